@@ -1,0 +1,1 @@
+"""The CI check for WebGPU compute kernels."""

@@ -1,0 +1,52 @@
+"""Errors that are the user's to fix, and where they are."""
+
+import difflib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    file: str
+    line: int = 1
+    column: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+class UserError(Exception):
+    """Shown as one located message, never as a traceback."""
+
+    def __init__(self, cause: str, location: Location | None = None, detail: str = "") -> None:
+        super().__init__(cause, location, detail)
+        self.cause = cause
+        self.location = location
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.location}: {self.cause}" if self.location else self.cause
+
+
+class ConfigError(UserError):
+    """Bad usage or a bad config: exit code 2."""
+
+
+class ShaderError(UserError):
+    """A shader that cannot be preprocessed, read or compiled: an error on its own check."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """The tail of a message about an unknown `word`: the nearest choice, or all of them where they are few."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.5):
+        return f"; did you mean '{by_folded[close[0]]}'?"
+    return f"; choose from: {', '.join(by_folded.values())}" if 0 < len(by_folded) <= 12 else ""
+
+
+def display_path(path: Path) -> str:
+    """A path as reports show it: relative to the working folder where it lies inside."""
+    absolute = Path(os.path.abspath(path))
+    return (absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute).as_posix()

@@ -1,0 +1,1 @@
+"""What a report is made from. Everything here round-trips through JSON."""

@@ -1,0 +1,121 @@
+"""The outcome of one case, and the evidence when it is red."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Status = Literal["passed", "failed", "error", "skipped", "known"]
+ShapeValue = bool | int | float | str
+
+FAILURE_KINDS = ("mismatch", "unwritten", "input-changed", "out-of-bounds", "race", "portability", "limit")
+ERROR_KINDS = ("compile", "setup", "crash", "timeout")
+SKIP_KINDS = ("unsupported", "driver", "unjudged")
+
+
+@dataclass(frozen=True, slots=True)
+class Element:
+    """One output element. JSON has no NaN or infinity, so those are the strings "nan", "inf" and "-inf"."""
+
+    index: tuple[int, ...]
+    got: int | float | str
+    wanted: int | float | str
+    allowed: int | float | str
+
+
+@dataclass(frozen=True, slots=True)
+class ErrorMap:
+    """An output seen as a matrix (leading axes stacked as rows; a vector is one row), reduced to at most 64x64 cells.
+
+    A cell is "." where every element is right, else "1" to "9" for the share that is wrong, rounded up.
+    """
+
+    shape: tuple[int, ...]
+    rows_per_cell: int
+    columns_per_cell: int
+    cells: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A line of the user's own file that is worth a look."""
+
+    file: str
+    line: int
+    column: int = 1
+    text: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    kind: str
+    message: str  # one line
+    detail: str = ""  # a compiler's message, a traceback or a worker's last output
+    values: str | None = None  # the family of the run that exposed it
+    probe: str | None = None
+    exposed_by: str = ""  # that run, in words
+    why: str = ""  # why the spec allows what the run did
+    fix: str = ""
+    places: tuple[Place, ...] = ()
+    buffer: str | None = None
+    wrong: int = 0
+    total: int = 0
+    pattern: str = ""
+    worst: tuple[Element, ...] = ()
+    error_map: ErrorMap | None = None
+    saved: str | None = None  # an .npz, relative to the output folder
+
+
+@dataclass(frozen=True, slots=True)
+class KnownEntry:
+    """A `known` entry whose adapter and shape match a case, whatever the outcome."""
+
+    number: int  # from 1, within its check
+    kind: str | None
+    reason: str
+    place: Place
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Case:
+    id: str
+    check: str
+    adapter: str
+    shape: dict[str, ShapeValue] = field(default_factory=dict)
+    status: Status
+    kind: str | None = None
+    message: str = ""  # one line, never empty unless the case passed
+    max_abs_err: float | None = None  # None where nothing was compared, or the error is not finite
+    runs: int = 0
+    seconds: float = 0.0
+    size: int = 0  # elements in the case's buffers, to tell the smallest failing shape
+    tolerance: str = ""  # how it was found, in words
+    tolerance_used: float | None = None  # the largest error, as a share of what was allowed
+    judged: int = 0  # elements, over all plain runs
+    loose: int = 0  # compared, but under a bound as large as the output itself
+    undefined: int = 0  # the reference overflowed or left its domain
+    values: tuple[str, ...] = ()
+    probes: tuple[str, ...] = ()
+    not_applied: dict[str, str] = field(default_factory=dict)  # probe to reason
+    subgroup_sizes: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
+    finding: Finding | None = None  # on every failed, error and known case
+    rerun: str = ""  # a shell command that starts with "gpureport"
+    known: tuple[KnownEntry, ...] = ()
+    reason: str = ""  # why a known failure is tolerated
+
+    @property
+    def is_red(self) -> bool:
+        return self.status in ("failed", "error")
+
+
+def run_error(name: str, message: str, detail: str = "", places: tuple[Place, ...] = ()) -> Case:
+    """A red case for a fault of the run as a whole, so that JUnit readers show it."""
+    finding = Finding(kind="setup", message=message, detail=detail, places=places)
+    return Case(
+        id=f"gpureport/{name}",
+        check=name,
+        adapter="gpureport",
+        status="error",
+        kind="setup",
+        message=message,
+        finding=finding,
+    )

@@ -1,0 +1,45 @@
+"""A whole run, and its form as report.json."""
+
+import platform
+from dataclasses import dataclass, field
+
+from gpureport.results.adapters import Adapter
+from gpureport.results.benchmarks import Benchmark, HostBandwidth
+from gpureport.results.cases import Case
+from gpureport.version import VERSION
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    """The opening fields of every JSON document that gpureport writes."""
+
+    format: int = FORMAT
+    gpureport: str = VERSION
+    os: str = field(default_factory=lambda: platform.system().lower())
+    arch: str = field(default_factory=platform.machine)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report(Header):
+    machine: str = field(default_factory=platform.node)
+    machine_named: bool = False  # by --machine, not by its host name
+    shard: str | None = None  # "I/N"
+    seed: int = 0
+    config_hash: str = ""
+    complete: bool = True
+    quick: bool = False
+    filter: str | None = None  # the text of -k
+    planned: int = 0  # cases that this run set out to do
+    seconds: float = 0.0
+    adapters: tuple[Adapter, ...] = ()  # those that were chosen to run
+    cases: tuple[Case, ...] = ()
+    benchmarks: tuple[Benchmark, ...] = ()
+    host_bandwidth: tuple[HostBandwidth, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        """A shard may be empty or all skipped: `merge` applies that rule to the whole."""
+        something_passed = self.shard is not None or any(case.status == "passed" for case in self.cases)
+        return self.complete and something_passed and not any(case.is_red for case in self.cases)
