@@ -37,6 +37,8 @@ class Report(Header):
     cases: tuple[Case, ...] = ()
     benchmarks: tuple[Benchmark, ...] = ()
     host_bandwidth: tuple[HostBandwidth, ...] = ()
+    merged: bool = False  # written by `merge`
+    notes: tuple[str, ...] = ()  # about the run as a whole; they do not change the verdict
 
     @property
     def passed(self) -> bool:

@@ -1,0 +1,155 @@
+"""Progress and the verdict: a live line on a terminal, plain lines in a log."""
+
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Hashable, Sized
+from pathlib import Path
+
+from gpureport.errors import display_path
+from gpureport.report import evidence, overview, terminal
+from gpureport.report.findings import cause_of, group_findings, group_known, group_skips, is_run_error
+from gpureport.report.plaintext import one_line
+from gpureport.report.terminal import Span, Style
+from gpureport.report.units import counted
+from gpureport.results.cases import Case, Status
+from gpureport.results.report import Report
+
+_STYLES: dict[Status, Style] = {
+    "passed": "green",
+    "failed": "red",
+    "error": "red",
+    "known": "yellow",
+    "skipped": "dim",
+}
+_REDRAW_INTERVAL_S = 0.05
+_LOG_INTERVAL_S = 5.0
+_BAR_WIDTH = 20
+_MAX_ROWS = 200
+_MAX_FINDINGS = 50
+
+
+def echo(text: str, *, error: bool = False) -> None:
+    """The one safe way to print: the text cannot become a workflow command or a terminal escape."""
+    terminal.write_line(sys.stderr if error else sys.stdout, (text, "plain"))
+
+
+def echo_spans(*spans: Span) -> None:
+    """`echo` for one line of (text, style) pieces, coloured on a terminal unless NO_COLOR is set."""
+    terminal.write_line(sys.stdout, *spans)
+
+
+class Progress:
+    """Names each fault once, as it first appears, and otherwise only counts."""
+
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._counts: Counter[Status] = Counter()
+        self._causes: set[Hashable] = set()
+        self._live = terminal.is_interactive(sys.stdout)
+        self._drawn_width = 0
+        self._shown_at = time.monotonic()
+        if self._live:
+            self._draw()
+
+    def case_done(self, case: Case) -> None:
+        self._counts[case.status] += 1
+        if case.is_red and cause_of(case) not in self._causes and len(self._causes) < _MAX_FINDINGS:
+            self._causes.add(cause_of(case))
+            self._erase()
+            outcome = f"{case.status} ({case.kind})"
+            echo_spans((f"{self._position()} ", "dim"), (outcome, "red"), (f" {one_line(case.id)}", "plain"))
+        waited_s = time.monotonic() - self._shown_at
+        if self._live and (waited_s >= _REDRAW_INTERVAL_S or not self._drawn_width):
+            self._draw()
+        elif not self._live and waited_s >= _LOG_INTERVAL_S:
+            echo(f"{self._position()} {overview.tally(self._counts)}")
+            self._shown_at = time.monotonic()
+
+    def close(self) -> None:
+        self._erase()
+
+    def _position(self) -> str:
+        return f"[{self._counts.total():>{len(str(self._total))}}/{self._total}]"
+
+    def _draw(self) -> None:
+        bar = "#" * min(_BAR_WIDTH, _BAR_WIDTH * self._counts.total() // max(self._total, 1))
+        line = f"{self._position()} {bar:-<{_BAR_WIDTH}} {overview.tally(self._counts) if self._counts else ''}"
+        # A line that wraps cannot be drawn over.
+        line = line.ljust(self._drawn_width)[: _terminal_width() - 1]
+        terminal.write_raw(sys.stdout, f"\r{line}")
+        self._drawn_width, self._shown_at = len(line), time.monotonic()
+
+    def _erase(self) -> None:
+        if self._drawn_width:
+            terminal.write_raw(sys.stdout, f"\r{' ' * self._drawn_width}\r")
+            self._drawn_width = 0
+
+
+def _terminal_width() -> int:
+    try:
+        return os.get_terminal_size().columns or 80
+    except OSError:
+        return 80
+
+
+def print_verdict(report: Report, out: Path) -> None:
+    """A line for each check, then the findings, and last the verdict, where a log's reader looks first."""
+    _print_checks(report)
+    _print_tolerated(report)
+    _print_findings(report)
+    echo("")
+    for note in report.notes:
+        echo(f"Note: {one_line(note)}")
+    echo(one_line(overview.where_it_ran(report)))
+    echo(f"Reports: {display_path(out)} (report.html, summary.md, junit.xml, report.json)")
+    word = overview.verdict_word(report)
+    echo_spans((word, "green" if report.passed else "red"), (f": {overview.verdict_counts(report)}", "bold"))
+
+
+def _print_checks(report: Report) -> None:
+    table = overview.check_table(report)
+    cells = [
+        (one_line(f"{adapter}/{row.check}", 120), row.cells[adapter])
+        for row in table.rows[:_MAX_ROWS]
+        for adapter in table.adapters
+        if adapter in row.cells
+    ]
+    width = min(48, max((len(name) for name, _ in cells), default=0))
+    for name, cell in cells:
+        margin = f" ({cell.margin})" if cell.margin else ""
+        echo_spans((f"{name:<{width}}  ", "plain"), (cell.tally, _STYLES[cell.status]), (margin, "dim"))
+    _print_left_out(table.rows, _MAX_ROWS, "more check")
+
+
+def _print_tolerated(report: Report) -> None:
+    groups = group_known(report.cases) + group_skips(report.cases)
+    notes = list(dict.fromkeys(f"{case.adapter}/{case.check}: {note}" for case in report.cases for note in case.notes))
+    if groups or notes:
+        echo("")
+    for group in groups[:_MAX_FINDINGS]:
+        lead = group.lead
+        text = f" {evidence.title(group)}, {evidence.extent(group)}: {lead.reason or lead.message}"
+        echo_spans((lead.status, _STYLES[lead.status]), (f" {one_line(text)}", "plain"))
+    _print_left_out(groups, _MAX_FINDINGS, "more known or skipped check")
+    for note in notes[:_MAX_FINDINGS]:
+        echo_spans(("note", "cyan"), (f" {one_line(note)}", "plain"))
+    _print_left_out(notes, _MAX_FINDINGS, "more note")
+
+
+def _print_findings(report: Report) -> None:
+    groups = group_findings(report.cases)
+    for group in groups[:_MAX_FINDINGS]:
+        echo("")
+        echo_spans((one_line(evidence.title(group)), "red"), (f" ({one_line(evidence.extent(group))})", "dim"))
+        lines = evidence.describe(group.lead)
+        if not is_run_error(group.lead):
+            lines.insert(0, f"{'Smallest case' if group.cases[1:] else 'Case'}: {one_line(group.lead.id)}")
+        echo("\n".join(f"  {line}" for line in lines))
+    _print_left_out(groups, _MAX_FINDINGS, "more finding")
+
+
+def _print_left_out(entries: Sized, limit: int, noun: str) -> None:
+    if len(entries) > limit:
+        echo(f"... and {counted(len(entries) - limit, noun)}: see report.json")

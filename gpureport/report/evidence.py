@@ -1,0 +1,128 @@
+"""What a finding says, in the same words and order in every format."""
+
+import math
+
+from gpureport.report.findings import FindingGroup, finding_of, is_run_error
+from gpureport.report.plaintext import clip, listed, one_line
+from gpureport.report.units import counted, number
+from gpureport.results.cases import Case, Element, ErrorMap, Finding, Place
+
+MAX_PLACES = 8
+MAX_DETAIL_CHARACTERS = 4000
+MAX_COMMAND_CHARACTERS = 4000
+DOCKER_PREFIX = 'docker run --rm -v "$PWD:/work" -w /work IMAGE'
+_TEXT_MAP_ROWS = 16
+
+
+def title(group: FindingGroup) -> str:
+    lead = group.lead
+    return lead.check if is_run_error(lead) else f"{lead.check}: {group.finding.kind}"
+
+
+def extent(group: FindingGroup) -> str:
+    """How widely the fault was seen."""
+    if is_run_error(group.lead):
+        return "the run as a whole"
+    return f"{counted(len(group.cases), 'case')} on {listed(group.adapters)}"
+
+
+def other_cases(group: FindingGroup) -> str:
+    """The cases after the lead, by shape alone where they share its adapter."""
+    shared = f"{group.lead.adapter}/{group.lead.check}"
+    return listed([case.id.removeprefix(shared) or case.id for case in group.cases[1:]])
+
+
+def facts(case: Case) -> list[tuple[str, str]]:
+    """Labelled sentences about a red or known case, leaving out what its message already says."""
+    finding = finding_of(case)
+    wrong = f"{finding.wrong:,} of {counted(finding.total, 'element')}" if finding.wrong else ""
+    candidates = [
+        ("Known failure", case.reason),
+        ("Wrong", "" if f"{finding.wrong:,} of {finding.total:,}" in finding.message else wrong),
+        ("Pattern", finding.pattern),
+        ("Exposed by", _exposed_by(finding)),
+        ("Why", finding.why),
+        ("Usual fix", finding.fix),
+    ]
+    return [(label, text) for label, text in candidates if text]
+
+
+def _exposed_by(finding: Finding) -> str:
+    names = [f"probe: {finding.probe}"] if finding.probe else []
+    names += [f"values: {finding.values}"] if finding.values else []
+    run = ", ".join(names)
+    return f"{finding.exposed_by} ({run})" if finding.exposed_by and run else finding.exposed_by or run
+
+
+def element_name(finding: Finding, element: Element) -> str:
+    return f"{finding.buffer or ''}[{', '.join(map(str, element.index))}]"
+
+
+def worst_element(finding: Finding) -> str:
+    worst = finding.worst[0]
+    allowed = f"{worst.allowed:.3g}" if isinstance(worst.allowed, float) else worst.allowed
+    return f"{element_name(finding, worst)}: got {number(worst.got)}, wanted {number(worst.wanted)}, allowed {allowed}"
+
+
+def place_line(place: Place) -> str:
+    where = f"{place.file}:{place.line}:{place.column}"
+    return one_line(f"{where}: {place.text.strip()}" if place.text else where)
+
+
+def docker_command(rerun: str) -> str:
+    return DOCKER_PREFIX + rerun.removeprefix("gpureport")
+
+
+def map_caption(finding: Finding, error_map: ErrorMap) -> str:
+    shape = " x ".join(map(str, error_map.shape)) or "1"
+    rows, columns = error_map.rows_per_cell, error_map.columns_per_cell
+    cell = "one element" if rows * columns == 1 else f"{columns:,} elements" if rows == 1 else f"{rows:,} x {columns:,}"
+    stacked = ", leading axes stacked as rows" if len(error_map.shape) > 2 else ""
+    return f"{finding.buffer or 'output'} ({shape}{stacked}); a cell is {cell}"
+
+
+def text_map(finding: Finding) -> str:
+    """The error map in a few lines, or nothing where it would show nothing."""
+    if finding.error_map is None or finding.wrong == finding.total:
+        return ""
+    error_map = _fewer_rows(finding.error_map)
+    single = error_map.rows_per_cell * error_map.columns_per_cell == 1
+    legend = "# is wrong" if single else "1-8 is the share wrong in ninths, # is all or nearly"
+    rows = [row[:64].replace("9", "#") for row in error_map.cells]
+    return "\n".join([f"{one_line(map_caption(finding, error_map))}; . is right, {legend}", *rows])
+
+
+def _fewer_rows(error_map: ErrorMap) -> ErrorMap:
+    step = math.ceil(len(error_map.cells) / _TEXT_MAP_ROWS)
+    if step <= 1:
+        return error_map
+    bands = (error_map.cells[top : top + step] for top in range(0, len(error_map.cells), step))
+    cells = tuple("".join(map(_blend, zip(*band, strict=False))) for band in bands)
+    return ErrorMap(error_map.shape, error_map.rows_per_cell * step, error_map.columns_per_cell, cells)
+
+
+def _blend(cells: tuple[str, ...]) -> str:
+    # Rounded up, so that one wrong element still shows.
+    return ".123456789"[math.ceil(sum(map(cell_level, cells)) / len(cells))]
+
+
+def cell_level(cell: str) -> int:
+    """0 where every element is right, up to 9 where all are wrong."""
+    return "123456789".find(cell) + 1
+
+
+def describe(case: Case) -> list[str]:
+    """The finding as plain lines, for the console and JUnit."""
+    finding = finding_of(case)
+    lines = [one_line(finding.message, 2000)]
+    lines += [f"{label}: {one_line(text, 1000)}" for label, text in facts(case)]
+    if finding.worst:
+        lines.append(f"Worst: {one_line(worst_element(finding))}")
+    lines += [f"Look at: {place_line(place)}" for place in finding.places[:MAX_PLACES]]
+    if finding.detail:
+        lines += clip(finding.detail, MAX_DETAIL_CHARACTERS).strip("\n").splitlines()
+    if finding.saved:
+        lines.append(f"Saved: {one_line(finding.saved)}")
+    if case.rerun:
+        lines.append(f"Rerun: {one_line(case.rerun, MAX_COMMAND_CHARACTERS)}")
+    return lines

@@ -1,0 +1,68 @@
+"""Gathers the cases that share a cause, so that one fault at forty shapes reads as one finding."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+
+from gpureport.results.cases import Case, Finding
+
+
+@dataclass(frozen=True, slots=True)
+class FindingGroup:
+    cases: tuple[Case, ...]  # smallest first
+
+    @property
+    def lead(self) -> Case:
+        return self.cases[0]
+
+    @property
+    def finding(self) -> Finding:
+        return finding_of(self.lead)
+
+    @property
+    def adapters(self) -> list[str]:
+        return list(dict.fromkeys(case.adapter for case in self.cases))
+
+
+def finding_of(case: Case) -> Finding:
+    """A report.json may leave the evidence out; the case's own kind and message then stand for it."""
+    return case.finding or Finding(kind=case.kind or case.status, message=case.message or case.status)
+
+
+def cause_of(case: Case) -> Hashable:
+    """What two red cases have in common when they show the same fault."""
+    # Weak maths and a subgroup size are both "portability", but never the same fault.
+    probe = finding_of(case).probe if case.kind == "portability" else None
+    return case.check, case.kind, probe
+
+
+def group_findings(cases: Iterable[Case]) -> list[FindingGroup]:
+    """The red cases by cause, across shapes and adapters. Faults of the run as a whole come first."""
+    groups = _group((case for case in cases if case.is_red), cause_of)
+    return sorted(groups, key=lambda group: not is_run_error(group.lead))
+
+
+def group_known(cases: Iterable[Case]) -> list[FindingGroup]:
+    return _group((case for case in cases if case.status == "known"), lambda case: (cause_of(case), case.reason))
+
+
+def group_skips(cases: Iterable[Case]) -> list[FindingGroup]:
+    skipped = (case for case in cases if case.status == "skipped")
+    return _group(skipped, lambda case: (case.check, case.adapter, case.kind))
+
+
+def is_run_error(case: Case) -> bool:
+    return case.adapter == "gpureport"
+
+
+def _group(cases: Iterable[Case], key: Callable[[Case], Hashable]) -> list[FindingGroup]:
+    members: dict[Hashable, list[Case]] = defaultdict(list)
+    for case in cases:
+        members[key(case)].append(case)
+    return [FindingGroup(tuple(sorted(group, key=_size))) for group in members.values()]
+
+
+def _size(case: Case) -> tuple[int, int]:
+    # A case that crashed has no size, so its shape decides.
+    return case.size, math.prod(value for value in case.shape.values() if isinstance(value, int) and value > 0)

@@ -1,0 +1,94 @@
+"""junit.xml, in the form that Jenkins' junit-10.xsd and the common readers all accept."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+import junit_xml
+
+from gpureport.report import evidence
+from gpureport.report.findings import finding_of
+from gpureport.report.plaintext import one_line, printable
+from gpureport.results.adapters import Adapter
+from gpureport.results.cases import Case
+from gpureport.results.report import Report
+
+# Some readers fold all but ASCII letters and digits, so that "a=-1" becomes "a=1", and drop the duplicate.
+_FOLDED = re.compile(r"[^0-9a-z]+")
+_LOST_IN_FOLDING = re.compile(r"[^ -~]|=[^0-9A-Za-z]")
+
+
+def render(report: Report) -> bytes:
+    adapters = {adapter.label: adapter for adapter in report.adapters}
+    suites: dict[str, list[junit_xml.TestCase]] = {label: [] for label in adapters}
+    for case, name in zip(report.cases, _names(report.cases), strict=True):
+        suites.setdefault(case.adapter, []).append(_test_case(case, name))
+
+    root = ElementTree.Element("testsuites", name="gpureport")
+    root.extend(_suite(report, label, adapters.get(label), tests) for label, tests in suites.items())
+    for total in ("tests", "failures", "errors"):
+        root.set(total, str(sum(int(suite.attrib[total]) for suite in root)))
+    root.set("time", f"{sum(case.seconds for case in report.cases):.3f}")
+    _escape(root)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'.encode()
+
+
+def _escape(root: ElementTree.Element) -> None:
+    """ElementTree escapes markup, but lets through characters that XML forbids."""
+    for element in root.iter():
+        element.attrib = {key: printable(value) for key, value in element.attrib.items()}
+        element.text = element.text and printable(element.text)
+
+
+def _names(cases: Sequence[Case]) -> list[str]:
+    """Each case's id, with a checksum of that id where folding could confuse it with another."""
+    folded = [_FOLDED.sub("-", case.id.lower()).strip("-") for case in cases]
+    uses = Counter(folded)
+    return [
+        f"{case.id} #{zlib.crc32(ascii(case.id).encode()):08x}"
+        if uses[key] > 1 or _LOST_IN_FOLDING.search(case.id)
+        else case.id
+        for case, key in zip(cases, folded, strict=True)
+    ]
+
+
+def _test_case(case: Case, name: str) -> junit_xml.TestCase:
+    # Jenkins reads the class name as package.class, split at the last dot.
+    classname = ".".join(part.replace(".", "_") for part in (case.adapter, case.check))
+    notes = "\n".join(one_line(note) for note in case.notes)
+    test = junit_xml.TestCase(name, classname=classname, elapsed_sec=case.seconds, stdout=notes)
+    if case.status == "passed":
+        return test
+    # junit-xml writes a failure with no message as a pass.
+    message = one_line(case.message or finding_of(case).message, 2000) or case.status
+    if case.status == "known":
+        message = f"known failure ({one_line(case.reason or 'tolerated')}): {message}"
+    lines = evidence.describe(case)
+    body = "\n".join(lines if lines[0] == message else [message, *lines])
+    if case.status == "failed":
+        test.add_failure_info(message, body, case.kind)
+    elif case.status == "error":
+        test.add_error_info(message, body, case.kind)
+    else:
+        test.add_skipped_info(message, body)
+    return test
+
+
+def _suite(report: Report, label: str, adapter: Adapter | None, tests: list[junit_xml.TestCase]) -> ElementTree.Element:
+    properties = {"seed": str(report.seed)}
+    if adapter:
+        properties |= {
+            "adapter": adapter.name,
+            "device_type": adapter.device_type,
+            "backend": adapter.backend,
+            "driver": adapter.driver,
+        }
+    suite: ElementTree.Element = junit_xml.TestSuite(label, tests, properties=properties).build_xml_doc()
+    # The schema has no "disabled" and allows three decimals; one reader shows a missing time as NaN.
+    del suite.attrib["disabled"]
+    for element in (suite, *suite.iter("testcase")):
+        element.set("time", f"{float(element.get('time', 0)):.3f}")
+    return suite

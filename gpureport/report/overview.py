@@ -1,0 +1,115 @@
+"""The verdict, what ran it, and the check-by-adapter table: the top of every report."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from gpureport.report.findings import group_findings, is_run_error
+from gpureport.report.plaintext import listed
+from gpureport.report.units import counted, percent, si
+from gpureport.results.cases import Case, Status
+from gpureport.results.report import Report
+
+WORST_FIRST: tuple[Status, ...] = ("failed", "error", "known", "passed", "skipped")
+
+
+@dataclass(slots=True)
+class Cell:
+    """The cases of one check on one adapter."""
+
+    counts: Counter[Status] = field(default_factory=Counter)
+    tolerance_used: float | None = None  # the most, among the cases that passed
+
+    @property
+    def status(self) -> Status:
+        return next(status for status in WORST_FIRST if self.counts[status])
+
+    @property
+    def tally(self) -> str:
+        return tally(self.counts)
+
+    @property
+    def margin(self) -> str:
+        return "" if self.tolerance_used is None else f"{percent(self.tolerance_used)} of tolerance"
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    check: str
+    cells: dict[str, Cell]  # by adapter; absent where the check had no case
+
+    @property
+    def is_red(self) -> bool:
+        return any(cell.status in ("failed", "error") for cell in self.cells.values())
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    adapters: list[str]
+    rows: list[Row]  # red ones first, so that a table cut short keeps them
+
+
+def check_table(report: Report) -> Table:
+    rows: dict[str, Row] = {}
+    adapters = dict.fromkeys(adapter.label for adapter in report.adapters)
+    for case in report.cases:
+        if is_run_error(case):
+            continue
+        adapters[case.adapter] = None
+        if case.check not in rows:
+            rows[case.check] = Row(case.check, {})
+        cells = rows[case.check].cells
+        cell = cells[case.adapter] = cells.get(case.adapter) or Cell()
+        cell.counts[case.status] += 1
+        if case.status == "passed" and case.tolerance_used is not None:
+            cell.tolerance_used = max(cell.tolerance_used or 0.0, case.tolerance_used)
+    return Table(list(adapters), sorted(rows.values(), key=lambda row: not row.is_red))
+
+
+def count_statuses(cases: Iterable[Case]) -> Counter[Status]:
+    return Counter(case.status for case in cases)
+
+
+def tally(counts: Mapping[Status, int]) -> str:
+    """Such as "2 failed, 1 error, 37 passed"."""
+    parts = (
+        counted(count, "error") if status == "error" else f"{count:,} {status}"
+        for status in WORST_FIRST
+        if (count := counts.get(status))
+    )
+    return ", ".join(parts) or "no cases"
+
+
+def verdict_word(report: Report) -> str:
+    return "Passed" if report.passed else "Failed" if report.complete else "Failed (incomplete)"
+
+
+def verdict_counts(report: Report) -> str:
+    counts = tally(count_statuses(report.cases))
+    findings = group_findings(report.cases)
+    return f"{counted(len(findings), 'finding')}; {counts}" if findings else counts
+
+
+def where_it_ran(report: Report) -> str:
+    """Whether a GPU did any of the work. An adapter that skipped every case does not count."""
+    used = {case.adapter for case in report.cases if case.status != "skipped"}
+    used |= {benchmark.adapter for benchmark in report.benchmarks}
+    ran = [adapter for adapter in report.adapters if adapter.label in used]
+    hardware = listed([adapter.label for adapter in ran if not adapter.is_software])
+    software = listed([adapter.label for adapter in ran if adapter.is_software])
+    if hardware:
+        return f"Ran on hardware ({hardware})" + (f" and software ({software})." if software else ".")
+    if software:
+        return f"Ran on software only ({software}): no hardware GPU was tested."
+    return "No kernel ran, on hardware or software."
+
+
+def run_facts(report: Report) -> str:
+    facts = [
+        f"gpureport {report.gpureport}",
+        f"{report.machine} ({report.os}, {report.arch})",
+        f"shard {report.shard}" if report.shard else "",
+        f"seed {report.seed}",
+        si(report.seconds, "s") if report.seconds else "",
+    ]
+    return ", ".join(filter(None, facts))

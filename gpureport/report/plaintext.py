@@ -1,0 +1,39 @@
+"""Makes text from users and drivers printable and short. Each format then applies its own escaping."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from itertools import islice
+
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+_BEYOND_PLAIN_ASCII = re.compile(r"[^\t\n -~]")
+
+
+def printable(text: str) -> str:
+    """Drop colour codes, and spell out control characters, lone surrogates and the like as `\\x1b`."""
+    if text.isprintable():
+        return text
+    return _BEYOND_PLAIN_ASCII.sub(_spell_out, _COLOUR_CODE.sub("", text).replace("\r\n", "\n"))
+
+
+def _spell_out(match: re.Match[str]) -> str:
+    character = match[0]
+    visible = character.isprintable() or unicodedata.category(character) == "Zs"
+    return character if visible else ascii(character)[1:-1]
+
+
+def clip(text: str, limit: int) -> str:
+    """Cut the middle: a compiler's message starts with its point, and a traceback ends with it."""
+    if len(text) <= limit:
+        return text
+    head = limit * 2 // 3
+    return f"{text[:head]} [... {len(text) - limit:,} characters left out ...] {text[head - limit :]}"
+
+
+def one_line(text: str, limit: int = 600) -> str:
+    return printable(clip(text, limit)).replace("\n", " ").replace("\t", " ").strip()
+
+
+def listed(names: Collection[str], limit: int = 6) -> str:
+    shown = ", ".join(clip(name, 120) for name in islice(names, limit))
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
