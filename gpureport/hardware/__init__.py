@@ -1,0 +1,1 @@
+"""The machine itself: its processor, its memory bandwidth and its OpenCL devices."""
