@@ -8,11 +8,10 @@ from collections.abc import Hashable, Sized
 from pathlib import Path
 
 from gpureport.errors import display_path
-from gpureport.report import evidence, overview, terminal
+from gpureport.report import coverage, evidence, overview, terminal
 from gpureport.report.findings import cause_of, group_findings, group_known, group_skips, is_run_error
-from gpureport.report.plaintext import one_line
+from gpureport.report.plaintext import left_out, one_line
 from gpureport.report.terminal import Span, Style
-from gpureport.report.units import counted
 from gpureport.results.cases import Case, Status
 from gpureport.results.report import Report
 
@@ -100,8 +99,6 @@ def print_verdict(report: Report, out: Path) -> None:
     _print_tolerated(report)
     _print_findings(report)
     echo("")
-    for note in report.notes:
-        echo(f"Note: {one_line(note)}")
     echo(one_line(overview.where_it_ran(report)))
     echo(f"Reports: {display_path(out)} (report.html, summary.md, junit.xml, report.json)")
     word = overview.verdict_word(report)
@@ -120,22 +117,21 @@ def _print_checks(report: Report) -> None:
     for name, cell in cells:
         margin = f" ({cell.margin})" if cell.margin else ""
         echo_spans((f"{name:<{width}}  ", "plain"), (cell.tally, _STYLES[cell.status]), (margin, "dim"))
-    _print_left_out(table.rows, _MAX_ROWS, "more check")
+    _print_left_out(table.rows, _MAX_ROWS, "check")
 
 
 def _print_tolerated(report: Report) -> None:
     groups = group_known(report.cases) + group_skips(report.cases)
-    notes = list(dict.fromkeys(f"{case.adapter}/{case.check}: {note}" for case in report.cases for note in case.notes))
+    notes = coverage.notes(report)
     if groups or notes:
         echo("")
     for group in groups[:_MAX_FINDINGS]:
-        lead = group.lead
-        text = f" {evidence.title(group)}, {evidence.extent(group)}: {lead.reason or lead.message}"
-        echo_spans((lead.status, _STYLES[lead.status]), (f" {one_line(text)}", "plain"))
-    _print_left_out(groups, _MAX_FINDINGS, "more known or skipped check")
+        status = group.lead.status
+        echo_spans((status, _STYLES[status]), (f" {one_line(evidence.in_brief(group))}", "plain"))
+    _print_left_out(groups, _MAX_FINDINGS, "known or skipped check")
     for note in notes[:_MAX_FINDINGS]:
         echo_spans(("note", "cyan"), (f" {one_line(note)}", "plain"))
-    _print_left_out(notes, _MAX_FINDINGS, "more note")
+    _print_left_out(notes, _MAX_FINDINGS, "note")
 
 
 def _print_findings(report: Report) -> None:
@@ -145,11 +141,11 @@ def _print_findings(report: Report) -> None:
         echo_spans((one_line(evidence.title(group)), "red"), (f" ({one_line(evidence.extent(group))})", "dim"))
         lines = evidence.describe(group.lead)
         if not is_run_error(group.lead):
-            lines.insert(0, f"{'Smallest case' if group.cases[1:] else 'Case'}: {one_line(group.lead.id)}")
+            lines.insert(0, f"{evidence.lead_label(group)}: {one_line(group.lead.id)}")
         echo("\n".join(f"  {line}" for line in lines))
-    _print_left_out(groups, _MAX_FINDINGS, "more finding")
+    _print_left_out(groups, _MAX_FINDINGS, "finding")
 
 
 def _print_left_out(entries: Sized, limit: int, noun: str) -> None:
     if len(entries) > limit:
-        echo(f"... and {counted(len(entries) - limit, noun)}: see report.json")
+        echo(left_out(len(entries) - limit, noun))

@@ -26,10 +26,24 @@ def extent(group: FindingGroup) -> str:
     return f"{counted(len(group.cases), 'case')} on {listed(group.adapters)}"
 
 
-def other_cases(group: FindingGroup) -> str:
-    """The cases after the lead, by shape alone where they share its adapter."""
-    shared = f"{group.lead.adapter}/{group.lead.check}"
-    return listed([case.id.removeprefix(shared) or case.id for case in group.cases[1:]])
+def in_brief(group: FindingGroup) -> str:
+    lead = group.lead
+    reason = f"{lead.reason}; " if lead.reason else ""
+    return f"{title(group)}, {extent(group)}: {reason}{lead.message}"
+
+
+def lead_label(group: FindingGroup) -> str:
+    return "Smallest case" if len(group.cases) > 1 else "Case"
+
+
+def group_facts(group: FindingGroup) -> list[tuple[str, str]]:
+    """The lead's facts, after its id and the other cases; those on its adapter go by shape alone."""
+    lead, *others = group.cases
+    cases = [] if is_run_error(lead) else [(lead_label(group), lead.id)]
+    if others:
+        shared = f"{lead.adapter}/{lead.check}"
+        cases.append(("Also at", listed([case.id.removeprefix(shared) or case.id for case in others])))
+    return cases + facts(lead)
 
 
 def facts(case: Case) -> list[tuple[str, str]]:
@@ -54,14 +68,15 @@ def _exposed_by(finding: Finding) -> str:
     return f"{finding.exposed_by} ({run})" if finding.exposed_by and run else finding.exposed_by or run
 
 
-def element_name(finding: Finding, element: Element) -> str:
-    return f"{finding.buffer or ''}[{', '.join(map(str, element.index))}]"
+def element_row(finding: Finding, element: Element) -> tuple[str, str, str, str]:
+    """An element's name, and what it got, wanted and was allowed."""
+    name = f"{finding.buffer or ''}[{', '.join(map(str, element.index))}]"
+    return name, number(element.got), number(element.wanted), number(element.allowed, digits=3)
 
 
 def worst_element(finding: Finding) -> str:
-    worst = finding.worst[0]
-    allowed = f"{worst.allowed:.3g}" if isinstance(worst.allowed, float) else worst.allowed
-    return f"{element_name(finding, worst)}: got {number(worst.got)}, wanted {number(worst.wanted)}, allowed {allowed}"
+    name, got, wanted, allowed = element_row(finding, finding.worst[0])
+    return f"{name}: got {got}, wanted {wanted}, allowed {allowed}"
 
 
 def place_line(place: Place) -> str:

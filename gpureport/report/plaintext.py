@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Collection
 from itertools import islice
 
+from gpureport.report.units import counted
+
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _BEYOND_PLAIN_ASCII = re.compile(r"[^\t\n -~]")
 
@@ -37,3 +39,8 @@ def one_line(text: str, limit: int = 600) -> str:
 def listed(names: Collection[str], limit: int = 6) -> str:
     shown = ", ".join(clip(name, 120) for name in islice(names, limit))
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+
+
+def left_out(count: int, noun: str) -> str:
+    """What a report says where it cuts a list short; nothing where it did not."""
+    return f"Left out for size: {counted(count, f'more {noun}')}. All are in report.json." if count > 0 else ""

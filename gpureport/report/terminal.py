@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import sys
 from typing import Literal, TextIO
 
 from gpureport.report.plaintext import printable

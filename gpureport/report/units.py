@@ -32,6 +32,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def number(value: int | float | str) -> str:
+def number(value: int | float | str, digits: int = 9) -> str:
     """An element's value. Nine digits tell any two f32 apart."""
-    return f"{value:.9g}" if isinstance(value, float) else str(value)
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)

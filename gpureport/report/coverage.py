@@ -1,0 +1,87 @@
+"""What a run covered and what it did not, so that a pass is not read as more than it is."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from gpureport.report.plaintext import listed
+from gpureport.report.units import counted
+from gpureport.results.cases import Case
+from gpureport.results.report import Report
+
+
+def covered(report: Report) -> list[str]:
+    ran = [case for case in report.cases if case.runs]
+    if not ran:
+        return []
+    judged = sum(case.judged for case in ran)
+    work = f"{counted(sum(case.runs for case in ran), 'run')} in {counted(len(ran), 'case')}"
+    lines = [f"{work}; {counted(judged, 'output element')} judged." if judged else f"{work}."]
+    if families := _reach(name for case in ran for name in case.values):
+        lines.append(f"Value families, with the cases that ran each: {families}.")
+    if probes := _reach(name for case in ran for name in case.probes):
+        lines.append(f"Probes, with the cases that ran each: {probes}.")
+    lines += [
+        f"Subgroup sizes measured on {adapter}: {', '.join(map(str, sorted(sizes)))}."
+        for adapter, sizes in _subgroup_sizes(ran).items()
+    ]
+    return lines
+
+
+def not_covered(report: Report) -> list[str]:
+    lines = ["A pass proves no absence of races: the probes try a few of the orders that a GPU may choose."]
+    if not any(size >= 32 for case in report.cases for size in case.subgroup_sizes):
+        lines.append("Subgroups of 32 and more need hardware, and none was measured in this run.")
+    if report.quick:
+        lines.append("This was a --quick run: no probes, and everyday values only.")
+    elif not any(case.probes for case in report.cases):
+        lines.append("No probe ran.")
+    if report.filter:
+        lines.append(f"Only the cases whose id contains '{report.filter}' ran.")
+    if report.shard:
+        lines.append(f"This is shard {report.shard}: the verdict on the whole comes from gpureport merge.")
+    if loose := sum(case.loose for case in report.cases):
+        checks = _checks(case for case in report.cases if case.loose)
+        lines.append(f"{counted(loose, 'element')} not judged, the bound being as large as the output, in {checks}.")
+    if undefined := sum(case.undefined for case in report.cases):
+        checks = _checks(case for case in report.cases if case.undefined)
+        lines.append(
+            f"{counted(undefined, 'element')} not judged, where the reference overflowed or left its domain,"
+            f" in {checks}."
+        )
+    gaps = _by_text((probe, why, case) for case in report.cases for probe, why in case.not_applied.items())
+    return lines + [f"Probe {probe} not applied to {_checks(cases)}: {why}" for (probe, why), cases in gaps.items()]
+
+
+def tolerances(report: Report) -> list[str]:
+    """Each way in which a tolerance was found, and the checks it served."""
+    ways = _by_text(("", case.tolerance, case) for case in report.cases if case.tolerance)
+    return [f"{_checks(cases)}: {way}" for (_, way), cases in ways.items()]
+
+
+def notes(report: Report) -> list[str]:
+    """The run's notes, then each distinct note of its cases, once."""
+    of_cases = _by_text((case.adapter, note, case) for case in report.cases for note in case.notes)
+    return [*report.notes, *(f"{_checks(cases)} on {adapter}: {note}" for (adapter, note), cases in of_cases.items())]
+
+
+def _by_text(entries: Iterable[tuple[str, str, Case]]) -> dict[tuple[str, str], list[Case]]:
+    cases: dict[tuple[str, str], list[Case]] = defaultdict(list)
+    for subject, text, case in entries:
+        cases[subject, text].append(case)
+    return cases
+
+
+def _checks(cases: Iterable[Case]) -> str:
+    return listed(dict.fromkeys(case.check for case in cases))
+
+
+def _reach(names: Iterable[str]) -> str:
+    return listed([f"{name} ({count:,})" for name, count in Counter(names).items()], limit=12)
+
+
+def _subgroup_sizes(cases: Iterable[Case]) -> dict[str, set[int]]:
+    sizes: dict[str, set[int]] = defaultdict(set)
+    for case in cases:
+        if case.subgroup_sizes:
+            sizes[case.adapter].update(case.subgroup_sizes)
+    return sizes

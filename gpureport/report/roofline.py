@@ -1,0 +1,102 @@
+"""The geometry of a roofline chart: arithmetic rate against flops per byte, both on log scales."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpureport.report.rankings import Ranking
+from gpureport.report.units import si
+from gpureport.results.benchmarks import Benchmark
+
+# The plot area, in the SVG's units.
+WIDTH = 400
+HEIGHT = 260
+_MAX_TICKS = 7
+
+
+@dataclass(frozen=True, slots=True)
+class Tick:
+    at: float
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
+class Roof:
+    dtype: str
+    flops_per_s: float
+    corners: list[tuple[float, float]]
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    x: float
+    y: float
+    benchmark: Benchmark
+    number: int | None  # only the fastest variant of a measurement is numbered
+
+
+@dataclass(frozen=True, slots=True)
+class Roofline:
+    bytes_per_s: float
+    roofs: list[Roof]
+    points: list[Point]
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+
+
+@dataclass(frozen=True, slots=True)
+class _Axis:
+    """Whole decades, from 10**low at `start` to 10**high at `end`."""
+
+    low: int
+    high: int
+    start: float
+    end: float
+
+    @classmethod
+    def around(cls, values: Sequence[float], start: float, end: float) -> "_Axis":
+        return cls(math.floor(math.log10(min(values)) - 0.1), math.ceil(math.log10(max(values)) + 0.1), start, end)
+
+    def place(self, value: float) -> float:
+        share = (math.log10(value) - self.low) / (self.high - self.low)
+        return round(self.start + share * (self.end - self.start), 1)
+
+    def decades(self) -> list[float]:
+        step = math.ceil((self.high - self.low + 1) / _MAX_TICKS)
+        return [10.0**power for power in range(self.low, self.high + 1, step)]
+
+
+def roofline(rankings: Sequence[Ranking]) -> Roofline | None:
+    """The chart for one adapter's rankings, or None where its ceilings were not measured."""
+    bandwidth = 0.0
+    peaks: dict[str, float] = {}
+    kernels: list[tuple[float, float, Benchmark, bool]] = []
+    for ranking in rankings:
+        for place, variant in enumerate(ranking.variants):
+            flops_per_s, bytes_per_s = variant.flops_per_s or 0.0, variant.bytes_per_s or 0.0
+            if variant.name == "copy":
+                bandwidth = max(bandwidth, bytes_per_s)
+            elif variant.name == "peak" and flops_per_s > 0:
+                peaks[variant.dtype] = max(peaks.get(variant.dtype, 0.0), flops_per_s)
+            elif flops_per_s > 0 and bytes_per_s > 0:
+                kernels.append((flops_per_s / bytes_per_s, flops_per_s, variant, place == 0))
+    if not (bandwidth and peaks):
+        return None
+
+    ridges = [peak / bandwidth for peak in peaks.values()]
+    x = _Axis.around([*ridges, *(intensity for intensity, *_ in kernels)], 0, WIDTH)
+    leftmost = 10.0**x.low
+    y = _Axis.around([bandwidth * leftmost, *peaks.values(), *(rate for _, rate, *_ in kernels)], HEIGHT, 0)
+    foot = (0.0, y.place(bandwidth * leftmost))
+    roofs = [
+        Roof(dtype, peak, [foot, (x.place(peak / bandwidth), y.place(peak)), (WIDTH, y.place(peak))])
+        for dtype, peak in peaks.items()
+    ]
+    numbers = iter(range(1, len(kernels) + 1))
+    points = [
+        Point(x.place(intensity), y.place(rate), variant, next(numbers) if fastest else None)
+        for intensity, rate, variant, fastest in kernels
+    ]
+    x_ticks = [Tick(x.place(value), f"{value:g}") for value in x.decades()]
+    y_ticks = [Tick(y.place(value), si(value, "").replace(".00", "").replace(".0", "")) for value in y.decades()]
+    return Roofline(bandwidth, roofs, points, x_ticks, y_ticks)
