@@ -59,8 +59,10 @@ def _find_reports(given: Path, own_report: Path) -> list[Path]:
     if not found:
         raise ConfigError(f"there is no report.json in {display_path(given)} or below it")
     others = [path for path in found if not _same_file(path, own_report)]
-    # An earlier merge of this same folder would repeat everything in it.
-    return others if 0 < len(others) < len(found) and files.read_report(own_report).merged else found
+    if 0 < len(others) < len(found) and files.read_report(own_report).merged:
+        # An earlier merge of this same folder would repeat everything in it; the input it replaced counts instead.
+        return [*others, *own_report.parent.glob(_KEPT_INPUT)]
+    return found
 
 
 def _same_file(one: Path, other: Path) -> bool:

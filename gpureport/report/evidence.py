@@ -88,23 +88,27 @@ def docker_command(rerun: str) -> str:
     return DOCKER_PREFIX + rerun.removeprefix("gpureport")
 
 
-def map_caption(finding: Finding, error_map: ErrorMap) -> str:
+def map_caption(case: Case, error_map: ErrorMap) -> str:
+    finding = finding_of(case)
     shape = " x ".join(map(str, error_map.shape)) or "1"
     rows, columns = error_map.rows_per_cell, error_map.columns_per_cell
-    cell = "one element" if rows * columns == 1 else f"{columns:,} elements" if rows == 1 else f"{rows:,} x {columns:,}"
+    cell = counted(columns, "element") if rows == 1 else f"{rows:,} x {columns:,} elements"
     stacked = ", leading axes stacked as rows" if len(error_map.shape) > 2 else ""
-    return f"{finding.buffer or 'output'} ({shape}{stacked}); a cell is {cell}"
+    pattern = f": {finding.pattern}" if finding.pattern else ""
+    buffer = finding.buffer or "the output"
+    return f"Wrong elements of {buffer} ({shape}{stacked}) in {case.id}{pattern}. A cell is {cell}."
 
 
-def text_map(finding: Finding) -> str:
-    """The error map in a few lines, or nothing where it would show nothing."""
-    if finding.error_map is None or finding.wrong == finding.total:
-        return ""
-    error_map = _fewer_rows(finding.error_map)
+def text_map(case: Case) -> tuple[str, str] | None:
+    """A caption and the error map in a few lines."""
+    full_map = finding_of(case).error_map
+    if full_map is None:
+        return None
+    error_map = _fewer_rows(full_map)
     single = error_map.rows_per_cell * error_map.columns_per_cell == 1
-    legend = "# is wrong" if single else "1-8 is the share wrong in ninths, # is all or nearly"
+    legend = "# wrong" if single else "1 to 8 ninths wrong, # all or nearly all wrong"
     rows = [row[:64].replace("9", "#") for row in error_map.cells]
-    return "\n".join([f"{one_line(map_caption(finding, error_map))}; . is right, {legend}", *rows])
+    return map_caption(case, error_map), "\n".join([*rows, "", f". right, {legend}"])
 
 
 def _fewer_rows(error_map: ErrorMap) -> ErrorMap:

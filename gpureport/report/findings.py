@@ -21,6 +21,11 @@ class FindingGroup:
         return finding_of(self.lead)
 
     @property
+    def clearest(self) -> Case:
+        """The case whose error map shows the most. The smallest is often 1x1, or wrong everywhere."""
+        return max(self.cases, key=_clarity)
+
+    @property
     def adapters(self) -> list[str]:
         return list(dict.fromkeys(case.adapter for case in self.cases))
 
@@ -61,6 +66,15 @@ def _group(cases: Iterable[Case], key: Callable[[Case], Hashable]) -> list[Findi
     for case in cases:
         members[key(case)].append(case)
     return [FindingGroup(tuple(sorted(group, key=_size))) for group in members.values()]
+
+
+def _clarity(case: Case) -> tuple[bool, int, int]:
+    error_map = finding_of(case).error_map
+    if error_map is None or not error_map.cells:
+        return False, 0, 0
+    rows, columns = len(error_map.cells), len(error_map.cells[0])
+    has_right_cells = any("." in row for row in error_map.cells)
+    return has_right_cells, min(rows, columns), rows * columns
 
 
 def _size(case: Case) -> tuple[int, int]:

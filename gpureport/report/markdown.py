@@ -150,14 +150,14 @@ def _finding(group: FindingGroup) -> str:
     if finding.saved:
         facts.append(("Saved", finding.saved))
     places = "\n".join(map(evidence.place_line, finding.places[: evidence.MAX_PLACES]))
-    error_map = evidence.text_map(finding)
+    caption, error_map = evidence.text_map(group.clearest) or ("", "")
     blocks = [
         f"#### {_ICONS[lead.status]} {escape(evidence.title(group), 200)} ({escape(evidence.extent(group))})",
         escape(finding.message, 2000),
         "\n".join(f"- **{label}:** {escape(text)}" for label, text in facts),
         places and f"Look at:\n\n{_code_block(places)}",
         finding.detail and _code_block(clip(finding.detail, evidence.MAX_DETAIL_CHARACTERS)),
-        error_map and _code_block(error_map),
+        error_map and f"{escape(caption)}\n\n{_code_block(error_map)}",
         lead.rerun and f"Rerun:\n\n{_code_block(clip(lead.rerun, evidence.MAX_COMMAND_CHARACTERS), 'sh')}",
     ]
     return "\n\n".join(filter(None, blocks))

@@ -1,7 +1,7 @@
 """report.json: the whole `Report`, as strict JSON that `merge` reads back."""
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -16,7 +16,7 @@ class _Envelope:
     """Read first, since a newer format may have changed everything else."""
 
     format: int
-    cases: list[msgspec.Raw] | None = None
+    cases: msgspec.Raw = field(default_factory=msgspec.Raw)
 
 
 def render(report: Report) -> bytes:
@@ -46,7 +46,7 @@ def parse(data: bytes, name: str) -> Report:
             raise ConfigError(
                 f"{name} has format {envelope.format}, and this gpureport reads up to format {FORMAT}; upgrade it"
             )
-        if envelope.cases is None:
+        if not envelope.cases:
             raise ConfigError(f"{name} is not a report.json of gpureport: it has no 'cases'")
         return msgspec.json.decode(data, type=Report)
     except msgspec.ValidationError as error:
