@@ -24,6 +24,8 @@ _MAP_SIDE_PX = 320
 
 @dataclass(frozen=True, slots=True)
 class _Picture:
+    """An error map, sized for the page, with the indices for its axes."""
+
     url: str
     width_px: int
     height_px: int

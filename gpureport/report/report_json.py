@@ -1,7 +1,6 @@
 """report.json: the whole `Report`, as strict JSON that `merge` reads back."""
 
 import codecs
-from dataclasses import dataclass, field
 
 import msgspec
 
@@ -9,14 +8,6 @@ from gpureport.errors import ConfigError
 from gpureport.results.report import FORMAT, Report
 
 _INDENT_UP_TO_BYTES = 1_000_000  # nobody reads a larger one by eye
-
-
-@dataclass(frozen=True)
-class _Envelope:
-    """Read first, since a newer format may have changed everything else."""
-
-    format: int
-    cases: msgspec.Raw = field(default_factory=msgspec.Raw)
 
 
 def render(report: Report) -> bytes:
@@ -41,13 +32,13 @@ def _without_surrogates(value: object) -> object:
 def parse(data: bytes, name: str) -> Report:
     data = data.removeprefix(codecs.BOM_UTF8)
     try:
-        envelope = msgspec.json.decode(data, type=_Envelope)
-        if envelope.format > FORMAT:
-            raise ConfigError(
-                f"{name} has format {envelope.format}, and this gpureport reads up to format {FORMAT}; upgrade it"
-            )
-        if not envelope.cases:
-            raise ConfigError(f"{name} is not a report.json of gpureport: it has no 'cases'")
+        # The format comes first, since a newer one may have changed everything else.
+        fields = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+        version = msgspec.json.decode(fields.get("format", b"0"), type=int)
+        if version > FORMAT:
+            raise ConfigError(f"{name} has format {version}, and this gpureport reads up to {FORMAT}; upgrade it")
+        if absent := [field for field in ("format", "cases") if field not in fields]:
+            raise ConfigError(f"{name} is not a report.json of gpureport: it has no '{absent[0]}'")
         return msgspec.json.decode(data, type=Report)
     except msgspec.ValidationError as error:
         raise ConfigError(f"{name} is not a report.json of gpureport: {error}") from None

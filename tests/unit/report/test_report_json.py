@@ -52,7 +52,7 @@ def test_the_stable_fields_are_enough_for_every_report(tmp_path):
         (ONLY_THE_STABLE_FIELDS[:200], "not valid JSON"),
         (b"\xff\xfe{\x00", "not valid JSON"),
         (b"[]", "not a report.json"),
-        (b"{}", "`format`"),
+        (b"{}", "no 'format'"),
         (b'{"format": 1, "adapters": []}', "no 'cases'"),
         (b'{"format": 2, "cases": {}}', "format 2.*upgrade"),
         (ONLY_THE_STABLE_FIELDS.replace(b'"failed"', b'"odd"'), r"cases\[0\].status"),
