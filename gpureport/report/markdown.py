@@ -44,7 +44,7 @@ def escape(text: str, limit: int = 1000) -> str:
     return _LIST_NUMBER.sub(r"\g<0>\\", escaped)
 
 
-def _code_block(text: str, language: str = "text") -> str:
+def code_block(text: str, language: str = "text") -> str:
     text = printable(text).strip("\n")
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}"
@@ -137,7 +137,7 @@ def _findings(groups: list[FindingGroup]) -> list[str]:
     blocks = _section("Findings", *full)
     if rerun := next((group.lead.rerun for group in groups if group.lead.rerun), None):
         blocks.append("To rerun a case in the image, put `docker run` and the image's name in place of `gpureport`:")
-        blocks.append(_code_block(clip(evidence.docker_command(rerun), evidence.MAX_COMMAND_CHARACTERS), "sh"))
+        blocks.append(code_block(clip(evidence.docker_command(rerun), evidence.MAX_COMMAND_CHARACTERS), "sh"))
     rest = _bullets(_in_brief(groups[len(full) :]), "finding", _BRIEF_FINDINGS_BYTES)
     return blocks + _section("More findings, with their evidence left out", rest)
 
@@ -155,10 +155,10 @@ def _finding(group: FindingGroup) -> str:
         f"#### {_ICONS[lead.status]} {escape(evidence.title(group), 200)} ({escape(evidence.extent(group))})",
         escape(finding.message, 2000),
         "\n".join(f"- **{label}:** {escape(text)}" for label, text in facts),
-        places and f"Look at:\n\n{_code_block(places)}",
-        finding.detail and _code_block(clip(finding.detail, evidence.MAX_DETAIL_CHARACTERS)),
-        error_map and f"{escape(caption)}\n\n{_code_block(error_map)}",
-        lead.rerun and f"Rerun:\n\n{_code_block(clip(lead.rerun, evidence.MAX_COMMAND_CHARACTERS), 'sh')}",
+        places and f"Look at:\n\n{code_block(places)}",
+        finding.detail and code_block(clip(finding.detail, evidence.MAX_DETAIL_CHARACTERS)),
+        error_map and f"{escape(caption)}\n\n{code_block(error_map)}",
+        lead.rerun and f"Rerun:\n\n{code_block(clip(lead.rerun, evidence.MAX_COMMAND_CHARACTERS), 'sh')}",
     ]
     return "\n\n".join(filter(None, blocks))
 
