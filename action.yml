@@ -1,0 +1,126 @@
+name: gpureport
+description: Test WebGPU compute kernels against a float64 reference, on a GPU or with none
+branding:
+  icon: cpu
+  color: green
+
+inputs:
+  config:
+    description: The config file. By default gpureport.yml, or the built-in checks where there is none
+  out:
+    description: The folder for the reports
+    default: gpureport-results
+  filter:
+    description: Run only the cases whose id contains this text
+  adapter:
+    description: Selectors of the adapters to use, separated by commas or lines. By default all but OpenGL
+  require:
+    description: Selectors that must each match an adapter, such as hardware or nvidia
+  shard:
+    description: Run one share of the cases, as I/N, counted from 1
+  seed:
+    description: The seed of the input values
+  timeout:
+    description: Seconds for one case
+  jobs:
+    description: The number of worker processes
+  quick:
+    description: Leave out the probes, and use everyday values only
+    default: "false"
+  machine:
+    description: This machine's name in the reports. By default its host name
+  bench:
+    description: Run the benchmarks too, into the same reports
+    default: "false"
+  baseline:
+    description: Earlier benchmark results as JSON. With bench, a slowdown against them is red
+  merge:
+    description: Paths or globs of report.json files, separated by commas or lines, to join in place of a run
+  packages:
+    description: What the config's Python hooks import, as typed after pip install
+  fail-on-error:
+    description: Whether a red verdict fails the step. A bad input or config always does
+    default: "true"
+  image:
+    description: A published gpureport image. By default the action builds its own Dockerfile
+  container:
+    description: Set to false to run on the host, as macOS and Windows must
+    default: "true"
+
+outputs:
+  verdict:
+    description: passed, failed, or error where nothing could run
+    value: ${{ steps.gpureport.outputs.verdict }}
+  total:
+    description: The number of cases
+    value: ${{ steps.gpureport.outputs.total }}
+  passed:
+    description: Cases that passed
+    value: ${{ steps.gpureport.outputs.passed }}
+  failed:
+    description: Cases in which the kernel was at fault
+    value: ${{ steps.gpureport.outputs.failed }}
+  errors:
+    description: Cases that did not compile, could not be set up, crashed or timed out
+    value: ${{ steps.gpureport.outputs.errors }}
+  skipped:
+    description: Cases that were skipped
+    value: ${{ steps.gpureport.outputs.skipped }}
+  known:
+    description: Failures that the config tolerates
+    value: ${{ steps.gpureport.outputs.known }}
+  out-path:
+    description: The folder of the reports, from the workspace
+    value: ${{ steps.gpureport.outputs.out-path }}
+  junit-path:
+    description: junit.xml, from the workspace
+    value: ${{ steps.gpureport.outputs.junit-path }}
+  summary-path:
+    description: summary.md, from the workspace
+    value: ${{ steps.gpureport.outputs.summary-path }}
+  json-path:
+    description: report.json, from the workspace
+    value: ${{ steps.gpureport.outputs.json-path }}
+  html-path:
+    description: report.html, from the workspace
+    value: ${{ steps.gpureport.outputs.html-path }}
+
+# Composite, because a "using: docker" action cannot be given a GPU or a user.
+runs:
+  using: composite
+  steps:
+    - id: gpureport
+      shell: bash
+      env:
+        PYTHONIOENCODING: utf-8 # Windows would write the log in its code page
+        INPUT_CONFIG: ${{ inputs.config }}
+        INPUT_OUT: ${{ inputs.out }}
+        INPUT_FILTER: ${{ inputs.filter }}
+        INPUT_ADAPTER: ${{ inputs.adapter }}
+        INPUT_REQUIRE: ${{ inputs.require }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_SEED: ${{ inputs.seed }}
+        INPUT_TIMEOUT: ${{ inputs.timeout }}
+        INPUT_JOBS: ${{ inputs.jobs }}
+        INPUT_QUICK: ${{ inputs.quick }}
+        INPUT_MACHINE: ${{ inputs.machine }}
+        INPUT_BENCH: ${{ inputs.bench }}
+        INPUT_BASELINE: ${{ inputs.baseline }}
+        INPUT_MERGE: ${{ inputs.merge }}
+        INPUT_PACKAGES: ${{ inputs.packages }}
+        INPUT_FAIL_ON_ERROR: ${{ inputs.fail-on-error }}
+        INPUT_IMAGE: ${{ inputs.image }}
+        INPUT_CONTAINER: ${{ inputs.container }}
+      # Python imports from its working folder, so leave the user's. With exec, a cancellation reaches the launcher.
+      run: |
+        cd "$GITHUB_ACTION_PATH"
+        for python in python3 python python3.11; do
+          if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; then
+            exec "$python" -B -m gpureport.github.launch
+          fi
+        done
+        problem="gpureport needs Python 3.10 or later on the runner: run actions/setup-python first"
+        echo "::error::$problem"
+        echo "$problem" >> "$GITHUB_STEP_SUMMARY"
+        echo verdict=error >> "$GITHUB_OUTPUT"
+        exit 2

@@ -1,0 +1,58 @@
+"""Runs other programs, and passes a cancellation on to them."""
+
+import contextlib
+import signal
+import subprocess
+from collections import deque
+from collections.abc import Iterator, Sequence
+from types import FrameType
+from typing import Any
+
+from gpureport.errors import ConfigError
+from gpureport.report.console import echo
+
+_LAST_LINES = 20
+
+
+def run_child(command: Sequence[str]) -> int:
+    """Wait for the command even when cancelled, so that it can write its partial report."""
+    with _started(command) as (child, _):
+        return child.wait()
+
+
+def run_setup(command: Sequence[str], failure: str) -> None:
+    """Show the command's output as it comes. If it fails, raise `failure` with the last lines."""
+    last: deque[str] = deque(maxlen=_LAST_LINES)
+    with _started(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as (child, signals):
+        for line in child.stdout or ():
+            last.append(line.decode(errors="replace").rstrip())
+            echo(last[-1])
+        child.wait()
+    if signals:
+        raise ConfigError("cancelled before any check ran")
+    if child.returncode:
+        raise ConfigError(failure, detail="\n".join(last))
+
+
+@contextlib.contextmanager
+def _started(command: Sequence[str], **streams: Any) -> Iterator[tuple["subprocess.Popen[bytes]", list[int]]]:
+    try:
+        # In a session of its own, the child gets a signal for the whole group once: from here.
+        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **streams)
+    except OSError as error:
+        raise ConfigError(f"cannot start {command[0]}: {error.strerror}") from None
+    signals: list[int] = []
+
+    def forward(number: int, _frame: FrameType | None) -> None:
+        signals.append(number)
+        # Windows cannot send SIGINT; its console has given the child Ctrl+C already.
+        with contextlib.suppress(ValueError):
+            child.send_signal(number)
+
+    previous = {number: signal.signal(number, forward) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        with child:
+            yield child, signals
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

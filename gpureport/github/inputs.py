@@ -1,0 +1,112 @@
+"""The action's inputs, and the command line that they stand for. The command line itself checks most values."""
+
+import glob
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpureport.errors import ConfigError
+
+DEFAULT_OUT = "gpureport-results"
+
+_VALUE_FLAGS = {
+    "config": "--config",
+    "filter": "-k",
+    "shard": "--shard",
+    "seed": "--seed",
+    "timeout": "--timeout",
+    "jobs": "--jobs",
+    "machine": "--machine",
+    "baseline": "--baseline",
+}
+_LIST_FLAGS = {"adapter": "--adapter", "require": "--require"}
+_SWITCH_FLAGS = {"quick": "--quick", "bench": "--bench"}
+_FLAGS = {"out": "--out", **_VALUE_FLAGS, **_LIST_FLAGS, **_SWITCH_FLAGS}
+INPUT_NAMES = (*_FLAGS, "merge", "packages", "fail-on-error", "image", "container")
+
+
+def variable_of(name: str) -> str:
+    return f"INPUT_{name.upper().replace('-', '_')}"
+
+
+def bad_input(name: str, cause: str, detail: str = "") -> ConfigError:
+    return ConfigError(f"input '{name}': {cause}", detail=detail)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    values: Mapping[str, str]  # only those that are set
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str]) -> "Inputs":
+        def read(name: str) -> str:
+            # A runner keeps a name's hyphens, but some shells drop such variables.
+            spellings = (f"INPUT_{name.upper()}", variable_of(name))
+            return next(filter(None, (environment.get(spelling, "").strip() for spelling in spellings)), "")
+
+        return cls({name: value for name in INPUT_NAMES if (value := read(name))})
+
+    @property
+    def out(self) -> Path:
+        return Path(self.values.get("out", DEFAULT_OUT))
+
+    def switch(self, name: str, default: bool = False) -> bool:
+        value = self.values.get(name, str(default))
+        if value.lower() not in ("true", "false"):
+            raise bad_input(name, f"expected true or false, not '{value}'")
+        return value.lower() == "true"
+
+    def items(self, name: str) -> list[str]:
+        """A list, by lines or commas. Spaces stay, since paths and adapter names have them."""
+        return [item.strip() for item in re.split(r"[,\n]", self.values.get(name, "")) if item.strip()]
+
+    def paths(self) -> list[tuple[str, str]]:
+        """Each input that names a file or folder, with that name."""
+        single = [(name, self.values[name]) for name in ("config", "out", "baseline") if name in self.values]
+        return single + [("merge", pattern) for pattern in self.items("merge")]
+
+    def merges(self, report: Path) -> bool:
+        found = (path for pattern in self.items("merge") for path in _matches(pattern))
+        return os.path.abspath(report) in map(os.path.abspath, found)
+
+    def arguments(self) -> list[str]:
+        return self._merge_arguments() if "merge" in self.values else self._run_arguments()
+
+    def reword(self, error: ConfigError) -> ConfigError:
+        """Name the input where the command line's message names its flag."""
+        for name, flag in _FLAGS.items():
+            if error.location is None and name in self.values and re.search(rf"(?<![\w-]){flag}\b", error.cause):
+                return bad_input(name, re.sub(r"^(argument \S+|-\S+): ", "", error.cause), error.detail)
+        return error
+
+    def _run_arguments(self) -> list[str]:
+        if "baseline" in self.values and not self.switch("bench"):
+            raise bad_input("baseline", "a baseline is compared with benchmarks; set 'bench: true' too")
+        for name in ("config", "baseline"):
+            if name in self.values and not os.path.exists(self.values[name]):
+                raise bad_input(name, f"there is no file '{self.values[name]}'; has an earlier step checked it out?")
+        # Joined by "=", a value that starts with a hyphen cannot pass for a flag.
+        return [
+            "run",
+            f"--out={self.out}",
+            *(f"{flag}={self.values[name]}" for name, flag in _VALUE_FLAGS.items() if name in self.values),
+            *(f"{flag}={item}" for name, flag in _LIST_FLAGS.items() for item in self.items(name)),
+            *(flag for name, flag in _SWITCH_FLAGS.items() if self.switch(name)),
+        ]
+
+    def _merge_arguments(self) -> list[str]:
+        for name in _FLAGS:
+            if name != "out" and (self.switch(name) if name in _SWITCH_FLAGS else name in self.values):
+                raise bad_input(name, "it has no effect with 'merge', which runs nothing; remove one of the two")
+        reports: list[str] = []
+        for pattern in self.items("merge") or [self.values["merge"]]:
+            if not (found := _matches(pattern)):
+                raise bad_input("merge", f"no file matches '{pattern}'")
+            reports += map(os.path.normpath, found)
+        return ["merge", f"--out={self.out}", "--", *dict.fromkeys(reports)]
+
+
+def _matches(pattern: str) -> list[str]:
+    return [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))

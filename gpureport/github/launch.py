@@ -1,0 +1,43 @@
+"""What action.yml runs: starts the entry point in the image or on the host, and waits for it."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from gpureport.errors import ConfigError
+from gpureport.github.children import run_child
+from gpureport.github.container import container_command
+from gpureport.github.host import host_command
+from gpureport.github.inputs import Inputs
+from gpureport.github.publish import publish_refusal
+from gpureport.github.runner import Runner
+
+ACTION_FOLDER = Path(__file__).absolute().parents[2]
+
+
+def main() -> int:
+    runner, inputs = Runner.from_environment(os.environ), Inputs.from_environment(os.environ)
+    os.chdir(runner.workspace)
+    try:
+        return _launch(runner, inputs)
+    except ConfigError as error:
+        return publish_refusal(runner, inputs, error)
+
+
+def _launch(runner: Runner, inputs: Inputs) -> int:
+    with tempfile.TemporaryDirectory(prefix="gpureport-", dir=runner.temp, ignore_cleanup_errors=True) as scratch:
+        if inputs.switch("container", default=True):
+            command = container_command(runner, inputs, ACTION_FOLDER, Path(scratch))
+        else:
+            command = host_command(ACTION_FOLDER, Path(scratch))
+        code = run_child(command)
+    if code in (0, 1, 2):
+        return code
+    # 125 is Docker's own code for a container that never started.
+    cause = "Docker could not start the image" if code == 125 else f"gpureport was stopped with exit code {code}"
+    raise ConfigError(f"{cause}; the step's log has the details")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,78 @@
+"""Shows how a step ended: outputs, the step summary and annotations."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from gpureport.errors import ConfigError, Location
+from gpureport.github.commands import Annotation
+from gpureport.github.inputs import Inputs
+from gpureport.github.runner import Runner
+from gpureport.report import evidence
+from gpureport.report.console import echo
+from gpureport.report.files import clear_reports
+from gpureport.report.findings import FindingGroup, group_findings
+from gpureport.report.overview import count_statuses
+from gpureport.report.plaintext import clip, printable
+from gpureport.results.cases import Case, Status
+from gpureport.results.report import Report
+
+MAX_ANNOTATIONS = 10  # GitHub's limit for a step
+_COUNT_OUTPUTS: dict[str, Status] = {
+    "passed": "passed",
+    "failed": "failed",
+    "errors": "error",
+    "skipped": "skipped",
+    "known": "known",
+}
+_PATH_OUTPUTS = {
+    "out-path": "",
+    "junit-path": "junit.xml",
+    "summary-path": "summary.md",
+    "json-path": "report.json",
+    "html-path": "report.html",
+}
+
+
+def publish_report(runner: Runner, report: Report, out: Path) -> None:
+    paths = {name: runner.relative(out / file) or str((out / file).absolute()) for name, file in _PATH_OUTPUTS.items()}
+    runner.set_outputs({"verdict": "passed" if report.passed else "failed", **_counts(report.cases), **paths})
+    runner.add_summary((out / "summary.md").read_bytes())
+    for group in group_findings(report.cases)[:MAX_ANNOTATIONS]:
+        runner.annotate(_annotation(runner, group))
+
+
+def publish_refusal(runner: Runner, inputs: Inputs, error: ConfigError) -> int:
+    """Say why nothing ran, and return the exit code for that."""
+    if not inputs.merges(inputs.out / "report.json"):
+        clear_reports(inputs.out)
+    text = printable(clip(f"{error}\n{error.detail}".strip(), 20_000))
+    echo(f"error: {text}", error=True)
+    runner.set_outputs({"verdict": "error", **_counts(()), **dict.fromkeys(_PATH_OUTPUTS, "")})
+    fence = "`" * (1 + max(map(len, ["``", *re.findall("`+", text)])))
+    runner.add_summary(f"## gpureport could not run\n\n{fence}text\n{text}\n{fence}\n".encode())
+    location = _first_in_workspace(runner, [error.location] if error.location else [])
+    runner.annotate(Annotation("gpureport could not run", text, location))
+    return 2
+
+
+def _counts(cases: tuple[Case, ...]) -> dict[str, str]:
+    counts = count_statuses(cases)
+    return {"total": str(len(cases)), **{name: str(counts[status]) for name, status in _COUNT_OUTPUTS.items()}}
+
+
+def _annotation(runner: Runner, group: FindingGroup) -> Annotation:
+    places = (Location(place.file, place.line, place.column) for place in group.finding.places)
+    return Annotation(
+        f"{evidence.title(group)} ({evidence.extent(group)})",
+        "\n".join([group.lead.id, *evidence.describe(group.lead)]),
+        _first_in_workspace(runner, places),
+    )
+
+
+def _first_in_workspace(runner: Runner, locations: Iterable[Location]) -> Location | None:
+    """A built-in shader is no file of the repository, so GitHub could not show it."""
+    for location in locations:
+        if file := runner.relative(location.file):
+            return Location(file, location.line, location.column)
+    return None

@@ -1,0 +1,65 @@
+from pathlib import Path
+
+import pytest
+
+from gpureport.errors import ConfigError, Location
+from gpureport.github.inputs import Inputs
+from gpureport.github.packages import split_requirements
+
+
+def test_names_take_hyphens_or_underscores_and_empty_is_unset():
+    for variable in ("INPUT_FAIL-ON-ERROR", "INPUT_FAIL_ON_ERROR"):
+        environment = {"INPUT_FAIL-ON-ERROR": "", "INPUT_SEED": " \n", variable: "False"}
+        inputs = Inputs.from_environment(environment)
+        assert inputs.switch("fail-on-error", default=True) is False
+        assert inputs.arguments() == ["run", "--out=gpureport-results"]
+
+
+def test_each_value_stays_one_argument():
+    values = {"filter": "-m[a=1, b=2]", "adapter": "RTX 4090, intel\nsoftware", "quick": "true", "bench": "false"}
+    assert Inputs(values).arguments()[2:] == [
+        "-k=-m[a=1, b=2]",
+        "--adapter=RTX 4090",
+        "--adapter=intel",
+        "--adapter=software",
+        "--quick",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"quick": "yes"}, "input 'quick': expected true or false"),
+        ({"config": "missing.yml"}, "input 'config': there is no file"),
+        ({"baseline": "old.json"}, "input 'baseline': .*bench: true"),
+        ({"merge": "nowhere/*.json"}, "input 'merge': no file matches"),
+        ({"merge": ","}, "input 'merge': no file matches"),
+        ({"merge": "*", "shard": "1/2"}, "input 'shard': it has no effect"),
+    ],
+)
+def test_a_bad_input_is_named(values, message):
+    with pytest.raises(ConfigError, match=message):
+        Inputs(values).arguments()
+
+
+def test_merge_expands_globs_and_lists_a_file_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("parts/b", "parts/a [1]"):
+        Path(folder).mkdir(parents=True)
+        Path(folder, "report.json").touch()
+    inputs = Inputs({"merge": "./parts/a [1]/report.json\n**/report.json", "quick": "false", "out": "all"})
+    assert inputs.arguments() == ["merge", "--out=all", "--", "parts/a [1]/report.json", "parts/b/report.json"]
+
+
+def test_only_an_unlocated_error_about_a_given_flag_is_reworded():
+    inputs = Inputs({"seed": "x"})
+    assert str(inputs.reword(ConfigError("argument --seed: not a number"))) == "input 'seed': not a number"
+    for error in (ConfigError("argument --jobs: bad"), ConfigError("unlike --seed", Location("gpureport.yml"))):
+        assert inputs.reword(error) is error
+
+
+def test_packages_split_as_on_a_command_line():
+    text = "scipy>=1.11\n'a; os_name == \"nt\"' -r ci\\hooks.txt"
+    assert split_requirements(text) == ["scipy>=1.11", 'a; os_name == "nt"', "-r", "ci\\hooks.txt"]
+    with pytest.raises(ConfigError, match="input 'packages'"):
+        split_requirements("'scipy")
