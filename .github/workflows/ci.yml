@@ -1,0 +1,24 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  stage:
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        stage: [lint, tests, browser, wheel, image]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: mamba-org/setup-micromamba@v2
+        if: matrix.stage == 'lint'
+      - run: bash .ci/run "$STAGE"
+        env:
+          STAGE: ${{ matrix.stage }}
