@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installers for Debian and Ubuntu, to be sourced. Each does nothing where its work is done, and prints to stderr only.
+# Installers for Debian and Ubuntu, to be sourced. Each does nothing where its work is done, and leaves stdout alone.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
@@ -15,7 +15,8 @@ apt_get() {
         command -v sudo >/dev/null || die "'apt-get $*' needs root or sudo"
         as_root=(sudo)
     fi
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 -o Acquire::Retries=3 "$@" >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 -o Acquire::Retries=3 "$@" \
+        </dev/null >/dev/null
 }
 
 install_packages() {
@@ -27,7 +28,7 @@ install_packages() {
     ((${#missing[@]})) || return 0
     echo "Installing ${missing[*]}" >&2
     apt_get update || true # an unreachable third-party source must not stop the install
-    apt_get install --yes --no-install-recommends "${missing[@]}" 2>&1 | tail -n 5 >&2
+    apt_get install --yes --no-install-recommends "${missing[@]}"
 }
 
 install_vulkan_driver_if_none() {

@@ -68,8 +68,9 @@ class Inputs:
         return single + [("merge", pattern) for pattern in self.items("merge")]
 
     def merges(self, report: Path) -> bool:
-        found = (path for pattern in self.items("merge") for path in _matches(pattern))
-        return os.path.abspath(report) in map(os.path.abspath, found)
+        """Whether `merge` names this report, or a folder that holds it."""
+        found = (Path(path) for pattern in self.items("merge") for path in _matches(pattern))
+        return any(report.resolve().is_relative_to(path.resolve()) for path in found)
 
     def arguments(self) -> list[str]:
         return self._merge_arguments() if "merge" in self.values else self._run_arguments()

@@ -88,7 +88,8 @@ def test_a_refusal_says_why_and_clears_earlier_reports(runner, capsys):
     assert not Path("out/summary.md").exists()
 
 
-def test_a_refused_merge_keeps_a_report_that_it_was_given(runner):
+@pytest.mark.parametrize("given", ["*/report.json", "."])
+def test_a_refused_merge_keeps_a_report_that_it_was_given(runner, given):
     Path("out/report.json").touch()
-    publish_refusal(runner, Inputs({"out": "out", "merge": "*/report.json"}), ConfigError("no"))
+    publish_refusal(runner, Inputs({"out": "out", "merge": given}), ConfigError("no"))
     assert Path("out/report.json").exists()
