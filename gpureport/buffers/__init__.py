@@ -1,0 +1,1 @@
+"""Between NumPy arrays and the bytes of a buffer, by the type that the shader declares for it."""

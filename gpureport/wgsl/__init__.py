@@ -1,0 +1,1 @@
+"""WGSL as text: preprocessing, tokens, declarations, memory layout and rewrites. No device is involved."""

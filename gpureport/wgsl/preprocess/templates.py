@@ -1,0 +1,103 @@
+"""Placeholders: `#{X}`, and `{{ x }}` with Jinja blocks."""
+
+import re
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import jinja2
+from jinja2.ext import Extension
+from jinja2.lexer import Token, TokenStream
+from jinja2.sandbox import SandboxedEnvironment
+
+from gpureport.errors import ShaderError, did_you_mean
+from gpureport.wgsl.source import MAX_SHADER_BYTES, Source, error_at
+from gpureport.wgsl.tokens import blank_comments
+
+_HASH_PLACEHOLDER = re.compile(r"#\{[ \t]*(\w+)[ \t]*\}")
+_JINJA_TAG = re.compile(r"\{%.*?%\}|\{\{[^{};]+\}\}", re.DOTALL)
+_BRACE_BEFORE_A_BLOCK = re.compile(r"\{(?=\{(?![^{};]+\}\}))")
+_LINE_MARK = re.compile("\x01([0-9]+):([0-9]+)\x02")
+
+
+def as_wgsl(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def placeholder_names(source: Source) -> set[str]:
+    tags = _JINJA_TAG.findall(source.text) + _HASH_PLACEHOLDER.findall(source.text)
+    return {word for tag in tags for word in re.findall(r"\w+", tag)}
+
+
+def fill_placeholders(source: Source, defines: Mapping[str, object], folders: Sequence[Path]) -> Source:
+    def fill(match: re.Match[str]) -> str:
+        # One that is unknown may be in a branch that `#if` drops, so it is reported later.
+        return as_wgsl(defines[match[1]]).replace("\n", " ") if match[1] in defines else match[0]
+
+    if _JINJA_TAG.search(source.text):
+        source = _Renderer(source, folders).render(defines)
+    return Source(_HASH_PLACEHOLDER.sub(fill, source.text), source.origins)
+
+
+def refuse_unfilled(source: Source, defines: Mapping[str, object]) -> None:
+    if match := _HASH_PLACEHOLDER.search(source.text):
+        raise source.error(f"'{match[1]}' is not under `defines`{did_you_mean(match[1], defines)}", match.start())
+
+
+class _MarkLines(Extension):
+    """Leaves each line's template and number in the output, since blocks drop and repeat lines."""
+
+    def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
+        for token in stream:
+            if token.type == "data":
+                lines = enumerate(token.value.split("\n"), token.lineno)
+                marked = "\n".join(f"\x01{stream.filename}:{number}\x02{line}" for number, line in lines)
+                token = token._replace(value=marked)
+            yield token
+
+
+class _Renderer(jinja2.BaseLoader):
+    def __init__(self, main: Source, folders: Sequence[Path]) -> None:
+        self._sources = [main]
+        self._folders = folders
+
+    def get_source(self, environment: jinja2.Environment, template: str) -> tuple[str, str, None]:
+        if template:
+            paths = [folder / template for folder in self._folders if (folder / template).is_file()]
+            if not paths:
+                raise jinja2.TemplateNotFound(template, f"cannot find '{template}'; add its folder to `include`")
+            self._sources.append(blank_comments(Source.read(paths[0])))
+        text = _BRACE_BEFORE_A_BLOCK.sub("{ ", self._sources[-1].text).replace("{#{", "{ #{")
+        return text, str(len(self._sources) - 1), None
+
+    def render(self, defines: Mapping[str, object]) -> Source:
+        environment = SandboxedEnvironment(
+            loader=self,
+            undefined=jinja2.StrictUndefined,
+            finalize=as_wgsl,
+            extensions=[_MarkLines, "jinja2.ext.loopcontrols"],
+        )
+        pieces, length = [], 0
+        try:
+            for piece in environment.get_template("").generate(defines):
+                pieces.append(piece)
+                if (length := length + len(piece)) > 4 * MAX_SHADER_BYTES:
+                    raise ValueError(f"it expands to over {MAX_SHADER_BYTES >> 18} MiB")
+        except ShaderError:
+            raise
+        except Exception as error:  # a template can raise whatever its expressions can
+            raise self._located(error, defines) from None
+        lines, origin = [], self._sources[0].origins[0]
+        for line in "".join(pieces).split("\n"):
+            if mark := _LINE_MARK.search(line):
+                origin = self._sources[int(mark[1])].place_at(int(mark[2]))
+            lines.append((_LINE_MARK.sub("", line), origin))
+        return Source.from_lines(lines)
+
+    def _located(self, error: Exception, defines: Mapping[str, object]) -> ShaderError:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.isdigit()]
+        index, line = (int(frames[-1].filename), frames[-1].lineno or 1) if frames else (0, 1)
+        cause = getattr(error, "message", None) or str(error)
+        if undefined := re.fullmatch(r"'(\w+)' is undefined", cause):
+            cause = f"'{undefined[1]}' is not under `defines`{did_you_mean(undefined[1], defines)}"
+        return error_at(self._sources[index].place_at(line), f"in the template: {cause}")

@@ -1,0 +1,156 @@
+"""Rewrites a kernel's text. Every rewrite keeps the original lines where they are and adds its own at the end."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from math import prod
+
+from gpureport.wgsl.declarations import Module
+from gpureport.wgsl.kernel import Kernel, builtin_name
+from gpureport.wgsl.tokens import Token, Tokens, text_of
+from gpureport.wgsl.types import Array, Scalar, Struct, Type
+
+_CORE_BUILTINS = {
+    "local_invocation_index": "u32",
+    "local_invocation_id": "vec3<u32>",
+    "global_invocation_id": "vec3<u32>",
+    "workgroup_id": "vec3<u32>",
+    "num_workgroups": "vec3<u32>",
+}
+
+
+@dataclass(frozen=True, order=True)
+class Edit:
+    start: int
+    end: int
+    text: str
+
+    @classmethod
+    def replace(cls, token: Token, text: str) -> "Edit":
+        return cls(token.start, token.end, text)
+
+    @classmethod
+    def insert(cls, offset: int, text: str) -> "Edit":
+        return cls(offset, offset, text)
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """`before` and `after` run around the original entry point, with each built-in value in a `var gpureport_NAME`."""
+
+    edits: tuple[Edit, ...] = ()
+    declarations: str = ""
+    before: str = ""
+    after: str = ""
+    builtins: tuple[str, ...] = ()  # further u32 built-in values that `before` reads
+
+    def __add__(self, other: "Rewrite") -> "Rewrite":
+        return Rewrite(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+def apply_edits(text: str, edits: Iterable[Edit]) -> str:
+    pieces, position = [], 0
+    for edit in sorted(edits):
+        pieces += [text[position : edit.start], edit.text]
+        position = edit.end
+    return "".join([*pieces, text[position:]])
+
+
+def as_written(module: Module) -> str:
+    """The shader with only what wgpu-native would wrongly refuse taken out."""
+    return apply_edits(module.source.text, _drop_enable_subgroups(module))
+
+
+def render(kernel: Kernel, rewrite: Rewrite) -> str:
+    """The shader with `rewrite` applied, and with the promises of WGSL that wgpu-native does not keep made good."""
+    edits = [*_drop_enable_subgroups(kernel.module), *_initialise_variables(kernel), *rewrite.edits]
+    appended = rewrite.declarations
+    if kernel.workgroup_variables or rewrite.before or rewrite.after:
+        edits += _demote_entry_point(kernel)
+        appended += _entry_point(kernel, rewrite)
+    return f"{apply_edits(kernel.module.source.text, edits)}\n{appended}"
+
+
+def free_binding(kernel: Kernel, nth: int) -> int:
+    """A binding number in group 0 that the kernel leaves unused."""
+    taken = {variable.binding for variable in kernel.buffers if variable.group == 0}
+    return sorted(set(range(len(taken) + nth + 1)) - taken)[nth]
+
+
+def _erase(tokens: Tokens) -> list[Edit]:
+    return [Edit.replace(token, " " * len(token.text)) for token in tokens]
+
+
+def _drop_enable_subgroups(module: Module) -> Iterator[Edit]:
+    # wgpu-native 29 has the subgroup built-ins but rejects the directive that the spec demands for them.
+    for directive in module.enables:
+        names = [token.text for token in directive[1:] if token.kind == "name"]
+        if "subgroups" in names:
+            kept = ", ".join(name for name in names if name != "subgroups")
+            yield Edit.replace(directive[0], f"enable {kept};" if kept else "")
+            yield from _erase(directive[1:])
+
+
+def _initialise_variables(kernel: Kernel) -> Iterator[Edit]:
+    # wgpu-native 29 zeroes a `var` once for each call, where WGSL does on each pass of a loop.
+    for body in kernel.bodies:
+        for variable in body.nested_uninitialised:
+            yield Edit.insert(variable.type[-1].end, f" = {text_of(variable.type)}()")
+
+
+def _demote_entry_point(kernel: Kernel) -> list[Edit]:
+    entry = kernel.entry
+    attributes = [entry.attributes["compute"], entry.attributes["workgroup_size"]]
+    attributes += [attribute for parameter in entry.parameters for attribute in parameter.attributes.values()]
+    return [
+        Edit.replace(entry.name, "gpureport_entry"),
+        *(edit for attribute in attributes for edit in _erase(attribute.tokens)),
+    ]
+
+
+def _entry_point(kernel: Kernel, rewrite: Rewrite) -> str:
+    builtins = dict.fromkeys([*kernel.builtins, *rewrite.builtins], "u32") | _CORE_BUILTINS
+    parameters = ", ".join(f"@builtin({name}) gpureport_real_{name}: {type_}" for name, type_ in builtins.items())
+    copies = " ".join(f"var gpureport_{name} = gpureport_real_{name};" for name in builtins)
+    arguments = []
+    for parameter in kernel.entry.parameters:
+        values = ", ".join(f"gpureport_{builtin_name(value)}" for value in kernel.builtin_inputs(parameter))
+        arguments.append(values if "builtin" in parameter.attributes else f"{text_of(parameter.type)}({values})")
+    return f"""
+@compute {text_of(kernel.entry.attributes["workgroup_size"].tokens)}
+fn {kernel.entry.name.text}({parameters}) {{
+    {_clear_workgroup_memory(kernel)}
+    {copies}
+    {rewrite.before}
+    gpureport_entry({", ".join(arguments)});
+    {rewrite.after}
+}}
+"""
+
+
+def _clear_workgroup_memory(kernel: Kernel) -> str:
+    # wgpu-native 29 builds its pipelines with zero_initialize_workgroup_memory off.
+    statements = []
+    for variable in kernel.workgroup_variables:
+        for store, count in _zero_stores(variable.name, variable.type, ()):
+            start = "gpureport_i = gpureport_real_local_invocation_index"
+            if count <= kernel.invocations:
+                statements.append(f"{{ let {start}; if gpureport_i < {count}u {{ {store} }} }}")
+            else:
+                step = f"gpureport_i += {kernel.invocations}u"
+                statements.append(f"for (var {start}; gpureport_i < {count}u; {step}) {{ {store} }}")
+    return "\n    ".join([*statements, "workgroupBarrier();"]) if statements else ""
+
+
+def _zero_stores(target: str, type_: Type, counts: tuple[int, ...]) -> Iterator[tuple[str, int]]:
+    """Statements that each zero element `gpureport_i` of a part of the variable, and how many elements it has."""
+    if isinstance(type_, Struct):
+        for member in type_.members:
+            yield from _zero_stores(f"{target}.{member.name}", member.type, counts)
+    elif isinstance(type_, Array):
+        count = type_.count or 1
+        index = f"gpureport_i / {prod(counts)}u % {count}u"
+        yield from _zero_stores(f"{target}[{index}]", type_.element, (*counts, count))
+    elif isinstance(type_, Scalar) and type_.atomic:
+        yield f"atomicStore(&{target}, {type_.name}());", prod(counts)
+    else:
+        yield f"{target} = {type_}();", prod(counts)

@@ -1,0 +1,63 @@
+"""Shader text that remembers which line of which file each of its lines came from."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+
+from gpureport.errors import Location, ShaderError, display_path
+from gpureport.results.cases import Place
+
+MAX_SHADER_BYTES = 4 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    text: str
+    origins: tuple[Place, ...]  # one for each line of `text`, holding the line as its author wrote it
+
+    @classmethod
+    def of(cls, text: str, file: str) -> "Source":
+        source = cls(text, tuple(Place(file, number, 1, line) for number, line in enumerate(text.split("\n"), 1)))
+        if "\0" in text:
+            raise source.error("the shader holds a NUL character; save it as UTF-8", text.index("\0"))
+        return source
+
+    @classmethod
+    def read(cls, path: Path) -> "Source":
+        file = display_path(path)
+        try:
+            if path.stat().st_size > MAX_SHADER_BYTES:
+                raise ShaderError(f"the shader is over the limit of {MAX_SHADER_BYTES >> 20} MiB", Location(file))
+            return cls.of(path.read_text(encoding="utf-8-sig", errors="replace"), file)
+        except OSError as error:
+            raise ShaderError(f"cannot read the shader: {error.strerror}", Location(file)) from None
+
+    @classmethod
+    def from_lines(cls, lines: Iterable[tuple[str, Place]]) -> "Source":
+        listed = list(lines)
+        return cls("\n".join(text for text, _ in listed), tuple(origin for _, origin in listed))
+
+    def lines(self) -> list[tuple[str, Place]]:
+        return list(zip(self.text.split("\n"), self.origins, strict=True))
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *accumulate(len(line) + 1 for line in self.text.split("\n")[:-1])]
+
+    def place_at(self, line: int, column: int = 1) -> Place:
+        origin = self.origins[min(max(line, 1), len(self.origins)) - 1]
+        return Place(origin.file, origin.line, max(1, min(column, len(origin.text))), origin.text)
+
+    def place(self, offset: int) -> Place:
+        line = bisect_right(self._line_starts, offset)
+        return self.place_at(line, offset - self._line_starts[line - 1] + 1)
+
+    def error(self, cause: str, offset: int) -> ShaderError:
+        return error_at(self.place(offset), cause)
+
+
+def error_at(place: Place, cause: str, detail: str = "") -> ShaderError:
+    return ShaderError(cause, Location(place.file, place.line, place.column), detail)

@@ -1,0 +1,123 @@
+"""WGSL's types and their memory layout (the spec's "Alignment and Size")."""
+
+from dataclasses import dataclass
+
+SCALAR_BYTES = {"bool": 4, "f16": 2, "f32": 4, "f64": 8, "i32": 4, "u32": 4, "i64": 8, "u64": 8}
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+@dataclass(frozen=True)
+class Scalar:
+    name: str
+    atomic: bool = False
+
+    @property
+    def size(self) -> int:
+        return SCALAR_BYTES[self.name]
+
+    @property
+    def align(self) -> int:
+        return self.size
+
+    def __str__(self) -> str:
+        return f"atomic<{self.name}>" if self.atomic else self.name
+
+
+@dataclass(frozen=True)
+class Vector:
+    element: Scalar
+    count: int
+
+    @property
+    def stride(self) -> int:
+        return self.element.size
+
+    @property
+    def size(self) -> int:
+        return self.count * self.stride
+
+    @property
+    def align(self) -> int:
+        return (2 if self.count == 2 else 4) * self.stride
+
+    def __str__(self) -> str:
+        return f"vec{self.count}<{self.element}>"
+
+
+@dataclass(frozen=True)
+class Matrix:
+    element: Vector  # a column
+    count: int
+
+    @property
+    def stride(self) -> int:
+        return self.element.align
+
+    @property
+    def size(self) -> int:
+        return self.count * self.stride
+
+    @property
+    def align(self) -> int:
+        return self.element.align
+
+    def __str__(self) -> str:
+        return f"mat{self.count}x{self.element.count}<{self.element.element}>"
+
+
+@dataclass(frozen=True)
+class Array:
+    element: "Type"
+    count: int | None  # None where the length is set at run time
+
+    @property
+    def stride(self) -> int:
+        return round_up(self.element.size, self.element.align)
+
+    @property
+    def size(self) -> int:
+        """A runtime-sized array counts as one element, its least binding size."""
+        return (self.count or 1) * self.stride
+
+    @property
+    def align(self) -> int:
+        return self.element.align
+
+    def __str__(self) -> str:
+        return f"array<{self.element}>" if self.count is None else f"array<{self.element}, {self.count}>"
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    type: "Type"
+    offset: int
+
+
+@dataclass(frozen=True)
+class Struct:
+    name: str
+    members: tuple[Member, ...]
+    size: int
+    align: int
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Type = Scalar | Vector | Matrix | Array | Struct
+
+
+def runtime_array(type_: Type) -> Member | None:
+    """The runtime-sized array that a type ends in. Its name is empty where the type is that array."""
+    last = type_.members[-1] if isinstance(type_, Struct) else Member("", type_, 0)
+    return last if isinstance(last.type, Array) and last.type.count is None else None
+
+
+def scalars_in(type_: Type) -> set[Scalar]:
+    if isinstance(type_, Struct):
+        return {scalar for member in type_.members for scalar in scalars_in(member.type)}
+    return {type_} if isinstance(type_, Scalar) else scalars_in(type_.element)
