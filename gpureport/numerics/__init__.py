@@ -1,0 +1,1 @@
+"""Arrays only, no device: input values, views, error bounds and the judge."""

@@ -1,0 +1,106 @@
+"""The four basic operations, and those that only choose among their operands."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain, spread
+from gpureport.numerics.integers import operate
+
+_DIVISION_ULPS = 2.5
+
+
+def add(ar: Arithmetic, a: Any, b: Any, name: str = "add") -> Bounded:
+    a, b = ar.lift(a), ar.lift(b)
+    if not (a.is_float or b.is_float):
+        return Bounded(operate(name, a.value, b.value), a.error + b.error, a.whole and b.whole)
+    a, b = ar.real(a), ar.real(b)
+    value = a.value + b.value if name == "add" else a.value - b.value
+    # WGSL may reassociate, so the rounding error goes by the operands and not by what is left after they cancel.
+    error = a.error + b.error + ar.unit * (np.abs(a.value) + np.abs(b.value) + (a.error + b.error))
+    total = ar.result(value, error, whole=a.whole and b.whole)
+    if np.isinf(value).any():
+        masked = (np.isinf(a.value) | np.isinf(b.value)) & np.isfinite(a.error + b.error)
+        return Bounded(total.value, np.where(masked, 0.0, total.error))
+    return total
+
+
+def subtract(ar: Arithmetic, a: Any, b: Any) -> Bounded:
+    return add(ar, a, b, "subtract")
+
+
+def multiply(ar: Arithmetic, a: Any, b: Any) -> Bounded:
+    a, b = ar.lift(a), ar.lift(b)
+    if not (a.is_float or b.is_float):
+        return Bounded(operate("multiply", a.value, b.value), _passed_on(a, b), a.whole and b.whole)
+    a, b = ar.real(a), ar.real(b)
+    value = a.value * b.value
+    magnitude, error = np.abs(value), _passed_on(a, b)
+    if not (_is_power_of_two(a) or _is_power_of_two(b)):
+        error = error + ar.unit * (magnitude + error)
+    return ar.result(value, error, magnitude, a.whole and b.whole)
+
+
+def divide(ar: Arithmetic, a: Any, b: Any) -> Bounded:
+    on_integers = not (ar.lift(a).is_float or ar.lift(b).is_float)
+    a, b = ar.real(a), ar.real(b)
+    value, divisor = a.value / b.value, np.abs(b.value)
+    magnitude = np.abs(value)
+    if on_integers and a.whole and b.whole and np.all(value % 1 == 0):
+        return Bounded(np.asarray(value), 0.0, whole=True)
+    error = (a.error + magnitude * b.error) / (divisor - b.error)
+    error = error + ar.ulps(_DIVISION_ULPS, magnitude + error)
+    in_domain = (divisor - b.error >= ar.precision.tiny) & (divisor + b.error <= 1 / ar.precision.tiny)
+    return ar.result(value, error if in_domain.all() else np.where(in_domain, error, np.nan), magnitude)
+
+
+def signed(function: Callable[[Any], Any]) -> Callable[..., Bounded]:
+    """For negation and `abs`, which leave the error as it is."""
+
+    def rule(ar: Arithmetic, x: Any) -> Bounded:
+        x = ar.lift(x)
+        return Bounded(np.asarray(function(x.value)), x.error, x.whole)
+
+    return rule
+
+
+def selection(function: Callable[..., Any], operands: int = 1) -> Callable[..., Bounded]:
+    """For `maximum`, `sort` and the like, which round nothing and rise with each of their operands."""
+
+    def rule(ar: Arithmetic, *args: Any, **kwargs: Any) -> Bounded:
+        chosen_from = [ar.lift(arg) for arg in args[:operands]]
+
+        def choose(*values: Any) -> Any:
+            return function(*values, *plain(args[operands:]), **{key: plain(v) for key, v in kwargs.items()})
+
+        value = np.asarray(choose(*(x.value for x in chosen_from)))
+        whole = all(x.whole for x in chosen_from)
+        if all(x.is_exact for x in chosen_from):
+            return Bounded(value, 0.0, whole)
+        error = spread(choose, value, *((x.value, x.error) for x in chosen_from))
+        if function is np.sort:  # an undefined element could belong anywhere
+            error = error + 0.0 * chosen_from[0].errors.sum()
+        return Bounded(value, error, whole)
+
+    return rule
+
+
+maximum = selection(np.maximum, 2)
+minimum = selection(np.minimum, 2)
+
+
+def clip(ar: Arithmetic, x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Bounded:
+    for rule, limit in ((maximum, a_min), (maximum, min), (minimum, a_max), (minimum, max)):
+        x = x if limit is None else rule(ar, x, limit)
+    return ar.lift(x)
+
+
+def _passed_on(a: Bounded, b: Bounded) -> Any:
+    from_a = 0.0 if a.is_exact else a.error * (np.abs(b.value) + b.error)
+    return from_a if b.is_exact else from_a + b.error * np.abs(a.value)
+
+
+def _is_power_of_two(x: Bounded) -> bool:
+    return x.is_exact and x.value.ndim == 0 and abs(math.frexp(x.value.item())[0]) == 0.5

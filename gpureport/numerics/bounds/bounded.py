@@ -1,0 +1,145 @@
+"""A value with its error bound, and the rounding model that every rule shares."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpureport.numerics.dtypes import Array, Precision
+
+# A constant may be typed with six digits, or be worked out on the GPU.
+_CONSTANT_UNITS = 4
+# A dropped term moves a sum of integers by 1 or more, so half of that leaves room for a kernel that scales first.
+_WHOLE_SLACK = 0.5
+_WHOLE_SLACK_UNITS = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Ties:
+    """Which indexes `argmax`, `argmin` or `argsort` may give: any whose key's interval meets the wanted one's."""
+
+    low: Array  # of each key, with one row for each run of the sorted axis
+    high: Array
+    row: Array  # this and the next two have one entry for each slot of the result
+    wanted_low: Array
+    wanted_high: Array
+    slot: Array  # for each element of the value, as it is rearranged
+
+
+@dataclass(frozen=True, slots=True)
+class Bounded:
+    value: Array  # float64, integer or bool
+    error: Any = 0.0  # broadcasts against `value`; NaN where WGSL promises nothing
+    whole: bool = False  # only integers went in, and as written the expression has not rounded them
+    ties: Ties | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.value.shape)
+
+    @property
+    def is_float(self) -> bool:
+        return self.value.dtype.kind == "f"
+
+    @property
+    def is_exact(self) -> bool:
+        return isinstance(self.error, float) and self.error == 0
+
+    @property
+    def errors(self) -> Array:
+        return np.broadcast_to(self.error, self.value.shape)
+
+    def rearranged(self, move: Callable[[Array], Any]) -> "Bounded":
+        ties = self.ties and replace(self.ties, slot=np.asarray(move(self.ties.slot)))
+        return Bounded(np.asarray(move(self.value)), 0.0 if self.is_exact else move(self.errors), self.whole, ties)
+
+
+def plain(value: Any) -> Any:
+    """An argument with its bounds dropped, for use as a shape, an axis or an index."""
+    if isinstance(value, Bounded):
+        number = value.value.item() if value.value.ndim == 0 else value.value
+        return int(number) if isinstance(number, float) and number.is_integer() else number
+    return type(value)(map(plain, value)) if isinstance(value, list | tuple) else value
+
+
+@dataclass
+class Arithmetic:
+    precision: Precision
+    # Twice each operation's own error leaves room for a kernel that writes the same formula another way.
+    margin: float = 2.0
+    sharp: bool = True  # keep sums of integers tight enough to show one dropped term
+    firm: bool = False  # take every rounding step and comparison as the float64 value has it
+    forked: bool = False  # set once some step could go either way
+    lost_exactness: bool = False  # set once some sum of integers outgrew the precision
+
+    @property
+    def unit(self) -> float:
+        return self.margin * self.precision.unit
+
+    def ulps(self, count: Any, magnitude: Any) -> Any:
+        return count * (self.precision.ulp(magnitude) if self.margin == 1 else self.unit * magnitude)
+
+    def lift(self, operand: Any) -> Bounded:
+        if isinstance(operand, Bounded):
+            return operand
+        if isinstance(operand, list | tuple) and operand:
+            parts = [self.lift(part) for part in operand]
+            error = 0.0 if all(part.is_exact for part in parts) else np.array([part.errors for part in parts])
+            return Bounded(np.array([part.value for part in parts]), error, all(part.whole for part in parts))
+        value = np.asarray(operand)
+        if value.dtype.kind in "biu":
+            return Bounded(value, 0.0, whole=True)
+        value = value.astype(np.float64, copy=False)
+        rounded = value.astype(self.precision.dtype) != value
+        if rounded.any():
+            error = _CONSTANT_UNITS * self.precision.unit * np.abs(value) + self.precision.tiny
+            return Bounded(value, np.where(rounded, error, 0.0))
+        first_is_whole = value.size and float(value.flat[0]).is_integer()
+        return Bounded(value, 0.0, bool(first_is_whole and (np.trunc(value) == value).all()))
+
+    def real(self, operand: Any) -> Bounded:
+        number = self.lift(operand)
+        if number.is_float:
+            return number
+        value = number.value.astype(np.float64)
+        if np.abs(value).max(initial=0) <= self.precision.exact_up_to:
+            return Bounded(value, number.error, number.whole)
+        return Bounded(value, number.error + self.unit * np.abs(value))
+
+    def result(self, value: Any, error: Any, magnitude: Any = None, whole: bool = False) -> Bounded:
+        """Finish a float operation. `magnitude` is the most that any order of it may hold on the way."""
+        value = np.asarray(value)
+        magnitude = np.abs(value) if magnitude is None else magnitude
+        peak = magnitude.max(initial=0)
+        if whole and peak <= self.precision.exact_up_to:
+            slack = 0 if self.sharp else _WHOLE_SLACK_UNITS * self.precision.unit * magnitude
+            return Bounded(value, np.minimum(error, _WHOLE_SLACK + slack), whole=True)
+        self.lost_exactness |= whole
+        error = np.asarray(error + self.precision.tiny)
+        if not peak + error.max(initial=0) <= self.precision.largest:
+            error = np.where(magnitude + error <= self.precision.largest, error, np.nan)
+        return Bounded(value, error)
+
+    def doubt(self, operand: Bounded) -> Any:
+        """The error that a rounding step or a comparison has to allow for."""
+        if operand.whole:
+            return 0.0
+        return operand.error * 0.0 if self.firm else operand.error
+
+    def decided(self, value: Any, error: Any) -> Bounded:
+        """Finish a step, whose result is exact unless its operand was too near the edge."""
+        if not np.any(error):
+            return Bounded(np.asarray(value), 0.0, whole=True)
+        self.forked = True
+        return Bounded(np.asarray(value), error)
+
+
+def spread(function: Callable[..., Any], value: Any, *intervals: tuple[Any, Any]) -> Any:
+    """How far a function that rises or falls in all of its arguments can move from `value`."""
+    low = function(*(centre - error for centre, error in intervals))
+    high = function(*(centre + error for centre, error in intervals))
+    # The test for equality keeps an infinite mask exact.
+    return np.maximum(
+        np.where(low == value, 0.0, np.abs(value - low)), np.where(high == value, 0.0, np.abs(high - value))
+    )

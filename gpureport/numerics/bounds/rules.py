@@ -1,0 +1,130 @@
+"""Which rule bounds each function of the library."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpureport.numerics.bounds import composites, decisions, elementary, moves, sums
+from gpureport.numerics.bounds.arithmetic import add, clip, divide, maximum, minimum, multiply, selection, subtract
+from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
+from gpureport.numerics.library import FUNCTIONS
+
+Rule = Callable[..., Any]
+
+# These round even when every operand is an integer.
+_FLOAT_VALUED: dict[str, Rule] = {
+    **{
+        name: getattr(elementary, name)
+        for name in "arccos arcsin arctan arctan2 cos erf exp exp2 log log2 rsqrt sigmoid sin sqrt tan tanh".split()  # noqa: SIM905
+    },
+    "arccosh": partial(composites.inverse_hyperbolic, shift=-1),
+    "arcsinh": partial(composites.inverse_hyperbolic, shift=1),
+    "arctanh": lambda ar, x: multiply(ar, 0.5, elementary.log(ar, divide(ar, add(ar, 1.0, x), subtract(ar, 1.0, x)))),
+    "average": composites.average,
+    "cbrt": lambda ar, x: composites.copysign(ar, elementary.power(ar, composites.absolute(ar, x), 1 / 3), x),
+    "cosh": partial(composites.hyperbolic, name="add"),
+    "degrees": lambda ar, x: multiply(ar, x, 180 / math.pi),
+    "divide": divide,
+    "expm1": lambda ar, x: subtract(ar, elementary.exp(ar, x), 1),
+    "hypot": lambda ar, a, b: elementary.sqrt(ar, add(ar, multiply(ar, ar.real(a), a), multiply(ar, ar.real(b), b))),
+    "linalg.norm": composites.norm,
+    "log10": lambda ar, x: multiply(ar, elementary.log(ar, x), 1 / math.log(10)),
+    "log1p": lambda ar, x: elementary.log(ar, add(ar, 1.0, x)),
+    "log_softmax": lambda ar, x, axis=-1: subtract(ar, x, composites.logsumexp(ar, x, axis, keepdims=True)),
+    "logaddexp": composites.logaddexp,
+    "logsumexp": composites.logsumexp,
+    "mean": composites.mean,
+    "median": composites.median,
+    "radians": lambda ar, x: multiply(ar, x, math.pi / 180),
+    "reciprocal": lambda ar, x: divide(ar, 1.0, x),
+    "sinh": partial(composites.hyperbolic, name="subtract"),
+    "softmax": sums.softmax,
+    "std": lambda ar, *args, **kwargs: elementary.sqrt(ar, composites.variance(ar, *args, **kwargs)),
+    "var": composites.variance,
+}
+# On integers in doubt, these are discrete instead.
+_ON_FLOATS: dict[str, Rule] = {
+    "bits": decisions.bits,
+    "floor_divide": composites.floor_divide,
+    "fmod": partial(composites.modulo, toward_zero=True),
+    "mod": composites.modulo,
+    "power": elementary.power,
+}
+# These apply to exact integers too: one has ties, and the other may round.
+_ALWAYS: dict[str, Rule] = {
+    **{name: decisions.ranking(name) for name in ("argmax", "argmin", "argsort")},
+    "astype": decisions.astype,
+}
+_GENERAL: dict[str, Rule] = {
+    **{name: decisions.discrete(name) for name in decisions.DISCRETE},
+    **{name: moves.move(name) for name in moves.MOVES},
+    **{name: moves.fill(name) for name in moves.FILLS},
+    **{name: moves.join(name) for name in moves.JOINS},
+    **{name: moves.take(name) for name in ("take", "take_along_axis")},
+    **{name: decisions.step(FUNCTIONS[name]) for name in ("ceil", "floor", "sign", "trunc")},
+    **{name: decisions.comparison(name) for name in ("equal", "not_equal", "less", "less_equal")},
+    **{name: decisions.comparison(name) for name in ("greater", "greater_equal")},
+    **{
+        name: selection(FUNCTIONS[name])
+        for name in ("amax", "amin", "sort", "maximum.accumulate", "minimum.accumulate")
+    },
+    **{name: sums.multilinear(name) for name in ("add.reduceat", "cumsum", "sum", "trace")},
+    **{name: sums.multilinear(name, 2) for name in ("convolve", "correlate", "dot", "inner", "kron", "matmul")},
+    **{name: sums.multilinear(name, 2) for name in ("outer", "tensordot", "vecdot")},
+    **{name: sums.product(name) for name in ("cumprod", "prod")},
+    "abs": composites.absolute,
+    "add": add,
+    "append": composites.append,
+    "array": lambda ar, x, dtype=None: ar.lift(x) if dtype is None else decisions.astype(ar, x, dtype),
+    "bincount": decisions.bincount,
+    "clip": clip,
+    "copysign": composites.copysign,
+    "cross": composites.cross,
+    "diff": composites.diff,
+    "einsum": sums.multilinear("einsum", operands=0, skip=1),
+    "fract": lambda ar, x: subtract(ar, x, decisions.floor(ar, x)),
+    "full": lambda ar, shape, x, dtype=None: moves.move("broadcast_to")(ar, x, shape),
+    "full_like": lambda ar, like, x, dtype=None: moves.move("broadcast_to")(ar, x, ar.lift(like).shape),
+    "maximum": maximum,
+    "minimum": minimum,
+    "multiply": multiply,
+    "negative": composites.negative,
+    "round": composites.round_to,
+    "split": moves.split,
+    "square": composites.square,
+    "subtract": subtract,
+    "where": decisions.where,
+}
+
+
+def call_bounded(ar: Arithmetic, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """The result is plain where it is made of exact integers, and wherever a function only makes a constant array."""
+    operands = list(_leaves([*args, *kwargs.values()]))
+    has_floats = any(_is_float(operand) for operand in operands)
+    rule = _FLOAT_VALUED.get(name) or _ALWAYS.get(name) or (has_floats and _ON_FLOATS.get(name))
+    if not rule and (has_floats or any(isinstance(operand, Bounded) for operand in operands)):
+        rule = _GENERAL.get(name)
+    if not rule:
+        return FUNCTIONS[name](*plain(args), **{key: plain(option) for key, option in kwargs.items()})
+    return settled(rule(ar, *args, **kwargs))
+
+
+def settled(result: Any) -> Any:
+    return result.value if isinstance(result, Bounded) and result.whole and not result.is_float else result
+
+
+def _leaves(arguments: Any) -> Any:
+    for argument in arguments:
+        if isinstance(argument, list | tuple):
+            yield from _leaves(argument)
+        else:
+            yield argument
+
+
+def _is_float(operand: Any) -> bool:
+    if isinstance(operand, Bounded):
+        return operand.is_float
+    return isinstance(operand, float) or (isinstance(operand, np.ndarray | np.generic) and operand.dtype.kind == "f")

@@ -1,0 +1,51 @@
+"""Holds an output to its expectation, element by element."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpureport.numerics.bounds.bounded import Ties
+from gpureport.numerics.dtypes import Array
+from gpureport.numerics.tolerance import Expectation
+
+
+@dataclass(frozen=True)
+class Comparison:
+    wrong: Array
+    error: Array  # zero where the element is undefined, or a legal tie
+    share: Array  # of the allowed error; infinite for NaN, and where none was allowed
+
+    @property
+    def passed(self) -> bool:
+        return not self.wrong.any()
+
+
+def compare(got: Array, expectation: Expectation) -> Comparison:
+    wanted, allowed = expectation.wanted, expectation.allowed
+    if got.shape != wanted.shape:
+        raise ValueError(f"got shape {got.shape}, wanted {wanted.shape}")
+    with np.errstate(all="ignore"):
+        error = np.abs(np.subtract(got, wanted, dtype=np.float64))
+        if got.dtype.kind != "f":
+            error = np.maximum(error, got != wanted)  # float64 cannot tell all 64-bit integers apart
+        if expectation.ties is not None:
+            error = np.where((allowed > 0) & _is_legal_tie(got, expectation.ties), 0.0, error)
+            allowed = allowed * 0.0
+        error = np.where(expectation.defined, error, 0.0)
+        # Written as "passes if", so that NaN fails.
+        wrong = ~(error <= allowed) & expectation.defined
+        share = np.where(error == 0, 0.0, error / allowed)
+    return Comparison(np.asarray(wrong), error, np.nan_to_num(share, copy=False, nan=np.inf, posinf=np.inf))
+
+
+def _is_legal_tie(got: Array, ties: Ties) -> Array:
+    count = ties.low.shape[1]
+    is_index = (got >= 0) & (got < count) & (got % 1 == 0)
+    index, row = np.where(is_index, got, 0).astype(np.int64), ties.row[ties.slot]
+    meets = (ties.high[row, index] >= ties.wanted_low[ties.slot]) & (
+        ties.low[row, index] <= ties.wanted_high[ties.slot]
+    )
+    # A sort may not give one index in two places.
+    holder = np.zeros(ties.low.shape, np.int64)
+    holder[row, index] = ties.slot
+    return np.asarray(is_index & meets & (holder[row, index] == ties.slot))

@@ -1,0 +1,92 @@
+"""From a reference with its error bound to what an output is held to."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpureport.numerics.bounds import decisions
+from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, Ties
+from gpureport.numerics.dtypes import Array, DType, precision_of
+from gpureport.numerics.integers import convert
+
+_FLOOR_UNITS = 4
+
+
+@dataclass(frozen=True)
+class Figures:
+    """A tolerance from the config. All zero means exact."""
+
+    abs: float = 0.0
+    rel: float = 0.0
+    ulp: float = 0.0
+
+    def __str__(self) -> str:
+        return " + ".join(f"{name} {figure:g}" for name, figure in vars(self).items() if figure) or "exact"
+
+
+@dataclass(frozen=True)
+class Expectation:
+    wanted: Array
+    allowed: Array  # NaN where the reference overflowed or left its domain
+    derived: Array  # what `allowed` would be without the config's figures
+    ties: Ties | None = None
+
+    def widened(self) -> "Expectation":
+        return replace(self, allowed=np.maximum(self.allowed, self.derived))
+
+    @cached_property
+    def defined(self) -> Array:
+        return np.asarray(self.allowed == self.allowed)
+
+    @cached_property
+    def magnitude(self) -> Array:
+        return np.abs(self.wanted, dtype=np.float64)
+
+    @cached_property
+    def judged(self) -> int:
+        """Elements whose bound is under the output's typical size, so that passing it says something."""
+        if self.ties is not None:
+            return int(np.count_nonzero(self.defined))
+        return int(np.count_nonzero((self.allowed < _typical(self.magnitude, self.defined)) | (self.allowed == 0)))
+
+    @property
+    def rejects_zeros(self) -> bool:
+        return bool((self.magnitude > self.allowed).any()) or (self.ties is not None and self.judged > 0)
+
+
+def _typical(magnitude: Array, defined: Array) -> float:
+    count = np.count_nonzero(defined)
+    return float(magnitude.sum() if count == defined.size else magnitude[defined].sum()) / max(int(count), 1)
+
+
+def derive(ar: Arithmetic, reference: Bounded, dtype: DType, everyday: bool) -> Expectation:
+    """The expectation for a reference that is stored as `dtype`."""
+    if dtype.kind != "f":
+        stored = decisions.astype(ar, reference, dtype)
+        allowed = np.floor(np.where(np.isfinite(reference.value), stored.errors, np.nan))
+        return Expectation(convert(stored.value, dtype), allowed, allowed, stored.ties)
+    wanted = reference.value.astype(np.float64, copy=False)
+    error: Any = reference.error
+    if dtype.itemsize < ar.precision.dtype.itemsize or reference.is_exact or not reference.is_float:
+        error = decisions.astype(ar, reference, dtype).error
+    allowed = np.where(np.isfinite(wanted) & np.isfinite(error), error, np.nan)
+    if not everyday:
+        # Where a result is vanishingly small beside its neighbours, two right formulas need not agree in its digits.
+        floor = _FLOOR_UNITS * ar.precision.unit * _typical(np.abs(wanted), allowed == allowed)
+        allowed = allowed + floor * (allowed > 0)
+    return Expectation(wanted, allowed, allowed, reference.ties)
+
+
+def with_figures(
+    expectation: Expectation, figures: Figures, dtype: DType, keep_derived: Any, defined: Any
+) -> Expectation:
+    """Figures replace the derived bound, except where `keep_derived` holds: there the larger of the two applies."""
+    wanted, magnitude = expectation.wanted, expectation.magnitude
+    ulp = precision_of(dtype).ulp(magnitude) if dtype.kind == "f" else 1
+    allowed = figures.abs + figures.rel * magnitude + figures.ulp * ulp
+    if figures == Figures() and dtype.kind == "f":
+        wanted = np.where(keep_derived, wanted, wanted.astype(dtype))
+    allowed = np.where(keep_derived, np.maximum(allowed, expectation.derived), np.where(defined, allowed, np.nan))
+    return replace(expectation, wanted=wanted, allowed=allowed)

@@ -1,0 +1,176 @@
+"""The families of input values."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpureport.numerics.dtypes import Array, DType, precision_of, short_name
+
+EVERYDAY = ("uniform", "integers")
+FAMILIES = (*EVERYDAY, "wide", "negative", "offset", "huge", "tiny", "constant")
+# Each step makes the integers smaller or sparser, until their sums are exact: (largest value, share that is not zero).
+INTEGER_STEPS = ((4, 1.0), (2, 1.0), (1, 0.5), (1, 0.125), (1, 0.02))
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Values:
+    family: str
+    description: str
+    # The family as a window of values. It slides and shrinks to fit an input's `range`.
+    centre: float = 0.0
+    radius: float = 1.0
+    whole: bool = False
+
+
+UNIFORM = Values("uniform", "uniform values")
+SIGNED_INTEGERS = Values("integers", "small integers of both signs", whole=True)
+POSITIVE_INTEGERS = Values("integers", "small positive integers", whole=True)
+ALL_VALUES = (
+    UNIFORM,
+    SIGNED_INTEGERS,
+    POSITIVE_INTEGERS,
+    Values("wide", "magnitudes from 0.001 to 1,500"),
+    Values("negative", "values near -1,000", -1000, 4),
+    Values("negative", "values near -50,000", -50_000, 1000),
+    Values("offset", "values within 1 of 1,000", 1000, 1),
+    Values("offset", "integers within 1 of 1,000", 1000, 1, whole=True),
+    Values("huge", "values near 50,000", 50_000, 1000),
+    Values("tiny", "magnitudes near 0.0001"),
+    Values("constant", "constant rows"),
+)
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One input to fill."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    range: Range | None
+
+
+def representable_range(dtype: DType, bounds: Range) -> Range:
+    """The least and the greatest value of the type within `bounds`."""
+    if dtype.kind == "f":
+        largest = precision_of(dtype).largest
+        low, high = (dtype.type(min(max(end, -largest), largest)) for end in bounds)
+        with np.errstate(over="ignore"):
+            least = float(low if float(low) >= bounds[0] else np.nextafter(low, dtype.type(np.inf)))
+            greatest = float(high if float(high) <= bounds[1] else np.nextafter(high, dtype.type(-np.inf)))
+    else:
+        limits = np.iinfo(dtype)
+        least = math.ceil(min(max(bounds[0], limits.min), limits.max + 1))
+        greatest = math.floor(max(min(bounds[1], limits.max), limits.min - 1))
+    if least > greatest:
+        raise ValueError(f"no {short_name(dtype)} value lies in the range {list(bounds)}")
+    return least, greatest
+
+
+def draw(values: Values, request: Draw, rng: np.random.Generator, step: int = 0) -> Array:
+    if request.dtype.kind != "f":
+        return _integers(values, request, rng)
+    low, high = representable_range(request.dtype, request.range) if request.range else (-math.inf, math.inf)
+    drawn = _FLOATS[values.family](values, request, rng, step)
+    if request.range:
+        drawn = np.clip(drawn, low, high)
+    rounded = np.asarray(drawn).astype(request.dtype)
+    # WGSL may flush subnormal inputs, so none is used.
+    tiny = precision_of(request.dtype).tiny
+    subnormal = (np.abs(rounded) < tiny) & (rounded != 0)
+    rounded[subnormal] = np.clip(np.copysign(tiny, rounded[subnormal]), low, high)
+    return rounded
+
+
+def _bounds(request: Draw) -> Range:
+    return request.range or (-math.inf, math.inf)
+
+
+def _everyday_range(request: Draw) -> Range:
+    low, high = _bounds(request)
+    if math.isinf(low) and math.isinf(high):
+        return -1.0, 1.0
+    if math.isinf(low) or math.isinf(high):
+        return (low, max(low, 0) + 1) if math.isinf(high) else (min(high, 0) - 1, high)
+    return representable_range(request.dtype, (low, high))
+
+
+def _uniform(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
+    return rng.uniform(*_everyday_range(request), request.shape)
+
+
+def _small_integers(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
+    largest, density = INTEGER_STEPS[step]
+    low, high = _bounds(request)
+    least = 1 if values == POSITIVE_INTEGERS else -largest
+    shift = math.floor(high) - largest if high < least else math.ceil(low) - least if low > largest else 0
+    least, largest = math.ceil(max(least + shift, low)), math.floor(min(largest + shift, high))
+    if least > largest or abs(shift) > 2**24 or least == largest == 0:
+        return _uniform(values, request, rng, step)
+    drawn = rng.integers(least, largest, request.shape, endpoint=True)
+    return np.where(rng.random(request.shape) < density, drawn, 0) if density < 1 else drawn
+
+
+def _window(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
+    low, high = _bounds(request)
+    radius = min(values.radius, (high - low) / 16)
+    centre = min(max(values.centre, low + radius), high - radius)
+    drawn = rng.uniform(centre - radius, centre + radius, request.shape)
+    return np.rint(drawn) if values.whole and radius >= 1 else drawn
+
+
+def _signed(magnitudes: Array, request: Draw, rng: np.random.Generator) -> Array:
+    low, high = _bounds(request)
+    if low >= 0 or high <= 0:
+        return low + magnitudes if low >= 0 else high - magnitudes
+    return np.copysign(magnitudes, rng.random(request.shape) - 0.5)
+
+
+def _wide(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
+    low, high = _bounds(request)
+    largest = min(1500.0, max(abs(low), abs(high)))
+    drawn = np.array(_signed(largest * np.exp(rng.uniform(-math.log(1.5e6), 0, request.shape)), request, rng))
+    if drawn.size > 4:
+        # The last element is the one most often dropped, so in the last row it is the largest.
+        drawn.flat[-1] = max(drawn.max(), min(high, 1500.0))
+    return drawn
+
+
+def _tiny(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
+    return _signed(rng.uniform(0.7e-4, 2e-4, request.shape), request, rng)
+
+
+def _row_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return (*shape[:-1], 1) if shape else ()
+
+
+def _constant(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
+    rows = np.array(rng.uniform(*_everyday_range(request), _row_shape(request.shape)))
+    rows.flat[1:2] = 0  # a row of zeros, where there are several
+    return np.broadcast_to(rows, request.shape)
+
+
+_FLOATS: dict[str, Callable[[Values, Draw, np.random.Generator, int], Array]] = {
+    **{"uniform": _uniform, "integers": _small_integers, "wide": _wide, "tiny": _tiny, "constant": _constant},
+    **dict.fromkeys(("negative", "offset", "huge"), _window),
+}
+
+
+def _integers(values: Values, request: Draw, rng: np.random.Generator) -> Array:
+    default = (-math.inf, math.inf) if request.dtype.itemsize < 4 else (-1000, 1000)
+    low, high = map(int, representable_range(request.dtype, request.range or default))
+    eighth = (high - low) // 8
+    if values == POSITIVE_INTEGERS and low < 0 < high:
+        low = 1
+    elif values.family == "negative":
+        high = low + eighth
+    elif values.family == "huge":
+        low = high - eighth
+    shape = _row_shape(request.shape) if values.family == "constant" else request.shape
+    drawn = np.array(np.broadcast_to(rng.integers(low, high, shape, request.dtype, endpoint=True), request.shape))
+    if values.family == "wide" and drawn.size > 4:
+        drawn.flat[0], drawn.flat[-1] = low, high
+    return drawn
