@@ -1,0 +1,141 @@
+"""Reads one check."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from gpureport.config import reading
+from gpureport.config.model import FEATURES, PROBES, Bench, Check, Hook, Known, Pass, Tolerance
+from gpureport.config.nodes import Entries, Items, Node, Scalar
+from gpureport.config.passes import read_defines, read_overrides, read_params, read_passes, read_shader
+from gpureport.config.shapes import ShapeReader
+from gpureport.config.tensors import INPUT_KEYS, OUTPUT_KEYS, SCRATCH_KEYS, read_tensors, read_tolerance
+from gpureport.errors import ConfigError, Location
+from gpureport.expr.syntax import Expression
+from gpureport.numerics.values import FAMILIES
+from gpureport.results.cases import ERROR_KINDS, FAILURE_KINDS
+
+CHECK_KEYS = (
+    *("wgsl", "entry", "use", "shapes", "defaults", "where", "inputs", "params", "scratch", "expect", "outputs"),
+    *("verify", "dispatch", "passes", "overrides", "defines", "include", "requires", "tolerance", "precision"),
+    *("values", "probes", "limits", "known", "advisory", "bench"),
+)
+KNOWN_KEYS = ("adapter", "where", "kind", "reason")
+BENCH_KEYS = ("shapes", "flops", "bytes")
+LIMITS = ("webgpu", "adapter")
+_FEATURE_SPELLINGS = {"shader-f16": "f16", "subgroup": "subgroups", "timestamp-query": "timestamps"}
+
+
+def read_check(
+    name: str, where: Location, node: Entries, folder: Path, default_tolerance: Tolerance, builtin: bool
+) -> Check:
+    fields = reading.mapping(node, f"check '{name}'", CHECK_KEYS)
+    shapes = ShapeReader()
+    defaulted = reading.mapping(fields.get("defaults"), "`defaults`")
+    sweeps = shapes.sweeps(fields.get("shapes"), defaulted)
+    wgsl, entry = read_shader(fields.get("wgsl"), folder), reading.word(fields.get("entry"), "`entry`")
+    if ("dispatch" in fields) == ("passes" in fields):
+        raise ConfigError(f"check '{name}' needs `dispatch` or `passes`, and only one of them", where)
+    if "dispatch" in fields:
+        if wgsl is None:
+            raise ConfigError(f"check '{name}' needs `wgsl`", where)
+        passes: tuple[Pass, ...] | Hook = (
+            Pass(where, wgsl, entry, reading.expression(fields["dispatch"], "`dispatch`")),
+        )
+    else:
+        passes = reading.hook(fields["passes"], folder) or read_passes(fields["passes"], folder, wgsl, entry)
+    verify = reading.hook(fields.get("verify"), folder)
+    if "verify" in fields and not verify:
+        raise ConfigError("`verify` is written as {python: file.py:function}", fields["verify"].location)
+    expect = reading.hook(fields.get("expect"), folder) or dict(_expectations(fields.get("expect"), "", folder))
+    if not expect and not verify:
+        raise ConfigError(f"check '{name}' needs `expect` or `verify`, or it has nothing to judge", where)
+    return Check(
+        name=name,
+        location=where,
+        folder=folder,
+        builtin=builtin,
+        wgsl=wgsl,
+        entry=entry,
+        sweeps=sweeps,
+        defaults=shapes.defaults(fields.get("defaults"), {variable for sweep in sweeps for variable in sweep}),
+        bench=_bench(fields["bench"], shapes, defaulted) if "bench" in fields else None,
+        layouts=shapes.layouts,
+        where=reading.optional_expression(fields, "where"),
+        inputs=read_tensors(fields.get("inputs"), "inputs", INPUT_KEYS, folder),
+        params=read_params(fields.get("params")),
+        scratch=read_tensors(fields.get("scratch"), "scratch", SCRATCH_KEYS, folder),
+        expect=expect,
+        outputs=read_tensors(fields.get("outputs"), "outputs", OUTPUT_KEYS, folder),
+        verify=verify,
+        passes=passes,
+        overrides=read_overrides(fields.get("overrides")),
+        defines=read_defines(fields.get("defines")),
+        include=tuple(reading.path(item, folder, "`include`", True) for item in reading.items(fields.get("include"))),
+        requires=frozenset(_feature(item) for item in reading.items(fields.get("requires"))),
+        tolerance=read_tolerance(fields.get("tolerance")),
+        default_tolerance=default_tolerance,
+        precision=reading.word(fields.get("precision"), "`precision`"),
+        values=_narrowed(fields.get("values"), "family of values", FAMILIES, may_be_empty=False),
+        probes=() if builtin and "probes" not in fields else _narrowed(fields.get("probes"), "probe", PROBES),
+        limits=reading.choice(fields["limits"], "kind of limits", LIMITS) if "limits" in fields else LIMITS[0],
+        known=tuple(_known(item) for item in reading.items(fields.get("known"))),
+        advisory=reading.text(fields["advisory"], "`advisory`") if "advisory" in fields else "",
+    )
+
+
+def selectors(node: Node | None) -> tuple[str, ...]:
+    return tuple(reading.text(item, "an adapter selector") for item in reading.items(node))
+
+
+def _expectations(node: Node | None, prefix: str, folder: Path) -> Iterator[tuple[str, Expression | Hook]]:
+    for name, value in reading.mapping(node, "`expect`").items():
+        if hook := reading.hook(value, folder):
+            yield prefix + name, hook
+        elif isinstance(value, Entries):
+            yield from _expectations(value, f"{prefix}{name}.", folder)
+        else:
+            yield prefix + name, reading.expression(value, f"'{name}'")
+
+
+def _feature(node: Node) -> str:
+    spelling = reading.text(node, "a feature").lower()
+    return _FEATURE_SPELLINGS.get(spelling) or reading.choice(node, "feature", FEATURES)
+
+
+def _narrowed(node: Node | None, what: str, choices: Collection[str], may_be_empty: bool = True) -> tuple[str, ...]:
+    if node is None:
+        return tuple(choices)
+    chosen = {reading.choice(item, what, (*choices, "all", "none")) for item in reading.items(node)}
+    narrowed = tuple(name for name in choices if chosen & {name, "all"})
+    if not narrowed and not may_be_empty:
+        raise ConfigError(f"name at least one {what}", node.location)
+    return narrowed
+
+
+def _known(node: Node) -> Known:
+    fields = reading.mapping(node, "an entry of `known`", KNOWN_KEYS)
+    if "reason" not in fields:
+        raise ConfigError("a known failure needs a `reason`", node.location)
+    return Known(
+        node.location,
+        " ".join(reading.text(fields["reason"], "`reason`").split()),
+        selectors(fields.get("adapter")),
+        reading.optional_expression(fields, "where"),
+        reading.choice(fields["kind"], "kind", FAILURE_KINDS + ERROR_KINDS) if "kind" in fields else None,
+    )
+
+
+def _bench(node: Node, shapes: ShapeReader, defaulted: Collection[str]) -> Bench:
+    fields = reading.mapping(node, "`bench`", BENCH_KEYS)
+    sweeps = shapes.sweeps(fields["shapes"], defaulted) if "shapes" in fields else ()
+    return Bench(sweeps, reading.optional_expression(fields, "flops"), reading.optional_expression(fields, "bytes"))
+
+
+def anchor_paths(node: Node, folder: Path, key: str = "") -> Node:
+    """A built-in's keys with their paths made absolute, so that a user's keys can be laid over them."""
+    if isinstance(node, Entries):
+        values = {name: anchor_paths(value, folder, name) for name, value in node.values.items()}
+        return Entries(values, node.keys, node.location)
+    if isinstance(node, Items):
+        return Items([anchor_paths(item, folder, key) for item in node.items], node.location)
+    return Scalar(str(folder / node.text), node.location, True) if key in ("wgsl", "include", "python") else node

@@ -1,0 +1,88 @@
+"""Loads a config file, or the built-in checks."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from gpureport.config import reading
+from gpureport.config.checks import CHECK_KEYS, anchor_paths, read_check, selectors
+from gpureport.config.model import DEFAULT_TIMEOUT_S, Check, Config, Tolerance
+from gpureport.config.names import check_names
+from gpureport.config.nodes import Entries, Node, canonical, from_python, read_yaml
+from gpureport.config.tensors import read_tolerance
+from gpureport.errors import ConfigError, Location, did_you_mean
+
+CATALOG = Path(__file__).parent.parent / "catalog"
+DEFAULT_NAMES = ("gpureport.yml", "gpureport.yaml")
+TOP_KEYS = ("adapters", "seed", "timeout", "tolerance", "checks")
+ADAPTER_KEYS = ("use", "require")
+# Top-level keys that only hold anchors for the rest of the file.
+_ANCHOR_PREFIXES = ("x-", ".", "_")
+
+
+def builtin_names() -> list[str]:
+    return sorted(path.stem for path in CATALOG.glob("*.yml"))
+
+
+def load_config(path: Path | None = None) -> Config:
+    """With no path: gpureport.yml in the working folder, or else the built-in checks."""
+    if path is None:
+        found = [Path(name) for name in DEFAULT_NAMES if Path(name).exists()]
+        if len(found) > 1:
+            raise ConfigError(f"both {' and '.join(DEFAULT_NAMES)} exist; choose one with -c")
+        if not found:
+            return builtin_config()
+        path = found[0]
+    return _read_config(read_yaml(path), path)
+
+
+def builtin_config() -> Config:
+    return _read_config(from_python({"checks": dict.fromkeys(builtin_names())}, Location("built-in checks")), None)
+
+
+def _read_config(root: Node, path: Path | None) -> Config:
+    reading.refuse_unfinished(root)
+    holders = [key for key in reading.mapping(root, "the config") if key.startswith(_ANCHOR_PREFIXES)]
+    fields = reading.mapping(root, "the config", (*TOP_KEYS, *holders))
+    listed = fields.get("checks")
+    if not isinstance(listed, Entries) or not listed.values:
+        raise ConfigError(
+            "the config needs `checks`: a mapping from each check's name to its keys", (listed or root).location
+        )
+    folder = path.absolute().parent if path else CATALOG
+    tolerance = read_tolerance(fields.get("tolerance")) or Tolerance()
+    adapters = fields.get("adapters")
+    choices = (
+        reading.mapping(adapters, "`adapters`", ADAPTER_KEYS) if isinstance(adapters, Entries) else {"use": adapters}
+    )
+    return Config(
+        path=path,
+        digest=hashlib.sha256(json.dumps(canonical(root)).encode()).hexdigest(),
+        checks=tuple(_read_listed(name, listed, folder, tolerance) for name in listed.values),
+        use=selectors(choices.get("use")),
+        require=selectors(choices.get("require")),
+        seed=int(reading.number(fields["seed"], "`seed`", 0, whole=True)) if "seed" in fields else 0,
+        timeout_s=reading.number(fields["timeout"], "`timeout`", 0.001) if "timeout" in fields else DEFAULT_TIMEOUT_S,
+    )
+
+
+def _read_listed(name: str, listed: Entries, folder: Path, tolerance: Tolerance) -> Check:
+    where, node = listed.keys[name], listed.values[name]
+    if not name.strip():
+        raise ConfigError("a check needs a name", where)
+    fields = reading.mapping(node, f"check '{name}'", CHECK_KEYS)
+    own = Entries(fields, node.keys if isinstance(node, Entries) else {}, where)
+    builtin = "use" in fields or not fields.keys() & {"wgsl", "passes"}
+    if builtin:
+        if "wgsl" in fields:
+            raise ConfigError("`use` picks a built-in check, so it does not go with `wgsl`", own.keys["use"])
+        chosen = reading.text(fields["use"], "`use`") if "use" in fields else name
+        if chosen not in builtin_names():
+            cause = f"'{chosen}' is not a built-in check" + ("" if "use" in fields else " and has no `wgsl`")
+            raise ConfigError(cause + did_you_mean(chosen, builtin_names()), own.keys.get("use", where))
+        shipped = anchor_paths(read_yaml(CATALOG / f"{chosen}.yml"), CATALOG)
+        assert isinstance(shipped, Entries)
+        own = own.over(shipped)
+    check = read_check(name, where, own, folder, tolerance, builtin)
+    check_names(check)
+    return check

@@ -1,0 +1,156 @@
+"""A config after loading. Anything that may depend on the shape is still an expression."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Union
+
+from gpureport.errors import Location
+from gpureport.expr.syntax import Expression
+from gpureport.results.cases import ShapeValue
+
+PROBES = ("guard", "reorder", "repeat", "math", "subgroups")
+FEATURES = ("f16", "subgroups", "immediates", "f64", "i64", "f32-atomics", "i64-atomics", "timestamps")
+DEFAULT_TIMEOUT_S = 60.0
+
+Shape = dict[str, ShapeValue]
+
+
+@dataclass(frozen=True)
+class Word:
+    """A name, or a shape variable that stands for one."""
+
+    text: str
+    location: Location
+
+
+@dataclass(frozen=True)
+class Hook:
+    path: Path
+    function: str
+    location: Location
+
+
+@dataclass(frozen=True)
+class Auto:
+    location: Location
+    min: Expression | None = None
+    max: Expression | None = None
+    multiple_of: Expression | None = None
+
+
+Sweep = dict[str, Auto | tuple[ShapeValue | Expression, ...]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    location: Location
+    order: Word | Expression | None = None
+    pad: Expression | None = None
+    offset: Expression | None = None
+    strides: Expression | None = None
+    ggml: bool = False
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    mode: Literal["auto", "spec", "figures"] = "auto"
+    figures: dict[str, Expression] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input, an output or a scratch buffer, or one field of it."""
+
+    name: str
+    location: Location
+    shape: Expression | None = None
+    dtype: Word | None = None
+    layout: Word | Layout | None = None
+    range: Expression | None = None
+    value: Expression | Hook | None = None  # `fill` too
+    tolerance: Tolerance | None = None
+
+
+Param = Union[Expression, list["Param"], dict[str, "Param"]]  # noqa: UP007
+Define = Union[Expression, bool, str, list["Define"], dict[str, "Define"]]  # noqa: UP007
+
+
+@dataclass(frozen=True)
+class Named:
+    """A value with the place of its key."""
+
+    value: Param
+    location: Location
+
+
+@dataclass(frozen=True)
+class Pass:
+    location: Location
+    wgsl: Path | Hook
+    entry: Word | None
+    dispatch: Expression
+    overrides: dict[str, Expression] = field(default_factory=dict)
+    params: dict[str, Named] = field(default_factory=dict)
+    bind: dict[str, Word] = field(default_factory=dict)
+    scratch: dict[str, TensorSpec] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Known:
+    location: Location
+    reason: str
+    adapters: tuple[str, ...] = ()
+    where: Expression | None = None
+    kind: str | None = None
+
+
+@dataclass(frozen=True)
+class Bench:
+    sweeps: tuple[Sweep, ...]
+    flops: Expression | None
+    bytes: Expression | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Check:
+    name: str
+    location: Location
+    folder: Path
+    builtin: bool
+    wgsl: Path | Hook | None
+    entry: Word | None
+    sweeps: tuple[Sweep, ...]
+    defaults: dict[str, ShapeValue | Expression]
+    layouts: dict[str, Layout]  # those that shape variables hold, by the text that stands for them
+    where: Expression | None
+    inputs: dict[str, TensorSpec]
+    params: dict[str, Named]
+    scratch: dict[str, TensorSpec]
+    expect: dict[str, Expression | Hook] | Hook
+    outputs: dict[str, TensorSpec]
+    verify: Hook | None
+    passes: tuple[Pass, ...] | Hook
+    overrides: dict[str, Expression]
+    defines: dict[str, Define]
+    include: tuple[Path, ...]
+    requires: frozenset[str]
+    tolerance: Tolerance | None
+    default_tolerance: Tolerance
+    precision: Word | None
+    values: tuple[str, ...]
+    probes: tuple[str, ...]
+    limits: str
+    known: tuple[Known, ...]
+    advisory: str
+    bench: Bench | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    path: Path | None  # None for the built-in checks
+    digest: str
+    checks: tuple[Check, ...]
+    use: tuple[str, ...] = ()
+    require: tuple[str, ...] = ()
+    seed: int = 0
+    timeout_s: float = DEFAULT_TIMEOUT_S

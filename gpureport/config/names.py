@@ -1,0 +1,47 @@
+"""Checks that every name in a check's expressions means something, before any of them is evaluated."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from gpureport.config.model import Check, Hook
+from gpureport.errors import ConfigError
+from gpureport.expr.syntax import Expression
+
+
+def buffer_of(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def expressions_in(value: Any) -> Iterator[Expression]:
+    if isinstance(value, Expression):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from expressions_in(item)
+    elif dataclasses.is_dataclass(value):
+        yield from expressions_in([getattr(value, field.name) for field in dataclasses.fields(value)])
+
+
+def check_names(check: Check) -> None:
+    inputs = {buffer_of(name) for name in check.inputs}
+    expected = [] if isinstance(check.expect, Hook) else list(check.expect)
+    pass_scratch = [] if isinstance(check.passes, Hook) else [name for step in check.passes for name in step.scratch]
+    buffers = inputs | {buffer_of(name) for name in (*expected, *check.outputs, *check.scratch, *pass_scratch)}
+    sweeps = (*check.sweeps, *(check.bench.sweeps if check.bench else ()))
+    for variables in {frozenset([*sweep, *check.defaults]) for sweep in sweeps}:
+        for name, spec in check.inputs.items():
+            if buffer_of(name) in variables:
+                raise ConfigError(f"'{name}' is both an input and a shape variable; rename the variable", spec.location)
+        parts = (check.where, check.inputs, check.params, check.scratch, check.expect, check.outputs, check.passes)
+        for expression in expressions_in((*parts, check.overrides, check.tolerance)):
+            expression.require_names(variables | buffers)
+    every_variable = {name for sweep in sweeps for name in sweep} | check.defaults.keys()
+    for expression in expressions_in((check.known, check.bench, check.default_tolerance, check.layouts)):
+        expression.require_names(every_variable | buffers)
+    for name, spec in check.inputs.items():
+        if spec.shape is None and spec.value is None and "." not in name:
+            raise ConfigError(f"input '{name}' needs a `shape` or a `value`", spec.location)
+    for name, spec in check.scratch.items():
+        if spec.shape is None and buffer_of(name) not in inputs:
+            raise ConfigError(f"scratch buffer '{name}' needs a shape", spec.location)

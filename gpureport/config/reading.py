@@ -1,0 +1,154 @@
+"""Reads one node as the kind of value that its key calls for."""
+
+import math
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from gpureport.config.model import Hook, Word
+from gpureport.config.nodes import Entries, Items, Node, Scalar, is_balanced
+from gpureport.errors import ConfigError, did_you_mean, display_path
+from gpureport.expr.syntax import Expression, parse_expression
+
+UNFINISHED = "TODO"
+_YAML_INFINITY = re.compile(r"(?<![\w)\]])\.(?:inf|Inf|INF)\b")
+
+
+def is_null(node: Node | None) -> bool:
+    return node is None or (isinstance(node, Scalar) and node.is_null)
+
+
+def refuse_unfinished(node: Node, key: str = "") -> None:
+    if isinstance(node, Entries):
+        for name, value in node.values.items():
+            refuse_unfinished(value, name)
+    elif isinstance(node, Items):
+        for item in node.items:
+            refuse_unfinished(item, key)
+    elif key != "reason" and not node.quoted and re.search(rf"\b{UNFINISHED}\b(?![./])", node.text):
+        raise ConfigError(f"this draft is unfinished: replace {UNFINISHED} in `{key}`", node.location)
+
+
+def mapping(node: Node | None, what: str, keys: Collection[str] | None = None) -> dict[str, Node]:
+    if node is None or is_null(node):
+        return {}
+    if not isinstance(node, Entries):
+        raise ConfigError(f"{what} must be a mapping", node.location)
+    if keys is None:
+        return node.values
+    for key in node.values:
+        if key not in keys:
+            hint = (
+                did_you_mean(key, keys) if is_balanced(key) and not is_null(node.values[key]) else _bare_key(key, keys)
+            )
+            raise ConfigError(f"unknown key '{key}' in {what}{hint}", node.keys[key])
+    return {key: value for key, value in node.values.items() if not is_null(value)}
+
+
+def _bare_key(key: str, keys: Collection[str]) -> str:
+    hint = did_you_mean(key, keys)
+    return hint if hint.endswith("?") else "; inside {}, a comma ends a value, so put quotes or [] around a list"
+
+
+def text(node: Node, what: str) -> str:
+    if not isinstance(node, Scalar) or is_null(node):
+        raise ConfigError(f"{what} must be a single value", node.location)
+    return node.text.strip()
+
+
+def word(node: Node | None, what: str) -> Word | None:
+    return None if node is None else Word(text(node, what), node.location)
+
+
+def choice(node: Node, what: str, choices: Collection[str]) -> str:
+    chosen = text(node, what).lower()
+    if chosen not in choices:
+        raise ConfigError(f"unknown {what} '{text(node, what)}'{did_you_mean(chosen, choices)}", node.location)
+    return chosen
+
+
+def items(node: Node | None) -> list[Node]:
+    """A list, with or without its brackets. Expressions that YAML split at their commas are joined again."""
+    if node is None or is_null(node):
+        return []
+    if isinstance(node, Entries) or (isinstance(node, Scalar) and node.quoted):
+        return [node]
+    pieces = node.items if isinstance(node, Items) else [Scalar(t.strip(), node.location) for t in node.text.split(",")]
+    joined: list[Node] = []
+    for piece in pieces:
+        last = joined[-1] if joined else None
+        if isinstance(last, Scalar) and not last.quoted and not is_balanced(last.text):
+            joined[-1] = Scalar(f"{last.text}, {_source(piece, inside_call=True)}", last.location)
+        else:
+            joined.append(piece)
+    return joined
+
+
+def _source(node: Node, inside_call: bool = False) -> str:
+    if isinstance(node, Entries):
+        raise ConfigError("expected an expression or a list; put quotes around one that holds ': '", node.location)
+    if isinstance(node, Items):
+        return f"[{', '.join(_source(item) for item in items(node))}]"
+    return repr(node.text) if inside_call and node.quoted else node.text
+
+
+def expression(node: Node, what: str) -> Expression:
+    if is_null(node):
+        raise ConfigError(f"{what} has no value; inside {{}}, put quotes or [] around commas", node.location)
+    return parse_expression(_YAML_INFINITY.sub("inf", _source(node)), node.location)
+
+
+def optional_expression(fields: dict[str, Node], key: str) -> Expression | None:
+    return expression(fields[key], f"`{key}`") if key in fields else None
+
+
+def literal_number(node: Scalar) -> int | float | None:
+    if re.fullmatch(r"0[0-9]+", node.text):
+        cause = f"'{node.text}' starts with a zero; write whole numbers plainly, or with _ between thousands"
+        raise ConfigError(cause, node.location)
+    for parse in (lambda digits: int(digits, 0), float):
+        try:
+            value: int | float = parse(node.text[:400])
+            return value if abs(value) < 2**128 and math.isfinite(value) else None
+        except ValueError:
+            continue
+    return None
+
+
+def number(node: Node, what: str, least: float, whole: bool = False) -> float:
+    value = literal_number(node) if isinstance(node, Scalar) else None
+    if value is None or value < least or (whole and value != int(value)):
+        raise ConfigError(f"{what} must be a {'whole ' * whole}number of at least {least:g}", node.location)
+    return int(value) if whole else value
+
+
+def flag(node: Node | None, what: str) -> bool:
+    return node is not None and choice(node, what, ("true", "false", "yes", "no")) in ("true", "yes")
+
+
+def path(node: Node, folder: Path, what: str, is_folder: bool = False) -> Path:
+    return _existing(folder, text(node, what), node, is_folder)
+
+
+def _existing(folder: Path, name: str, node: Node, is_folder: bool = False) -> Path:
+    found = folder / name.replace("\\", "/")
+    try:
+        if found.is_dir() if is_folder else found.is_file():
+            return found
+        siblings = [entry.name for entry in found.parent.iterdir()] if found.parent.is_dir() else []
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"cannot open '{name}': {error}", node.location) from None
+    hint = did_you_mean(found.name, siblings)
+    kind = "folder" if is_folder else "file"
+    raise ConfigError(f"there is no {kind} '{display_path(found)}'{hint if hint.endswith('?') else ''}", node.location)
+
+
+def hook(node: Node | None, folder: Path, other_keys: Collection[str] = ()) -> Hook | None:
+    if not (isinstance(node, Entries) and "python" in node.values):
+        return None
+    mapping(node, "a Python hook", ("python", *other_keys))
+    target = node.values["python"]
+    file, _, function = text(target, "`python`").rpartition(":")
+    if not file or not function.strip().isidentifier():
+        raise ConfigError("a Python hook is written as file.py:function", target.location)
+    return Hook(_existing(folder, file, target), function.strip(), target.location)

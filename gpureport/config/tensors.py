@@ -1,0 +1,86 @@
+"""Reads `inputs`, `outputs` and `scratch`, with their layouts and tolerances."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from gpureport.config import reading
+from gpureport.config.model import Layout, TensorSpec, Tolerance, Word
+from gpureport.config.nodes import Entries, Node, Scalar
+from gpureport.errors import ConfigError, Location
+from gpureport.numerics.views import ORDERINGS
+
+INPUT_KEYS = ("shape", "dtype", "range", "fill", "value", "layout", "python", "fields")
+OUTPUT_KEYS = ("shape", "dtype", "layout", "tolerance", "fields")
+SCRATCH_KEYS = ("shape", "dtype")
+LAYOUT_KEYS = ("order", "pad", "offset", "strides", "ggml")
+FIGURE_KEYS = ("abs", "rel", "ulp")
+TOLERANCE_WORDS = ("auto", "exact", "spec")
+
+
+def read_tensors(node: Node | None, key: str, keys: Collection[str], folder: Path) -> dict[str, TensorSpec]:
+    specs: dict[str, TensorSpec] = {}
+    if key == "scratch" and node is not None and not isinstance(node, Entries):
+        names = {reading.text(item, "each name in `scratch`"): item.location for item in reading.items(node)}
+        return {name: TensorSpec(name, location) for name, location in names.items()}
+    for name, value in reading.mapping(node, f"`{key}`").items():
+        assert isinstance(node, Entries)
+        specs |= _read_tensor(name, node.keys[name], value, keys, folder)
+    return specs
+
+
+def _read_tensor(name: str, where: Location, node: Node, keys: Collection[str], folder: Path) -> dict[str, TensorSpec]:
+    if not isinstance(node, Entries):
+        return {name: TensorSpec(name, where, None if reading.is_null(node) else reading.expression(node, f"'{name}'"))}
+    fields = reading.mapping(node, f"'{name}'", keys)
+    if len(sources := [key for key in ("fill", "value", "python") if key in fields]) > 1:
+        raise ConfigError(f"'{name}' has both `{sources[0]}` and `{sources[1]}`; keep one", node.keys[sources[1]])
+    source = fields.get("fill") or fields.get("value")
+    layout = fields.get("layout")
+    spec = TensorSpec(
+        name,
+        where,
+        shape=reading.optional_expression(fields, "shape"),
+        dtype=reading.word(fields.get("dtype"), "`dtype`"),
+        layout=read_layout(layout) if isinstance(layout, Entries) else reading.word(layout, "`layout`"),
+        range=reading.optional_expression(fields, "range"),
+        value=reading.hook(node, folder, keys)
+        or reading.hook(source, folder)
+        or (reading.expression(source, f"`{sources[0]}`") if source else None),
+        tolerance=read_tolerance(fields.get("tolerance")),
+    )
+    specs = {name: spec}
+    for field, value in reading.mapping(fields.get("fields"), "`fields`").items():
+        specs |= _read_tensor(f"{name}.{field}", value.location, value, keys, folder)
+    return specs
+
+
+def read_layout(node: Entries) -> Layout:
+    fields = reading.mapping(node, "a layout", LAYOUT_KEYS)
+    if "strides" in fields and (other := fields.keys() & {"order", "pad"}):
+        raise ConfigError(f"a layout has `strides` or `{min(other)}`, not both", node.location)
+    order = fields.get("order")
+    is_named = isinstance(order, Scalar) and (order.text.lower() in ORDERINGS or order.text.isidentifier())
+    return Layout(
+        node.location,
+        Word(order.text, order.location)
+        if is_named and isinstance(order, Scalar)
+        else reading.optional_expression(fields, "order"),
+        reading.optional_expression(fields, "pad"),
+        reading.optional_expression(fields, "offset"),
+        reading.optional_expression(fields, "strides"),
+        reading.flag(fields.get("ggml"), "value of `ggml`"),
+    )
+
+
+def read_tolerance(node: Node | None) -> Tolerance | None:
+    if node is None:
+        return None
+    if isinstance(node, Scalar):
+        if reading.literal_number(node) is not None:
+            raise ConfigError(f"say which kind of tolerance this is: {{abs: {node.text}}}, rel or ulp", node.location)
+        mode = reading.choice(node, "tolerance", TOLERANCE_WORDS)
+        return Tolerance("figures" if mode == "exact" else "spec" if mode == "spec" else "auto")
+    fields = reading.mapping(node, "`tolerance`", FIGURE_KEYS)
+    if not fields:
+        raise ConfigError("`tolerance` is empty; write auto, exact, or some of abs, rel and ulp", node.location)
+    return Tolerance("figures", {key: reading.expression(value, f"`{key}`") for key, value in fields.items()})

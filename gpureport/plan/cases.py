@@ -1,0 +1,121 @@
+"""Lists a config's cases, and finds what is wrong with them before anything runs."""
+
+import contextlib
+import hashlib
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpureport.config.model import Check, Config, Hook, Shape
+from gpureport.errors import ConfigError, UserError
+from gpureport.plan.blueprint import Blueprint, static_passes
+from gpureport.plan.kernels import forget_shaders
+from gpureport.plan.placement import element_type, fixed_shape, place
+from gpureport.plan.scope import Scope, ShapeUnknownError
+from gpureport.plan.settings import input_range, precision, tolerance_figures
+from gpureport.plan.sweeps import MAX_CASES, expand_shapes, least_count, shape_label
+from gpureport.wgsl.source import MAX_SHADER_BYTES
+
+MAX_CASE_BYTES = 16 << 30
+_ELEMENTS_PER_CASE = 20_000  # what a case costs whatever its size, in elements
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    """A case, before it has an adapter."""
+
+    check: Check
+    shape: Shape
+    elements: int
+
+    @property
+    def name(self) -> str:
+        return self.check.name + shape_label(self.shape)
+
+    @property
+    def cost(self) -> int:
+        return _ELEMENTS_PER_CASE + self.elements
+
+
+def plan_cases(config: Config) -> list[Planned]:
+    forget_shaders()
+    count = 0
+    for check in config.checks:
+        if (count := count + least_count(check.sweeps)) > MAX_CASES:
+            raise ConfigError(
+                f"with '{check.name}', the config is over the limit of {MAX_CASES:,} cases", check.location
+            )
+    return [plan_case(check, shape) for check in config.checks for shape in expand_shapes(check, check.sweeps)]
+
+
+def plan_case(check: Check, shape: Shape) -> Planned:
+    scope = Scope(check, shape)
+    elements = size_bytes = 0
+    for name, spec in (check.scratch | check.outputs | check.inputs).items():
+        with contextlib.suppress(ShapeUnknownError):
+            if spec.shape:
+                view = scope.lay_out(spec, scope.shape_of(spec) or ())
+                elements += view.size
+                size_bytes += max(view.span, view.size) * (scope.dtype(spec.dtype).itemsize if spec.dtype else 4)
+        if size_bytes > MAX_CASE_BYTES:
+            cause = f"with '{name}', the case{scope.at()} is over the limit of {MAX_CASE_BYTES >> 30} GiB of buffers"
+            raise ConfigError(cause, spec.location)
+    precision(scope, [])
+    for tolerance in (check.default_tolerance, check.tolerance, *(spec.tolerance for spec in check.outputs.values())):
+        tolerance_figures(scope, tolerance)
+    try:
+        if passes := static_passes(scope):
+            _validate(Blueprint(scope, passes))
+    except ShapeUnknownError:
+        pass
+    except ConfigError:
+        raise
+    except UserError:  # a shader's own fault is an error on its own check, where the compiler can explain it
+        pass
+    return Planned(check, shape, elements)
+
+
+def _validate(blueprint: Blueprint) -> None:
+    scope, check = blueprint.scope, blueprint.check
+    expected = {} if isinstance(check.expect, Hook) else check.expect
+    for name, entry in [*expected.items(), *check.outputs.items()]:
+        blueprint.require_output(name, entry.location)
+    tensors = [*blueprint.inputs, *blueprint.scratch, *expected, *check.outputs]
+    if isinstance(check.expect, Hook):
+        tensors += [name for name in blueprint.written_types if name not in check.params]
+    blueprint.require_bound(tensors)
+    for spec in (blueprint.inputs | blueprint.scratch).values():
+        type_ = blueprint.type_of(spec.name)
+        if not isinstance(spec.value, Hook) and (shape := fixed_shape(scope, spec, type_)) is not None:
+            place(scope, spec, type_, shape)
+            input_range(scope, spec, element_type(scope, spec, type_))
+    blueprint.dispatches(tensors)
+
+
+def take_shard(cases: Sequence[Planned], index: int, count: int) -> list[Planned]:
+    """Deals the cases, costliest first, to whichever shard has least. Every machine deals alike."""
+    loads = [(0, shard) for shard in range(1, min(count, len(cases)) + 1)]
+    mine = set()
+    for case in sorted(cases, key=lambda case: (-case.cost, case.name)):
+        load, shard = loads[0]
+        heapq.heapreplace(loads, (load + case.cost, shard))
+        if shard == index:
+            mine.add(case.name)
+    return [case for case in cases if case.name in mine]
+
+
+def config_hash(config: Config, cases: Sequence[Planned]) -> str:
+    """Covers the config, the cases and the files that it names, whatever their line endings and byte-order marks."""
+    digest = hashlib.sha256(" ".join([config.digest, *(case.name for case in cases)]).encode(errors="replace"))
+    for check in config.checks:
+        passes = () if isinstance(check.passes, Hook) else check.passes
+        expected = check.expect.values() if isinstance(check.expect, dict) else [check.expect]
+        named = [check.wgsl, check.passes, check.verify, *expected, *(step.wgsl for step in passes)]
+        named += [spec.value for spec in check.inputs.values()]
+        for path in dict.fromkeys(
+            entry.path if isinstance(entry, Hook) else entry for entry in named if isinstance(entry, Hook | Path)
+        ):
+            with contextlib.suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as stream:
+                digest.update(stream.read(MAX_SHADER_BYTES).encode())
+    return digest.hexdigest()[:16]

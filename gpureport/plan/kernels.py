@@ -1,0 +1,99 @@
+"""Finds the kernel that a pass runs at a shape."""
+
+import json
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from gpureport.config.model import Hook, Pass, Word
+from gpureport.errors import ConfigError, ShaderError, did_you_mean, display_path
+from gpureport.plan.hooks import call_hook
+from gpureport.plan.scope import Scope
+from gpureport.wgsl.declarations import Declaration, Module, parse_module
+from gpureport.wgsl.kernel import Kernel
+from gpureport.wgsl.preprocess.expand import preprocess
+from gpureport.wgsl.source import Source
+from gpureport.wgsl.tokens import text_of
+
+_CACHED = 256
+
+
+def forget_shaders() -> None:
+    """Files are read once for each run. A process that starts another calls this first."""
+    _preprocessed.cache_clear()
+
+
+def load_source(scope: Scope, wgsl: Path | Hook) -> Source:
+    check = scope.check
+    origin: Path | tuple[str, str]
+    if isinstance(wgsl, Hook):
+        text = call_hook(wgsl, scope.variables)
+        if not isinstance(text, str | Path):
+            raise ConfigError(
+                f"{wgsl.function} must return the shader's text, not {type(text).__name__}", wgsl.location
+            )
+        origin = (
+            wgsl.path.parent / text if isinstance(text, Path) else (text, f"{display_path(wgsl.path)}:{wgsl.function}")
+        )
+    else:
+        origin = wgsl
+    return _preprocessed(origin, json.dumps(scope.define(check.defines), default=lambda x: x.tolist()), check.include)
+
+
+@lru_cache(_CACHED)
+def _preprocessed(origin: Path | tuple[str, str], defines: str, folders: tuple[Path, ...]) -> Source:
+    source = Source.read(origin) if isinstance(origin, Path) else Source.of(*origin)
+    return preprocess(source, json.loads(defines), folders)
+
+
+_parsed = lru_cache(_CACHED)(parse_module)
+
+
+def load_module(scope: Scope, wgsl: Path | Hook) -> Module:
+    return _parsed(load_source(scope, wgsl))
+
+
+def load_kernel(scope: Scope, step: Pass) -> Kernel:
+    module = load_module(scope, step.wgsl)
+    names = override_names(module)
+    overrides = {}
+    for key, expression in (scope.check.overrides | step.overrides).items():
+        if key in names:
+            least = _least_integer(module.overrides[names[key]])
+            overrides[names[key]] = scope.number(expression) if least is None else scope.integer(expression, least)
+    return _kernel(module, _entry_point(scope, module, step.entry, step), tuple(overrides.items()))
+
+
+def _least_integer(override: Declaration) -> int | None:
+    """For an integer override, whose fraction wgpu would silently drop."""
+    literal = re.fullmatch(r"-?[0-9]+(u?)i?", text_of(override.initializer))
+    type_ = text_of(override.type) or (literal and ("u32" if literal[1] else "i32"))
+    return {"u32": 0, "i32": -(2**31)}.get(str(type_))
+
+
+def override_names(module: Module) -> dict[str, str]:
+    """Each override's name, by its name and by its @id."""
+    names = {name: name for name in module.overrides}
+    for name, declaration in module.overrides.items():
+        if attribute := declaration.attributes.get("id"):
+            names[text_of(attribute.arguments[0])] = name
+    return names
+
+
+@lru_cache(_CACHED)
+def _kernel(module: Module, entry: str, overrides: tuple[tuple[str, float], ...]) -> Kernel:
+    return Kernel(module, entry, dict(overrides))
+
+
+def _entry_point(scope: Scope, module: Module, entry: Word | None, step: Pass) -> str:
+    names = module.entry_points
+    if not names:
+        raise ShaderError("the shader has no @compute entry point", module.source.error("", 0).location)
+    if entry is None and len(names) > 1:
+        raise ConfigError(
+            f"the shader has several entry points; set `entry` to one of: {', '.join(names)}", step.location
+        )
+    if entry and scope.word(entry) not in names:
+        cause = f"the shader has no entry point '{scope.word(entry)}'{did_you_mean(scope.word(entry), names)}"
+        raise ConfigError(cause, entry.location)
+    return scope.word(entry) if entry else names[0]

@@ -1,0 +1,98 @@
+"""Matches a config's tensors with the types that the shader declares for their buffers."""
+
+import ast
+from dataclasses import replace
+
+import numpy as np
+
+from gpureport.buffers.regions import Region, data_regions, flat_region, raw_region, regions_of
+from gpureport.buffers.tensors import Tensor
+from gpureport.config.model import Hook, TensorSpec
+from gpureport.config.names import buffer_of
+from gpureport.errors import ConfigError, did_you_mean
+from gpureport.expr.syntax import parse_expression
+from gpureport.numerics.dtypes import DType
+from gpureport.plan.scope import Scope
+from gpureport.wgsl.types import Array, Scalar, Type
+
+# For an input that the shader does not have, and that only other inputs or the reference are made from.
+UNDECLARED = Array(Scalar("f32"), None)
+
+
+def split_into_fields(scope: Scope, specs: dict[str, TensorSpec], types: dict[str, Type]) -> dict[str, TensorSpec]:
+    """One spec for each field of an array of structs, which inherits what its own entry does not say."""
+    split: dict[str, TensorSpec] = {}
+    for name, spec in specs.items():
+        if name in split:
+            continue
+        type_ = types.get(buffer_of(name), UNDECLARED)
+        has_fields = any(other.startswith(f"{name}.") for other in specs)
+        if "." in name and buffer_of(name) in specs and _find_region(spec, type_) in data_regions(type_):
+            continue
+        if "." in name or not (has_fields or _is_array_of_records(spec, type_)):
+            split[name] = spec
+            continue
+        outer = scope.shape_of(spec)
+        for region in data_regions(type_):
+            is_array = region.grows or isinstance(type_, Array)
+            shape = region.shape if not is_array else outer and (*outer, *region.shape[1:])
+            shape = outer if len(data_regions(type_)) == 1 and not has_fields else shape
+            own = specs.get(field := f"{name}.{region.path}")
+            inherited = replace(
+                spec, name=field, shape=None if shape is None else parse_expression(str(list(shape)), spec.location)
+            )
+            split[field] = (
+                replace(inherited, **{key: value for key, value in vars(own).items() if value}) if own else inherited
+            )
+    return split
+
+
+def _is_array_of_records(spec: TensorSpec, type_: Type) -> bool:
+    if len(data_regions(type_)) == 1 or spec.dtype or isinstance(spec.value, Hook) or spec.shape is None:
+        return False
+    axes, flat = getattr(spec.shape.tree, "elts", []), flat_region(type_)
+    # [n, 2] for a struct of two floats spells out the fields.
+    is_spelt_out = flat and len(axes) > 1 and isinstance(axes[-1], ast.Constant) and axes[-1].value == flat.shape[-1]
+    return not is_spelt_out
+
+
+def _find_region(spec: TensorSpec, type_: Type) -> Region:
+    path = spec.name.partition(".")[2]
+    if path:
+        by_path = {region.path: region for region in regions_of(type_) if region.path}
+        # The name of a struct's one runtime-sized array may be left out.
+        by_path = {r.path.partition(".")[2]: r for r in by_path.values() if r.grows and "." in r.path} | by_path
+        if path not in by_path:
+            raise ConfigError(
+                f"'{buffer_of(spec.name)}' has no field '{path}'{did_you_mean(path, by_path)}", spec.location
+            )
+        return by_path[path]
+    regions = data_regions(type_)
+    if len(regions) == 1:
+        return regions[0]
+    if spec.dtype:
+        return raw_region(type_, np.dtype(np.uint8))
+    if flat := flat_region(type_):
+        return flat
+    fields = ", ".join(f"{spec.name}.{region.path}" for region in regions)
+    raise ConfigError(f"'{spec.name}' holds structs of mixed fields; give each one: {fields}", spec.location)
+
+
+def element_type(scope: Scope, spec: TensorSpec, type_: Type) -> DType:
+    return scope.dtype(spec.dtype) if spec.dtype else _find_region(spec, type_).dtype
+
+
+def fixed_shape(scope: Scope, spec: TensorSpec, type_: Type) -> tuple[int, ...] | None:
+    """The config's shape, or for a field without one, the shader's."""
+    if spec.shape is None and "." in spec.name and not (region := _find_region(spec, type_)).grows:
+        return region.shape
+    return scope.shape_of(spec)
+
+
+def place(scope: Scope, spec: TensorSpec, type_: Type, shape: tuple[int, ...]) -> Tensor:
+    try:
+        return Tensor(
+            spec.name, _find_region(spec, type_), element_type(scope, spec, type_), scope.lay_out(spec, shape)
+        )
+    except ValueError as error:
+        raise ConfigError(f"'{spec.name}' does not fit{scope.at()}: {error}", spec.location) from None

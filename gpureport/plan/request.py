@@ -1,0 +1,39 @@
+"""What the runner asks of a worker for one case, and what it gets back."""
+
+from dataclasses import dataclass
+
+from gpureport.config.model import Shape
+from gpureport.plan.sweeps import shape_label
+from gpureport.results.cases import Case, Finding, Status
+
+
+@dataclass(frozen=True)
+class CaseRequest:
+    check: str
+    shape: Shape
+    adapter: str
+    seed: int = 0
+    quick: bool = False
+    other_width: bool = False  # only the subgroups probe, in a worker that was started with another vector width
+
+    @property
+    def name(self) -> str:
+        return self.check + shape_label(self.shape)
+
+    def blank_case(self, status: Status, finding: Finding | None) -> Case:
+        return Case(
+            id=f"{self.adapter}/{self.name}",
+            check=self.check,
+            adapter=self.adapter,
+            shape=self.shape,
+            status=status,
+            kind=finding.kind if finding else None,
+            message=finding.message if finding else "",
+            finding=None if status == "skipped" else finding,
+        )
+
+
+@dataclass(frozen=True)
+class CaseOutcome:
+    case: Case
+    saved: bytes | None = None  # an .npz of a failure

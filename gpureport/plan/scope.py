@@ -1,0 +1,164 @@
+"""What a check's expressions can see at one shape: its variables, and the view of each buffer."""
+
+import ast
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from gpureport.config.model import Check, Define, Layout, Shape, TensorSpec, Word
+from gpureport.config.names import buffer_of
+from gpureport.errors import ConfigError, did_you_mean
+from gpureport.expr.interpreter import evaluate
+from gpureport.expr.syntax import VIEW_QUERIES, Expression, function_name
+from gpureport.numerics import views
+from gpureport.numerics.dtypes import DTYPES, DType
+from gpureport.numerics.views import View
+
+MAX_AXES = 16
+
+
+class ShapeUnknownError(ConfigError):
+    """The shape comes from a reference or a hook, which has not run yet."""
+
+
+class Scope(Mapping[str, Any]):
+    def __init__(self, check: Check, shape: Shape) -> None:
+        self.check = check
+        self.variables: Shape = dict(shape)
+        self.views: dict[str, View] = {}
+        self._specs = check.scratch | check.outputs | check.inputs
+        self._resolving: set[str] = set()
+        for name, default in check.defaults.items():
+            if name not in shape:
+                self.variables[name] = self.value(default) if isinstance(default, Expression) else default
+
+    def __iter__(self) -> Iterator[str]:
+        expected = self.check.expect if isinstance(self.check.expect, dict) else {}
+        return iter({**self.variables, **dict.fromkeys(map(buffer_of, (*self._specs, *expected, *self.views)))})
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.variables or name in self._specs or any(name == own for own in self)
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self.variables:
+            return self.variables[name]
+        if name not in self.views:
+            specs = [
+                table[name] for table in (self.check.inputs, self.check.outputs, self.check.scratch) if name in table
+            ]
+            if not (spec := next((spec for spec in specs if spec.shape), None)):
+                if fields := {other.partition(".")[2] for other in self._specs if other.startswith(f"{name}.")}:
+                    return {field: self[f"{name}.{field}"] for field in fields}
+                cause = f"the shape of '{name}' is needed before it is known; give it a `shape`"
+                raise ShapeUnknownError(cause, specs[0].location if specs else self.check.location)
+            if name in self._resolving:
+                raise ConfigError(f"the shape of '{name}' depends on itself", spec.location)
+            self._resolving.add(name)
+            try:
+                self.views[name] = self.lay_out(spec, self.shape_of(spec) or ())
+            finally:
+                self._resolving.remove(name)
+        return self.views[name]
+
+    def value(self, expression: Expression) -> Any:
+        result = evaluate(expression, self)
+        if isinstance(result, View):
+            raise expression.error("only a buffer's shape and layout are known here; ask for view(), or .shape")
+        return result.tolist() if isinstance(result, np.ndarray | np.generic) else result
+
+    def numbers(self, expression: Expression) -> list[float]:
+        result = self.value(expression)
+        listed = list(result) if isinstance(result, list | tuple) else [result]
+        listed = [
+            item.item() if isinstance(item, np.ndarray | np.generic) and item.size == 1 else item for item in listed
+        ]
+        if not all(isinstance(item, int | float) and not math.isnan(item) for item in listed):
+            raise expression.error(f"expected numbers, and got {result!r}")
+        return listed
+
+    def number(self, expression: Expression) -> float:
+        if len(listed := self.numbers(expression)) != 1:
+            raise expression.error(f"expected one number, and got {listed}")
+        return listed[0]
+
+    def integers(self, expression: Expression, least: float = 0) -> list[int]:
+        listed = self.numbers(expression)
+        for item in listed:
+            if isinstance(item, float) and not item.is_integer():
+                raise expression.error(f"{item:g} is not a whole number{self.at()}; divide with // or cdiv")
+            if item < least:
+                raise expression.error(f"{item} is below {least}{self.at()}")
+        return [int(item) for item in listed]
+
+    def integer(self, expression: Expression, least: float = 0) -> int:
+        if len(listed := self.integers(expression, least)) != 1:
+            raise expression.error(f"expected one number, and got {listed}")
+        return listed[0]
+
+    def at(self) -> str:
+        return " at " + ", ".join(f"{name}={value}" for name, value in self.variables.items()) if self.variables else ""
+
+    def word(self, word: Word) -> str:
+        return str(self.variables.get(word.text, word.text))
+
+    def dtype(self, word: Word) -> DType:
+        if (name := self.word(word).lower()) not in DTYPES:
+            raise ConfigError(f"unknown type '{name}'{did_you_mean(name, DTYPES)}", word.location)
+        return DTYPES[name]
+
+    def define(self, define: Define) -> Any:
+        if isinstance(define, dict):
+            return {name: self.define(item) for name, item in define.items()}
+        if isinstance(define, list):
+            return [self.define(item) for item in define]
+        if not isinstance(define, Expression):
+            return define
+        return self.value(define) if _names_read(define.tree) <= self.variables.keys() else define.text
+
+    def shape_of(self, spec: TensorSpec) -> tuple[int, ...] | None:
+        if spec.shape is None:
+            return None
+        if len(shape := self.integers(spec.shape)) > MAX_AXES:
+            raise spec.shape.error(f"a shape has at most {MAX_AXES} axes")
+        return tuple(shape)
+
+    def lay_out(self, spec: TensorSpec, shape: tuple[int, ...]) -> View:
+        layout = spec.layout
+        if layout is None:
+            return views.contiguous(shape)
+        if isinstance(layout, Word):
+            layout = self.check.layouts.get(self.word(layout)) or Layout(layout.location, order=layout)
+        offset = self.integer(layout.offset) if layout.offset else 0
+        try:
+            if layout.strides:
+                strides = self.integers(layout.strides, -math.inf)
+                return views.strided(shape, strides[::-1] if layout.ggml else strides, offset)
+            pad = self.integers(layout.pad) if layout.pad else []
+            return views.contiguous(shape, self._order(layout, len(shape)), pad[::-1] if layout.ggml else pad, offset)
+        except ValueError as error:
+            raise ConfigError(f"in the layout of '{spec.name}': {error}", layout.location) from None
+
+    def _order(self, layout: Layout, ndim: int) -> list[int] | None:
+        if isinstance(layout.order, Word):
+            return views.axis_order(self.word(layout.order).lower().replace("_", "-"), ndim)
+        if layout.order is None:
+            return None
+        order = views.permutation(self.integers(layout.order, -math.inf), ndim)
+        return [ndim - 1 - axis for axis in order] if layout.ggml else order
+
+
+def _names_read(node: ast.AST) -> set[str]:
+    """The names whose values an expression uses. A buffer that is only asked for its layout is not among them."""
+    if isinstance(node, ast.Name):
+        return {node.id}
+    if isinstance(node, ast.Attribute) and node.attr in ("shape", "size", "ndim"):
+        return set()
+    children = list(ast.iter_child_nodes(node))
+    if isinstance(node, ast.Call) and (called := function_name(node.func)):
+        children = [] if called in VIEW_QUERIES else [*node.args, *node.keywords]
+    return {name for child in children for name in _names_read(child)}

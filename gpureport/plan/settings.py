@@ -1,0 +1,44 @@
+"""A check's ranges, precision and tolerances at one shape."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from gpureport.config.model import TensorSpec, Tolerance
+from gpureport.errors import ConfigError
+from gpureport.numerics.dtypes import DType, Precision, precision_of
+from gpureport.numerics.tolerance import Figures
+from gpureport.numerics.values import Range, representable_range
+from gpureport.plan.scope import Scope
+
+
+def input_range(scope: Scope, spec: TensorSpec, dtype: DType) -> Range | None:
+    if spec.range is None:
+        return None
+    if len(ends := scope.numbers(spec.range)) != 2 or ends[0] > ends[1]:
+        raise spec.range.error(f"`range` is [least, greatest], and this is {ends}{scope.at()}")
+    try:
+        representable_range(dtype, (ends[0], ends[1]))
+    except ValueError as error:
+        raise spec.range.error(str(error)) from None
+    return ends[0], ends[1]
+
+
+def precision(scope: Scope, dtypes: Iterable[DType]) -> Precision:
+    if word := scope.check.precision:
+        if (chosen := scope.dtype(word)).kind != "f":
+            raise ConfigError("`precision` is f32 or f16", word.location)
+        return precision_of(chosen)
+    floats = [dtype for dtype in dtypes if dtype.kind == "f"]
+    return precision_of(min(floats, key=lambda dtype: dtype.itemsize, default=np.dtype(np.float32)))
+
+
+def tolerance_figures(scope: Scope, tolerance: Tolerance | None) -> Figures | None:
+    if tolerance is None or tolerance.mode != "figures":
+        return None
+    figures = {name: scope.number(expression) for name, expression in tolerance.figures.items()}
+    for name, figure in figures.items():
+        if not 0 <= figure < math.inf:
+            raise tolerance.figures[name].error("a tolerance is finite and not negative")
+    return Figures(**figures)

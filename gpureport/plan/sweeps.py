@@ -1,0 +1,103 @@
+"""Expands `shapes` and `where` into the list of a check's shapes."""
+
+import ast
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gpureport.config.model import Auto, Check, Shape, Sweep
+from gpureport.errors import ConfigError
+from gpureport.expr.syntax import Expression
+from gpureport.plan.scope import Scope
+from gpureport.plan.sizes import Axis, Condition, awkward_sizes
+from gpureport.plan.tiles import tile_sizes
+
+MAX_CASES = 100_000
+_STAND_IN = 64  # for an `auto` variable, while the shader is read for its tile sizes
+
+
+def shape_label(shape: Shape) -> str:
+    values = {name: str(value).lower() if isinstance(value, bool) else value for name, value in shape.items()}
+    return f"[{','.join(f'{name}={value}' for name, value in values.items())}]" if shape else ""
+
+
+def least_count(sweeps: Sequence[Sweep]) -> int:
+    """About how many shapes there are before `where`, found without listing them."""
+    return sum(
+        math.prod(len(values) for values in sweep.values() if not isinstance(values, Auto))
+        * (8 if any(isinstance(values, Auto) for values in sweep.values()) else 1)
+        for sweep in sweeps
+    )
+
+
+def expand_shapes(check: Check, sweeps: Sequence[Sweep]) -> list[Shape]:
+    shapes = {shape_label(shape): shape for sweep in sweeps for shape in _expand(check, sweep)}
+    if not shapes and check.where:
+        raise check.where.error("no shape meets this condition")
+    return list(shapes.values())
+
+
+def _expand(check: Check, sweep: Sweep) -> Iterator[Shape]:
+    listed = {name: values for name, values in sweep.items() if not isinstance(values, Auto)}
+    autos = {name: auto for name, auto in sweep.items() if isinstance(auto, Auto)}
+    for combination in itertools.product(*listed.values()):
+        fixed: dict[str, Any] = dict(zip(listed, combination, strict=True))
+        conditions = [_condition(check, fixed, part) for part in _conjuncts(check.where)]
+        rows: list[dict[str, int]] = [{}]
+        if autos:
+            stand_in = Scope(check, _resolved(check, fixed | dict.fromkeys(autos, _STAND_IN)))
+            axes = {name: _axis(stand_in, name, auto) for name, auto in autos.items()}
+            varying = {*autos, *check.defaults, *(name for name in fixed if isinstance(fixed[name], Expression))}
+            settled = [test for test, part in zip(conditions, _conjuncts(check.where), strict=True)
+                       if part.names <= fixed.keys() - varying]  # fmt: skip
+            rows = (
+                awkward_sizes(axes, conditions)
+                if all(test(dict.fromkeys(autos, _STAND_IN)) for test in settled)
+                else []
+            )
+        for row in rows:
+            if all(test(row) for test in conditions):
+                shape = _resolved(check, fixed | row)
+                yield {name: shape[name] for name in sweep}
+
+
+def _axis(scope: Scope, name: str, auto: Auto) -> Axis:
+    least, most, multiple = (scope.integer(end) if end else None for end in (auto.min, auto.max, auto.multiple_of))
+    axis = Axis(1 if least is None else least, most, multiple or 1, tile_sizes(scope, name))
+    if multiple == 0 or axis.snap(axis.least, 1) < axis.least:
+        raise ConfigError(f"no size of '{name}' is within these limits", auto.location)
+    return axis
+
+
+def _conjuncts(where: Expression | None) -> list[Expression]:
+    if where is None:
+        return []
+    tree = where.tree
+    is_conjunction = isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And)
+    parts = tree.values if isinstance(tree, ast.BoolOp) and is_conjunction else getattr(tree, "elts", [tree])
+    return [
+        replace(
+            where, tree=part, names=where.names & {node.id for node in ast.walk(part) if isinstance(node, ast.Name)}
+        )
+        for part in parts
+    ]
+
+
+def _condition(check: Check, fixed: dict[str, Any], part: Expression) -> Condition:
+    return lambda sizes: bool(Scope(check, _resolved(check, fixed | sizes)).number(part))
+
+
+def _resolved(check: Check, variables: dict[str, Any]) -> Shape:
+    """With each variable that is a formula of the others worked out."""
+    waiting = {name: value for name, value in variables.items() if isinstance(value, Expression)}
+    known = {name: value for name, value in variables.items() if name not in waiting}
+    while waiting:
+        name = next((name for name, formula in waiting.items() if not formula.names & waiting.keys()), None)
+        if name is None:
+            raise next(iter(waiting.values())).error("these shape variables depend on each other")
+        constants = {key: value for key, value in check.defaults.items() if not isinstance(value, Expression)}
+        value = Scope(replace(check, defaults={}), constants | known).number(waiting.pop(name))
+        known[name] = int(value) if isinstance(value, float) and value.is_integer() else value
+    return known

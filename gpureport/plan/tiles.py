@@ -1,0 +1,50 @@
+"""The sizes that a check's kernels work in, for `auto` to pick its awkward ones around."""
+
+import ast
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gpureport.config.model import Hook, Pass
+from gpureport.errors import UserError
+from gpureport.expr.syntax import function_name
+from gpureport.plan.kernels import load_kernel
+from gpureport.plan.scope import Scope
+from gpureport.wgsl.kernel import Kernel
+from gpureport.wgsl.types import Array
+
+
+def tile_sizes(scope: Scope, variable: str) -> list[int]:
+    """First what `dispatch` divides the variable by, then the kernels' own sizes. Hooks are not run for this."""
+    passes = () if isinstance(scope.check.passes, Hook) else scope.check.passes
+    sizes = [size for step in passes for size in _divisors(scope, step, variable)]
+    for step in passes:
+        if not isinstance(step.wgsl, Hook):
+            with contextlib.suppress(UserError):  # reported when the case is validated or run
+                sizes += _kernel_sizes(load_kernel(scope, step))
+    return sizes
+
+
+def _divisors(scope: Scope, step: Pass, variable: str) -> Iterator[int]:
+    for node in ast.walk(step.dispatch.tree):
+        match node:
+            case ast.BinOp(left=dividend, op=ast.Div() | ast.FloorDiv(), right=divisor):
+                pass
+            case ast.Call(args=[dividend, divisor]) if function_name(node.func) == "cdiv":
+                pass
+            case _:
+                continue
+        if any(isinstance(name, ast.Name) and name.id == variable for name in ast.walk(dividend)):
+            with contextlib.suppress(UserError):
+                yield scope.integer(replace(step.dispatch, tree=divisor))
+
+
+def _kernel_sizes(kernel: Kernel) -> Iterator[int]:
+    yield from kernel.workgroup_size
+    for name in dict.fromkeys(ref.name for ref in kernel.references if ref.name in kernel.module.values):
+        with contextlib.suppress(UserError):
+            if 4 <= (size := kernel.resolver.constants.integer([kernel.module.values[name].name])) <= 1024:
+                yield size
+    for variable in kernel.workgroup_variables:
+        if isinstance(variable.type, Array) and (variable.type.count or 0) <= 1024:
+            yield variable.type.count or 0
