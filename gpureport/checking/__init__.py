@@ -1,0 +1,1 @@
+"""Runs one case on a device and judges it. This is what workers do."""

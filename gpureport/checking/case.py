@@ -1,0 +1,202 @@
+"""Runs one case: every family of values, with and without each probe, up to the first finding."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from gpureport.checking import limits
+from gpureport.checking.compiling import compile_stages, compiler_complaint
+from gpureport.checking.explaining import explain, explain_error, saved_arrays
+from gpureport.checking.inspection import Fault, has_stray_write, inspect
+from gpureport.checking.tally import Tally, finite
+from gpureport.config.model import Check, Pass
+from gpureport.errors import UserError
+from gpureport.gpu.adapters import open_device
+from gpureport.gpu.traits import subgroup_size
+from gpureport.numerics.judge import compare
+from gpureport.numerics.values import EVERYDAY
+from gpureport.plan.blueprint import Blueprint
+from gpureport.plan.kernels import load_source
+from gpureport.plan.request import CaseOutcome, CaseRequest
+from gpureport.plan.scope import Scope
+from gpureport.probes.guard import Guard
+from gpureport.probes.loop_cap import hit_loop_cap
+from gpureport.probes.probe import Buffers, Probe, Run, perform
+from gpureport.probes.reorder import Reorder
+from gpureport.probes.repeat import Repeat
+from gpureport.probes.subgroups import Subgroups
+from gpureport.probes.weak_math import WeakMath
+from gpureport.results.cases import ERROR_KINDS, SKIP_KINDS, Case, Finding, Status
+from gpureport.trials.trial import Trial, TrialMaker, resolve_passes
+
+_PROBES = (Guard, Reorder, Repeat, WeakMath)
+_BATCH_BYTES = 4 << 20
+_LOOP_CAP = "this driver cut the kernel's loops short after 65,535 passes, as Mesa 22.3 does; use the image or Mesa 25"
+
+
+def run_case(check: Check, request: CaseRequest, announce: Callable[[str], None] = lambda stage: None) -> CaseOutcome:
+    """`announce` is told what is running, for the report of a case that never comes back."""
+    started, case = time.perf_counter(), _CaseRun(check, request, announce)
+    try:
+        with np.errstate(all="ignore"):
+            finding = case.first_finding()
+    except UserError as error:
+        finding = explain_error(error)
+    except MemoryError:
+        finding = Finding(kind="crash", message="out of memory while making the inputs or the reference")
+    return CaseOutcome(replace(case.result(finding), seconds=time.perf_counter() - started), case.saved)
+
+
+class _CaseRun:
+    def __init__(self, check: Check, request: CaseRequest, announce: Callable[[str], None]) -> None:
+        self.request, self.announce = request, announce
+        self.device = open_device(request.adapter)
+        self.check = check
+        self.tally = Tally()
+        self.probes: list[Probe] = []
+        self.maker: TrialMaker | None = None
+        self.saved: bytes | None = None
+        self.subgroup_sizes: tuple[int, ...] = ()
+
+    def first_finding(self) -> Finding | None:
+        self.scope = Scope(self.check, self.request.shape)
+        if skip := self._lacking(self.check.requires):
+            return skip
+        self.blueprint = blueprint = self._blueprint(resolve_passes(self.scope, self.request.seed))
+        self.maker = TrialMaker(blueprint, self.request.seed)
+        kernels = [stage.kernel for stage in blueprint.stages]
+        needs = chain(*map(limits.kernel_needs, kernels), limits.buffer_needs(blueprint, self.maker.known_sizes()))
+        if finding := self._lacking(blueprint.features) or self._over_limit(needs):
+            return finding
+        compile_stages(self.device, blueprint)
+        if "subgroups" in blueprint.features and (size := subgroup_size(self.device)):
+            self.subgroup_sizes = (size,)
+        chosen = [probe for probe in _PROBES if probe.name in self.check.probes and not self.request.quick]
+        self.probes = [probe(self.device, kernels) for probe in ([Subgroups] if self.request.other_width else chosen)]
+        if finding := self._run_trials(self.maker):
+            return finding
+        why = None if self.check.verify else self.tally.why_unjudged(self.maker.reference.precision.dtype == np.float16)
+        return Finding(kind="unjudged", message=why) if why else None
+
+    def _blueprint(self, passes: tuple[Pass, ...]) -> Blueprint:
+        try:
+            return Blueprint(self.scope, passes)
+        except UserError:
+            for step in passes:
+                if complaint := compiler_complaint(self.device, load_source(self.scope, step.wgsl)):
+                    raise complaint from None
+            raise
+
+    def _lacking(self, features: frozenset[str]) -> Finding | None:
+        missing = ", ".join(sorted(features - self.device.features))
+        return Finding(kind="unsupported", message=f"needs {missing}, which this adapter lacks") if missing else None
+
+    def _over_limit(self, needs: Iterator[limits.Need]) -> Finding | None:
+        return limits.over_limit(needs, self.device.adapter.limits, self.check.limits == "webgpu")
+
+    def _run_trials(self, maker: TrialMaker) -> Finding | None:
+        families = self.check.values
+        if self.request.quick:
+            families = tuple(family for family in families if family in EVERYDAY) or EVERYDAY
+        self._passed: tuple[Trial, Buffers] | None = None
+        batch: list[Run] = []
+        batch_bytes, checked = 0, None
+        for trial in maker.trials(families):
+            if trial.arrangement is not checked:
+                checked = trial.arrangement
+                needs = chain(
+                    limits.buffer_needs(self.blueprint, checked.sizes), limits.dispatch_needs(checked.dispatches)
+                )
+                if finding := self._over_limit(needs):
+                    return finding
+            plain = [] if self.request.other_width else [Run(trial)]
+            for run in chain(plain, chain.from_iterable(probe.runs(trial) for probe in self.probes)):
+                batch.append(run)
+                batch_bytes += sum(checked.sizes.values())
+                # The first run goes alone when there is more to compile: most faults show in it, and so do hangs.
+                if batch_bytes > _BATCH_BYTES or (self.probes and not self.tally.runs):
+                    if finding := self._run_batch(batch):
+                        return finding
+                    batch, batch_bytes = [], 0
+        return self._run_batch(batch)
+
+    def _run_batch(self, runs: list[Run]) -> Finding | None:
+        if not runs:
+            return None
+        if self.tally.runs:
+            probes = ", ".join(dict.fromkeys(run.probe.name for run in runs if run.probe))
+            families = ", ".join(dict.fromkeys(run.trial.values.family for run in runs))
+            self.announce(
+                f"the first run had passed; running the values {families}" + f" and the probes {probes}" * bool(probes)
+            )
+        for run, buffers in zip(runs, perform(self.device, runs), strict=True):
+            self.tally.count(run)
+            if self._is_as_passed(run, buffers):
+                continue
+            inspection = inspect(self.scope, run, buffers)
+            if inspection.fault or not run.probe:
+                self.tally.measure(run, inspection)
+            if inspection.fault:
+                return self._finding(run, inspection.fault)
+            if not run.probe:
+                self._passed = run.trial, buffers
+        return None
+
+    def _is_as_passed(self, run: Run, buffers: Buffers) -> bool:
+        """Most probes change nothing in a right kernel's result, and comparing bytes is cheaper than judging."""
+        if not self._passed or self._passed[0] is not run.trial:
+            return False
+        is_same = all(np.array_equal(buffers[name][: len(image)], image) for name, image in self._passed[1].items())
+        return is_same and not has_stray_write(run, buffers)
+
+    def _finding(self, run: Run, fault: Fault) -> Finding:
+        if hit_loop_cap(self.device, run):
+            return Finding(kind="driver", message=_LOOP_CAP)
+        if run.probe and fault.kind != "out-of-bounds":
+            for narrower in run.probe.narrowed(run):
+                if found := self._fault_of(narrower):
+                    run, fault = narrower, found
+                    break
+        elif repeat := next((probe for probe in self.probes if isinstance(probe, Repeat) and not run.probe), None):
+            run = repeat.again(run.trial) if self._varies(run, fault) else run
+        self.saved = saved_arrays(run, fault)
+        return explain(self.blueprint.stages, run, fault)
+
+    def _fault_of(self, run: Run) -> Fault | None:
+        return inspect(self.scope, run, next(perform(self.device, [run]))).fault
+
+    def _varies(self, run: Run, fault: Fault) -> bool:
+        """Whether a plain run that failed gives another result when it is run again."""
+        if fault.kind != "mismatch" or fault.got is None or not fault.expectation:
+            return False
+        again = self._fault_of(run)
+        if again is None or again.got is None or again.tensor != fault.tensor:
+            return again is None
+        first = replace(fault.expectation, wanted=fault.got, allowed=2 * fault.expectation.allowed, ties=None)
+        return bool((compare(again.got, first).wrong & np.isfinite(fault.got)).any())
+
+    def result(self, finding: Finding | None) -> Case:
+        status: Status = "passed"
+        if finding:
+            status = "skipped" if finding.kind in SKIP_KINDS else "error" if finding.kind in ERROR_KINDS else "failed"
+        tally, notes = self.tally, []
+        if self.check.tolerance and self.check.tolerance.mode == "spec" and tally.closest:
+            notes.append(f"{self.request.name}: error {tally.closest[0]:.3g} where WGSL allows {tally.closest[1]:.3g}")
+        return replace(
+            self.request.blank_case(status, finding),
+            max_abs_err=finite(tally.max_abs_err),
+            runs=tally.runs,
+            tolerance="; ".join(self.maker.reference.methods) if self.maker else "",
+            tolerance_used=finite(tally.tolerance_used),
+            judged=tally.judged,
+            loose=tally.loose,
+            undefined=tally.undefined,
+            values=tuple(tally.values),
+            probes=tuple(tally.probes),
+            not_applied={probe.name: "; ".join(probe.left_out) for probe in self.probes if probe.left_out},
+            subgroup_sizes=self.subgroup_sizes,
+            notes=tuple(notes),
+        )
