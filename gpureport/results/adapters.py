@@ -24,3 +24,14 @@ class Adapter:
     @property
     def is_software(self) -> bool:
         return self.device_type == "Cpu"
+
+
+@dataclass(frozen=True)
+class SelfCheck:
+    """One of the three kernels of `info --check`."""
+
+    name: str
+    max_abs_err: float | None
+    tolerance: float
+    passed: bool
+    message: str = ""

@@ -1,0 +1,5 @@
+import sys
+
+from gpureport.cli.main import main
+
+sys.exit(main())

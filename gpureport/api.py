@@ -1,0 +1,72 @@
+"""Runs checks from Python, for example in pytest."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gpureport.config.loader import load_config
+from gpureport.config.model import Config
+from gpureport.errors import ConfigError, did_you_mean
+from gpureport.report.files import clear_reports, prepare_folder, write_reports
+from gpureport.report.findings import group_findings
+from gpureport.results.report import Report
+from gpureport.runner.pool import Pool, default_jobs
+from gpureport.runner.suite import Options, Suite
+
+
+def run(
+    config: str | os.PathLike[str] | None = None,
+    *,
+    check: str | None = None,
+    filter: str | None = None,
+    adapter: str | Sequence[str] = (),
+    require: str | Sequence[str] = (),
+    seed: int | None = None,
+    timeout: float | None = None,
+    jobs: int | None = None,
+    quick: bool = False,
+    out: str | os.PathLike[str] | None = None,
+) -> Report:
+    """Runs a config, or only the `check` of it with that name. Reports are written only if `out` is given.
+
+    With no `config`, it is gpureport.yml in the working folder, or else the built-in checks. The other arguments are
+    the flags of `gpureport run`. A bad config raises `ConfigError`.
+    """
+    folder = None if out is None else Path(out)
+    if folder:
+        clear_reports(folder)
+        prepare_folder(folder)
+    options = Options(
+        filter=filter,
+        use=_listed(adapter),
+        require=_listed(require),
+        seed=seed,
+        timeout_s=timeout,
+        quick=quick,
+        out=folder,
+    )
+    with Pool(jobs or default_jobs()) as pool:
+        loaded = load_config(None if config is None else Path(config))
+        report = Suite(loaded if check is None else _only(loaded, check), options, pool).run()
+    if folder:
+        write_reports(report, folder)
+    return report
+
+
+def assert_passed(report: Report) -> None:
+    """Raises AssertionError with each finding and its rerun command, unless the run is green."""
+    __tracebackhide__ = True
+    if not report.passed:
+        leads = [group.lead for group in group_findings(case for case in report.cases if case.is_red)]
+        raise AssertionError("\n".join(f"{case.id}: {case.kind}: {case.message}\n  {case.rerun}" for case in leads))
+
+
+def _only(config: Config, name: str) -> Config:
+    if not (chosen := tuple(check for check in config.checks if check.name == name)):
+        raise ConfigError(f"there is no check '{name}'{did_you_mean(name, [check.name for check in config.checks])}")
+    return replace(config, checks=chosen)
+
+
+def _listed(selectors: str | Sequence[str]) -> Sequence[str]:
+    return [selectors] if isinstance(selectors, str) else selectors

@@ -1,0 +1,47 @@
+"""Flags that several commands share."""
+
+import argparse
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-c", "--config", type=Path, metavar="FILE", help="default: gpureport.yml, or else the built-in checks"
+    )
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-k", dest="filter", metavar="TEXT", help="only the cases whose id contains this")
+    parser.add_argument("--shard", type=shard, metavar="I/N", help="only part I of N, counted from 1")
+
+
+def add_adapters(parser: argparse.ArgumentParser) -> None:
+    selector = "all, hardware, software, selected, a backend, a vendor or part of a label"
+    for flag, purpose in (
+        ("--adapter", f"use only these adapters: {selector}"),
+        ("--require", "fail unless such an adapter runs"),
+    ):
+        parser.add_argument(flag, action="extend", type=_selectors, default=[], metavar="SELECTOR", help=purpose)
+
+
+def _selectors(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip()]
+
+
+def shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"'{text}' is not I/N with I from 1 to N")
+    return int(match[1]), int(match[2])
+
+
+def at_least(least: float, kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= (value := kind(text)) < math.inf:
+            raise argparse.ArgumentTypeError(f"must be at least {least:g}")
+        return value
+
+    return number

@@ -1,0 +1,23 @@
+"""`gpureport list`"""
+
+import argparse
+
+from gpureport.cli import arguments
+from gpureport.config.loader import load_config
+from gpureport.plan.cases import plan_cases, take_shard
+from gpureport.report.console import echo
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_config(parser)
+    arguments.add_selection(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    cases = plan_cases(load_config(args.config))
+    cases = take_shard(cases, *args.shard) if args.shard else cases
+    # An id starts with its adapter, which is not known here.
+    texts = (args.filter, args.filter.partition("/")[2] or args.filter) if args.filter else ("",)
+    if names := [case.name for case in cases if any(text in case.name for text in texts)]:
+        echo("\n".join(names))
+    return 0

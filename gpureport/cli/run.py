@@ -1,0 +1,68 @@
+"""`gpureport run`"""
+
+import argparse
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from gpureport.cli import arguments
+from gpureport.cli.signals import interruptible_pool
+from gpureport.runner.pool import default_jobs
+
+
+def _add_out(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--out", type=Path, default=Path("gpureport-results"), metavar="DIR", help="default: %(default)s"
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_config(parser)
+    _add_out(parser)
+    arguments.add_selection(parser)
+    arguments.add_adapters(parser)
+    parser.add_argument("--seed", type=arguments.at_least(0, int), metavar="N", help="for the input values")
+    parser.add_argument("--timeout", type=arguments.at_least(0.001, float), metavar="SECONDS", help="for each case")
+    parser.add_argument("--jobs", type=arguments.at_least(1, int), default=default_jobs(), metavar="N", help="workers")
+    parser.add_argument("--quick", action="store_true", help="no probes, and everyday values only")
+    parser.add_argument("--machine", metavar="NAME", help="this machine's name in merged reports")
+
+
+def clear_stale_reports(argv: Sequence[str]) -> None:
+    """After bad usage too, no earlier report may be left to pass for a new one."""
+    from gpureport.report.files import clear_reports
+
+    parser = argparse.ArgumentParser(add_help=False, exit_on_error=False)
+    _add_out(parser)
+    with contextlib.suppress(argparse.ArgumentError):
+        clear_reports(parser.parse_known_args(argv)[0].out)
+
+
+def execute(args: argparse.Namespace) -> int:
+    with interruptible_pool(args.jobs) as pool:
+        # Imported only now, while the first worker is starting.
+        from gpureport.config.loader import load_config
+        from gpureport.report.console import Progress, print_verdict
+        from gpureport.report.files import clear_reports, prepare_folder, write_reports
+        from gpureport.runner.suite import Options, Suite
+
+        clear_reports(args.out)
+        config = load_config(args.config)
+        prepare_folder(args.out)
+        options = Options(
+            filter=args.filter or None,
+            use=args.adapter,
+            require=args.require,
+            shard=args.shard,
+            seed=args.seed,
+            timeout_s=args.timeout,
+            quick=args.quick,
+            machine=args.machine,
+            out=args.out,
+        )
+        suite = Suite(config, options, pool)
+        with contextlib.closing(Progress(len(suite))) as progress:
+            report = suite.run(progress.case_done)
+        write_reports(report, args.out)
+        print_verdict(report, args.out)
+    return 0 if report.passed else 1

@@ -1,0 +1,45 @@
+"""Finds the machine's adapters through a worker, and says what is wrong when the wanted ones are missing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpureport.results.adapters import Adapter
+from gpureport.results.cases import Case, run_error
+from gpureport.runner.messages import Done, Task
+from gpureport.runner.pool import Pool
+from gpureport.runner.selection import choose, matching
+
+
+@dataclass(frozen=True)
+class Discovery:
+    listed: list[Adapter]
+    chosen: list[Adapter]
+    errors: list[Case]
+
+
+def discover(pool: Pool, use: Sequence[str] = (), require: Sequence[str] = ()) -> Discovery:
+    outcome = pool.call(Task("gpureport.gpu.adapters:list_adapters"))
+    if not isinstance(outcome, Done):
+        error = run_error("no-adapter", f"no adapter: while listing them, {outcome.message}", outcome.detail)
+        return Discovery([], [], [] if pool.interrupted else [error])
+    listed: list[Adapter] = outcome.value
+    chosen = choose(listed, use)
+    problems = (
+        {}
+        if chosen
+        else {"no-adapter": f"no adapter matches '{', '.join(use)}'" if use and listed else "no adapter was found"}
+    )
+    for selector in require if chosen else ():
+        if not any(adapter in chosen for adapter in matching(selector, listed)):
+            why = "is not among those chosen to run" if matching(selector, listed) else "was not found"
+            problems[f"required-adapter[{selector}]"] = f"the required adapter '{selector}' {why}"
+    if not problems:
+        return Discovery(listed, chosen, [])
+    causes = pool.call(Task("gpureport.runner.diagnosis:likely_causes"))
+    notes = [f"likely cause: {cause}" for cause in causes.value[:3]] if isinstance(causes, Done) else []
+    if listed:
+        names = ", ".join(f"{adapter.label} ({adapter.backend}, {adapter.device_type})" for adapter in listed)
+        notes.append(
+            f"this machine has {names}" + "; OpenGL runs only with --adapter opengl" * (not chosen and not use)
+        )
+    return Discovery(listed, chosen, [run_error(name, "; ".join([text, *notes])) for name, text in problems.items()])

@@ -1,0 +1,39 @@
+"""What passes between the parent and a worker, as pickles on the worker's standard streams."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Task:
+    """A call of `function`, written as "module:name", in a worker. The parent need not import that module."""
+
+    function: str
+    arguments: tuple[Any, ...] = ()
+    timeout_s: float = 60.0
+    adapter: str | None = None  # its device is opened before the clock starts
+    environment: tuple[tuple[str, str], ...] = ()  # only a worker that was started with this takes the task
+    group: str = ""  # tasks of a group go to one worker where they can, so that its pipelines are reused
+    announces: bool = False  # the function takes `announce`, and tells it what it is doing
+    # Arguments that many tasks share go to a worker only once. They are passed first.
+    shared: Any = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Done:
+    value: Any
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A task that gave no result."""
+
+    kind: str  # crash or timeout
+    message: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    starts_clock: bool = False

@@ -1,0 +1,111 @@
+"""Runs tasks in worker processes. A hang or a crash costs one task, and the rest still run."""
+
+import os
+import queue
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+from gpureport.runner.messages import Done, Lost, Progress, Task
+from gpureport.runner.process import Events, Worker
+
+_MOST_BY_DEFAULT = 4  # each worker holds a device, and lavapipe has threads of its own
+_LONGEST_WAIT_S = 1.0  # Windows delivers Ctrl-C only between waits
+
+
+def default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MOST_BY_DEFAULT)
+
+
+class Pool:
+    def __init__(self, jobs: int = 1) -> None:
+        """The first worker starts at once, so that it loads its drivers while the parent reads the config."""
+        self.interrupted = False
+        self._jobs = jobs
+        self._events: Events = queue.SimpleQueue()
+        self._workers = [Worker((), self._events)]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in list(self._workers):
+            self._retire(worker)
+
+    def warm(self, tasks: int) -> None:
+        """Start now the workers that this many tasks will need."""
+        while len(self._workers) < min(self._jobs, tasks):
+            self._workers.append(Worker((), self._events))
+
+    def interrupt(self) -> None:
+        """Safe to call from a signal handler."""
+        self.interrupted = True
+        self._events.put((None, None))
+
+    def call(self, task: Task) -> Done | Lost:
+        return next((outcome for _, outcome in self.run([task])), Lost("crash", "the run was interrupted"))
+
+    def run(self, tasks: Sequence[Task]) -> Iterator[tuple[int, Done | Lost]]:
+        """Yields each task's position and outcome as it finishes, until all have or the pool is interrupted."""
+        waiting: dict[str, deque[int]] = {}
+        for position, task in enumerate(tasks):
+            waiting.setdefault(task.group, deque()).append(position)
+        running: dict[Worker, int] = {}
+        self._hand_out(tasks, waiting, running)
+        while running and not self.interrupted:
+            if finished := self._next_outcome(running):
+                position = running.pop(finished[0])
+                self._hand_out(tasks, waiting, running)
+                yield position, finished[1]
+
+    def _hand_out(self, tasks: Sequence[Task], waiting: dict[str, deque[int]], running: dict[Worker, int]) -> None:
+        while waiting and len(running) < self._jobs and not self.interrupted:
+            idle = [worker for worker in self._workers if worker not in running]
+            group = next((worker.group for worker in idle if worker.group in waiting), None)
+            if group is None:
+                taken = {worker.group for worker in running}
+                group = next((name for name in waiting if name not in taken), next(iter(waiting)))
+            position = waiting[group].popleft()
+            if not waiting[group]:
+                del waiting[group]
+            task = tasks[position]
+            suited = [worker for worker in idle if worker.environment == task.environment]
+            if not suited:
+                if idle and len(self._workers) >= self._jobs:
+                    self._retire(idle[0])
+                self._workers.append(Worker(task.environment, self._events))
+            worker = max(suited or self._workers[-1:], key=lambda worker: worker.group == group)
+            worker.give(task)
+            running[worker] = position
+
+    def _next_outcome(self, running: dict[Worker, int]) -> tuple[Worker, Done | Lost] | None:
+        soonest = min(running, key=lambda worker: worker.deadline)
+        left_s = soonest.deadline - time.monotonic()
+        if left_s <= 0 and self._events.empty():
+            lost = soonest.timed_out()
+            self._retire(soonest)
+            return soonest, lost
+        try:
+            worker, message = self._events.get(timeout=min(max(left_s, 0), _LONGEST_WAIT_S))
+        except queue.Empty:
+            return None
+        if worker not in running:
+            if worker in self._workers and message is None:
+                self._retire(worker)
+            return None
+        if isinstance(message, Progress):
+            worker.stage = message.stage
+            if message.starts_clock:
+                worker.start_clock()
+            return None
+        if isinstance(message, Done):
+            return worker, message
+        lost = message or worker.crashed()
+        self._retire(worker)  # after an exception too, since the device may be in any state
+        return worker, lost
+
+    def _retire(self, worker: Worker) -> None:
+        self._workers.remove(worker)
+        worker.stop()

@@ -1,0 +1,102 @@
+"""The parent's handle on one worker process."""
+
+import contextlib
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from dataclasses import replace
+from typing import Any
+
+from gpureport.runner.messages import Lost, Task
+
+Events = queue.SimpleQueue[tuple["Worker | None", Any]]
+
+_START_TIMEOUT_S = 120.0
+_LOG_TAIL_BYTES = 4000
+_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from gpureport.runner.worker import main; main()"
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "XDG_RUNTIME_DIR": tempfile.gettempdir()}
+
+
+class Worker:
+    def __init__(self, environment: tuple[tuple[str, str], ...], events: Events) -> None:
+        self.environment = environment
+        self.task: Task | None = None
+        self.group: str | None = None
+        self.stage = ""
+        self.deadline = 0.0
+        self.started: float | None = None
+        self._shared: Any = None
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        variables = _ENVIRONMENT | os.environ | dict(environment)
+        if "LP_NATIVE_VECTOR_WIDTH" in variables:
+            variables["MESA_SHADER_CACHE_DISABLE"] = "true"  # up to Mesa 25, the cache's key leaves the width out
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _BOOTSTRAP, *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=variables,
+            start_new_session=True,  # Ctrl-C is for the parent, which decides what is reported
+        )
+        threading.Thread(target=self._listen, args=(events,), daemon=True).start()
+
+    def _listen(self, events: Events) -> None:
+        assert self._process.stdout
+        with self._process.stdout as stream, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
+            while True:
+                events.put((self, pickle.load(stream)))
+        events.put((self, None))
+
+    def give(self, task: Task) -> None:
+        assert self._process.stdin
+        self.task, self.group, self.stage, self.started = task, task.group, "", None
+        self.deadline = time.monotonic() + _START_TIMEOUT_S
+        is_new, self._shared = task.shared is not self._shared, task.shared
+        # Pickled twice, so that the worker's listener can take it without importing what it refers to.
+        payload = pickle.dumps((task if is_new else replace(task, shared=None), is_new), pickle.HIGHEST_PROTOCOL)
+        with contextlib.suppress(OSError):  # a worker that has died is reported by its listener
+            self._process.stdin.write(pickle.dumps(payload))
+            self._process.stdin.flush()
+
+    def start_clock(self) -> None:
+        assert self.task
+        self.started = time.monotonic()
+        self.deadline = self.started + self.task.timeout_s
+
+    def timed_out(self) -> Lost:
+        assert self.task
+        if self.started is None:
+            return self._lost("timeout", f"the worker did not start within {_START_TIMEOUT_S:g} s")
+        return self._lost(
+            "timeout", f"no result after {self.task.timeout_s:g} s: a hang, or a case that needs a longer `timeout`"
+        )
+
+    def crashed(self) -> Lost:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout=5)
+        code = self._process.returncode or 0
+        how = f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
+        return self._lost("crash", f"the worker {how}" + ", most likely for want of memory" * (code == -9))
+
+    def _lost(self, kind: str, message: str) -> Lost:
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
+        tail = self._log.read().decode(errors="replace").strip()
+        return Lost(kind, f"{message} ({self.stage})" if self.stage else message, tail)
+
+    def stop(self) -> None:
+        with contextlib.suppress(OSError):
+            if sys.platform != "win32":
+                os.killpg(self._process.pid, signal.SIGKILL)  # with anything that a hook started
+            self._process.kill()
+        with contextlib.suppress(OSError):
+            assert self._process.stdin
+            self._process.stdin.close()
+        self._log.close()
+        # Tearing a driver down takes a while, and nothing has to wait for it.
+        threading.Thread(target=self._process.wait, daemon=True).start()

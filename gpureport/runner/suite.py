@@ -1,0 +1,180 @@
+"""Runs a config's cases on the chosen adapters and gathers the report."""
+
+import platform
+import shlex
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gpureport.config.loader import DEFAULT_NAMES
+from gpureport.config.model import Check, Config
+from gpureport.errors import display_path
+from gpureport.plan.cases import Planned, config_hash, plan_cases, take_shard
+from gpureport.plan.request import CaseOutcome, CaseRequest
+from gpureport.plan.scope import Scope
+from gpureport.results.adapters import Adapter
+from gpureport.results.cases import Case, Finding
+from gpureport.results.report import Report
+from gpureport.results.verdict import conclude
+from gpureport.runner import widths
+from gpureport.runner.discovery import discover
+from gpureport.runner.known import entries_for, tolerate
+from gpureport.runner.messages import Done, Lost, Task
+from gpureport.runner.pool import Pool
+from gpureport.runner.saving import SavedFailures
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Where one is not set, the config decides."""
+
+    filter: str | None = None
+    use: Sequence[str] = ()
+    require: Sequence[str] = ()
+    shard: tuple[int, int] | None = None
+    seed: int | None = None
+    timeout_s: float | None = None
+    quick: bool = False
+    machine: str | None = None
+    out: Path | None = None  # where the arrays of failing cases are saved
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    planned: Planned
+    adapter: Adapter
+
+    @property
+    def id(self) -> str:
+        return f"{self.adapter.label}/{self.planned.name}"
+
+
+class Suite:
+    def __init__(self, config: Config, options: Options, pool: Pool) -> None:
+        """Raises ConfigError for anything that can be seen to be wrong before a kernel runs."""
+        self._started = time.perf_counter()
+        self._config, self._options, self._pool = config, options, pool
+        self._seed = config.seed if options.seed is None else options.seed
+        planned = plan_cases(config)
+        self._hash = config_hash(config, planned)
+        mine = take_shard(planned, *options.shard) if options.shard else planned
+        if not options.filter:
+            pool.warm(len(mine) // 4)
+        self._found = discover(pool, options.use or config.use, options.require or config.require)
+        self._entries = [_Entry(case, adapter) for case in mine for adapter in self._found.chosen]
+        if text := options.filter:
+            is_whole_id = any(_Entry(case, adapter).id == text for case in planned for adapter in self._found.chosen)
+            self._entries = [
+                entry for entry in self._entries if (entry.id == text if is_whole_id else text in entry.id)
+            ]
+        self._known = {
+            position: entries_for(
+                Scope(entry.planned.check, entry.planned.shape), entry.adapter.label, self._found.listed
+            )
+            for position, entry in enumerate(self._entries)
+            if entry.planned.check.known
+        }
+        # A worker gets each check once, and does not need its list of shapes.
+        self._checks: dict[str, Check] = {check.name: replace(check, sweeps=()) for check in config.checks}
+        self._saved = SavedFailures(options.out)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def run(self, on_case: Callable[[Case], None] = lambda case: None) -> Report:
+        finished: dict[int, Case] = {}
+        at_one_width: dict[int, Case] = {}
+
+        def finish(position: int, case: Case) -> None:
+            finished[position] = self._completed(position, case)
+            on_case(finished[position])
+
+        for position, outcome in self._pool.run([self._task(entry) for entry in self._entries]):
+            case = self._case(position, outcome)
+            if not (widths.sizes_left(case) and self._wants_widths(position)):
+                finish(position, case)
+            elif case.adapter.startswith("lavapipe"):
+                at_one_width[position] = case
+            else:
+                finish(position, widths.not_applied(case, "only lavapipe's subgroup size can be changed"))
+        for position, case in self._at_other_widths(at_one_width).items():
+            finish(position, case)
+        return self._report([self._saved.linked(finished[position]) for position in sorted(finished)])
+
+    def _wants_widths(self, position: int) -> bool:
+        return "subgroups" in self._entries[position].planned.check.probes and not self._options.quick
+
+    def _at_other_widths(self, cases: dict[int, Case]) -> dict[int, Case]:
+        """Only the cases that finish at every width."""
+        wanted = sorted((size, position) for position, case in cases.items() for size in widths.sizes_left(case))
+        outcomes = dict(self._pool.run([self._task(self._entries[position], size) for size, position in wanted]))
+        unfinished = {position for index, (_, position) in enumerate(wanted) if index not in outcomes}
+        cases = {position: case for position, case in cases.items() if position not in unfinished}
+        for index, (size, position) in enumerate(wanted):
+            if position in cases:
+                other = self._case(position, outcomes[index], save=not cases[position].is_red)
+                cases[position] = widths.joined(cases[position], size, other)
+        return cases
+
+    def _task(self, entry: _Entry, subgroup_size: int | None = None) -> Task:
+        check, label = self._checks[entry.planned.check.name], entry.adapter.label
+        return Task(
+            "gpureport.checking.case:run_case",
+            (
+                CaseRequest(
+                    check.name, entry.planned.shape, label, self._seed, self._options.quick, bool(subgroup_size)
+                ),
+            ),
+            timeout_s=self._options.timeout_s or self._config.timeout_s,
+            adapter=label,
+            environment=widths.environment_for(subgroup_size) if subgroup_size else (),
+            group=f"width {subgroup_size}" if subgroup_size else check.name,
+            announces=True,
+            shared=check,
+        )
+
+    def _case(self, position: int, outcome: Done | Lost, save: bool = True) -> Case:
+        entry = self._entries[position]
+        if isinstance(outcome, Done):
+            result: CaseOutcome = outcome.value
+        else:
+            request = CaseRequest(entry.planned.check.name, entry.planned.shape, entry.adapter.label)
+            finding = Finding(kind=outcome.kind, message=outcome.message, detail=outcome.detail)
+            seconds = (self._options.timeout_s or self._config.timeout_s) if outcome.kind == "timeout" else 0.0
+            result = CaseOutcome(replace(request.blank_case("error", finding), seconds=seconds))
+        case = replace(result.case, size=entry.planned.elements, known=self._known.get(position, ()))
+        self._saved.offer(case, result.saved if save else None)
+        return case
+
+    def _completed(self, position: int, case: Case) -> Case:
+        entry = self._entries[position]
+        return tolerate(replace(case, rerun=self._rerun(entry)) if case.is_red else case, entry.planned.check)
+
+    def _rerun(self, entry: _Entry) -> str:
+        words, options = ["gpureport"], self._options
+        if self._config.path and (path := display_path(self._config.path)) != DEFAULT_NAMES[0]:
+            words += ["-c", path]
+        words += ["-k", entry.id]
+        words += ["--adapter", entry.adapter.label] if options.use else []
+        words += ["--seed", str(self._seed)] if self._seed or self._config.seed else []
+        words += ["--timeout", f"{options.timeout_s:g}"] if options.timeout_s else []
+        return shlex.join(words + ["--quick"] * options.quick)
+
+    def _report(self, cases: list[Case]) -> Report:
+        options = self._options
+        report = Report(
+            machine=options.machine or platform.node(),
+            machine_named=bool(options.machine),
+            shard=options.shard and "/".join(map(str, options.shard)),
+            seed=self._seed,
+            config_hash=self._hash,
+            complete=not self._pool.interrupted,
+            quick=options.quick,
+            filter=options.filter,
+            planned=len(self._entries),
+            seconds=time.perf_counter() - self._started,
+            adapters=tuple(self._found.chosen),
+            cases=(*self._found.errors, *cases),
+        )
+        return conclude(report)

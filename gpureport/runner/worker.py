@@ -1,0 +1,52 @@
+"""A worker process: takes tasks from standard input until it closes."""
+
+import os
+import pickle
+import pkgutil
+import queue
+import sys
+import threading
+import traceback
+from typing import IO, Any
+
+from gpureport.runner.messages import Done, Lost, Progress, Task
+
+
+def main() -> None:
+    # Drivers and hooks may print or read. They get the log and an empty input, not the parent's pipes.
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    pickles: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(incoming, pickles), daemon=True).start()
+
+    def send(message: Done | Lost | Progress) -> None:
+        outgoing.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+        outgoing.flush()
+
+    from gpureport.gpu.adapters import open_device
+
+    shared = None
+    while True:
+        task: Task
+        task, is_shared_new = pickle.loads(pickles.get())
+        shared = task.shared if is_shared_new else shared
+        try:
+            function = pkgutil.resolve_name(task.function)
+            if task.adapter:
+                open_device(task.adapter)
+            send(Progress("", starts_clock=True))
+            options: dict[str, Any] = {"announce": lambda stage: send(Progress(stage))} if task.announces else {}
+            send(Done(function(*([] if shared is None else [shared]), *task.arguments, **options)))
+        except Exception as error:  # the process boundary: whatever went wrong costs only this task
+            send(Lost("crash", f"{type(error).__name__}: {error}".partition("\n")[0], traceback.format_exc()))
+        sys.stdout.flush()
+
+
+def _listen(incoming: IO[bytes], pickles: "queue.SimpleQueue[bytes]") -> None:
+    """Ends the process when the parent has gone, even while a kernel hangs."""
+    try:
+        while True:
+            pickles.put(pickle.load(incoming))
+    finally:
+        os._exit(0)
