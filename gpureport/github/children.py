@@ -29,7 +29,7 @@ def run_setup(command: Sequence[str], failure: str) -> None:
             echo(last[-1])
         child.wait()
     if signals:
-        raise ConfigError("cancelled before any check ran")
+        raise KeyboardInterrupt
     if child.returncode:
         raise ConfigError(failure, detail="\n".join(last))
 

@@ -79,7 +79,7 @@ class Inputs:
         """Name the input where the command line's message names its flag."""
         for name, flag in _FLAGS.items():
             if error.location is None and name in self.values and re.search(rf"(?<![\w-]){flag}\b", error.cause):
-                return bad_input(name, re.sub(r"^(argument \S+|-\S+): ", "", error.cause), error.detail)
+                return bad_input(name, re.sub(r"^argument \S+: | \(see `.*--help`\)$", "", error.cause), error.detail)
         return error
 
     def _run_arguments(self) -> list[str]:

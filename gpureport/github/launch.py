@@ -10,7 +10,7 @@ from gpureport.github.children import run_child
 from gpureport.github.container import container_command
 from gpureport.github.host import host_command
 from gpureport.github.inputs import Inputs
-from gpureport.github.publish import publish_refusal
+from gpureport.github.publish import run_or_refuse
 from gpureport.github.runner import Runner
 
 ACTION_FOLDER = Path(__file__).absolute().parents[2]
@@ -19,10 +19,7 @@ ACTION_FOLDER = Path(__file__).absolute().parents[2]
 def main() -> int:
     runner, inputs = Runner.from_environment(os.environ), Inputs.from_environment(os.environ)
     os.chdir(runner.workspace)
-    try:
-        return _launch(runner, inputs)
-    except ConfigError as error:
-        return publish_refusal(runner, inputs, error)
+    return run_or_refuse(_launch, runner, inputs)
 
 
 def _launch(runner: Runner, inputs: Inputs) -> int:

@@ -1,7 +1,7 @@
 """Shows how a step ended: outputs, the step summary and annotations."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from gpureport.errors import ConfigError, Location
@@ -40,6 +40,15 @@ def publish_report(runner: Runner, report: Report, out: Path) -> None:
     runner.add_summary((out / "summary.md").read_bytes())
     for group in group_findings(report.cases)[:MAX_ANNOTATIONS]:
         runner.annotate(_annotation(runner, group))
+
+
+def run_or_refuse(work: Callable[[Runner, Inputs], int], runner: Runner, inputs: Inputs) -> int:
+    try:
+        return work(runner, inputs)
+    except ConfigError as error:
+        return publish_refusal(runner, inputs, error)
+    except KeyboardInterrupt:
+        return publish_refusal(runner, inputs, ConfigError("the step was cancelled before any check ran"))
 
 
 def publish_refusal(runner: Runner, inputs: Inputs, error: ConfigError) -> int:

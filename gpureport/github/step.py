@@ -7,7 +7,7 @@ from gpureport.cli import main as cli
 from gpureport.errors import ConfigError
 from gpureport.github.inputs import Inputs
 from gpureport.github.packages import extra_packages
-from gpureport.github.publish import publish_refusal, publish_report
+from gpureport.github.publish import publish_report, run_or_refuse
 from gpureport.github.runner import Runner
 from gpureport.report.console import echo
 from gpureport.report.files import read_report
@@ -17,11 +17,7 @@ def main(arguments: Sequence[str]) -> int:
     inputs = Inputs.from_environment(os.environ)
     if arguments:
         return _run_command_line(arguments, inputs)
-    runner = Runner.from_environment(os.environ)
-    try:
-        return _run_step(runner, inputs)
-    except ConfigError as error:
-        return publish_refusal(runner, inputs, error)
+    return run_or_refuse(_run_step, Runner.from_environment(os.environ), inputs)
 
 
 def _run_command_line(arguments: Sequence[str], inputs: Inputs) -> int:
@@ -30,7 +26,9 @@ def _run_command_line(arguments: Sequence[str], inputs: Inputs) -> int:
             return cli.main(arguments)
     except ConfigError as error:
         echo(f"error: {error}", error=True)
-        return 2
+        return cli.USAGE_ERROR
+    except KeyboardInterrupt:
+        return 1
 
 
 def _run_step(runner: Runner, inputs: Inputs) -> int:

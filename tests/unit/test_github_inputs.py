@@ -53,7 +53,8 @@ def test_merge_expands_globs_and_lists_a_file_once(tmp_path, monkeypatch):
 
 def test_only_an_unlocated_error_about_a_given_flag_is_reworded():
     inputs = Inputs({"seed": "x"})
-    assert str(inputs.reword(ConfigError("argument --seed: not a number"))) == "input 'seed': not a number"
+    refusal = ConfigError("argument --seed: not a number (see `gpureport run --help`)")
+    assert str(inputs.reword(refusal)) == "input 'seed': not a number"
     for error in (ConfigError("argument --jobs: bad"), ConfigError("unlike --seed", Location("gpureport.yml"))):
         assert inputs.reword(error) is error
 
