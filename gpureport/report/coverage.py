@@ -49,7 +49,10 @@ def not_covered(report: Report) -> list[str]:
             f" in {checks}."
         )
     gaps = _by_text((probe, why, case) for case in report.cases for probe, why in case.not_applied.items())
-    return lines + [f"Probe {probe} not applied to {_checks(cases)}: {why}" for (probe, why), cases in gaps.items()]
+    for (probe, why), cases in gaps.items():
+        extent = "applied only in part" if all(probe in case.probes for case in cases) else "not applied"
+        lines.append(f"Probe {probe} {extent} to {_checks(cases)}: {why}")
+    return lines
 
 
 def tolerances(report: Report) -> list[str]:

@@ -12,11 +12,12 @@ MAX_DETAIL_CHARACTERS = 4000
 MAX_COMMAND_CHARACTERS = 4000
 DOCKER_PREFIX = 'docker run --rm -v "$PWD:/work" -w /work IMAGE'
 _TEXT_MAP_ROWS = 16
+_ALL_WRONG_MAP_ROWS = 3
 
 
 def title(group: FindingGroup) -> str:
-    lead = group.lead
-    return lead.check if is_run_error(lead) else f"{lead.check}: {group.finding.kind}"
+    kinds = " and ".join(dict.fromkeys(finding_of(case).kind for case in group.cases))
+    return group.lead.check if is_run_error(group.lead) else f"{group.lead.check}: {kinds}"
 
 
 def extent(group: FindingGroup) -> str:
@@ -49,23 +50,20 @@ def group_facts(group: FindingGroup) -> list[tuple[str, str]]:
 def facts(case: Case) -> list[tuple[str, str]]:
     """Labelled sentences about a red or known case, leaving out what its message already says."""
     finding = finding_of(case)
-    wrong = f"{finding.wrong:,} of {counted(finding.total, 'element')}" if finding.wrong else ""
     candidates = [
         ("Known failure", case.reason),
-        ("Wrong", "" if f"{finding.wrong:,} of {finding.total:,}" in finding.message else wrong),
+        ("Wrong elements", f"{finding.wrong:,} of {finding.total:,}" if finding.wrong else ""),
         ("Pattern", finding.pattern),
         ("Exposed by", _exposed_by(finding)),
         ("Why", finding.why),
         ("Usual fix", finding.fix),
     ]
-    return [(label, text) for label, text in candidates if text]
+    return [(label, text) for label, text in candidates if text not in finding.message]
 
 
 def _exposed_by(finding: Finding) -> str:
-    names = [f"probe: {finding.probe}"] if finding.probe else []
-    names += [f"values: {finding.values}"] if finding.values else []
-    run = ", ".join(names)
-    return f"{finding.exposed_by} ({run})" if finding.exposed_by and run else finding.exposed_by or run
+    run = finding.exposed_by or (f"{finding.values} values" if finding.values else "")
+    return f"the {finding.probe} probe{run and f' ({run})'}" if finding.probe else run
 
 
 def element_row(finding: Finding, element: Element) -> tuple[str, str, str, str]:
@@ -75,8 +73,11 @@ def element_row(finding: Finding, element: Element) -> tuple[str, str, str, str]
 
 
 def worst_element(finding: Finding) -> str:
+    """Nothing where there is none, or the message already gives it."""
+    if not finding.worst:
+        return ""
     name, got, wanted, allowed = element_row(finding, finding.worst[0])
-    return f"{name}: got {got}, wanted {wanted}, allowed {allowed}"
+    return "" if f"got {got}, wanted" in finding.message else f"{name}: got {got}, wanted {wanted}, allowed {allowed}"
 
 
 def place_line(place: Place) -> str:
@@ -112,7 +113,8 @@ def text_map(case: Case) -> tuple[str, str] | None:
 
 
 def _fewer_rows(error_map: ErrorMap) -> ErrorMap:
-    step = math.ceil(len(error_map.cells) / _TEXT_MAP_ROWS)
+    is_all_wrong = set("".join(error_map.cells)) == {"9"}
+    step = math.ceil(len(error_map.cells) / (_ALL_WRONG_MAP_ROWS if is_all_wrong else _TEXT_MAP_ROWS))
     if step <= 1:
         return error_map
     bands = (error_map.cells[top : top + step] for top in range(0, len(error_map.cells), step))
@@ -135,8 +137,8 @@ def describe(case: Case) -> list[str]:
     finding = finding_of(case)
     lines = [one_line(finding.message, 2000)]
     lines += [f"{label}: {one_line(text, 1000)}" for label, text in facts(case)]
-    if finding.worst:
-        lines.append(f"Worst: {one_line(worst_element(finding))}")
+    if worst := worst_element(finding):
+        lines.append(f"Worst: {one_line(worst)}")
     lines += [f"Look at: {place_line(place)}" for place in finding.places[:MAX_PLACES]]
     if finding.detail:
         lines += clip(finding.detail, MAX_DETAIL_CHARACTERS).strip("\n").splitlines()

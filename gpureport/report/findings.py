@@ -37,9 +37,11 @@ def finding_of(case: Case) -> Finding:
 
 def cause_of(case: Case) -> Hashable:
     """What two red cases have in common when they show the same fault."""
+    # A missing barrier is a plain mismatch at some shapes, and needs a probe to show at others.
+    kind = "mismatch" if case.kind == "race" else case.kind
     # Weak maths and a subgroup size are both "portability", but never the same fault.
     probe = finding_of(case).probe if case.kind == "portability" else None
-    return case.check, case.kind, probe
+    return case.check, kind, probe
 
 
 def group_findings(cases: Iterable[Case]) -> list[FindingGroup]:
@@ -68,13 +70,14 @@ def _group(cases: Iterable[Case], key: Callable[[Case], Hashable]) -> list[Findi
     return [FindingGroup(tuple(sorted(group, key=_size))) for group in members.values()]
 
 
-def _clarity(case: Case) -> tuple[bool, int, int]:
-    error_map = finding_of(case).error_map
+def _clarity(case: Case) -> tuple[bool, bool, int, int]:
+    finding = finding_of(case)
+    error_map = finding.error_map
     if error_map is None or not error_map.cells:
-        return False, 0, 0
+        return False, False, 0, 0
     rows, columns = len(error_map.cells), len(error_map.cells[0])
     has_right_cells = any("." in row for row in error_map.cells)
-    return has_right_cells, min(rows, columns), rows * columns
+    return has_right_cells, bool(finding.pattern), min(rows, columns), rows * columns
 
 
 def _size(case: Case) -> tuple[int, int]:

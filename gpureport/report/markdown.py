@@ -145,8 +145,8 @@ def _findings(groups: list[FindingGroup]) -> list[str]:
 def _finding(group: FindingGroup) -> str:
     lead, finding = group.lead, group.finding
     facts = evidence.group_facts(group)
-    if finding.worst:
-        facts.append(("Worst", evidence.worst_element(finding)))
+    if worst := evidence.worst_element(finding):
+        facts.append(("Worst", worst))
     if finding.saved:
         facts.append(("Saved", finding.saved))
     places = "\n".join(map(evidence.place_line, finding.places[: evidence.MAX_PLACES]))

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 from sample_reports import failed, passed
 
+from gpureport.report.evidence import title
 from gpureport.report.findings import group_findings
 from gpureport.results.cases import ErrorMap, run_error
 
@@ -28,6 +29,11 @@ def test_different_faults_stay_apart():
         failed("b", 4, kind="portability", probe="subgroups"),
     ]
     assert [group.lead for group in group_findings(cases)] == cases
+
+
+def test_a_race_that_is_a_plain_mismatch_at_other_shapes_is_one_finding():
+    (group,) = group_findings([failed(n=64), failed(n=7, kind="race", probe="reorder")])
+    assert title(group) == "matmul: race and mismatch"
 
 
 def test_a_known_failure_is_no_finding():

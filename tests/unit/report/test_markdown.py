@@ -46,8 +46,19 @@ def test_forty_shapes_read_as_one_finding_that_explains_itself():
     assert "**Smallest case:** lavapipe/matmul[n=6]" in text
     assert "```sh\ngpureport -k 'lavapipe/matmul[n=6]'\n```" in text
     found = cases[0].finding
-    for part in (found.why, found.fix, found.pattern, "probe: guard", "matmul.wgsl:21:9", "c[36, 28]: got 1.5"):
+    for part in (found.why, found.fix, found.pattern, "the guard probe", "matmul.wgsl:21:9", "c[36, 28]: got 1.5"):
         assert part in text
+
+
+def test_what_the_message_says_is_not_said_again():
+    message = "37 of 1,073 wrong (only the last column); worst at [36, 28]: got 1.5, wanted 2.25, allowed 1e-05"
+    text = summary(report(failed(message=message, error_map=None)))
+    assert [text.count(part) for part in ("37 of 1,073", "only the last column", "got 1.5")] == [1, 1, 1]
+
+
+def test_a_probe_that_ran_in_part_is_told_from_one_that_did_not():
+    text = summary(report(passed(not_applied={"guard": "not after y"})))
+    assert "Probe guard applied only in part to matmul: not after y" in text
 
 
 def test_docker_is_explained_once():
