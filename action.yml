@@ -90,6 +90,7 @@ runs:
   using: composite
   steps:
     - id: gpureport
+      name: gpureport
       shell: bash
       env:
         PYTHONIOENCODING: utf-8 # Windows would write the log in its code page

@@ -18,7 +18,8 @@ def main(log: Path, act_code: int) -> int:
         if entry.get("command") == "error":
             properties = entry.get("kvPairs", {})
             annotations[step].append((properties.get("file", ""), properties.get("line", "")))
-        print(entry["msg"].rstrip())
+        if entry.get("command") != "set-output":
+            print(entry["msg"].rstrip())
 
     expectations = {
         "the workflow passes": act_code == 0,

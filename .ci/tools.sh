@@ -21,7 +21,7 @@ install_program() {
 # Where no Docker engine answers, podman stands in for it, and a bootstrapped Debian for the registry's base image.
 provide_docker() {
     if docker info &>/dev/null; then return 0; fi
-    install_packages ca-certificates catatonit debian-archive-keyring mmdebstrap podman runc
+    install_packages ca-certificates catatonit debian-archive-keyring gpg mmdebstrap podman runc
     export RIG_STORAGE=$cache/containers
     PATH=$root/.ci/rig/bin:$PATH
     if ! docker image exists docker.io/library/debian:trixie-slim; then
