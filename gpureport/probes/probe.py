@@ -78,8 +78,9 @@ def is_large(trial: Trial) -> bool:
 def added_variable(kernel: Kernel, nth: int, name: str, writable: bool, type_: str) -> tuple[str, Variable]:
     """A buffer of the probe's own, with its declaration. Pass N binds it to the image `NAME@N`, or else to `NAME`."""
     binding = free_binding(kernel, nth)
-    space = "storage, read_write" if writable else "uniform"
-    variable = Variable(Token("name", name, 0, 0), space.partition(",")[0], writable, Scalar("u32"), 0, binding)
+    # Never a uniform: Mesa 22.3 can crash when a shader branches on its fourth one.
+    space = "storage, read_write" if writable else "storage, read"
+    variable = Variable(Token("name", name, 0, 0), "storage", writable, Scalar("u32"), 0, binding)
     return f"@group(0) @binding({binding}) var<{space}> {name}: {type_};\n", variable
 
 

@@ -114,7 +114,7 @@ def _has_storage_atomics(kernel: Kernel) -> bool:
 
 @lru_cache(256)
 def permute_ids(device: Device, kernel: Kernel) -> tuple[Rewrite, tuple[Variable, ...]]:
-    """The order comes from a uniform, so that one pipeline serves them all."""
+    """The order comes from a buffer, so that one pipeline serves them all."""
     declaration, variable = added_variable(kernel, 0, _CONTROL, False, "array<vec4<u32>, 2>")
     x, y, z = kernel.workgroup_size
     size = kernel.invocations
