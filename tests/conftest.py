@@ -1,3 +1,4 @@
+import itertools
 import textwrap
 
 import pytest
@@ -35,5 +36,19 @@ def run_config(pool):
         report = Suite(load_config(path), Options(**{"use": ["lavapipe"], **options}), pool).run()
         assert report.adapters, report.cases[0].message
         return report
+
+    return run
+
+
+@pytest.fixture
+def run_sample(tmp_path, run_config):
+    """Runs a Sample of sample_checks.py, in a folder of its own each time."""
+    folders = (tmp_path / f"sample{number}" for number in itertools.count())
+
+    def run(sample, **options):
+        (folder := next(folders)).mkdir()
+        (folder / "kernel.wgsl").write_text(sample.kernel, encoding="utf-8")
+        (folder / "gpureport.yml").write_text(sample.config, encoding="utf-8")
+        return run_config(folder / "gpureport.yml", **options)
 
     return run
