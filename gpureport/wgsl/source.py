@@ -1,5 +1,6 @@
 """Shader text that remembers which line of which file each of its lines came from."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from gpureport.errors import Location, ShaderError, display_path
 from gpureport.results.cases import Place
 
 MAX_SHADER_BYTES = 4 << 20
+HASH_PLACEHOLDER = re.compile(r"#\{[ \t]*(\w+)[ \t]*\}")
 
 
 @dataclass(frozen=True, eq=False)

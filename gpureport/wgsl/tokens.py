@@ -7,7 +7,8 @@ from typing import NamedTuple
 from gpureport.errors import ShaderError
 from gpureport.wgsl.source import Source
 
-_COMMENT_START = re.compile(r"//[^\n\v\f\r\x85\u2028\u2029]*|/\*")
+# A Jinja tag is matched only to be passed over: inside one, // divides.
+_COMMENT_START = re.compile(r"\{%[^\n]*?%\}|\{\{[^{};\n]+\}\}|//[^\n\v\f\r\x85\u2028\u2029]*|/\*")
 _COMMENT_NESTING = re.compile(r"/\*|\*/")
 # ">" is always a token of its own, because ">>" and ">=" may close a template list.
 _TOKEN = re.compile(
@@ -33,6 +34,8 @@ def _comments(source: Source) -> Iterator[tuple[int, int]]:
     position = 0
     while opening := _COMMENT_START.search(source.text, position):
         position = opening.end()
+        if opening.group().startswith("{"):
+            continue
         depth = int(opening.group() == "/*")
         while depth:
             if not (mark := _COMMENT_NESTING.search(source.text, position)):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gpureport.wgsl.source import Source
+from gpureport.wgsl.source import HASH_PLACEHOLDER, Source
 from gpureport.wgsl.tokens import blank_comments
 
 _NEEDS_PREPROCESSING = re.compile(r"#|\{%|\{\{[^{};]+\}\}")
@@ -14,7 +14,18 @@ def preprocess(source: Source, defines: Mapping[str, object], folders: Sequence[
     """`folders` are searched for includes and imports, after the folder of the file that names them."""
     if not defines and not _NEEDS_PREPROCESSING.search(blank_comments(source).text):
         return source
+    if filled := _with_text_filled(blank_comments(source), defines):
+        return filled
     # Imported here because pcpp and Jinja2 would slow the start of every run with plain shaders.
     from gpureport.wgsl.preprocess.imports import link
 
     return link(source, defines, folders)
+
+
+def _with_text_filled(source: Source, defines: Mapping[str, object]) -> Source | None:
+    """Where `#{X}` with plain text is all there is to do, as in the kernels of `info --check`, no library is needed."""
+    texts = {name: value for name, value in defines.items() if isinstance(value, str) and "\n" not in value}
+    if not defines.keys() == texts.keys() == set(HASH_PLACEHOLDER.findall(source.text)):
+        return None
+    text = HASH_PLACEHOLDER.sub(lambda match: texts[match[1]], source.text)
+    return None if _NEEDS_PREPROCESSING.search(text) else Source(text, source.origins)

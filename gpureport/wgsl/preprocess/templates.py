@@ -11,10 +11,9 @@ from jinja2.lexer import Token, TokenStream
 from jinja2.sandbox import SandboxedEnvironment
 
 from gpureport.errors import ShaderError, did_you_mean
-from gpureport.wgsl.source import MAX_SHADER_BYTES, Source, error_at
+from gpureport.wgsl.source import HASH_PLACEHOLDER, MAX_SHADER_BYTES, Source, error_at
 from gpureport.wgsl.tokens import blank_comments
 
-_HASH_PLACEHOLDER = re.compile(r"#\{[ \t]*(\w+)[ \t]*\}")
 _JINJA_TAG = re.compile(r"\{%.*?%\}|\{\{[^{};]+\}\}", re.DOTALL)
 _BRACE_BEFORE_A_BLOCK = re.compile(r"\{(?=\{(?![^{};]+\}\}))")
 _LINE_MARK = re.compile("\x01([0-9]+):([0-9]+)\x02")
@@ -25,7 +24,7 @@ def as_wgsl(value: object) -> str:
 
 
 def placeholder_names(source: Source) -> set[str]:
-    tags = _JINJA_TAG.findall(source.text) + _HASH_PLACEHOLDER.findall(source.text)
+    tags = _JINJA_TAG.findall(source.text) + HASH_PLACEHOLDER.findall(source.text)
     return {word for tag in tags for word in re.findall(r"\w+", tag)}
 
 
@@ -36,11 +35,11 @@ def fill_placeholders(source: Source, defines: Mapping[str, object], folders: Se
 
     if _JINJA_TAG.search(source.text):
         source = _Renderer(source, folders).render(defines)
-    return Source(_HASH_PLACEHOLDER.sub(fill, source.text), source.origins)
+    return Source(HASH_PLACEHOLDER.sub(fill, source.text), source.origins)
 
 
 def refuse_unfilled(source: Source, defines: Mapping[str, object]) -> None:
-    if match := _HASH_PLACEHOLDER.search(source.text):
+    if match := HASH_PLACEHOLDER.search(source.text):
         raise source.error(f"'{match[1]}' is not under `defines`{did_you_mean(match[1], defines)}", match.start())
 
 
