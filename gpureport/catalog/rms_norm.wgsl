@@ -1,34 +1,109 @@
 // y = x / sqrt(mean(x * x) + eps) * weight along each row, one workgroup to a row. Any strides will do.
+// Buffers hold f32 or f16; the arithmetic is in f32 for both.
+#{ENABLE}
+alias Element = #{TYPE};
 
 // Strides run over matrices, rows and columns.
 struct View { stride: vec3u, offset: u32 }
 struct Params { cols: u32, eps: f32, x: View, y: View }
 
-@group(0) @binding(0) var<storage, read> x: array<f32>;
-@group(0) @binding(1) var<storage, read> weight: array<f32>;
-@group(0) @binding(2) var<storage, read_write> y: array<f32>;
+@group(0) @binding(0) var<storage, read> x: array<Element>;
+@group(0) @binding(1) var<storage, read> weight: array<Element>;
+@group(0) @binding(2) var<storage, read_write> y: array<Element>;
 @group(0) @binding(3) var<uniform> p: Params;
-
-const LANES = 64u;
-var<workgroup> sums: array<f32, LANES>;
 
 fn at(view: View, group: vec3u, column: u32) -> u32 {
     return view.offset + dot(view.stride, vec3u(group.y, group.x, column));
 }
 
-@compute @workgroup_size(LANES)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
+fn element(group: vec3u, column: u32) -> f32 { return f32(x[at(p.x, group, column)]); }
+
+// Short rows are read again for each pass, from the cache.
+
+const FEW_LANES = 64u;
+var<workgroup> sums: array<f32, FEW_LANES>;
+
+@compute @workgroup_size(FEW_LANES)
+fn short_rows(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
     var sum = 0.0;
-    for (var i = lane; i < p.cols; i += LANES) {
-        let value = x[at(p.x, group, i)];
+    for (var i = lane; i < p.cols; i += FEW_LANES) {
+        let value = element(group, i);
         sum += value * value;
     }
     sums[lane] = sum;
     workgroupBarrier();
-    for (var step = LANES / 2u; step > 0u; step /= 2u) {
+    for (var step = FEW_LANES / 2u; step > 0u; step /= 2u) {
         if (lane < step) { sums[lane] += sums[lane + step]; }
         workgroupBarrier();
     }
     let scale = inverseSqrt(sums[0] / f32(p.cols) + p.eps);
-    for (var i = lane; i < p.cols; i += LANES) { y[at(p.y, group, i)] = x[at(p.x, group, i)] * scale * weight[i]; }
+    for (var i = lane; i < p.cols; i += FEW_LANES) {
+        y[at(p.y, group, i)] = Element(element(group, i) * scale * f32(weight[i]));
+    }
+}
+
+// Long rows keep their first 4,096 columns in registers, so a row of that length is read only once.
+
+const LANES = 256u;
+const GATHERERS = 8u;
+// An invocation takes four columns at a time, LANES apart, so that neighbouring invocations touch neighbouring memory.
+const FOUR = vec4u(0, 1, 2, 3) * LANES;
+const SPAN = 4u * LANES;
+var<workgroup> partial: array<f32, LANES>;
+var<workgroup> gathered: array<f32, GATHERERS>;
+
+fn inside(first: u32) -> vec4<bool> { return first + FOUR < vec4u(p.cols); }
+
+// Past the end of the row, its last column stands in.
+fn clamped(first: u32) -> vec4u { return min(first + FOUR, vec4u(p.cols - 1u)); }
+
+fn load(group: vec3u, first: u32) -> vec4f {
+    let i = clamped(first);
+    return vec4f(element(group, i.x), element(group, i.y), element(group, i.z), element(group, i.w));
+}
+
+fn store(group: vec3u, first: u32, normalised: vec4f) {
+    let w = clamped(first);
+    let values = normalised * vec4f(vec4(weight[w.x], weight[w.y], weight[w.z], weight[w.w]));
+    let i = first + FOUR;
+    if (i.x < p.cols) { y[at(p.y, group, i.x)] = Element(values.x); }
+    if (i.y < p.cols) { y[at(p.y, group, i.y)] = Element(values.y); }
+    if (i.z < p.cols) { y[at(p.y, group, i.z)] = Element(values.z); }
+    if (i.w < p.cols) { y[at(p.y, group, i.w)] = Element(values.w); }
+}
+
+fn total(lane: u32, own: f32) -> f32 {
+    var sum = own;
+    partial[lane] = sum;
+    workgroupBarrier();
+    if (lane < GATHERERS) {
+        for (var i = GATHERERS; i < LANES; i += GATHERERS) { sum += partial[lane + i]; }
+        gathered[lane] = sum;
+    }
+    workgroupBarrier();
+    sum = gathered[0];
+    for (var i = 1u; i < GATHERERS; i++) { sum += gathered[i]; }
+    return sum;
+}
+
+fn squares(first: u32, values: vec4f) -> f32 { return dot(select(vec4f(), values, inside(first)), values); }
+
+@compute @workgroup_size(LANES)
+fn long_rows(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
+    let x0 = load(group, lane);
+    let x1 = load(group, lane + SPAN);
+    let x2 = load(group, lane + 2u * SPAN);
+    let x3 = load(group, lane + 3u * SPAN);
+    let rest = lane + 4u * SPAN;
+
+    var sum = squares(lane, x0) + squares(lane + SPAN, x1);
+    sum += squares(lane + 2u * SPAN, x2) + squares(lane + 3u * SPAN, x3);
+    for (var i = rest; i < p.cols; i += SPAN) { sum += squares(i, load(group, i)); }
+    let scale = inverseSqrt(total(lane, sum) / f32(p.cols) + p.eps);
+
+    store(group, lane, x0 * scale);
+    store(group, lane + SPAN, x1 * scale);
+    store(group, lane + 2u * SPAN, x2 * scale);
+    store(group, lane + 3u * SPAN, x3 * scale);
+    for (var i = rest; i < p.cols; i += SPAN) { store(group, i, load(group, i) * scale); }
 }
