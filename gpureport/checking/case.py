@@ -37,9 +37,17 @@ _BATCH_BYTES = 4 << 20
 _LOOP_CAP = "this driver cut the kernel's loops short after 65,535 passes, as Mesa 22.3 does; use the image or Mesa 25"
 
 
-def run_case(check: Check, request: CaseRequest, announce: Callable[[str], None] = lambda stage: None) -> CaseOutcome:
-    """`announce` is told what is running, for the report of a case that never comes back."""
-    started, case = time.perf_counter(), _CaseRun(check, request, announce)
+def run_case(
+    check: Check,
+    request: CaseRequest,
+    announce: Callable[[str], None] = lambda stage: None,
+    on_pass: Callable[[Trial], None] = lambda trial: None,
+) -> CaseOutcome:
+    """`announce` is told what is running, for the report of a case that never comes back.
+
+    `on_pass` is given each trial whose plain run was right, so that a benchmark can time the very same work.
+    """
+    started, case = time.perf_counter(), _CaseRun(check, request, announce, on_pass)
     try:
         with np.errstate(all="ignore"):
             finding = case.first_finding()
@@ -51,8 +59,10 @@ def run_case(check: Check, request: CaseRequest, announce: Callable[[str], None]
 
 
 class _CaseRun:
-    def __init__(self, check: Check, request: CaseRequest, announce: Callable[[str], None]) -> None:
-        self.request, self.announce = request, announce
+    def __init__(
+        self, check: Check, request: CaseRequest, announce: Callable[[str], None], on_pass: Callable[[Trial], None]
+    ) -> None:
+        self.request, self.announce, self.on_pass = request, announce, on_pass
         self.device = open_device(request.adapter)
         self.check = check
         self.tally = Tally()
@@ -74,7 +84,8 @@ class _CaseRun:
         compile_stages(self.device, blueprint)
         if "subgroups" in blueprint.features and (size := subgroup_size(self.device)):
             self.subgroup_sizes = (size,)
-        chosen = [probe for probe in _PROBES if probe.name in self.check.probes and not self.request.quick]
+        wanted = () if self.request.quick or self.request.without_probes else self.check.probes
+        chosen = [probe for probe in _PROBES if probe.name in wanted]
         self.probes = [probe(self.device, kernels) for probe in ([Subgroups] if self.request.other_width else chosen)]
         if finding := self._run_trials(self.maker):
             return finding
@@ -143,6 +154,7 @@ class _CaseRun:
                 return self._finding(run, inspection.fault)
             if not run.probe:
                 self._passed = run.trial, buffers
+                self.on_pass(run.trial)
         return None
 
     def _is_as_passed(self, run: Run, buffers: Buffers) -> bool:

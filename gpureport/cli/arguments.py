@@ -27,6 +27,24 @@ def add_adapters(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, action="extend", type=_selectors, default=[], metavar="SELECTOR", help=purpose)
 
 
+def add_benchmarking(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--baseline", type=Path, metavar="FILE", help="fail on a slowdown against these benchmarks")
+    parser.add_argument(
+        "--threshold",
+        type=at_least(0, float),
+        default=20,
+        metavar="PERCENT",
+        help="the least slowdown that fails (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--duration",
+        type=at_least(0.001, float),
+        default=0.25,
+        metavar="SECONDS",
+        help="of each benchmark's warm-up, and again of its sampling (default: %(default)s)",
+    )
+
+
 def _selectors(text: str) -> list[str]:
     return [word.strip() for word in text.split(",") if word.strip()]
 

@@ -2,33 +2,71 @@
 
 import argparse
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from gpureport.cli.signals import interruptible_pool
+from gpureport.hardware import OPENCL_DEVICE_TYPES
+from gpureport.results.adapters import Adapter, SelfCheck
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--check", action="store_true", help="run three quick kernels on the selected adapter")
-    parser.add_argument("--json", action="store_true", help="print JSON, for a bug report")
+    parser.add_argument("--full", action="store_true", help="add the host, features, limits and OpenCL devices")
+    parser.add_argument("--json", action="store_true", help="print all of that as JSON, for a bug report")
+    parser.add_argument(
+        "--opencl-type",
+        type=str.lower,
+        choices=OPENCL_DEVICE_TYPES,
+        help="list only such OpenCL devices; implies --full",
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
+    is_full = args.full or args.json or args.opencl_type
     with interruptible_pool() as pool:
         # Imported only now, while the worker is starting.
         from gpureport.report.adapter_list import adapter_lines, self_check_lines
         from gpureport.report.console import echo
-        from gpureport.results.report import Header
         from gpureport.runner.discovery import discover
         from gpureport.runner.self_check import run_self_check
+        from gpureport.runner.subgroup_sizes import with_subgroup_sizes
 
         found = discover(pool, ["selected"])
-        checks = run_self_check(pool, found.chosen[0]) if args.check and found.chosen else None
+        checks = run_self_check(pool, found.chosen[0]) if args.check and found.chosen else []
+        adapters = with_subgroup_sizes(pool, found.listed) if is_full else found.listed
+    if pool.interrupted:
+        return 1
     if args.json:
-        adapters = [asdict(adapter) for adapter in found.listed]
-        results = [asdict(check) for check in checks or ()] if args.check else None
-        print(json.dumps(asdict(Header()) | {"adapters": adapters, "checks": results}, indent=2))
+        print(_as_json(adapters, checks if args.check else None, args.opencl_type or "all"))
     else:
-        echo("\n".join([*adapter_lines(found.listed), *self_check_lines(checks or ())]))
+        inventory = _inventory_lines(adapters, args.opencl_type or "all") if is_full else []
+        echo("\n".join([*adapter_lines(adapters), *inventory, *self_check_lines(checks)]))
     for error in found.errors:
         echo(error.message, error=True)
-    return 1 if found.errors or pool.interrupted or not all(check.passed for check in checks or ()) else 0
+    return 1 if found.errors or not all(check.passed for check in checks) else 0
+
+
+def _as_json(adapters: Sequence[Adapter], checks: Sequence[SelfCheck] | None, opencl_type: str) -> str:
+    from gpureport.hardware import host, opencl
+    from gpureport.results.report import Header
+
+    document = asdict(Header()) | {
+        "adapters": [asdict(adapter) for adapter in adapters],
+        "checks": None if checks is None else [asdict(check) for check in checks],
+        "host": asdict(host.describe_host()),
+        "opencl": [asdict(platform) for platform in opencl.list_platforms(opencl_type)],
+    }
+    return json.dumps(document, indent=2)
+
+
+def _inventory_lines(adapters: Sequence[Adapter], opencl_type: str) -> list[str]:
+    from gpureport.hardware import host, opencl, text
+
+    absent = "no platform is installed" if opencl.is_installed() else "not listed; install gpureport[opencl]"
+    sections = [
+        text.host_lines(host.describe_host()),
+        *map(text.capability_lines, adapters),
+        text.opencl_lines(opencl.list_platforms(opencl_type)) or [f"OpenCL: {absent}"],
+    ]
+    return [line for section in sections for line in ("", *section)]

@@ -2,12 +2,19 @@
 
 import argparse
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpureport.cli import arguments
 from gpureport.cli.signals import interruptible_pool
-from gpureport.runner.pool import default_jobs
+from gpureport.errors import ConfigError
+from gpureport.runner.pool import Pool, default_jobs
+
+if TYPE_CHECKING:
+    from gpureport.config.model import Config
+    from gpureport.results.report import Report
 
 
 def _add_out(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", type=arguments.at_least(1, int), default=default_jobs(), metavar="N", help="workers")
     parser.add_argument("--quick", action="store_true", help="no probes, and everyday values only")
     parser.add_argument("--machine", metavar="NAME", help="this machine's name in merged reports")
+    parser.add_argument("--bench", action="store_true", help="run the benchmarks too, into the same reports")
+    arguments.add_benchmarking(parser)
 
 
 def clear_stale_reports(argv: Sequence[str]) -> None:
@@ -43,7 +52,7 @@ def execute(args: argparse.Namespace) -> int:
         # Imported only now, while the first worker is starting.
         from gpureport.config.loader import load_config
         from gpureport.report.console import Progress, print_verdict
-        from gpureport.report.files import clear_reports, prepare_folder, write_reports
+        from gpureport.report.files import clear_reports, preload_writers, prepare_folder, write_reports
         from gpureport.runner.suite import Options, Suite
 
         clear_reports(args.out)
@@ -60,9 +69,34 @@ def execute(args: argparse.Namespace) -> int:
             machine=args.machine,
             out=args.out,
         )
+        preload_writers()
         suite = Suite(config, options, pool)
+        add_benchmarks = _benchmarks(args, config, pool)
         with contextlib.closing(Progress(len(suite))) as progress:
             report = suite.run(progress.case_done)
+        report = add_benchmarks(report)
         write_reports(report, args.out)
         print_verdict(report, args.out)
     return 0 if report.passed else 1
+
+
+def _benchmarks(args: argparse.Namespace, config: "Config", pool: Pool) -> Callable[["Report"], "Report"]:
+    """Plans them now, so that a bad baseline is refused before any case runs. What it returns runs them."""
+    if not args.bench:
+        if args.baseline:
+            raise ConfigError("--baseline is compared with benchmarks; add --bench")
+        return lambda report: report
+    if args.shard and args.shard[0] > 1:
+        return lambda report: replace(report, notes=(*report.notes, "only shard 1 runs the benchmarks"))
+
+    from gpureport.bench import text
+    from gpureport.bench.session import BenchOptions, Session
+
+    session = Session(config, BenchOptions.from_flags(args), pool)
+
+    def run_and_add(report: "Report") -> "Report":
+        results = session.run(text.print_progress)
+        text.print_results(results)
+        return results.added_to(report)
+
+    return run_and_add

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from gpureport.gpu.adapters import open_device
 from gpureport.gpu.device import Device, Job, Step
 from gpureport.wgsl.declarations import parse_module
 from gpureport.wgsl.kernel import Kernel
@@ -29,6 +30,10 @@ def _measure(device: Device, statements: str, argument: int = 0) -> int:
 @cache
 def subgroup_size(device: Device) -> int | None:
     return _measure(device, "result = subgroupAdd(1u);") if "subgroups" in device.features else None
+
+
+def subgroup_size_of(label: str) -> int | None:
+    return subgroup_size(open_device(label))
 
 
 @cache

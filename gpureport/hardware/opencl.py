@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-DEVICE_TYPES = ("all", "cpu", "gpu", "accelerator", "custom", "default")
+from gpureport.hardware import OPENCL_DEVICE_TYPES
 
 Value = bool | int | str | list[int] | list[str] | None
 # Lower-case query names, then `usable`, and `problem` where that is false.
@@ -35,8 +35,8 @@ def is_installed() -> bool:
 
 def list_platforms(device_type: str = "all", timeout_s: float = 20.0) -> list[Platform]:
     """Empty where there is no pyopencl or no driver. `timeout_s` is for each child process."""
-    if device_type not in DEVICE_TYPES:
-        raise ValueError(f"unknown OpenCL device type '{device_type}': use one of {', '.join(DEVICE_TYPES)}")
+    if device_type not in OPENCL_DEVICE_TYPES:
+        raise ValueError(f"unknown OpenCL device type '{device_type}': use one of {', '.join(OPENCL_DEVICE_TYPES)}")
     if not is_installed():
         return []
     platforms, problem = _survey(device_type, timeout_s, {})

@@ -26,7 +26,7 @@ def host_lines(host: Host) -> list[str]:
     return ["Host", *_table({name: text for name, text in rows.items() if text}, "  ")]
 
 
-def adapter_lines(adapter: Adapter) -> list[str]:
+def capability_lines(adapter: Adapter) -> list[str]:
     unmeasured = "could not be measured" if "subgroup" in adapter.features else "no subgroups"
     rows = {
         "subgroup size": unmeasured if adapter.subgroup_size is None else f"{adapter.subgroup_size} (measured)",

@@ -6,7 +6,7 @@ from typing import Literal
 Status = Literal["passed", "failed", "error", "skipped", "known"]
 ShapeValue = bool | int | float | str
 
-FAILURE_KINDS = ("mismatch", "unwritten", "input-changed", "out-of-bounds", "race", "portability", "limit")
+FAILURE_KINDS = ("mismatch", "unwritten", "input-changed", "out-of-bounds", "race", "portability", "limit", "slowdown")
 ERROR_KINDS = ("compile", "setup", "crash", "timeout")
 SKIP_KINDS = ("unsupported", "driver", "unjudged")
 

@@ -37,6 +37,7 @@ class Report(Header):
     cases: tuple[Case, ...] = ()
     benchmarks: tuple[Benchmark, ...] = ()
     host_bandwidth: tuple[HostBandwidth, ...] = ()
+    processor: str = ""  # the host's, where benchmarks ran
     merged: bool = False  # written by `merge`
     notes: tuple[str, ...] = ()  # about the run as a whole; they do not change the verdict
 

@@ -1,0 +1,1 @@
+"""Times verified kernels on each adapter, and compares the figures with earlier ones."""

@@ -1,0 +1,112 @@
+"""What to time on an adapter: the shipped suite, the transfers, and the config's checks that have a `bench` key."""
+
+import math
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gpureport.bench.sampling import Timing
+from gpureport.config.loader import load_config
+from gpureport.config.model import Check, Config, Shape
+from gpureport.expr.syntax import Expression
+from gpureport.plan.cases import plan_case
+from gpureport.plan.request import CaseRequest
+from gpureport.plan.scope import Scope
+from gpureport.plan.sweeps import expand_shapes
+from gpureport.results.adapters import Adapter
+from gpureport.results.cases import Case
+from gpureport.runner.messages import Task
+
+SUITE = Path(__file__).parent / "kernels/suite.yml"
+_ROUND_TRIP = "dispatch/round-trip"
+_TRANSFERS = {"upload": "write-buffer", "readback": "mapped"}
+_TRANSFER_BYTES = 64 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """One thing to time, at one shape, on one adapter."""
+
+    request: CaseRequest
+    name: str
+    variant: str  # empty for the config's own checks
+    task: Task
+    check: Check | None = None
+    builtin: bool = False
+    flops: float | None = None
+    bytes: float | None = None  # None leaves it to the sizes of the inputs and outputs
+
+    @property
+    def id(self) -> str:
+        return f"{self.request.adapter}/{self.request.name}"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    case: Case  # the verification
+    timing: Timing | None = None  # only where that passed
+    dtype: str = ""
+    moved_bytes: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    seed: int
+    duration_s: float  # of the warm-up, and again of the sampling
+    timeout_s: float
+
+
+def plan_subjects(config: Config, adapter: Adapter, settings: Settings) -> list[Subject]:
+    """Raises ConfigError for what is wrong with a `bench` key."""
+    kind = "software" if adapter.is_software else "hardware"
+    subjects = [_transfer(name, adapter, settings) for name in _TRANSFERS]
+    suite = load_config(SUITE)
+    own_settings = replace(settings, timeout_s=suite.timeout_s)
+    for check in suite.checks:
+        name, _, variant = check.name.partition("/")
+        for shape in _shapes(check):
+            if shape.pop("only", kind) == kind:
+                subject = _kernel(check, shape, adapter, own_settings, name, variant)
+                subjects.append(replace(subject, builtin=check.builtin))
+    for check in config.checks:
+        for shape in _shapes(check):
+            plan_case(check, shape)
+            subjects.append(_kernel(check, shape, adapter, settings, check.name, ""))
+    return subjects
+
+
+def _shapes(check: Check) -> list[Shape]:
+    return expand_shapes(check, check.bench.sweeps or check.sweeps) if check.bench else []
+
+
+def _kernel(check: Check, shape: Shape, adapter: Adapter, settings: Settings, name: str, variant: str) -> Subject:
+    assert check.bench
+    request = CaseRequest(f"bench:{check.name}", shape, adapter.label, settings.seed)
+    task = Task(
+        "gpureport.bench.measure:time_kernel",
+        (request, settings.duration_s, bool(variant) and check.name == _ROUND_TRIP),
+        timeout_s=settings.timeout_s + 2 * settings.duration_s,
+        adapter=adapter.label,
+        # A GPU's shapes need every core for their reference. Beside a software adapter, idle threads would spin.
+        environment=() if adapter.is_software else (("OPENBLAS_NUM_THREADS", str(os.cpu_count() or 1)),),
+        announces=True,
+        shared=check,
+    )
+    scope = Scope(check, shape)
+    flops, size_bytes = (_count(scope, expression) for expression in (check.bench.flops, check.bench.bytes))
+    return Subject(request=request, name=name, variant=variant, task=task, check=check, flops=flops, bytes=size_bytes)
+
+
+def _count(scope: Scope, expression: Expression | None) -> float | None:
+    if expression is None:
+        return None
+    if not 0 <= (count := scope.number(expression)) < math.inf:
+        raise expression.error(f"a count of flops or bytes is finite and not negative, and this is {count}{scope.at()}")
+    return count
+
+
+def _transfer(name: str, adapter: Adapter, settings: Settings) -> Subject:
+    request = CaseRequest(f"bench:{name}", {"bytes": _TRANSFER_BYTES}, adapter.label, settings.seed)
+    arguments = (request, settings.duration_s, name == "upload")
+    task = Task("gpureport.bench.measure:time_transfer", arguments, 60 + 2 * settings.duration_s, adapter.label)
+    return Subject(request=request, name=name, variant=_TRANSFERS[name], task=task)

@@ -1,0 +1,36 @@
+"""From a clock to a median and its spread."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+_BATCH_S = 0.01  # long enough that a clock's resolution and a submission's cost do not show
+_FEWEST_SAMPLES = 3
+
+# Does its work that many times, and returns the seconds for one.
+Clock = Callable[[int], float]
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float  # the median
+    spread: float  # the interquartile range, as a share of the median
+
+
+def sample(clock: Clock, duration_s: float, max_repeats: int) -> Timing:
+    """Warms up for `duration_s`, since an idle GPU takes time to reach its clocks, and then samples for as long."""
+    repeats = 1
+    warm_at = time.perf_counter() + duration_s
+    while True:
+        repeats = min(max(math.floor(_BATCH_S / clock(repeats)), 1), max_repeats)
+        if time.perf_counter() >= warm_at:
+            break
+    samples: list[float] = []
+    done_at = time.perf_counter() + duration_s
+    while len(samples) < _FEWEST_SAMPLES or time.perf_counter() < done_at:
+        samples.append(clock(repeats))
+    # With only three samples, these quartiles are the least and the greatest.
+    low, median, high = statistics.quantiles(samples, n=4)
+    return Timing(median, (high - low) / median)

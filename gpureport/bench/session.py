@@ -1,0 +1,189 @@
+"""Takes the measurements one at a time, so that none disturbs another, and holds them to the baseline."""
+
+import argparse
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from gpureport.bench.baseline import Baseline, read_baseline
+from gpureport.bench.plan import Measurement, Settings, Subject, plan_subjects
+from gpureport.bench.standing import place
+from gpureport.config.model import Config
+from gpureport.errors import ConfigError, display_path
+from gpureport.hardware.bandwidth import measure_bandwidth
+from gpureport.hardware.host import describe_host
+from gpureport.plan.scope import Scope
+from gpureport.report.units import si
+from gpureport.results.benchmarks import Benchmark, HostBandwidth
+from gpureport.results.cases import Case, Finding
+from gpureport.results.report import Report
+from gpureport.results.verdict import conclude
+from gpureport.runner.discovery import discover
+from gpureport.runner.known import entries_for, tolerate
+from gpureport.runner.messages import Done
+from gpureport.runner.pool import Pool
+
+HOST_ID = "host/bench:bandwidth"
+_ROOFLINE = ("copy", "peak")
+_LONGEST_DISPATCH_S = 1.0  # Windows resets a GPU that is busy for two seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class BenchOptions:
+    """Where one is not set, the config decides."""
+
+    filter: str | None = None
+    use: Sequence[str] = ()
+    require: Sequence[str] = ()
+    seed: int | None = None
+    timeout_s: float | None = None
+    duration_s: float
+    baseline: Baseline | None = None
+    threshold: float  # a share of the baseline's time
+
+    @classmethod
+    def from_flags(cls, args: argparse.Namespace) -> Self:
+        """Those that `bench` and `run` have in common."""
+        return cls(
+            filter=args.filter,
+            use=args.adapter,
+            require=args.require,
+            seed=args.seed,
+            timeout_s=args.timeout,
+            duration_s=args.duration,
+            baseline=args.baseline and read_baseline(args.baseline),
+            threshold=args.threshold / 100,
+        )
+
+
+@dataclass(frozen=True)
+class Results:
+    bandwidth: tuple[HostBandwidth, ...]
+    benchmarks: tuple[Benchmark, ...]
+    cases: tuple[Case, ...]  # what was not timed, and what was too slow
+    complete: bool
+    processor: str
+    baseline: Baseline | None
+
+    def added_to(self, report: Report) -> Report:
+        joined = replace(
+            report,
+            cases=(*report.cases, *self.cases),
+            benchmarks=self.benchmarks,
+            host_bandwidth=self.bandwidth,
+            processor=self.processor,
+            complete=report.complete and self.complete,
+        )
+        return conclude(joined)
+
+
+class Session:
+    def __init__(self, config: Config, options: BenchOptions, pool: Pool) -> None:
+        """Raises ConfigError for a bad `bench` key, and for a baseline that cannot be compared."""
+        self._config, self._options, self._pool = config, options, pool
+        self.host = describe_host()
+        self.found = discover(pool, options.use or config.use, options.require or config.require)
+        if options.baseline:
+            options.baseline.require_same(self.found.chosen, self.host.model)
+        self._settings = Settings(
+            seed=config.seed if options.seed is None else options.seed,
+            duration_s=options.duration_s,
+            timeout_s=options.timeout_s or config.timeout_s,
+        )
+        subjects = [each for adapter in self.found.chosen for each in plan_subjects(config, adapter, self._settings)]
+        self._subjects = _matching(subjects, options.filter or "")
+        self._with_host = (options.filter or "") in HOST_ID
+
+    def require_work(self) -> None:
+        if self.found.chosen and not (self._subjects or self._with_host):
+            raise ConfigError(f"no benchmark's id contains '{self._options.filter}'")
+
+    def run(self, on_start: Callable[[str], None] = lambda progress: None) -> Results:
+        bandwidth: tuple[HostBandwidth, ...] = ()
+        if self._with_host and not self._pool.interrupted:
+            on_start(HOST_ID)
+            bandwidth = measure_bandwidth(self.host, self._options.duration_s / 4)
+        benchmarks: list[Benchmark] = []
+        cases = []
+        for number, subject in enumerate(self._subjects, 1):
+            if self._pool.interrupted:
+                break
+            on_start(f"[{number}/{len(self._subjects)}] {subject.id}")
+            benchmark, case = _too_long(subject, benchmarks) or self._judged(subject)
+            benchmarks += [benchmark] if benchmark else []
+            cases += [self._completed(subject, case)] if case.status != "passed" and not self._pool.interrupted else []
+        complete = not self._pool.interrupted
+        return Results(bandwidth, place(benchmarks), tuple(cases), complete, self.host.model, self._options.baseline)
+
+    def _judged(self, subject: Subject) -> tuple[Benchmark | None, Case]:
+        baseline, threshold = self._options.baseline, self._options.threshold
+        first, case = self._measured(subject)
+        if not (first and baseline and baseline.slowdown(first, threshold)):
+            return first, case
+        # A busy neighbour can slow every sample of one measurement alike, so a slowdown has to show twice.
+        second, case = self._measured(subject)
+        better = second and min(first, second, key=lambda benchmark: benchmark.seconds)
+        if better and (message := baseline.slowdown(better, threshold)):
+            case = subject.request.blank_case("failed", Finding(kind="slowdown", message=message))
+        return better, case
+
+    def _measured(self, subject: Subject) -> tuple[Benchmark | None, Case]:
+        outcome = self._pool.call(subject.task)
+        if not isinstance(outcome, Done):
+            finding = Finding(kind=outcome.kind, message=outcome.message, detail=outcome.detail)
+            return None, subject.request.blank_case("error", finding)
+        measured: Measurement = outcome.value
+        if measured.timing is None:
+            return None, measured.case
+        seconds = measured.timing.seconds
+        moved_bytes = measured.moved_bytes if subject.bytes is None else subject.bytes
+        benchmark = Benchmark(
+            adapter=subject.request.adapter,
+            name=subject.name,
+            variant=subject.variant,
+            dtype=measured.dtype,
+            shape={name: value for name, value in subject.request.shape.items() if value != measured.dtype},
+            seconds=seconds,
+            spread=measured.timing.spread,
+            flops_per_s=subject.flops / seconds if subject.flops else None,
+            bytes_per_s=moved_bytes / seconds or None,
+            builtin=subject.builtin,
+        )
+        return benchmark, measured.case
+
+    def _completed(self, subject: Subject, case: Case) -> Case:
+        if not case.is_red:
+            return case
+        words = ["gpureport", "bench", *(["-c", display_path(self._config.path)] if self._config.path else [])]
+        words += ["-k", subject.id, "--adapter", subject.request.adapter]
+        words += ["--seed", str(self._settings.seed)] if self._options.seed is not None else []
+        if case.kind == "slowdown" and self._options.baseline:
+            words += ["--baseline", self._options.baseline.path, "--threshold", f"{100 * self._options.threshold:g}"]
+        case = replace(case, rerun=shlex.join(words))
+        if subject.check is None:
+            return case
+        known = entries_for(Scope(subject.check, subject.request.shape), subject.request.adapter, self.found.listed)
+        return tolerate(replace(case, known=known), subject.check)
+
+
+def _matching(subjects: Sequence[Subject], text: str) -> list[Subject]:
+    """A config's own check brings along the ceilings that it is placed against."""
+    placed = {each.request.adapter for each in subjects if text in each.id and not each.variant}
+    return [
+        each
+        for each in subjects
+        if text in each.id or (each.request.adapter in placed and each.variant and each.name in _ROOFLINE)
+    ]
+
+
+def _too_long(subject: Subject, earlier: Sequence[Benchmark]) -> tuple[None, Case] | None:
+    """A skip, where a shipped kernel's rate at its smaller shapes says that this one would stall the GPU."""
+    kernel = subject.request.adapter, subject.name, subject.variant, subject.request.shape.get("type")
+    rate = max((b.flops_per_s or 0 for b in earlier if (b.adapter, b.name, b.variant, b.dtype) == kernel), default=0)
+    if not (subject.variant and subject.flops and rate) or subject.flops / rate <= _LONGEST_DISPATCH_S:
+        return None
+    message = (
+        f"one dispatch would take about {si(subject.flops / rate, 's')}, long enough for a driver to reset the GPU"
+    )
+    return None, subject.request.blank_case("skipped", Finding(kind="unsupported", message=message))
