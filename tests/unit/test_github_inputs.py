@@ -26,6 +26,10 @@ def test_each_value_stays_one_argument():
     ]
 
 
+def test_benchmarks_join_the_run():
+    assert Inputs({"bench": "true", "baseline": __file__}).arguments()[2:] == [f"--baseline={__file__}", "--bench"]
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [
