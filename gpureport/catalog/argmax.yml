@@ -1,0 +1,15 @@
+wgsl: argmax.wgsl
+shapes:
+  - {rows: 3, cols: auto}
+  - {rows: 5, cols: [7, 777], type: f16}
+defaults: {type: f32}
+defines:
+  TYPE: type
+  ENABLE: ('enable f16;' if type == 'f16' else '')
+precision: f32
+inputs:
+  x: [rows, cols]
+params: {cols: cols}
+dispatch: [rows]
+expect:
+  y: argmax(x, axis=-1)
