@@ -34,6 +34,10 @@ inputs:
     default: "false"
   baseline:
     description: Earlier benchmark results as JSON. With bench, a slowdown against them is red
+  threshold:
+    description: The least slowdown against the baseline that is red, in percent
+  duration:
+    description: Seconds of each benchmark's warm-up, and again of its sampling
   merge:
     description: Paths or globs of report.json files, separated by commas or lines, to join in place of a run
   packages:
@@ -107,6 +111,8 @@ runs:
         INPUT_MACHINE: ${{ inputs.machine }}
         INPUT_BENCH: ${{ inputs.bench }}
         INPUT_BASELINE: ${{ inputs.baseline }}
+        INPUT_THRESHOLD: ${{ inputs.threshold }}
+        INPUT_DURATION: ${{ inputs.duration }}
         INPUT_MERGE: ${{ inputs.merge }}
         INPUT_PACKAGES: ${{ inputs.packages }}
         INPUT_FAIL_ON_ERROR: ${{ inputs.fail-on-error }}

@@ -20,6 +20,8 @@ _VALUE_FLAGS = {
     "jobs": "--jobs",
     "machine": "--machine",
     "baseline": "--baseline",
+    "threshold": "--threshold",
+    "duration": "--duration",
 }
 _LIST_FLAGS = {"adapter": "--adapter", "require": "--require"}
 _SWITCH_FLAGS = {"quick": "--quick", "bench": "--bench"}
@@ -83,8 +85,6 @@ class Inputs:
         return error
 
     def _run_arguments(self) -> list[str]:
-        if "baseline" in self.values and not self.switch("bench"):
-            raise bad_input("baseline", "a baseline is compared with benchmarks; set 'bench: true' too")
         for name in ("config", "baseline"):
             if name in self.values and not os.path.exists(self.values[name]):
                 raise bad_input(name, f"there is no file '{self.values[name]}'; has an earlier step checked it out?")

@@ -95,7 +95,17 @@ def test_a_bad_config_fails_even_when_failures_are_tolerated():
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("seed", "x"), ("shard", "3/2"), ("jobs", "0"), ("timeout", "-1"), ("out", "green.yml"), ("packages", "./none")],
+    [
+        ("seed", "x"),
+        ("shard", "3/2"),
+        ("jobs", "0"),
+        ("timeout", "-1"),
+        ("out", "green.yml"),
+        ("packages", "./none"),
+        ("baseline", "green.yml"),
+        ("threshold", "-5"),
+        ("duration", "long"),
+    ],
 )
 def test_a_bad_input_is_named_in_the_summary(name, value):
     step = run(config="green.yml", **{name: value})

@@ -35,7 +35,6 @@ def test_benchmarks_join_the_run():
     [
         ({"quick": "yes"}, "input 'quick': expected true or false"),
         ({"config": "missing.yml"}, "input 'config': there is no file"),
-        ({"baseline": "old.json"}, "input 'baseline': .*bench: true"),
         ({"merge": "nowhere/*.json"}, "input 'merge': no file matches"),
         ({"merge": ","}, "input 'merge': no file matches"),
         ({"merge": "*", "shard": "1/2"}, "input 'shard': it has no effect"),
