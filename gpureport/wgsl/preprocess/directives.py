@@ -10,19 +10,22 @@ from typing import Any
 import pcpp
 
 from gpureport.results.cases import Place
-from gpureport.wgsl.preprocess.templates import as_wgsl, fill_placeholders, placeholder_names, refuse_unfilled
+from gpureport.wgsl.preprocess import templates
 from gpureport.wgsl.source import MAX_SHADER_BYTES, Source, error_at
 from gpureport.wgsl.tokens import blank_comments
 
 _MASK = "gpureport_masked_"
 _MAX_INCLUDE_DEPTH = 50
 _ELSE_IF = re.compile(r"^(\s*)#\s*(?:else\s+if|elif)(n?def)?\b(.*)")
+_CONDITION = re.compile(r"\s*#\s*(?:el)?if\b")
+_COMPARISON = re.compile(r'("[^"]*"|\w+)\s*([=!]=)\s*("[^"]*"|\w+)')
+_MACRO = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
 _WORD = re.compile(r"\b[^\W\d]\w*")
 
 
 def expand_directives(source: Source, defines: Mapping[str, object], folders: Sequence[Path]) -> Source:
     expanded = _Preprocessor(defines, folders).expand(source)
-    refuse_unfilled(expanded, defines)
+    templates.refuse_unfilled(expanded, defines)
     return expanded
 
 
@@ -32,13 +35,14 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         self._defines = defines
         self._folders = folders
         self._files: dict[str, Source] = {}
+        self._macro_names = set(defines)
         for folder in folders:
             self.add_path(str(folder))
         self.rewrite_paths: list[Any] = []
         # As in C, false leaves a name undefined, so that sweeping [false, true] reaches both sides of an #ifdef.
         for name, value in defines.items():
             if value is not False and not isinstance(value, list | dict):
-                self.define(f"{name} {' '.join(as_wgsl(value).split())}")
+                self.define(f"{name} {' '.join(templates.as_wgsl(value).split())}")
 
     def expand(self, source: Source) -> Source:
         path = os.path.abspath(source.origins[0].file)
@@ -51,7 +55,8 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
                 if count > MAX_SHADER_BYTES:
                     raise error_at(self._last, f"the shader expands to over {MAX_SHADER_BYTES:,} tokens")
                 if token.value != "\n":
-                    words.append(self._unmasked(token.value))
+                    is_fused = token.value == "-" and words[-1:] == ["-"]  # `a-X` with X negative is no decrement
+                    words.append(" " * is_fused + self._unmasked(token.value))
                 else:
                     lines.append(("".join(words).replace("\n", " "), self._place(token)))
                     words = []
@@ -64,9 +69,12 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
 
     def _prepare(self, source: Source, path: str) -> str:
         source = blank_comments(source)  # pcpp would misread nested ones
+        source = templates.brace_placeholders(source, self._defines)
         # `const N = {{ N }};` must not have its first N replaced as a macro.
-        masked = placeholder_names(source) & self._defines.keys()
-        self._files[path] = filled = fill_placeholders(source, self._defines, [Path(path).parent, *self._folders])
+        masked = templates.placeholder_names(source) & self._defines.keys()
+        folders = [Path(path).parent, *self._folders]
+        self._files[path] = filled = templates.fill_placeholders(source, self._defines, folders)
+        self._macro_names.update(_MACRO.findall(filled.text))
         lines = []
         for line, _ in filled.lines():
             if not line.lstrip().startswith("#") or line.lstrip().startswith("#{"):
@@ -74,8 +82,17 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             elif branch := _ELSE_IF.match(line):
                 test = {"def": "defined", "ndef": "!defined", None: ""}[branch[2]]
                 line = f"{branch[1]}#elif {test} {branch[3]}"
-            lines.append(line)
+            lines.append(_COMPARISON.sub(self._compare_words, line) if _CONDITION.match(line) else line)
         return "\n".join(lines) + "\n\n"
+
+    def _compare_words(self, comparison: re.Match[str]) -> str:
+        """To C, `f32` and `f16` are both 0, so `#if TYPE == f16` would always hold."""
+        left, operator, right = comparison.groups()
+        words = [self._defines.get(side, side.strip('"')) for side in (left, right)]
+        texts = [word for word in words if isinstance(word, str) and word[:1].isalpha()]
+        if len(texts) < 2 or not self._defines.keys() & {left, right} or self._macro_names & set(texts):
+            return comparison[0]
+        return str(int((texts[0] == texts[1]) == (operator == "==")))
 
     def _place(self, token: Any) -> Place:
         return self._files[token.source].place_at(token.lineno) if token.source in self._files else self._last

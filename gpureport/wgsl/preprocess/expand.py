@@ -7,7 +7,7 @@ from pathlib import Path
 from gpureport.wgsl.source import HASH_PLACEHOLDER, Source
 from gpureport.wgsl.tokens import blank_comments
 
-_NEEDS_PREPROCESSING = re.compile(r"#|\{%|\{\{[^{};]+\}\}")
+_NEEDS_PREPROCESSING = re.compile(r"#|\{%|\{\{(?!\s*\}\})[^{};]+\}\}")
 
 
 def preprocess(source: Source, defines: Mapping[str, object], folders: Sequence[Path]) -> Source:

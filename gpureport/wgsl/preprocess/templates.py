@@ -14,13 +14,29 @@ from gpureport.errors import ShaderError, did_you_mean
 from gpureport.wgsl.source import HASH_PLACEHOLDER, MAX_SHADER_BYTES, Source, error_at
 from gpureport.wgsl.tokens import blank_comments
 
-_JINJA_TAG = re.compile(r"\{%.*?%\}|\{\{[^{};]+\}\}", re.DOTALL)
-_BRACE_BEFORE_A_BLOCK = re.compile(r"\{(?=\{(?![^{};]+\}\}))")
+# Plain WGSL can nest two blocks, but then they are empty or hold a semicolon or another block.
+_REST_OF_EXPRESSION = r"(?!\s*\}\})[^{};]+\}\}"
+_JINJA_TAG = re.compile(r"\{%.*?%\}|\{#\s.*?#\}|\{\{" + _REST_OF_EXPRESSION, re.DOTALL)
+_BRACE_BEFORE_A_BLOCK = re.compile(r"\{(?=\{(?!" + _REST_OF_EXPRESSION + "))")
+_BARE_PLACEHOLDER = re.compile(r"(?<![#\w])#(\w+)")
+_MACRO_DEFINITION = re.compile(r"\s*#\s*define\b")
 _LINE_MARK = re.compile("\x01([0-9]+):([0-9]+)\x02")
 
 
 def as_wgsl(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def brace_placeholders(source: Source, defines: Mapping[str, object]) -> Source:
+    """naga_oil also takes `#X` for `#{X}`. In a macro's definition, `#` is C's operator."""
+
+    def braced(match: re.Match[str]) -> str:
+        return f"#{{{match[1]}}}" if match[1] in defines else match[0]
+
+    return Source.from_lines(
+        (line if _MACRO_DEFINITION.match(line) else _BARE_PLACEHOLDER.sub(braced, line), origin)
+        for line, origin in source.lines()
+    )
 
 
 def placeholder_names(source: Source) -> set[str]:
@@ -33,7 +49,7 @@ def fill_placeholders(source: Source, defines: Mapping[str, object], folders: Se
         # One that is unknown may be in a branch that `#if` drops, so it is reported later.
         return as_wgsl(defines[match[1]]).replace("\n", " ") if match[1] in defines else match[0]
 
-    if _JINJA_TAG.search(source.text):
+    if "{%" in source.text or _JINJA_TAG.search(source.text):
         source = _Renderer(source, folders).render(defines)
     return Source(HASH_PLACEHOLDER.sub(fill, source.text), source.origins)
 
