@@ -1,5 +1,6 @@
 """Runs checks from Python, for example in pytest."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -36,6 +37,10 @@ def run(
     folder = None if out is None else Path(out)
     if folder:
         clear_reports(folder)
+    for name, number, least in (("seed", seed, 0), ("timeout", timeout, 0.001), ("jobs", jobs, 1)):
+        if number is not None and not least <= number < math.inf:
+            raise ConfigError(f"`{name}` must be at least {least:g}")
+    if folder:
         prepare_folder(folder)
     options = Options(
         filter=filter,

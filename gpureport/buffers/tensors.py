@@ -62,7 +62,7 @@ class Tensor:
     def gaps(self) -> Array | None:
         """A mask of the elements that are not the view's. The rest of a last word or vector is nobody's, and free."""
         extent = self.view.span if self.region.grows else self.capacity
-        if extent == self.view.size and 0 not in self.view.strides:
+        if extent == self.view.size and not self.view.may_overlap:
             return None
         mask = np.arange(self.capacity) < extent
         self.view.of(mask)[...] = False

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpureport.errors import UserError
 from gpureport.numerics.bounds.bounded import Bounded
 from gpureport.numerics.dtypes import Array, Precision
 
@@ -12,6 +13,10 @@ Arrays = Mapping[str, Array]
 
 _UNITS = 16
 _TRIALS = 3
+_FEW_ELEMENTS = 16
+_TRIALS_FOR_FEW = 6
+# A dropped term moves a sum of integers by 1 or more.
+_WHOLE_SLACK = 0.5
 
 
 @dataclass
@@ -28,29 +33,79 @@ class Sensitivity:
         wanted = self.reference(inputs)
         if self.terms is None:
             self.terms = self._count_terms(inputs, varied, wanted, rng)
+        moved = self._movement(inputs, varied, wanted, rng)
+        rounded = self._own_rounding(inputs, varied, wanted, rng)
+        exact = set() if may_overflow else self._exact_outputs(inputs, varied, wanted)
+        scale = max((float(np.abs(_finite(inputs[name])).max(initial=0)) for name in varied), default=0.0)
+        bounds = {}
+        for name, array in wanted.items():
+            if array.dtype.kind != "f":
+                bounds[name] = Bounded(array, np.where(moved[name] == 0, 0.0, np.nan))
+                continue
+            own = rounded[name] if may_overflow else np.nan_to_num(rounded[name], posinf=0.0)
+            error = self._error(array, moved[name], own, self.terms, scale)
+            if name in exact:
+                error = np.where(moved[name] < _WHOLE_SLACK / 2, np.minimum(error, _WHOLE_SLACK), error)
+            bounds[name] = Bounded(array, np.where(np.abs(array) + error <= self.precision.largest, error, np.nan))
+        return bounds
+
+    def _error(self, wanted: Array, moved: Array, own_rounding: Array, terms: int, input_scale: float) -> Array:
+        size = np.abs(wanted)
+        typical = _median(size)
+        one_rounding = (moved + _median(moved)) / _UNITS + self.precision.unit * (size + typical)
+        # Cancellation inside the formula, as in exp(x) - 1, does not show when only the inputs move.
+        error = np.maximum((_UNITS + terms) * one_rounding, _UNITS * (own_rounding + _median(own_rounding)))
+        return np.asarray(error + self.absolute * max(typical, input_scale, 1.0) + self.precision.tiny)
+
+    def _movement(self, inputs: Arrays, varied: list[str], wanted: Arrays, rng: np.random.Generator) -> Arrays:
         moved = {name: np.zeros(array.shape) for name, array in wanted.items()}
         for trial in range(_TRIALS if varied else 0):
-            nudges = {name: self._nudge(inputs[name], rng) for name in varied}
+            shares = {name: _UNITS * self.precision.unit * rng.uniform(-1, 1, inputs[name].shape) for name in varied}
             for side in (1, -1) if trial == 0 else (1,):
-                nudged = self.reference({**inputs, **{name: inputs[name] + side * nudges[name] for name in varied}})
-                for name, array in wanted.items():
-                    moved[name] = np.maximum(moved[name], _distance(nudged[name], array))
-        if may_overflow and varied:
-            narrow = self.reference({**inputs, **{name: inputs[name].astype(self.precision.dtype) for name in varied}})
-            moved = {name: moved[name] + 0.0 * _distance(narrow[name], array) for name, array in wanted.items()}
-        scale = max((float(np.abs(inputs[name]).max(initial=0)) for name in varied), default=0.0)
-        return {name: self._bounded(array, moved[name], self.terms, scale) for name, array in wanted.items()}
+                nudged = self.reference(_scaled(inputs, {name: side * share for name, share in shares.items()}))
+                moved = {name: np.maximum(moved[name], _distance(nudged[name], wanted[name])) for name in wanted}
+        return moved
 
-    def _nudge(self, array: Array, rng: np.random.Generator) -> Array:
-        return np.asarray(_UNITS * self.precision.unit * rng.uniform(-1, 1, array.shape) * (np.abs(array) + 1e-30))
+    def _own_rounding(self, inputs: Arrays, varied: list[str], wanted: Arrays, rng: np.random.Generator) -> Arrays:
+        """How far the reference is off when it is given its inputs in the kernel's own float type."""
+        off = {name: np.zeros(array.shape) for name, array in wanted.items()}
+        # One element may round well by luck, so a small output is sampled at inputs nearby too.
+        is_small = min(array.size for array in wanted.values()) < _FEW_ELEMENTS
+        for trial in range(0 if not varied else _TRIALS_FOR_FEW if is_small else 1):
+            near = _scaled(inputs, {name: rng.uniform(-0.01, 0) for name in varied}) if trial else inputs
+            narrow = {name: near[name].astype(self.precision.dtype) for name in varied}
+            try:
+                got = self.reference({**inputs, **narrow})
+                wide = {name: array.astype(np.float64) for name, array in narrow.items()}
+                exact = self.reference({**inputs, **wide}) if trial else wanted
+            except UserError:  # much of np.linalg, for one, takes no f16
+                break
+            for name, array in wanted.items():
+                distance = _distance(got[name], exact[name])
+                if distance.shape == array.shape:
+                    off[name] = np.fmax(off[name], distance) + 0.0 * off[name] if trial else distance
+        return off
+
+    def _exact_outputs(self, inputs: Arrays, varied: list[str], wanted: Arrays) -> set[str]:
+        """Those made of whole numbers from whole numbers, and too small for any order of summing to round."""
+        if not all(_is_whole(inputs[name]) for name in varied):
+            return set()
+        if not (whole := [name for name, array in wanted.items() if array.dtype.kind == "f" and _is_whole(array)]):
+            return set()
+        try:
+            uncancelled = self.reference({**inputs, **{name: np.abs(inputs[name]) for name in varied}})
+        except UserError:
+            return set()
+        peaks = {name: max(np.abs(each[name]).max(initial=0) for each in (wanted, uncancelled)) for name in whole}
+        return {name for name, peak in peaks.items() if peak <= self.precision.exact_up_to}
 
     def _count_terms(self, inputs: Arrays, varied: list[str], wanted: Arrays, rng: np.random.Generator) -> int:
         """Disturb an ever smaller share of the inputs, until most of the output no longer notices."""
         elements = sum(array.size for array in inputs.values())
         terms, one_in = elements // max(1, max(array.size for array in wanted.values())), 8
         while varied and one_in <= 2 * elements:
-            some = {name: inputs[name] * (1 + 1e-6 * (rng.random(inputs[name].shape) < 1 / one_in)) for name in varied}
-            nudged = self.reference({**inputs, **some})
+            some = {name: 1e-6 * (rng.random(inputs[name].shape) < 1 / one_in) for name in varied}
+            nudged = self.reference(_scaled(inputs, some))
             if all(
                 np.count_nonzero(_distance(nudged[name], array)) <= array.size / 4 for name, array in wanted.items()
             ):
@@ -58,14 +113,23 @@ class Sensitivity:
             terms, one_in = max(terms, min(2 * one_in, elements)), one_in * 8
         return terms
 
-    def _bounded(self, wanted: Array, moved: Array, terms: int, input_scale: float) -> Bounded:
-        if wanted.dtype.kind != "f":
-            return Bounded(wanted, np.where(moved == 0, 0.0, np.nan))
-        size, finite = np.abs(wanted), np.isfinite(wanted) & np.isfinite(moved)
-        typical, usual_move = (float(np.median(array[finite])) if finite.any() else 0.0 for array in (size, moved))
-        one_rounding = (moved + usual_move) / _UNITS + self.precision.unit * (size + typical)
-        error = (_UNITS + terms) * one_rounding + self.absolute * max(typical, input_scale, 1.0) + self.precision.tiny
-        return Bounded(wanted, np.where(size + error <= self.precision.largest, error, np.nan))
+
+def _scaled(inputs: Arrays, shares: Mapping[str, Array | float]) -> Arrays:
+    """A product leaves zeros and infinite masks as they are."""
+    return {**inputs, **{name: np.asarray(inputs[name] * (1 + share)) for name, share in shares.items()}}
+
+
+def _finite(array: Array) -> Array:
+    return np.asarray(array[np.isfinite(array)])
+
+
+def _median(array: Array) -> float:
+    finite = _finite(np.asarray(array))
+    return float(np.median(finite)) if finite.size else 0.0
+
+
+def _is_whole(array: Array) -> bool:
+    return bool((np.trunc(array) == array).all())
 
 
 def _distance(a: Array, b: Array) -> Array:

@@ -37,6 +37,16 @@ class View:
         last = sum((size - 1) * max(stride, 0) for size, stride in zip(self.shape, self.strides, strict=True))
         return self.offset + last + 1 + self.trailing
 
+    @property
+    def may_overlap(self) -> bool:
+        """Whether two elements may share an address, as they do along an axis of stride 0."""
+        reach = 0
+        for stride, size in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if size > 1 and stride <= reach:
+                return bool(self.size)
+            reach += stride * (size - 1)
+        return False
+
     def of(self, flat: Array) -> Array:
         return np.ndarray(
             self.shape, flat.dtype, flat, self.offset * flat.itemsize, [s * flat.itemsize for s in self.strides]

@@ -23,6 +23,8 @@ class HookError(UserError):
 
 @cache
 def _load(path: Path) -> ModuleType:
+    # In the action's container, a __pycache__ would be left in the workspace, owned by root.
+    sys.dont_write_bytecode = True
     sys.path.insert(0, str(path.parent))
     name = f"gpureport_hooks_{len(sys.modules)}"
     spec = importlib.util.spec_from_loader(name, importlib.machinery.SourceFileLoader(name, str(path)))

@@ -1,6 +1,7 @@
 """Matches a config's tensors with the types that the shader declares for their buffers."""
 
 import ast
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -19,32 +20,60 @@ from gpureport.wgsl.types import Array, Scalar, Type
 UNDECLARED = Array(Scalar("f32"), None)
 
 
-def split_into_fields(scope: Scope, specs: dict[str, TensorSpec], types: dict[str, Type]) -> dict[str, TensorSpec]:
-    """One spec for each field of an array of structs, which inherits what its own entry does not say."""
+def split_into_fields(
+    scope: Scope, specs: dict[str, TensorSpec], types: dict[str, Type], beside: Collection[str] = ()
+) -> dict[str, TensorSpec]:
+    """One spec for each field of an array of structs, which inherits what its own entry does not say.
+
+    `beside` names further tensors of the case. A buffer's bare name is never left beside one of its fields.
+    """
     split: dict[str, TensorSpec] = {}
     for name, spec in specs.items():
-        if name in split:
-            continue
         type_ = types.get(buffer_of(name), UNDECLARED)
-        has_fields = any(other.startswith(f"{name}.") for other in specs)
-        if "." in name and buffer_of(name) in specs and _find_region(spec, type_) in data_regions(type_):
+        if "." in name:
+            if buffer_of(name) not in specs or not is_data(spec, type_):
+                split[name] = spec
             continue
-        if "." in name or not (has_fields or _is_array_of_records(spec, type_)):
+        has_fields = any(other.startswith(f"{name}.") for other in (*specs, *beside))
+        if not (has_fields or _is_array_of_records(spec, type_)):
             split[name] = spec
             continue
-        outer = scope.shape_of(spec)
         for region in data_regions(type_):
-            is_array = region.grows or isinstance(type_, Array)
-            shape = region.shape if not is_array else outer and (*outer, *region.shape[1:])
-            shape = outer if len(data_regions(type_)) == 1 and not has_fields else shape
-            own = specs.get(field := f"{name}.{region.path}")
-            inherited = replace(
-                spec, name=field, shape=None if shape is None else parse_expression(str(list(shape)), spec.location)
-            )
-            split[field] = (
-                replace(inherited, **{key: value for key, value in vars(own).items() if value}) if own else inherited
-            )
+            field = field_spec(scope, specs, TensorSpec(f"{name}.{region.path}", spec.location), type_)
+            split[field.name] = field
     return split
+
+
+def field_spec(scope: Scope, specs: dict[str, TensorSpec], field: TensorSpec, type_: Type) -> TensorSpec:
+    """What `specs` say of a field: its own entry under any spelling, laid over its buffer's."""
+    whole = specs.get(buffer_of(field.name)) if "." in field.name and is_data(field, type_) else None
+    spec = replace(whole, name=field.name) if whole else field
+    if whole:
+        region, shape = _find_region(field, type_), scope.shape_of(whole)
+        if not (region.grows or isinstance(type_, Array)):
+            shape = region.shape
+        elif shape is not None and len(data_regions(type_)) > 1:
+            shape = (*shape, *region.shape[1:])
+        spec = replace(spec, shape=None if shape is None else parse_expression(str(list(shape)), spec.location))
+    own = specs.get(name_among(field, specs, type_))
+    if own is None or own is whole:
+        return spec
+    return replace(spec, **{key: value for key, value in vars(own).items() if value and key != "name"})
+
+
+def name_among(spec: TensorSpec, names: Collection[str], type_: Type) -> str:
+    """The one of `names` that means the same part of the buffer as `spec`, or else its own."""
+    is_single = len(data_regions(type_)) == 1
+    if spec.name in names or not (is_single or "." in spec.name):
+        return spec.name
+    siblings = (name for name in names if buffer_of(name) == buffer_of(spec.name) and (is_single or "." in name))
+    same = (name for name in siblings if _find_region(replace(spec, name=name), type_) == _find_region(spec, type_))
+    return max(same, key=len, default=spec.name)
+
+
+def is_data(spec: TensorSpec, type_: Type) -> bool:
+    """False for a field that comes before a struct's runtime-sized array."""
+    return "." not in spec.name or _find_region(spec, type_) in data_regions(type_)
 
 
 def _is_array_of_records(spec: TensorSpec, type_: Type) -> bool:

@@ -1,5 +1,6 @@
 """Draws a trial's inputs, and works out those that are made from others."""
 
+import random
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -7,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gpureport.config.model import Hook, TensorSpec
+from gpureport.buffers.regions import data_regions
+from gpureport.config.model import Hook, TensorSpec, Word
 from gpureport.config.names import buffer_of
 from gpureport.errors import ConfigError
 from gpureport.expr.interpreter import evaluate
@@ -30,7 +32,22 @@ class Input:
 
 
 class Fields(dict[str, Any]):
-    """The fields of a struct, which hooks may reach as `particles["position"]` or `particles.position`."""
+    """The fields of a struct, which hooks may reach as `particles["position"]` or `particles.position`.
+
+    The name of an array that a struct wraps may be left out: `particles.position` is `particles.items.position`.
+    """
+
+    def _holder(self, name: object) -> "Fields | None":
+        holders = [inner for inner in self.values() if isinstance(inner, Fields) and name in set(inner)]
+        return holders[0] if len(holders) == 1 else None
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or self._holder(name) is not None
+
+    def __missing__(self, name: str) -> Any:
+        if (holder := self._holder(name)) is None:
+            raise KeyError(name)
+        return holder[name]
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -67,7 +84,7 @@ def for_hook(tensors: Mapping[str, Array]) -> dict[str, Any]:
 
 def as_numbers(result: Any, name: str, source: Any) -> Array:
     try:
-        array = np.frombuffer(result, np.uint8) if isinstance(result, bytes) else np.asarray(result)
+        array = np.asarray(result)
     except ValueError:
         array = np.asarray(None)
     if array.dtype.kind not in "biuf":
@@ -104,21 +121,48 @@ class InputMaker:
         inputs: dict[str, Input] = {}
         for spec in self._specs:
             if spec.value is None:
-                stored = draw(values, self._draws[spec.name], rng, step)
+                stored = self._as_laid_out(spec, draw(values, self._draws[spec.name], rng, step))
                 inputs[spec.name] = Input(spec, stored, widened(stored))
                 continue
             known = {name: each.seen for name, each in inputs.items()}
             if isinstance(spec.value, Hook):
+                # A hook that uses the global generators must give the same values when its case is rerun.
+                random.seed(seed := int(rng.integers(2**32)))
+                np.random.seed(seed)
                 result = call_hook(
                     spec.value, self._scope.variables | for_hook(known), {"rng": rng, "values": values.family}
                 )
+                spec, result = self._unpacked(spec, result)
             else:
                 result = evaluate(spec.value, self._scope, by_buffer(known))
             for name, array in by_field(spec.name, result):
                 field = spec if name == spec.name else replace(spec, name=name, shape=None)
-                stored = self._stored(field, as_numbers(array, name, spec))
+                stored = self._as_laid_out(field, self._stored(field, as_numbers(array, name, spec)))
                 inputs[name] = Input(field, stored, widened(stored))
         return inputs
+
+    def _unpacked(self, spec: TensorSpec, result: Any) -> tuple[TensorSpec, Any]:
+        """Bytes go into the buffer as they are. So do records, where the shader declares only words."""
+        fields = result.dtype.names if isinstance(result, np.ndarray) else None
+        if fields and len(fields) > 1 and len(data_regions(self._type(spec))) == 1:
+            result = result.tobytes()
+        if not isinstance(result, bytes | bytearray | memoryview):
+            return spec, result
+        if not (spec.dtype or spec.shape):
+            spec = replace(spec, dtype=Word("u8", spec.location))
+        dtype, content = element_type(self._scope, spec, self._type(spec)), bytes(result)
+        if len(content) % dtype.itemsize:
+            cause = f"'{spec.name}' holds {short_name(dtype)}, and {len(content):,} bytes are no whole number of those"
+            raise ConfigError(cause, spec.location)
+        return spec, np.frombuffer(content, dtype)
+
+    def _as_laid_out(self, spec: TensorSpec, array: Array) -> Array:
+        """Where strides put several elements at one address, the reference must see the one value that is there."""
+        if spec.layout is None or not (view := self._scope.lay_out(spec, array.shape)).may_overlap:
+            return array
+        placed = view.of(np.zeros(view.span, array.dtype))
+        placed[...] = array
+        return placed.copy()
 
     def _stored(self, spec: TensorSpec, array: Array) -> Array:
         dtype, shape = (

@@ -19,7 +19,7 @@ from gpureport.numerics.tolerance import Expectation, derive, with_figures
 from gpureport.numerics.values import EVERYDAY, Values
 from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.hooks import call_hook
-from gpureport.plan.placement import element_type
+from gpureport.plan.placement import element_type, field_spec, name_among
 from gpureport.plan.settings import precision, tolerance_figures
 from gpureport.trials.inputs import Input, as_numbers, by_buffer, by_field, fitted, for_hook
 
@@ -58,11 +58,12 @@ class Reference:
                 else:
                     results = self._evaluated(key, source, data, ar)
                 self.lost_exactness |= ar.lost_exactness
-                for name, result in results.items():
+                for given, result in results.items():
+                    name = self._as_named_in(inputs, given, source)
                     spec, dtype = self._spec(name, source, inputs)
                     fitting = self._fitted(spec, result, inputs.get(name), source)
                     expectation = derive(ar, fitting, dtype, values.family in EVERYDAY)
-                    outputs[name] = Output(spec, self._with_config(name, key, expectation, data, ar, values))
+                    outputs[name] = Output(spec, self._with_config(name, given, key, expectation, data, ar, values))
         return outputs
 
     def _evaluated(self, key: str, source: Expression, data: dict[str, Any], ar: Arithmetic) -> dict[str, Bounded]:
@@ -90,7 +91,10 @@ class Reference:
         if key not in self._sensitivities:
             self._sensitivities[key] = Sensitivity(reference, self.precision, self._builtin_error())
         varied = [
-            name for name, x in inputs.items() if x.seen.dtype.kind == "f" and not isinstance(x.spec.value, Expression)
+            name
+            for name, x in inputs.items()
+            # Whole numbers that were not drawn are likely masks or indexes, which rounding leaves alone.
+            if x.seen.dtype.kind == "f" and (x.spec.value is None or (np.trunc(x.seen) != x.seen).any())
         ]
         arrays = {name: x.seen for name, x in inputs.items()}
         return self._sensitivities[key].bound(arrays, varied, rng, may_overflow=values.family not in EVERYDAY)
@@ -106,15 +110,20 @@ class Reference:
         calls = (call.name for stage in self._blueprint.stages for call in stage.kernel.builtin_calls(*errors))
         return ar.margin * max((errors.get(name, 0.0) for name in calls), default=0.0)
 
+    def _as_named_in(self, inputs: Mapping[str, Input], name: str, source: Expression | Hook) -> str:
+        """A field has several spellings, and one that is updated in place goes by its input's."""
+        return name_among(TensorSpec(name, source.location), inputs, self._blueprint.type_of(name, written=True))
+
     def _spec(self, name: str, source: Expression | Hook, inputs: Mapping[str, Input]) -> tuple[TensorSpec, DType]:
         if name not in self._specs:
             self._blueprint.require_output(name, source.location)
-            spec = self._check.outputs.get(name) or TensorSpec(name, source.location)
+            type_ = self._blueprint.type_of(name, written=True)
+            spec = field_spec(self._scope, self._check.outputs, TensorSpec(name, source.location), type_)
             if name in inputs:
                 spec = replace(
                     spec, dtype=spec.dtype or inputs[name].spec.dtype, layout=spec.layout or inputs[name].spec.layout
                 )
-            self._specs[name] = spec, element_type(self._scope, spec, self._blueprint.type_of(name, written=True))
+            self._specs[name] = spec, element_type(self._scope, spec, type_)
         return self._specs[name]
 
     def _fitted(self, spec: TensorSpec, result: Bounded, in_place: Input | None, source: Expression | Hook) -> Bounded:
@@ -130,7 +139,10 @@ class Reference:
 
     def _tolerance(self, name: str, is_float: bool) -> Tolerance:
         check = self._check
-        own = next((spec.tolerance for key in (name, buffer_of(name)) if (spec := check.outputs.get(key))), None)
+        spec = self._specs[name][0] if name in self._specs else check.outputs.get(name)
+        own = next(
+            (each.tolerance for each in (spec, check.outputs.get(buffer_of(name))) if each and each.tolerance), None
+        )
         if is_float:
             return own or check.tolerance or check.default_tolerance
         # Figures that were meant for floats must not loosen integers.
@@ -138,7 +150,14 @@ class Reference:
         return own or (None if has_floats else check.tolerance) or Tolerance()
 
     def _with_config(
-        self, name: str, key: str, expectation: Expectation, data: dict[str, Any], ar: Arithmetic, values: Values
+        self,
+        name: str,
+        given: str,
+        key: str,
+        expectation: Expectation,
+        data: dict[str, Any],
+        ar: Arithmetic,
+        values: Values,
     ) -> Expectation:
         source, dtype = self._sources[key], self._specs[name][1]
         figures = tolerance_figures(self._scope, self._tolerance(name, dtype.kind == "f"))
@@ -151,7 +170,7 @@ class Reference:
         if not keep_derived and isinstance(source, Expression):
 
             def error_with(**changes: Any) -> Array:
-                return fitted(self._evaluated(key, source, data, replace(ar, **changes))[name].errors, defined.shape)
+                return fitted(self._evaluated(key, source, data, replace(ar, **changes))[given].errors, defined.shape)
 
             if ar.forked:  # a result on the other side of a near edge is legal whatever the figures
                 keep_derived = error_with() > error_with(firm=True)

@@ -18,7 +18,7 @@ from gpureport.numerics.values import ALL_VALUES, INTEGER_STEPS, UNIFORM, Values
 from gpureport.plan.blueprint import Blueprint, Dispatch
 from gpureport.plan.hooks import accepts, call_hook
 from gpureport.plan.kernels import load_module
-from gpureport.plan.placement import fixed_shape, place, split_into_fields
+from gpureport.plan.placement import fixed_shape, is_data, name_among, place, split_into_fields
 from gpureport.plan.scope import Scope, ShapeUnknownError
 from gpureport.trials.inputs import Input, InputMaker, for_hook
 from gpureport.trials.reference import Output, Reference
@@ -76,6 +76,7 @@ class TrialMaker:
         self.reference = Reference(blueprint)
         types = {buffer_of(name): blueprint.type_of(name) for name in blueprint.inputs}
         self._inputs = InputMaker(blueprint.scope, blueprint.inputs, types, seed)
+        self._tensors: dict[tuple[str, tuple[int, ...], bool], Tensor] = {}
         self._arrangements: dict[Any, Arrangement] = {}
 
     def known_sizes(self) -> dict[str, int]:
@@ -117,7 +118,9 @@ class TrialMaker:
         scope, type_ = self.blueprint.scope, self.blueprint.type_of(spec.name, written)
         if shape is None and (shape := fixed_shape(scope, spec, type_)) is None:
             raise ConfigError(f"'{spec.name}' needs a `shape`", spec.location)
-        return place(scope, spec, type_, shape)
+        if (key := (spec.name, shape, written)) not in self._tensors:
+            self._tensors[key] = place(scope, spec, type_, shape)
+        return self._tensors[key]
 
     def _arrange(self, made: dict[str, Input], expected: dict[str, Output]) -> Arrangement:
         blueprint, check, scope = self.blueprint, self.blueprint.check, self.blueprint.scope
@@ -125,15 +128,21 @@ class TrialMaker:
         outputs = {name: self._placed(o.spec, o.expectation.wanted.shape, written=True) for name, o in expected.items()}
         scope.views |= {name: tensor.view for name, tensor in (outputs | inputs).items()}
         covered = {*outputs, *map(buffer_of, outputs)}
-        unexpected = {name: spec for name, spec in check.outputs.items() if name not in covered}
+        unexpected = {
+            name: spec
+            for name, spec in check.outputs.items()
+            if name_among(spec, outputs, blueprint.type_of(name, written=True)) not in covered
+        }
         if unexpected and not check.verify:
             name, spec = next(iter(unexpected.items()))
             raise ConfigError(f"'{name}' is under `outputs`, but `expect` gives nothing for it", spec.location)
         outputs |= {name: tensor for name, tensor in inputs.items() if unexpected.keys() & {name, tensor.buffer}}
-        fresh = {name: spec for name, spec in unexpected.items() if name not in {*inputs, *map(buffer_of, inputs)}}
+        filled = {buffer_of(name) for name, each in made.items() if is_data(each.spec, blueprint.type_of(name))}
+        fresh = {name: spec for name, spec in unexpected.items() if name not in {*inputs, *filled}}
         types = {buffer_of(name): blueprint.type_of(name, written=True) for name in fresh}
         outputs |= {
-            n: self._placed(spec, None, written=True) for n, spec in split_into_fields(scope, fresh, types).items()
+            n: self._placed(spec, None, written=True)
+            for n, spec in split_into_fields(scope, fresh, types, inputs).items()
         }
         scratch = {name: self._placed(spec, None) for name, spec in blueprint.scratch.items() if name not in outputs}
         sizes: dict[str, int] = {}
