@@ -16,6 +16,7 @@ from gpureport.numerics.patterns import describe_pattern, error_map
 from gpureport.numerics.values import EVERYDAY
 from gpureport.plan.blueprint import Stage
 from gpureport.probes.probe import Run
+from gpureport.probes.subgroups import Subgroups
 from gpureport.results.cases import Element, Finding, Place
 
 MAX_SAVED_BYTES = 16 << 20
@@ -34,6 +35,7 @@ _FIX_BY_FAMILY = {
     "tiny": "Check where the epsilon is added, and look for products that underflow.",
     "constant": "Look for a division by a variance, a norm or a range of zero.",
 }
+_FIX_FOR_SUBGROUPS = "First check that the kernel assumes no subgroup size: lavapipe's are smaller than a GPU's."
 _WHY_VALUES = "Nothing in the config keeps the inputs from these values. If the kernel's contract does, set `range`."
 
 
@@ -51,6 +53,8 @@ def explain(stages: Sequence[Stage], run: Run, fault: Fault) -> Finding:
         places=_places(stages, run, fault),
         buffer=fault.tensor,
     )
+    if fault.kind == "mismatch" and not isinstance(probe, Subgroups) and any(s.kernel.subgroup_uses for s in stages):
+        finding = replace(finding, fix=f"{_FIX_FOR_SUBGROUPS} {finding.fix}".rstrip())
     if fault.comparison and fault.expectation and fault.got is not None:
         wrong, wanted = fault.comparison.wrong, fault.expectation.wanted
         worst = tuple(_element(fault.got, wanted, fault.expectation.allowed, index) for index in _worst(fault))

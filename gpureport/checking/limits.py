@@ -1,7 +1,8 @@
 """Holds a case to WebGPU's default limits and to the adapter's own, before wgpu can miss or trip over them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from gpureport.plan.blueprint import Blueprint, Dispatch
 from gpureport.results.cases import Finding, Place
@@ -27,8 +28,7 @@ WEBGPU_LIMITS = {
 _WHY = "Browsers grant only WebGPU's default limits unless a page asks for more, and some devices have no more to give."
 
 
-@dataclass(frozen=True)
-class Need:
+class Need(NamedTuple):
     limit: str
     amount: int
     what: str
@@ -36,7 +36,12 @@ class Need:
     is_of_data: bool = False  # the case is large, which is no fault of the kernel
 
 
-def kernel_needs(kernel: Kernel) -> Iterator[Need]:
+@lru_cache(256)
+def kernel_needs(kernel: Kernel) -> tuple[Need, ...]:
+    return tuple(_kernel_needs(kernel))
+
+
+def _kernel_needs(kernel: Kernel) -> Iterator[Need]:
     size = kernel.places(kernel.entry.attributes["workgroup_size"].tokens[:1])
     yield Need("max_compute_invocations_per_workgroup", kernel.invocations, "invocations in a workgroup", size)
     for axis, count in zip("xyz", kernel.workgroup_size, strict=True):

@@ -55,7 +55,7 @@ class Tally:
                 self.closest = float(comparison.error.flat[nearest]), float(expectation.allowed.flat[nearest])
             # An absolute error on values near 50,000 would say nothing about the usual ones.
             if run.trial.values.family in EVERYDAY or run.trial.is_first or inspection.fault:
-                self.max_abs_err = float(np.max([comparison.error.max(), self.max_abs_err or 0.0]))
+                self.max_abs_err = float(comparison.error.max(initial=self.max_abs_err or 0.0))
 
     def why_unjudged(self, is_f16: bool) -> str | None:
         """An output counts only if some run would have told it from one that is all zeros."""

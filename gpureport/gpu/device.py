@@ -40,7 +40,8 @@ def _refusal(error: Exception) -> DriverError:
 class Pipeline:
     handle: Any
     layouts: tuple[Any, ...]  # one for each bind group
-    variables: tuple[Variable, ...]
+    variables: tuple[Variable, ...]  # in the order of their bindings
+    has_dynamic_offsets: bool
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Device:
         self._buffers: dict[int, Any] = {}
         self.compile = lru_cache(_CACHED)(self._compile)
         self.pipeline = lru_cache(_CACHED)(self._pipeline)
+        self._bind_group = lru_cache(_CACHED)(self._new_bind_group)
 
     def _compile(self, text: str) -> Any:
         try:
@@ -88,15 +90,23 @@ class Device:
 
     def _pipeline(self, kernel: Kernel, text: str, extra: tuple[Variable, ...] = ()) -> Pipeline:
         """`text` is the kernel's shader or a rewrite of it, which may declare the `extra` variables."""
-        variables = (*kernel.buffers, *extra)
+        variables = tuple(sorted((*kernel.buffers, *extra), key=lambda variable: variable.binding))
         bound = [variable for variable in variables if variable.space != "immediate"]
+        # With dynamic offsets, all the runs of a case can share one bind group, which is costly to make from Python.
+        is_dynamic = self.adapter.backend == "Vulkan" and all(
+            sum(v.space == space for v in bound)
+            <= self.adapter.limits[f"max_dynamic_{space}_buffers_per_pipeline_layout"]
+            for space in ("storage", "uniform")
+        )
         constants = {}
         for name, value in kernel.overrides.items():
             number = kernel.resolver.attribute(kernel.module.overrides[name], "id")
             constants[name if number is None else str(number)] = value
         try:
             layouts = tuple(
-                self.handle.create_bind_group_layout(entries=[_layout_entry(v) for v in bound if v.group == group])
+                self.handle.create_bind_group_layout(
+                    entries=[_layout_entry(v, is_dynamic) for v in bound if v.group == group]
+                )
                 for group in range(max((variable.group + 1 for variable in bound), default=0))
             )
             immediate_size = sum(round_up(v.type.size, 4) for v in variables if v.space == "immediate")
@@ -106,7 +116,7 @@ class Device:
             )
         except wgpu.GPUError as error:
             raise _refusal(error) from None
-        return Pipeline(handle, layouts, variables)
+        return Pipeline(handle, layouts, variables, is_dynamic)
 
     def execute(self, jobs: Sequence[Job]) -> list[dict[str, Array]]:
         """Runs the jobs in one submission, and returns the buffers that each could write."""
@@ -116,7 +126,9 @@ class Device:
             self._buffers.clear()
             raise _refusal(error) from None
         finally:
-            self._buffers = {key: buffer for key, buffer in self._buffers.items() if buffer.size <= _KEPT_BYTES}
+            for key in [key for key, buffer in self._buffers.items() if buffer.size > _KEPT_BYTES]:
+                del self._buffers[key]
+                self._bind_group.cache_clear()
 
     def _execute(self, jobs: Sequence[Job]) -> list[dict[str, Array]]:
         slots, written = self.upload(jobs)
@@ -185,25 +197,35 @@ class Device:
 
     def bind(self, compute: Any, step: Step, slots: Mapping[str, Slot], images: Mapping[str, Array]) -> None:
         compute.set_pipeline(step.pipeline.handle)
-        entries: list[list[dict[str, Any]]] = [[] for _ in step.pipeline.layouts]
+        is_dynamic = step.pipeline.has_dynamic_offsets
+        bindings: list[list[tuple[int, Any, int, int]]] = [[] for _ in step.pipeline.layouts]
         for variable in step.pipeline.variables:
             name = step.buffers[variable.name]
             if variable.space == "immediate":
                 compute.set_immediates(0, images[name], 0, round_up(variable.type.size, 4))
             else:
-                buffer, offset, size = slots[name]
-                resource = {"buffer": buffer, "offset": offset, "size": size}
-                entries[variable.group].append({"binding": variable.binding, "resource": resource})
-        for group, layout in enumerate(step.pipeline.layouts):
-            compute.set_bind_group(group, self.handle.create_bind_group(layout=layout, entries=entries[group]))
+                bindings[variable.group].append((variable.binding, *slots[name]))
+        for group, (layout, own) in enumerate(zip(step.pipeline.layouts, bindings, strict=True)):
+            fixed = tuple((binding, buffer, 0 if is_dynamic else at, size) for binding, buffer, at, size in own)
+            offsets = [at for _, _, at, _ in own] if is_dynamic else []
+            compute.set_bind_group(group, self._bind_group(layout, fixed), offsets)
+
+    def _new_bind_group(self, layout: Any, bindings: tuple[tuple[int, Any, int, int], ...]) -> Any:
+        entries = [
+            {"binding": binding, "resource": {"buffer": buffer, "offset": offset, "size": size}}
+            for binding, buffer, offset, size in bindings
+        ]
+        return self.handle.create_bind_group(layout=layout, entries=entries)
 
     def _buffer(self, key: int, size: int, usage: int) -> Any:
         if key not in self._buffers or self._buffers[key].size < size:
             roomy = size if size > _KEPT_BYTES else max(1 << 16, 1 << (size - 1).bit_length())
             self._buffers[key] = self.handle.create_buffer(size=roomy, usage=usage)
+            self._bind_group.cache_clear()
         return self._buffers[key]
 
 
-def _layout_entry(variable: Variable) -> dict[str, Any]:
+def _layout_entry(variable: Variable, is_dynamic: bool) -> dict[str, Any]:
     kind = "uniform" if variable.space == "uniform" else "storage" if variable.writable else "read-only-storage"
-    return {"binding": variable.binding, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": kind}}
+    buffer = {"type": kind, "has_dynamic_offset": is_dynamic}
+    return {"binding": variable.binding, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": buffer}

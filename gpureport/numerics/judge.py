@@ -8,6 +8,8 @@ from gpureport.numerics.bounds.bounded import Ties
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.tolerance import Expectation
 
+_LEAST = 5e-324  # in place of an allowance of zero, so that no error is no share of it
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -29,13 +31,14 @@ def compare(got: Array, expectation: Expectation) -> Comparison:
         if got.dtype.kind != "f":
             error = np.maximum(error, got != wanted)  # float64 cannot tell all 64-bit integers apart
         if expectation.ties is not None:
-            error = np.where((allowed > 0) & _is_legal_tie(got, expectation.ties), 0.0, error)
+            error = np.where(allowed > 0, np.where(_is_legal_tie(got, expectation.ties), 0.0, np.fmax(error, 1)), error)
             allowed = allowed * 0.0
-        error = np.where(expectation.defined, error, 0.0)
-        # Written as "passes if", so that NaN fails.
-        wrong = ~(error <= allowed) & expectation.defined
-        share = np.where(error == 0, 0.0, error / allowed)
-    return Comparison(np.asarray(wrong), error, np.nan_to_num(share, copy=False, nan=np.inf, posinf=np.inf))
+        if not expectation.defined.all():
+            error, allowed = np.where(expectation.defined, error, 0.0), np.where(expectation.defined, allowed, 0.0)
+        # Written as "passes if", so that NaN fails. So does the share: fmin gives infinity for NaN.
+        wrong = ~(error <= allowed)
+        share = np.fmin(error / np.maximum(allowed, _LEAST), np.inf)
+    return Comparison(np.asarray(wrong), np.asarray(error), np.asarray(share))
 
 
 def _is_legal_tie(got: Array, ties: Ties) -> Array:

@@ -59,7 +59,11 @@ def _content(got: Array, wanted: Array) -> str:
         return "all zero"
     with np.errstate(all="ignore"):
         ratios = got / wanted
-        is_scaled = len(got) > 2 and np.isfinite(ratios).all() and np.ptp(ratios) < 0.01 * abs(ratios[0] - 1)
+        is_scaled = (
+            len(got) > 2
+            and np.isfinite(ratios).all()
+            and np.ptp(ratios) < 0.01 * min(abs(ratios[0] - 1), abs(ratios[0]))
+        )
     return f"all {ratios[0]:.6g} times the wanted value" if is_scaled else ""
 
 

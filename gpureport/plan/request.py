@@ -14,6 +14,7 @@ class CaseRequest:
     adapter: str
     seed: int = 0
     quick: bool = False
+    without_probes: bool = False
     other_width: bool = False  # only the subgroups probe, in a worker that was started with another vector width
 
     @property

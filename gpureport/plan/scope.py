@@ -29,6 +29,7 @@ class Scope(Mapping[str, Any]):
         self.variables: Shape = dict(shape)
         self.views: dict[str, View] = {}
         self._specs = check.scratch | check.outputs | check.inputs
+        self._shapes: dict[str, tuple[int, ...]] = {}
         self._resolving: set[str] = set()
         for name, default in check.defaults.items():
             if name not in shape:
@@ -66,6 +67,8 @@ class Scope(Mapping[str, Any]):
         return self.views[name]
 
     def value(self, expression: Expression) -> Any:
+        if expression.text in self.variables:
+            return self.variables[expression.text]
         result = evaluate(expression, self)
         if isinstance(result, View):
             raise expression.error("only a buffer's shape and layout are known here; ask for view(), or .shape")
@@ -123,9 +126,11 @@ class Scope(Mapping[str, Any]):
     def shape_of(self, spec: TensorSpec) -> tuple[int, ...] | None:
         if spec.shape is None:
             return None
-        if len(shape := self.integers(spec.shape)) > MAX_AXES:
-            raise spec.shape.error(f"a shape has at most {MAX_AXES} axes")
-        return tuple(shape)
+        if spec.shape.text not in self._shapes:
+            if len(shape := self.integers(spec.shape)) > MAX_AXES:
+                raise spec.shape.error(f"a shape has at most {MAX_AXES} axes")
+            self._shapes[spec.shape.text] = tuple(shape)
+        return self._shapes[spec.shape.text]
 
     def lay_out(self, spec: TensorSpec, shape: tuple[int, ...]) -> View:
         layout = spec.layout

@@ -96,12 +96,9 @@ def _repaired(row: dict[str, tuple[int, int]], axes: dict[str, Axis], conditions
     for count in range(1, len(conditions) + 1):
         if conditions[count - 1](sizes):
             continue
-        moves = (
-            sizes | {name: axes[name].snap(sizes[name] + step * axes[name].multiple, step) for name in names}
-            for distance in range(1, _SEARCH)
-            for names in [*([name] for name in axes), *([list(axes)] if len(axes) > 1 else [])]
-            for step in _steps(distance, row[names[0]][1])
-        )
+        groups = [*([name] for name in axes), *([list(axes)] if len(axes) > 1 else [])]
+        walks = [_walk(sizes, names, axes, row[names[0]][1]) for names in groups]
+        moves = (moved for step in itertools.zip_longest(*walks) for moved in step if moved)
         tests = conditions[count - 1 :: -1]
         if not (met := next((moved for moved in _distinct(moves) if all(test(moved) for test in tests)), None)):
             return None
@@ -109,10 +106,12 @@ def _repaired(row: dict[str, tuple[int, int]], axes: dict[str, Axis], conditions
     return sizes
 
 
-def _steps(distance: int, direction: int) -> list[int]:
-    # The preferred direction is searched eight times as fast, so that one under a tile stays under it.
-    forward = -1 if direction < 0 else 1
-    return [forward * distance, *([-forward * distance // 8] if distance % 8 == 0 else [])]
+def _walk(sizes: Sizes, names: list[str], axes: dict[str, Axis], direction: int) -> Iterator[Sizes]:
+    """First up to a factor of two in `direction`, so that one under a tile stays under it; then both ways."""
+    reach = min(sizes[names[0]] // axes[names[0]].multiple, _SEARCH)
+    preferred = range(-1, -reach // 2 - 1, -1) if direction < 0 else range(1, reach + 1)
+    for step in itertools.chain(preferred, (side * distance for distance in range(1, _SEARCH) for side in (1, -1))):
+        yield sizes | {name: axes[name].snap(sizes[name] + step * axes[name].multiple, step) for name in names}
 
 
 def _distinct(moves: Iterable[Sizes]) -> Iterator[Sizes]:

@@ -31,6 +31,8 @@ class Lost:
     kind: str  # crash or timeout
     message: str
     detail: str = ""
+    stage: str = ""  # the last thing that the task announced
+    is_segfault: bool = False
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ Events = queue.SimpleQueue[tuple["Worker | None", Any]]
 
 _START_TIMEOUT_S = 120.0
 _LOG_TAIL_BYTES = 4000
-_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from gpureport.runner.worker import main; main()"
+_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from gpureport.worker import main; main()"
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "XDG_RUNTIME_DIR": tempfile.gettempdir()}
 
 
@@ -82,12 +82,13 @@ class Worker:
             self._process.wait(timeout=5)
         code = self._process.returncode or 0
         how = f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
-        return self._lost("crash", f"the worker {how}" + ", most likely for want of memory" * (code == -9))
+        lost = self._lost("crash", f"the worker {how}" + ", most likely for want of memory" * (code == -9))
+        return replace(lost, is_segfault=code == -signal.SIGSEGV)
 
     def _lost(self, kind: str, message: str) -> Lost:
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
         tail = self._log.read().decode(errors="replace").strip()
-        return Lost(kind, f"{message} ({self.stage})" if self.stage else message, tail)
+        return Lost(kind, f"{message} ({self.stage})" if self.stage else message, tail, self.stage)
 
     def stop(self) -> None:
         with contextlib.suppress(OSError):

@@ -3,7 +3,7 @@
 import platform
 import shlex
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -90,8 +90,7 @@ class Suite:
             finished[position] = self._completed(position, case)
             on_case(finished[position])
 
-        for position, outcome in self._pool.run([self._task(entry) for entry in self._entries]):
-            case = self._case(position, outcome)
+        for position, case in self._at_own_width():
             if not (widths.sizes_left(case) and self._wants_widths(position)):
                 finish(position, case)
             elif case.adapter.startswith("lavapipe"):
@@ -101,6 +100,20 @@ class Suite:
         for position, case in self._at_other_widths(at_one_width).items():
             finish(position, case)
         return self._report([self._saved.linked(finished[position]) for position in sorted(finished)])
+
+    def _at_own_width(self) -> Iterator[tuple[int, Case]]:
+        """A driver that falls over a probe's rewrite is no fault of the kernel, so that case runs again without."""
+        retries: list[tuple[int, str]] = []
+        for position, outcome in self._pool.run([self._task(entry) for entry in self._entries]):
+            if isinstance(outcome, Lost) and outcome.is_segfault and "probes" in outcome.stage:
+                retries.append((position, outcome.message))
+            else:
+                yield position, self._case(position, outcome)
+        for index, outcome in self._pool.run([self._task(self._entries[at], without_probes=True) for at, _ in retries]):
+            position, reason = retries[index]
+            not_applied = dict.fromkeys(self._entries[position].planned.check.probes, reason)
+            not_applied.pop("subgroups", None)
+            yield position, replace(self._case(position, outcome), not_applied=not_applied)
 
     def _wants_widths(self, position: int) -> bool:
         return "subgroups" in self._entries[position].planned.check.probes and not self._options.quick
@@ -117,15 +130,14 @@ class Suite:
                 cases[position] = widths.joined(cases[position], size, other)
         return cases
 
-    def _task(self, entry: _Entry, subgroup_size: int | None = None) -> Task:
-        check, label = self._checks[entry.planned.check.name], entry.adapter.label
+    def _task(self, entry: _Entry, subgroup_size: int | None = None, without_probes: bool = False) -> Task:
+        check, label, quick = self._checks[entry.planned.check.name], entry.adapter.label, self._options.quick
+        request = CaseRequest(
+            check.name, entry.planned.shape, label, self._seed, quick, without_probes, bool(subgroup_size)
+        )
         return Task(
             "gpureport.checking.case:run_case",
-            (
-                CaseRequest(
-                    check.name, entry.planned.shape, label, self._seed, self._options.quick, bool(subgroup_size)
-                ),
-            ),
+            (request,),
             timeout_s=self._options.timeout_s or self._config.timeout_s,
             adapter=label,
             environment=widths.environment_for(subgroup_size) if subgroup_size else (),

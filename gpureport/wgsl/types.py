@@ -1,6 +1,7 @@
 """WGSL's types and their memory layout (the spec's "Alignment and Size")."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 SCALAR_BYTES = {"bool": 4, "f16": 2, "f32": 4, "f64": 8, "i32": 4, "u32": 4, "i64": 8, "u64": 8}
 
@@ -73,16 +74,16 @@ class Array:
     element: "Type"
     count: int | None  # None where the length is set at run time
 
-    @property
+    @cached_property
     def stride(self) -> int:
         return round_up(self.element.size, self.element.align)
 
-    @property
+    @cached_property
     def size(self) -> int:
         """A runtime-sized array counts as one element, its least binding size."""
         return (self.count or 1) * self.stride
 
-    @property
+    @cached_property
     def align(self) -> int:
         return self.element.align
 
