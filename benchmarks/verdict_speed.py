@@ -1,0 +1,115 @@
+"""Measures how fast gpureport gives a verdict, against plain_script.py in the same run. Linux only.
+
+Usage: python benchmarks/verdict_speed.py [check] [suite] [scale] [corpus]
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import yaml
+
+HERE = Path(__file__).parent
+CORPUS = HERE.parent / "tests/corpus"
+GPUREPORT = [sys.executable, "-m", "gpureport"]
+PLAIN = [sys.executable, str(HERE / "plain_script.py")]
+ROUNDS = 5
+# Reports the parent's own peak memory; the usual figure for a process tree is that of its largest member.
+WITH_PEAK = (
+    "import sys; from gpureport.cli.main import main; main(sys.argv[2:]);"
+    "open(sys.argv[1], 'w').write(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+)
+
+
+def wall_s(command, **environment):
+    started = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
+    return time.perf_counter() - started
+
+
+def medians(*commands):
+    """The commands take turns, after one round that fills the caches."""
+    rounds = [[wall_s(command) for command in commands] for _ in range(ROUNDS + 1)]
+    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def corpus_check(name, **keys):
+    check = yaml.safe_load((CORPUS / name / "gpureport.yml").read_text())["checks"][name]
+    return check | {"wgsl": str(CORPUS / name / "kernel.wgsl")} | keys
+
+
+def command_for(folder, name, checks):
+    (folder / f"{name}.yml").write_text(yaml.safe_dump({"checks": checks}, sort_keys=False))
+    return ["-c", str(folder / f"{name}.yml"), "-o", str(folder / name)]
+
+
+def check(folder):
+    ours, plain = medians([*GPUREPORT, "info", "--check"], [*PLAIN, "check"])
+    print(f"info --check: {ours:.2f} s against {plain:.2f} s, {ours / plain:.2f}x the script's time")
+    first = statistics.median(
+        wall_s([*GPUREPORT, "info", "--check"], XDG_CACHE_HOME=str(folder / f"ours{turn}"))
+        / wall_s([*PLAIN, "check"], XDG_CACHE_HOME=str(folder / f"plain{turn}"))
+        for turn in range(ROUNDS)
+    )
+    print(f"info --check, both with empty caches: {first:.2f}x the script's time")
+
+
+def suite(folder):
+    def ours(cases):
+        shapes = [(1 + index // 16, 1 + index % 16) for index in range(cases // 2)]
+        checks = {
+            "matmul": corpus_check("matmul", shapes=[{"m": 5, "k": k, "n": n} for k, n in shapes]),
+            "softmax": corpus_check("softmax", shapes=[{"rows": 2, "cols": 16 * k + n} for k, n in shapes]),
+        }
+        return [*GPUREPORT, *command_for(folder, f"suite{cases}", checks), "--quick", "--jobs", "2"]
+
+    full, plain_full, start, plain_start = medians(ours(668), [*PLAIN, "suite", "668"], ours(8), [*PLAIN, "suite", "8"])
+    runs = sum(case["runs"] for case in json.loads((folder / "suite668/report.json").read_text())["cases"])
+    print(f"{runs:,} small runs: {full:.2f} s against {plain_full:.2f} s, {plain_full / full:.2f}x the script's rate")
+    print(f"the same, less each one's start-up: {(plain_full - plain_start) / (full - start):.2f}x the script's rate")
+
+
+def scale(folder):
+    def measure(name, cases, **keys):
+        shapes = {"n": list(range(1, 101)), "width": 32, "copy": list(range(cases // 100))}
+        arguments = command_for(folder, name, {"relu": corpus_check("relu", shapes=shapes, **keys)})
+        seconds = wall_s([sys.executable, "-c", WITH_PEAK, str(folder / "peak"), *arguments, "--quick"])
+        return seconds, int((folder / "peak").read_text()) / 1000
+
+    (small, _), (large, peak_mb) = measure("small", 1000), measure("large", 10_000)
+    print(
+        f"1,000 to 10,000 cases: {small:.1f} s to {large:.1f} s, {large / small:.1f}x; parent's peak {peak_mb:.0f} MB"
+    )
+    _, peak_mb = measure("failing", 10_000, expect={"y": "x + 2"})
+    summary_kb = (folder / "failing/summary.md").stat().st_size / 1000
+    print(f"10,000 failures: summary.md is {summary_kb:.0f} kB; parent's peak {peak_mb:.0f} MB")
+
+
+def corpus(folder):
+    checks = {}
+    for kernel in sorted(CORPUS.glob("*/kernel.wgsl")):
+        name = kernel.parent.name
+        checks[name] = corpus_check(name)
+        for title, fault in yaml.safe_load((kernel.parent / "faults.yml").read_text()).items():
+            (twin := folder / f"{name}-{title}.wgsl").write_text(kernel.read_text().replace(fault["old"], fault["new"]))
+            checks[twin.stem] = corpus_check(name, wgsl=str(twin))
+    started = time.perf_counter()
+    command = [*GPUREPORT, *command_for(folder, "corpus", checks), "--jobs", "2"]
+    subprocess.run(
+        command, check=False, capture_output=True, env=os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
+    )
+    seconds, cases = time.perf_counter() - started, json.loads((folder / "corpus/report.json").read_text())["cases"]
+    runs = sum(case["runs"] for case in cases)
+    print(f"{len(checks)} corpus kernels with empty caches: {len(cases)} cases, {runs:,} runs, {seconds:.0f} s")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (check, suite, scale, corpus)}
+    for chosen in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[chosen](Path(scratch))

@@ -1,0 +1,88 @@
+import pytest
+
+from gpureport.errors import ShaderError
+from gpureport.wgsl.declarations import parse_module
+from gpureport.wgsl.kernel import Kernel
+from gpureport.wgsl.rewrite import as_written
+from gpureport.wgsl.source import Source
+
+SHADER = """
+/* a /* nested */ @group(0) @binding(9) var<uniform> ghost: u32; */
+alias Row = array<vec3<Real>, WIDTH / 2>;  // var<storage> unused: u32;
+alias Real = f32;
+const WIDTH = (SIZES.y << 1) >> 1;
+const SIZES = vec2u(4, 0x8u);
+const SLOT: u32 = max(1u, 2u);
+override depth: u32 = WIDTH * 2;
+struct Header { flag: u32, @align(16) @size(32) scale: f32, m: mat3x3f, rows: array<Row>, }
+@binding(SLOT) @group(1) var<storage, read_write> größe: Header;
+@group(0) @binding(0) var<storage> first: array<u32>;
+@group(0) @binding(0) var<uniform> second: vec4<u32>;
+var<workgroup> tile: array<atomic<u32>,depth>;
+fn length_of(p: ptr<storage, array<u32>>) -> u32 { return arrayLength(p); }
+fn deep() { größe.rows[0][1].x += 1.0; }
+fn helper(second: u32) -> u32 { deep(); return second; }
+@compute @workgroup_size(WIDTH, depth,) fn one() { let first = helper(1u); atomicAdd(&tile[first], 1u); }
+@workgroup_size(1) @compute fn two() {
+    for (var second = 0u; second < 2u; second++) { }
+    let first = first[second.x] + length_of(&first);
+}
+"""
+
+
+def kernel(entry, **overrides):
+    return Kernel(parse_module(Source.of(SHADER, "s.wgsl")), entry, overrides)
+
+
+def test_bindings_are_found_through_calls_and_not_through_shadows():
+    assert [(v.name, v.group, v.binding, v.writable) for v in kernel("one").buffers] == [("größe", 1, 2, True)]
+    assert [variable.name for variable in kernel("two").buffers] == ["first", "second"]
+
+
+def test_layout_follows_aliases_constants_and_attributes():
+    header = kernel("one").buffers[0].type
+    assert [member.offset for member in header.members] == [0, 16, 48, 96]
+    assert header.members[-1].type.stride == 64
+
+
+def test_sizes_follow_overrides():
+    assert kernel("one").workgroup_size == (8, 16, 1)
+    assert kernel("one", depth=3).workgroup_size == (8, 3, 1)
+    assert kernel("one", depth=3).workgroup_variables[0].type.size == 12
+
+
+def test_array_length_through_a_pointer_is_seen():
+    assert kernel("two").measured_buffers == {"first"}
+    assert kernel("one").measured_buffers == set()
+
+
+def test_writes_are_told_from_reads():
+    assert [ref.name for ref in kernel("one").references if ref.is_write] == ["größe", "tile"]
+
+
+@pytest.mark.parametrize(
+    ("directive", "kept"), [("enable subgroups;", []), ("enable f16, /* c */\n subgroups,;", ["enable", "f16;"])]
+)
+def test_enable_subgroups_is_taken_out_and_lines_stay(directive, kept):
+    text = as_written(parse_module(Source.of(directive + "\nconst a = 1;", "s")))
+    assert text.replace("/* c */", "").split() == [*kept, "const", "a", "=", "1;"]
+    assert text.count("\n") == directive.count("\n") + 1
+
+
+@pytest.mark.parametrize(
+    ("text", "position"),
+    [
+        ("\n/* open", "2:1"),
+        ("fn f() {\n  ( }", "2:5"),
+        (
+            "struct S { s: S }\n@group(0) @binding(0) var<uniform> u: S;\n@compute @workgroup_size(1) fn main() { _ = u; }",
+            "1:15",
+        ),
+        ("const a = b; const b = a;\n@compute @workgroup_size(a) fn main() {}", "2:26"),
+        ("override n: u32;\n@compute @workgroup_size(n) fn main() {}", "2:26"),
+        ("fn main() {}\0", "1:13"),
+    ],
+)
+def test_unreadable_shader_gets_a_position(text, position):
+    with pytest.raises(ShaderError, match=f"^s:{position}: "):
+        Kernel(parse_module(Source.of(text, "s")), "main", {})
