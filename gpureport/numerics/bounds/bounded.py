@@ -78,7 +78,8 @@ class Arithmetic:
         return self.margin * self.precision.unit
 
     def ulps(self, count: Any, magnitude: Any) -> Any:
-        return count * (self.precision.ulp(magnitude) if self.margin == 1 else self.unit * magnitude)
+        # At a power of two, WGSL's ULP is the gap below it.
+        return count * (self.precision.ulp(np.nextafter(magnitude, 0)) if self.margin == 1 else self.unit * magnitude)
 
     def lift(self, operand: Any) -> Bounded:
         if isinstance(operand, Bounded):

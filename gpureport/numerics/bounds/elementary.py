@@ -42,6 +42,11 @@ def _log_error(ar: Arithmetic, x: Bounded, size: Any) -> Any:
     return np.maximum(ar.margin * log_absolute(ar) * near_one, ar.ulps(3, size))
 
 
+def _sqrt_error(ar: Arithmetic, x: Bounded, size: Any) -> Any:
+    """As 1 / inverseSqrt(x)."""
+    return ar.ulps(2, 1 / np.where(size > 0, size, 1)) * size * size + ar.ulps(2.5, size)
+
+
 def _tanh_error(ar: Arithmetic, x: Bounded, size: Any) -> Any:
     # Past 10 tanh is 1 to the last bit. It is judged there even where sinh / cosh would overflow: a kernel that lets
     # that happen is the fault to find.
@@ -55,7 +60,9 @@ def _atan_error(ar: Arithmetic, x: Bounded, size: Any) -> Any:
 
 def _arc_error(absolute_f32: float) -> OwnError:
     def error(ar: Arithmetic, x: Bounded, size: Any) -> Any:
-        from_root = 5 * ar.unit * np.abs(x.value) / np.sqrt(np.maximum(1 - x.value**2, ar.unit))
+        # In atan2(x, root) an error in root counts x times. Root has that of 1 - x * x, and that of sqrt.
+        root = np.sqrt(np.maximum(1 - x.value**2, ar.unit))
+        from_root = np.abs(x.value) * (ar.unit / (2 * root) + _sqrt_error(ar, x, root))
         return np.maximum(ar.margin * _by_type(ar, absolute_f32, 3.91e-3), _atan_error(ar, x, size) + from_root)
 
     return error
@@ -80,7 +87,7 @@ exp2 = _monotone("exp2", _exp_error)
 log = _monotone("log", _log_error)
 log2 = _monotone("log2", _log_error)
 rsqrt = _monotone("rsqrt", lambda ar, x, size: ar.ulps(2, size))
-sqrt = _monotone("sqrt", lambda ar, x, size: 4.5 * ar.unit * size)
+sqrt = _monotone("sqrt", _sqrt_error)
 tanh = _monotone("tanh", _tanh_error)
 arctan = _monotone("arctan", _atan_error)
 arcsin = _monotone("arcsin", _arc_error(6.81e-5))
