@@ -36,7 +36,9 @@ def time_kernel(
     device, arrangement = open_device(request.adapter), passed[0].arrangement
     job = job_of(device, Run(passed[0]))
     clock = KernelClock(device, job, {arrangement.inputs[name].buffer for name in arrangement.overwritable})
-    timing = sample(clock.round_trip if round_trip else clock.on_device, duration_s, MAX_REPEATS)
+    timing = sample(
+        clock.round_trip if round_trip else clock.on_device, duration_s, MAX_REPEATS, device.adapter.is_software
+    )
     bound = {buffer for step in job.steps for buffer in step.buffers.values()}
     moved = [t for t in (*arrangement.inputs.values(), *arrangement.outputs.values()) if t.buffer in bound]
     narrowest = min((t.dtype for t in moved), key=lambda dtype: (dtype.kind != "f", dtype.itemsize))
@@ -46,11 +48,12 @@ def time_kernel(
 
 def time_transfer(request: CaseRequest, duration_s: float, upward: bool) -> Measurement:
     sent = np.frombuffer(np.random.default_rng(request.seed).bytes(int(request.shape["bytes"])), np.uint8)
-    clock = TransferClock(open_device(request.adapter), sent)
+    device = open_device(request.adapter)
+    clock = TransferClock(device, sent)
     clock.upload(1)
     clock.readback(1)
     if wrong := int(np.count_nonzero(clock.received != sent)):
         message = f"{wrong:,} of {sent.size:,} bytes changed on their way to the adapter and back"
         return Measurement(request.blank_case("failed", Finding(kind="mismatch", message=message)))
-    timing = sample(clock.upload if upward else clock.readback, duration_s, MAX_REPEATS)
+    timing = sample(clock.upload if upward else clock.readback, duration_s, MAX_REPEATS, device.adapter.is_software)
     return Measurement(request.blank_case("passed", None), timing, "u8", sent.size)

@@ -33,6 +33,7 @@ class Subject:
     task: Task
     check: Check | None = None
     builtin: bool = False
+    input_elements: int = 0  # of a shipped kernel
     flops: float | None = None
     bytes: float | None = None  # None leaves it to the sizes of the inputs and outputs
 
@@ -52,7 +53,7 @@ class Measurement:
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     seed: int
-    duration_s: float  # of the warm-up, and again of the sampling
+    duration_s: float  # of the sampling
     timeout_s: float
 
 
@@ -67,7 +68,9 @@ def plan_subjects(config: Config, adapter: Adapter, settings: Settings) -> list[
         for shape in _shapes(check):
             if shape.pop("only", kind) == kind:
                 subject = _kernel(check, shape, adapter, own_settings, name, variant)
-                subjects.append(replace(subject, builtin=check.builtin))
+                scope = Scope(check, shape)
+                elements = sum(math.prod(scope.shape_of(spec) or ()) for spec in check.inputs.values())
+                subjects.append(replace(subject, builtin=check.builtin, input_elements=elements))
     for check in config.checks:
         for shape in _shapes(check):
             plan_case(check, shape)
@@ -85,7 +88,7 @@ def _kernel(check: Check, shape: Shape, adapter: Adapter, settings: Settings, na
     task = Task(
         "gpureport.bench.measure:time_kernel",
         (request, settings.duration_s, bool(variant) and check.name == _ROUND_TRIP),
-        timeout_s=settings.timeout_s + 2 * settings.duration_s,
+        timeout_s=settings.timeout_s + 4 * settings.duration_s,
         adapter=adapter.label,
         # A GPU's shapes need every core for their reference. Beside a software adapter, idle threads would spin.
         environment=() if adapter.is_software else (("OPENBLAS_NUM_THREADS", str(os.cpu_count() or 1)),),
@@ -108,5 +111,5 @@ def _count(scope: Scope, expression: Expression | None) -> float | None:
 def _transfer(name: str, adapter: Adapter, settings: Settings) -> Subject:
     request = CaseRequest(f"bench:{name}", {"bytes": _TRANSFER_BYTES}, adapter.label, settings.seed)
     arguments = (request, settings.duration_s, name == "upload")
-    task = Task("gpureport.bench.measure:time_transfer", arguments, 60 + 2 * settings.duration_s, adapter.label)
+    task = Task("gpureport.bench.measure:time_transfer", arguments, 60 + 4 * settings.duration_s, adapter.label)
     return Subject(request=request, name=name, variant=_TRANSFERS[name], task=task)

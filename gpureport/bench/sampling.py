@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 _BATCH_S = 0.01  # long enough that a clock's resolution and a submission's cost do not show
 _FEWEST_SAMPLES = 3
+_GPU_WARM_UP = 3  # times the duration: an H200 that was idle runs at under half its speed for 0.4 s
 
 # Does its work that many times, and returns the seconds for one.
 Clock = Callable[[int], float]
@@ -19,10 +20,10 @@ class Timing:
     spread: float  # the interquartile range, as a share of the median
 
 
-def sample(clock: Clock, duration_s: float, max_repeats: int) -> Timing:
-    """Warms up for `duration_s`, since an idle GPU takes time to reach its clocks, and then samples for as long."""
+def sample(clock: Clock, duration_s: float, max_repeats: int, is_software: bool = False) -> Timing:
+    """Warms up by time, and then samples for `duration_s`."""
     repeats = 1
-    warm_at = time.perf_counter() + duration_s
+    warm_at = time.perf_counter() + duration_s * (1 if is_software else _GPU_WARM_UP)
     while True:
         repeats = min(max(math.floor(_BATCH_S / clock(repeats)), 1), max_repeats)
         if time.perf_counter() >= warm_at:

@@ -26,6 +26,7 @@ from gpureport.runner.pool import Pool
 
 HOST_ID = "host/bench:bandwidth"
 _ROOFLINE = ("copy", "peak")
+_REFERENCE_BYTES = 200  # for each input element: softmax's float64 values and bounds take 150
 _LONGEST_DISPATCH_S = 1.0  # Windows resets a GPU that is busy for two seconds
 
 
@@ -110,7 +111,10 @@ class Session:
             if self._pool.interrupted:
                 break
             on_start(f"[{number}/{len(self._subjects)}] {subject.id}")
-            benchmark, case = _too_long(subject, benchmarks) or self._judged(subject)
+            if why := why_left_out(subject, benchmarks, self.host.memory_bytes):
+                cases.append(subject.request.blank_case("skipped", Finding(kind="unsupported", message=why)))
+                continue
+            benchmark, case = self._judged(subject)
             benchmarks += [benchmark] if benchmark else []
             cases += [self._completed(subject, case)] if case.status != "passed" and not self._pool.interrupted else []
         complete = not self._pool.interrupted
@@ -177,13 +181,12 @@ def _matching(subjects: Sequence[Subject], text: str) -> list[Subject]:
     ]
 
 
-def _too_long(subject: Subject, earlier: Sequence[Benchmark]) -> tuple[None, Case] | None:
-    """A skip, where a shipped kernel's rate at its smaller shapes says that this one would stall the GPU."""
+def why_left_out(subject: Subject, earlier: Sequence[Benchmark], memory_bytes: int) -> str | None:
+    """The suite's largest shapes are for large machines."""
+    if subject.name not in _ROOFLINE and (needed := subject.input_elements * _REFERENCE_BYTES) > memory_bytes:
+        return f"its reference needs a host with {si(needed, 'B')} of memory"
     kernel = subject.request.adapter, subject.name, subject.variant, subject.request.shape.get("type")
     rate = max((b.flops_per_s or 0 for b in earlier if (b.adapter, b.name, b.variant, b.dtype) == kernel), default=0)
     if not (subject.variant and subject.flops and rate) or subject.flops / rate <= _LONGEST_DISPATCH_S:
         return None
-    message = (
-        f"one dispatch would take about {si(subject.flops / rate, 's')}, long enough for a driver to reset the GPU"
-    )
-    return None, subject.request.blank_case("skipped", Finding(kind="unsupported", message=message))
+    return f"one dispatch would take about {si(subject.flops / rate, 's')}, long enough for a driver to reset the GPU"

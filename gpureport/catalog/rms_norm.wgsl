@@ -45,7 +45,7 @@ fn short_rows(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_ind
 // Long rows keep their first 4,096 columns in registers, so a row of that length is read only once.
 
 const LANES = 256u;
-const GATHERERS = 8u;
+const GATHERERS = 16u;
 // An invocation takes four columns at a time, LANES apart, so that neighbouring invocations touch neighbouring memory.
 const FOUR = vec4u(0, 1, 2, 3) * LANES;
 const SPAN = 4u * LANES;
@@ -72,18 +72,26 @@ fn store(group: vec3u, first: u32, normalised: vec4f) {
     if (i.w < p.cols) { y[at(p.y, group, i.w)] = Element(values.w); }
 }
 
+fn four_partials(first: u32) -> vec4f {
+    let i = first + vec4u(0, 1, 2, 3) * GATHERERS;
+    return vec4f(partial[i.x], partial[i.y], partial[i.z], partial[i.w]);
+}
+
+fn four_gathered(i: u32) -> vec4f { return vec4f(gathered[i], gathered[i + 1u], gathered[i + 2u], gathered[i + 3u]); }
+
+fn sum_16(a: vec4f, b: vec4f, c: vec4f, d: vec4f) -> f32 { return dot((a + b) + (c + d), vec4f(1.0)); }
+
+// It has no loop, since wgpu adds a counter to each.
 fn total(lane: u32, own: f32) -> f32 {
-    var sum = own;
-    partial[lane] = sum;
+    partial[lane] = own;
     workgroupBarrier();
     if (lane < GATHERERS) {
-        for (var i = GATHERERS; i < LANES; i += GATHERERS) { sum += partial[lane + i]; }
-        gathered[lane] = sum;
+        gathered[lane] = sum_16(
+            four_partials(lane), four_partials(lane + 64u), four_partials(lane + 128u), four_partials(lane + 192u)
+        );
     }
     workgroupBarrier();
-    sum = gathered[0];
-    for (var i = 1u; i < GATHERERS; i++) { sum += gathered[i]; }
-    return sum;
+    return sum_16(four_gathered(0u), four_gathered(4u), four_gathered(8u), four_gathered(12u));
 }
 
 fn squares(first: u32, values: vec4f) -> f32 { return dot(select(vec4f(), values, inside(first)), values); }

@@ -49,7 +49,7 @@ fn short_rows(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_ind
 // Long rows keep their first 4,096 columns in registers, so a row of that length is read only once.
 
 const LANES = 256u;
-const GATHERERS = 8u;
+const GATHERERS = 16u;
 // An invocation takes four columns at a time, LANES apart, so that neighbouring invocations touch neighbouring memory.
 const FOUR = vec4u(0, 1, 2, 3) * LANES;
 const SPAN = 4u * LANES;
@@ -74,21 +74,32 @@ fn store(group: vec3u, first: u32, values: vec4f) {
     if (i.w < p.cols) { y[at(p.y, group, i.w)] = Element(values.w); }
 }
 
-fn combine(a: f32, b: f32, is_sum: bool) -> f32 { return select(max(a, b), a + b, is_sum); }
+fn four_partials(first: u32) -> vec4f {
+    let i = first + vec4u(0, 1, 2, 3) * GATHERERS;
+    return vec4f(partial[i.x], partial[i.y], partial[i.z], partial[i.w]);
+}
 
-// The sum, or else the greatest, of every invocation's four values.
-fn reduce(lane: u32, v: vec4f, is_sum: bool) -> f32 {
-    var result = combine(combine(v.x, v.y, is_sum), combine(v.z, v.w, is_sum), is_sum);
-    partial[lane] = result;
+fn four_gathered(i: u32) -> vec4f { return vec4f(gathered[i], gathered[i + 1u], gathered[i + 2u], gathered[i + 3u]); }
+
+fn fold(v: vec4f, is_sum: bool) -> f32 {
+    return select(max(max(v.x, v.y), max(v.z, v.w)), (v.x + v.y) + (v.z + v.w), is_sum);
+}
+
+fn fold_16(a: vec4f, b: vec4f, c: vec4f, d: vec4f, is_sum: bool) -> f32 {
+    return fold(select(max(max(a, b), max(c, d)), (a + b) + (c + d), is_sum), is_sum);
+}
+
+// The sum, or else the greatest, of every invocation's values. It has no loop, since wgpu adds a counter to each.
+fn reduce(lane: u32, values: vec4f, is_sum: bool) -> f32 {
+    partial[lane] = fold(values, is_sum);
     workgroupBarrier();
     if (lane < GATHERERS) {
-        for (var i = GATHERERS; i < LANES; i += GATHERERS) { result = combine(result, partial[lane + i], is_sum); }
-        gathered[lane] = result;
+        gathered[lane] = fold_16(
+            four_partials(lane), four_partials(lane + 64u), four_partials(lane + 128u), four_partials(lane + 192u), is_sum
+        );
     }
     workgroupBarrier();
-    result = gathered[0];
-    for (var i = 1u; i < GATHERERS; i++) { result = combine(result, gathered[i], is_sum); }
-    return result;
+    return fold_16(four_gathered(0u), four_gathered(4u), four_gathered(8u), four_gathered(12u), is_sum);
 }
 
 fn powers(first: u32, values: vec4f, peak: f32) -> vec4f { return select(vec4f(), exp(values - peak), inside(first)); }

@@ -41,7 +41,7 @@ def add_benchmarking(parser: argparse.ArgumentParser) -> None:
         type=at_least(0.001, float),
         default=0.25,
         metavar="SECONDS",
-        help="of each benchmark's warm-up, and again of its sampling (default: %(default)s)",
+        help="of each benchmark's sampling; its warm-up scales with it (default: %(default)s)",
     )
 
 
