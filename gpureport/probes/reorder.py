@@ -18,6 +18,7 @@ from gpureport.wgsl.tokens import Token
 from gpureport.wgsl.types import scalars_in
 
 _CONTROL = "gpureport_order"
+_CPU_LANES = 8  # how many invocations lavapipe runs in lockstep
 _WHY_INVOCATIONS = "Between barriers, WGSL lets the invocations of a workgroup run in any order, and none in lockstep."
 _WHY_WORKGROUPS = (
     "WGSL lets workgroups run in any order or all at once, and without atomics none need see another's writes."
@@ -123,7 +124,13 @@ def permute_ids(device: Device, kernel: Kernel) -> tuple[Rewrite, tuple[Variable
         return select(moved, n - 1u - moved, {_CONTROL}[0].y != 0u);
     }}\n"""
     lane = "gpureport_local_invocation_index"
-    if not kernel.subgroup_uses:
+    is_spread = device.adapter.is_software and bool(kernel.workgroup_variables) and 1 < size <= 2 * _CPU_LANES
+    is_spread &= not kernel.subgroup_uses
+    if is_spread:
+        # No order would part so few invocations, so each gets a vector of its own whose other lanes stay idle.
+        invocations = f"""if {lane} % {_CPU_LANES}u != 0u {{ return; }}
+        {lane} = gpureport_permute({lane} / {_CPU_LANES}u, {size}u);"""
+    elif not kernel.subgroup_uses:
         invocations = f"{lane} = gpureport_permute({lane}, {size}u);"
     elif _is_linear(kernel):
         # Lanes keep their place in their subgroup, which kernels count on although the spec does not promise it.
@@ -143,7 +150,8 @@ def permute_ids(device: Device, kernel: Kernel) -> tuple[Rewrite, tuple[Variable
     gpureport_local_invocation_id = vec3<u32>({lane} % {x}u, {lane} / {x}u % {y}u, {lane} / {x * y}u);
     gpureport_global_invocation_id = {group} * vec3<u32>({x}u, {y}u, {z}u) + gpureport_local_invocation_id;"""
     builtins = ("subgroup_size",) if kernel.subgroup_uses else ()
-    return Rewrite((), declaration + helper, before, builtins=builtins), (variable,)
+    spread_size = f"@workgroup_size({size * _CPU_LANES})" if is_spread else ""
+    return Rewrite((), declaration + helper, before, builtins=builtins, workgroup_size=spread_size), (variable,)
 
 
 def _overlap(device: Device, run: Run) -> Buffers:
@@ -157,6 +165,8 @@ def _overlap(device: Device, run: Run) -> Buffers:
         halves = [None] if _has_storage_atomics(kernel) or math.prod(dispatch.groups) == 1 else [0, 1]
         controls = ({f"{_CONTROL}@{index}": _control(Order("", half=half), kernel)} for half in halves)
         results = device.execute([Job(images | control, [step]) for control in controls])
-        for name, last in results[-1].items():
-            images[name] = written[name] = np.where(last != images[name], last, results[0][name])
+        word = np.uint16 if "f16" in kernel.features else np.uint32
+        for name in results[0]:
+            start, first, last = (buffers[name].view(word) for buffers in (images, results[0], results[-1]))
+            images[name] = written[name] = np.where(last != start, last, first).view(np.uint8)
     return written

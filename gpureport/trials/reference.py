@@ -41,6 +41,7 @@ class Reference:
         self.methods: dict[str, None] = {}  # how the tolerances were found, in words
         self.precision = precision(self._scope, blueprint.element_types)
         self.lost_exactness = False
+        self._calls_pow = any(stage.kernel.uses("pow") for stage in blueprint.stages)
 
     def compute(self, inputs: Mapping[str, Input], values: Values, rng: np.random.Generator) -> dict[str, Output]:
         outputs = {}
@@ -52,7 +53,12 @@ class Reference:
             )
             for key, source in self._sources.items():
                 margin = 1.0 if self._tolerance(key, True).mode == "spec" else 2.0
-                ar = Arithmetic(self.precision, margin, sharp=values.family == "integers")
+                ar = Arithmetic(
+                    self.precision,
+                    margin,
+                    sharp=values.family == "integers",
+                    through_pow=self._calls_pow and margin > 1,
+                )
                 if isinstance(source, Hook):
                     results = self._estimated(key, source, inputs, values, rng)
                 else:

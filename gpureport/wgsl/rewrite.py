@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from math import prod
 
-from gpureport.wgsl.declarations import Module
+from gpureport.wgsl.declarations import Declaration, Module
 from gpureport.wgsl.kernel import Kernel, builtin_name
 from gpureport.wgsl.tokens import Token, Tokens, text_of
 from gpureport.wgsl.types import Array, Scalar, Struct, Type
@@ -42,6 +42,7 @@ class Rewrite:
     before: str = ""
     after: str = ""
     builtins: tuple[str, ...] = ()  # further u32 built-in values that `before` reads
+    workgroup_size: str = ""  # an attribute in place of the kernel's own
 
     def __add__(self, other: "Rewrite") -> "Rewrite":
         return Rewrite(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
@@ -63,6 +64,7 @@ def as_written(module: Module) -> str:
 def render(kernel: Kernel, rewrite: Rewrite) -> str:
     """The shader with `rewrite` applied, and with the promises of WGSL that wgpu-native does not keep made good."""
     edits = [*_drop_enable_subgroups(kernel.module), *_initialise_variables(kernel), *rewrite.edits]
+    edits += {edit for variable in kernel.buffers for edit in _align_nested_structs(kernel.module, variable.type)}
     appended = rewrite.declarations
     if kernel.workgroup_variables or rewrite.before or rewrite.after:
         edits += _demote_entry_point(kernel)
@@ -97,6 +99,17 @@ def _initialise_variables(kernel: Kernel) -> Iterator[Edit]:
             yield Edit.insert(variable.type[-1].end, f" = {text_of(variable.type)}()")
 
 
+def _align_nested_structs(module: Module, type_: Type, holder: Declaration | None = None) -> Iterator[Edit]:
+    # wgpu-native 29 places a struct within another as if none of its members had an @align.
+    if isinstance(type_, Array):
+        yield from _align_nested_structs(module, type_.element, holder)
+    elif isinstance(type_, Struct):
+        if holder and "align" not in holder.attributes:
+            yield Edit.insert(holder.name.start, f"@align({type_.align}) ")
+        for member, field in zip(type_.members, module.structs[type_.name], strict=True):
+            yield from _align_nested_structs(module, member.type, field)
+
+
 def _demote_entry_point(kernel: Kernel) -> list[Edit]:
     entry = kernel.entry
     attributes = [entry.attributes["compute"], entry.attributes["workgroup_size"]]
@@ -116,7 +129,7 @@ def _entry_point(kernel: Kernel, rewrite: Rewrite) -> str:
         values = ", ".join(f"gpureport_{builtin_name(value)}" for value in kernel.builtin_inputs(parameter))
         arguments.append(values if "builtin" in parameter.attributes else f"{text_of(parameter.type)}({values})")
     return f"""
-@compute {text_of(kernel.entry.attributes["workgroup_size"].tokens)}
+@compute {rewrite.workgroup_size or text_of(kernel.entry.attributes["workgroup_size"].tokens)}
 fn {kernel.entry.name.text}({parameters}) {{
     {_clear_workgroup_memory(kernel)}
     {copies}

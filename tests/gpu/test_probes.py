@@ -51,7 +51,15 @@ fn main(@builtin(local_invocation_index) lane: u32, @builtin(subgroup_size) size
 }""",
     {"inputs": {"x": [64]}, "dispatch": 1, "expect": {"y": "sum(x)"}},
 )
-LOCKSTEP = "if (step == 8u) { break; } } for (var step = 4u; step > 0u; step /= 2u) { if (lane < step) { terms[lane] += terms[lane + step]; }"
+LOCKSTEP = """
+    if (step == 8u) { break; }
+}
+for (var step = 4u; step > 0u; step /= 2u) {
+    if (lane < step) { terms[lane] += terms[lane + step]; }"""
+UNIFORM_LOAD = BROADCAST.edited("workgroupBarrier();", "let seen = workgroupUniformLoad(&first);").edited(
+    "= first;", "= seen;"
+)
+FOUR_LANES = UNIFORM_LOAD.with_keys(overrides={"SIDE": 2}, expect={"y": "repeat(x, 4)"})
 
 HIDDEN = {
     "no bounds check": (COPY, ("if (i >= n) { return; }", ""), "guard"),
@@ -68,6 +76,7 @@ HIDDEN = {
     ),
     "lockstep": (TREE_SUM, ("// summed", LOCKSTEP), "reorder"),
     "broadcast, ids in a struct, size from an override": (BROADCAST, ("workgroupBarrier();", ""), "reorder"),
+    "a workgroup that fits in one vector": (FOUR_LANES, ("workgroupUniformLoad(&first)", "first"), "reorder"),
     "barrier between subgroups": (SUBGROUP_SUM, ("workgroupBarrier();", ""), "reorder"),
     "tanh of a vector": (VECTORS, ("clamp(v, vec4(-9.0), vec4(9.0))", "v"), "math"),
     "tanh in f16, clamped as for f32": (HALF_TANH, ("-10.0, 10.0", "-15.0, 15.0"), "math"),

@@ -32,6 +32,8 @@ RIGHT = {
     "stable softplus": elementwise("max(v, 0.0) + log(1.0 + exp(-abs(v)))", "logaddexp(0, x)"),
     "elu": elementwise("select(exp(v) - 1.0, v, v > 0.0)", "where(x > 0, x, expm1(x))"),
     "pow of a magnitude": elementwise("pow(abs(v), 1.5)", "abs(x) ** 1.5"),
+    "pow for a square": elementwise("pow(abs(v), f32(min(n, 2u)))", "x * x"),
+    "pow for a root": elementwise("pow(v * v + 1e-5, -0.5)", "1 / sqrt(x * x + 1e-5)"),
     "pow that is discarded": elementwise("select(0.0, pow(v, 2.4), v > 0.0)", "where(x > 0, x ** 2.4, 0)"),
     "logarithm outside its domain": elementwise("log(v)", "log(x)"),
     "reciprocal of a root": elementwise("inverseSqrt(v)", "1 / sqrt(x)"),
@@ -69,7 +71,11 @@ RIGHT = {
         f"var b = 0u; {EACH} {{ if (x[i] >= x[b]) {{ b = i; }} }} y[0] = b;", "argmax(x)", y="u32", sizes=[7, 300]
     ),
     "unstable argsort": serial(
-        f"{EACH} {{ var r = 0u; for (var j = 0u; j < n; j++) {{ r += u32(x[j] < x[i] || (x[j] == x[i] && j > i)); }} y[r] = i; }}",
+        f"""{EACH} {{
+            var rank = 0u;
+            for (var j = 0u; j < n; j++) {{ rank += u32(x[j] < x[i] || (x[j] == x[i] && j > i)); }}
+            y[rank] = i;
+        }}""",
         "argsort(x)",
         y="u32",
         sizes=[40],
@@ -99,7 +105,8 @@ RIGHT = {
         sizes=[2, 33, 4096],
     ),
     "histogram of floats": serial(
-        f"for (var b = 0u; b < 10u; b++) {{ y[b] = 0u; }} {EACH} {{ y[u32(clamp(x[i] * (1.0 / 0.2) + 5.0, 0.0, 9.0))] += 1u; }}",
+        f"""for (var b = 0u; b < 10u; b++) {{ y[b] = 0u; }}
+        {EACH} {{ y[u32(clamp(x[i] * (1.0 / 0.2) + 5.0, 0.0, 9.0))] += 1u; }}""",
         "bincount(clip((x + 1) / 0.2, 0, 9).astype(i32), minlength=10)",
         y="u32",
     ),

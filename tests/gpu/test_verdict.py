@@ -37,7 +37,8 @@ FAULTS = {
     ),
     "one-pass variance on a long row": (
         serial(
-            f"var s = 0.0; var q = 0.0; {EACH} {{ s += x[i]; q += x[i] * x[i]; }} y[0] = q / f32(n) - s * s / f32(n * n);",
+            f"""var s = 0.0; var q = 0.0; {EACH} {{ s += x[i]; q += x[i] * x[i]; }}
+            y[0] = q / f32(n) - s * s / f32(n * n);""",
             "var(x)",
             sizes=[4096],
         ),

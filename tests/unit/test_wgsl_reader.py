@@ -75,7 +75,7 @@ def test_enable_subgroups_is_taken_out_and_lines_stay(directive, kept):
         ("\n/* open", "2:1"),
         ("fn f() {\n  ( }", "2:5"),
         (
-            "struct S { s: S }\n@group(0) @binding(0) var<uniform> u: S;\n@compute @workgroup_size(1) fn main() { _ = u; }",
+            "struct S { s: S }\nvar<workgroup> u: S;\n@compute @workgroup_size(1) fn main() { _ = u; }",
             "1:15",
         ),
         ("const a = b; const b = a;\n@compute @workgroup_size(a) fn main() {}", "2:26"),

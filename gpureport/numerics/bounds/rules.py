@@ -104,12 +104,20 @@ def call_bounded(ar: Arithmetic, name: str, args: list[Any], kwargs: dict[str, A
     """The result is plain where it is made of exact integers, and wherever a function only makes a constant array."""
     operands = list(_leaves([*args, *kwargs.values()]))
     has_floats = any(_is_float(operand) for operand in operands)
+    if ar.through_pow and has_floats and (exponent := _exponent_of(name, args)):
+        return elementary.power(ar, args[0], exponent)
     rule = _FLOAT_VALUED.get(name) or _ALWAYS.get(name) or (has_floats and _ON_FLOATS.get(name))
     if not rule and (has_floats or any(isinstance(operand, Bounded) for operand in operands)):
         rule = _GENERAL.get(name)
     if not rule:
         return FUNCTIONS[name](*plain(args), **{key: plain(option) for key, option in kwargs.items()})
     return settled(rule(ar, *args, **kwargs))
+
+
+def _exponent_of(name: str, args: list[Any]) -> float | None:
+    if name == "multiply" and np.array_equal(*plain(args)):
+        return 2
+    return {"square": 2, "sqrt": 0.5, "rsqrt": -0.5}.get(name)
 
 
 def settled(result: Any) -> Any:
