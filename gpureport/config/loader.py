@@ -13,6 +13,7 @@ from gpureport.config.tensors import read_tolerance
 from gpureport.errors import ConfigError, Location, did_you_mean
 
 CATALOG = Path(__file__).parent.parent / "catalog"
+SCHEMA = Path(__file__).with_name("schema.json")
 DEFAULT_NAMES = ("gpureport.yml", "gpureport.yaml")
 TOP_KEYS = ("adapters", "seed", "timeout", "tolerance", "checks")
 ADAPTER_KEYS = ("use", "require")

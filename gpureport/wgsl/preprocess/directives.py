@@ -11,6 +11,7 @@ import pcpp
 
 from gpureport.results.cases import Place
 from gpureport.wgsl.preprocess import templates
+from gpureport.wgsl.preprocess.missing import missing_file
 from gpureport.wgsl.source import MAX_SHADER_BYTES, Source, error_at
 from gpureport.wgsl.tokens import blank_comments
 
@@ -105,7 +106,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         return io.StringIO(self._prepare(Source.read(Path(includepath)), includepath))
 
     def on_include_not_found(self, is_malformed: bool, is_system_include: bool, curdir: str, includepath: str) -> None:
-        raise error_at(self._last, f"cannot find '{includepath}' to include; add its folder to `include`")
+        raise missing_file(self._last, includepath, "include")
 
     def on_directive_handle(self, directive: Any, toks: Any, ifpassthru: bool, precedingtoks: Any) -> bool:
         self._last = self._place(directive)

@@ -9,8 +9,9 @@ from pathlib import Path
 from gpureport.results.cases import Place
 from gpureport.wgsl.declarations import parse_module
 from gpureport.wgsl.preprocess.directives import expand_directives
+from gpureport.wgsl.preprocess.missing import missing_file
 from gpureport.wgsl.rewrite import Edit, apply_edits
-from gpureport.wgsl.source import Source, error_at
+from gpureport.wgsl.source import Source
 from gpureport.wgsl.tokens import Cursor, tokenize
 
 _IMPORT = re.compile(r"^[ \t]*#[ \t]*import\b((?:[^\n{]|\{[^#;]*\})*)", re.MULTILINE)
@@ -73,7 +74,7 @@ class _Linker:
         if not path and len(parts) > 1:
             item, path = parts[-1], self._find(parts[:-1], place)
         if not path:
-            raise error_at(place, f"cannot find '{'::'.join(parts)}' to import; add its folder to `include`")
+            raise missing_file(place, "::".join(parts), "import")
         imported = self.units.get(path.resolve()) or self.load(Source.read(path))
         name = alias or parts[-1]
         unit.imported[name] = unit.imported["::".join(parts)] = imported, item

@@ -10,7 +10,8 @@ from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
 from jinja2.sandbox import SandboxedEnvironment
 
-from gpureport.errors import ShaderError, did_you_mean
+from gpureport.errors import ShaderError
+from gpureport.wgsl.preprocess.missing import missing_define, missing_file
 from gpureport.wgsl.source import HASH_PLACEHOLDER, MAX_SHADER_BYTES, Source, error_at
 from gpureport.wgsl.tokens import blank_comments
 
@@ -56,7 +57,7 @@ def fill_placeholders(source: Source, defines: Mapping[str, object], folders: Se
 
 def refuse_unfilled(source: Source, defines: Mapping[str, object]) -> None:
     if match := HASH_PLACEHOLDER.search(source.text):
-        raise source.error(f"'{match[1]}' is not under `defines`{did_you_mean(match[1], defines)}", match.start())
+        raise missing_define(source.place(match.start()), match[1], defines)
 
 
 class _MarkLines(Extension):
@@ -80,7 +81,7 @@ class _Renderer(jinja2.BaseLoader):
         if template:
             paths = [folder / template for folder in self._folders if (folder / template).is_file()]
             if not paths:
-                raise jinja2.TemplateNotFound(template, f"cannot find '{template}'; add its folder to `include`")
+                raise jinja2.TemplateNotFound(template)
             self._sources.append(blank_comments(Source.read(paths[0])))
         text = _BRACE_BEFORE_A_BLOCK.sub("{ ", self._sources[-1].text).replace("{#{", "{ #{")
         return text, str(len(self._sources) - 1), None
@@ -112,7 +113,10 @@ class _Renderer(jinja2.BaseLoader):
     def _located(self, error: Exception, defines: Mapping[str, object]) -> ShaderError:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.isdigit()]
         index, line = (int(frames[-1].filename), frames[-1].lineno or 1) if frames else (0, 1)
+        place = self._sources[index].place_at(line)
+        if isinstance(error, jinja2.TemplateNotFound):
+            return missing_file(place, str(error.name), "include")
         cause = getattr(error, "message", None) or str(error)
         if undefined := re.fullmatch(r"'(\w+)' is undefined", cause):
-            cause = f"'{undefined[1]}' is not under `defines`{did_you_mean(undefined[1], defines)}"
-        return error_at(self._sources[index].place_at(line), f"in the template: {cause}")
+            return missing_define(place, undefined[1], defines)
+        return error_at(place, f"in the template: {cause}")

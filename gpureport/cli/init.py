@@ -1,0 +1,67 @@
+"""`gpureport init`"""
+
+import argparse
+from pathlib import Path
+
+from gpureport.config.loader import DEFAULT_NAMES, SCHEMA
+from gpureport.config.reading import UNFINISHED
+from gpureport.drafting.draft import draft_config
+from gpureport.errors import ConfigError, display_path
+from gpureport.report.console import echo
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shaders", nargs="*", type=Path, metavar="SHADER")
+    parser.add_argument(
+        "-o", "--out", metavar="FILE", help=f"default: {DEFAULT_NAMES[0]}; with -, only print the draft"
+    )
+    parser.add_argument(
+        "-D", dest="defines", action="append", type=_define, default=[], metavar="NAME[=VALUE]", help="set a define"
+    )
+    parser.add_argument(
+        "-I", dest="include", action="append", type=Path, default=[], metavar="DIR", help="a folder to include from"
+    )
+    parser.add_argument("--schema", action="store_true", help="print the config's JSON Schema instead, for an editor")
+
+
+def _define(text: str) -> tuple[str, object]:
+    name, has_value, value = text.partition("=")
+    if not name.isidentifier():
+        raise argparse.ArgumentTypeError(f"'{name}' cannot be the name of a define")
+    if not has_value or value in ("true", "false"):
+        return name, value != "false"
+    return name, int(value) if value.isdecimal() else value
+
+
+def execute(args: argparse.Namespace) -> int:
+    if args.schema:
+        echo(SCHEMA.read_text(encoding="utf-8").rstrip())
+        return 0
+    if not args.shaders:
+        raise ConfigError("name at least one shader (see `gpureport init --help`)")
+    if absent := [folder for folder in args.include if not folder.is_dir()]:
+        raise ConfigError(f"there is no folder '{absent[0]}'")
+    target = None if args.out == "-" else Path(args.out or _default_name())
+    draft = draft_config(args.shaders, target.parent if target else Path(), dict(args.defines), args.include)
+    if target:
+        _write_new(target, draft)
+    echo(draft.rstrip())
+    if target:
+        echo(f"Wrote {display_path(target)}. Replace each {UNFINISHED} in it; until then it is refused.", error=True)
+    return 0
+
+
+def _default_name() -> str:
+    """One that exists, so that a second default config never appears beside it."""
+    return next((name for name in DEFAULT_NAMES if Path(name).exists()), DEFAULT_NAMES[0])
+
+
+def _write_new(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8", errors="replace") as stream:
+            stream.write(text)
+    except OSError as error:
+        if path.exists():
+            raise ConfigError(f"{display_path(path)} exists; name another file with -o, or print with -o -") from None
+        raise ConfigError(f"cannot write {display_path(path)}: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""Drafts a config from what shaders declare."""

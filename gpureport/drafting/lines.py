@@ -1,0 +1,29 @@
+"""YAML with a comment at the end of any line."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+_PLAIN = re.compile(r"(?!(?:null|Null|NULL)\Z)(?!.*TODO)[\w./][\w./-]*")
+_COMMENT_COLUMN = 40
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str
+    value: "str | Sequence[Entry]"  # text that is YAML already, or a mapping, which is left out if it is empty
+    comment: str = ""
+
+
+def quoted(text: str) -> str:
+    return text if _PLAIN.fullmatch(text) else json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def render(entries: Sequence[Entry], depth: int = 0) -> Iterator[str]:
+    for entry in entries:
+        if entry.value:
+            line = f"{'  ' * depth}{quoted(entry.key)}:" + (f" {entry.value}" if isinstance(entry.value, str) else "")
+            yield f"{line:{_COMMENT_COLUMN - 2}}  # {' '.join(entry.comment.split())}" if entry.comment else line
+            if not isinstance(entry.value, str):
+                yield from render(entry.value, depth + 1)

@@ -1,0 +1,176 @@
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+from twins import write_project
+
+from gpureport.cli.main import main
+from gpureport.config.loader import load_config
+
+ROOT = Path(__file__).parents[2]
+SAXPY = (ROOT / "examples/saxpy/saxpy.wgsl").read_text(encoding="utf-8")
+OUT = "@group(0) @binding(0) var<storage, read_write> y: array<f32>;\n"
+MAIN = "@compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3u)"
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def drafted(shader, *flags, files=None):
+    write_project(Path(), {"it.wgsl": shader, **(files or {})})
+    assert main(["init", "it.wgsl", *flags]) == 0
+    return yaml.safe_load(Path("gpureport.yml").read_text(encoding="utf-8"))["checks"]
+
+
+def test_only_what_cannot_be_known_is_marked_and_the_draft_is_refused(capsys):
+    assert drafted(SAXPY)["it"] == {
+        "wgsl": "it.wgsl",
+        "shapes": {"n": "auto"},
+        "inputs": {"x": ["n"], "y": ["n"]},
+        "params": {"p": {"n": "n", "a": "TODO"}},
+        "dispatch": ["cdiv(n", "64)"],
+        "expect": {"y": "TODO"},
+    }
+    assert capsys.readouterr().out == Path("gpureport.yml").read_text(encoding="utf-8")
+    assert main(["list"]) == 2
+    assert "this draft is unfinished: replace TODO in `a`" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("shader", sorted(ROOT.glob("tests/corpus/*/*.wgsl")), ids=lambda path: path.parent.name)
+def test_draft_has_nothing_wrong_but_its_marks(shader):
+    assert main(["init", str(shader)]) == 0
+    config = Path("gpureport.yml")
+    assert main(["list"]) == 2
+    config.write_text(config.read_text(encoding="utf-8").replace("TODO", "1"), encoding="utf-8")
+    assert main(["list"]) == 0
+
+
+@pytest.mark.parametrize("name", ["gpureport.yml", "gpureport.yaml"])
+def test_existing_config_is_kept(name, capsys):
+    write_project(Path(), {"it.wgsl": SAXPY, name: "mine"})
+    assert main(["init", "it.wgsl"]) == 2
+    assert f"{name} exists" in capsys.readouterr().err
+    assert main(["init", "it.wgsl", "-o", "-"]) == 0
+    assert "wgsl: it.wgsl" in capsys.readouterr().out
+    assert {path.name for path in Path().iterdir()} == {name, "it.wgsl"}
+    assert Path(name).read_text() == "mine"
+
+
+def test_paths_are_relative_to_the_config_whatever_their_names():
+    names = ["a/k.wgsl", "b/k.wgsl", "it's #1, [ok]: {x}.wgsl", "größe.wgsl", "null", "TODO list.wgsl", "1e3"]
+    write_project(Path(), dict.fromkeys(names, SAXPY))
+    config = Path("ci/gpu/checks.yml")
+    assert main(["init", *names, "a/k.wgsl", "-o", str(config)]) == 0
+    config.write_text(config.read_text(encoding="utf-8").replace(": TODO", ": 1"), encoding="utf-8")
+    assert [check.wgsl.resolve() for check in load_config(config).checks] == [Path(name).resolve() for name in names]
+    assert str(Path.cwd()) not in config.read_text(encoding="utf-8")
+
+
+def test_each_entry_point_gets_the_buffers_that_it_reaches():
+    checks = drafted((ROOT / "tests/corpus/dot/kernel.wgsl").read_text(encoding="utf-8"))
+    roles = {check["entry"]: (list(check["inputs"]), list(check["expect"])) for check in checks.values()}
+    assert roles == {"blocks": (["a", "b"], ["partial"]), "finish": (["partial"], ["total"])}
+    assert checks["finish"]["dispatch"] == [1]
+
+
+def test_roles_follow_use_and_not_the_access_mode():
+    check = drafted(f"""{OUT}
+        @group(0) @binding(1) var<storage, read_write> n: array<vec4f>;
+        @group(0) @binding(2) var<storage, read_write> total: atomic<u32>;
+        @group(0) @binding(3) var<storage> scale: f32;
+        {MAIN} {{ if id.x < arrayLength(&y) {{ y[id.x] = n[id.x].x * scale; atomicAdd(&total, 1u); }} }}
+    """)["it"]
+    assert check["inputs"] == {"n": ["n_", 4], "total": {"shape": [], "fill": 0}}
+    assert (check["params"], check["expect"]) == ({"scale": "TODO"}, {"y": "TODO", "total": "TODO"})
+
+
+def test_struct_params_overrides_and_features():
+    check = drafted(f"""enable f16; {OUT}
+        struct Size {{ rows: u32, cols: u32, _pad: vec2u }}
+        struct P {{ size: Size, scale: vec2h }}
+        @group(1) @binding(0) var<uniform> p: P;
+        override width: u32;
+        override bias = 0.5f;
+        @compute @workgroup_size(width) fn main(@builtin(workgroup_id) id: vec3u) {{
+            y[id.x] = subgroupAdd(f32(p.size.rows)) + bias;
+        }}
+    """)["it"]
+    assert check["requires"] == ["f16", "subgroups"]
+    assert check["overrides"] == {"width": "TODO", "bias": 0.5}
+    assert check["shapes"] == {"rows": "auto", "cols": "auto"}
+    assert check["params"] == {"p": {"size": {"rows": "rows", "cols": "cols", "_pad": 0}, "scale": "TODO"}}
+    assert check["dispatch"] == ["TODO"]
+
+
+@pytest.mark.parametrize(
+    ("shader", "defines"),
+    [
+        (
+            OUT.replace("f32", "T") + MAIN.replace("64", "WG") + "{ y[id.x] = ACT(1); }",
+            dict.fromkeys(["T", "WG", "ACT"], "TODO"),
+        ),
+        (
+            OUT.replace("f32", "{{ t }}") + MAIN.replace("64", "#{WG}u") + "{ y[id.x] = 1; }",
+            {"t": "TODO", "WG": "TODO"},
+        ),
+        (
+            OUT + "{{ helpers }}" + MAIN.replace("64", "{{ n * 2 }}") + "{ y[id.x] = 1; }",
+            {"helpers": "TODO", "n": "TODO"},
+        ),
+        (
+            "#ifndef WG\n#define WG W\n#endif\n#if MODE == fast || defined(B)\n#endif\n"
+            + OUT
+            + MAIN.replace("64", "WG")
+            + "{ y[0] = 1; }",
+            {"MODE": "TODO", "W": "TODO", "B": False},
+        ),
+        (
+            "#ifndef A\n#error choose\n#endif\n" + OUT + MAIN.replace("64", "A_SIZE") + "{ y[0] = 1; }",
+            {"A": "TODO", "A_SIZE": "TODO"},
+        ),
+    ],
+)
+def test_defines_are_found_and_no_stand_in_is_left(shader, defines):
+    check = drafted(shader)["it"]
+    assert (check["defines"], check["dispatch"], check["expect"]) == (defines, ["TODO"], {"y": "TODO"})
+
+
+def test_given_defines_pick_the_variant():
+    shader = f"#ifdef FAST\n{OUT}{MAIN.replace('64', 'WG')} {{ y[id.x] = 1; }}\n#endif"
+    check = drafted(shader, "-D", "FAST", "-DWG=32")["it"]
+    assert (check["defines"], check["dispatch"]) == ({"FAST": True, "WG": 32}, ["cdiv(n", "32)"])
+
+
+def test_folders_to_include_from_are_found():
+    files = {"shared/out.wgsl": OUT, "lib/maths/x.wgsl": "#define_import_path my::maths\nconst ONE = 1;"}
+    check = drafted(f"#import out\n#import my::maths as m\n{MAIN} {{ y[0] = m::ONE; }}", files=files)["it"]
+    assert (check["include"], check["expect"]) == (["shared", "lib/maths"], {"y": "TODO"})
+
+
+def test_shader_that_cannot_be_expanded_gets_an_outline(capsys):
+    assert drafted('#include "absent.wgsl"')["it"]["expect"] == "TODO"
+    assert "cannot find 'absent.wgsl'" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("shader", "cause"),
+    [
+        (None, "cannot read the shader"),
+        ("fn helper() {}", "it.wgsl has no @compute entry point"),
+        ("const a = 1;\nfn broken( {", "it.wgsl:2:"),
+        (f"@group(0) @binding(0) var t: texture_2d<f32>; {MAIN} {{ _ = t; }}", "'t' is a texture or sampler"),
+    ],
+)
+def test_unusable_shader_is_refused_and_nothing_is_written(shader, cause, capsys):
+    write_project(Path(), {"it.wgsl": shader} if shader else {})
+    assert main(["init", "it.wgsl"]) == 2
+    assert cause in capsys.readouterr().err
+    assert not Path("gpureport.yml").exists()
+
+
+def test_schema_is_printed(capsys):
+    assert main(["init", "--schema"]) == 0
+    assert "checks" in json.loads(capsys.readouterr().out)["properties"]
