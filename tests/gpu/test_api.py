@@ -1,0 +1,75 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import gpureport
+
+KERNEL = """
+@group(0) @binding(0) var<storage, read_write> x: array<f32>;
+@compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u) { x[id.x] *= 2; }
+"""
+CONFIG = """
+checks:
+  double: &double
+    {wgsl: kernel.wgsl, shapes: {n: [1, 5]}, inputs: {x: [n]}, dispatch: n, expect: {x: 2 * x}}
+  double_or_not: {<<: *double, expect: {x: 3 * x}}
+"""
+HERE = {"adapter": "lavapipe", "jobs": 1}
+
+
+def test_one_check_runs_alone_and_writes_nothing(project, tmp_path, monkeypatch):
+    project(CONFIG, KERNEL)
+    monkeypatch.chdir(tmp_path)
+    report = gpureport.run(check="double", **HERE)
+    gpureport.assert_passed(report)
+    assert isinstance(report, gpureport.Report) and isinstance(report.adapters[0], gpureport.Adapter)
+    assert [(case.id, case.shape, case.max_abs_err) for case in report.cases] == [
+        ("lavapipe/double[n=1]", {"n": 1}, 0),
+        ("lavapipe/double[n=5]", {"n": 5}, 0),
+    ]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["gpureport.yml", "kernel.wgsl"]
+
+
+def test_failure_is_typed_and_raised_with_its_rerun_command(project, tmp_path):
+    report = gpureport.run(str(project(CONFIG, KERNEL)), filter="n=5", seed=7, quick=True, out=tmp_path / "out", **HERE)
+    passed, failed = report.cases
+    assert not report.passed and passed.finding is None
+    assert isinstance(failed.finding, gpureport.Finding)
+    assert (failed.kind, failed.finding.buffer, failed.finding.wrong) == ("mismatch", "x", 5)
+    assert failed.finding.worst[0].got == pytest.approx(failed.finding.worst[0].wanted * 2 / 3)
+    with pytest.raises(AssertionError, match=r"double_or_not\[n=5\]: mismatch: 5 of 5 .*\n.*--seed 7 --quick"):
+        gpureport.assert_passed(report)
+    assert json.loads((tmp_path / "out/report.json").read_text())["seed"] == 7
+
+
+def test_run_of_nothing_does_not_pass(project):
+    with pytest.raises(AssertionError, match="no case's id contains 'absent'"):
+        gpureport.assert_passed(gpureport.run(project(CONFIG, KERNEL), filter="absent", **HERE))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"check": "duble"}, "no check 'duble'; did you mean 'double'"),
+        ({"seed": -1}, "`seed` must be at least 0"),
+        ({"timeout": 0}, "`timeout` must be at least"),
+        ({"jobs": 0}, "`jobs` must be at least 1"),
+    ],
+)
+def test_bad_argument_is_a_config_error(project, arguments, cause):
+    with pytest.raises(gpureport.ConfigError, match=cause):
+        gpureport.run(project(CONFIG, KERNEL), **arguments)
+
+
+def test_neither_the_driver_nor_a_hook_is_loaded_into_the_caller(project):
+    config = CONFIG.replace("{x: 2 * x}", "{x: {python: hooks.py:twice}}")
+    hooks = "import builtins\nbuiltins.hook_ran = True\ndef twice(x): return 2 * x"
+    script = (
+        "import builtins, sys, gpureport\n"
+        f"report = gpureport.run({str(project(config, KERNEL, {'hooks.py': hooks}))!r}, check='double', **{HERE})\n"
+        "print(report.passed, 'wgpu' in sys.modules, hasattr(builtins, 'hook_ran'))"
+    )
+    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert output.split() == ["True", "False", "False"]
