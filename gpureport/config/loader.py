@@ -73,7 +73,8 @@ def _read_listed(name: str, listed: Entries, folder: Path, tolerance: Tolerance)
         raise ConfigError("a check needs a name", where)
     fields = reading.mapping(node, f"check '{name}'", CHECK_KEYS)
     own = Entries(fields, node.keys if isinstance(node, Entries) else {}, where)
-    builtin = "use" in fields or not fields.keys() & {"wgsl", "passes"}
+    # A check that is named like a built-in and has lost its `wgsl` must not pass on the built-in's shader.
+    builtin = "use" in fields or not own.keys.keys() & {"wgsl", "passes", "dispatch", "params", "expect"}
     if builtin:
         if "wgsl" in fields:
             raise ConfigError("`use` picks a built-in check, so it does not go with `wgsl`", own.keys["use"])

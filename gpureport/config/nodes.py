@@ -98,6 +98,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, content: bytes, file: str) -> Con
     hint = ""
     if b"\t" in text:
         hint = "; this line has a tab, and YAML takes only spaces"
+    elif "\xa0".encode() in b"".join(content.splitlines()[max(line - 1, 0) : line + 1]):
+        hint = "; there is a non-breaking space on this line or the one above, and YAML takes only plain spaces"
+    elif text.startswith(b"```"):
+        hint = "; take out the Markdown code fence"
     elif "flow" in (error.context or "") and re.search(rb"[\w)]\[|\(\[", text):
         hint = "; inside [] or {}, put quotes around an expression that has square brackets"
     elif re.search(rb"(?:^|[\s{,\[])[*@%`]", text[max(column - 2, 0) : column + 1]):
