@@ -30,7 +30,8 @@ def extent(group: FindingGroup) -> str:
 def in_brief(group: FindingGroup) -> str:
     lead = group.lead
     reason = f"{lead.reason}; " if lead.reason else ""
-    return f"{title(group)}, {extent(group)}: {reason}{lead.message}"
+    cases = f" (in {listed([case.id for case in group.cases], limit=3)})" if lead.reason else ""
+    return f"{title(group)}, {extent(group)}: {reason}{lead.message}{cases}"
 
 
 def lead_label(group: FindingGroup) -> str:

@@ -57,7 +57,7 @@ def test_the_reports_show_measured_against_allowed_error(project, run_config):
 
 
 def test_a_function_that_is_out_of_spec_is_reported_and_leaves_the_run_green(project, run_config):
-    # No Mesa has such a function, so a define swaps in a sine that is off by twice what WGSL allows.
+    # lavapipe has no such function, so a define swaps in a sine that is off by twice what WGSL allows.
     config = """
         checks:
           maths: {shapes: {function: sin}}
@@ -70,4 +70,5 @@ def test_a_function_that_is_out_of_spec_is_reported_and_leaves_the_run_green(pro
     assert [(case.status, case.kind) for case in report.cases] == [("passed", None), ("known", "mismatch")]
     assert report.cases[1].tolerance_used == pytest.approx(2, rel=0.01)
     assert report.passed
-    assert "less accurate than WGSL allows" in markdown.render(report).decode()
+    (line,) = (line for line in markdown.render(report).decode().splitlines() if "less accurate than WGSL" in line)
+    assert "bad_maths[function=sin]" in line
