@@ -11,6 +11,7 @@ from gpureport.checking import limits
 from gpureport.checking.compiling import compile_stages, compiler_complaint
 from gpureport.checking.explaining import explain, explain_error, saved_arrays
 from gpureport.checking.inspection import Fault, has_stray_write, inspect
+from gpureport.checking.schedule import Schedule
 from gpureport.checking.tally import Tally, finite
 from gpureport.config.model import Check, Pass
 from gpureport.errors import UserError
@@ -33,7 +34,7 @@ from gpureport.results.cases import ERROR_KINDS, SKIP_KINDS, Case, Finding, Stat
 from gpureport.trials.trial import Trial, TrialMaker, resolve_passes
 
 _PROBES = (Guard, Reorder, Repeat, WeakMath)
-_BATCH_BYTES = 4 << 20
+_CUT_SHORT = "some probes or value families were left out to finish in time; raise `timeout` to run them all"
 _LOOP_CAP = "this driver cut the kernel's loops short after 65,535 passes, as Mesa 22.3 does; use the image or Mesa 25"
 
 
@@ -47,7 +48,7 @@ def run_case(
 
     `on_pass` is given each trial whose plain run was right, so that a benchmark can time the very same work.
     """
-    started, case = time.perf_counter(), _CaseRun(check, request, announce, on_pass)
+    case = _CaseRun(check, request, announce, on_pass)
     try:
         with np.errstate(all="ignore"):
             finding = case.first_finding()
@@ -55,7 +56,7 @@ def run_case(
         finding = explain_error(error)
     except MemoryError:
         finding = Finding(kind="crash", message="out of memory while making the inputs or the reference")
-    return CaseOutcome(replace(case.result(finding), seconds=time.perf_counter() - started), case.saved)
+    return CaseOutcome(replace(case.result(finding), seconds=time.perf_counter() - case.started), case.saved)
 
 
 class _CaseRun:
@@ -63,6 +64,7 @@ class _CaseRun:
         self, check: Check, request: CaseRequest, announce: Callable[[str], None], on_pass: Callable[[Trial], None]
     ) -> None:
         self.request, self.announce, self.on_pass = request, announce, on_pass
+        self.started = time.perf_counter()
         self.device = open_device(request.adapter)
         self.check = check
         self.tally = Tally()
@@ -70,6 +72,8 @@ class _CaseRun:
         self.maker: TrialMaker | None = None
         self.saved: bytes | None = None
         self.subgroup_sizes: tuple[int, ...] = ()
+        self.notes: list[str] = []
+        self._passed: tuple[Trial, Buffers] | None = None
 
     def first_finding(self) -> Finding | None:
         self.scope = Scope(self.check, self.request.shape)
@@ -112,31 +116,24 @@ class _CaseRun:
         families = self.check.values
         if self.request.quick:
             families = tuple(family for family in families if family in EVERYDAY) or EVERYDAY
-        self._passed: tuple[Trial, Buffers] | None = None
-        batch: list[Run] = []
-        batch_bytes, checked = 0, None
-        for trial in maker.trials(families):
-            if trial.arrangement is not checked:
-                checked = trial.arrangement
-                needs = chain(
-                    limits.buffer_needs(self.blueprint, checked.sizes), limits.dispatch_needs(checked.dispatches)
-                )
-                if finding := self._over_limit(needs):
+        schedule = Schedule(self.probes, not self.request.other_width, self.started, self.request.timeout_s)
+        checked = None
+        for batch in schedule.batches(maker.trials(families)):
+            for arrangement in dict.fromkeys(run.trial.arrangement for run in batch):
+                sizes, dispatches = arrangement.sizes, arrangement.dispatches
+                needs = chain(limits.buffer_needs(self.blueprint, sizes), limits.dispatch_needs(dispatches))
+                if arrangement is not checked and (finding := self._over_limit(needs)):
                     return finding
-            plain = [] if self.request.other_width else [Run(trial)]
-            for run in chain(plain, chain.from_iterable(probe.runs(trial) for probe in self.probes)):
-                batch.append(run)
-                batch_bytes += sum(checked.sizes.values())
-                # The first run goes alone when there is more to compile: most faults show in it, and so do hangs.
-                if batch_bytes > _BATCH_BYTES or (self.probes and not self.tally.runs):
-                    if finding := self._run_batch(batch):
-                        return finding
-                    batch, batch_bytes = [], 0
-        return self._run_batch(batch)
+                checked = arrangement
+            if finding := self._run_batch(batch):
+                return finding
+        if schedule.is_cut_short:
+            self.notes.append(f"{self.request.name}: {_CUT_SHORT}")
+            for probe in self.probes:
+                probe.left_out[_CUT_SHORT] = None
+        return None
 
     def _run_batch(self, runs: list[Run]) -> Finding | None:
-        if not runs:
-            return None
         if self.tally.runs:
             probes = ", ".join(dict.fromkeys(run.probe.name for run in runs if run.probe))
             families = ", ".join(dict.fromkeys(run.trial.values.family for run in runs))
@@ -194,7 +191,7 @@ class _CaseRun:
         status: Status = "passed"
         if finding:
             status = "skipped" if finding.kind in SKIP_KINDS else "error" if finding.kind in ERROR_KINDS else "failed"
-        tally, notes = self.tally, []
+        tally, notes = self.tally, self.notes
         if self.check.tolerance and self.check.tolerance.mode == "spec" and tally.closest:
             notes.append(f"{self.request.name}: error {tally.closest[0]:.3g} where WGSL allows {tally.closest[1]:.3g}")
         return replace(

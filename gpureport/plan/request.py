@@ -1,5 +1,6 @@
 """What the runner asks of a worker for one case, and what it gets back."""
 
+import math
 from dataclasses import dataclass
 
 from gpureport.config.model import Shape
@@ -16,6 +17,7 @@ class CaseRequest:
     quick: bool = False
     without_probes: bool = False
     other_width: bool = False  # only the subgroups probe, in a worker that was started with another vector width
+    timeout_s: float = math.inf
 
     @property
     def name(self) -> str:

@@ -56,6 +56,7 @@ class Suite:
         self._started = time.perf_counter()
         self._config, self._options, self._pool = config, options, pool
         self._seed = config.seed if options.seed is None else options.seed
+        self._timeout_s = options.timeout_s or config.timeout_s
         planned = plan_cases(config)
         self._hash = config_hash(config, planned)
         mine = take_shard(planned, *options.shard) if options.shard else planned
@@ -133,12 +134,19 @@ class Suite:
     def _task(self, entry: _Entry, subgroup_size: int | None = None, without_probes: bool = False) -> Task:
         check, label, quick = self._checks[entry.planned.check.name], entry.adapter.label, self._options.quick
         request = CaseRequest(
-            check.name, entry.planned.shape, label, self._seed, quick, without_probes, bool(subgroup_size)
+            check.name,
+            entry.planned.shape,
+            label,
+            self._seed,
+            quick,
+            without_probes,
+            bool(subgroup_size),
+            self._timeout_s,
         )
         return Task(
             "gpureport.checking.case:run_case",
             (request,),
-            timeout_s=self._options.timeout_s or self._config.timeout_s,
+            timeout_s=self._timeout_s,
             adapter=label,
             environment=widths.environment_for(subgroup_size) if subgroup_size else (),
             group=f"width {subgroup_size}" if subgroup_size else check.name,
@@ -153,7 +161,7 @@ class Suite:
         else:
             request = CaseRequest(entry.planned.check.name, entry.planned.shape, entry.adapter.label)
             finding = Finding(kind=outcome.kind, message=outcome.message, detail=outcome.detail)
-            seconds = (self._options.timeout_s or self._config.timeout_s) if outcome.kind == "timeout" else 0.0
+            seconds = self._timeout_s if outcome.kind == "timeout" else 0.0
             result = CaseOutcome(replace(request.blank_case("error", finding), seconds=seconds))
         case = replace(result.case, size=entry.planned.elements, known=self._known.get(position, ()))
         self._saved.offer(case, result.saved if save else None)
