@@ -37,7 +37,7 @@ inputs:
   threshold:
     description: The least slowdown against the baseline that is red, in percent
   duration:
-    description: Seconds of each benchmark's warm-up, and again of its sampling
+    description: Seconds of each benchmark's sampling; its warm-up scales with it
   merge:
     description: Paths or globs of report.json files, separated by commas or lines, to join in place of a run
   packages:

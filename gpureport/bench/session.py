@@ -75,6 +75,7 @@ class Results:
             host_bandwidth=self.bandwidth,
             processor=self.processor,
             complete=report.complete and self.complete,
+            notes=report.notes if self.complete else (*report.notes, "the benchmarks did not finish"),
         )
         return conclude(joined)
 
