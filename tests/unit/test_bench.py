@@ -3,6 +3,7 @@ from dataclasses import asdict, replace
 from types import SimpleNamespace
 
 import pytest
+import sample_reports
 
 from gpureport.bench import sampling
 from gpureport.bench.baseline import Baseline, read_baseline
@@ -11,24 +12,10 @@ from gpureport.bench.session import why_left_out
 from gpureport.bench.standing import place
 from gpureport.config.loader import load_config
 from gpureport.errors import ConfigError
-from gpureport.results.adapters import Adapter
 from gpureport.results.benchmarks import Benchmark
 
-LAVAPIPE = Adapter(
-    label="lavapipe",
-    name="llvmpipe (LLVM 15.0.6, 256 bits)",
-    vendor="Mesa",
-    device_type="Cpu",
-    backend="Vulkan",
-    driver="Mesa 22.3.6",
-    max_buffer_size=1 << 30,
-    max_storage_buffer_binding_size=1 << 27,
-    max_compute_invocations_per_workgroup=1024,
-    max_compute_workgroup_storage_size=32768,
-    shader_f16=True,
-    selected=True,
-)
-CARD = replace(LAVAPIPE, label="card", name="Card", device_type="DiscreteGpu")
+LAVAPIPE = sample_reports.adapter(name="llvmpipe (LLVM 15.0.6, 256 bits)")
+CARD = sample_reports.adapter("card")
 SETTINGS = Settings(seed=0, duration_s=0.1, timeout_s=60)
 
 
