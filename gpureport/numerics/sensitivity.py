@@ -15,6 +15,7 @@ _UNITS = 16
 _TRIALS = 3
 _FEW_ELEMENTS = 16
 _TRIALS_FOR_FEW = 6
+_MEDIAN_SAMPLE = 10_000
 # A dropped term moves a sum of integers by 1 or more.
 _WHOLE_SLACK = 0.5
 
@@ -60,11 +61,16 @@ class Sensitivity:
     def _movement(self, inputs: Arrays, varied: list[str], wanted: Arrays, rng: np.random.Generator) -> Arrays:
         moved = {name: np.zeros(array.shape) for name, array in wanted.items()}
         for trial in range(_TRIALS if varied else 0):
-            shares = {name: _UNITS * self.precision.unit * rng.uniform(-1, 1, inputs[name].shape) for name in varied}
+            shares = {name: self._nudge(inputs[name].shape, rng) for name in varied}
             for side in (1, -1) if trial == 0 else (1,):
                 nudged = self.reference(_scaled(inputs, {name: side * share for name, share in shares.items()}))
                 moved = {name: np.maximum(moved[name], _distance(nudged[name], wanted[name])) for name in wanted}
         return moved
+
+    def _nudge(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+        """Never near zero: among many elements, one would be left almost still in every trial."""
+        share = rng.uniform(-0.5, 0.5, shape)
+        return np.asarray(_UNITS * self.precision.unit * (share + np.copysign(0.5, share)))
 
     def _own_rounding(self, inputs: Arrays, varied: list[str], wanted: Arrays, rng: np.random.Generator) -> Arrays:
         """How far the reference is off when it is given its inputs in the kernel's own float type."""
@@ -103,13 +109,14 @@ class Sensitivity:
         """Disturb an ever smaller share of the inputs, until most of the output no longer notices."""
         elements = sum(array.size for array in inputs.values())
         terms, one_in = elements // max(1, max(array.size for array in wanted.values())), 8
-        while varied and one_in <= 2 * elements:
+
+        def is_noticed() -> bool:
             some = {name: 1e-6 * (rng.random(inputs[name].shape) < 1 / one_in) for name in varied}
             nudged = self.reference(_scaled(inputs, some))
-            if all(
-                np.count_nonzero(_distance(nudged[name], array)) <= array.size / 4 for name, array in wanted.items()
-            ):
-                break
+            return any(np.count_nonzero(_distance(nudged[name], x)) > x.size / 4 for name, x in wanted.items())
+
+        # One draw may miss a long row by luck, which would make the bound eight times too tight.
+        while varied and one_in <= 2 * elements and any(is_noticed() for _ in range(_TRIALS)):
             terms, one_in = max(terms, min(2 * one_in, elements)), one_in * 8
         return terms
 
@@ -124,7 +131,7 @@ def _finite(array: Array) -> Array:
 
 
 def _median(array: Array) -> float:
-    finite = _finite(np.asarray(array))
+    finite = _finite(np.ravel(array)[:: np.size(array) // _MEDIAN_SAMPLE | 1])
     return float(np.median(finite)) if finite.size else 0.0
 
 

@@ -37,7 +37,7 @@ ALL_VALUES = (
     Values("negative", "values near -1,000", -1000, 4),
     Values("negative", "values near -50,000", -50_000, 1000),
     Values("offset", "values within 1 of 1,000", 1000, 1),
-    Values("offset", "integers within 1 of 1,000", 1000, 1, whole=True),
+    Values("offset", "integers within 1 of 2,000", 2000, 1, whole=True),
     Values("huge", "values near 50,000", 50_000, 1000),
     Values("tiny", "magnitudes near 0.0001"),
     Values("constant", "constant rows"),

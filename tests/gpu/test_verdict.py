@@ -64,6 +64,23 @@ def test_fault_is_caught(run_sample, name):
     assert (kind, values) in findings if kind else findings
 
 
+def test_one_pass_variance_is_caught_where_its_sums_are_accurate(run_sample):
+    one_pass = (
+        TREE_SUM.edited("var sum = 0.0", "var sum = vec2f()")
+        .edited("sum += x[i]", "sum += vec2(x[i], x[i] * x[i])")
+        .edited("array<f32, 64>", "array<vec2f, 64>")
+        .edited(
+            "if (lane == 0u) { y[0] = terms[0]; }",
+            """let means = terms[0] / f32(n);
+            let scale = inverseSqrt(max(means.y - means.x * means.x, 0.0) + 1e-5);
+            for (var i = lane; i < n; i += 64u) { y[i] = (x[i] - means.x) * scale; }""",
+        )
+        .with_keys(shapes={"n": 4096}, expect={"y": "(x - mean(x)) / sqrt(var(x) + 1e-5)"}, probes=[])
+    )
+    for seed in range(5):
+        assert [case.finding.values for case in red_cases(run_sample(one_pass, seed=seed))] == ["offset"]
+
+
 def test_failure_says_what_is_wrong_and_how_to_rerun_it(run_sample, tmp_path):
     sample = elementwise("select(v, v + 0.5, i == n - 1u)", "x").with_keys(shapes={"n": 200})
     (case,) = run_sample(sample, seed=7, out=tmp_path).cases

@@ -12,7 +12,8 @@ from gpureport.numerics.dtypes import Array, Precision
 _CONSTANT_UNITS = 4
 # A dropped term moves a sum of integers by 1 or more, so half of that leaves room for a kernel that scales first.
 _WHOLE_SLACK = 0.5
-_WHOLE_SLACK_UNITS = 64
+# Outside the integers family, there is also room for the drift of a running mean, as in Welford's method.
+_WHOLE_SLACK_UNITS = 256
 
 
 @dataclass(frozen=True, slots=True)
