@@ -208,6 +208,18 @@ def test_bind_groups_with_gaps_and_a_reused_binding(twins):
     twins("inputs: {x: [5]}\nparams: {a: 3}\ndispatch: 5\nexpect: {y: 3 * x}", kernel, ("a * x", "a + x", "mismatch"))
 
 
+def test_probes_run_beside_three_uniforms(twins):
+    """A probe that added a fourth crashed Mesa 22.3."""
+    body = """if i < a.x {
+        var s = 0u;
+        for (var j = 0u; j < b.x; j++) { for (var k = 0u; k < c.x; k++) { s++; } }
+        y[i] = s;
+    }"""
+    kernel = shader(body, **dict.fromkeys("abc", "uniform vec4u"), y="array<u32>").replace("size(1)", "size(64)")
+    config = "params: {a: 5, b: 2, c: 3}\ndispatch: 5\nexpect:\n  y: full(5, 6)"
+    assert "reorder" in twins(config, kernel, ("k < c.x", "k < b.x", "mismatch")).cases[0].probes
+
+
 def test_each_pass_has_its_own_binds_params_and_overrides(twins):
     config = """
         inputs: {x: [5]}

@@ -81,7 +81,7 @@ def test_a_vector_is_contiguous_in_both_orders(ask):
     assert (ask(question, [1, 5]), ask(question, [2, 5])) == ([True, True], [True, False])
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(4)))
+@pytest.mark.parametrize("order", list(itertools.permutations(range(4))))
 def test_every_order_matches_numpys(order):
     shape = (2, 3, 4, 5)
     logical = np.arange(120).reshape(shape)
