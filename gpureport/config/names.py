@@ -2,25 +2,32 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from gpureport.config.model import Check, Hook
 from gpureport.errors import ConfigError
 from gpureport.expr.syntax import Expression
+
+T = TypeVar("T")
 
 
 def buffer_of(name: str) -> str:
     return name.partition(".")[0]
 
 
-def expressions_in(value: Any) -> Iterator[Expression]:
-    if isinstance(value, Expression):
+def found_in(value: Any, kind: type[T]) -> Iterator[T]:
+    """Every `kind` within a part of a check."""
+    if isinstance(value, kind):
         yield value
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from expressions_in(item)
+            yield from found_in(item, kind)
     elif dataclasses.is_dataclass(value):
-        yield from expressions_in([getattr(value, field.name) for field in dataclasses.fields(value)])
+        yield from found_in([getattr(value, field.name) for field in dataclasses.fields(value)], kind)
+
+
+def expressions_in(value: Any) -> Iterator[Expression]:
+    return found_in(value, Expression)
 
 
 def check_names(check: Check) -> None:

@@ -167,6 +167,8 @@ class _Interpreter:
         if isinstance(node.func, ast.Attribute) and is_method:
             name, arguments = node.func.attr, [node.func.value, *arguments]
         name = ALIASES.get(str(name), str(name))
+        if is_method and name == "view":
+            raise ValueError("write `view(x)` for a layout; to reinterpret, use `bits`, `from_bits` or a `dtype`")
         reader = replace(self, data=None, arithmetic=None) if name in VIEW_QUERIES else self
         args = reader._items(arguments)
         kwargs = {str(keyword.arg): reader.value(keyword.value) for keyword in node.keywords}

@@ -4,10 +4,10 @@ import contextlib
 import hashlib
 import heapq
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from gpureport.config.model import Check, Config, Hook, Shape
+from gpureport.config.names import found_in
 from gpureport.errors import ConfigError, UserError
 from gpureport.plan.blueprint import Blueprint, static_passes
 from gpureport.plan.kernels import forget_shaders
@@ -15,7 +15,6 @@ from gpureport.plan.placement import element_type, fixed_shape, place
 from gpureport.plan.scope import Scope, ShapeUnknownError
 from gpureport.plan.settings import input_range, precision, tolerance_figures
 from gpureport.plan.sweeps import MAX_CASES, expand_shapes, least_count, shape_label
-from gpureport.wgsl.source import MAX_SHADER_BYTES
 
 MAX_CASE_BYTES = 16 << 30
 _ELEMENTS_PER_CASE = 20_000  # what a case costs whatever its size, in elements
@@ -28,6 +27,7 @@ class Planned:
     check: Check
     shape: Shape
     elements: int
+    shaders: tuple[str, ...] = ()  # as preprocessed, where they could be read
 
     @property
     def name(self) -> str:
@@ -64,16 +64,19 @@ def plan_case(check: Check, shape: Shape) -> Planned:
     precision(scope, [])
     for tolerance in (check.default_tolerance, check.tolerance, *(spec.tolerance for spec in check.outputs.values())):
         tolerance_figures(scope, tolerance)
+    shaders: tuple[str, ...] = ()
     try:
         if passes := static_passes(scope):
-            _validate(Blueprint(scope, passes))
+            blueprint = Blueprint(scope, passes)
+            shaders = tuple(stage.kernel.module.source.text for stage in blueprint.stages)
+            _validate(blueprint)
     except ShapeUnknownError:
         pass
     except ConfigError:
         raise
     except UserError:  # a shader's own fault is an error on its own check, where the compiler can explain it
         pass
-    return Planned(check, shape, elements)
+    return Planned(check, shape, elements, shaders)
 
 
 def _validate(blueprint: Blueprint) -> None:
@@ -106,16 +109,9 @@ def take_shard(cases: Sequence[Planned], index: int, count: int) -> list[Planned
 
 
 def config_hash(config: Config, cases: Sequence[Planned]) -> str:
-    """Covers the config, the cases and the files that it names, whatever their line endings and byte-order marks."""
-    digest = hashlib.sha256(" ".join([config.digest, *(case.name for case in cases)]).encode(errors="replace"))
-    for check in config.checks:
-        passes = () if isinstance(check.passes, Hook) else check.passes
-        expected = check.expect.values() if isinstance(check.expect, dict) else [check.expect]
-        named = [check.wgsl, check.passes, check.verify, *expected, *(step.wgsl for step in passes)]
-        named += [spec.value for spec in check.inputs.values()]
-        for path in dict.fromkeys(
-            entry.path if isinstance(entry, Hook) else entry for entry in named if isinstance(entry, Hook | Path)
-        ):
-            with contextlib.suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as stream:
-                digest.update(stream.read(MAX_SHADER_BYTES).encode())
-    return digest.hexdigest()[:16]
+    """Covers the config, its cases, shaders and hooks, whatever their line endings and byte-order marks."""
+    texts = [config.digest, *(case.name for case in cases), *dict.fromkeys(t for case in cases for t in case.shaders)]
+    for path in dict.fromkeys(hook.path for hook in found_in([replace(c, sweeps=()) for c in config.checks], Hook)):
+        with contextlib.suppress(OSError):
+            texts.append(path.read_text(encoding="utf-8-sig", errors="replace"))
+    return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16]

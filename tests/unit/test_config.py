@@ -140,6 +140,11 @@ def test_line_endings_and_byte_order_marks_change_nothing(project, encode):
     assert config_hash(load_config(path), plan(path)) != clean
 
 
+def test_hash_covers_included_files(project):
+    paths = (project(CONFIG, '#include "body.wgsl"', {"body.wgsl": body}) for body in (KERNEL, KERNEL + "const a = 1;"))
+    assert len({config_hash(load_config(path), plan(path)) for path in paths}) == 2
+
+
 def test_text_that_is_not_utf8_names_its_line(project):
     path = project(CONFIG, KERNEL)
     path.write_bytes(CONFIG.replace("copy", "größe").encode("latin-1"))
