@@ -8,7 +8,7 @@ from gpureport.gpu.device import Device, DriverError
 from gpureport.plan.blueprint import Blueprint
 from gpureport.probes.probe import pipeline
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.rewrite import as_written
+from gpureport.wgsl.rewrite import Rewrite, as_written, needs_flattening, render
 from gpureport.wgsl.source import Source, error_at
 
 _POSITION = re.compile(r"┌─ wgsl:(\d+):(\d+)")
@@ -24,7 +24,7 @@ def compile_stages(device: Device, blueprint: Blueprint) -> None:
 @lru_cache(256)
 def _compile(device: Device, kernel: Kernel) -> None:
     try:
-        device.compile(as_written(kernel.module))
+        device.compile(render(kernel, Rewrite()) if needs_flattening(kernel) else as_written(kernel.module))
         pipeline(device, kernel)
     except DriverError as error:
         raise _located(error, kernel.module.source, kernel.entry.name.start) from None

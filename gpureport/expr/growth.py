@@ -40,7 +40,10 @@ _SIZES: dict[str, Callable[..., float]] = {
     **dict.fromkeys(["broadcast_to", "repeat_to"], lambda array, shape: _count(shape)),
     **dict.fromkeys(["zeros_like", "ones_like", "full_like"], lambda *_, shape=0, **__: _count(shape)),
     **dict.fromkeys(["eye", "identity", "tri"], lambda rows, columns=None, *_, **__: _count([rows, columns or rows])),
-    **dict.fromkeys(["kron", "meshgrid", "outer"], lambda *arrays, **_: _count([np.size(x) for x in arrays])),
+    **dict.fromkeys(
+        ["kron", "meshgrid", "outer", "add.outer", "multiply.outer", "subtract.outer"],
+        lambda *arrays, **_: _count([np.size(x) for x in arrays]),
+    ),
     **dict.fromkeys(["dot", "inner", "matmul"], _contracted),
     "arange": _arange,
     "bincount": lambda keys, weights=None, minlength=0: float(max(np.max(keys, initial=0), minlength)),
@@ -50,7 +53,7 @@ _SIZES: dict[str, Callable[..., float]] = {
     "linspace": lambda start, stop, num=50, *_, **__: float(num),
     "pad": _padded,
     "repeat": lambda array, repeats, *_, **__: float(np.size(array) * np.mean(repeats)),
-    "split": lambda array, sections, *_, **__: float(sections),
+    **dict.fromkeys(["array_split", "split"], lambda array, sections, *_, **__: float(sections)),
     "tile": lambda array, reps: float(np.size(array) * _count(reps)),
 }
 

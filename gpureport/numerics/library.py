@@ -23,6 +23,8 @@ _FROM_NUMPY = """
     searchsorted shape sign sin sinh size sort split sqrt square squeeze stack std swapaxes take take_along_axis tan
     tanh tensordot tile trace transpose tri tril triu trunc unique var vecdot vstack where zeros zeros_like
     add.reduceat maximum.accumulate minimum.accumulate bitwise_and.reduce bitwise_or.reduce bitwise_xor.reduce
+    add.accumulate add.outer add.reduce maximum.reduce minimum.reduce multiply.outer subtract.outer
+    array_split heaviside interp isfinite isinf isnan ldexp packbits polyval select signbit
     linalg.norm lib.stride_tricks.sliding_window_view
 """.split()  # noqa: SIM905
 
@@ -106,4 +108,5 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: np.exp(-np.logaddexp(0, np.negative(x))),
     "softmax": _softmax,
+    "unpackbits": lambda x, *args, **kwargs: widened(np.unpackbits(np.asarray(x).astype(np.uint8), *args, **kwargs)),
 }

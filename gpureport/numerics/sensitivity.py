@@ -65,6 +65,11 @@ class Sensitivity:
             for side in (1, -1) if trial == 0 else (1,):
                 nudged = self.reference(_scaled(inputs, {name: side * share for name, share in shares.items()}))
                 moved = {name: np.maximum(moved[name], _distance(nudged[name], wanted[name])) for name in wanted}
+        if varied and any(array.dtype.kind != "f" for array in wanted.values()):
+            # Tilting each input one way and then the other breaks every tie both ways, at zero too.
+            for side in (1, -1):
+                tilted = self.reference({**inputs, **{name: _tilted(inputs[name], side) for name in varied}})
+                moved |= {n: moved[n] + _distance(tilted[n], x) for n, x in wanted.items() if x.dtype.kind != "f"}
         return moved
 
     def _nudge(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -124,6 +129,11 @@ class Sensitivity:
 def _scaled(inputs: Arrays, shares: Mapping[str, Array | float]) -> Arrays:
     """A product leaves zeros and infinite masks as they are."""
     return {**inputs, **{name: np.asarray(inputs[name] * (1 + share)) for name, share in shares.items()}}
+
+
+def _tilted(array: Array, side: int) -> Array:
+    ramp = np.linspace(0, side, array.size).reshape(array.shape)
+    return np.asarray(array + 1e-8 * ramp * np.maximum(np.abs(_finite(array)).max(initial=0), 1e-20))
 
 
 def _finite(array: Array) -> Array:

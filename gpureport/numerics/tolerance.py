@@ -61,7 +61,7 @@ def _typical(magnitude: Array, defined: Array) -> float:
     return float(magnitude.sum() if count == defined.size else magnitude[defined].sum()) / max(int(count), 1)
 
 
-def derive(ar: Arithmetic, reference: Bounded, dtype: DType, everyday: bool) -> Expectation:
+def derive(ar: Arithmetic, reference: Bounded, dtype: DType) -> Expectation:
     """The expectation for a reference that is stored as `dtype`."""
     if dtype.kind != "f":
         stored = decisions.astype(ar, reference, dtype)
@@ -72,7 +72,7 @@ def derive(ar: Arithmetic, reference: Bounded, dtype: DType, everyday: bool) -> 
     if dtype.itemsize < ar.precision.dtype.itemsize or reference.is_exact or not reference.is_float:
         error = decisions.astype(ar, reference, dtype).error
     allowed = np.where(np.isfinite(wanted) & np.isfinite(error), error, np.nan)
-    if not everyday:
+    if ar.margin > 1 and not (reference.quantum and ar.sharp):
         # Where a result is vanishingly small beside its neighbours, two right formulas need not agree in its digits.
         floor = _FLOOR_UNITS * ar.precision.unit * _typical(np.abs(wanted), allowed == allowed)
         allowed = allowed + floor * (allowed > 0)

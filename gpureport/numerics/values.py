@@ -12,6 +12,7 @@ EVERYDAY = ("uniform", "integers")
 FAMILIES = (*EVERYDAY, "wide", "negative", "offset", "huge", "tiny", "constant")
 # Each step makes the integers smaller or sparser, until their sums are exact: (largest value, share that is not zero).
 INTEGER_STEPS = ((4, 1.0), (2, 1.0), (1, 0.5), (1, 0.125), (1, 0.02))
+_F16_REACH = 50_000
 
 Range = tuple[float, float]
 
@@ -29,16 +30,19 @@ class Values:
 UNIFORM = Values("uniform", "uniform values")
 SIGNED_INTEGERS = Values("integers", "small integers of both signs", whole=True)
 POSITIVE_INTEGERS = Values("integers", "small positive integers", whole=True)
+# Products of two inputs are positive in the other windows. Here they are far below zero.
+OPPOSED = Values("negative", "the first input near -300 and the others near 300", 300, 1)
 ALL_VALUES = (
     UNIFORM,
     SIGNED_INTEGERS,
     POSITIVE_INTEGERS,
     Values("wide", "magnitudes from 0.001 to 1,500"),
     Values("negative", "values near -1,000", -1000, 4),
-    Values("negative", "values near -50,000", -50_000, 1000),
+    Values("negative", "values near -100,000, or -50,000 in f16", -100_000, 1000),
+    OPPOSED,
     Values("offset", "values within 1 of 1,000", 1000, 1),
     Values("offset", "integers within 1 of 2,000", 2000, 1, whole=True),
-    Values("huge", "values near 50,000", 50_000, 1000),
+    Values("huge", "values near 100,000, or 50,000 in f16", 100_000, 1000),
     Values("tiny", "magnitudes near 0.0001"),
     Values("constant", "constant rows"),
 )
@@ -51,6 +55,7 @@ class Draw:
     shape: tuple[int, ...]
     dtype: DType
     range: Range | None
+    is_first: bool = True  # of the float inputs that are drawn
 
 
 def representable_range(dtype: DType, bounds: Range) -> Range:
@@ -104,22 +109,46 @@ def _uniform(values: Values, request: Draw, rng: np.random.Generator, step: int)
 
 def _small_integers(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
     largest, density = INTEGER_STEPS[step]
-    low, high = _bounds(request)
+    quantum = _quantum_within(*_bounds(request))
+    low, high = (end / quantum for end in _bounds(request))
     least = 1 if values == POSITIVE_INTEGERS else -largest
     shift = math.floor(high) - largest if high < least else math.ceil(low) - least if low > largest else 0
+    shift -= shift == -largest  # a range that ends at zero gets negative integers for the positive ones
     least, largest = math.ceil(max(least + shift, low)), math.floor(min(largest + shift, high))
-    if least > largest or abs(shift) > 2**24 or least == largest == 0:
+    if least > largest or abs(shift) > 2**24:
         return _uniform(values, request, rng, step)
-    drawn = rng.integers(least, largest, request.shape, endpoint=True)
-    return np.where(rng.random(request.shape) < density, drawn, 0) if density < 1 else drawn
+    drawn = quantum * rng.integers(least, largest, request.shape, endpoint=True)
+    if density == 1 or not low <= 0 <= high or not request.shape:
+        return np.asarray(drawn)
+    kept = rng.random(request.shape) < density
+    # The first and last terms of a long sum are the ones that kernels drop.
+    np.moveaxis(kept, np.argmax(request.shape), 0)[[0, -1]] = True
+    return np.where(kept, drawn, 0)
+
+
+def _quantum_within(low: float, high: float) -> float:
+    """1, or for a range that is too narrow for integers, a power of two with several multiples in it."""
+    if high - low >= 2 or math.floor(high) > math.ceil(low) or high == low:
+        return 1.0
+    return float(2.0 ** math.floor(math.log2((high - low) / 3)))
 
 
 def _window(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
     low, high = _bounds(request)
+    reach = _F16_REACH if request.dtype == np.float16 else math.inf
+    centre = -values.centre if values == OPPOSED and request.is_first else max(-reach, min(values.centre, reach))
     radius = min(values.radius, (high - low) / 16)
-    centre = min(max(values.centre, low + radius), high - radius)
-    drawn = rng.uniform(centre - radius, centre + radius, request.shape)
+    centre = min(max(centre, low + radius), high - radius)
+    drawn = np.array(rng.uniform(centre - radius, centre + radius, request.shape))
+    if values.family == "huge":
+        _set_ends(drawn, centre + 1.25 * radius, centre - 1.25 * radius)
     return np.rint(drawn) if values.whole and radius >= 1 else drawn
+
+
+def _set_ends(drawn: Array, first: float, last: float) -> None:
+    """Kernels drop a row's first or last element, so `wide` and `huge` put the extremes there, each way round."""
+    if drawn.size > 4:
+        drawn.flat[-drawn.shape[-1] if drawn.shape[-1] > 4 else 0], drawn.flat[-1] = first, last
 
 
 def _signed(magnitudes: Array, request: Draw, rng: np.random.Generator) -> Array:
@@ -133,9 +162,7 @@ def _wide(values: Values, request: Draw, rng: np.random.Generator, step: int) ->
     low, high = _bounds(request)
     largest = min(1500.0, max(abs(low), abs(high)))
     drawn = np.array(_signed(largest * np.exp(rng.uniform(-math.log(1.5e6), 0, request.shape)), request, rng))
-    if drawn.size > 4:
-        # The last element is the one most often dropped, so in the last row it is the largest.
-        drawn.flat[-1] = max(drawn.max(), min(high, 1500.0))
+    _set_ends(drawn, max(low, min(high, 0) - 1500), min(high, max(low, 0) + 1500))
     return drawn
 
 
@@ -171,6 +198,6 @@ def _integers(values: Values, request: Draw, rng: np.random.Generator) -> Array:
         low = high - eighth
     shape = _row_shape(request.shape) if values.family == "constant" else request.shape
     drawn = np.array(np.broadcast_to(rng.integers(low, high, shape, request.dtype, endpoint=True), request.shape))
-    if values.family == "wide" and drawn.size > 4:
-        drawn.flat[0], drawn.flat[-1] = low, high
+    if values.family in ("wide", "huge"):
+        _set_ends(drawn, *((low, high) if values.family == "wide" else (high, low)))
     return drawn

@@ -27,7 +27,7 @@ _WHY = (
 class Guard(Probe):
     name = "guard"
     kind = "out-of-bounds"
-    fix = "Test the index against the real size before each load and store, on every axis and at both ends."
+    fix = "Test each load's and store's index against the real size: on every axis, at both ends, in a last vector."
 
     def runs(self, trial: Trial) -> Iterator[Run]:
         if trial.is_first or trial.values == POSITIVE_INTEGERS:
@@ -69,7 +69,12 @@ class Guard(Probe):
                 field = tensor.region.of(guarded, (size - tensor.region.offset) // stride)
                 values = filler(tensor.dtype, field.nbytes // tensor.dtype.itemsize + 1, salt, sign)
                 field[...] = values.view(np.uint8)[: field.nbytes].view(field.dtype).reshape(field.shape)
-        guarded[: len(image)] = image
+        used = len(image)
+        if len(tensors) == 1 and tensors[0].name in trial.inputs and tensors[0].region.payload_bytes == stride:
+            # The zone starts at the spare lanes of an input's last vector or word.
+            used = tensors[0].region.offset + tensors[0].view.span * tensors[0].dtype.itemsize
+            used = used if tensors[0].region.grows else len(image)
+        guarded[:used] = image[:used]
         return guarded
 
     def narrowed(self, run: Run) -> Iterator[Run]:
@@ -95,7 +100,10 @@ def clamp_indexes(device: Device, kernel: Kernel) -> tuple[Rewrite, tuple[Variab
                 continue
             if cursor.peek() == "[" and (index := cursor.bracketed()):
                 array = f"{variable.name}.{tail.name}".rstrip(".")
-                edits.append(Edit.insert(index[0].start, "gpureport_clamp(u32("))
+                # With no guard zone, the last element's own invocation would hide a stray one in lockstep with it.
+                function = "wrap" if variable.name in kernel.measured_buffers else "clamp"
+                edits.append(Edit.insert(index[0].start, f"gpureport_{function}(u32("))
                 edits.append(Edit.insert(index[-1].end, f"), arrayLength(&{array}))"))
     helper = "fn gpureport_clamp(i: u32, n: u32) -> u32 { return min(i, n - 1u); }\n"
+    helper += "fn gpureport_wrap(i: u32, n: u32) -> u32 { return select(0u, i, i < n); }\n"
     return Rewrite(tuple(edits), helper), ()

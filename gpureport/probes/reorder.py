@@ -3,17 +3,19 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from gpureport.gpu.device import Device, Job
+from gpureport.gpu.traits import caps_loops
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.values import POSITIVE_INTEGERS
+from gpureport.probes.loop_exits import move_loop_tests_to_the_end
 from gpureport.probes.probe import Buffers, Probe, Run, added_variable, is_large, step_of
 from gpureport.trials.trial import Trial
 from gpureport.wgsl.kernel import Kernel, Variable
-from gpureport.wgsl.rewrite import Rewrite
+from gpureport.wgsl.rewrite import Rewrite, ids_from_index, needs_flattening, render
 from gpureport.wgsl.tokens import Token
 from gpureport.wgsl.types import scalars_in
 
@@ -79,8 +81,9 @@ class Reorder(Probe):
         if is_main and any(math.prod(dispatch.groups) > 1 for dispatch in trial.arrangement.dispatches):
             for order in _WORKGROUP_ORDERS if is_thorough else _WORKGROUP_ORDERS[:1]:
                 yield self._run(trial, order, _WHY_WORKGROUPS)
-            if trial.is_first and not all(_has_storage_atomics(kernel) for kernel in self.kernels):
-                yield replace(self._run(trial, Order("workgroups at the same time"), _WHY_WORKGROUPS), perform=_overlap)
+            for first in (0, 1) if trial.is_first else ():
+                at_once = self._run(trial, Order("workgroups at the same time"), _WHY_WORKGROUPS)
+                yield replace(at_once, perform=partial(_overlap, halves=(first, 1 - first)))
 
     def _run(self, trial: Trial, order: Order, why: str) -> Run:
         images = {f"{_CONTROL}@{index}": _control(order, kernel) for index, kernel in enumerate(self.kernels)}
@@ -106,18 +109,20 @@ _control = lru_cache(1024)(Order.control)
 
 
 def _is_linear(kernel: Kernel) -> bool:
-    return kernel.workgroup_size[0] == kernel.invocations
+    return kernel.workgroup_size[0] == kernel.invocations or needs_flattening(kernel)
 
 
-def _has_storage_atomics(kernel: Kernel) -> bool:
-    return any(scalar.atomic for variable in kernel.buffers for scalar in scalars_in(variable.type))
+def _updated_atomically(kernel: Kernel) -> list[str]:
+    """The buffers in which one workgroup is sure to see another's updates. Loads and stores alone promise nothing."""
+    atomics = [v.name for v in kernel.buffers if any(scalar.atomic for scalar in scalars_in(v.type))]
+    is_plain = all(use.before(3) in ("atomicLoad", "atomicStore", "arrayLength") for use in kernel.uses(*atomics))
+    return [] if is_plain else atomics
 
 
 @lru_cache(256)
 def permute_ids(device: Device, kernel: Kernel) -> tuple[Rewrite, tuple[Variable, ...]]:
     """The order comes from a buffer, so that one pipeline serves them all."""
     declaration, variable = added_variable(kernel, 0, _CONTROL, False, "array<vec4<u32>, 2>")
-    x, y, z = kernel.workgroup_size
     size = kernel.invocations
     helper = f"""fn gpureport_permute(i: u32, n: u32) -> u32 {{
         let moved = i * {_CONTROL}[0].x % n;
@@ -147,14 +152,15 @@ def permute_ids(device: Device, kernel: Kernel) -> tuple[Rewrite, tuple[Variable
     if {_CONTROL}[0].z != 0u {{ {group} = {groups} - 1u - {group}; }}
     if {_CONTROL}[0].w != 0u {{ {group} = ({group} + {groups} / 2u) % {groups}; }}
     if (({group}.x + {group}.y + {group}.z) & {_CONTROL}[1].x) != {_CONTROL}[1].y {{ return; }}
-    gpureport_local_invocation_id = vec3<u32>({lane} % {x}u, {lane} / {x}u % {y}u, {lane} / {x * y}u);
-    gpureport_global_invocation_id = {group} * vec3<u32>({x}u, {y}u, {z}u) + gpureport_local_invocation_id;"""
+    {ids_from_index(kernel)}"""
     builtins = ("subgroup_size",) if kernel.subgroup_uses else ()
     spread_size = f"@workgroup_size({size * _CPU_LANES})" if is_spread else ""
-    return Rewrite((), declaration + helper, before, builtins=builtins, workgroup_size=spread_size), (variable,)
+    loops = tuple(move_loop_tests_to_the_end(kernel)) if device.adapter.is_software and caps_loops(device) else ()
+    loops = loops if loops and device.accepts(render(kernel, Rewrite(loops))) else ()
+    return Rewrite(loops, declaration + helper, before, builtins=builtins, workgroup_size=spread_size), (variable,)
 
 
-def _overlap(device: Device, run: Run) -> Buffers:
+def _overlap(device: Device, run: Run, halves: tuple[int, int]) -> Buffers:
     """Two halves of the workgroups each start from the same memory, and their writes are then put together.
 
     That is one way for them to run at the same time, and it loses a non-atomic update every time, not by chance.
@@ -162,11 +168,13 @@ def _overlap(device: Device, run: Run) -> Buffers:
     images, written = run.starting_images, {}
     for index, dispatch in enumerate(run.trial.arrangement.dispatches):
         kernel, step = dispatch.stage.kernel, step_of(device, run, index, dispatch)
-        halves = [None] if _has_storage_atomics(kernel) or math.prod(dispatch.groups) == 1 else [0, 1]
-        controls = ({f"{_CONTROL}@{index}": _control(Order("", half=half), kernel)} for half in halves)
-        results = device.execute([Job(images | control, [step]) for control in controls])
+        early, late = ({f"{_CONTROL}@{index}": _control(Order("", half=half), kernel)} for half in halves)
+        shared = [dispatch.buffers[name] for name in _updated_atomically(kernel)]
+        (first,) = device.execute([Job(images | early, [step])])
+        (last,) = device.execute([Job(images | late | {name: first[name] for name in shared if name in first}, [step])])
         word = np.uint16 if "f16" in kernel.features else np.uint32
-        for name in results[0]:
-            start, first, last = (buffers[name].view(word) for buffers in (images, results[0], results[-1]))
-            images[name] = written[name] = np.where(last != start, last, first).view(np.uint8)
+        for name in first:
+            start, one, other = (buffers[name].view(word) for buffers in (images, first, last))
+            merged = other if name in shared else np.where(other != start, other, one)
+            images[name] = written[name] = merged.view(np.uint8)
     return written

@@ -99,6 +99,9 @@ class InputMaker:
         self._types = types
         self._key = [seed, zlib.crc32(f"{scope.check.name}{shape_label(scope.variables)}".encode(errors="replace"))]
         self._draws = {spec.name: self._request(spec) for spec in self._specs if spec.value is None}
+        floats = [name for name, request in self._draws.items() if request.dtype.kind == "f"]
+        self._draws |= {name: replace(self._draws[name], is_first=False) for name in floats[1:]}
+        self.has_several_floats = len(floats) > 1
 
     @property
     def varies(self) -> bool:

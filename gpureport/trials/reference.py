@@ -46,7 +46,7 @@ class Reference:
     def compute(self, inputs: Mapping[str, Input], values: Values, rng: np.random.Generator) -> dict[str, Output]:
         outputs = {}
         self.lost_exactness = False
-        lifter = Arithmetic(self.precision)
+        lifter = Arithmetic(self.precision, sharp=values.family == "integers")
         with np.errstate(all="ignore"):
             data = by_buffer(
                 {n: lifter.lift(x.seen) if x.seen.dtype.kind == "f" else x.seen for n, x in inputs.items()}
@@ -68,7 +68,7 @@ class Reference:
                     name = self._as_named_in(inputs, given, source)
                     spec, dtype = self._spec(name, source, inputs)
                     fitting = self._fitted(spec, result, inputs.get(name), source)
-                    expectation = derive(ar, fitting, dtype, values.family in EVERYDAY)
+                    expectation = derive(ar, fitting, dtype)
                     outputs[name] = Output(spec, self._with_config(name, given, key, expectation, data, ar, values))
         return outputs
 

@@ -14,7 +14,7 @@ from gpureport.config.passes import read_passes
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.tolerance import Expectation
-from gpureport.numerics.values import ALL_VALUES, INTEGER_STEPS, UNIFORM, Values
+from gpureport.numerics.values import ALL_VALUES, INTEGER_STEPS, OPPOSED, UNIFORM, Values
 from gpureport.plan.blueprint import Blueprint, Dispatch
 from gpureport.plan.hooks import accepts, call_hook
 from gpureport.plan.kernels import load_module
@@ -93,12 +93,14 @@ class TrialMaker:
 
     def trials(self, families: tuple[str, ...]) -> Iterator[Trial]:
         chosen = [(turn, values) for turn, values in enumerate(ALL_VALUES) if values.family in families]
+        chosen = [(turn, values) for turn, values in chosen if values != OPPOSED or self._inputs.has_several_floats]
         for turn, values in chosen if self._inputs.varies else chosen[:1]:
             yield self._trial(turn, values, turn == chosen[0][0])
 
     def _trial(self, turn: int, values: Values, is_first: bool) -> Trial:
         rng = self._inputs.generator(turn)
-        for step in range(len(INTEGER_STEPS) if values.family == "integers" else 1):
+        # Where no step makes the sums exact, the first and densest is the most telling.
+        for step in [*range(len(INTEGER_STEPS)), 0] if values.family == "integers" else [0]:
             with np.errstate(all="ignore"):
                 inputs = self._inputs.make(values, rng, step)
             outputs = self.reference.compute(inputs, values, rng)

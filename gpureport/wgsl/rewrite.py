@@ -58,15 +58,15 @@ def apply_edits(text: str, edits: Iterable[Edit]) -> str:
 
 def as_written(module: Module) -> str:
     """The shader with only what wgpu-native would wrongly refuse taken out."""
-    return apply_edits(module.source.text, _drop_enable_subgroups(module))
+    return apply_edits(module.source.text, _drop_enable_subgroups(module)) + _missing_builtins(module)
 
 
 def render(kernel: Kernel, rewrite: Rewrite) -> str:
     """The shader with `rewrite` applied, and with the promises of WGSL that wgpu-native does not keep made good."""
     edits = [*_drop_enable_subgroups(kernel.module), *_initialise_variables(kernel), *rewrite.edits]
     edits += {edit for variable in kernel.buffers for edit in _align_nested_structs(kernel.module, variable.type)}
-    appended = rewrite.declarations
-    if kernel.workgroup_variables or rewrite.before or rewrite.after:
+    appended = _missing_builtins(kernel.module) + rewrite.declarations
+    if kernel.workgroup_variables or rewrite.before or rewrite.after or needs_flattening(kernel):
         edits += _demote_entry_point(kernel)
         appended += _entry_point(kernel, rewrite)
     return f"{apply_edits(kernel.module.source.text, edits)}\n{appended}"
@@ -78,7 +78,7 @@ def free_binding(kernel: Kernel, nth: int) -> int:
     return sorted(set(range(len(taken) + nth + 1)) - taken)[nth]
 
 
-def _erase(tokens: Tokens) -> list[Edit]:
+def erase(tokens: Tokens) -> list[Edit]:
     return [Edit.replace(token, " " * len(token.text)) for token in tokens]
 
 
@@ -89,7 +89,27 @@ def _drop_enable_subgroups(module: Module) -> Iterator[Edit]:
         if "subgroups" in names:
             kept = ", ".join(name for name in names if name != "subgroups")
             yield Edit.replace(directive[0], f"enable {kept};" if kept else "")
-            yield from _erase(directive[1:])
+            yield from erase(directive[1:])
+
+
+def _missing_builtins(module: Module) -> str:
+    # wgpu-native 29 lacks subgroupElect.
+    is_needed = not module.declares("subgroupElect") and any(token.text == "subgroupElect" for token in module.tokens)
+    return "\nfn subgroupElect() -> bool { return subgroupExclusiveAdd(1u) == 0u; }\n" * is_needed
+
+
+def needs_flattening(kernel: Kernel) -> bool:
+    """wgpu-native 29 refuses subgroup ids in a workgroup of two or three axes, so that one is run as a single row."""
+    has_ids = bool(kernel.builtins.keys() & {"subgroup_id", "subgroup_invocation_id"})
+    return has_ids and kernel.workgroup_size[0] != kernel.invocations
+
+
+def ids_from_index(kernel: Kernel) -> str:
+    """Statements that set the local and global ids from the local index and the workgroup's id."""
+    (x, y, z), lane = kernel.workgroup_size, "gpureport_local_invocation_index"
+    return f"""gpureport_local_invocation_id = vec3<u32>({lane} % {x}u, {lane} / {x}u % {y}u, {lane} / {x * y}u);
+    gpureport_global_invocation_id = gpureport_workgroup_id * vec3<u32>({x}u, {y}u, {z}u);
+    gpureport_global_invocation_id += gpureport_local_invocation_id;"""
 
 
 def _initialise_variables(kernel: Kernel) -> Iterator[Edit]:
@@ -116,7 +136,7 @@ def _demote_entry_point(kernel: Kernel) -> list[Edit]:
     attributes += [attribute for parameter in entry.parameters for attribute in parameter.attributes.values()]
     return [
         Edit.replace(entry.name, "gpureport_entry"),
-        *(edit for attribute in attributes for edit in _erase(attribute.tokens)),
+        *(edit for attribute in attributes for edit in erase(attribute.tokens)),
     ]
 
 
@@ -128,8 +148,11 @@ def _entry_point(kernel: Kernel, rewrite: Rewrite) -> str:
     for parameter in kernel.entry.parameters:
         values = ", ".join(f"gpureport_{builtin_name(value)}" for value in kernel.builtin_inputs(parameter))
         arguments.append(values if "builtin" in parameter.attributes else f"{text_of(parameter.type)}({values})")
+    size = text_of(kernel.entry.attributes["workgroup_size"].tokens)
+    if needs_flattening(kernel):
+        size, copies = f"@workgroup_size({kernel.invocations})", f"{copies} {ids_from_index(kernel)}"
     return f"""
-@compute {rewrite.workgroup_size or text_of(kernel.entry.attributes["workgroup_size"].tokens)}
+@compute {rewrite.workgroup_size or size}
 fn {kernel.entry.name.text}({parameters}) {{
     {_clear_workgroup_memory(kernel)}
     {copies}

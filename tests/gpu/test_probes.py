@@ -60,6 +60,21 @@ UNIFORM_LOAD = BROADCAST.edited("workgroupBarrier();", "let seen = workgroupUnif
     "= first;", "= seen;"
 )
 FOUR_LANES = UNIFORM_LOAD.with_keys(overrides={"SIDE": 2}, expect={"y": "repeat(x, 4)"})
+VECTOR_SUM = serial(
+    """var s = vec4f();
+    for (var i = 0u; 4u * i < n; i++) { s += select(vec4f(), x[i], 4u * i + vec4(0u, 1u, 2u, 3u) < vec4(n)); }
+    y[0] = dot(s, vec4(1.0));""",
+    "sum(x)",
+    x="vec4f",
+)
+IN_PLACE = BY_LENGTH.edited("let v = x[i]", "let v = 2.0 * y[i]").with_keys(inputs={"y": ["n"]}, expect={"y": "2 * y"})
+BARRIER_FIRST = (
+    TREE_SUM.edited("workgroupBarrier(); // loaded", "")
+    .edited("workgroupBarrier(); // summed", "")
+    .edited("if (lane < step)", "workgroupBarrier(); if (lane < step)")
+    .edited("if (lane == 0u) { y[0] = terms[0]; }", "workgroupBarrier(); // finished\n y[lane] = terms[0];")
+    .with_keys(expect={"y": "full(64, sum(x))"})
+)
 
 HIDDEN = {
     "no bounds check": (COPY, ("if (i >= n) { return; }", ""), "guard"),
@@ -78,6 +93,13 @@ HIDDEN = {
     "broadcast, ids in a struct, size from an override": (BROADCAST, ("workgroupBarrier();", ""), "reorder"),
     "a workgroup that fits in one vector": (FOUR_LANES, ("workgroupUniformLoad(&first)", "first"), "reorder"),
     "barrier between subgroups": (SUBGROUP_SUM, ("workgroupBarrier();", ""), "reorder"),
+    "unmasked last vector": (
+        VECTOR_SUM,
+        ("select(vec4f(), x[i], 4u * i + vec4(0u, 1u, 2u, 3u) < vec4(n))", "x[i]"),
+        "guard",
+    ),
+    "one past arrayLength, in place": (IN_PLACE, ("i >= arrayLength", "i > arrayLength"), "guard"),
+    "barrier after a loop that has one": (BARRIER_FIRST, ("workgroupBarrier(); // finished", ""), "reorder"),
     "tanh of a vector": (VECTORS, ("clamp(v, vec4(-9.0), vec4(9.0))", "v"), "math"),
     "tanh in f16, clamped as for f32": (HALF_TANH, ("-10.0, 10.0", "-15.0, 15.0"), "math"),
     "pow of an f16 vector": (HALF_POW, ("abs(v)", "v"), "math"),
@@ -105,10 +127,22 @@ def test_probe_exposes_what_a_plain_run_does_not(run_sample, name):
     assert all(case.finding.why and case.finding.fix and case.finding.places for case in red)
 
 
-def test_update_that_is_not_atomic_is_caught_every_time(run_sample):
+PLAIN_COUNTER = COUNTER.edited("atomic<u32>", "u32").edited("atomicAdd(&y, x[group.x])", "y += x[group.x]")
+NOT_ATOMIC = {
+    "sum": PLAIN_COUNTER,
+    "maximum": PLAIN_COUNTER.edited("y += x[group.x]", "y = max(y, x[group.x])").with_keys(expect={"y": "max(x)"}),
+    "load and store": COUNTER.edited("atomicAdd(&y, ", "atomicStore(&y, atomicLoad(&y) + "),
+    "beside an atomic": PLAIN_COUNTER.edited("y += ", "atomicAdd(&calls, 1u); y += ")
+    .edited("@compute", "@group(0) @binding(2) var<storage, read_write> calls: atomic<u32>;\n@compute")
+    .with_keys(scratch={"calls": [1]}),
+}
+
+
+@pytest.mark.parametrize("name", NOT_ATOMIC)
+def test_update_that_is_not_atomic_is_caught_every_time(run_sample, name):
     assert run_sample(COUNTER).passed
-    faulty = COUNTER.edited("atomic<u32>", "u32").edited("atomicAdd(&y, x[group.x])", "y += x[group.x]")
-    for seed in range(3):
+    faulty = NOT_ATOMIC[name]
+    for seed in range(6):
         assert not run_sample(faulty.with_keys(probes=["reorder"]), seed=seed).passed
 
 
@@ -148,6 +182,18 @@ def test_probe_that_cannot_be_applied_is_reported(run_sample):
 
 def test_subgroup_sizes_are_measured(run_sample):
     assert run_sample(SUBGROUP_SUM).cases[0].subgroup_sizes == (4, 8, 16)
+
+
+def test_subgroup_features_that_wgpu_lacks_are_made_good(run_sample):
+    elected = SUBGROUP_SUM.edited("lane % size == 0u", "subgroupElect()")
+    square = (
+        SUBGROUP_SUM.edited("@workgroup_size(64)", "@workgroup_size(16, 4)")
+        .edited("size: u32)", "size: u32, @builtin(subgroup_invocation_id) member: u32)")
+        .edited("member: u32)", "member: u32, @builtin(local_invocation_id) at: vec3u)")
+        .edited("x[lane]", "x[at.y * 16u + at.x]")
+        .edited("lane % size == 0u", "member == 0u")
+    )
+    assert outcomes(run_sample(elected)) == outcomes(run_sample(square)) == {("passed", None)}
 
 
 def test_quick_runs_everyday_values_and_no_probes(run_sample):

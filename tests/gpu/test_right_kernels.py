@@ -66,6 +66,12 @@ RIGHT = {
     "long sum": serial(f"var s = 0.0; {EACH} {{ s += x[i]; }} y[0] = s;", "sum(x)", sizes=[50257]),
     "long sum in f16": serial(f"var s = 0h; {EACH} {{ s += x[i]; }} y[0] = s;", "sum(x)", "f16", "f16", sizes=[4096]),
     "prefix sum": serial(f"var s = 0.0; {EACH} {{ s += x[i]; y[i] = s; }}", "cumsum(x)"),
+    "exclusive scan from the inclusive one": serial(
+        f"var s = 0.0; {EACH} {{ s += x[i]; y[i] = s - x[i]; }}", "concatenate([zeros(1), cumsum(x)[:-1]])"
+    ),
+    "moving average with its weight rounded": elementwise(
+        "mix(v, 0.0, 0.99) + 0.99 * v * v", "0.01 * x + 0.99 * x * x"
+    ).with_keys(shapes={"n": 200}, values=["uniform"]),
     "product": serial(f"var s = 1.0; {EACH} {{ s *= x[i]; }} y[0] = s;", "prod(x)", sizes=[2, 9]),
     "last of the tied maxima": serial(
         f"var b = 0u; {EACH} {{ if (x[i] >= x[b]) {{ b = i; }} }} y[0] = b;", "argmax(x)", y="u32", sizes=[7, 300]

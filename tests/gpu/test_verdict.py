@@ -23,6 +23,54 @@ FAULTS = {
         "mismatch",
         "integers",
     ),
+    "one term dropped, in a range with no integers": (
+        TREE_SUM.edited("i < n;", "i < n - 1u;").with_keys(
+            shapes={"n": 50_257}, inputs={"x": {"shape": ["n"], "range": [-0.1, 0.1]}}
+        ),
+        "mismatch",
+        "integers",
+    ),
+    "the first term dropped from a sparse f16 sum": (
+        F16_SUM.edited("i = 0u", "i = 1u").with_keys(shapes={"n": 30_000}),
+        "mismatch",
+        "integers",
+    ),
+    "a minimum that drops its last element": (
+        serial(
+            "var m = x[0]; for (var i = 1u; i < n - 1u; i++) { m = min(m, x[i]); } y[0] = m;", "min(x)", sizes=[9999]
+        ),
+        "mismatch",
+        "huge",
+    ),
+    "an f32 maximum that starts at f16's lowest": (
+        serial(f"var m = -65504.0; {EACH} {{ m = max(m, x[i]); }} y[0] = m;", "max(x)"),
+        "mismatch",
+        "negative",
+    ),
+    "an unstable sort where a stable one is asked for": (
+        serial(
+            f"""{EACH} {{
+                var rank = 0u;
+                for (var j = 0u; j < n; j++) {{ rank += u32(x[j] < x[i] || (x[j] == x[i] && j > i)); }}
+                y[rank] = i;
+            }}""",
+            "argsort(x, kind='stable')",
+            y="u32",
+            sizes=[40],
+        ),
+        "mismatch",
+        "integers",
+    ),
+    "every other element of an upsampling": (
+        elementwise("x[i / 2u] * f32(i % 2u)", "x[floor(arange(n) / 2).astype(int)]"),
+        "mismatch",
+        "uniform",
+    ),
+    "an element left unwritten outside the domain": (
+        elementwise("sqrt(v)", "sqrt(x)").edited("y[i] = sqrt(v);", "if (v >= 0.0) { y[i] = sqrt(v); }"),
+        "unwritten",
+        "uniform",
+    ),
     "zeros under a loose f16 bound": (F16_SUM.edited("y[0] = s", "y[0] = 0h"), "mismatch", "integers"),
     "an index that is not the maximum": (ARGMAX.edited("y[0] = b", "y[0] = (b + 1u) % n"), "mismatch", "uniform"),
     "a maximum that starts at -10,000": (
@@ -79,6 +127,20 @@ def test_one_pass_variance_is_caught_where_its_sums_are_accurate(run_sample):
     )
     for seed in range(5):
         assert [case.finding.values for case in red_cases(run_sample(one_pass, seed=seed))] == ["offset"]
+
+
+def test_products_far_below_zero_are_tried(run_sample):
+    sample = serial(f"var m = -10000.0; {EACH} {{ m = max(m, x[i] * w[i]); }} y[0] = m;", "max(x * w)", sizes=[50])
+    sample = sample.edited("@compute", "@group(0) @binding(3) var<storage> w: array<f32>;\n@compute")
+    (case,) = run_sample(sample.with_keys(inputs={"x": ["n"], "w": ["n"]})).cases
+    assert case.finding.exposed_by == "the first input near -300 and the others near 300"
+
+
+def test_python_argmax_allows_any_tie(project, run_config):
+    sample = ARGMAX.edited("x[i] > x[b]", "x[i] >= x[b]")
+    sample = sample.with_keys(expect={"python": "hooks.py:reference"}, shapes={"n": [2, 3, 50]})
+    hooks = "def reference(x):\n    return {'y': x.argmax(keepdims=True)}"
+    assert run_config(project(sample.config, sample.kernel, {"hooks.py": hooks})).passed
 
 
 def test_failure_says_what_is_wrong_and_how_to_rerun_it(run_sample, tmp_path):

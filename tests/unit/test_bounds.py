@@ -22,9 +22,7 @@ def expect(text, dtype=F32, stored=None, **arrays):
     ar = Arithmetic(precision_of(dtype))
     with np.errstate(all="ignore"):
         data = {name: ar.lift(np.asarray(array, float)) for name, array in arrays.items()}
-        return derive(
-            ar, ar.lift(evaluate(parse_expression(text, Location("test")), {}, data, ar)), stored or dtype, True
-        )
+        return derive(ar, ar.lift(evaluate(parse_expression(text, Location("test")), {}, data, ar)), stored or dtype)
 
 
 def serial(terms):

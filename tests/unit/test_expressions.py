@@ -52,6 +52,10 @@ AS_IN_NUMPY = [
     *("np.split(x / 3, 2, axis=1)[1]", "np.searchsorted(np.sort(v), x)", "np.count_nonzero(x > 0.5)", "np.any(v > 0)"),
     *("np.lib.stride_tricks.sliding_window_view(v, 2).mean(-1)", "np.eye(n) @ v", "np.linspace(0, 1, n) * v"),
     *("np.histogram(x, 4, (0, 1))[0]", "np.full((2, n), 0.1)", "np.zeros_like(x) + np.pi", "np.average(x, 1, x[0])"),
+    *("np.select([x < 0.3, x < 0.6], [x, -x], 2)", "np.polyval(v, x)", "np.interp(x, [0.2, 0.5, 0.7], v[:3])"),
+    *("np.subtract.outer(x, v)", "np.add.reduce(x)", "np.maximum.reduce(x)", "np.add.accumulate(x)", "np.isnan(x)"),
+    *("np.heaviside(v, 0.5)", "np.signbit(v)", "np.ldexp(v, k)", "np.array_split(v, 3)[0]", "np.packbits(k > 0)"),
+    *("np.mean(x, dtype=np.float64)", "np.unpackbits(k.astype(np.uint8))", "x / 4", "np.arange(n) / 3"),
     *("x.astype(np.float16)", "(x * 100).astype(np.int32)", "np.add.reduceat(v, [0, 3])", "x.reshape(*x.shape, 1)"),
 ]
 

@@ -15,12 +15,12 @@ _DIVISION_ULPS = 2.5
 def add(ar: Arithmetic, a: Any, b: Any, name: str = "add") -> Bounded:
     a, b = ar.lift(a), ar.lift(b)
     if not (a.is_float or b.is_float):
-        return Bounded(operate(name, a.value, b.value), a.error + b.error, a.whole and b.whole)
+        return Bounded(operate(name, a.value, b.value), a.error + b.error, min(a.quantum, b.quantum))
     a, b = ar.real(a), ar.real(b)
     value = a.value + b.value if name == "add" else a.value - b.value
     # WGSL may reassociate, so the rounding error goes by the operands and not by what is left after they cancel.
     error = a.error + b.error + ar.unit * (np.abs(a.value) + np.abs(b.value) + (a.error + b.error))
-    total = ar.result(value, error, whole=a.whole and b.whole)
+    total = ar.result(value, error, quantum=min(a.quantum, b.quantum))
     if np.isinf(value).any():
         masked = (np.isinf(a.value) | np.isinf(b.value)) & np.isfinite(a.error + b.error)
         return Bounded(total.value, np.where(masked, 0.0, total.error))
@@ -34,13 +34,13 @@ def subtract(ar: Arithmetic, a: Any, b: Any) -> Bounded:
 def multiply(ar: Arithmetic, a: Any, b: Any) -> Bounded:
     a, b = ar.lift(a), ar.lift(b)
     if not (a.is_float or b.is_float):
-        return Bounded(operate("multiply", a.value, b.value), _passed_on(a, b), a.whole and b.whole)
+        return Bounded(operate("multiply", a.value, b.value), _passed_on(a, b), a.quantum * b.quantum)
     a, b = ar.real(a), ar.real(b)
     value = a.value * b.value
     magnitude, error = np.abs(value), _passed_on(a, b)
     if not (_is_power_of_two(a) or _is_power_of_two(b)):
         error = error + ar.unit * (magnitude + error)
-    return ar.result(value, error, magnitude, a.whole and b.whole)
+    return ar.result(value, error, magnitude, a.quantum * b.quantum)
 
 
 def divide(ar: Arithmetic, a: Any, b: Any) -> Bounded:
@@ -48,12 +48,17 @@ def divide(ar: Arithmetic, a: Any, b: Any) -> Bounded:
     a, b = ar.real(a), ar.real(b)
     value, divisor = a.value / b.value, np.abs(b.value)
     magnitude = np.abs(value)
-    if on_integers and a.whole and b.whole and np.all(value % 1 == 0):
-        return Bounded(np.asarray(value), 0.0, whole=True)
+    if ar.margin > 1 and _is_power_of_two(b):
+        return multiply(ar, a, ar.lift(1 / b.value))
+    # A whole quotient of two integers is a count or an index, which a kernel works out in integers.
+    is_count = value % 1 == 0 if on_integers and a.quantum and b.quantum else np.False_
+    if is_count.all():
+        return Bounded(np.asarray(value), 0.0, quantum=1.0)
     error = (a.error + magnitude * b.error) / (divisor - b.error)
     error = error + ar.ulps(_DIVISION_ULPS, magnitude + error)
     in_domain = (divisor - b.error >= ar.precision.tiny) & (divisor + b.error <= 1 / ar.precision.tiny)
-    return ar.result(value, error if in_domain.all() else np.where(in_domain, error, np.nan), magnitude)
+    quotient = ar.result(value, error if in_domain.all() else np.where(in_domain, error, np.nan), magnitude)
+    return Bounded(quotient.value, np.where(is_count, 0.0, quotient.error)) if is_count.any() else quotient
 
 
 def signed(function: Callable[[Any], Any]) -> Callable[..., Bounded]:
@@ -61,7 +66,7 @@ def signed(function: Callable[[Any], Any]) -> Callable[..., Bounded]:
 
     def rule(ar: Arithmetic, x: Any) -> Bounded:
         x = ar.lift(x)
-        return Bounded(np.asarray(function(x.value)), x.error, x.whole)
+        return Bounded(np.asarray(function(x.value)), x.error, x.quantum)
 
     return rule
 
@@ -76,13 +81,13 @@ def selection(function: Callable[..., Any], operands: int = 1) -> Callable[..., 
             return function(*values, *plain(args[operands:]), **{key: plain(v) for key, v in kwargs.items()})
 
         value = np.asarray(choose(*(x.value for x in chosen_from)))
-        whole = all(x.whole for x in chosen_from)
+        quantum = min(x.quantum for x in chosen_from)
         if all(x.is_exact for x in chosen_from):
-            return Bounded(value, 0.0, whole)
+            return Bounded(value, 0.0, quantum)
         error = spread(choose, value, *((x.value, x.error) for x in chosen_from))
         if function is np.sort:  # an undefined element could belong anywhere
             error = error + 0.0 * chosen_from[0].errors.sum()
-        return Bounded(value, error, whole)
+        return Bounded(value, error, quantum)
 
     return rule
 

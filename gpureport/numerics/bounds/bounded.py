@@ -1,5 +1,6 @@
 """A value with its error bound, and the rounding model that every rule shares."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +15,7 @@ _CONSTANT_UNITS = 4
 _WHOLE_SLACK = 0.5
 # Outside the integers family, there is also room for the drift of a running mean, as in Welford's method.
 _WHOLE_SLACK_UNITS = 256
+_MOST_QUANTA = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +34,8 @@ class Ties:
 class Bounded:
     value: Array  # float64, integer or bool
     error: Any = 0.0  # broadcasts against `value`; NaN where WGSL promises nothing
-    whole: bool = False  # only integers went in, and as written the expression has not rounded them
+    # A power of two that every element is a multiple of, where the expression as written has rounded nothing; else 0.
+    quantum: float = 0.0
     ties: Ties | None = None
 
     @property
@@ -53,7 +56,7 @@ class Bounded:
 
     def rearranged(self, move: Callable[[Array], Any]) -> "Bounded":
         ties = self.ties and replace(self.ties, slot=np.asarray(move(self.ties.slot)))
-        return Bounded(np.asarray(move(self.value)), 0.0 if self.is_exact else move(self.errors), self.whole, ties)
+        return Bounded(np.asarray(move(self.value)), 0.0 if self.is_exact else move(self.errors), self.quantum, ties)
 
 
 def plain(value: Any) -> Any:
@@ -89,17 +92,31 @@ class Arithmetic:
         if isinstance(operand, list | tuple) and operand:
             parts = [self.lift(part) for part in operand]
             error = 0.0 if all(part.is_exact for part in parts) else np.array([part.errors for part in parts])
-            return Bounded(np.array([part.value for part in parts]), error, all(part.whole for part in parts))
+            return Bounded(np.array([part.value for part in parts]), error, min(part.quantum for part in parts))
         value = np.asarray(operand)
         if value.dtype.kind in "biu":
-            return Bounded(value, 0.0, whole=True)
+            return Bounded(value, 0.0, quantum=1.0)
         value = value.astype(np.float64, copy=False)
         rounded = value.astype(self.precision.dtype) != value
         if rounded.any():
             error = _CONSTANT_UNITS * self.precision.unit * np.abs(value) + self.precision.tiny
+            if value.ndim:  # a lone constant may be a mask, which never has to fit
+                error = np.where(np.abs(value) <= self.precision.largest, error, np.nan)
             return Bounded(value, np.where(rounded, error, 0.0))
-        first_is_whole = value.size and float(value.flat[0]).is_integer()
-        return Bounded(value, 0.0, bool(first_is_whole and (np.trunc(value) == value).all()))
+        return Bounded(value, 0.0, self._quantum_of(value))
+
+    def _quantum_of(self, value: Array) -> float:
+        if value.size and float(value.flat[0]).is_integer() and (np.trunc(value) == value).all():
+            return 1.0
+        if not self.sharp or not 0 < (peak := np.abs(value).max(initial=0)) < _MOST_QUANTA:
+            return 0.0
+        # A narrow `range` turns the small integers into small multiples of a fraction.
+        quantum = 2.0 ** math.ceil(math.log2(peak / _MOST_QUANTA))
+        multiples = value / quantum
+        if (np.trunc(multiples) != multiples).any():
+            return 0.0
+        bits = int(np.bitwise_or.reduce(np.abs(multiples).astype(np.int64), axis=None))
+        return quantum * (bits & -bits)
 
     def real(self, operand: Any) -> Bounded:
         number = self.lift(operand)
@@ -107,18 +124,18 @@ class Arithmetic:
             return number
         value = number.value.astype(np.float64)
         if np.abs(value).max(initial=0) <= self.precision.exact_up_to:
-            return Bounded(value, number.error, number.whole)
+            return Bounded(value, number.error, number.quantum)
         return Bounded(value, number.error + self.unit * np.abs(value))
 
-    def result(self, value: Any, error: Any, magnitude: Any = None, whole: bool = False) -> Bounded:
+    def result(self, value: Any, error: Any, magnitude: Any = None, quantum: float = 0.0) -> Bounded:
         """Finish a float operation. `magnitude` is the most that any order of it may hold on the way."""
         value = np.asarray(value)
         magnitude = np.abs(value) if magnitude is None else magnitude
         peak = magnitude.max(initial=0)
-        if whole and peak <= self.precision.exact_up_to:
+        if quantum >= self.precision.tiny and peak <= min(self.precision.exact_up_to * quantum, self.precision.largest):
             slack = 0 if self.sharp else _WHOLE_SLACK_UNITS * self.precision.unit * magnitude
-            return Bounded(value, np.minimum(error, _WHOLE_SLACK + slack), whole=True)
-        self.lost_exactness |= whole
+            return Bounded(value, np.minimum(error, _WHOLE_SLACK * quantum + slack), quantum)
+        self.lost_exactness |= quantum > 0
         error = np.asarray(error + self.precision.tiny)
         if not peak + error.max(initial=0) <= self.precision.largest:
             error = np.where(magnitude + error <= self.precision.largest, error, np.nan)
@@ -126,14 +143,14 @@ class Arithmetic:
 
     def doubt(self, operand: Bounded) -> Any:
         """The error that a rounding step or a comparison has to allow for."""
-        if operand.whole:
+        if operand.quantum:
             return 0.0
         return operand.error * 0.0 if self.firm else operand.error
 
     def decided(self, value: Any, error: Any) -> Bounded:
         """Finish a step, whose result is exact unless its operand was too near the edge."""
         if not np.any(error):
-            return Bounded(np.asarray(value), 0.0, whole=True)
+            return Bounded(np.asarray(value), 0.0, quantum=1.0)
         self.forked = True
         return Bounded(np.asarray(value), error)
 

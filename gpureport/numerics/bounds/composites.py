@@ -1,11 +1,12 @@
 """Functions that WGSL lacks or defines by a formula, bounded by evaluating that formula."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gpureport.numerics.bounds.arithmetic import add, divide, maximum, multiply, selection, signed, subtract
+from gpureport.numerics.bounds.arithmetic import add, clip, divide, maximum, multiply, selection, signed, subtract
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
 from gpureport.numerics.bounds.decisions import comparison, floor, step, trunc, where
 from gpureport.numerics.bounds.elementary import exp, log, power, sqrt
@@ -109,6 +110,31 @@ def cross(ar: Arithmetic, a: Any, b: Any) -> Bounded:
         return multiply(ar, index(ar, a, (..., first)), index(ar, b, (..., second)))
 
     return subtract(ar, term([1, 2, 0], [2, 0, 1]), term([2, 0, 1], [1, 2, 0]))
+
+
+def select(ar: Arithmetic, conditions: Any, choices: Any, default: Any = 0) -> Bounded:
+    for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
+        default = where(ar, condition, choice, default)
+    return ar.lift(default)
+
+
+def polyval(ar: Arithmetic, coefficients: Any, x: Any) -> Bounded:
+    result, coefficients = ar.lift(0), ar.lift(coefficients)
+    for position in range(coefficients.shape[0]):
+        result = add(ar, multiply(ar, result, x), index(ar, coefficients, position))
+    return result
+
+
+def interp(ar: Arithmetic, x: Any, knots: Any, heights: Any) -> Bounded:
+    x, knots = ar.real(x), ar.real(knots)
+    right = np.clip(np.searchsorted(knots.value, x.value), 1, knots.shape[0] - 1)
+    (x0, x1), (y0, y1) = ([index(ar, table, at) for at in (right - 1, right)] for table in (knots, heights))
+    share = clip(ar, divide(ar, subtract(ar, x, x0), subtract(ar, x1, x0)), 0, 1)
+    return add(ar, y0, multiply(ar, share, subtract(ar, y1, y0)))
+
+
+def outer(rule: Callable[..., Bounded]) -> Callable[..., Bounded]:
+    return lambda ar, a, b: rule(ar, index(ar, a, (..., *[None] * len(ar.lift(b).shape))), b)
 
 
 def append(ar: Arithmetic, a: Any, b: Any, axis: Any = None) -> Bounded:

@@ -42,7 +42,7 @@ def where(ar: Arithmetic, condition: Any, a: Any, b: Any) -> Bounded:
     if not test.is_exact:
         either = np.abs(np.subtract(a.value, b.value, dtype=np.float64)) + a.error + b.error
         error = np.where(test.error == 0, error, either + 0.0 * test.error)
-    return Bounded(value, error, a.whole and b.whole and test.is_exact)
+    return Bounded(value, error, min(a.quantum, b.quantum) * test.is_exact)
 
 
 def astype(ar: Arithmetic, operand: Any, dtype: Any) -> Bounded:
@@ -51,11 +51,11 @@ def astype(ar: Arithmetic, operand: Any, dtype: Any) -> Bounded:
         return comparison("not_equal")(ar, x, 0)
     if target.kind != "f":
         x = trunc(ar, x) if x.is_float else x
-        return Bounded(FUNCTIONS["astype"](x.value, target), 0.0 if x.whole else x.error, x.whole, x.ties)
+        return Bounded(FUNCTIONS["astype"](x.value, target), 0.0 if x.quantum else x.error, x.quantum, x.ties)
     precision, exact = precision_of(target), x.value.astype(np.float64)
     value = FUNCTIONS["astype"](exact, target)
-    if (x.whole or x.is_exact) and np.array_equal(value, exact):
-        return Bounded(value, x.error, x.whole, x.ties)
+    if (x.quantum or x.is_exact) and np.array_equal(value, exact):
+        return Bounded(value, x.error, x.quantum, x.ties)
     size = np.abs(exact) + x.error
     error = x.error + precision.ulp(size) * (1 if x.is_exact else 2) + np.where(size < precision.tiny, size, 0.0)
     return Bounded(value, np.where(size <= precision.largest, error, np.nan), ties=x.ties)
@@ -84,8 +84,9 @@ def ranking(name: str) -> Callable[..., Bounded]:
             tied = ((high >= ties.wanted_low[:, None]) & (low <= ties.wanted_high[:, None])).sum(axis=1) > 1
         undefined = np.isnan(low).any(axis=1)[ties.row]
         error = np.where(undefined, np.nan, count * tied.ravel())[ties.slot]
-        if ar.firm or not np.any(error):
-            return Bounded(value, 0.0, whole=True)
+        is_stable = kwargs.get("stable") or kwargs.get("kind") in ("stable", "mergesort")
+        if ar.firm or not np.any(error) or (is_stable and not np.any(moved.error)):
+            return Bounded(value, 0.0, quantum=1.0)
         ar.forked = True
         return Bounded(value, error, ties=ties)
 
@@ -97,10 +98,10 @@ def bincount(ar: Arithmetic, keys: Any, weights: Any = None, minlength: Any = 0)
     bins = x.value.astype(np.int64)
     counts = np.bincount(bins, minlength=plain(minlength))
     terms = ar.lift(np.ones(bins.shape, np.int64) if weights is None else weights)
-    total = Bounded(counts, 0.0, whole=True)
+    total = Bounded(counts, 0.0, quantum=1.0)
     if weights is not None:
         total = sum_of_products(ar, lambda array: np.bincount(bins, array, len(counts)), [terms], counts)
-        total = total if terms.is_float else Bounded(total.value.astype(np.int64), total.error, total.whole)
+        total = total if terms.is_float else Bounded(total.value.astype(np.int64), total.error, total.quantum)
     doubt = np.broadcast_to(ar.doubt(x), x.shape)
     if not doubt.any():
         return total
@@ -144,14 +145,15 @@ _ELEMENTWISE = {
 }
 DISCRETE = _ELEMENTWISE | {
     *("all", "any", "argwhere", "count_nonzero", "digitize", "flatnonzero", "histogram", "isin", "nonzero", "unique"),
+    *("isfinite", "isinf", "isnan", "packbits", "unpackbits"),
     *("searchsorted", "bitwise_and.reduce", "bitwise_or.reduce", "bitwise_xor.reduce"),
 }
 
 
 def bits(ar: Arithmetic, operand: Any) -> Bounded:
     x, to_bits = ar.real(operand), FUNCTIONS["bits"]
-    if x.is_exact or x.whole:
-        return Bounded(to_bits(x.value), 0.0, whole=True)
+    if x.is_exact or x.quantum:
+        return Bounded(to_bits(x.value), 0.0, quantum=1.0)
     size = np.abs(x.value)
     error = spread(lambda end: to_bits(end).astype(np.float64), to_bits(size), (size, x.error))
     ar.forked = True

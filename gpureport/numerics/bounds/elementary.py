@@ -127,7 +127,7 @@ def power(ar: Arithmetic, base: Any, exponent: Any) -> Bounded:
     x, y = ar.real(base), ar.real(exponent)
     value = np.power(x.value, y.value)
     size, low, high = np.abs(value), np.abs(x.value) - x.error, np.abs(x.value) + x.error
-    by_products = y.whole and bool(np.all(y.value >= 0))
+    by_products = y.quantum >= 1 and bool(np.all(y.value >= 0))
     if by_products:
         passed_on = np.power(high, y.value) - size
     else:
@@ -137,4 +137,5 @@ def power(ar: Arithmetic, base: Any, exponent: Any) -> Bounded:
     logarithm = np.abs(np.log2(np.maximum(high, ar.precision.tiny)))
     log_error = np.maximum(ar.margin * log_absolute(ar), 3 * ar.unit * logarithm) + ar.unit * logarithm
     relative = math.log(2) * np.abs(y.value) * log_error + ar.unit * exp_ulps(ar, y.value * logarithm)
-    return ar.result(value, passed_on + relative * (size + passed_on), size, by_products and x.whole)
+    quantum = min(x.quantum, 1.0) ** float(y.value.max(initial=1)) if by_products else 0.0
+    return ar.result(value, passed_on + relative * (size + passed_on), size, quantum)

@@ -29,7 +29,7 @@ def fill(name: str) -> Callable[..., Bounded]:
         x, filler = ar.lift(operand), ar.lift(kwargs.get("constant_values", 0))
         error_options = kwargs | {"constant_values": filler.errors} if "constant_values" in kwargs else kwargs
         error = 0.0 if x.is_exact and filler.is_exact else _call(name, args, error_options)(x.errors)
-        return Bounded(_call(name, args, kwargs)(x.value), error, x.whole and filler.whole)
+        return Bounded(_call(name, args, kwargs)(x.value), error, min(x.quantum, filler.quantum))
 
     return rule
 
@@ -38,14 +38,17 @@ def join(name: str) -> Callable[..., Bounded]:
     def rule(ar: Arithmetic, arrays: Any, *args: Any, **kwargs: Any) -> Bounded:
         parts, joined = [ar.lift(part) for part in arrays], _call(name, args, kwargs)
         error = 0.0 if all(part.is_exact for part in parts) else joined([part.errors for part in parts])
-        return Bounded(joined([part.value for part in parts]), error, all(part.whole for part in parts))
+        return Bounded(joined([part.value for part in parts]), error, min(part.quantum for part in parts))
 
     return rule
 
 
-def split(ar: Arithmetic, operand: Any, *args: Any, **kwargs: Any) -> list[Bounded]:
-    x, cut = ar.lift(operand), _call("split", args, kwargs)
-    return [Bounded(value, error, x.whole) for value, error in zip(cut(x.value), cut(x.errors), strict=True)]
+def split(name: str) -> Callable[..., list[Bounded]]:
+    def rule(ar: Arithmetic, operand: Any, *args: Any, **kwargs: Any) -> list[Bounded]:
+        x, cut = ar.lift(operand), _call(name, args, kwargs)
+        return [Bounded(value, error, x.quantum) for value, error in zip(cut(x.value), cut(x.errors), strict=True)]
+
+    return rule
 
 
 def take(name: str) -> Callable[..., Bounded]:

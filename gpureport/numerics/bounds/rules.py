@@ -30,6 +30,7 @@ _FLOAT_VALUED: dict[str, Rule] = {
     "divide": divide,
     "expm1": lambda ar, x: subtract(ar, elementary.exp(ar, x), 1),
     "hypot": lambda ar, a, b: elementary.sqrt(ar, add(ar, multiply(ar, ar.real(a), a), multiply(ar, ar.real(b), b))),
+    "interp": composites.interp,
     "linalg.norm": composites.norm,
     "log10": lambda ar, x: multiply(ar, elementary.log(ar, x), 1 / math.log(10)),
     "log1p": lambda ar, x: elementary.log(ar, add(ar, 1.0, x)),
@@ -71,7 +72,7 @@ _GENERAL: dict[str, Rule] = {
         name: selection(FUNCTIONS[name])
         for name in ("amax", "amin", "sort", "maximum.accumulate", "minimum.accumulate")
     },
-    **{name: sums.multilinear(name) for name in ("add.reduceat", "cumsum", "sum", "trace")},
+    **{name: sums.multilinear(name) for name in ("add.reduce", "add.reduceat", "sum", "trace")},
     **{name: sums.multilinear(name, 2) for name in ("convolve", "correlate", "dot", "inner", "kron", "matmul")},
     **{name: sums.multilinear(name, 2) for name in ("outer", "tensordot", "vecdot")},
     **{name: sums.product(name) for name in ("cumprod", "prod")},
@@ -83,6 +84,20 @@ _GENERAL: dict[str, Rule] = {
     "clip": clip,
     "copysign": composites.copysign,
     "cross": composites.cross,
+    "cumsum": sums.cumsum,
+    "add.accumulate": lambda ar, x, axis=0: sums.cumsum(ar, x, axis),
+    "add.outer": composites.outer(add),
+    "subtract.outer": composites.outer(subtract),
+    "multiply.outer": composites.outer(multiply),
+    "maximum.reduce": selection(np.maximum.reduce),
+    "minimum.reduce": selection(np.minimum.reduce),
+    "heaviside": lambda ar, x, at_zero: composites.select(
+        ar, [decisions.comparison(name)(ar, x, 0) for name in ("less", "greater")], [0.0, 1.0], at_zero
+    ),
+    "ldexp": lambda ar, x, exponent: multiply(ar, x, np.exp2(plain(exponent), dtype=np.float64)),
+    "polyval": composites.polyval,
+    "select": composites.select,
+    "signbit": lambda ar, x: decisions.comparison("less")(ar, x, 0),
     "diff": composites.diff,
     "einsum": sums.multilinear("einsum", operands=0, skip=1),
     "fract": lambda ar, x: subtract(ar, x, decisions.floor(ar, x)),
@@ -93,7 +108,7 @@ _GENERAL: dict[str, Rule] = {
     "multiply": multiply,
     "negative": composites.negative,
     "round": composites.round_to,
-    "split": moves.split,
+    **{name: moves.split(name) for name in ("array_split", "split")},
     "square": composites.square,
     "subtract": subtract,
     "where": decisions.where,
@@ -111,6 +126,8 @@ def call_bounded(ar: Arithmetic, name: str, args: list[Any], kwargs: dict[str, A
         rule = _GENERAL.get(name)
     if not rule:
         return FUNCTIONS[name](*plain(args), **{key: plain(option) for key, option in kwargs.items()})
+    if name in _FLOAT_VALUED:
+        kwargs.pop("dtype", None)  # the reference is always float64
     return settled(rule(ar, *args, **kwargs))
 
 
@@ -121,7 +138,7 @@ def _exponent_of(name: str, args: list[Any]) -> float | None:
 
 
 def settled(result: Any) -> Any:
-    return result.value if isinstance(result, Bounded) and result.whole and not result.is_float else result
+    return result.value if isinstance(result, Bounded) and result.quantum and not result.is_float else result
 
 
 def _leaves(arguments: Any) -> Any:

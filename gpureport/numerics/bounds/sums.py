@@ -37,21 +37,31 @@ def multilinear(name: str, operands: int = 1, skip: int = 0) -> Callable[..., Bo
 
 def sum_of_products(ar: Arithmetic, apply: Callable[..., Any], factors: list[Bounded], terms: Any) -> Bounded:
     in_floats = any(x.is_float for x in factors)
-    reals = [ar.real(x) if in_floats else Bounded(x.value.astype(np.float64), x.error, x.whole) for x in factors]
+    reals = [ar.real(x) if in_floats else Bounded(x.value.astype(np.float64), x.error, x.quantum) for x in factors]
     value = np.asarray(apply(*(x.value for x in (reals if in_floats else factors))))
     sizes = [np.abs(x.value) for x in reals]
     magnitude = padded = np.asarray(apply(*sizes))
     if not all(x.is_exact for x in reals):
         padded = apply(*(size + x.error for size, x in zip(sizes, reals, strict=True)))
-    whole = all(x.whole for x in reals)
+    quantum = math.prod(x.quantum for x in reals)
     if not in_floats:
-        return Bounded(value, np.rint(padded - magnitude), whole)
+        return Bounded(value, np.rint(padded - magnitude), quantum)
     roundings = terms + len(factors) - 1
-    error = padded - magnitude + _sum_units(ar, roundings) * padded + (0 if whole else roundings * ar.precision.tiny)
-    return ar.result(value, error, magnitude, whole)
+    error = padded - magnitude + _sum_units(ar, roundings) * padded + (0 if quantum else roundings * ar.precision.tiny)
+    return ar.result(value, error, magnitude, quantum)
 
 
 total = multilinear("sum")
+
+
+def cumsum(ar: Arithmetic, operand: Any, axis: Any = None, dtype: Any = None) -> Bounded:
+    """An exclusive scan is often the inclusive one less the element, so each sum allows for its next term."""
+    x, axis = (ar.lift(operand).rearranged(np.ravel), 0) if axis is None else (ar.lift(operand), plain(axis))
+    sums = multilinear("cumsum")(ar, x, axis=axis)
+    if sums.quantum or not x.is_float:
+        return sums
+    following = np.take(np.abs(x.value), np.arange(1, x.shape[axis] + 1), axis, mode="clip")
+    return Bounded(sums.value, sums.error + 4 * ar.unit * following)
 
 
 def count_along(x: Bounded, axis: Any) -> int:
