@@ -1,10 +1,13 @@
 """The yardstick for verdict_speed.py: the same work in one process, on plain wgpu-py, as its own examples do it.
 
-Usage: plain_script.py check | plain_script.py suite CASES
+Usage: plain_script.py check | plain_script.py suite REPORT.json
 """
 
+import itertools
+import json
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import wgpu
@@ -73,19 +76,22 @@ def check():
     rms_norm(wave(2.1, 5, 777), wave(0.4, 777))
 
 
-def suite(cases):
-    """Three runs a case, on the values that `gpureport --quick` uses."""
+def suite(report):
+    """As many runs of each case as the report has. Each draws everyday values and computes its reference."""
     rng = np.random.default_rng(0)
     families = [
         lambda *shape: rng.uniform(-1, 1, shape).astype(np.float32),
         lambda *shape: rng.integers(-4, 5, shape).astype(np.float32),
         lambda *shape: rng.integers(1, 5, shape).astype(np.float32),
     ]
-    for k, n in ((1 + index // 16, 1 + index % 16) for index in range(cases // 2)):
-        for draw in families:
-            matmul(draw(5, k), draw(k, n))
-            softmax(draw(2, 16 * k + n))
+    for case in json.loads(Path(report).read_text())["cases"]:
+        size = SimpleNamespace(**case["shape"])
+        for draw in itertools.islice(itertools.cycle(families), case["runs"]):
+            if case["check"] == "matmul":
+                matmul(draw(size.m, size.k), draw(size.k, size.n))
+            else:
+                softmax(draw(size.rows, size.cols))
 
 
 if __name__ == "__main__":
-    check() if sys.argv[1] == "check" else suite(int(sys.argv[2]))
+    check() if sys.argv[1] == "check" else suite(sys.argv[2])

@@ -3,6 +3,7 @@
 Usage: python benchmarks/verdict_speed.py [check] [suite] [scale] [corpus]
 """
 
+import compileall
 import json
 import os
 import statistics
@@ -60,18 +61,17 @@ def check(folder):
 
 
 def suite(folder):
-    def ours(cases):
+    for name, cases, flags in (("probes", 44, []), ("quick", 668, ["--quick"])):
         shapes = [(1 + index // 16, 1 + index % 16) for index in range(cases // 2)]
         checks = {
             "matmul": corpus_check("matmul", shapes=[{"m": 5, "k": k, "n": n} for k, n in shapes]),
             "softmax": corpus_check("softmax", shapes=[{"rows": 2, "cols": 16 * k + n} for k, n in shapes]),
         }
-        return [*GPUREPORT, *command_for(folder, f"suite{cases}", checks), "--quick", "--jobs", "2"]
-
-    full, plain_full, start, plain_start = medians(ours(668), [*PLAIN, "suite", "668"], ours(8), [*PLAIN, "suite", "8"])
-    runs = sum(case["runs"] for case in json.loads((folder / "suite668/report.json").read_text())["cases"])
-    print(f"{runs:,} small runs: {full:.2f} s against {plain_full:.2f} s, {plain_full / full:.2f}x the script's rate")
-    print(f"the same, less each one's start-up: {(plain_full - plain_start) / (full - start):.2f}x the script's rate")
+        report = folder / name / "report.json"
+        command = [*GPUREPORT, *command_for(folder, name, checks), *flags, "--jobs", "2"]
+        ours, plain = medians(command, [*PLAIN, "suite", str(report)])
+        runs = sum(case["runs"] for case in json.loads(report.read_text())["cases"])
+        print(f"{runs:,} runs, {cases} cases, {name}: {ours:.2f} s against {plain:.2f} s, {plain / ours:.2f}x the rate")
 
 
 def scale(folder):
@@ -109,6 +109,7 @@ def corpus(folder):
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(HERE.parent / "gpureport", quiet=1)  # as installing it would
     parts = {part.__name__: part for part in (check, suite, scale, corpus)}
     for chosen in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:

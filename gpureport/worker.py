@@ -1,5 +1,6 @@
 """A worker process: takes tasks from standard input until it closes."""
 
+import gc
 import os
 import pickle
 import pkgutil
@@ -24,8 +25,11 @@ def main() -> None:
         outgoing.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
         outgoing.flush()
 
+    # Imported only now, so that nothing they print reaches the pipe, and before any task, while the parent plans.
+    import gpureport.checking.case  # noqa: F401
     from gpureport.gpu.adapters import open_device
 
+    gc.freeze()  # the collector need not walk the modules again and again
     shared = None
     while True:
         task: Task

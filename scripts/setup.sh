@@ -69,5 +69,6 @@ install_gpureport() {
     [[ $(cat "$stamp" 2>/dev/null) != "$wanted" ]] || return 0
     echo "Installing gpureport[$1] in $venv" >&2
     (cd "$root" && "$venv/bin/pip" install --quiet --constraint requirements.txt --editable ".[$1]" >&2)
+    "$venv/bin/python" -m compileall -q "$root/gpureport" >&2
     echo "$wanted" >"$stamp"
 }

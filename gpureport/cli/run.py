@@ -52,7 +52,7 @@ def execute(args: argparse.Namespace) -> int:
         # Imported only now, while the first worker is starting.
         from gpureport.config.loader import load_config
         from gpureport.report.console import Progress, print_verdict
-        from gpureport.report.files import clear_reports, preload_writers, prepare_folder, write_reports
+        from gpureport.report.files import clear_reports, prepare_folder, write_reports
         from gpureport.runner.suite import Options, Suite
 
         clear_reports(args.out)
@@ -69,7 +69,6 @@ def execute(args: argparse.Namespace) -> int:
             machine=args.machine,
             out=args.out,
         )
-        preload_writers()
         suite = Suite(config, options, pool)
         add_benchmarks = _benchmarks(args, config, pool)
         with contextlib.closing(Progress(len(suite))) as progress:

@@ -50,13 +50,6 @@ def write_reports(report: Report, out: Path) -> None:
     replace_file(out / "report.html", page.render(report))
 
 
-def preload_writers() -> None:
-    """Load now what `write_reports` needs, for a caller that is only waiting for its workers."""
-    from gpureport.report import junit, markdown, page, report_json  # noqa: F401
-
-    page.template()
-
-
 def read_report(path: Path) -> Report:
     from gpureport.report import report_json
 

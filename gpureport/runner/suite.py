@@ -13,6 +13,7 @@ from gpureport.errors import display_path
 from gpureport.plan.cases import Planned, config_hash, plan_cases, take_shard
 from gpureport.plan.request import CaseOutcome, CaseRequest
 from gpureport.plan.scope import Scope
+from gpureport.plan.sweeps import least_count
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case, Finding
 from gpureport.results.report import Report
@@ -23,6 +24,8 @@ from gpureport.runner.known import entries_for, tolerate
 from gpureport.runner.messages import Done, Lost, Task
 from gpureport.runner.pool import Pool
 from gpureport.runner.saving import SavedFailures
+
+_CASES_WORTH_A_WORKER = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,11 +60,11 @@ class Suite:
         self._config, self._options, self._pool = config, options, pool
         self._seed = config.seed if options.seed is None else options.seed
         self._timeout_s = options.timeout_s or config.timeout_s
+        if not options.filter:
+            pool.warm(sum(least_count(check.sweeps) for check in config.checks) // _CASES_WORTH_A_WORKER)
         planned = plan_cases(config)
         self._hash = config_hash(config, planned)
         mine = take_shard(planned, *options.shard) if options.shard else planned
-        if not options.filter:
-            pool.warm(len(mine) // 4)
         self._found = discover(pool, options.use or config.use, options.require or config.require)
         self._entries = [_Entry(case, adapter) for case in mine for adapter in self._found.chosen]
         if text := options.filter:

@@ -70,7 +70,7 @@ def test_slow_libraries_load_only_when_asked_for():
     program = (
         "import sys; from gpureport.report import console, files\n"
         "slow = {'numpy', 'jinja2', 'junit_xml', 'msgspec', 'png'}\n"
-        "print(sorted(slow & set(sys.modules))); files.preload_writers(); print(sorted(slow & set(sys.modules)))"
+        "print(sorted(slow & set(sys.modules)))"
     )
     output = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
-    assert output.splitlines() == ["[]", "['jinja2', 'junit_xml', 'msgspec']"]
+    assert output.splitlines() == ["[]"]
