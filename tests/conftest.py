@@ -1,7 +1,7 @@
 import itertools
-import textwrap
 
 import pytest
+from twins import write_project
 
 from gpureport.config.loader import load_config
 from gpureport.runner.pool import Pool
@@ -13,11 +13,8 @@ def project(tmp_path):
     """Writes a config and the files beside it, and returns the config's path. `kernel` becomes kernel.wgsl."""
 
     def write(config, kernel=None, files=None):
-        for name, text in {"gpureport.yml": config, "kernel.wgsl": kernel, **(files or {})}.items():
-            if text is not None:
-                (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-                (tmp_path / name).write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
-        return tmp_path / "gpureport.yml"
+        named = {"gpureport.yml": config, "kernel.wgsl": kernel, **(files or {})}
+        return write_project(tmp_path, {name: text for name, text in named.items() if text is not None})
 
     return write
 

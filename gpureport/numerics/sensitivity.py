@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpureport.errors import UserError
-from gpureport.numerics.bounds.bounded import Bounded
+from gpureport.numerics.bounds.bounded import WHOLE_SLACK, Bounded
 from gpureport.numerics.dtypes import Array, Precision
 
 Arrays = Mapping[str, Array]
@@ -16,8 +16,6 @@ _TRIALS = 3
 _FEW_ELEMENTS = 16
 _TRIALS_FOR_FEW = 6
 _MEDIAN_SAMPLE = 10_000
-# A dropped term moves a sum of integers by 1 or more.
-_WHOLE_SLACK = 0.5
 
 
 @dataclass
@@ -46,7 +44,7 @@ class Sensitivity:
             own = rounded[name] if may_overflow else np.nan_to_num(rounded[name], posinf=0.0)
             error = self._error(array, moved[name], own, self.terms, scale)
             if name in exact:
-                error = np.where(moved[name] < _WHOLE_SLACK / 2, np.minimum(error, _WHOLE_SLACK), error)
+                error = np.where(moved[name] < WHOLE_SLACK / 2, np.minimum(error, WHOLE_SLACK), error)
             bounds[name] = Bounded(array, np.where(np.abs(array) + error <= self.precision.largest, error, np.nan))
         return bounds
 

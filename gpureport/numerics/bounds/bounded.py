@@ -12,7 +12,7 @@ from gpureport.numerics.dtypes import Array, Precision
 # A constant may be typed with six digits, or be worked out on the GPU.
 _CONSTANT_UNITS = 4
 # A dropped term moves a sum of integers by 1 or more, so half of that leaves room for a kernel that scales first.
-_WHOLE_SLACK = 0.5
+WHOLE_SLACK = 0.5
 # Outside the integers family, there is also room for the drift of a running mean, as in Welford's method.
 _WHOLE_SLACK_UNITS = 256
 _MOST_QUANTA = 128
@@ -134,7 +134,7 @@ class Arithmetic:
         peak = magnitude.max(initial=0)
         if quantum >= self.precision.tiny and peak <= min(self.precision.exact_up_to * quantum, self.precision.largest):
             slack = 0 if self.sharp else _WHOLE_SLACK_UNITS * self.precision.unit * magnitude
-            return Bounded(value, np.minimum(error, _WHOLE_SLACK * quantum + slack), quantum)
+            return Bounded(value, np.minimum(error, WHOLE_SLACK * quantum + slack), quantum)
         self.lost_exactness |= quantum > 0
         error = np.asarray(error + self.precision.tiny)
         if not peak + error.max(initial=0) <= self.precision.largest:
