@@ -36,23 +36,32 @@ def run_setup(command: Sequence[str], failure: str) -> None:
 
 @contextlib.contextmanager
 def _started(command: Sequence[str], **streams: Any) -> Iterator[tuple["subprocess.Popen[bytes]", list[int]]]:
-    try:
-        # In a session of its own, the child gets a signal for the whole group once: from here.
-        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **streams)
-    except OSError as error:
-        raise ConfigError(f"cannot start {command[0]}: {error.strerror}") from None
+    children: list[subprocess.Popen[bytes]] = []
     signals: list[int] = []
 
-    def forward(number: int, _frame: FrameType | None) -> None:
+    def forward(number: int, _frame: FrameType | None = None) -> None:
         signals.append(number)
-        # Windows cannot send SIGINT; its console has given the child Ctrl+C already.
-        with contextlib.suppress(ValueError):
-            child.send_signal(number)
+        for child in children:
+            # Windows cannot send SIGINT; its console has given the child Ctrl+C already.
+            with contextlib.suppress(ValueError):
+                child.send_signal(number)
 
+    # Set before the child starts: it would inherit an ignored SIGINT, as a background job has, but not a handler.
     previous = {number: signal.signal(number, forward) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        with child:
+        with _spawn(command, streams) as child:
+            children.append(child)
+            if signals:
+                forward(signals[0])
             yield child, signals
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _spawn(command: Sequence[str], streams: dict[str, Any]) -> "subprocess.Popen[bytes]":
+    try:
+        # In a session of its own, the child gets a signal for the whole group once: from here.
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **streams)
+    except OSError as error:
+        raise ConfigError(f"cannot start {command[0]}: {error.strerror}") from None
