@@ -136,8 +136,7 @@ class Session:
     def _measured(self, subject: Subject) -> tuple[Benchmark | None, Case]:
         outcome = self._pool.call(subject.task)
         if not isinstance(outcome, Done):
-            finding = Finding(kind=outcome.kind, message=outcome.message, detail=outcome.detail)
-            return None, subject.request.blank_case("error", finding)
+            return None, subject.request.blank_case("error", outcome.finding)
         measured: Measurement = outcome.value
         if measured.timing is None:
             return None, measured.case

@@ -7,6 +7,7 @@ from gpureport.errors import ShaderError
 from gpureport.gpu.device import Device, DriverError
 from gpureport.plan.blueprint import Blueprint
 from gpureport.probes.probe import pipeline
+from gpureport.wgsl.declarations import parse_until_error
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import Rewrite, as_written, needs_flattening, render
 from gpureport.wgsl.source import Source, error_at
@@ -32,10 +33,8 @@ def _compile(device: Device, kernel: Kernel) -> None:
 
 def compiler_complaint(device: Device, source: Source) -> ShaderError | None:
     """For a shader that gpureport could not read: the compiler usually has the better explanation."""
-    directive = r"\benable\s+subgroups\s*;|,\s*subgroups\s*(?=;)|(?<=enable )subgroups\s*,"
-    text = re.sub(directive, lambda found: re.sub(r"\S", " ", found[0]), source.text)
     try:
-        device.compile(text)
+        device.compile(as_written(parse_until_error(source)))
     except DriverError as error:
         return _located(error, source, 0)
     return None

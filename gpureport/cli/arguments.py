@@ -45,6 +45,11 @@ def add_benchmarking(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_seed_and_timeout(parser: argparse.ArgumentParser, timeout_help: str) -> None:
+    parser.add_argument("--seed", type=at_least(0, int), metavar="N", help="for the input values")
+    parser.add_argument("--timeout", type=at_least(0.001, float), metavar="SECONDS", help=timeout_help)
+
+
 def _selectors(text: str) -> list[str]:
     return [word.strip() for word in text.split(",") if word.strip()]
 

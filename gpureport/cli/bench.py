@@ -14,13 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_adapters(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, which can serve as a baseline")
     arguments.add_benchmarking(parser)
-    parser.add_argument("--seed", type=arguments.at_least(0, int), metavar="N", help="for the input values")
-    parser.add_argument(
-        "--timeout",
-        type=arguments.at_least(0.001, float),
-        metavar="SECONDS",
-        help="for each of the config's benchmarks",
-    )
+    arguments.add_seed_and_timeout(parser, "for each of the config's benchmarks")
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -71,7 +71,7 @@ def _counts(cases: tuple[Case, ...]) -> dict[str, str]:
 
 
 def _annotation(runner: Runner, group: FindingGroup) -> Annotation:
-    places = (Location(place.file, place.line, place.column) for place in group.finding.places)
+    places = (place.location for place in group.finding.places)
     return Annotation(
         f"{evidence.title(group)} ({evidence.extent(group)})",
         "\n".join([group.lead.id, *evidence.describe(group.lead)]),

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from gpureport.config.model import Hook, Pass, Word
-from gpureport.errors import ConfigError, ShaderError, did_you_mean, display_path
+from gpureport.errors import ConfigError, did_you_mean, display_path
 from gpureport.plan.hooks import call_hook
 from gpureport.plan.scope import Scope
 from gpureport.wgsl.declarations import Declaration, Module, parse_module
@@ -88,7 +88,7 @@ def _kernel(module: Module, entry: str, overrides: tuple[tuple[str, float], ...]
 def _entry_point(scope: Scope, module: Module, entry: Word | None, step: Pass) -> str:
     names = module.entry_points
     if not names:
-        raise ShaderError("the shader has no @compute entry point", module.source.error("", 0).location)
+        raise module.source.error("the shader has no @compute entry point", 0)
     if entry is None and len(names) > 1:
         raise ConfigError(
             f"the shader has several entry points; set `entry` to one of: {', '.join(names)}", step.location

@@ -42,21 +42,20 @@ def expand_shapes(check: Check, sweeps: Sequence[Sweep]) -> list[Shape]:
 def _expand(check: Check, sweep: Sweep) -> Iterator[Shape]:
     listed = {name: values for name, values in sweep.items() if not isinstance(values, Auto)}
     autos = {name: auto for name, auto in sweep.items() if isinstance(auto, Auto)}
+    parts = _conjuncts(check.where)
+    stand_ins = dict.fromkeys(autos, _STAND_IN)
     for combination in itertools.product(*listed.values()):
         fixed: dict[str, Any] = dict(zip(listed, combination, strict=True))
-        conditions = [_condition(check, fixed, part) for part in _conjuncts(check.where)]
+        conditions = [_condition(check, fixed, part) for part in parts]
         rows: list[dict[str, int]] = [{}]
         if autos:
-            stand_in = Scope(check, _resolved(check, fixed | dict.fromkeys(autos, _STAND_IN)))
-            axes = {name: _axis(stand_in, name, auto) for name, auto in autos.items()}
-            varying = {*autos, *check.defaults, *(name for name in fixed if isinstance(fixed[name], Expression))}
-            settled = [test for test, part in zip(conditions, _conjuncts(check.where), strict=True)
-                       if part.names <= fixed.keys() - varying]  # fmt: skip
-            rows = (
-                awkward_sizes(axes, conditions)
-                if all(test(dict.fromkeys(autos, _STAND_IN)) for test in settled)
-                else []
-            )
+            scope = Scope(check, _resolved(check, fixed | stand_ins))
+            axes = {name: _axis(scope, name, auto) for name, auto in autos.items()}
+            # A condition on listed values alone cannot be met by moving an `auto` size.
+            settled = {name for name, value in fixed.items() if not isinstance(value, Expression)} - set(check.defaults)
+            if not all(test(stand_ins) for test, part in zip(conditions, parts, strict=True) if part.names <= settled):
+                continue
+            rows = awkward_sizes(axes, conditions)
         for row in rows:
             if all(test(row) for test in conditions):
                 shape = _resolved(check, fixed | row)

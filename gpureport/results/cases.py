@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from gpureport.errors import Location
+
 Status = Literal["passed", "failed", "error", "skipped", "known"]
 ShapeValue = bool | int | float | str
 
@@ -42,6 +44,10 @@ class Place:
     line: int
     column: int = 1
     text: str = ""
+
+    @property
+    def location(self) -> Location:
+        return Location(self.file, self.line, self.column)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpureport.results.cases import Finding
+
 
 @dataclass(frozen=True)
 class Task:
@@ -33,6 +35,10 @@ class Lost:
     detail: str = ""
     stage: str = ""  # the last thing that the task announced
     is_segfault: bool = False
+
+    @property
+    def finding(self) -> Finding:
+        return Finding(kind=self.kind, message=self.message, detail=self.detail)
 
 
 @dataclass(frozen=True)

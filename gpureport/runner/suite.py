@@ -15,7 +15,7 @@ from gpureport.plan.request import CaseOutcome, CaseRequest
 from gpureport.plan.scope import Scope
 from gpureport.plan.sweeps import least_count
 from gpureport.results.adapters import Adapter
-from gpureport.results.cases import Case, Finding
+from gpureport.results.cases import Case
 from gpureport.results.report import Report
 from gpureport.results.verdict import conclude
 from gpureport.runner import widths
@@ -163,9 +163,8 @@ class Suite:
             result: CaseOutcome = outcome.value
         else:
             request = CaseRequest(entry.planned.check.name, entry.planned.shape, entry.adapter.label)
-            finding = Finding(kind=outcome.kind, message=outcome.message, detail=outcome.detail)
             seconds = self._timeout_s if outcome.kind == "timeout" else 0.0
-            result = CaseOutcome(replace(request.blank_case("error", finding), seconds=seconds))
+            result = CaseOutcome(replace(request.blank_case("error", outcome.finding), seconds=seconds))
         case = replace(result.case, size=entry.planned.elements, known=self._known.get(position, ()))
         self._saved.offer(case, result.saved if save else None)
         return case

@@ -1,7 +1,9 @@
 """The module-scope declarations of a shader, with their expressions and types left as tokens."""
 
+import contextlib
 from dataclasses import dataclass, field
 
+from gpureport.errors import ShaderError
 from gpureport.wgsl.source import Source
 from gpureport.wgsl.tokens import Cursor, Token, Tokens, tokenize
 
@@ -61,11 +63,23 @@ class Module:
 
 def parse_module(source: Source) -> Module:
     module = Module(source, tokenize(source))
-    cursor = Cursor(source, module.tokens)
+    _parse_into(module)
+    return module
+
+
+def parse_until_error(source: Source) -> Module:
+    """The declarations before the first that cannot be read."""
+    module = Module(source, tokenize(source))
+    with contextlib.suppress(ShaderError):
+        _parse_into(module)
+    return module
+
+
+def _parse_into(module: Module) -> None:
+    cursor = Cursor(module.source, module.tokens)
     while not cursor.done:
         if not cursor.accept(";"):
             _parse_declaration(cursor, module)
-    return module
 
 
 def _parse_declaration(cursor: Cursor, module: Module) -> None:

@@ -71,7 +71,7 @@ class Kernel:
     def variable(self, name: str) -> Variable:
         declaration = self.module.variables[name]
         if not declaration.space and "binding" in declaration.attributes:
-            where = self.module.source.error("", declaration.name.start).location
+            where = self.module.source.place(declaration.name.start).location
             raise UserError(f"'{name}' is a texture or sampler, and gpureport binds only buffers", where)
         return Variable(
             declaration.name,

@@ -62,4 +62,4 @@ class Source:
 
 
 def error_at(place: Place, cause: str, detail: str = "") -> ShaderError:
-    return ShaderError(cause, Location(place.file, place.line, place.column), detail)
+    return ShaderError(cause, place.location, detail)

@@ -196,6 +196,12 @@ def test_subgroup_features_that_wgpu_lacks_are_made_good(run_sample):
     assert outcomes(run_sample(elected)) == outcomes(run_sample(square)) == {("passed", None)}
 
 
+def test_unreadable_subgroup_shader_is_blamed_for_its_own_fault(run_sample):
+    (case,) = run_sample(SUBGROUP_SUM.edited("array<f32, 16>", "array<f32, 16")).cases
+    assert case.kind == "compile"
+    assert "kernel.wgsl:4:" in case.message
+
+
 def test_quick_runs_everyday_values_and_no_probes(run_sample):
     case = run_sample(SUBGROUP_SUM, quick=True).cases[0]
     assert (case.values, case.probes, case.runs) == (("uniform", "integers"), (), 3)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gpureport.errors import Location, ShaderError, did_you_mean
+from gpureport.errors import ShaderError, did_you_mean
 from gpureport.results.cases import Place
 
 
@@ -20,6 +20,6 @@ def missing_file(place: Place, name: str, verb: str) -> MissingError:
 
 
 def _missing(place: Place, key: str, name: str, cause: str) -> MissingError:
-    error = MissingError(cause, Location(place.file, place.line, place.column))
+    error = MissingError(cause, place.location)
     error.key, error.name = key, name
     return error
