@@ -138,7 +138,8 @@ def time_and_peak(command):
                 for each in process.children(recursive=True):
                     status = Path(f"/proc/{each.pid}/status").read_text()
                     peak = max(peak, 1024 * int(status.split("VmHWM:")[1].split()[0]))
-            time.sleep(0.05)
+            with contextlib.suppress(psutil.TimeoutExpired):
+                process.wait(0.25)  # seldom, since looking takes time from the command
     if process.returncode:
         sys.exit(f"{command} failed")
     return time.perf_counter() - started, peak

@@ -71,13 +71,21 @@ def drawn_by_blocks(sample: Sampling, rng: np.random.Generator, shape: tuple[int
     return result
 
 
-def mean_magnitude(array: Array, counted: Array) -> float:
-    """`counted` flags the elements that count."""
+def mean_magnitude(array: Array, counted: Array | None = None) -> float:
+    """`counted` flags the elements that count, unless all do."""
+    total, count = map(sum, zip(*each_block(_total_and_count, array, counted), strict=True))
+    return float(total / max(count, 1))
 
-    def total_and_count(block: Array, flags: Array) -> tuple[float, int]:
-        sizes = np.abs(block, dtype=np.float64)
-        count = int(np.count_nonzero(flags))
-        return float(sizes.sum() if count == block.size else sizes[flags].sum()), count
 
-    totals, numbers = zip(*each_block(total_and_count, array, counted), strict=True)
-    return float(sum(totals) / max(sum(numbers), 1))
+def _total_and_count(block: Array, counted: Array | None) -> tuple[float, int]:
+    sizes = np.abs(block if counted is None else block[counted], dtype=np.float64)
+    return float(np.add.reduce(sizes, None)), sizes.size
+
+
+def is_any(flags: Any) -> bool:
+    """As `flags.any()`, which takes several times as long on a small array."""
+    return bool(np.count_nonzero(flags))
+
+
+def is_all(flags: Any) -> bool:
+    return bool(np.count_nonzero(flags) == flags.size)

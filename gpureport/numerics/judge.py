@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpureport.numerics.blocks import Key, keys_of
+from gpureport.numerics.blocks import Key, is_any, keys_of
 from gpureport.numerics.bounds.bounded import Ties
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.threads import in_threads
@@ -25,7 +25,7 @@ class Comparison:
 
     @property
     def passed(self) -> bool:
-        return not self.wrong.any()
+        return not is_any(self.wrong)
 
     def nearest(self) -> tuple[int, float, float]:
         """The flat index of the element that used most of its allowance, its error, and that share."""
@@ -47,12 +47,15 @@ def compare(got: Array, expectation: Expectation) -> Comparison:
         raise ValueError(f"got shape {got.shape}, wanted {expectation.wanted.shape}")
     if not expectation.is_large:
         return _compare_at_once(got, expectation)
-    wrong = np.empty(got.shape, bool)
+    wrong = np.zeros(got.shape, bool)
 
     def extremes(key: Key) -> tuple[Array, Array, Array]:
         block = _compare_at_once(got[key], expectation.part(key))
-        wrong[key] = block.wrong
-        chosen = np.unique([block.share.argmax(), block.error.argmax(), *(() if block.passed else block.worst())])
+        greatest = {block.share.argmax(), block.error.argmax()}
+        if not block.passed:
+            wrong[key] = block.wrong
+            greatest.update(block.worst())
+        chosen = np.array(sorted(greatest))
         start = sum(each.start * math.prod(got.shape[axis + 1 :]) for axis, each in enumerate(key))
         return block.error.flat[chosen], block.share.flat[chosen], start + chosen
 
@@ -73,12 +76,13 @@ def _compare_at_once(got: Array, expectation: Expectation) -> Comparison:
         if expectation.stand_in is not None:
             shortfall = np.maximum(expectation.stand_in - np.sign(wanted) * got.astype(np.float64), 0.0)
             error = np.where(expectation.masked, shortfall, error)
-        if not expectation.defined.all():
-            error, allowed = np.where(expectation.defined, error, 0.0), np.where(expectation.defined, allowed, 0.0)
+        share = error / np.maximum(allowed, _LEAST, dtype=np.float64)
+        if np.maximum.reduce(share, None, initial=0) < 1:  # as it is not with any NaN
+            return Comparison(np.zeros(got.shape, bool), np.asarray(error), np.asarray(share))
+        if expectation.undefined_count:
+            error, allowed, share = (np.where(expectation.defined, each, 0.0) for each in (error, allowed, share))
         # Written as "passes if", so that NaN fails. So does the share: fmin gives infinity for NaN.
-        wrong = ~(error <= allowed)
-        share = np.fmin(error / np.maximum(allowed, _LEAST), np.inf)
-    return Comparison(np.asarray(wrong), np.asarray(error), np.asarray(share))
+        return Comparison(np.asarray(~(error <= allowed)), np.asarray(error), np.asarray(np.fmin(share, np.inf)))
 
 
 def _is_legal_tie(got: Array, ties: Ties) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpureport.numerics.blocks import each_block, is_any
 from gpureport.numerics.bounds.bounded import Bounded
 from gpureport.numerics.dtypes import Array, DType, Precision, precision_of
 from gpureport.numerics.tolerance import Expectation
@@ -12,14 +13,20 @@ from gpureport.numerics.tolerance import Expectation
 LEAST_STAND_IN = 5000.0
 
 
+def has_masks(reference: Bounded) -> bool:
+    """An overflow has no error bound, and a mask has one."""
+
+    def has_any(value: Array, error: Array) -> bool:
+        return is_any(is_infinite := np.isinf(value)) and is_any(is_infinite & np.isfinite(error))
+
+    return reference.is_float and any(each_block(has_any, reference.value, reference.error))
+
+
 def with_masks(
     expectation: Expectation, reference: Bounded, dtype: DType, precision: Precision, input_peak: float | None
 ) -> Expectation:
-    """An overflow has no error bound, and a mask has one. `input_peak` is None on everyday values."""
-    if not (reference.is_float and (masked := np.isinf(reference.value)).any()):
-        return expectation
-    if not (masked := masked & np.isfinite(reference.error)).any():
-        return expectation
+    """For a reference that has masks. `input_peak` is None on everyday values."""
+    masked = np.isinf(reference.value) & np.isfinite(reference.error)
     sizes = np.abs(reference.value[np.isfinite(reference.value)])
     if input_peak is not None and max(input_peak, sizes.max(initial=0)) > LEAST_STAND_IN / 2:
         return expectation  # such values could outweigh a mask that is added to them

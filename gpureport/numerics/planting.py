@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from gpureport.numerics.blocks import by_blocks, drawn_by_blocks
 from gpureport.numerics.dtypes import Array
 
 # In words, as they follow the value in a description.
@@ -31,13 +32,13 @@ def planted(array: Array, value: float, pattern: str, rng: np.random.Generator) 
         lengths[0] = columns - 1  # whole tiles are masked before anything else is seen
         chosen = np.arange(columns) < lengths
     elif pattern == SCATTERED:
-        chosen = rng.random((rows, columns)) < _SCATTERED_SHARE
+        chosen = drawn_by_blocks(lambda own, shape: own.random(shape) < _SCATTERED_SHARE, rng, (rows, columns))
         chosen[np.arange(rows), rng.integers(0, columns, rows)] = False
     else:
         chosen = np.zeros((rows, columns), bool)
         chosen[0] = True  # which is a prefix where the kernel works down the columns
     filler = _nans_like(array) if math.isnan(value) else array.dtype.type(value)
-    return np.where(chosen.reshape(array.shape), filler, array)
+    return by_blocks(np.where, chosen.reshape(array.shape), filler, array)
 
 
 def _nans_like(array: Array) -> Array:

@@ -3,7 +3,10 @@
 More threads would be faster still, but the allocator keeps tens of megabytes for each.
 """
 
+import contextlib
 import contextvars
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -17,13 +20,23 @@ def in_threads(function: Callable[[T], U], items: Iterable[T]) -> list[U]:
     """The results, and the first error, are those of a plain loop."""
     if len(items := list(items)) < 2 or _IS_SHARING.get():
         return list(map(function, items))
-    from concurrent.futures import ThreadPoolExecutor  # most runs have nothing so large
+    waiting, results, errors = deque(enumerate(items)), dict[int, U](), dict[int, Exception]()
 
-    def results_of(share: list[T]) -> list[U]:
+    def take_items() -> None:
+        """One at a time, since one core is often the slower."""
         _IS_SHARING.set(True)
-        return [function(item) for item in share]
+        with contextlib.suppress(IndexError):
+            while not errors:
+                position, item = waiting.popleft()
+                try:
+                    results[position] = function(item)
+                except Exception as error:
+                    errors[position] = error
 
-    middle = len(items) // 2
-    with ThreadPoolExecutor(1) as helper:
-        later = helper.submit(contextvars.copy_context().run, results_of, items[middle:])  # with the caller's errstate
-        return contextvars.copy_context().run(results_of, items[:middle]) + later.result()
+    helper = threading.Thread(target=contextvars.copy_context().run, args=[take_items], daemon=True)
+    helper.start()  # with the caller's errstate
+    contextvars.copy_context().run(take_items)
+    helper.join()
+    if errors:
+        raise errors[min(errors)]
+    return [results[position] for position in range(len(items))]

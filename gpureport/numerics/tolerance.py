@@ -1,13 +1,24 @@
 """From a reference with its error bound to what an output is held to."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gpureport.numerics.blocks import LARGE, Key, by_blocks, each_block, keys_of, mean_magnitude, part_of
+from gpureport.numerics.blocks import (
+    LARGE,
+    Key,
+    by_blocks,
+    each_block,
+    is_all,
+    is_any,
+    keys_of,
+    mean_magnitude,
+    part_of,
+)
 from gpureport.numerics.bounds import decisions
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, Ties
 from gpureport.numerics.bounds.texels import clamped, store_error
@@ -48,7 +59,6 @@ class Expectation:
     ties: Ties | None = None
     stand_in: float | None = None  # the least magnitude that passes for a mask's infinity, if there is one
     span: Span | None = None
-    input_size: float = 0.0  # what an output that is zero throughout is measured against
     is_exact_sum: bool = False  # of small integers, so that one dropped term shows
     format: Format | None = None  # of a texture that rounds what is stored in it
 
@@ -60,17 +70,24 @@ class Expectation:
         return self.wanted.size > LARGE and self.ties is None
 
     def part(self, key: Key) -> "Expectation":
-        wanted = self.wanted[key]
-        allowed, derived = (np.asarray(part_of(x, key, wanted.ndim), np.float64) for x in (self.allowed, self.derived))
-        span = self.span and Span(self.span.below[key], self.span.above[key])
+        wanted, span = self.wanted[key], self.span and Span(self.span.below[key], self.span.above[key])
+        allowed, derived = (part_of(each, key, wanted.ndim) for each in (self.allowed, self.derived))
         return replace(self, wanted=wanted, allowed=allowed, derived=derived, span=span)
 
-    def _parts(self) -> Iterator["Expectation"]:
-        return map(self.part, keys_of(self.wanted.shape)) if self.is_large else iter([self])
+    def _parts(self) -> Iterable["Expectation"]:
+        return map(self.part, keys_of(self.wanted.shape)) if self.is_large else [self]
 
     @cached_property
     def defined(self) -> Array:
         return np.asarray(self.allowed == self.allowed)
+
+    @cached_property
+    def undefined_count(self) -> int:
+        return sum(each_block(lambda allowed: int(np.count_nonzero(np.isnan(allowed))), self.allowed))
+
+    @property
+    def is_all_ordinary(self) -> bool:
+        return not (self.undefined_count or (self.stand_in is not None and self.masked.any()))
 
     @cached_property
     def masked(self) -> Array:
@@ -92,38 +109,46 @@ class Expectation:
         """The farthest that an element may be from the wanted value."""
         return self.allowed if self.span is None else self.allowed + np.maximum(self.span.below, self.span.above)
 
-    @cached_property
+    @property
     def vanishes(self) -> Array:
         """Where the reference is zero, but for float64's own rounding."""
-        return by_blocks(
-            lambda x, derived: (x == 0) | (np.abs(x, dtype=np.float64) <= _NOISE * derived), self.wanted, self.derived
-        )
+        least = np.multiply(_NOISE, self.derived, dtype=np.float64)
+        return np.asarray((self.wanted == 0) | (np.abs(self.wanted, dtype=np.float64) <= least))
+
+    def is_all_zero(self, where_undefined_too: bool = False) -> bool:
+        return all(is_all(x.vanishes if where_undefined_too else x.vanishes | ~x.defined) for x in self._parts())
 
     @cached_property
     def typical(self) -> float:
-        return mean_magnitude(self.wanted, self.ordinary)
+        return mean_magnitude(self.wanted, None if self.is_all_ordinary else self.ordinary)
 
-    @cached_property
-    def judged(self) -> int:
-        """Elements whose bound is under the output's typical size, so that passing it says something."""
+    def judged(self, input_size: Callable[[], float]) -> int:
+        """Elements whose bound is under the output's typical size, so that passing it says something.
+
+        An output that is zero throughout is measured against the size of the inputs.
+        """
         if self.ties is not None:
-            return int(np.count_nonzero(self.defined))
-        typical = self.typical
-        if typical < _TIGHT * self.input_size and (self.vanishes | ~self.defined).all():
-            typical = _TIGHT * self.input_size
+            return self.allowed.size - self.undefined_count
+        judged = self._count_under(self.typical)
+        if judged < self.wanted.size and self.is_all_zero():
+            return self._count_under(max(self.typical, _TIGHT * input_size()))
+        return judged
+
+    def _count_under(self, size: float) -> int:
+        limit = np.float64(max(math.ulp(0), size))  # an exact element always counts
 
         def count(leeway: Array) -> int:
-            return int(np.count_nonzero((leeway < np.float64(typical)) | (leeway == 0)))
+            return int(np.count_nonzero(leeway < limit))
 
         return sum((count(each.leeway) for each in self._parts()) if self.span else each_block(count, self.allowed))
 
-    @cached_property
+    @property
     def rejects_zeros(self) -> bool:
         # A mask cannot vouch for values beside it.
-        if self.masked.any() and not any(each.magnitude.any() for each in self._parts()):
+        if self.stand_in is not None and self.masked.any() and not any(x.magnitude.any() for x in self._parts()):
             return True
-        is_told = any((each.magnitude > each.leeway).any() for each in self._parts())
-        return is_told or (self.ties is not None and self.judged > 0)
+        is_told = any(is_any(each.magnitude > each.leeway) for each in self._parts())
+        return is_told or (self.ties is not None and self.undefined_count < self.allowed.size)
 
 
 def derive(ar: Arithmetic, reference: Bounded, dtype: DType) -> Expectation:
@@ -139,19 +164,31 @@ def derive(ar: Arithmetic, reference: Bounded, dtype: DType) -> Expectation:
     # A bound has no need of more digits, and a large one is much of a case's memory.
     kept_as = np.float32 if wanted.size > LARGE and dtype.itemsize <= 4 and not reference.ties else np.float64
 
-    def allowed_in(value: Array, error: Any) -> Array:
-        error = decisions.astype(ar, Bounded(value, error, reference.quantum), dtype).error if is_rounded else error
-        is_finite = np.isfinite(value) & np.isfinite(error)
-        is_whole = np.shape(error) == is_finite.shape and is_finite.all()
-        return np.array(error if is_whole else np.where(is_finite, error, np.nan), kept_as)
+    allowed = np.empty(wanted.shape, kept_as)
 
-    allowed = by_blocks(allowed_in, reference.value, reference.error)
+    def fill(block: Array, value: Array, error: Any) -> tuple[float, int]:
+        """Returns the sum of the magnitudes that are defined, and their count."""
+        error = decisions.astype(ar, Bounded(value, error, reference.quantum), dtype).error if is_rounded else error
+        block[...] = error
+        sizes = np.abs(value, dtype=np.float64)
+        if not math.isfinite((total := np.add.reduce(sizes, None)) + np.add.reduce(block, None)):
+            is_finite = np.isfinite(value) & np.isfinite(error)
+            np.copyto(block, np.nan, where=~is_finite)
+            total = (sizes := sizes[is_finite]).sum()
+        return total, sizes.size
+
+    total, count = map(sum, zip(*each_block(fill, allowed, reference.value, reference.error), strict=True))
     is_exact_sum = bool(reference.quantum and ar.sharp)
     if ar.margin > 1 and not is_exact_sum:
         # Where a result is vanishingly small beside its neighbours, two right formulas need not agree in its digits.
-        floor = _FLOOR_UNITS * ar.precision.unit * mean_magnitude(wanted, allowed == allowed)
-        each_block(lambda block: np.add(block, floor, out=block, where=block > 0), allowed)
+        floor = float(_FLOOR_UNITS * ar.precision.unit * (total / max(count, 1)))
+        each_block(_raise_inexact, allowed, floor)
     return Expectation(wanted, allowed, allowed, reference.ties, is_exact_sum=is_exact_sum)
+
+
+def _raise_inexact(allowed: Array, floor: float) -> None:
+    is_inexact = allowed > 0
+    np.add(allowed, floor, out=allowed, where=is_all(is_inexact) or is_inexact)
 
 
 def derive_texels(ar: Arithmetic, reference: Bounded, format_: Format) -> Expectation:

@@ -89,7 +89,7 @@ def test_large_output_is_judged_as_a_small_one_is(monkeypatch):
     def judged():
         expectation = tolerance.derive(Arithmetic(precision_of(SINGLE)), reference, SINGLE)
         comparison = compare(got, expectation)
-        return comparison.worst().tolist(), comparison.nearest()[0], comparison.wrong.sum(), expectation.judged
+        return comparison.worst().tolist(), comparison.nearest()[0], comparison.wrong.sum(), expectation.judged(float)
 
     in_blocks = judged()
     monkeypatch.setattr(tolerance, "LARGE", math.inf)

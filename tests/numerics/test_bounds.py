@@ -109,7 +109,7 @@ def test_rounding_step_may_go_either_way_only_near_its_edge(got, passes):
 
 def test_nan_never_passes_a_loose_bound():
     expectation = expect("sum(a)", F16, a=np.linspace(-1, 1, 4096).astype(F16))
-    assert expectation.judged == 0
+    assert expectation.judged(lambda: 1.0) == 0
     assert not compare(np.array(np.nan, F16), expectation).passed
 
 

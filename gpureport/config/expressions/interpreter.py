@@ -68,7 +68,9 @@ def evaluate(
         return expression.tree.value
     try:
         with np.errstate(all="ignore"):
-            return _Interpreter(scope, data, arithmetic).value(expression.tree)
+            result = _Interpreter(scope, data, arithmetic).operand(expression.tree)
+            # The last bound has no need of more digits, and a large one is much of a case's memory.
+            return forced(result, np.float32 if arithmetic and arithmetic.precision.dtype.itemsize <= 4 else np.float64)
     except MemoryError:
         raise expression.error("it needs more memory than this machine has") from None
     except (ArithmeticError, AttributeError, LookupError, NotImplementedError, TypeError, ValueError) as error:
@@ -82,9 +84,9 @@ class _Interpreter:
     arithmetic: Arithmetic | None
 
     def value(self, node: ast.expr) -> Any:
-        return forced(self._operand(node))
+        return forced(self.operand(node))
 
-    def _operand(self, node: ast.expr) -> Any:
+    def operand(self, node: ast.expr) -> Any:
         """A large one may be deferred."""
         match node:
             case ast.Name(id=name):
@@ -92,9 +94,9 @@ class _Interpreter:
             case ast.Constant(value=constant):
                 return constant
             case ast.BinOp(left=left, op=op, right=right):
-                return self._call(_OPERATORS[type(op)], [self._operand(left), self._operand(right)], {})
+                return self._call(_OPERATORS[type(op)], [self.operand(left), self.operand(right)], {})
             case ast.UnaryOp(op=unary, operand=operand):
-                return self._call(_OPERATORS[type(unary)], [self._operand(operand)], {})
+                return self._call(_OPERATORS[type(unary)], [self.operand(operand)], {})
             case ast.Call():
                 return self._call_node(node)
             case ast.Compare():
@@ -103,7 +105,7 @@ class _Interpreter:
                 settles = isinstance(logic, ast.Or)
                 return settles if any(self._truth(operand) == settles for operand in operands) else not settles
             case ast.IfExp(test=test, body=body, orelse=otherwise):
-                return self._operand(body if self._truth(test) else otherwise)
+                return self.operand(body if self._truth(test) else otherwise)
             case ast.List(elts=items):
                 return self._items(items)
             case ast.Tuple(elts=items):
@@ -113,7 +115,7 @@ class _Interpreter:
             case ast.Attribute(value=ast.Name(id=namespace), attr=name) if namespace in NAMESPACES:
                 return CONSTANTS[name]
             case ast.Attribute(value=owner, attr=name):
-                return self._attribute(self._operand(owner), name)
+                return self._attribute(self.operand(owner), name)
             case ast.Subscript(value=owner, slice=key):
                 return self._index(self.value(owner), self.value(key))
         raise ValueError("`*` unpacks only inside a list or a call")
@@ -128,7 +130,7 @@ class _Interpreter:
         return list(map(forced, self._operands(nodes)))
 
     def _operands(self, nodes: list[ast.expr]) -> list[Any]:
-        groups = (self.value(node.value) if isinstance(node, ast.Starred) else [self._operand(node)] for node in nodes)
+        groups = (self.value(node.value) if isinstance(node, ast.Starred) else [self.operand(node)] for node in nodes)
         return [item for group in groups for item in group]
 
     def _truth(self, node: ast.expr) -> bool:

@@ -127,8 +127,8 @@ class Device:
             contents[buffer] = np.frombuffer(staging.read_mapped(0, extents[buffer]), np.uint8)
             staging.unmap()
         for buffer in extents.keys() - staged.keys():
-            staging = self._buffer(-1, transfers.PIECE_BYTES, for_reading)
-            contents[buffer] = transfers.read(self.handle, buffer, extents[buffer], staging)
+            stagings = [self._buffer(key, transfers.PIECE_BYTES, for_reading) for key in (-1, -2)]
+            contents[buffer] = transfers.read(self.handle, buffer, extents[buffer], stagings)
         results = [
             {name: contents[buffer][at : at + size] for name, (buffer, at, size) in own.items() if name in written}
             | {name: texture.read() for name, texture in own_textures.items() if name in written}

@@ -1,5 +1,7 @@
 """Moves a large buffer's bytes a piece at a time, since wgpu would stage a whole second copy of them."""
 
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,18 +17,26 @@ def write(queue: Any, buffer: Any, content: Array) -> None:
         return
     for start in range(0, len(content), PIECE_BYTES):
         queue.write_buffer(buffer, start, content[start : start + PIECE_BYTES])
+        queue.on_submitted_work_done_sync()  # for the piece before, which the adapter has copied meanwhile
         queue.submit([])
-        queue.on_submitted_work_done_sync()
 
 
-def read(device: Any, buffer: Any, size: int, staging: Any) -> Array:
-    """`staging` holds one piece."""
+def read(device: Any, buffer: Any, size: int, stagings: Sequence[Any]) -> Array:
+    """Each of the two `stagings` holds a piece, so that the adapter fills one while the other is emptied."""
     content = np.empty(size, np.uint8)
-    for start in range(0, size, PIECE_BYTES):
-        piece, encoder = content[start : start + PIECE_BYTES], device.create_command_encoder()
-        encoder.copy_buffer_to_buffer(buffer, start, staging, 0, len(piece))
+    pieces = list(zip(range(0, size, PIECE_BYTES), itertools.cycle(stagings), strict=False))
+
+    def fetch(start: int, staging: Any) -> None:
+        encoder = device.create_command_encoder()
+        encoder.copy_buffer_to_buffer(buffer, start, staging, 0, min(PIECE_BYTES, size - start))
         device.queue.submit([encoder.finish()])
+
+    fetch(*pieces[0])
+    for (start, staging), following in itertools.zip_longest(pieces, pieces[1:]):
+        piece = content[start : start + PIECE_BYTES]
         staging.map_sync("READ_NOSYNC", 0, len(piece))
+        if following:
+            fetch(*following)
         piece[:] = np.frombuffer(staging.read_mapped(0, len(piece), copy=False), np.uint8)
         staging.unmap()
     return content

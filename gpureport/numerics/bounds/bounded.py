@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpureport.numerics.blocks import is_all, is_any
 from gpureport.numerics.dtypes import Array, Precision
 
 # A constant may be typed with six digits, or be worked out on the GPU.
@@ -101,9 +102,9 @@ class Arithmetic:
         value = np.asarray(operand)
         if value.dtype.kind in "biu":
             return Bounded(value, 0.0, quantum=1.0)
+        rounded = value.astype(self.precision.dtype, copy=False) != value
         value = value.astype(np.float64, copy=False)
-        rounded = value.astype(self.precision.dtype) != value
-        if rounded.any():
+        if is_any(rounded):
             error = _CONSTANT_UNITS * self.precision.unit * np.abs(value) + self.precision.tiny
             if value.ndim:  # a lone constant may be a mask, which never has to fit
                 error = np.where(np.abs(value) <= self.precision.largest, error, np.nan)
@@ -111,7 +112,7 @@ class Arithmetic:
         return Bounded(value, 0.0, self._quantum_of(value))
 
     def _quantum_of(self, value: Array) -> float:
-        if value.size and float(value.flat[0]).is_integer() and (np.trunc(value) == value).all():
+        if value.size and float(value.flat[0]).is_integer() and is_all(np.trunc(value) == value):
             return 1.0
         if not self.sharp or not 0 < (peak := np.abs(value).max(initial=0)) < _MOST_QUANTA:
             return 0.0

@@ -11,6 +11,7 @@ from gpureport.numerics.blocks import BLOCK, LARGE, Key, keys_of, own_key, part_
 from gpureport.numerics.bounds import sums
 from gpureport.numerics.bounds.arithmetic import divide
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
+from gpureport.numerics.dtypes import Array
 from gpureport.numerics.library import FUNCTIONS
 from gpureport.numerics.threads import in_threads
 
@@ -40,17 +41,16 @@ class Deferred:
         whole = math.prod(self.shape[self.free_axes :])
         return keys_of(self.shape[: self.free_axes], max(1, int(self.least_block / self.weight) // max(1, whole)))
 
-    def whole(self) -> Any:
+    def whole(self, float_errors_as: type = np.float64) -> Any:
         first, *others = self.keys()
         block = self.part(first)
         dtype = (block.value if isinstance(block, Bounded) else np.asarray(block)).dtype
-        value, error = np.empty(self.shape, dtype), np.zeros(self.shape)  # zeros take no memory until they are written
+        value = np.empty(self.shape, dtype)
+        error: Array = np.empty(self.shape, float_errors_as if dtype.kind == "f" else np.float64)
 
         def put(key: Key, part: Any) -> tuple[bool, bool, float]:
             own = part if isinstance(part, Bounded) else Bounded(np.asarray(part), 0.0, 1.0)
-            value[key] = own.value
-            if not own.is_exact:
-                error[key] = own.error
+            value[key], error[key] = own.value, own.error
             return own is part, own.is_exact, own.quantum
 
         traits = [put(first, block), *in_threads(lambda key: put(key, self.part(key)), others)]
@@ -58,8 +58,8 @@ class Deferred:
         return Bounded(value, 0.0 if all(are_exact) else error, min(quanta)) if any(are_bounded) else value
 
 
-def forced(operand: Any) -> Any:
-    return operand.whole() if isinstance(operand, Deferred) else operand
+def forced(operand: Any, float_errors_as: type = np.float64) -> Any:
+    return operand.whole(float_errors_as) if isinstance(operand, Deferred) else operand
 
 
 def call_in_blocks(ar: Arithmetic, call: Call, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:

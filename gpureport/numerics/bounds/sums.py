@@ -13,6 +13,9 @@ from gpureport.numerics.dtypes import Array
 from gpureport.numerics.library import FUNCTIONS
 from gpureport.numerics.threads import in_threads
 
+_EXP_IS_ZERO = -746.0  # in float64, from here down
+_NEAR = 1 / 16  # up to here, a ratio stands in for exp(x) - 1 to within 0.04% of it
+
 
 def _sum_units(ar: Arithmetic, terms: Any) -> Any:
     # K, not sqrt(K): equal terms round the same way each time. K is a strict bound, so only short sums get a margin.
@@ -117,14 +120,38 @@ def softmax(ar: Arithmetic, operand: Any, axis: Any = -1) -> Bounded:
     peak = x.value.max(axis=axis, keepdims=True)
     scores = np.maximum(x.value, -1e300)
     shifted = scores - peak
-    weights = np.exp(shifted)
+    weights = _exp(shifted)
     value = weights / weights.sum(axis=axis, keepdims=True)
-    shift_error = x.error + ar.unit * (np.abs(scores) + np.abs(peak) + exp_ulps(ar, shifted))
-    shift_error = np.minimum(shift_error, 300.0 - shifted)
-    above, below = np.exp(shifted + shift_error), np.exp(shifted - shift_error)
+    shift_error = ar.unit * (np.abs(scores) + np.abs(peak) + exp_ulps(ar, shifted))
+    above, below = _moved(weights, shifted, shift_error if x.is_exact else shift_error + x.error)
     rounding = 1 + _sum_units(ar, count_along(x, axis)) + 3.5 * ar.unit
-    high = np.minimum(above / np.maximum(below.sum(axis=axis, keepdims=True), 1e-150), 1.0) * rounding
-    low = below / above.sum(axis=axis, keepdims=True) / rounding
-    # With a fused multiply-add, a score's own rounding error can survive the shift and overflow the exponential.
-    may_overflow = (shifted + x.error).max(axis=axis, keepdims=True) > math.log(ar.precision.largest)
-    return ar.result(value, np.where(may_overflow, np.nan, np.maximum(high - value, value - low)))
+    high = np.minimum(above * (rounding / np.maximum(below.sum(axis=axis, keepdims=True), 1e-150)), rounding)
+    low = below / (rounding * above.sum(axis=axis, keepdims=True))
+    error = np.maximum(high - value, value - low)
+    if not x.is_exact:
+        # With a fused multiply-add, a score's own rounding error can survive the shift and overflow the exponential.
+        may_overflow = (shifted + x.error).max(axis=axis, keepdims=True) > math.log(ar.precision.largest)
+        error = np.where(may_overflow, np.nan, error)
+    return ar.result(value, error, value)
+
+
+def _exp(x: Array) -> Array:
+    """As `np.exp`, in which an underflow takes five times as long as any other result."""
+    if not x.min(initial=0) < _EXP_IS_ZERO:
+        return np.asarray(np.exp(x))
+    is_above = x >= _EXP_IS_ZERO
+    return np.asarray(np.exp(np.maximum(x, _EXP_IS_ZERO) * is_above) * is_above)
+
+
+def _moved(weights: Array, exponents: Array, error: Array) -> tuple[Array, Array]:
+    """The most and the least that the weights can be, where their exponents are off by `error`."""
+    is_all_near = error.max(initial=0) <= _NEAR
+    near = error if is_all_near else np.minimum(error, _NEAR)
+    growth = (2 + near) / (2 - near)  # never under exp(near), and far cheaper
+    above, below = np.asarray(weights * growth), np.asarray(weights / growth)
+    if not is_all_near:
+        is_far = (error > _NEAR) & (exponents + error >= _EXP_IS_ZERO)
+        centre = exponents[is_far]
+        reach = np.minimum(error[is_far], 300.0 - centre)
+        above[is_far], below[is_far] = np.exp(centre + reach), np.exp(centre - reach)
+    return above, below

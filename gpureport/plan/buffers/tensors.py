@@ -8,8 +8,9 @@ import numpy as np
 
 from gpureport.config.names import buffer_of
 from gpureport.engines.interface import Window
+from gpureport.numerics.blocks import each_block
 from gpureport.numerics.dtypes import Array, DType, decoded, encoded, is_bf16, stored_as
-from gpureport.numerics.views import View
+from gpureport.numerics.views import View, contiguous
 from gpureport.plan.buffers.regions import Region
 from gpureport.wgsl.types import DataType, round_up, runtime_array
 
@@ -80,6 +81,16 @@ class Tensor:
         self.view.of(mask)[...] = False
         return mask
 
+    def fills(self, size_bytes: int) -> bool:
+        """Whether a buffer of this size is its elements in their own order, and nothing else."""
+        view, region = self.view, self.region
+        is_dense = region.grows and region.payload_bytes == region.strides[0]
+        return is_dense and view.size * self.itemsize == size_bytes and view == contiguous(view.shape)
+
+    def image_of(self, array: Array) -> Array:
+        """For one that fills its buffer. It shares the array's memory where it can."""
+        return np.ascontiguousarray(encoded(array, self.dtype), stored_as(self.dtype)).reshape(-1).view(np.uint8)
+
     def flat(self, image: Array) -> Array:
         payload = np.ascontiguousarray(self.region.of(image, self.records)).reshape(-1).view(np.uint8)
         return payload[: self.capacity * self.itemsize].view(stored_as(self.dtype))
@@ -96,7 +107,7 @@ class Tensor:
         flat = payload[: self.capacity * self.itemsize].view(stored_as(self.dtype))
         if self.gaps is not None:
             flat[self.gaps] = filler(self.dtype, self.capacity, salt)[self.gaps]
-        self.view.of(flat)[...] = array
+        each_block(_assign, self.view.of(flat), array)
         if not target.flags.c_contiguous:
             target[...] = payload.view(target.dtype).reshape(target.shape)
 
@@ -110,6 +121,10 @@ class Tensor:
                 (np.broadcast_to(flags, self.view.shape) * ones).view(stored_as(self.dtype)).reshape(self.view.shape),
             )
         return np.asarray(without != marked)
+
+
+def _assign(target: Array, array: Array) -> None:
+    target[...] = array
 
 
 def buffer_bytes(type_: DataType, tensors: Sequence[Tensor]) -> int:

@@ -1,27 +1,32 @@
 """Holds the trials that passed plainly until the probes' turn comes, within a budget of memory."""
 
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Mapping
 
 from gpureport.engines.interface import Buffers
-from gpureport.numerics.values import Values
-from gpureport.worker.trial.making import TrialMaker
+from gpureport.numerics.threads import in_threads
+from gpureport.worker.trial.making import Recipe, TrialMaker
 from gpureport.worker.trial.model import Trial
 
 _MAX_BYTES = 32 << 20  # of buffers. With its reference and bounds, a trial takes several times that.
+_PIECE_BYTES = 1 << 20
 
 
 class KeptTrials:
     def __init__(self) -> None:
         self._results: dict[Trial, Buffers] = {}
-        self._dropped: list[tuple[int, Values, bool]] = []
+        self._dropped: list[Recipe] = []
+        self._checksums: dict[int, tuple[dict[str, int], list[int]]] = {}  # by turn, with the size of each buffer
         self._size_bytes = 0
 
     def add(self, trial: Trial, result: Buffers) -> None:
+        sizes = {name: len(image) for name, image in result.items()}
+        self._checksums[trial.turn] = sizes, _checksums_of(result, sizes)
         self._size_bytes += sum(trial.arrangement.sizes.values())
         if self._size_bytes <= _MAX_BYTES:
             self._results[trial] = result
         else:
-            self._dropped.append((trial.turn, trial.values, trial.is_first))
+            self._dropped.append(Recipe(trial.turn, trial.values, trial.is_first))
 
     def trials(self, maker: TrialMaker) -> Iterator[Trial]:
         yield from self._results
@@ -30,3 +35,15 @@ class KeptTrials:
     def result_of(self, trial: Trial) -> Buffers | None:
         """What its plain run left."""
         return self._results.get(trial)
+
+    def is_plain_result(self, trial: Trial, buffers: Buffers) -> bool:
+        """Whatever follows the bytes that the plain run had does not count."""
+        sizes, checksums = self._checksums[trial.turn]
+        return _checksums_of(buffers, sizes) == checksums
+
+
+def _checksums_of(buffers: Buffers, sizes: Mapping[str, int]) -> list[int]:
+    """A changed piece keeps its checksum once in four billion times."""
+    images = [buffers[name][:size] for name, size in sizes.items()]
+    pieces = [each[start : start + _PIECE_BYTES].data for each in images for start in range(0, len(each), _PIECE_BYTES)]
+    return in_threads(zlib.crc32, pieces) if len(pieces) > len(images) else list(map(zlib.crc32, pieces))

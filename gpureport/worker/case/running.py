@@ -23,6 +23,7 @@ from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.results.kinds import NOT_JUDGED_KINDS, SKIP_KINDS
 from gpureport.worker.case.compiling import experimental_skip, gap_in
+from gpureport.worker.case.memory import freed_memory_kept
 from gpureport.worker.case.tally import finite
 from gpureport.worker.case.trying import Announce, Record, TrialRunner
 from gpureport.worker.judging.explaining import explain_error
@@ -52,7 +53,8 @@ def run_case(
 
     `on_pass` is given each trial whose plain run was right, so that a benchmark can time the very same work.
     """
-    (outcome,) = _outcomes([_CaseRun(check, request, announce, on_pass)])
+    with freed_memory_kept():
+        (outcome,) = _outcomes([_CaseRun(check, request, announce, on_pass)])
     return outcome
 
 

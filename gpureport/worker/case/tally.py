@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
+from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import EVERYDAY
 from gpureport.worker.judging.inspection import Inspection
 from gpureport.worker.probing import Run
@@ -35,7 +34,6 @@ class Tally:
     _best_shares: dict[str, float] = field(default_factory=dict)  # of each output, that one telling run judged
     _not_all_zero: set[str] = field(default_factory=set)
     _judged_at_all: set[str] = field(default_factory=set)
-    _told_from_zeros: set[str] = field(default_factory=set)
 
     def count(self, run: Run) -> None:
         self.runs += 1
@@ -61,23 +59,14 @@ class Tally:
     def measure(self, run: Run, inspection: Inspection) -> None:
         for name, comparison in inspection.comparisons.items():
             expectation = inspection.expectations[name]
-            defined = int(np.count_nonzero(expectation.defined))
-            counts = Counts(expectation.judged, defined - expectation.judged, expectation.wanted.size - defined)
+            defined = expectation.wanted.size - expectation.undefined_count
+            judged = expectation.judged(run.trial.input_size)
+            counts = Counts(judged, defined - judged, expectation.undefined_count)
             # A widened run judges the same elements as the plain one, and more of them.
             self._counts[name, run.trial.turn] = max(counts, self._counts.get((name, run.trial.turn), counts))
             # A mask that comes out as it went in says nothing about the values beside it.
-            vouches = run.trial.is_first or not run.trial.values.pattern
-            share = counts.judged / max(sum(counts), 1)
-            if vouches and expectation.rejects_zeros and self._best_shares.get(name, 0.0) < share:
-                self._best_shares[name] = share
-            if expectation.judged and vouches:
-                self._judged_at_all.add(name)
-            if name not in self._told_from_zeros and vouches:
-                is_known = expectation.defined | (run.trial.values.family in EVERYDAY)
-                if (is_known & ~expectation.vanishes).any():
-                    self._not_all_zero.add(name)
-                if expectation.judged and expectation.rejects_zeros:
-                    self._told_from_zeros.add(name)
+            if run.trial.is_first or not run.trial.values.pattern:
+                self._note_reach(name, expectation, judged, run.trial.values.family in EVERYDAY)
             if not defined or (run.is_widened and not inspection.fault):
                 continue
             nearest, error, share = comparison.nearest()
@@ -86,6 +75,16 @@ class Tally:
             # An absolute error on values near 50,000 would say nothing about the usual ones.
             if run.trial.values.family in EVERYDAY or run.trial.is_first or inspection.fault:
                 self.max_abs_err = float(comparison.error.max(initial=self.max_abs_err or 0.0))
+
+    def _note_reach(self, name: str, expectation: Expectation, judged: int, is_everyday: bool) -> None:
+        """An output has a best share once some run has told it from zeros."""
+        share = judged / max(expectation.wanted.size, 1)
+        if share > self._best_shares.get(name, 0.0) and expectation.rejects_zeros:
+            self._best_shares[name] = share
+        if judged:
+            self._judged_at_all.add(name)
+        if name not in self._best_shares and not expectation.is_all_zero(where_undefined_too=is_everyday):
+            self._not_all_zero.add(name)
 
     @property
     def counts(self) -> Counts:
@@ -110,7 +109,7 @@ class Tally:
         """An output counts only if some run would have told it from one that is all zeros."""
         for name in dict.fromkeys(name for name, _ in self._counts):
             is_zero = name not in self._not_all_zero
-            if name in self._told_from_zeros or (is_zero and name in self._judged_at_all):
+            if name in self._best_shares or (is_zero and name in self._judged_at_all):
                 continue
             if self.counts.undefined == sum(self.counts) > 0:
                 return f"nothing was judged: the reference for '{name}' overflows or leaves its domain; set `range`"

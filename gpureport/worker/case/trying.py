@@ -8,8 +8,6 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import Protocol
 
-import numpy as np
-
 from gpureport.engines.interface import Buffers, Engine, Job, Observation, Outcome
 from gpureport.errors import ShaderError, UserError
 from gpureport.numerics.values import EVERYDAY
@@ -183,10 +181,9 @@ class TrialRunner:
 
     def _is_as_passed(self, run: Run, buffers: Buffers) -> bool:
         """Most probes change nothing in a right kernel's result, and comparing bytes is cheaper than judging."""
-        if not run.probe or run.is_widened or (passed := self._kept.result_of(run.trial)) is None:
+        if not run.probe or run.is_widened:
             return False
-        is_same = all(np.array_equal(buffers[name][: len(image)], image) for name, image in passed.items())
-        return is_same and not has_stray_write(run, buffers)
+        return self._kept.is_plain_result(run.trial, buffers) and not has_stray_write(run, buffers)
 
     def _finding(self, run: Run, fault: Fault) -> Finding:
         with contextlib.suppress(ShaderError):  # there may be no binding to spare for an audit

@@ -60,7 +60,7 @@ def _against_reference(
         is_unwritten = name not in trial.inputs and trial.untouched(name, got)[comparison.wrong].mean() > 0.5
         kind: Kind = "unwritten" if is_unwritten else "mismatch"
         return Fault(kind, "never written" if is_unwritten else "wrong", name, got, expectation, comparison)
-    if name in trial.inputs or expectation.ordinary.all():
+    if name in trial.inputs or expectation.is_all_ordinary:
         return None
     return _unwritten_where_undefined(trial, name, got, expectation)
 

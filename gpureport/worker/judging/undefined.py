@@ -17,7 +17,7 @@ def nan_warnings(check: Check, trial: Trial, buffers: Buffers) -> Iterator[CaseW
     after = trial.images | buffers
     for name, expectation in trial.expectations.items():
         tensor = trial.arrangement.outputs[name]
-        if tensor.dtype.kind != "f" or expectation.defined.all():
+        if tensor.dtype.kind != "f" or not expectation.undefined_count:
             continue
         is_nan = np.isnan(expectation.wanted) & np.isnan(tensor.read(after[tensor.buffer]))
         if is_nan.any() and _is_ordinary(check, trial):

@@ -19,7 +19,7 @@ from gpureport.worker.likeness.bound import ANY_NUMBER
 from gpureport.worker.likeness.spread import AS_WRITTEN, Gauge, Recasting, Spread
 from gpureport.worker.likeness.standard import Leeway, Standard
 from gpureport.worker.trial.model import Trial
-from gpureport.worker.trial.reference import Reference, input_size
+from gpureport.worker.trial.reference import Reference
 
 _MOST_FROM_A_REWRITE = 2.0**-10  # of an element's size
 _MOST_FROM_A_FILE = 2.0**-5  # nothing tells how the file's maker rounded
@@ -53,7 +53,7 @@ class Standards:
             standards.append(self._beside_widened(trial, standard) if self.is_widened_too(trial) else standard)
         for standard in standards:
             self._note_methods(trial, standard, figures)
-        return tuple(replace(self._completed(trial, each), figures=figures) for each in standards)
+        return tuple(replace(each, figures=figures, remarks=self.remarks) for each in standards)
 
     def is_widened_too(self, trial: Trial) -> bool:
         """Whether the logic under `same_as` is compared with every f16 widened."""
@@ -65,7 +65,7 @@ class Standards:
         result = self._result_of(trial.peer, of_peer)
         standard = self._of_peer(trial, trial.peer, Spread(trial, self.gauge, own), of_peer, result)
         halves = dict.fromkeys(standard.wanted, HALF.dtype)  # it may approximate by less than f16 shows
-        return replace(self._completed(trial, standard), most_share=_MOST_FROM_A_REWRITE, wanted_types=halves), result
+        return replace(standard, most_share=_MOST_FROM_A_REWRITE, wanted_types=halves, remarks=self.remarks), result
 
     def _beside_widened(self, trial: Trial, standard: Standard) -> Standard:
         """As written, such a kernel has only to stay near on uniform values, and not to overflow on the others."""
@@ -74,9 +74,6 @@ class Standards:
         accepts_overflow = self.reference.is_precision_stated or trial.is_within_ranges
         room = np.array(np.nan if accepts_overflow else ANY_NUMBER)
         return replace(standard, room=dict.fromkeys(standard.wanted, room))
-
-    def _completed(self, trial: Trial, standard: Standard) -> Standard:
-        return replace(standard, input_size=input_size(trial.inputs, trial.values), remarks=self.remarks)
 
     def disagreement(self, trial: Trial, result: Buffers) -> str | None:
         """Between an adapter's result and the simulator's, in more elements than a few close decisions explain."""

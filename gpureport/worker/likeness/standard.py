@@ -49,7 +49,6 @@ class Standard:
     undefined: Mapping[str, Array] = field(default_factory=dict)
     figures: Mapping[str, Figures] = field(default_factory=dict)
     room: Mapping[str, Array] = field(default_factory=dict)  # beyond what is measured
-    input_size: float = 0.0
     remarks: dict[str, None] = field(default_factory=dict)  # on what could not be compared in full
 
     @property
@@ -137,7 +136,7 @@ class Standard:
         if name in self.undefined and not is_sorted:
             allowed = np.where(self.undefined[name], np.nan, allowed)
         format_ = arrangement.narrow_format(name) if dtype.kind == "f" and not is_sorted else None
-        expectation = Expectation(wanted, allowed, allowed, input_size=self.input_size, format=format_)
+        expectation = Expectation(wanted, allowed, allowed, format=format_)
         if (figures := self.figures.get(name)) is not None:
             is_derived = (only_figures is None) | ~np.isfinite(wanted)
             expectation = with_figures(expectation, figures, dtype, is_derived, expectation.defined)

@@ -1,5 +1,6 @@
 """Gives a trial's tensors their places, and each buffer the bytes that it starts with."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -118,6 +119,7 @@ class Arranger:
             self.reference.texel_errors,
             bool(check.verify),
             _stated_buffers(made, overwritable),
+            _dense_inputs(made, inputs, sizes, {*params, *map(buffer_of, (outputs | scratch).keys() - inputs.keys())}),
         )
 
     def _textures(self, *tables: dict[str, Tensor]) -> dict[str, Texture]:
@@ -127,9 +129,13 @@ class Arranger:
         return textures.sized((each.name, each.view.shape, named.get(each.name, check).location) for each in tensors)
 
     def images(
-        self, arrangement: Arrangement, inputs: dict[str, Input], expectations: dict[str, Expectation], turn: int
+        self, arrangement: Arrangement, inputs: dict[str, Input], expectations: Mapping[str, Expectation], turn: int
     ) -> dict[str, Array]:
-        images = {buffer: np.zeros(size, np.uint8) for buffer, size in arrangement.sizes.items()}
+        images = {name: arrangement.inputs[name].image_of(inputs[name].stored) for name in arrangement.dense}
+        images = {
+            buffer: images[buffer] if buffer in images else np.zeros(size, np.uint8)
+            for buffer, size in arrangement.sizes.items()
+        }
         for buffer, image in self._raw.items():
             images[buffer][: len(image)] = image
         for buffer, packed in arrangement.params.items():
@@ -144,9 +150,19 @@ class Arranger:
             elif name not in inputs and tensor.buffer not in self._raw:
                 tensor.write(images[tensor.buffer], poison(tensor.dtype, turn))
         for salt, (name, tensor) in enumerate(arrangement.inputs.items(), 1):
-            if not is_raw(inputs[name].spec):
+            if name not in arrangement.dense and not is_raw(inputs[name].spec):
                 tensor.write(images[tensor.buffer], inputs[name].stored, salt)
         return images
+
+
+def _dense_inputs(
+    made: dict[str, Input], tensors: dict[str, Tensor], sizes: dict[str, int], with_others: set[str]
+) -> frozenset[str]:
+    return frozenset(
+        name
+        for name, tensor in tensors.items()
+        if made[name].spec.value is None and name in sizes and name not in with_others and tensor.fills(sizes[name])
+    )
 
 
 def _stated_buffers(inputs: dict[str, Input], overwritable: frozenset[str]) -> frozenset[str]:

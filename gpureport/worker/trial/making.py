@@ -1,7 +1,8 @@
 """Chooses a case's trials, and makes each: its inputs, its reference and its buffers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -12,6 +13,7 @@ from gpureport.config.names import buffer_of
 from gpureport.errors import ConfigError
 from gpureport.numerics.blocks import LARGE
 from gpureport.numerics.dtypes import Precision
+from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import (
     ALL_VALUES,
     INTEGER_STEPS,
@@ -26,7 +28,7 @@ from gpureport.plan.arithmetic import HALF
 from gpureport.plan.blueprint import Blueprint
 from gpureport.worker.trial.arranging import Arranger
 from gpureport.worker.trial.inputs import Input, InputMaker
-from gpureport.worker.trial.model import Trial
+from gpureport.worker.trial.model import Arrangement, Trial
 from gpureport.worker.trial.peers import peer_blueprint, shared_inputs
 from gpureport.worker.trial.reference import Output, Reference
 from gpureport.worker.trial.targets import Targets
@@ -36,6 +38,27 @@ class Recipe(NamedTuple):
     turn: int
     values: Values
     is_first: bool
+
+
+class _Made(NamedTuple):
+    names: tuple[str, ...]  # of the outputs that have a reference
+    arrangement: Arrangement
+
+
+class _LaterExpectations(Mapping[str, Expectation]):
+    """Of a trial that is made again. Most runs of it give the result that has passed already, and need none."""
+
+    def __init__(self, names: tuple[str, ...], compute: Callable[[], dict[str, Output]]) -> None:
+        self._names, self._outputs = names, cache(compute)
+
+    def __getitem__(self, name: str) -> Expectation:
+        return self._outputs()[name].expectation
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 class TrialMaker:
@@ -48,6 +71,7 @@ class TrialMaker:
         self._inputs = InputMaker(blueprint.scope, blueprint.inputs, types, seed)
         self._targets = Targets(blueprint, self._inputs, self.reference)
         self._held: WeakValueDictionary[int, Trial] = WeakValueDictionary()
+        self._first_draws: dict[int, _Made] = {}  # by turn, where the first draw was the one that was taken
         peer = blueprint.check.peer
         self.peer = TrialMaker(peer_blueprint(blueprint.scope, peer, seed), seed) if peer else None
         # An f32 kernel that drops to f16 with no f16 buffer to show for it has not said that it means to.
@@ -87,25 +111,33 @@ class TrialMaker:
 
     def trial(self, turn: int, values: Values, is_first: bool) -> Trial:
         """The same every time, so that a large one can be dropped and made again."""
-        trial = self._held[turn] = self._held.get(turn) or self._new_trial(turn, values, is_first)
+        trial = self._held[turn] = self._held.get(turn) or self._new_trial(Recipe(turn, values, is_first))
         return trial
 
-    def _new_trial(self, turn: int, values: Values, is_first: bool) -> Trial:
-        rng = self._inputs.generator(turn)
+    def _new_trial(self, recipe: Recipe) -> Trial:
+        rng, values = self._inputs.generator(recipe.turn), recipe.values
+        if made := self._first_draws.get(recipe.turn):
+            inputs = self._drawn(values, rng, 0)
+            later = _LaterExpectations(made.names, partial(self.reference.compute, inputs, values, rng))
+            return self._filled(recipe, inputs, later, made.arrangement)
         # Where no step makes the sums exact, the first and densest is the most telling.
-        *steps, last = [*range(len(INTEGER_STEPS)), 0] if values.family == "integers" else [0]
-        made = next(filter(None, (self._drawn(values, rng, step, must_be_exact=True) for step in steps)), None)
-        made = made or self._drawn(values, rng, last)
-        assert made
-        return self._assembled(Recipe(turn, values, is_first), *made)
+        steps = [*range(len(INTEGER_STEPS)), 0] if values.family == "integers" else [0]
+        for attempt, step in enumerate(steps, 1):
+            if trial := self._attempt(recipe, rng, step, must_be_exact=attempt < len(steps)):
+                if attempt == 1 and not self.peer:
+                    self._first_draws[recipe.turn] = _Made(tuple(trial.expectations), trial.arrangement)
+                break
+        assert trial
+        return trial
 
-    def _drawn(
-        self, values: Values, rng: np.random.Generator, step: int, must_be_exact: bool = False
-    ) -> tuple[dict[str, Input], dict[str, Output]] | None:
+    def _attempt(self, recipe: Recipe, rng: np.random.Generator, step: int, must_be_exact: bool) -> Trial | None:
+        inputs = self._drawn(recipe.values, rng, step)
+        outputs = self.reference.compute(inputs, recipe.values, rng)
+        return None if must_be_exact and self.reference.lost_exactness else self._assembled(recipe, inputs, outputs)
+
+    def _drawn(self, values: Values, rng: np.random.Generator, step: int) -> dict[str, Input]:
         with np.errstate(all="ignore"):
-            inputs = self._inputs.make(values, rng, step, self._targets.of(values))
-        outputs = self.reference.compute(inputs, values, rng)
-        return None if must_be_exact and self.reference.lost_exactness else (inputs, outputs)
+            return self._inputs.make(values, rng, step, self._targets.of(values))
 
     def _on_inputs_of(self, check: Check, recipe: Recipe, inputs: dict[str, Input]) -> Trial:
         rng, shared = self._inputs.generator(recipe.turn), shared_inputs(check, inputs, self.blueprint)
@@ -117,6 +149,16 @@ class TrialMaker:
         peer = self.peer._on_inputs_of(self.blueprint.check, recipe, inputs) if self.peer else None
         arrangement = self.arranger.arrangement(inputs, outputs, peer)
         expectations = {name: output.expectation for name, output in outputs.items()}
+        return self._filled(recipe, inputs, expectations, arrangement, peer)
+
+    def _filled(
+        self,
+        recipe: Recipe,
+        inputs: dict[str, Input],
+        expectations: Mapping[str, Expectation],
+        arrangement: Arrangement,
+        peer: Trial | None = None,
+    ) -> Trial:
         images = self.arranger.images(arrangement, inputs, expectations, recipe.turn)
         for name, tensor in arrangement.inputs.items():
             if inputs[name].stored.size > LARGE:  # where it lies densely in its buffer, it need not be held twice

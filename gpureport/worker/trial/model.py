@@ -1,6 +1,7 @@
 """A trial: the data of one run, where it lies, and what the result should be."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,12 +10,11 @@ import numpy as np
 from gpureport.config.names import buffer_of
 from gpureport.engines.interface import Buffers, Command, Dispatch, Job, Window, dispatches_in
 from gpureport.engines.textures import Texture
+from gpureport.numerics.blocks import mean_magnitude
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.formats import Format
 from gpureport.numerics.tolerance import Expectation
-from gpureport.numerics.values import (
-    Values,
-)
+from gpureport.numerics.values import EVERYDAY, Values
 from gpureport.plan.buffers.tensors import Tensor, poison
 from gpureport.plan.freedom import ordered_by_atomics, scattered_into
 from gpureport.wgsl.kernel import Kernel
@@ -42,6 +42,7 @@ class Arrangement:
     texel_errors: TexelErrors
     is_verified: bool  # `verify` says which of several results will do
     stated: frozenset[str]  # buffers that the shapes alone settle
+    dense: frozenset[str]  # drawn inputs whose bytes, as they are, make up their whole buffer
 
     @cached_property
     def unchecked(self) -> tuple[str, ...]:
@@ -99,7 +100,7 @@ class Trial:
     turn: int  # which poison it uses
     is_first: bool  # of its case
     inputs: dict[str, Input]
-    expectations: dict[str, Expectation]
+    expectations: Mapping[str, Expectation]
     arrangement: Arrangement
     images: dict[str, Array]
     is_replay: bool = False  # files settle its inputs, so its family of values has no say
@@ -115,6 +116,13 @@ class Trial:
         """Whether the config gives a range for every float input that is drawn."""
         drawn = [x.spec for x in self.inputs.values() if x.stored.dtype.kind == "f" and not x.spec.value]
         return bool(drawn) and all(spec.range for spec in drawn)
+
+    def input_size(self) -> float:
+        """The mean magnitude of the smallest input. Integers beside floats are likely indexes, and do not count."""
+        arrays = [x.stored for x in self.inputs.values()]
+        floats = [each for each in arrays if each.dtype.kind == "f"]
+        size = min(filter(None, (mean_magnitude(each, np.isfinite(each)) for each in floats or arrays)), default=1.0)
+        return size if self.values.family in EVERYDAY else min(size, 1.0)  # huge values make any figures look tight
 
     def untouched(self, name: str, got: Array) -> Array:
         """Where an output still has the bits that it started with."""

@@ -13,12 +13,12 @@ from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import Hook, TensorSpec, Tolerance
 from gpureport.config.names import buffer_of
 from gpureport.errors import ConfigError
-from gpureport.numerics.blocks import LARGE, mean_magnitude
+from gpureport.numerics.blocks import LARGE
 from gpureport.numerics.bounds import elementary
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded
 from gpureport.numerics.bounds.deferred import Deferred, forced
 from gpureport.numerics.dtypes import Array, DType, Precision, short_name, widened
-from gpureport.numerics.masks import with_masks
+from gpureport.numerics.masks import has_masks, with_masks
 from gpureport.numerics.nudges import peak
 from gpureport.numerics.sensitivity import Estimate, Sensitivity
 from gpureport.numerics.steps import Steps
@@ -64,9 +64,6 @@ class Reference:
         outputs = {}
         self.lost_exactness = False
         lifter = Arithmetic(self.precision, sharp=values.family == "integers")
-        floats = (x.stored for x in inputs.values() if x.stored.dtype.kind == "f")
-        input_peak = None if values.family in EVERYDAY else max(map(peak, floats), default=0.0)
-        size = input_size(inputs, values)
         with np.errstate(all="ignore"):
             exact = {name: _lifted(lifter, x.stored, values) for name, x in inputs.items()}
             for key, source in self.sources.items():
@@ -92,9 +89,12 @@ class Reference:
                     fitting = self._fitted(spec, result.bounded, inputs.get(name), source)
                     span = _fitted_span(result.steps, fitting.shape)
                     fitting = self.texel_errors.at_output(fitting, self.texel_errors.roundings(name))
-                    expectation = replace(self._derived(ar, spec, fitting, dtype), span=span, input_size=size)
+                    expectation = self._derived(ar, spec, fitting, dtype)
+                    expectation = replace(expectation, span=span) if span else expectation
                     expectation = self._with_config(name, given, key, expectation, data, ar, values, result.steps)
-                    outputs[name] = Output(spec, self._with_masks(expectation, fitting, dtype, input_peak))
+                    if has_masks(fitting):
+                        expectation = self._with_masks(expectation, fitting, dtype, _peak_of(inputs, values))
+                    outputs[name] = Output(spec, expectation)
         return outputs
 
     def must_not_stall(self, values: Values) -> bool:
@@ -268,13 +268,13 @@ class Reference:
 
 def _lifted(lifter: Arithmetic, stored: Array, values: Values) -> Bounded | Array | Deferred:
     if stored.size > LARGE:
-        return Deferred(stored.shape, stored.ndim, lambda key: _lifted_at_once(lifter, widened(stored[key]), values))
-    return _lifted_at_once(lifter, widened(stored), values)
+        return Deferred(stored.shape, stored.ndim, lambda key: _lifted_at_once(lifter, stored[key], values))
+    return _lifted_at_once(lifter, stored, values)
 
 
 def _lifted_at_once(lifter: Arithmetic, array: Array, values: Values) -> Bounded | Array:
     if array.dtype.kind != "f":
-        return array
+        return widened(array)
     # A row of masks is whole numbers, but what a kernel adds to one is lost, so nothing about it is exact.
     return replace(lifter.lift(array), quantum=0.0) if values.pattern else lifter.lift(array)
 
@@ -283,9 +283,6 @@ def _fitted_span(steps: Steps | None, shape: tuple[int, ...]) -> Span | None:
     return Span(fitted(steps.span.below, shape), fitted(steps.span.above, shape)) if steps and steps.span else None
 
 
-def input_size(inputs: Mapping[str, Input], values: Values) -> float:
-    """The mean magnitude of the smallest input. Integers beside floats are likely indexes, and do not count."""
-    arrays = [x.stored for x in inputs.values() if x.stored.dtype.kind == "f"] or [x.stored for x in inputs.values()]
-    means = (mean_magnitude(each, np.isfinite(each)) for each in arrays)
-    size = min(filter(None, means), default=1.0)
-    return size if values.family in EVERYDAY else min(size, 1.0)  # huge values would make any figures look tight
+def _peak_of(inputs: Mapping[str, Input], values: Values) -> float | None:
+    floats = (x.stored for x in inputs.values() if x.stored.dtype.kind == "f")
+    return None if values.family in EVERYDAY else max(map(peak, floats), default=0.0)
