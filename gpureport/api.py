@@ -3,13 +3,13 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gpureport.config.loader import load_config, mapping_config
 from gpureport.config.model import Config
 from gpureport.errors import ConfigError, did_you_mean
+from gpureport.records import replace
 from gpureport.report.evidence import place_line
 from gpureport.report.files import clear_reports, prepare_folder, write_reports
 from gpureport.report.findings import FindingGroup, group_findings

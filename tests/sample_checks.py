@@ -1,8 +1,10 @@
 """Small kernels with their configs, for tests that vary one line of either."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import yaml
+
+from gpureport.records import replace
 
 RED = ("failed", "error")
 

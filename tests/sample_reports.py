@@ -1,8 +1,7 @@
 """Reports built by hand, for the tests of everything that reads one."""
 
-from dataclasses import replace
-
 from gpureport.errors import Place
+from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.results.benchmarks import Benchmark, HostBandwidth
 from gpureport.results.cases import Case, Element, ErrorMap, Finding

@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from gpureport.plan.cases import plan_case
 from gpureport.plan.request import CaseRequest
 from gpureport.plan.scope import Scope
 from gpureport.plan.sweeps import expand_shapes, shape_label
+from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import BENCHMARK_PREFIX, Case
 from gpureport.runner.messages import Task

@@ -3,7 +3,7 @@
 import argparse
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from gpureport.bench.baseline import Baseline, read_baseline
@@ -14,6 +14,7 @@ from gpureport.errors import ConfigError, display_path
 from gpureport.hardware.bandwidth import measure_bandwidth
 from gpureport.hardware.host import describe_host
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.report.ceilings import ROOFLINE, is_kernel
 from gpureport.report.units import si
 from gpureport.results.adapters import SIMULATOR

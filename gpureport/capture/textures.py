@@ -93,7 +93,7 @@ def sampler_entry(name: str, sampler: Sampler) -> Entry:
     keys = [f"{key}: {quoted(word)}" for key, word in filters.items()]
     keys += [f"address: {modes[0]}" if len({*modes}) == 1 else f"address: [{', '.join(modes)}]"]
     keys += [f"compare: {quoted(sampler.compare)}"] if sampler.compare else []
-    if (lod := [sampler.lod_min_clamp, sampler.lod_max_clamp]) != [Sampler.lod_min_clamp, Sampler.lod_max_clamp]:
-        keys += [f"lod: {[min(each, Sampler.lod_max_clamp) for each in lod]}"]
+    if (lod := [sampler.lod_min_clamp, sampler.lod_max_clamp]) != [Sampler().lod_min_clamp, Sampler().lod_max_clamp]:
+        keys += [f"lod: {[min(each, Sampler().lod_max_clamp) for each in lod]}"]
     note = f"replayed without its anisotropy of {sampler.max_anisotropy:g}" * (sampler.max_anisotropy > 1)
     return Entry(name, f"{{{', '.join(keys)}}}", note)

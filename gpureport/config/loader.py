@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from gpureport.config.nodes import MAX_NESTING, Entries, Node, canonical, from_m
 from gpureport.config.peers import with_peers
 from gpureport.config.tensors import read_tolerance
 from gpureport.errors import ConfigError, Place, did_you_mean
+from gpureport.records import replace
 
 CATALOG = Path(__file__).parent.parent / "catalog"
 SCHEMA = Path(__file__).with_name("schema.json")

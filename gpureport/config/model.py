@@ -1,8 +1,9 @@
 """A config after loading. Anything that may depend on the shape is still an expression."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Union
+
+from msgspec import Struct, field
 
 from gpureport.config.expressions.syntax import Expression
 from gpureport.errors import Place
@@ -17,23 +18,20 @@ DEFAULT_TIMEOUT_S = 60.0
 Shape = dict[str, ShapeValue]
 
 
-@dataclass(frozen=True)
-class Word:
+class Word(Struct, frozen=True):
     """A name, or a shape variable that stands for one."""
 
     text: str
     location: Place
 
 
-@dataclass(frozen=True)
-class Hook:
+class Hook(Struct, frozen=True):
     path: Path
     function: str
     location: Place
 
 
-@dataclass(frozen=True)
-class DataFile:
+class DataFile(Struct, frozen=True):
     """A .npy or .png file. Shape variables may choose it, so `config.files` finds it for each case."""
 
     folder: Path
@@ -44,16 +42,14 @@ class DataFile:
     members: tuple[str, ...] = ()  # the way to one field of its records
 
 
-@dataclass(frozen=True)
-class GeneratedShader:
+class GeneratedShader(Struct, frozen=True):
     """The text that a hook returned."""
 
     text: str
     name: str  # in place of a file's
 
 
-@dataclass(frozen=True)
-class Auto:
+class Auto(Struct, frozen=True):
     location: Place
     min: Expression | None = None
     max: Expression | None = None
@@ -63,8 +59,7 @@ class Auto:
 Sweep = dict[str, Auto | tuple[ShapeValue | Expression, ...]]
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Struct, frozen=True):
     location: Place
     order: Word | Expression | None = None
     pad: Expression | None = None
@@ -73,14 +68,12 @@ class Layout:
     ggml: bool = False
 
 
-@dataclass(frozen=True)
-class Tolerance:
+class Tolerance(Struct, frozen=True):
     mode: Literal["auto", "spec", "figures"] = "auto"
     figures: dict[str, Expression] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class TensorSpec:
+class TensorSpec(Struct, frozen=True):
     """An input, an output or a scratch buffer, or one field of it."""
 
     name: str
@@ -95,8 +88,7 @@ class TensorSpec:
     mips: Expression | None = None
 
 
-@dataclass(frozen=True)
-class SamplerSpec:
+class SamplerSpec(Struct, frozen=True):
     location: Place
     filters: dict[str, Word]
     address: tuple[Word, ...]
@@ -108,23 +100,20 @@ Param = Union[Expression, list["Param"], dict[str, "Param"]]  # noqa: UP007
 Define = Union[Expression, "CommaText", bool, str, list["Define"], dict[str, "Define"]]
 
 
-@dataclass(frozen=True)
-class CommaText:
+class CommaText(Struct, frozen=True):
     """A define such as "threads, 1, 1": text, in which each part may be a formula."""
 
     parts: tuple[Define, ...]
 
 
-@dataclass(frozen=True)
-class LocatedParam:
+class LocatedParam(Struct, frozen=True):
     """A value with the place of its key."""
 
     value: Param
     location: Place
 
 
-@dataclass(frozen=True)
-class TexturePart:
+class TexturePart(Struct, frozen=True):
     location: Place
     mip: Expression | None = None
     mips: Expression | None = None
@@ -132,8 +121,7 @@ class TexturePart:
     layers: Expression | None = None
 
 
-@dataclass(frozen=True)
-class WindowSpec:
+class WindowSpec(Struct, frozen=True):
     """A buffer or a texture, or a part of one."""
 
     buffer: Word
@@ -146,8 +134,7 @@ class WindowSpec:
         return self.size is None and (self.offset is None or self.offset.text == "0")
 
 
-@dataclass(frozen=True)
-class Pass:
+class Pass(Struct, frozen=True):
     location: Place
     wgsl: Path | Hook | GeneratedShader  # a worker replaces a hook by what it returns
     entry: Word | None
@@ -159,8 +146,7 @@ class Pass:
     defines: dict[str, Define] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Transfer:
+class Transfer(Struct, frozen=True):
     """A copy, or with no source a clear."""
 
     location: Place
@@ -181,8 +167,7 @@ def kernel_passes(steps: tuple[Step, ...] | Hook) -> list[Pass]:
     return [] if isinstance(steps, Hook) else [step for step in steps if isinstance(step, Pass)]
 
 
-@dataclass(frozen=True)
-class Known:
+class Known(Struct, frozen=True):
     location: Place
     reason: str
     adapters: tuple[str, ...] = ()
@@ -190,15 +175,13 @@ class Known:
     kind: Kind | None = None
 
 
-@dataclass(frozen=True)
-class Bench:
+class Bench(Struct, frozen=True):
     sweeps: tuple[Sweep, ...]
     flops: Expression | None
     bytes: Expression | None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Check:
+class Check(Struct, frozen=True, kw_only=True, eq=False):
     name: str
     location: Place
     folder: Path
@@ -238,8 +221,7 @@ class Check:
     bench: Bench | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Config:
+class Config(Struct, frozen=True, kw_only=True):
     path: Path | None  # None for the built-in checks, and for a mapping
     is_mapping: bool = False
     digest: str

@@ -1,12 +1,14 @@
 """Checks that every name in a check's expressions means something, before any of them is evaluated."""
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any, TypeVar
+
+from msgspec import Struct, structs
 
 from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import Check, Hook, Pass
 from gpureport.errors import ConfigError
+from gpureport.records import replace
 
 T = TypeVar("T")
 
@@ -22,8 +24,8 @@ def found_in(value: Any, kind: type[T]) -> Iterator[T]:
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from found_in(item, kind)
-    elif dataclasses.is_dataclass(value):
-        yield from found_in([getattr(value, field.name) for field in dataclasses.fields(value)], kind)
+    elif isinstance(value, Struct):
+        yield from found_in(structs.astuple(value), kind)
 
 
 def expressions_in(value: Any) -> Iterator[Expression]:
@@ -41,7 +43,7 @@ def check_names(check: Check) -> None:
     inputs, buffers = {buffer_of(name) for name in check.inputs}, set(map(buffer_of, tensor_names(check)))
     # A define with an unknown name in it is WGSL.
     steps = () if isinstance(check.passes, Hook) else check.passes
-    passes = [dataclasses.replace(step, defines={}) if isinstance(step, Pass) else step for step in steps]
+    passes = [replace(step, defines={}) if isinstance(step, Pass) else step for step in steps]
     sweeps = (*check.sweeps, *(check.bench.sweeps if check.bench else ()))
     for variables in {frozenset([*sweep, *check.defaults]) for sweep in sweeps}:
         for name, spec in check.inputs.items():

@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
+from msgspec import Struct
 
 from gpureport.errors import ConfigError, Place, display_path
 
@@ -19,8 +19,7 @@ MAX_NODES = 1_000_000  # with every alias counted in full
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
-@dataclass(frozen=True, slots=True)
-class Scalar:
+class Scalar(Struct, frozen=True):
     text: str
     location: Place
     quoted: bool = False
@@ -30,14 +29,12 @@ class Scalar:
         return not self.quoted and self.text in ("", "~", "null", "Null", "NULL")
 
 
-@dataclass(frozen=True, slots=True)
-class Items:
+class Items(Struct, frozen=True):
     items: list["Node"]
     location: Place
 
 
-@dataclass(frozen=True, slots=True)
-class Entries:
+class Entries(Struct, frozen=True):
     values: dict[str, "Node"]
     keys: dict[str, Place]
     location: Place

@@ -1,10 +1,10 @@
 """Gives each check with `same_as` the check that it names."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from gpureport.config.model import Check
 from gpureport.errors import ConfigError, did_you_mean
+from gpureport.records import replace
 
 
 def with_peers(checks: Mapping[str, Check]) -> tuple[Check, ...]:

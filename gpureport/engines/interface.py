@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from gpureport.engines.textures import Texture, TextureView
 from gpureport.errors import Place, ShaderError
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.sampling import Sampler
+from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.results.kinds import Kind
 from gpureport.wgsl.kernel import Kernel
@@ -21,14 +24,13 @@ COUNTS_BYTES = 12  # of the three workgroup counts in a buffer
 MAX_GROUPS_ON_AN_AXIS = 65535
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(Struct, frozen=True):
     """Bytes of a buffer."""
 
     buffer: str
     offset: int = 0
     size: int | None = None  # None for all that follow, however many a run gives the buffer
-    place: Place | None = field(default=None, compare=False)  # where the config asks for it
+    place: Place | None = None  # where the config asks for it
     texels: TextureView | None = None  # the one mip level that these bytes are, in a copy or a clear
 
     def size_in(self, total: int) -> int:
@@ -43,8 +45,7 @@ class Window:
         return self.buffer == other.buffer and (first.size is None or first.offset + first.size > second.offset)
 
 
-@dataclass(frozen=True)
-class Dispatch:
+class Dispatch(Struct, frozen=True):
     kernel: Kernel
     groups: Groups | Window  # or where they are read from. Counts there that are over the limit run nothing.
     buffers: Mapping[str, str]  # variable to buffer, or to texture
@@ -70,14 +71,12 @@ class Dispatch:
         return [each for each in beside if each is not variable and self.window(each).overlaps(own)]
 
 
-@dataclass(frozen=True)
-class Copy:
+class Copy(Struct, frozen=True):
     source: Window
     target: Window  # of the same size, in another buffer. A buffer has a texture's texels in its format's own bytes.
 
 
-@dataclass(frozen=True)
-class Clear:
+class Clear(Struct, frozen=True):
     target: Window
 
 
@@ -109,12 +108,11 @@ def textures_in(commands: Iterable[Command]) -> dict[str, Texture]:
         if isinstance(command, Dispatch):
             textures |= {command.buffers[variable]: view.texture for variable, view in command.textures.items()}
         else:
-            textures |= {end.buffer: end.texels.texture for end in vars(command).values() if end.texels}
+            textures |= {end.buffer: end.texels.texture for end in astuple(command) if end.texels}
     return textures
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     """Commands that run in order on buffers that start as `images`."""
 
     images: Mapping[str, Array]
@@ -133,8 +131,7 @@ class Job:
         return replace(self, commands=[next(new) if isinstance(each, Dispatch) else each for each in self.commands])
 
 
-@dataclass(frozen=True)
-class Observation:
+class Observation(Struct, frozen=True):
     """Something that the buffers do not show, and that makes them meaningless."""
 
     kind: Kind
@@ -142,8 +139,7 @@ class Observation:
     places: tuple[Place, ...] = ()
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     buffers: Buffers  # those that the job could write
     observations: tuple[Observation, ...] = ()
 

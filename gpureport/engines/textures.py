@@ -1,9 +1,10 @@
 """A texture as engines are given it. Its image has each channel as the scalar that a shader would load."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+
+from msgspec import Struct
 
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.formats import Format
@@ -12,8 +13,7 @@ Extent = tuple[int, int, int]  # the width, the height, and the depth or the cou
 SAMPLES = 4  # the only count for a multisampled texture that WebGPU has
 
 
-@dataclass(frozen=True)
-class Texture:
+class Texture(Struct, frozen=True, dict=True):
     """Its image is one mip level after another, each by layer, then by row."""
 
     format: Format
@@ -43,8 +43,7 @@ class Texture:
         return part.view(self.format.dtype).reshape(*self.extent(level)[::-1], self.format.channels)
 
 
-@dataclass(frozen=True)
-class TextureView:
+class TextureView(Struct, frozen=True):
     texture: Texture
     levels: range
     layers: range  # all of the depth, in three dimensions, and all of the samples

@@ -2,10 +2,11 @@
 
 import os
 import re
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any
+
+from msgspec import Struct
 
 from gpureport.errors import Place, UserError
 from gpureport.wgsl.kernel import MAX_PLACES, Kernel
@@ -30,8 +31,7 @@ class NoTintError(UserError):
     """Dawn is not installed, or does not load."""
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(Struct, frozen=True):
     message: str  # one line
     places: tuple[Place, ...]  # the refused line, then those of Tint's notes, each with the note as its role
 

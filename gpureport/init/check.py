@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from gpureport.init.roles import Role, roles_of
 from gpureport.init.textures import TextureDraft
 from gpureport.plan.buffers.params import OTHER_FIELDS
 from gpureport.plan.buffers.regions import Region, data_regions, regions_of
+from gpureport.records import replace
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import on_one_line
 from gpureport.wgsl.semantics.tree import Constant, Field, Handle, Index, Named, Swizzle, Term, Use

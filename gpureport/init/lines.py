@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from gpureport.records import replace
 
 _PLAIN = re.compile(r"(?!(?:null|Null|NULL)\Z)(?!.*TODO)[\w./][\w./-]*")
 _COMMENT_COLUMN = 40

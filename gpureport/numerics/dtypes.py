@@ -1,10 +1,10 @@
 """Element types, and what rounding means in each float type."""
 
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 Array = np.ndarray[Any, np.dtype[Any]]
 DType = np.dtype[Any]
@@ -55,8 +55,7 @@ def widened(array: Array) -> Array:
     return array.astype(np.int32) if array.dtype.kind in "iu" and array.dtype.itemsize < 4 else array
 
 
-@dataclass(frozen=True)
-class Precision:
+class Precision(Struct, frozen=True):
     dtype: DType
     unit: float  # one ULP at 1. WGSL fixes no rounding mode, so this is twice the textbook unit.
     tiny: float  # the smallest normal number; anything below may be flushed to zero

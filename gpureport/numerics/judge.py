@@ -1,9 +1,9 @@
 """Holds an output to its expectation, element by element."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.numerics.blocks import Key, is_any, keys_of
 from gpureport.numerics.bounds.bounded import Ties
@@ -15,8 +15,7 @@ _WORST = 5
 _LEAST = 5e-324  # in place of an allowance of zero, so that no error is no share of it
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Struct, frozen=True):
     wrong: Array
     error: Array  # zero where the element is undefined, a legal tie, or huge enough for a mask
     share: Array  # of the allowed error; infinite for NaN, and where none was allowed

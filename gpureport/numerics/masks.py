@@ -1,13 +1,12 @@
 """Infinities that a reference writes on purpose. WGSL has no portable way to write one, so a huge number will do."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from gpureport.numerics.blocks import each_block, is_any
 from gpureport.numerics.bounds.bounded import Bounded
 from gpureport.numerics.dtypes import Array, DType, Precision, precision_of
 from gpureport.numerics.tolerance import Expectation
+from gpureport.records import replace
 
 # The smallest mask in common use is -10,000, which some kernels add to the value that it hides.
 LEAST_STAND_IN = 5000.0

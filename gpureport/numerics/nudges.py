@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.errors import UserError
 from gpureport.numerics.blocks import each_block
@@ -18,8 +18,7 @@ FEW_ELEMENTS, TRIALS_FOR_FEW = 16, 6
 _MEDIAN_SAMPLE = 10_000
 
 
-@dataclass(frozen=True)
-class Experiment:
+class Experiment(Struct, frozen=True):
     """A reference at one set of inputs."""
 
     reference: Callable[[Arrays], Arrays]

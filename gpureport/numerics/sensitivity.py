@@ -1,9 +1,9 @@
 """An error bound for a reference that is a Python function, found by watching how its result moves."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.errors import UserError
 from gpureport.numerics.blind_tests import ordered_nans
@@ -27,14 +27,12 @@ from gpureport.numerics.steps import Steps, allow_steps
 _TRIALS = 3
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(Struct, frozen=True):
     bounded: Bounded
     steps: Steps | None = None  # for an output that holds integers
 
 
-@dataclass
-class Sensitivity:
+class Sensitivity(Struct):
     reference: Callable[[Arrays], Arrays]
     precision: Precision
     absolute: float  # the loosest absolute accuracy among the built-in functions that the shader calls

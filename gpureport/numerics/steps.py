@@ -1,8 +1,7 @@
 """How far a Python reference's integers may be off, where they move with its inputs."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.jumps import span_of_jumps
@@ -13,8 +12,7 @@ _FARTHER = 16  # times the usual nudge, to tell a slope from a jump
 _ROUNDINGS = 2  # that no figures can forbid on the way to an integer
 
 
-@dataclass(frozen=True)
-class Steps:
+class Steps(Struct, frozen=True):
     error: Array  # beyond the span
     least: Array  # the part of `error` that holds whatever the config's figures
     jumps: Array

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from gpureport.numerics.blocks import (
     LARGE,
@@ -25,14 +26,14 @@ from gpureport.numerics.bounds.texels import clamped, store_error
 from gpureport.numerics.dtypes import Array, DType, precision_of
 from gpureport.numerics.integers import convert
 from gpureport.numerics.textures.formats import Format
+from gpureport.records import replace
 
 _FLOOR_UNITS = 4
 _NOISE = 2.0**-24  # of a derived bound: float64's own rounding is smaller than this, and a real value larger
 _TIGHT = 1 / 32  # of the inputs' size, for the bound on an output that is zero throughout
 
 
-@dataclass(frozen=True)
-class Figures:
+class Figures(Struct, frozen=True):
     """A tolerance from the config. All zero means exact."""
 
     abs: float = 0.0
@@ -40,19 +41,17 @@ class Figures:
     ulp: float = 0.0
 
     def __str__(self) -> str:
-        return " + ".join(f"{name} {figure:g}" for name, figure in vars(self).items() if figure) or "exact"
+        return " + ".join(f"{name} {figure:g}" for name, figure in asdict(self).items() if figure) or "exact"
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(Struct, frozen=True):
     """How far to each side of the wanted value a tie or an edge may take an element. Error counts from there."""
 
     below: Array
     above: Array
 
 
-@dataclass(frozen=True)
-class Expectation:
+class Expectation(Struct, frozen=True, dict=True):
     wanted: Array
     allowed: Array  # NaN where the reference overflowed or left its domain
     derived: Array  # what `allowed` would be without the config's figures

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.numerics.blocks import Sampling, drawn_by_blocks
 from gpureport.numerics.dtypes import Array, DType, is_bf16, precision_of, short_name, to_bf16
 from gpureport.numerics.integers import convert
 from gpureport.numerics.planting import PATTERNS
+from gpureport.records import replace
 
 EVERYDAY = ("uniform", "integers")
 FAMILIES = (*EVERYDAY, "wide", "negative", "offset", "huge", "tiny", "constant", "masked", "nonfinite")
@@ -22,8 +23,7 @@ _EXACT_IN_F32 = 2**24
 Range = tuple[float, float]
 
 
-@dataclass(frozen=True)
-class Values:
+class Values(Struct, frozen=True):
     family: str
     description: str
     # The family as a window of values. It slides and shrinks to fit an input's `range`.
@@ -79,8 +79,7 @@ ALL_VALUES = (
 )
 
 
-@dataclass(frozen=True)
-class Draw:
+class Draw(Struct, frozen=True):
     """One input to fill."""
 
     shape: tuple[int, ...]

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.lib.stride_tricks import as_strided
 
 from gpureport.errors import did_you_mean
@@ -15,8 +15,7 @@ ORDERINGS = ("row-major", "column-major")
 PADDED = "padded"
 
 
-@dataclass(frozen=True)
-class View:
+class View(Struct, frozen=True):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int = 0

@@ -1,8 +1,7 @@
 """The float type that a check's arithmetic is taken to use, read from its shaders where the config does not say."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from gpureport.numerics.dtypes import Precision, is_bf16, precision_of
 from gpureport.plan.blueprint import Blueprint
@@ -13,8 +12,7 @@ HALF, SINGLE = (precision_of(np.dtype(each)) for each in (np.float16, np.float32
 MOST_LOST_TO_F16 = 0.25  # of a result, on uniform values
 
 
-@dataclass(frozen=True)
-class FloatUse:
+class FloatUse(Struct, frozen=True):
     precision: Precision  # for the run as written
     rounds_to_half: bool = False  # on the way to its results, in a way that widening undoes
     stages_packed: bool = False  # which widening does not undo

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 
 from gpureport.config.model import DataFile, Transfer, WindowSpec
 from gpureport.config.names import buffer_of, tensor_names
@@ -10,6 +9,7 @@ from gpureport.errors import ConfigError
 from gpureport.plan.buffers.regions import regions_of
 from gpureport.plan.kernels import LoadedPass
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.wgsl.semantics.tree import Variable
 from gpureport.wgsl.types import (
     U32,

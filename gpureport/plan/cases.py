@@ -4,7 +4,8 @@ import contextlib
 import hashlib
 import heapq
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from gpureport.config.files import path_of
 from gpureport.config.model import Auto, Check, Config, DataFile, Hook, Shape
@@ -20,13 +21,13 @@ from gpureport.plan.placement import element_type, fixed_shape, place
 from gpureport.plan.scope import Scope, ShapeUnknownError
 from gpureport.plan.settings import input_range, stated_precision, tolerance_figures
 from gpureport.plan.sweeps import MAX_CASES, expand_shapes, least_count, shape_label
+from gpureport.records import replace
 
 MAX_CASE_BYTES = 16 << 30
 _ELEMENTS_PER_CASE = 20_000  # what a case costs whatever its size, in elements
 
 
-@dataclass(frozen=True, slots=True)
-class Planned:
+class Planned(Struct, frozen=True):
     """A case, before it has an adapter."""
 
     check: Check

@@ -1,7 +1,6 @@
 """A case's passes as an engine's commands, with their params packed, held to WebGPU's rules for buffers."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from gpureport.plan.buffers.params import ParamError, pack
 from gpureport.plan.kernels import LoadedPass
 from gpureport.plan.scope import Scope
 from gpureport.plan.textures.transfers import texture_transfers
+from gpureport.records import replace
 from gpureport.wgsl.semantics.tree import Variable
 from gpureport.wgsl.types import DataType
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -29,6 +28,7 @@ from gpureport.plan.placement import (
     with_shape,
 )
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.wgsl.types import ArrayType, DataType, StructType, round_up, runtime_array
 
 

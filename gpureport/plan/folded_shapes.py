@@ -3,8 +3,9 @@
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cache
+
+from msgspec import Struct, field
 
 from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import Auto, Check, Shape, kernel_passes
@@ -21,8 +22,7 @@ _SMALL_SIZES = (3, 1)  # for the other variables. 1 hides faults in strides, so 
 _SAMPLE_SIZE = 64
 
 
-@dataclass
-class FoldedShapes:
+class FoldedShapes(Struct):
     shapes: list[Shape] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 
@@ -48,8 +48,7 @@ def folded_shapes(check: Check, usual: Sequence[Shape]) -> FoldedShapes:
     return found
 
 
-@dataclass
-class _Search:
+class _Search(Struct):
     combination: Combination
     dispatch: Expression
     usual: Sequence[Shape]

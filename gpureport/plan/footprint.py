@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from gpureport.plan.blueprint import Blueprint, static_passes
 from gpureport.plan.buffers.tensors import buffer_bytes
 from gpureport.plan.placement import place
 from gpureport.plan.scope import Scope, ShapeUnknownError
+from gpureport.records import replace
 
 
 def largest_buffer_bytes(scope: Scope) -> int:

@@ -2,9 +2,10 @@
 
 import contextlib
 import json
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from gpureport.config.model import GeneratedShader, Hook, Pass, WindowSpec, Word, kernel_passes
 from gpureport.config.names import buffer_of
@@ -23,8 +24,7 @@ from gpureport.wgsl.types import I32, U32
 _CACHED = 256
 
 
-@dataclass(frozen=True)
-class LoadedPass:
+class LoadedPass(Struct, frozen=True):
     spec: Pass
     kernel: Kernel
 

@@ -1,7 +1,6 @@
 """Holds a case to WebGPU's default limits and to the adapter's own, before wgpu can miss or trip over them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Dispatch
 from gpureport.engines.textures import Texture
 from gpureport.errors import Place
 from gpureport.plan.blueprint import Blueprint
+from gpureport.records import replace
 from gpureport.results.cases import Finding
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Variable

@@ -2,9 +2,9 @@
 
 import ast
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import asdict
 
 from gpureport.config.expressions.syntax import parse_expression
 from gpureport.config.model import DataFile, Hook, TensorSpec
@@ -14,6 +14,7 @@ from gpureport.numerics.dtypes import DType
 from gpureport.plan.buffers.regions import Region, data_regions, flat_region, raw_region, regions_of
 from gpureport.plan.buffers.tensors import Tensor
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.wgsl.types import ArrayType, DataType, ScalarType
 
 # For an input that the shader does not have, and that only other inputs or the reference are made from.
@@ -64,7 +65,7 @@ def with_shape(spec: TensorSpec, shape: tuple[int, ...]) -> TensorSpec:
 
 
 def overlaid(spec: TensorSpec, own: TensorSpec) -> TensorSpec:
-    return replace(spec, **{key: value for key, value in vars(own).items() if value and key != "name"})
+    return replace(spec, **{key: value for key, value in asdict(own).items() if value and key != "name"})
 
 
 def name_among(spec: TensorSpec, names: Collection[str], type_: DataType) -> str:

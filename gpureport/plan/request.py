@@ -1,7 +1,8 @@
 """What the runner asks of a worker for one case, and what it gets back."""
 
 import math
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from gpureport.config.model import Shape
 from gpureport.plan.sweeps import shape_label
@@ -17,8 +18,7 @@ def step_budget(cases: int) -> int:
     return min(max(_STEPS_FOR_A_CHECK // cases, _LEAST_STEPS), _MOST_STEPS)
 
 
-@dataclass
-class Sanitized:
+class Sanitized(Struct):
     """What the sanitizer made of a case. It is the same for every adapter."""
 
     finding: Finding | None = None
@@ -35,8 +35,7 @@ class Sanitized:
     runs: int = 0
 
 
-@dataclass(frozen=True)
-class CaseRequest:
+class CaseRequest(Struct, frozen=True):
     check: str
     shape: Shape
     adapter: str
@@ -66,8 +65,7 @@ class CaseRequest:
         )
 
 
-@dataclass(frozen=True)
-class CaseOutcome:
+class CaseOutcome(Struct, frozen=True):
     case: Case
     saved: bytes | None = None  # an .npz of a failure
     other_findings: tuple[Finding, ...] = ()  # each counts if those before it are tolerated

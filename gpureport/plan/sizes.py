@@ -3,7 +3,8 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 Sizes = dict[str, int]
 Condition = Callable[[Sizes], bool]
@@ -14,8 +15,7 @@ _VOLUME = 1 << 18  # the most that the product of a row's sizes may be, where `m
 _SEARCH = 4096  # how far a size may move to meet `where`
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(Struct, frozen=True):
     least: int
     most: int | None
     multiple: int

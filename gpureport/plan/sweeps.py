@@ -4,14 +4,16 @@ import ast
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct
 
 from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import Auto, Check, Shape, Sweep
 from gpureport.errors import ConfigError
 from gpureport.plan.scope import Scope
 from gpureport.plan.sizes import Axis, Condition, Sizes, awkward_sizes
+from gpureport.records import replace
 
 MAX_CASES = 100_000
 _STAND_IN = 64  # for an `auto` variable, while the shader is read for its tile sizes
@@ -38,8 +40,7 @@ def expand_shapes(check: Check, sweeps: Sequence[Sweep]) -> list[Shape]:
     return list(shapes.values())
 
 
-@dataclass(frozen=True)
-class Combination:
+class Combination(Struct, frozen=True):
     """One choice among a sweep's listed values, with its `auto` variables still open."""
 
     check: Check

@@ -3,13 +3,13 @@
 import ast
 import contextlib
 from collections.abc import Iterator
-from dataclasses import replace
 
 from gpureport.config.expressions.syntax import Expression, function_name
 from gpureport.config.model import Hook, kernel_passes
 from gpureport.errors import UserError
 from gpureport.plan.kernels import load_kernel
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.types import ArrayType
 

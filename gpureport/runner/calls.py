@@ -1,10 +1,10 @@
 """Adds a check's `called_from` to the places of its findings and warnings."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from gpureport.config.model import Check
 from gpureport.errors import Place, display_path
+from gpureport.records import replace
 from gpureport.results.cases import MAX_PLACES, Case
 
 

@@ -1,10 +1,10 @@
 """Copies the lines around each place into the case, so that its report can be rendered where the files are not."""
 
 import contextlib
-from dataclasses import replace
 from pathlib import Path
 
 from gpureport.errors import Place
+from gpureport.records import replace
 from gpureport.results.cases import Case
 from gpureport.wgsl.source import MAX_SHADER_BYTES
 

@@ -1,9 +1,8 @@
 """What is spared in the large case past a dispatch's fold, and how the case says so."""
 
-from dataclasses import replace
-
 from gpureport.config.model import PROBES
 from gpureport.plan.cases import Planned
+from gpureport.records import replace
 from gpureport.results.cases import SPARED_PAST_FOLD, Case, CaseWarning
 
 # The workgroups that a folded grid has to spare write past the end, which `guard` shows. `browser` costs nothing.

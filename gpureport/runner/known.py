@@ -1,11 +1,11 @@
 """Applies a check's `known` entries and its `advisory` to a finished case."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from gpureport.config.expressions.syntax import CONSTANTS
 from gpureport.config.model import Check, Known
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case, KnownEntry
 from gpureport.runner.selection import matching

@@ -3,9 +3,9 @@
 import contextlib
 import hashlib
 import re
-from dataclasses import replace
 from pathlib import Path
 
+from gpureport.records import replace
 from gpureport.results.cases import Case
 
 MAX_FILES = 20

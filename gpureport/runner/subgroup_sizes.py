@@ -1,8 +1,8 @@
 """Measures each adapter's subgroup size, which wgpu does not report."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
+from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.runner.messages import Done, Task
 from gpureport.runner.pool import Pool

@@ -5,7 +5,7 @@ import shlex
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from gpureport.config.locating import DEFAULT_NAMES, no_config_notice
@@ -16,6 +16,7 @@ from gpureport.plan.cases import Planned, config_hash, plan_cases, take_shard
 from gpureport.plan.request import CaseOutcome, CaseRequest, Sanitized, step_budget
 from gpureport.plan.scope import Scope
 from gpureport.plan.sweeps import least_count
+from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR, Adapter
 from gpureport.results.cases import Case, CaseWarning, KnownEntry
 from gpureport.results.coverage import joined

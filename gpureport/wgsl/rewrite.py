@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.expressions import is_predeclared
@@ -18,8 +20,7 @@ _CORE_BUILTINS = {
 LINEAR_BUILTINS = ("global_invocation_index", "workgroup_index")  # a wrapper works these out from the core ones
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(Struct, frozen=True):
     start: int
     end: int
     text: str
@@ -33,8 +34,7 @@ class Edit:
         return cls(offset, offset, text)
 
 
-@dataclass(frozen=True)
-class Rewrite:
+class Rewrite(Struct, frozen=True):
     """`before` and `after` run around the original entry point, with each built-in value in a `var gpureport_NAME`."""
 
     edits: tuple[Edit, ...] = ()
@@ -45,7 +45,7 @@ class Rewrite:
     invocations: int = 0  # in one row, in place of the kernel's own workgroup size
 
     def __add__(self, other: "Rewrite") -> "Rewrite":
-        return Rewrite(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return Rewrite(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:

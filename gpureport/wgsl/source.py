@@ -3,10 +3,11 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
+
+from msgspec import Struct
 
 from gpureport.errors import Place, ShaderError, display_path
 
@@ -17,16 +18,14 @@ DEFINED_MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)
 TEMPLATE_MARK = re.compile(r"#|\{%|\{\{(?!\s*\}\})[^{};]+\}\}|\{[^\W\d]\w*\}")
 
 
-@dataclass(slots=True, eq=False)
-class Span:
+class Span(Struct, eq=False):
     """Offsets into a source's text."""
 
     start: int
     end: int
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
+class Source(Struct, frozen=True, eq=False, dict=True):
     text: str
     origins: tuple[Place, ...]  # one for each line of `text`, where it starts, with the line as its author wrote it
 

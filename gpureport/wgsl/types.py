@@ -1,8 +1,11 @@
 """WGSL's types and their memory layout (the spec's "Alignment and Size")."""
 
-from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Literal
+
+from msgspec import Struct
+
+from gpureport.records import replace
 
 SCALAR_BYTES = {"bool": 4, "f16": 2, "f32": 4, "f64": 8, "i32": 4, "u32": 4, "i64": 8, "u64": 8}
 Space = Literal["function", "private", "workgroup", "storage", "uniform", "immediate", "handle"]
@@ -12,8 +15,7 @@ def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
-@dataclass(frozen=True)
-class ScalarType:
+class ScalarType(Struct, frozen=True):
     name: str
     atomic: bool = False
 
@@ -37,8 +39,7 @@ BOOL, F16, F32, I32, U32 = map(ScalarType, ("bool", "f16", "f32", "i32", "u32"))
 ABSTRACT_INT, ABSTRACT_FLOAT = ScalarType("abstract-int"), ScalarType("abstract-float")
 
 
-@dataclass(frozen=True)
-class VectorType:
+class VectorType(Struct, frozen=True):
     element: ScalarType
     count: int
 
@@ -58,8 +59,7 @@ class VectorType:
         return f"vec{self.count}<{self.element}>"
 
 
-@dataclass(frozen=True)
-class MatrixType:
+class MatrixType(Struct, frozen=True):
     element: VectorType  # a column
     count: int
 
@@ -79,8 +79,7 @@ class MatrixType:
         return f"mat{self.count}x{self.element.count}<{self.element.element}>"
 
 
-@dataclass(frozen=True)
-class ArrayType:
+class ArrayType(Struct, frozen=True, dict=True):
     element: "DataType"
     count: int | None  # None where the length is set at run time
 
@@ -101,15 +100,13 @@ class ArrayType:
         return f"array<{self.element}>" if self.count is None else f"array<{self.element}, {self.count}>"
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(Struct, frozen=True):
     name: str
     type: "DataType"
     offset: int
 
 
-@dataclass(frozen=True, eq=False)
-class StructType:
+class StructType(Struct, frozen=True, eq=False, dict=True):
     name: str
     members: tuple[Member, ...]
     size: int
@@ -127,8 +124,7 @@ DataType = ScalarType | VectorType | MatrixType | ArrayType | StructType
 IndexableType = VectorType | MatrixType | ArrayType
 
 
-@dataclass(frozen=True)
-class HandleType:
+class HandleType(Struct, frozen=True):
     """A texture, a sampler, or an array of those."""
 
     name: str
@@ -170,8 +166,7 @@ class HandleType:
         return self.name
 
 
-@dataclass(frozen=True)
-class MemoryView:
+class MemoryView(Struct, frozen=True):
     """A reference, or a pointer."""
 
     space: Space
@@ -184,8 +179,7 @@ class MemoryView:
         return f"{'ptr' if self.is_pointer else 'ref'}<{self.space}, {self.store}{access}>"
 
 
-@dataclass(frozen=True)
-class NoType:
+class NoType(Struct, frozen=True):
     """Of a call that returns nothing, or of an expression with an error."""
 
     name: str

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
+from gpureport.records import replace
 from gpureport.runner.messages import Progress
 
 

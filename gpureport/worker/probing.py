@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
 from functools import lru_cache
+
+from msgspec import Struct, field
 
 from gpureport.config.model import Check
 from gpureport.engines.interface import Buffers, Command, Dispatch, Engine, Job, Outcome, Window
@@ -12,6 +13,7 @@ from gpureport.errors import ShaderError
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.values import POSITIVE_INTEGERS
 from gpureport.plan.request import CaseRequest, Sanitized
+from gpureport.records import replace
 from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.results.kinds import Kind
 from gpureport.wgsl.kernel import Kernel
@@ -26,8 +28,7 @@ Rewriter = Callable[[Kernel], Rewrite]
 _LARGE_BYTES = 1 << 20
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Struct, frozen=True):
     trial: Trial
     probe: "Probe | None" = None
     change: str = ""  # what the probe did, in words
@@ -70,8 +71,7 @@ class Run:
         return replace(plain, kernel=kernel, buffers=buffers)
 
 
-@dataclass
-class Subject:
+class Subject(Struct):
     """What a case's probes are applied to, and what they share."""
 
     engine: Engine
@@ -86,11 +86,10 @@ class Subject:
         """For a simulation that stands in for a run on the adapter."""
         uses_subgroups = any(kernel.subgroup_uses for kernel in self.kernels)
         size = self.engine.subgroup_size(self.check.subgroup_sizes) if uses_subgroups else None
-        return Conditions(size or Conditions.subgroup_size)
+        return Conditions(size or Conditions().subgroup_size)
 
 
-@dataclass(frozen=True)
-class Examination:
+class Examination(Struct, frozen=True):
     """What a probe has found without the adapter."""
 
     finding: Finding

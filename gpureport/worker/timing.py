@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Hashable
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from gpureport.numerics.dtypes import short_name
 from gpureport.numerics.values import EVERYDAY
 from gpureport.plan.buffers.tensors import Tensor
 from gpureport.plan.request import CaseRequest
+from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case, Finding
 from gpureport.worker.case.running import run_case

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Hashable
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.commands import commands_of, fitted
 from gpureport.plan.request import CaseRequest
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.worker.case.compiling import gap_in
 from gpureport.worker.judging.inspection import inspect
 from gpureport.worker.probing import Run

@@ -1,5 +1,5 @@
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from itertools import groupby
 from types import SimpleNamespace
 
@@ -13,6 +13,7 @@ from gpureport.bench.session import why_left_out
 from gpureport.bench.standing import place
 from gpureport.config.loader import load_config
 from gpureport.errors import ConfigError
+from gpureport.records import replace
 from gpureport.report.ceilings import remarks
 from gpureport.results.benchmarks import Benchmark
 

@@ -2,12 +2,12 @@
 
 import os
 import shutil
-from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from sample_reports import awkward, benchmarked, every_status, failed, passed, raced, report
 
+from gpureport.records import replace
 from gpureport.report import files
 from gpureport.results.cases import CaseWarning, Element, ErrorMap
 

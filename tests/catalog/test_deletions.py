@@ -2,7 +2,7 @@
 
 import shutil
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from gpureport.plan.cases import plan_cases
 from gpureport.plan.kernels import load_kernel
 from gpureport.plan.request import CaseRequest
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.runner.messages import Done, Task
 from gpureport.wgsl.source import Source
 from gpureport.wgsl.syntax.tokens import tokenize

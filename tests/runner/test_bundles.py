@@ -1,9 +1,8 @@
 """With --quick, small cases share a task and a submission. Each still gets the result that it would get alone."""
 
-from dataclasses import replace
-
 from sample_checks import elementwise
 
+from gpureport.records import replace
 from gpureport.runner import bundles
 
 SIZES = {"n": [1, 2, 3, 70, 71, 72]}

@@ -1,9 +1,9 @@
 """Valid WGSL that wgpu refuses is rewritten, or else judged on the simulator. It is never a compile error."""
 
-from dataclasses import replace
-
 import pytest
 from sample_checks import BEYOND_WGPU, elementwise, outcomes
+
+from gpureport.records import replace
 
 PASSED, SKIPPED, WRONG = ("passed", None), ("skipped", "unsupported"), ("failed", "mismatch")
 COPY = elementwise("v", "x", "u32", "u32").with_keys(shapes={"n": 70})

@@ -1,13 +1,13 @@
 """Parentheses, aliases, pointers and helper functions change no verdict."""
 
 import random
-from dataclasses import replace
 
 import pytest
 from corpus_samples import DOES_NOT_COMPILE, FAULTS, FOLDERS, NEEDS_ITS_LARGE_SHAPE, sample, twin
 from respelling import WAYS, respelt
 from sample_checks import outcomes
 
+from gpureport.records import replace
 from gpureport.results.kinds import FAILURE_KINDS
 
 # One shape for each kernel, at which all of its faults show.

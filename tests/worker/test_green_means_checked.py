@@ -1,7 +1,6 @@
 """Runs that showed less than they seem to: they are red, or carry a warning."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,6 +10,7 @@ from sample_checks import elementwise, outcomes, serial
 from gpureport.cli.main import main
 from gpureport.config.loader import load_config
 from gpureport.plan.request import CaseRequest
+from gpureport.records import replace
 from gpureport.report import markdown
 from gpureport.results.merge import merge
 from gpureport.results.shards import MergeInput

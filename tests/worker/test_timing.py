@@ -1,10 +1,9 @@
-from dataclasses import replace
-
 import pytest
 
 from gpureport.bench.plan import SUITE, Settings, plan_subjects
 from gpureport.config.loader import load_config
 from gpureport.engines.webgpu.engine import open_webgpu
+from gpureport.records import replace
 from gpureport.worker import timing
 from gpureport.worker.variants import SharedTrial
 

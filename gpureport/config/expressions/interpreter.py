@@ -4,11 +4,11 @@ import ast
 import math
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.config.expressions.growth import refuse_elements, refuse_growth
 from gpureport.config.expressions.syntax import CONSTANTS, NAMESPACES, VIEW_QUERIES, Expression, called, function_name
@@ -21,6 +21,7 @@ from gpureport.numerics.bounds.rules import call_bounded, settled
 from gpureport.numerics.integers import OPERATORS, operate
 from gpureport.numerics.library import FUNCTIONS, TEXTURE_READERS, TYPE_NAMES
 from gpureport.numerics.views import View
+from gpureport.records import replace
 
 MAX_ELEMENTS_WITH_DATA = 1 << 28
 MAX_ELEMENTS_WITHOUT = 1 << 20
@@ -77,8 +78,7 @@ def evaluate(
         raise expression.error(str(error).strip().partition("\n")[0] or type(error).__name__) from None
 
 
-@dataclass(frozen=True)
-class _Interpreter:
+class _Interpreter(Struct, frozen=True):
     scope: Mapping[str, Any]
     data: Mapping[str, Any] | None
     arithmetic: Arithmetic | None

@@ -5,8 +5,9 @@ import math
 import re
 import warnings
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import cache
+
+from msgspec import Struct
 
 from gpureport.errors import ConfigError, Place, did_you_mean
 from gpureport.numerics.integers import MAX_INTEGER_BITS
@@ -33,8 +34,7 @@ _KEYWORD_SUFFIX = "__keyword"
 NAMESPACES = ("np", "numpy")
 
 
-@dataclass(frozen=True)
-class Expression:
+class Expression(Struct, frozen=True):
     text: str
     tree: ast.expr
     names: frozenset[str]  # the variables that it reads, with any constants

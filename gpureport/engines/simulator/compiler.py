@@ -1,7 +1,8 @@
 """Turns a kernel into code for threads."""
 
-from dataclasses import dataclass
 from functools import lru_cache, partial
+
+from msgspec import Struct
 
 from gpureport.engines.simulator.assembler import Assembler
 from gpureport.engines.simulator.expressions import ExpressionCompiler, root_of
@@ -18,8 +19,7 @@ _MAX_REGISTER_BYTES = 64
 _MAX_VALUE_BYTES = 64 << 20
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(Struct, frozen=True):
     start: BasicBlock
     registers: int
     bytes_per_workgroup: int  # about

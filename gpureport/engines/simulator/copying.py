@@ -22,6 +22,6 @@ def carried_flags(copy: Copy, flags: Array) -> Array:
     if not (view := copy.source.texels or copy.target.texels) or (copy.source.texels and copy.target.texels):
         return flags
     before, after = (
-        view.texture.stride if end.texels else view.texture.format.texel_bytes for end in vars(copy).values()
+        view.texture.stride if end.texels else view.texture.format.texel_bytes for end in (copy.source, copy.target)
     )
     return np.repeat(flags.reshape(len(flags), -1, before).any(axis=-1), after, axis=-1)

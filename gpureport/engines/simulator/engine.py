@@ -39,7 +39,7 @@ class Simulator(Engine):
             yield from map(Outcome, results)
 
     def subgroup_size(self, wanted: Sequence[int] = ()) -> int:
-        return wanted[0] if wanted and Conditions.subgroup_size not in wanted else Conditions.subgroup_size
+        return wanted[0] if wanted and Conditions().subgroup_size not in wanted else Conditions().subgroup_size
 
 
 def _likeness(job: Job) -> object:

@@ -1,11 +1,11 @@
 """Bytes that lanes load and store, in any address space."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.engines.simulator.masks import Mask
 from gpureport.numerics.dtypes import Array
@@ -42,8 +42,7 @@ class Memory:
         return self._views[dtype]
 
 
-@dataclass(frozen=True, slots=True)
-class Stray:
+class Stray(Struct, frozen=True):
     """An index that is out of range in some lanes."""
 
     term: Term

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.engines.simulator.threads import BasicBlock, Pause, Thread
 from gpureport.wgsl.operations.values import Lanes, Value, each_array
@@ -37,8 +37,7 @@ _EXIT, _MEMORY = "exit", "memory"
 _Node = Variable | Named | Statement | str
 
 
-@dataclass(frozen=True)
-class ExitCauses:
+class ExitCauses(Struct, frozen=True):
     """All that can decide when a loop ends."""
 
     variables: tuple[Variable, ...]  # the function's own, that live in registers

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.engines.interface import (
     MAX_GROUPS_ON_AN_AXIS,
@@ -25,6 +25,7 @@ from gpureport.engines.simulator.memory import Memory
 from gpureport.engines.simulator.scheduler import run_to_end
 from gpureport.engines.simulator.threads import Budget, Slice, Thread, Watcher
 from gpureport.numerics.dtypes import Array
+from gpureport.records import replace
 from gpureport.wgsl.syntax.reader import room_for_deep_trees
 
 _SLICE_LANES = 1 << 14  # so that a value still fits in the processor's cache
@@ -34,8 +35,7 @@ _BYTES_PER_STEP = 1 << 14  # of a copy or a clear
 _OVERSHOOT = 1.5  # a dispatch whose pace so far would take it this far over the budget is given up at once
 
 
-@dataclass(frozen=True)
-class Conditions:
+class Conditions(Struct, frozen=True):
     """The choices that WGSL leaves to a GPU."""
 
     subgroup_size: int = 8
@@ -66,8 +66,7 @@ def simulate(
     return [{name: buffers[name].row(number) for name in used if used[name]} for number in range(len(starts))]
 
 
-@dataclass
-class _Simulation:
+class _Simulation(Struct):
     buffers: Mapping[str, Memory]
     copies: int
     conditions: Conditions

@@ -1,9 +1,9 @@
 """WGSL's built-in functions on textures. Positions are snapped to fixed point, as on a GPU."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.engines.simulator.texels import ZERO, Texels
 from gpureport.engines.simulator.threads import Thread
@@ -19,6 +19,7 @@ from gpureport.numerics.textures.sampling import (
     on_cube,
     taps,
 )
+from gpureport.records import replace
 from gpureport.wgsl.operations.values import Lanes, Value, components, stacked
 from gpureport.wgsl.semantics.texture_functions import MEASURES, texture_of
 from gpureport.wgsl.semantics.tree import Operation
@@ -56,8 +57,7 @@ def _measure(texels: Texels, kind: HandleType, level: Lanes = ZERO) -> Lanes:
     return np.array([len(texels.view.layers) // (6 if kind.is_cube else 1)])
 
 
-@dataclass
-class _Lookup:
+class _Lookup(Struct):
     texels: Texels
     kind: HandleType
     sampler: Sampler
@@ -143,7 +143,7 @@ def _sampled(lookup: _Lookup, rest: list[Lanes], component: int) -> Lanes:
     elif name == "textureSampleGrad":
         lod = lookup.level_for(rest.pop(0), rest.pop(0))
     elif name == "textureSampleBaseClampToEdge":
-        lookup.sampler = replace(lookup.sampler, address=Sampler.address, lod=(0, 0))
+        lookup.sampler = replace(lookup.sampler, address=Sampler().address, lod=(0, 0))
     if rest:
         lookup.offset = components(rest)
     if "Gather" not in name:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 
 from gpureport.engines.interface import Clear, Copy, Dispatch, Window
 from gpureport.engines.simulator.grid import Grid
@@ -103,8 +103,7 @@ class Watcher:
         return value
 
 
-@dataclass
-class Budget:
+class Budget(Struct):
     """A step is about one NumPy call."""
 
     max_steps: int = 5_000_000
@@ -160,8 +159,7 @@ class Pause(Enum):
     ENDLESS = auto()  # its loop will repeat itself whatever the others do
 
 
-@dataclass(eq=False)
-class BasicBlock:
+class BasicBlock(Struct, eq=False):
     """Steps that the same lanes take in turn. `leave` then picks the next block."""
 
     leave: Callable[["Thread"], Pause | None]

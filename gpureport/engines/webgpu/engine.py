@@ -1,7 +1,6 @@
 """wgpu behind the engines' interface. It runs valid WGSL as the spec has it, or says that it cannot."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cache, lru_cache
 
 from gpureport.engines.interface import Engine, Job, Outcome, RefusedError
@@ -17,6 +16,7 @@ from gpureport.engines.webgpu.recording import Pipeline
 from gpureport.engines.webgpu.texture_support import beyond_wgpu, lacking
 from gpureport.engines.webgpu.traits import caps_loops, subgroup_size
 from gpureport.errors import ShaderError
+from gpureport.records import replace
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import render, rewritten, unshadowed
 from gpureport.wgsl.types import HandleType

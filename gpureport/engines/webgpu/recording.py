@@ -1,16 +1,16 @@
 """Records a job's commands for wgpu."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from gpureport.engines.interface import Clear, Copy, Dispatch, Job, Window
 from gpureport.wgsl.semantics.tree import Handle, Variable
 from gpureport.wgsl.types import round_up
 
 
-@dataclass(frozen=True, eq=False)
-class Pipeline:
+class Pipeline(Struct, frozen=True, eq=False):
     handle: Any
     layouts: tuple[Any, ...]  # one for each bind group
     variables: tuple[Variable, ...]  # in the order of their bindings

@@ -1,12 +1,12 @@
 """What a device can do with each texture format. wgpu has no call that tells, so the smallest texture is tried."""
 
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from gpureport.engines.textures import Texture, TextureView
 from gpureport.engines.webgpu.native import wgpu
 from gpureport.engines.webgpu.textures import ACCESS_MODES, DeviceTexture, binding_layout
+from gpureport.records import replace
 from gpureport.wgsl.types import HandleType
 
 TEXTURE_FEATURES = (

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.numerics.blocks import is_all, is_any
 from gpureport.numerics.dtypes import Array, Precision
+from gpureport.records import replace
 
 # A constant may be typed with six digits, or be worked out on the GPU.
 _CONSTANT_UNITS = 4
@@ -21,8 +22,7 @@ _MOST_QUANTA = 128
 GIVEN_NAN = math.inf
 
 
-@dataclass(frozen=True, slots=True)
-class Ties:
+class Ties(Struct, frozen=True):
     """Which indexes `argmax`, `argmin` or `argsort` may give: any whose key's interval meets the wanted one's."""
 
     low: Array  # of each key, with one row for each run of the sorted axis
@@ -33,8 +33,7 @@ class Ties:
     slot: Array  # for each element of the value, as it is rearranged
 
 
-@dataclass(frozen=True, slots=True)
-class Bounded:
+class Bounded(Struct, frozen=True):
     value: Array  # float64, integer or bool
     error: Any = 0.0  # broadcasts against `value`; NaN where WGSL promises nothing
     # A power of two that every element is a multiple of, where the expression as written has rounded nothing; else 0.
@@ -70,8 +69,7 @@ def plain(value: Any) -> Any:
     return type(value)(map(plain, value)) if isinstance(value, list | tuple) else value
 
 
-@dataclass
-class Arithmetic:
+class Arithmetic(Struct):
     precision: Precision
     # Twice each operation's own error leaves room for a kernel that writes the same formula another way.
     margin: float = 2.0

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.numerics.blocks import BLOCK, LARGE, Key, keys_of, own_key, part_of
 from gpureport.numerics.bounds import sums
@@ -29,8 +29,7 @@ _ALONG_AN_AXIS: dict[str, int | None] = {
 }
 
 
-@dataclass(frozen=True)
-class Deferred:
+class Deferred(Struct, frozen=True):
     shape: tuple[int, ...]
     free_axes: int  # so many of the leading ones may be cut
     part: Callable[[Key], Any]

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -14,6 +13,7 @@ from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.formats import SMALLEST_NORMAL, Format, format_named
 from gpureport.numerics.textures.lookups import Lookup, between_levels, levels_of
 from gpureport.numerics.textures.sampling import SUBTEXELS
+from gpureport.records import replace
 
 ACROSS_SEAMS = "across seams"  # in place of an address mode: on a cube, any texel counts as near
 _F32_UNIT = 2.0**-23

@@ -3,22 +3,22 @@
 Everywhere but on a device, a texture holds what `textureLoad` returns, with its channels on the last axis.
 """
 
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.errors import did_you_mean
 from gpureport.numerics.dtypes import Array, DType
+from gpureport.records import replace
 
 Encoding = Literal["unorm", "snorm", "srgb", "uint", "sint", "float", "ufloat", "shared exponent"]
 _SMALLEST_EXPONENT = -14  # of a normal number, in every float of under 32 bits
 SMALLEST_NORMAL = 2.0**_SMALLEST_EXPONENT
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(Struct, frozen=True, dict=True):
     name: str
     encoding: Encoding
     bits: tuple[int, ...]  # of each channel

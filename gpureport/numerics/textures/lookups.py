@@ -1,10 +1,10 @@
 """The functions on textures that expressions may call."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.numerics.dtypes import Array, widened
 from gpureport.numerics.textures.formats import format_named
@@ -20,8 +20,7 @@ from gpureport.numerics.textures.sampling import (
 )
 
 
-@dataclass(frozen=True)
-class Lookup:
+class Lookup(Struct, frozen=True):
     """How one mip level is read."""
 
     dimensions: int  # of the coordinates

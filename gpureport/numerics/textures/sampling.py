@@ -3,10 +3,10 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.numerics.dtypes import Array
 
@@ -29,8 +29,7 @@ _FACES = np.array([
 ])  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Sampler:
+class Sampler(Struct, frozen=True):
     mag_filter: str = FILTERS[0]
     min_filter: str = FILTERS[0]
     mipmap_filter: str = FILTERS[0]

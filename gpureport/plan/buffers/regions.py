@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.numerics.dtypes import DTYPES, Array, DType
+from gpureport.records import replace
 from gpureport.wgsl.types import DataType, ScalarType, StructType, runtime_array
 
 
-@dataclass(frozen=True)
-class Region:
+class Region(Struct, frozen=True):
     path: str  # the field's dotted name; empty where the type holds no struct
     dtype: DType
     offset: int

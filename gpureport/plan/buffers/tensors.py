@@ -1,10 +1,10 @@
 """A logical array at its place in a buffer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.config.names import buffer_of
 from gpureport.engines.interface import Window
@@ -37,8 +37,7 @@ def filler(dtype: DType, count: int, salt: int, sign: int = 1) -> Array:
     return np.tile(encoded(cycle.astype(dtype), dtype), count // 11 + 1)[:count]
 
 
-@dataclass(frozen=True, eq=False)
-class Tensor:
+class Tensor(Struct, frozen=True, eq=False, dict=True):
     name: str  # the buffer's, with the field's after a dot
     region: Region
     dtype: DType

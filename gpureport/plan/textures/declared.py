@@ -1,9 +1,10 @@
 """What a config and its shaders say of one texture, and which shapes fit that."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpureport.config.files import is_png
 from gpureport.config.model import DataFile, TensorSpec, TexturePart
@@ -12,6 +13,7 @@ from gpureport.errors import ConfigError, Place, ShaderError
 from gpureport.numerics.dtypes import short_name
 from gpureport.numerics.textures.formats import FORMATS, Format
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.wgsl.semantics.tree import Handle
 from gpureport.wgsl.types import ArrayType, DataType, ScalarType, struct_of
 
@@ -29,8 +31,7 @@ class Use(NamedTuple):
         return f"{self.handle.kind} ({self.place.file}:{self.place.line})"
 
 
-@dataclass(frozen=True)
-class DeclaredTexture:
+class DeclaredTexture(Struct, frozen=True):
     name: str
     location: Place
     format: Format

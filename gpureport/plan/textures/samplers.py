@@ -19,13 +19,13 @@ def sampler_for(scope: Scope, spec: SamplerSpec, handle: Handle) -> Sampler:
     if bool(spec.compare) != (handle.kind.name == "sampler_comparison"):
         need = "takes no `compare`" if spec.compare else "needs `compare`, such as less"
         raise ConfigError(f"'{handle.name}' is a {handle.kind}, so it {need}", spec.location)
-    lod = scope.numbers(spec.lod) if spec.lod else Sampler.lod
+    lod = scope.numbers(spec.lod) if spec.lod else Sampler().lod
     if spec.lod and not (len(lod) == 2 and 0 <= lod[0] <= lod[1]):
         raise spec.lod.error("`lod` is [least, greatest], from 0 up")
     modes = [chosen(word, "address mode", ADDRESS_MODES) for word in spec.address]
     return Sampler(
         **{key: chosen(word, "filter", FILTERS) for key, word in spec.filters.items()},
-        address=(*(modes * 3 if len(modes) == 1 else modes), *Sampler.address)[:3],
+        address=(*(modes * 3 if len(modes) == 1 else modes), *Sampler().address)[:3],
         compare=chosen(spec.compare, "comparison", COMPARISONS) if spec.compare else None,
         lod=(lod[0], lod[1]),
     )

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 
 import tree_sitter_cpp
 import tree_sitter_rust
 import tree_sitter_typescript
+from msgspec import Struct
 from tree_sitter import Language, Node, Parser
 
 _GRAMMARS = {
@@ -46,8 +46,7 @@ _STRING_MACRO = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Text:
+class Text(Struct, frozen=True):
     """A literal, or the whole of an expression that makes a string from literals."""
 
     node: Node

@@ -1,8 +1,9 @@
 """Splits a file into its top-level items, and finds the names that each one uses. It never refuses a text."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from gpureport.wgsl.source import Source
 from gpureport.wgsl.syntax.parser import DIRECTIVES
@@ -22,8 +23,7 @@ class NameUse(NamedTuple):
     end: int
 
 
-@dataclass(eq=False)
-class Item:
+class Item(Struct, eq=False):
     start: int
     end: int
     keyword: str = ""

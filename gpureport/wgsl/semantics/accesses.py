@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from gpureport.wgsl.semantics.memory_functions import BUFFER_VIEWS, takes_pointer
 from gpureport.wgsl.semantics.texture_functions import MEASURES, WGPU_ATOMICS, takes_texture, texture_of
@@ -42,8 +43,7 @@ _Holder = Variable | Named  # a variable, or a pointer with a name
 _Path = tuple[_Holder, tuple[str, ...]]  # with the struct members that lead into it
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(Struct, frozen=True):
     variable: Variable
     members: tuple[str, ...]  # of structs, that lead to an atomic; empty for any other access
     action: Action

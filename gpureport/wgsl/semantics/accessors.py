@@ -1,9 +1,8 @@
 """Types indexes, members, swizzles, `&`, `*`, and the loads that WGSL implies."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from gpureport.records import replace
 from gpureport.wgsl.operations.values import element_at
 from gpureport.wgsl.semantics.conversions import TypingError, concrete, folded, is_const_expression
 from gpureport.wgsl.semantics.memory_functions import memory_call

@@ -3,9 +3,9 @@
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 from gpureport.errors import ShaderError
+from gpureport.records import replace
 from gpureport.wgsl.semantics import accessors, constructors, predeclared
 from gpureport.wgsl.semantics.conversions import FoldingBudget, TypingError, coerced
 from gpureport.wgsl.semantics.literals import literal

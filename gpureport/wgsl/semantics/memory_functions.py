@@ -1,8 +1,8 @@
 """Types the built-in functions that take a pointer."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from gpureport.records import replace
 from gpureport.wgsl.semantics.conversions import TypingError, coerced, concrete, result_struct
 from gpureport.wgsl.semantics.tree import Operation, Term
 from gpureport.wgsl.source import Span

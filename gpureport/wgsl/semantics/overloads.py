@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from gpureport.wgsl.semantics.conversions import (
     TypingError,
@@ -34,8 +35,7 @@ _OVERLOAD = re.compile(r"(?P<parameters>.*)->(?P<result>[^,]*)(?:, (?P<scalars>\
 Counts = dict[str, int]  # by the letter that stands for each. G is 1 for a scalar.
 
 
-@dataclass(frozen=True)
-class Overload:
+class Overload(Struct, frozen=True):
     operation: str
     parameters: tuple[Type, ...]
     result: Type

@@ -1,7 +1,8 @@
 """The typed tree. Loads and conversions that WGSL implies are nodes, and a constant expression is a single node."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from gpureport.errors import ShaderError
 from gpureport.wgsl.operations.values import Value
@@ -10,7 +11,6 @@ from gpureport.wgsl.syntax.nodes import DeclarationSyntax, FunctionSyntax, LoopS
 from gpureport.wgsl.types import DataType, HandleType, MemoryView, Space, Type
 
 
-@dataclass(slots=True, eq=False)
 class Variable(Span):
     """A `var`. Its span is that of its name."""
 
@@ -23,14 +23,12 @@ class Variable(Span):
     initializer: "Term | None" = None  # in the private space
 
 
-@dataclass(slots=True, eq=False, kw_only=True)
-class Handle(Variable):
+class Handle(Variable, kw_only=True):
     """A texture or a sampler of the module. Its type is that of the scalars that its texels give."""
 
     kind: HandleType
 
 
-@dataclass(slots=True, eq=False)
 class Named(Span):
     """A `let`, a parameter, or an override with no value. Its span is that of its name."""
 
@@ -39,7 +37,6 @@ class Named(Span):
     syntax: DeclarationSyntax
 
 
-@dataclass(slots=True, eq=False)
 class Term(Span):
     """An expression."""
 
@@ -47,13 +44,11 @@ class Term(Span):
     operands: tuple["Term", ...]
 
 
-@dataclass(slots=True, eq=False)
 class Constant(Term):
     value: Value
     depends_on_overrides: bool = False
 
 
-@dataclass(slots=True, eq=False)
 class Use(Term):
     """Of a variable, which gives a reference to it, or of a named value."""
 
@@ -61,41 +56,33 @@ class Use(Term):
 
 
 class Load(Term):
-    __slots__ = ()
+    pass
 
 
 class Alias(Term):
     """`&` or `*`: the same memory, as a pointer or as a reference. Where it is implied, it has its operand's span."""
 
-    __slots__ = ()
-
 
 class Index(Term):
     """Of a value or of a reference. `v.x` is an index too."""
 
-    __slots__ = ()
 
-
-@dataclass(slots=True, eq=False)
 class Field(Term):
     position: int
 
 
-@dataclass(slots=True, eq=False)
 class Swizzle(Term):
     """Of a reference only as the target of an assignment."""
 
     components: tuple[int, ...]
 
 
-@dataclass(slots=True, eq=False)
 class Operation(Term):
     """An operator, a built-in function, `convert` or `construct`."""
 
     name: str
 
 
-@dataclass(slots=True, eq=False)
 class Call(Term):
     function: "Function"
 
@@ -103,41 +90,33 @@ class Call(Term):
 class Invalid(Term):
     """An expression that could not be typed. Its function has the error."""
 
-    __slots__ = ()
 
-
-@dataclass(slots=True, eq=False)
 class Declare(Span):
     target: Variable | Named
     value: Term | None
     syntax: DeclarationSyntax
 
 
-@dataclass(slots=True, eq=False)
 class Assign(Span):
     target: Term
     operation: str  # that joins the old value and `value`, or empty
     value: Term
 
 
-@dataclass(slots=True, eq=False)
 class Evaluate(Span):
     value: Term
 
 
-@dataclass(slots=True, eq=False)
 class If(Span):
     branches: tuple[tuple[Term, "Block"], ...]
     otherwise: "Block"
 
 
-@dataclass(slots=True, eq=False)
 class Switch(Span):
     selector: Term
     clauses: tuple[tuple[tuple[int | None, ...], "Block"], ...]  # None stands for `default`
 
 
-@dataclass(slots=True, eq=False)
 class Loop(Span):
     """The set-up of a `for` comes before it, as a statement of its own."""
 
@@ -147,7 +126,6 @@ class Loop(Span):
     syntax: LoopSyntax
 
 
-@dataclass(slots=True, eq=False)
 class Jump(Span):
     keyword: str  # break, continue, return or discard; `break if` is an If around a break
     value: Term | None = None
@@ -157,8 +135,7 @@ Statement = Declare | Assign | Evaluate | If | Switch | Loop | Jump
 Block = tuple[Statement, ...]  # scopes are already resolved, so a bare block is merged into the one around it
 
 
-@dataclass(eq=False)
-class Function:
+class Function(Struct, eq=False):
     name: str
     syntax: FunctionSyntax
     parameters: tuple[Named, ...]

@@ -1,42 +1,36 @@
 """The syntax tree. Parentheses leave no node, and `for`, `while` and `loop` are one kind of statement."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from gpureport.errors import ShaderError
 from gpureport.wgsl.source import Source, Span
 from gpureport.wgsl.syntax.tokens import Token
 
 
-@dataclass(slots=True, eq=False)
 class LiteralSyntax(Span):
     text: str
 
 
-@dataclass(slots=True, eq=False)
 class NameSyntax(Span):
     name: str
     template: tuple["ExpressionSyntax", ...] = ()
 
 
-@dataclass(slots=True, eq=False)
 class CallSyntax(Span):
     callee: NameSyntax
     arguments: tuple["ExpressionSyntax", ...]
 
 
-@dataclass(slots=True, eq=False)
 class OperatorSyntax(Span):
     operator: str
     operands: tuple["ExpressionSyntax", ...]  # one or two
 
 
-@dataclass(slots=True, eq=False)
 class IndexSyntax(Span):
     base: "ExpressionSyntax"
     index: "ExpressionSyntax"
 
 
-@dataclass(slots=True, eq=False)
 class MemberSyntax(Span):
     base: "ExpressionSyntax"
     name: str
@@ -45,7 +39,6 @@ class MemberSyntax(Span):
 ExpressionSyntax = LiteralSyntax | NameSyntax | CallSyntax | OperatorSyntax | IndexSyntax | MemberSyntax
 
 
-@dataclass(slots=True, eq=False)
 class AttributeSyntax(Span):
     name: str
     arguments: tuple[ExpressionSyntax, ...]
@@ -54,7 +47,6 @@ class AttributeSyntax(Span):
 Attributes = dict[str, AttributeSyntax]
 
 
-@dataclass(slots=True, eq=False)
 class DeclarationSyntax(Span):
     """A var, let, const, override, alias, struct member or parameter. An alias has its target as `type`."""
 
@@ -72,31 +64,26 @@ class DeclarationSyntax(Span):
         return arguments[0].name if arguments and isinstance(arguments[0], NameSyntax) else None
 
 
-@dataclass(slots=True, eq=False)
 class BlockSyntax(Span):
     statements: tuple["StatementSyntax", ...]
 
 
-@dataclass(slots=True, eq=False)
 class AssignSyntax(Span):
     target: ExpressionSyntax | None  # None for `_`
     operator: str  # empty for a plain `=`; `x++` is `x += 1`
     value: ExpressionSyntax
 
 
-@dataclass(slots=True, eq=False)
 class IfSyntax(Span):
     branches: tuple[tuple[ExpressionSyntax, BlockSyntax], ...]
     otherwise: BlockSyntax | None
 
 
-@dataclass(slots=True, eq=False)
 class SwitchSyntax(Span):
     selector: ExpressionSyntax
     clauses: tuple[tuple[tuple[ExpressionSyntax | None, ...], BlockSyntax], ...]  # None stands for `default`
 
 
-@dataclass(slots=True, eq=False)
 class LoopSyntax(Span):
     keyword: str
     body: BlockSyntax
@@ -106,7 +93,6 @@ class LoopSyntax(Span):
     continuing: BlockSyntax | None = None
 
 
-@dataclass(slots=True, eq=False)
 class KeywordSyntax(Span):
     """break, break if, continue, return, discard or const_assert."""
 
@@ -114,7 +100,6 @@ class KeywordSyntax(Span):
     value: ExpressionSyntax | None = None
 
 
-@dataclass(slots=True, eq=False)
 class UnreadSyntax(Span):
     """Stands for a whole body with a syntax error in it. Its names still tell what the function may use."""
 
@@ -135,13 +120,11 @@ StatementSyntax = (
 )
 
 
-@dataclass(slots=True, eq=False)
 class StructSyntax(Span):
     name: Token
     members: tuple[DeclarationSyntax, ...]
 
 
-@dataclass(slots=True, eq=False)
 class FunctionSyntax(Span):
     name: Token
     attributes: Attributes
@@ -153,14 +136,12 @@ class FunctionSyntax(Span):
 GlobalSyntax = DeclarationSyntax | StructSyntax | FunctionSyntax
 
 
-@dataclass(slots=True, eq=False)
 class DirectiveSyntax(Span):
     keyword: str  # enable, requires or diagnostic
     names: tuple[str, ...]
 
 
-@dataclass(eq=False)
-class Module:
+class Module(Struct, eq=False):
     source: Source
     directives: list[DirectiveSyntax] = field(default_factory=list)
     declarations: dict[str, GlobalSyntax] = field(default_factory=dict)

@@ -4,15 +4,15 @@ import hashlib
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gpureport.engines.interface import CompilerCrashError, Engine
 from gpureport.runner.messages import Lost
 from gpureport.wgsl.kernel import Kernel
 
 
-@dataclass(frozen=True)
-class CompilerWatch:
+class CompilerWatch(Struct, frozen=True):
     crashes: Mapping[str, Lost]  # by the key of the kernel
     compiling: Callable[[str], AbstractContextManager[None]]  # takes that key
 

@@ -3,7 +3,6 @@
 import contextlib
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import replace
 from itertools import chain, islice
 from typing import TypeVar, cast
 
@@ -18,6 +17,7 @@ from gpureport.plan import limits
 from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.request import CaseOutcome, CaseRequest
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.results.accuracy import Accuracy
 from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import Case, CaseWarning, Finding

@@ -1,8 +1,9 @@
 """Adds up what a case's runs covered, and how close they came to their tolerance."""
 
 import math
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import EVERYDAY
@@ -19,8 +20,7 @@ class Counts(NamedTuple):
     undefined: int = 0
 
 
-@dataclass
-class Tally:
+class Tally(Struct):
     runs: int = 0
     max_abs_err: float | None = None
     tolerance_used: float | None = None

@@ -3,16 +3,18 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import Protocol
+
+from msgspec import Struct, field
 
 from gpureport.engines.interface import Buffers, Engine, Job, Observation, Outcome
 from gpureport.errors import ShaderError, UserError
 from gpureport.numerics.values import EVERYDAY
 from gpureport.plan import limits
 from gpureport.plan.request import CaseRequest
+from gpureport.records import replace
 from gpureport.results.cases import CaseWarning, Finding
 from gpureport.worker.case.bindings import refused_binding
 from gpureport.worker.case.kept import KeptTrials
@@ -38,8 +40,7 @@ class Announce(Protocol):
     def __call__(self, activity: str, probes: tuple[str, ...], is_untimed: bool = False, /) -> None: ...
 
 
-@dataclass
-class Record:
+class Record(Struct):
     """What a case has to show, however it ends."""
 
     started: float
@@ -53,8 +54,7 @@ class Record:
         return time.perf_counter() - self.started - self.untimed_s
 
 
-@dataclass
-class TrialRunner:
+class TrialRunner(Struct, dict=True):
     engine: Engine
     request: CaseRequest
     maker: TrialMaker

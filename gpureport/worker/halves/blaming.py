@@ -1,7 +1,8 @@
 """Finds the line whose f16 spoils a result, on the simulator, where no compiler can fold a conversion away."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gpureport.engines.simulator.checkers.half_rounding import HalfRounding, Sites
 from gpureport.engines.simulator.simulation import Conditions
@@ -15,16 +16,14 @@ from gpureport.worker.sanitizer.experiment import Laboratory
 _MAX_LINES_TRIED = 40
 
 
-@dataclass(frozen=True)
-class Spoiled:
+class Spoiled(Struct, frozen=True):
     run: Run
     fault: Fault
     place: Place | None = None  # that does the most harm by itself
     overflow: str = ""  # the operation, if it is one
 
 
-@dataclass
-class Blamer:
+class Blamer(Struct):
     """Every method raises HaltError."""
 
     laboratory: Laboratory

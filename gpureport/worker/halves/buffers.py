@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from gpureport.engines.interface import Clear, Command, Copy, Job, Window
 from gpureport.errors import ShaderError
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.buffers.regions import regions_of
+from gpureport.records import replace
 from gpureport.wgsl.halves import holds_halves
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations.values import bits_of

@@ -1,12 +1,12 @@
 """A trial's work with every f16 widened, in its buffers too, since a kernel may stage values there."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from gpureport.engines.interface import Buffers, Job
 from gpureport.numerics.dtypes import Array
+from gpureport.records import replace
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations.values import bits_of
 from gpureport.worker.halves.buffers import WideBuffers, exactly_widened

@@ -1,7 +1,6 @@
 """One case of a kernel that rounds to f16: its logic, its overflows, and the line behind a loss of precision."""
 
 import contextlib
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from gpureport.engines.interface import Outcome
 from gpureport.engines.simulator.halts import HaltError
 from gpureport.numerics.values import EVERYDAY
 from gpureport.plan.arithmetic import HALF, SINGLE
+from gpureport.records import replace
 from gpureport.results.cases import Finding
 from gpureport.worker.halves import wording
 from gpureport.worker.halves.blaming import Blamer, Spoiled

@@ -1,7 +1,6 @@
 """Judges a kernel's logic: widened, it is held to the bound for f32."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import EVERYDAY
 from gpureport.plan.arithmetic import HALF
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR
 from gpureport.wgsl.kernel import Kernel
 from gpureport.worker.halves.jobs import Widening

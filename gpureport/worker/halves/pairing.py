@@ -1,11 +1,10 @@
 """For `same_as` where either kernel rounds to f16: both run widened, which compares their logic."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from gpureport.engines.interface import Outcome
 from gpureport.numerics.values import EVERYDAY
+from gpureport.records import replace
 from gpureport.worker.halves.jobs import Widening
 from gpureport.worker.halves.logic import GROSS, WideRunner
 from gpureport.worker.judging.inspection import inspect

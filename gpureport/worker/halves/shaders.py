@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.errors import Place
 from gpureport.wgsl.halves import holds_halves, rounding_sites
@@ -53,8 +53,7 @@ _MULTIPLIERS = (0, 0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F)  # the first 
 Site = tuple[int, int]  # a term's start and end
 
 
-@dataclass(frozen=True)
-class WideKernel:
+class WideKernel(Struct, frozen=True):
     kernel: Kernel
     roundings: dict[Site, Place]  # the terms that were rounded to f16
     packings: dict[Site, Place]  # and those that still are

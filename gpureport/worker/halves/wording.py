@@ -1,8 +1,7 @@
 """What f16 did to a result, as a finding."""
 
-from dataclasses import replace
-
 from gpureport.errors import Place
+from gpureport.records import replace
 from gpureport.results.cases import Finding
 
 _WHY_OVERFLOW = "f16 ends at 65,504, and the result would have fitted its output."

@@ -2,7 +2,6 @@
 
 import io
 import math
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from gpureport.numerics.dtypes import Array
 from gpureport.numerics.patterns import describe_pattern, describe_position, error_map
 from gpureport.numerics.textures.pictures import pictures_of
 from gpureport.numerics.values import EVERYDAY, TO_ENDS_OF_RANGE, Values
+from gpureport.records import replace
 from gpureport.report import units
 from gpureport.results.cases import Element, Finding, Pictures
 from gpureport.results.kinds import Kind

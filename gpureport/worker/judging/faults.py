@@ -1,8 +1,7 @@
 """The first thing that is wrong with a run."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from gpureport.errors import Place
 from gpureport.numerics.dtypes import Array
@@ -11,8 +10,7 @@ from gpureport.numerics.tolerance import Expectation
 from gpureport.results.kinds import Kind
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(Struct, frozen=True):
     kind: Kind
     what: str  # a clause about the buffer, which the count of elements completes
     tensor: str | None = None

@@ -1,8 +1,7 @@
 """Looks at the buffers that a run left, for the first thing that is wrong."""
 
-from dataclasses import dataclass, field, replace
-
 import numpy as np
+from msgspec import Struct, field
 
 from gpureport.engines.interface import Buffers
 from gpureport.numerics.dtypes import Array, widened
@@ -10,6 +9,7 @@ from gpureport.numerics.judge import Comparison, compare
 from gpureport.numerics.tolerance import Expectation
 from gpureport.plan.buffers.tensors import Tensor
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.report.units import counted
 from gpureport.results.kinds import Kind
 from gpureport.wgsl.operations.values import bits_of
@@ -22,8 +22,7 @@ from gpureport.worker.probing import Run
 from gpureport.worker.trial.model import Trial
 
 
-@dataclass
-class Inspection:
+class Inspection(Struct):
     fault: Fault | None = None
     comparisons: dict[str, Comparison] = field(default_factory=dict)
     expectations: dict[str, Expectation] = field(default_factory=dict)

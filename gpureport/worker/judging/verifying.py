@@ -1,13 +1,12 @@
 """Asks the user's `verify` about a run's results."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from gpureport.config.model import Hook
 from gpureport.engines.interface import Buffers
 from gpureport.numerics.dtypes import Array, widened
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.worker.hooks.calling import HookError, call_hook
 from gpureport.worker.judging.faults import Fault, flagged
 from gpureport.worker.probing import Run

@@ -2,9 +2,9 @@
 
 import contextlib
 import math
-from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import Struct, field
 
 from gpureport.config.model import SUBGROUP_SIZES
 from gpureport.engines.interface import Buffers, Engine
@@ -14,6 +14,7 @@ from gpureport.numerics.dtypes import widened
 from gpureport.numerics.tolerance import Figures
 from gpureport.numerics.values import UNIFORM
 from gpureport.plan.arithmetic import HALF, MOST_LOST_TO_F16
+from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR
 from gpureport.worker.likeness.bound import ANY_NUMBER
 from gpureport.worker.likeness.spread import AS_WRITTEN, Gauge, Recasting, Spread
@@ -30,8 +31,7 @@ class NoReferenceError(Exception):
     """The check under `same_as` gave no result."""
 
 
-@dataclass
-class Standards:
+class Standards(Struct):
     reference: Reference
     gauge: Gauge
     remarks: dict[str, None] = field(default_factory=dict)

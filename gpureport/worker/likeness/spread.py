@@ -2,10 +2,10 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
+from msgspec import Struct, field
 
 from gpureport.engines.interface import Buffers, Engine, Job
 from gpureport.engines.simulator.checkers.jitter import Jitter
@@ -15,6 +15,7 @@ from gpureport.engines.simulator.threads import Watcher
 from gpureport.errors import UserError
 from gpureport.numerics.dtypes import Array, precision_of
 from gpureport.numerics.integers import convert
+from gpureport.records import replace
 from gpureport.worker.trial.model import Arrangement, Trial
 
 _ROUNDS_OF_SEEDS = ((0, 1, -1), (2, -2, 3, -3, 4, -4, 5, -5))
@@ -40,8 +41,7 @@ class AsWritten:
 AS_WRITTEN = AsWritten()
 
 
-@dataclass(frozen=True)
-class Gauge:
+class Gauge(Struct, frozen=True):
     """Where a case's spreads are measured."""
 
     simulate: Callable[[Sequence[Job], Conditions, Sequence[Watcher]], list[Buffers]]

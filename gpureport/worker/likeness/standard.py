@@ -1,11 +1,11 @@
 """A result that others are held to: a case's own first one, another kernel's, or one from a file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 
 from gpureport.numerics.dtypes import Array, DType, precision_of
 from gpureport.numerics.judge import Comparison, compare
@@ -36,8 +36,7 @@ class Held(NamedTuple):
     is_sorted: bool = False
 
 
-@dataclass
-class Standard:
+class Standard(Struct):
     what: str  # in words
     wanted: Mapping[str, Array]  # by output
     spread: Spread | None  # of whatever made them

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +11,7 @@ from gpureport.numerics.dtypes import Array, DType, stored_as
 from gpureport.plan.buffers.regions import Region, regions_of
 from gpureport.plan.buffers.tensors import filler
 from gpureport.plan.files import is_raw
+from gpureport.records import replace
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Variable
 from gpureport.wgsl.types import round_up, runtime_array

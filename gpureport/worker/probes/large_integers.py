@@ -3,12 +3,11 @@
 Such an input may be an index or a loop count, so this runs only on the simulator, within a budget of steps.
 """
 
-from dataclasses import replace
-
 from gpureport.config.model import Hook
 from gpureport.engines.simulator.halts import HaltError
 from gpureport.errors import UserError
 from gpureport.numerics.values import PAST_DEFAULT_RANGE
+from gpureport.records import replace
 from gpureport.results.cases import Case, CaseWarning
 from gpureport.worker.judging.faults import Fault
 from gpureport.worker.judging.inspection import inspect

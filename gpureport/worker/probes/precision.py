@@ -1,12 +1,12 @@
 """For a kernel that rounds to f16 on its way. A bound for f16 is too loose to judge it, so this is always on."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gpureport.engines.interface import Buffers, Outcome
 from gpureport.engines.simulator.halts import HaltError
 from gpureport.errors import ShaderError
+from gpureport.records import replace
 from gpureport.results.cases import CaseWarning, Finding
 from gpureport.worker.likeness.choosing import Standards
 from gpureport.worker.probing import Examination, Probe, Run, Subject

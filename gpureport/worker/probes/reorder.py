@@ -3,14 +3,15 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.engines.interface import Buffers, Dispatch, Engine, Job, Outcome, Window
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.buffers.regions import regions_of
+from gpureport.records import replace
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import Rewrite, added_buffer, ids_from_index
 from gpureport.wgsl.types import runtime_array
@@ -24,8 +25,7 @@ _WHY_WORKGROUPS = (
 )
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(Struct, frozen=True):
     change: str
     spacing: float = 0.0  # how far apart neighbouring invocations are put, as a share of the workgroup
     mirrored: bool = False

@@ -2,13 +2,13 @@
 
 import contextlib
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from gpureport.engines.interface import Buffers
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.engines.simulator.simulation import Conditions
 from gpureport.errors import UserError
 from gpureport.plan.request import Sanitized
+from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.worker.likeness.choosing import Standards
@@ -91,7 +91,7 @@ class Sanitize(Probe):
             size = self.engine.subgroup_size(self.subject.check.subgroup_sizes) if outcome.sizes else None
             with contextlib.suppress(UserError):
                 return traced(
-                    self._laboratory(), run, Conditions(size or Conditions.subgroup_size), finding, stray_offset
+                    self._laboratory(), run, Conditions(size or Conditions().subgroup_size), finding, stray_offset
                 )
         return finding
 

@@ -2,9 +2,9 @@
 
 import contextlib
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import Struct, field
 
 from gpureport.engines.simulator.checkers.absent_lanes import AbsentLanes
 from gpureport.engines.simulator.checkers.atomic_order import AtomicOrder
@@ -20,6 +20,7 @@ from gpureport.engines.simulator.checkers.weak_exchange import WeakExchange
 from gpureport.engines.simulator.halts import HaltError, OverBudgetError, StuckError
 from gpureport.engines.simulator.threads import Watcher
 from gpureport.numerics.dtypes import Array
+from gpureport.records import replace
 from gpureport.worker.sanitizer.experiment import Consequence, Experiment
 from gpureport.worker.trial.model import Trial
 
@@ -27,8 +28,7 @@ _MAX_TRIED_ALONE = 8
 _RUNAWAY = 8
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(Struct, frozen=True):
     """Why a kernel is wrong. With no hazard, it is wrong or stuck as it is."""
 
     hazard: Hazard | None
@@ -37,8 +37,7 @@ class Cause:
     runs_away: bool = False  # so that a driver would not come back from it
 
 
-@dataclass
-class Assessment:
+class Assessment(Struct):
     cause: Cause | None = None
     harmless: list[Hazard] = field(default_factory=list)  # that break a rule
     unsettled: list[tuple[Hazard, str]] = field(default_factory=list)  # with why

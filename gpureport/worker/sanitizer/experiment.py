@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from msgspec import Struct, field
 
 from gpureport.engines.interface import Buffers, Job
 from gpureport.engines.simulator.checkers.hazards import Alternative
@@ -13,6 +13,7 @@ from gpureport.engines.simulator.halts import OverBudgetError, StuckError
 from gpureport.engines.simulator.simulation import Conditions, simulate
 from gpureport.engines.simulator.threads import Budget, Watcher
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.worker.judging.faults import Fault
 from gpureport.worker.judging.inspection import inspect, is_another_result
 from gpureport.worker.likeness.choosing import Standards
@@ -23,8 +24,7 @@ _RUNS_IN_BUDGET = 12  # the steps of all of a case's simulations, as a multiple 
 _MOST_STEPS_IN_ALL = 20_000_000
 
 
-@dataclass
-class Laboratory:
+class Laboratory(Struct):
     """What all of a case's simulations share."""
 
     scope: Scope
@@ -55,8 +55,7 @@ class Laboratory:
         return results
 
 
-@dataclass(frozen=True)
-class Consequence:
+class Consequence(Struct, frozen=True):
     """A run that WGSL allows, and that goes wrong."""
 
     run: Run
@@ -64,8 +63,7 @@ class Consequence:
     has_late_workgroups: bool = False  # some started only when the others had ended
 
 
-@dataclass
-class Experiment:
+class Experiment(Struct):
     laboratory: Laboratory
     runs: Sequence[Run]
     conditions: Conditions

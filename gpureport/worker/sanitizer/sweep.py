@@ -1,13 +1,13 @@
 """Sanitizes one case: its trials at each subgroup size and order of lanes. No adapter has a say in any of it."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 
 from gpureport.engines.simulator.checkers.reach import Reach
 from gpureport.engines.simulator.grid import LANE_ORDERS
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.engines.simulator.simulation import Conditions
 from gpureport.plan.request import Sanitized
+from gpureport.records import replace
 from gpureport.results.cases import Finding
 from gpureport.wgsl.kernel import Kernel
 from gpureport.worker.judging.explaining import saved_arrays

@@ -1,7 +1,6 @@
 """Traces a wrong element back, where no hazard explains it: to the operation that spoiled it, or else to its store."""
 
 import contextlib
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from gpureport.engines.simulator.checkers.origins import Origins
 from gpureport.engines.simulator.halts import HaltError
 from gpureport.engines.simulator.simulation import Conditions
 from gpureport.engines.simulator.threads import Watcher
+from gpureport.records import replace
 from gpureport.results.cases import Finding
 from gpureport.worker.judging.explaining import store_role
 from gpureport.worker.probing import Run

@@ -1,10 +1,10 @@
 """A cause as a finding."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from gpureport.engines.simulator.checkers.hazards import Hazard
 from gpureport.engines.simulator.halts import StuckError
+from gpureport.records import replace
 from gpureport.results.cases import CaseWarning, Finding
 from gpureport.results.kinds import Kind
 from gpureport.worker.judging.explaining import explain

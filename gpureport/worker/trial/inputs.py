@@ -4,10 +4,10 @@ import math
 import random
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.model import DataFile, Hook, TensorSpec, Word
@@ -26,12 +26,12 @@ from gpureport.plan.scope import Scope
 from gpureport.plan.settings import input_range
 from gpureport.plan.sweeps import shape_label
 from gpureport.plan.textures.declared import require_channels
+from gpureport.records import replace
 from gpureport.wgsl.types import DataType
 from gpureport.worker.hooks.calling import accepts, call_hook
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(Struct, frozen=True):
     spec: TensorSpec
     stored: Array  # as rounded for the GPU
 

@@ -1,7 +1,6 @@
 """Chooses a case's trials, and makes each: its inputs, its reference and its buffers."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -26,6 +25,7 @@ from gpureport.numerics.values import (
 )
 from gpureport.plan.arithmetic import HALF
 from gpureport.plan.blueprint import Blueprint
+from gpureport.records import replace
 from gpureport.worker.trial.arranging import Arranger
 from gpureport.worker.trial.inputs import Input, InputMaker
 from gpureport.worker.trial.model import Arrangement, Trial

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.config.names import buffer_of
 from gpureport.engines.interface import Buffers, Command, Dispatch, Job, Window, dispatches_in
@@ -23,8 +23,7 @@ from gpureport.worker.trial.inputs import Input
 from gpureport.worker.trial.texel_errors import TexelErrors
 
 
-@dataclass(frozen=True, eq=False)
-class Arrangement:
+class Arrangement(Struct, frozen=True, eq=False, dict=True):
     """What trials with the same tensor shapes share."""
 
     inputs: dict[str, Tensor]
@@ -94,8 +93,7 @@ class Arrangement:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
+class Trial(Struct, frozen=True, eq=False, weakref=True):
     values: Values
     turn: int  # which poison it uses
     is_first: bool  # of its case

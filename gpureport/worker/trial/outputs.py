@@ -1,7 +1,6 @@
 """The outputs that have no formula: those that are only listed, those in files, and those of another check."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from gpureport.config.files import is_png
 from gpureport.config.model import Check, TensorSpec
@@ -12,6 +11,7 @@ from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.buffers.tensors import Tensor
 from gpureport.plan.files import file_texels
 from gpureport.plan.placement import name_among, with_shape
+from gpureport.records import replace
 from gpureport.worker.trial.inputs import as_numbers, by_field, fitted
 
 

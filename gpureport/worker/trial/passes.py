@@ -1,7 +1,6 @@
 """A case's passes, once any hooks that supply them or their shaders have been called."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from gpureport.plan.files import input_tensors
 from gpureport.plan.kernels import load_module, program_of
 from gpureport.plan.scope import Scope
 from gpureport.plan.textures.declared import Use, declare
+from gpureport.records import replace
 from gpureport.wgsl.semantics.tree import Handle, Variable
 from gpureport.wgsl.types import DataType
 from gpureport.worker.hooks.calling import accepts, call_hook

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 
 from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import Auto, Check, Shape
@@ -11,6 +10,7 @@ from gpureport.numerics.dtypes import Array
 from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.placement import fixed_shape
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.worker.trial.inputs import Input
 from gpureport.worker.trial.passes import resolve_passes
 

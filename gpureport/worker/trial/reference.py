@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.expressions.syntax import Expression
@@ -30,13 +30,13 @@ from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.placement import element_type, field_spec, name_among
 from gpureport.plan.settings import tolerance_figures
 from gpureport.plan.textures.declared import require_channels
+from gpureport.records import replace
 from gpureport.worker.hooks.calling import call_hook
 from gpureport.worker.trial.inputs import Input, as_numbers, by_buffer, by_field, fitted, for_hook
 from gpureport.worker.trial.texel_errors import TexelErrors
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(Struct, frozen=True):
     spec: TensorSpec
     expectation: Expectation
 

@@ -3,7 +3,6 @@
 import ast
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property, partial
 
 from gpureport.config.expressions.extremes import Feed, feeds
@@ -17,6 +16,7 @@ from gpureport.numerics.textures.values import drawn_type
 from gpureport.numerics.values import UNIFORM, Values
 from gpureport.plan.arithmetic import HALF
 from gpureport.plan.blueprint import Blueprint
+from gpureport.records import replace
 from gpureport.worker.hooks.calling import accepts
 from gpureport.worker.trial.inputs import InputMaker
 from gpureport.worker.trial.reference import Reference

@@ -6,7 +6,6 @@ passes lies in the formula is not known, so its error counts once at the inputs 
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ from gpureport.numerics.textures.sampling import Sampler
 from gpureport.plan.textures.binding import Textures
 from gpureport.plan.textures.declared import DeclaredTexture
 from gpureport.plan.textures.roundings import Rounding
+from gpureport.records import replace
 from gpureport.worker.trial.inputs import Input
 
 _USUAL_SIZE = 1024  # of a texture between passes
@@ -130,4 +130,4 @@ class TexelErrors:
 
 
 def _widest_mode(samplers: Collection[Sampler], axis: int) -> str:
-    return "repeat" if any(each.address[axis] == "repeat" for each in samplers) else Sampler.address[axis]
+    return "repeat" if any(each.address[axis] == "repeat" for each in samplers) else Sampler().address[axis]

@@ -1,10 +1,9 @@
 """Kernels with f16: right ones pass with no setting, and their twins fail for the right reason."""
 
-from dataclasses import replace
-
 import pytest
 from sample_checks import Sample, elementwise, outcomes, red_cases, serial
 
+from gpureport.records import replace
 from gpureport.report import junit, markdown, page
 
 PASSED = {("passed", None)}

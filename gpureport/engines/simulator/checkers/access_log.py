@@ -6,10 +6,10 @@ noted with its workgroup's count of such barriers, and the pairs are those with 
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.engines.simulator.checkers.hazards import Checker
 from gpureport.engines.simulator.checkers.naming import calls_of
@@ -48,8 +48,7 @@ class Event(NamedTuple):
     old: Value = None
 
 
-@dataclass(frozen=True)
-class Pairs:
+class Pairs(Struct, frozen=True):
     """Rows of accesses, each with a write that nothing orders against it."""
 
     variable: Variable

@@ -1,7 +1,6 @@
 """Atomic operations never race, but a result may depend on their order, or one may wait for another."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +11,7 @@ from gpureport.engines.simulator.checkers.late_atomics import LateAtomics
 from gpureport.engines.simulator.checkers.pairs import Side, by_sites, other_orders, sides, unordered, wrong_barrier
 from gpureport.engines.simulator.memory import Address, footprint_of
 from gpureport.engines.simulator.threads import Thread
+from gpureport.records import replace
 from gpureport.wgsl.operations.values import Lanes, bits_of
 from gpureport.wgsl.semantics.memory_functions import RELAXATIONS
 from gpureport.wgsl.semantics.tree import Operation, stored_type

@@ -1,8 +1,9 @@
 """What a checker reports, and how it proposes to find out whether that matters."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from gpureport.engines.simulator.threads import Watcher
 from gpureport.errors import Place
@@ -10,8 +11,7 @@ from gpureport.results.kinds import Kind
 from gpureport.results.races import Race
 
 
-@dataclass(kw_only=True, eq=False)
-class Hazard:
+class Hazard(Struct, kw_only=True, eq=False):
     """Something that WGSL leaves open, and that the kernel did."""
 
     kind: Kind
@@ -28,8 +28,7 @@ class Hazard:
     sites: tuple[Hashable, ...] = ()  # the checker's own note of where it lies
 
 
-@dataclass(frozen=True)
-class Alternative:
+class Alternative(Struct, frozen=True):
     """Another thing that a GPU may do at some hazards."""
 
     description: str

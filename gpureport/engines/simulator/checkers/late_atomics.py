@@ -1,9 +1,9 @@
 """A barrier for another memory holds the invocations back, and not their atomic operations."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.engines.simulator.atomics import update
 from gpureport.engines.simulator.checkers.access_log import BARRIER_FOR, barrier_name
@@ -14,8 +14,7 @@ from gpureport.wgsl.semantics.memory_functions import COMPARE_EXCHANGE
 from gpureport.wgsl.semantics.tree import Operation, Term
 
 
-@dataclass
-class _Store:
+class _Store(Struct):
     address: Address
     value: Lanes
     is_pending: Lanes

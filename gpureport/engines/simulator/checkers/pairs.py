@@ -1,13 +1,14 @@
 """Two accesses that nothing orders, in words."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.engines.simulator.checkers.access_log import BARRIER_FOR, EVENT, INVOCATION, LANE, POSITION, Event, Pairs
 from gpureport.engines.simulator.checkers.hazards import Alternative, Hazard
 from gpureport.engines.simulator.checkers.naming import call_path, element_name, places_of
+from gpureport.records import replace
 from gpureport.results.races import Access, Race
 from gpureport.wgsl.operations.values import Lanes
 from gpureport.wgsl.semantics.tree import Operation, Term
@@ -18,8 +19,7 @@ _MEMORY = {"handle": "texture"}
 _VERBS = {"read": "reads", "written": "writes", "updated": "updates"}
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(Struct, frozen=True):
     event: Event
     lane: int
     invocation: int

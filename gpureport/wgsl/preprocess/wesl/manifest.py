@@ -2,10 +2,10 @@
 
 import re
 import tomllib
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from gpureport.errors import Place, ShaderError, display_path
 
@@ -22,8 +22,7 @@ class _Keys(msgspec.Struct):
     dependencies: dict[str, Dependency] | str = {}  # or "auto"
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(Struct, frozen=True):
     folder: Path
     root: Path
     dependencies: dict[str, Dependency]

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from gpureport.wgsl.preprocess.linker import ModulePath
 from gpureport.wgsl.preprocess.wesl.manifest import Manifest, read_manifest
@@ -14,8 +15,7 @@ _USUAL_ROOTS = ("src", "shaders", "src/shaders", "")
 _USUAL_HOMES = ("", "crates", "packages", "node_modules", "vendor")
 
 
-@dataclass(eq=False)
-class Package:
+class Package(Struct, eq=False):
     roots: list[Path]  # where nothing says which it is, those that it may be
     manifest: Manifest | None = None
 
