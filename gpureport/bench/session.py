@@ -117,7 +117,7 @@ class Session:
                 break
             on_start(f"[{number}/{len(self._subjects)}] {subject.id}")
             if why := why_left_out(subject, benchmarks, self.host.memory_bytes):
-                cases.append(subject.request.blank_case(Finding(kind="unsupported", message=why)))
+                cases.append(subject.request.case(Finding(kind="unsupported", message=why)))
                 continue
             benchmark, case = self._judged(subject)
             benchmarks += [benchmark] if benchmark else []
@@ -134,13 +134,13 @@ class Session:
         second, case = self._measured(subject)
         better = second and min(first, second, key=lambda benchmark: benchmark.seconds)
         if better and (message := baseline.slowdown(better, threshold)):
-            case = subject.request.blank_case(Finding(kind="slowdown", message=message))
+            case = subject.request.case(Finding(kind="slowdown", message=message))
         return better, case
 
     def _measured(self, subject: Subject) -> tuple[Benchmark | None, Case]:
         outcome = self._pool.call(subject.task)
         if not isinstance(outcome, Done):
-            return None, subject.request.blank_case(outcome.finding)
+            return None, subject.request.case(outcome.finding)
         measured: Measurement = outcome.value
         if measured.timing is None:
             return None, measured.case

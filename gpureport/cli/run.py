@@ -2,6 +2,8 @@
 
 import argparse
 import contextlib
+import os
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -44,11 +46,12 @@ def clear_stale_reports(argv: Sequence[str]) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as in a worker. Its idle threads would spin on their cores.
     with interruptible_pool(args.jobs) as pool:
         # Imported only now, while the first worker is starting.
         from gpureport.config.loader import load_config
         from gpureport.report.console import ProgressLine, print_notice, print_verdict
-        from gpureport.report.files import clear_reports, prepare_folder, write_reports
+        from gpureport.report.files import clear_reports, load_renderers, prepare_folder, write_reports
         from gpureport.runner.suite import Options, Suite
 
         clear_reports(args.out, keep=filter(None, [args.baseline]))
@@ -75,9 +78,11 @@ def execute(args: argparse.Namespace) -> int:
             prepare_folder(args.out)
             report = _never_started(args)
         else:
+            threading.Thread(target=load_renderers).start()
             with contextlib.closing(ProgressLine(len(suite))) as progress:
                 report = suite.run(progress.case_done)
             report = add_benchmarks(report)
+        pool.close()
         write_reports(_with_baseline_kept(args, report), args.out)
         print_verdict(report, args.out)
     return 0 if report.passed else 1

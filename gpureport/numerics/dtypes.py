@@ -19,7 +19,7 @@ DTYPES |= {"bf16": BF16, "bfloat16": BF16}
 
 
 def is_bf16(dtype: DType) -> bool:
-    return dtype.metadata == BF16.metadata
+    return dtype.metadata is not None and dtype.metadata == BF16.metadata
 
 
 def stored_as(dtype: DType) -> DType:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gpureport.numerics.blocks import each_block, is_any
 from gpureport.numerics.bounds.bounded import Bounded
 from gpureport.numerics.dtypes import Array, DType, Precision, precision_of
 from gpureport.numerics.tolerance import Expectation
@@ -14,18 +13,18 @@ LEAST_STAND_IN = 5000.0
 
 def has_masks(reference: Bounded) -> bool:
     """An overflow has no error bound, and a mask has one."""
+    return reference.is_float and bool(_masked(reference).any())
 
-    def has_any(value: Array, error: Array) -> bool:
-        return is_any(is_infinite := np.isinf(value)) and is_any(is_infinite & np.isfinite(error))
 
-    return reference.is_float and any(each_block(has_any, reference.value, reference.error))
+def _masked(reference: Bounded) -> Array:
+    return np.asarray(np.isinf(reference.value) & np.isfinite(reference.error))
 
 
 def with_masks(
     expectation: Expectation, reference: Bounded, dtype: DType, precision: Precision, input_peak: float | None
 ) -> Expectation:
     """For a reference that has masks. `input_peak` is None on everyday values."""
-    masked = np.isinf(reference.value) & np.isfinite(reference.error)
+    masked = _masked(reference)
     sizes = np.abs(reference.value[np.isfinite(reference.value)])
     if input_peak is not None and max(input_peak, sizes.max(initial=0)) > LEAST_STAND_IN / 2:
         return expectation  # such values could outweigh a mask that is added to them

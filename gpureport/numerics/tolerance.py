@@ -177,12 +177,13 @@ def derive(ar: Arithmetic, reference: Bounded, dtype: DType) -> Expectation:
         return total, sizes.size
 
     total, count = map(sum, zip(*each_block(fill, allowed, reference.value, reference.error), strict=True))
-    is_exact_sum = bool(reference.quantum and ar.sharp)
+    typical, is_exact_sum = float(total / max(count, 1)), bool(reference.quantum and ar.sharp)
     if ar.margin > 1 and not is_exact_sum:
         # Where a result is vanishingly small beside its neighbours, two right formulas need not agree in its digits.
-        floor = float(_FLOOR_UNITS * ar.precision.unit * (total / max(count, 1)))
-        each_block(_raise_inexact, allowed, floor)
-    return Expectation(wanted, allowed, allowed, reference.ties, is_exact_sum=is_exact_sum)
+        each_block(_raise_inexact, allowed, _FLOOR_UNITS * ar.precision.unit * typical)
+    expectation = Expectation(wanted, allowed, allowed, reference.ties, is_exact_sum=is_exact_sum)
+    vars(expectation).update(typical=typical, undefined_count=wanted.size - count)  # as if they had been cached
+    return expectation
 
 
 def _raise_inexact(allowed: Array, floor: float) -> None:

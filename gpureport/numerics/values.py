@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gpureport.numerics.blocks import Sampling, drawn_by_blocks
+from gpureport.numerics.blocks import Sampling, drawn_by_blocks, is_any
 from gpureport.numerics.dtypes import Array, DType, is_bf16, precision_of, short_name, to_bf16
 from gpureport.numerics.integers import convert
 from gpureport.numerics.planting import PATTERNS
@@ -132,7 +132,7 @@ def _stored(drawn: Any, request: Draw) -> Array:
     rounded: Array = convert(np.clip(drawn, low, high) if request.range else drawn, request.dtype)
     # WGSL may flush subnormal inputs, so none is used.
     tiny = precision_of(request.dtype).tiny
-    if (subnormal := (np.abs(rounded) < tiny) & (rounded != 0)).any():
+    if is_any(subnormal := (np.abs(rounded) < tiny) & (rounded != 0)):
         return np.where(subnormal, np.clip(np.copysign(tiny, rounded), low, high), rounded).astype(rounded.dtype)
     return np.asarray(rounded)
 

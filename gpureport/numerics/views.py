@@ -94,6 +94,10 @@ def permutation(axes: Sequence[int], ndim: int) -> list[int]:
     return order
 
 
+def row_major(shape: tuple[int, ...]) -> View:
+    return View(shape, tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))]))
+
+
 def contiguous(
     shape: Sequence[int], order: Sequence[int] | None = None, pad: Sequence[int] = (), offset: int = 0
 ) -> View:

@@ -118,7 +118,8 @@ class Blueprint:
 
     def _require_windows(self, tensors: Collection[str]) -> None:
         """Each window has data of its own, or lies over one that has."""
-        types = self.buffer_types
+        if not (types := self.buffer_types).windows:
+            return
         for one, other in combinations([name for name in self.inputs if types.window_of(name)], 2):
             if types.overlap(one, other) and not (is_raw(self.inputs[one]) or is_raw(self.inputs[other])):
                 cause = f"'{one}' and '{other}' share bytes, so only one of them can be an input"

@@ -32,7 +32,8 @@ class LoadedPass(Struct, frozen=True):
         return self.spec.bind.get(variable.name) or WindowSpec(Word(variable.name, self.spec.location))
 
     def buffer(self, variable: Variable) -> str:
-        return self.window(variable).buffer.text
+        window = self.spec.bind.get(variable.name)
+        return window.buffer.text if window else variable.name
 
 
 def forget_shaders() -> None:
@@ -44,7 +45,8 @@ def forget_shaders() -> None:
 def load_source(scope: Scope, wgsl: Path | Hook | GeneratedShader, spec: Pass | None = None) -> Source:
     assert not isinstance(wgsl, Hook), "only a worker calls hooks"
     check = scope.check
-    defines = json.dumps(scope.define(check.defines | (spec.defines if spec else {})), default=lambda x: x.tolist())
+    given = check.defines | (spec.defines if spec else {})
+    defines = json.dumps(scope.define(given), default=lambda x: x.tolist()) if given else "{}"
     return _preprocessed(wgsl, defines, check.include, _named(scope, spec))
 
 

@@ -70,8 +70,10 @@ def overlaid(spec: TensorSpec, own: TensorSpec) -> TensorSpec:
 
 def name_among(spec: TensorSpec, names: Collection[str], type_: DataType) -> str:
     """The one of `names` that means the same part of the buffer as `spec`, or else its own."""
+    if spec.name in names or buffer_of(spec.name) not in map(buffer_of, names):
+        return spec.name
     is_single = len(data_regions(type_)) == 1
-    if spec.name in names or not (is_single or "." in spec.name):
+    if not (is_single or "." in spec.name):
         return spec.name
     siblings = (name for name in names if buffer_of(name) == buffer_of(spec.name) and (is_single or "." in name))
     same = (name for name in siblings if find_region(replace(spec, name=name), type_) == find_region(spec, type_))

@@ -1,6 +1,7 @@
 """What the runner asks of a worker for one case, and what it gets back."""
 
 import math
+from typing import Any
 
 from msgspec import Struct, field
 
@@ -51,7 +52,7 @@ class CaseRequest(Struct, frozen=True):
     def name(self) -> str:
         return self.check + shape_label(self.shape)
 
-    def blank_case(self, finding: Finding | None) -> Case:
+    def case(self, finding: Finding | None, **measures: Any) -> Case:
         status = status_of(finding.kind if finding else None)
         return Case(
             id=f"{self.adapter}/{self.name}",
@@ -62,6 +63,7 @@ class CaseRequest(Struct, frozen=True):
             kind=finding.kind if finding else None,
             message=finding.message if finding else "",
             finding=None if status == "skipped" else finding,
+            **measures,
         )
 
 

@@ -99,20 +99,23 @@ class Scope(Mapping[str, Any]):
     def value(self, expression: Expression) -> Any:
         if expression.text in self.variables:
             return self.variables[expression.text]
+        if isinstance(tree := expression.tree, ast.List):  # most shapes are just names
+            names = [getattr(item, "id", "") for item in tree.elts]
+            if all(map(self.variables.__contains__, names)):
+                return [self.variables[name] for name in names]
         result = evaluate(expression, self)
         if isinstance(result, View):
             raise expression.error("only a buffer's shape and layout are known here; ask for view(), or .shape")
         return result.tolist() if isinstance(result, np.ndarray | np.generic) else result
 
     def numbers(self, expression: Expression) -> list[float]:
-        result = self.value(expression)
-        listed = list(result) if isinstance(result, list | tuple) else [result]
-        listed = [
-            item.item() if isinstance(item, np.ndarray | np.generic) and item.size == 1 else item for item in listed
-        ]
-        if not all(isinstance(item, int | float) and not math.isnan(item) for item in listed):
-            raise expression.error(f"expected numbers, and got {result!r}")
-        return listed
+        result, numbers = self.value(expression), []
+        for given in result if isinstance(result, list | tuple) else [result]:
+            item = given.item() if isinstance(given, np.ndarray | np.generic) and given.size == 1 else given
+            if not isinstance(item, int | float) or math.isnan(item):
+                raise expression.error(f"expected numbers, and got {result!r}")
+            numbers.append(item)
+        return numbers
 
     def number(self, expression: Expression) -> float:
         if len(listed := self.numbers(expression)) != 1:
@@ -183,7 +186,7 @@ class Scope(Mapping[str, Any]):
     def lay_out(self, spec: TensorSpec, shape: tuple[int, ...]) -> View:
         layout = spec.layout
         if layout is None:
-            return views.contiguous(shape)
+            return views.row_major(shape)
         if isinstance(layout, Expression):
             if not isinstance(name := self.value(layout), str):
                 raise layout.error(f"expected a layout's name in quotes, such as 'row-major', and got {name!r}")

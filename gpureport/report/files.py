@@ -90,6 +90,13 @@ def is_same_file(one: Path, other: Path) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
 
 
+def load_renderers() -> None:
+    """For a thread to do while the cases run."""
+    from gpureport.report import junit, markdown, page, report_json  # noqa: F401
+
+    page.template()
+
+
 def write_reports(report: Report, out: Path) -> None:
     """The files that machines read come first, in case a cancelled job is killed halfway."""
     from gpureport.report import junit, lcov, report_json

@@ -33,6 +33,9 @@ class Pool:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         for worker in list(self._workers):
             self._retire(worker)
 

@@ -197,7 +197,7 @@ class Suite:
         else:
             request = CaseRequest(entry.planned.check.name, entry.planned.shape, entry.adapter.label)
             seconds = self._timeout_s if outcome.kind == "timeout" else 0.0
-            result = CaseOutcome(replace(request.blank_case(outcome.finding), seconds=seconds))
+            result = CaseOutcome(request.case(outcome.finding, seconds=seconds))
         case = replace(
             with_omissions(result.case, entry.planned), size=entry.planned.elements, known=self._known[position]
         )

@@ -36,6 +36,7 @@ def main() -> None:
     from gpureport.worker.case.compiler_crashes import WATCH, CompilerWatch
 
     gc.freeze()  # the collector need not walk the modules again and again
+    gc.set_threshold(20_000)  # nor the objects of a bundle of cases, which all live to its end
     gc.enable()
     shared = None
     while True:

@@ -128,6 +128,8 @@ class Probe:
 
     def credited(self, case: Case) -> Case:
         """The case, with what the probe did and did not do."""
+        if not (self.applied or self.left_out or self.warnings):
+            return case
         reasons = "; ".join(filter(None, [case.not_applied.get(self.name), *self.left_out]))
         return replace(
             case,

@@ -19,7 +19,8 @@ _NEAR = 1 / 16  # up to here, a ratio stands in for exp(x) - 1 to within 0.04% o
 
 def _sum_units(ar: Arithmetic, terms: Any) -> Any:
     # K, not sqrt(K): equal terms round the same way each time. K is a strict bound, so only short sums get a margin.
-    return np.minimum(ar.precision.unit * (terms + (ar.margin - 1) * np.minimum(terms, 8)), ar.most_lost_in_sum)
+    lesser: Any = min if isinstance(terms, int) else np.minimum
+    return lesser(ar.precision.unit * (terms + (ar.margin - 1) * lesser(terms, 8)), ar.most_lost_in_sum)
 
 
 def multilinear(name: str, operands: int = 1, skip: int = 0) -> Callable[..., Bounded]:
@@ -28,10 +29,11 @@ def multilinear(name: str, operands: int = 1, skip: int = 0) -> Callable[..., Bo
 
     def rule(ar: Arithmetic, *args: Any, **kwargs: Any) -> Bounded:
         end = skip + operands if operands else len(args)
+        before, after = plain(args[:skip]), plain(args[end:])
         options = {key: plain(option) for key, option in kwargs.items() if key != "dtype"}
 
         def apply(*arrays: Any) -> Any:
-            return function(*plain(args[:skip]), *arrays, *plain(args[end:]), **options)
+            return function(*before, *arrays, *after, **options)
 
         factors = [ar.lift(arg) for arg in args[skip:end]]
         if name == "matmul":
@@ -91,6 +93,8 @@ def cumsum(ar: Arithmetic, operand: Any, axis: Any = None, dtype: Any = None) ->
 
 
 def count_along(x: Bounded, axis: Any) -> int:
+    if isinstance(axis, int):
+        return x.shape[axis]
     axes = range(len(x.shape)) if axis is None else np.atleast_1d(plain(axis))
     return math.prod(x.shape[each] for each in axes)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from msgspec import Struct
@@ -12,7 +12,7 @@ from gpureport.records import replace
 from gpureport.wgsl.types import DataType, ScalarType, StructType, runtime_array
 
 
-class Region(Struct, frozen=True):
+class Region(Struct, frozen=True, dict=True):
     path: str  # the field's dotted name; empty where the type holds no struct
     dtype: DType
     offset: int
@@ -20,10 +20,15 @@ class Region(Struct, frozen=True):
     strides: tuple[int, ...]
     grows: bool  # the first axis is a runtime-sized array, here of length 1
 
-    @property
+    @cached_property
     def payload_bytes(self) -> int:
         """For a region that grows, those of one element of its array."""
         return math.prod(self.shape) * self.dtype.itemsize
+
+    @cached_property
+    def is_dense(self) -> bool:
+        """Whether nothing lies between its scalars."""
+        return not self.shape or self.shape[0] * self.strides[0] == self.payload_bytes
 
     def of(self, image: Array, records: int) -> Array:
         shape = (records, *self.shape[1:]) if self.grows else self.shape
@@ -49,6 +54,7 @@ def _walk(type_: DataType, outer: Region) -> Iterator[Region]:
         )
 
 
+@lru_cache(maxsize=1024)
 def data_regions(type_: DataType) -> tuple[Region, ...]:
     """What a buffer's bare name stands for: its runtime-sized array where it has one, else all of it."""
     return tuple(region for region in regions_of(type_) if region.grows) or regions_of(type_)

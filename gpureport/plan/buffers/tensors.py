@@ -1,16 +1,15 @@
 """A logical array at its place in a buffer."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
-from msgspec import Struct
 
 from gpureport.config.names import buffer_of
 from gpureport.engines.interface import Window
 from gpureport.numerics.blocks import each_block
-from gpureport.numerics.dtypes import Array, DType, decoded, encoded, is_bf16, stored_as
-from gpureport.numerics.views import View, contiguous
+from gpureport.numerics.dtypes import DTYPES, Array, DType, decoded, encoded, is_bf16, short_name, stored_as
+from gpureport.numerics.views import View, row_major
 from gpureport.plan.buffers.regions import Region
 from gpureport.wgsl.types import DataType, round_up, runtime_array
 
@@ -25,7 +24,12 @@ _INTEGER_POISONS = (0x5EADBEEF5EADBE6F, 0xDEADBEEFDEADBEEF, 0x0101010100010101)
 
 
 def poison(dtype: DType, turn: int) -> Array:
-    if is_bf16(dtype):
+    return _poison(short_name(dtype), turn)
+
+
+@cache
+def _poison(type_name: str, turn: int) -> Array:
+    if is_bf16(dtype := DTYPES[type_name]):
         return decoded(np.array(_BF16_POISONS[turn % len(_BF16_POISONS)]), dtype)
     patterns = _POISONS[dtype.itemsize] if dtype.kind == "f" else _INTEGER_POISONS
     return np.array(patterns[turn % len(patterns)], np.uint64).astype(f"<u{dtype.itemsize}").view(dtype)
@@ -37,19 +41,19 @@ def filler(dtype: DType, count: int, salt: int, sign: int = 1) -> Array:
     return np.tile(encoded(cycle.astype(dtype), dtype), count // 11 + 1)[:count]
 
 
-class Tensor(Struct, frozen=True, eq=False, dict=True):
-    name: str  # the buffer's, with the field's after a dot
-    region: Region
-    dtype: DType
-    view: View
-
-    def __post_init__(self) -> None:
-        if not self.region.grows and self.view.span > self.capacity:
-            raise ValueError(f"it has {self.view.span:,} elements, but the shader's type holds {self.capacity:,}")
-
-    @property
-    def buffer(self) -> str:
-        return buffer_of(self.name)
+class Tensor:
+    def __init__(self, name: str, region: Region, dtype: DType, view: View) -> None:
+        """`name` is the buffer's, with the field's after a dot."""
+        self.name, self.buffer, self.region, self.dtype, self.view = name, buffer_of(name), region, dtype, view
+        self._stored_as, span, payload_bytes = stored_as(dtype), view.span, region.payload_bytes
+        self.itemsize = self._stored_as.itemsize
+        self.records = max(1, -(-span * self.itemsize // payload_bytes)) if region.grows else 1
+        self.capacity = self.records * payload_bytes // self.itemsize
+        if not region.grows and span > self.capacity:
+            raise ValueError(f"it has {span:,} elements, but the shader's type holds {self.capacity:,}")
+        self._extent = span if region.grows else self.capacity
+        # Its elements follow each other in their own order.
+        self._is_plain = region.is_dense and self._extent == view.size and view == row_major(view.shape)
 
     @property
     def window(self) -> Window:
@@ -59,51 +63,42 @@ class Tensor(Struct, frozen=True, eq=False, dict=True):
         return Window(self.buffer, region.offset, None if region.grows else reach + region.dtype.itemsize)
 
     @cached_property
-    def itemsize(self) -> int:
-        return stored_as(self.dtype).itemsize
-
-    @cached_property
-    def records(self) -> int:
-        return max(1, -(-self.view.span * self.itemsize // self.region.payload_bytes)) if self.region.grows else 1
-
-    @cached_property
-    def capacity(self) -> int:
-        return self.records * self.region.payload_bytes // self.itemsize
-
-    @cached_property
     def gaps(self) -> Array | None:
         """A mask of the elements that are not the view's. The rest of a last word or vector is nobody's, and free."""
-        extent = self.view.span if self.region.grows else self.capacity
-        if extent == self.view.size and not self.view.may_overlap:
+        if self._is_plain or (self._extent == self.view.size and not self.view.may_overlap):
             return None
-        mask = np.arange(self.capacity) < extent
+        mask = np.arange(self.capacity) < self._extent
         self.view.of(mask)[...] = False
         return mask
 
     def fills(self, size_bytes: int) -> bool:
         """Whether a buffer of this size is its elements in their own order, and nothing else."""
-        view, region = self.view, self.region
-        is_dense = region.grows and region.payload_bytes == region.strides[0]
-        return is_dense and view.size * self.itemsize == size_bytes and view == contiguous(view.shape)
+        return self._is_plain and self.view.size * self.itemsize == size_bytes
 
     def image_of(self, array: Array) -> Array:
         """For one that fills its buffer. It shares the array's memory where it can."""
-        return np.ascontiguousarray(encoded(array, self.dtype), stored_as(self.dtype)).reshape(-1).view(np.uint8)
+        return np.ascontiguousarray(encoded(array, self.dtype), self._stored_as).reshape(-1).view(np.uint8)
 
     def flat(self, image: Array) -> Array:
         payload = np.ascontiguousarray(self.region.of(image, self.records)).reshape(-1).view(np.uint8)
-        return payload[: self.capacity * self.itemsize].view(stored_as(self.dtype))
+        return payload[: self.capacity * self.itemsize].view(self._stored_as)
 
     def read(self, image: Array) -> Array:
-        return decoded(self.view.of(self.flat(image)), self.dtype)
+        return decoded(self._in(image) if self._is_plain else self.view.of(self.flat(image)), self.dtype)
+
+    def _in(self, image: Array) -> Array:
+        return np.ndarray(self.view.shape, self._stored_as, image, self.region.offset)
 
     def write(self, image: Array, array: Array, salt: int = 0) -> None:
         self._store(image, encoded(array, self.dtype), salt)
 
     def _store(self, image: Array, array: Array, salt: int = 0) -> None:
+        if self._is_plain:
+            each_block(_assign, self._in(image), array)
+            return
         target = self.region.of(image, self.records)
         payload = target.reshape(-1).view(np.uint8) if target.flags.c_contiguous else np.zeros(target.nbytes, np.uint8)
-        flat = payload[: self.capacity * self.itemsize].view(stored_as(self.dtype))
+        flat = payload[: self.capacity * self.itemsize].view(self._stored_as)
         if self.gaps is not None:
             flat[self.gaps] = filler(self.dtype, self.capacity, salt)[self.gaps]
         each_block(_assign, self.view.of(flat), array)
@@ -117,7 +112,7 @@ class Tensor(Struct, frozen=True, eq=False, dict=True):
         for image, flags in ((without, False), (marked, chosen)):
             self._store(
                 image,
-                (np.broadcast_to(flags, self.view.shape) * ones).view(stored_as(self.dtype)).reshape(self.view.shape),
+                (np.broadcast_to(flags, self.view.shape) * ones).view(self._stored_as).reshape(self.view.shape),
             )
         return np.asarray(without != marked)
 

@@ -2,9 +2,9 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from gpureport.results.kinds import NOT_JUDGED_KINDS, SKIP_KINDS
 from gpureport.worker.case.compiling import experimental_skip, gap_in
 from gpureport.worker.case.memory import freed_memory_kept
 from gpureport.worker.case.tally import finite
-from gpureport.worker.case.trying import Announce, Record, TrialRunner
+from gpureport.worker.case.trying import Announce, Record, Steps, TrialRunner
 from gpureport.worker.judging.explaining import explain_error
 from gpureport.worker.likeness.choosing import NoReferenceError, Standards
 from gpureport.worker.likeness.spread import Gauge
@@ -35,10 +35,6 @@ from gpureport.worker.sanitizer.experiment import Laboratory
 from gpureport.worker.trial.making import TrialMaker
 from gpureport.worker.trial.model import Trial
 from gpureport.worker.trial.passes import resolve_passes
-
-T = TypeVar("T")
-# Work that may stop once, to have its jobs run together with those of other cases.
-Steps = Generator[list[Job], list[Outcome], T]
 
 _GAUGED_RUNS = 3  # of the longest kind. Past those, rounding is measured on the adapter.
 
@@ -64,26 +60,23 @@ def run_cases(check: Check, requests: Sequence[CaseRequest]) -> list[CaseOutcome
 
 
 def _outcomes(cases: Sequence["_CaseRun"]) -> list[CaseOutcome]:
-    steps = [case.steps() for case in cases]
+    """The cases take each step together. A step is quicker the second time, while its code is in the CPU's cache."""
+    outcomes: dict[_CaseRun, CaseOutcome] = {}
+    waiting: dict[_CaseRun, list[Job]] = {case: [] for case in cases}
     with np.errstate(all="ignore"):
-        states = [_resumed(each, None) for each in steps]
-        jobs = [job for state in states if isinstance(state, list) for job in state]
-        try:
-            done = iter(list(cases[0].engine.execute(jobs)) if jobs else ())
-        except UserError:  # each case then runs its own, and so the right one gets the error
-            done = iter(())
-        states = [
-            _resumed(each, list(islice(done, len(state)))) if isinstance(state, list) else state
-            for each, state in zip(steps, states, strict=True)
-        ]
-    return [state for state in states if isinstance(state, CaseOutcome)]
-
-
-def _resumed(steps: Steps[CaseOutcome], outcomes: list[Outcome] | None) -> list[Job] | CaseOutcome:
-    try:
-        return next(steps) if outcomes is None else steps.send(outcomes)
-    except StopIteration as stop:
-        return cast(CaseOutcome, stop.value)
+        while waiting:
+            jobs = list(chain.from_iterable(waiting.values()))
+            try:
+                done = iter(list(cases[0].engine.execute(jobs)) if jobs else ())
+            except UserError:  # each case then runs its own, and so the right one gets the error
+                done = iter(())
+            for case, own in list(waiting.items()):
+                if isinstance(state := case.resumed(list(islice(done, len(own)))), CaseOutcome):
+                    outcomes[case] = state
+                    del waiting[case]
+                else:
+                    waiting[case] = state
+    return [outcomes[case] for case in cases]
 
 
 class _CaseRun:
@@ -104,15 +97,27 @@ class _CaseRun:
         self.maker: TrialMaker | None = None
         self.standards: Standards | None = None
         self.needs_simulator = False
+        self._steps, self._stopped = self._all_steps(), self.record.started
 
-    def steps(self) -> Steps[CaseOutcome]:
-        self.record.started = time.perf_counter()
+    def resumed(self, outcomes: list[Outcome]) -> list[Job] | CaseOutcome:
+        """Up to its next stop, or its end. Its clock stands while the others take their turns."""
+        self.record.started += time.perf_counter() - self._stopped
+        try:
+            return self._steps.send(outcomes or None) or []
+        except StopIteration as stop:
+            del self._steps
+            return cast(CaseOutcome, stop.value)
+        finally:
+            self._stopped = time.perf_counter()
+
+    def _all_steps(self) -> Steps[CaseOutcome]:
         try:
             findings = yield from self._findings()
         except UserError as error:
             findings = [explain_error(error)]
         except MemoryError:
             findings = [Finding(kind="crash", message="out of memory while making the inputs or the reference")]
+        yield None
         result, sanitized = (
             self.result(findings[0] if findings else None),
             self.subject.sanitized if self.subject else None,
@@ -162,6 +167,7 @@ class _CaseRun:
             self.announce("", ())
 
     def _first_finding_of_runs(self, blueprint: Blueprint) -> Steps[Finding | None]:
+        yield None
         self.maker = maker = TrialMaker(blueprint, self.request.seed)
         kernels, tally = [pass_.kernel for pass_ in blueprint.passes], self.record.tally
         needs = chain(*map(limits.kernel_needs, kernels), limits.buffer_needs(blueprint, maker.arranger.known_sizes()))
@@ -189,9 +195,8 @@ class _CaseRun:
             self.engine, self.request, maker, self.probes, self.record, self.announce, self.on_pass, standards
         )
         if self.is_bundled:
-            jobs, paused = runner.plain_jobs(), time.perf_counter()
-            runner.take_plain_outcomes((yield jobs))
-            self.record.started += time.perf_counter() - paused
+            yield None
+            yield from runner.run_ahead()
         try:
             if finding := runner.first_finding():
                 return finding
@@ -221,8 +226,8 @@ class _CaseRun:
             warnings.insert(0, CaseWarning(finding.kind, finding.message))
         if self.check.tolerance and self.check.tolerance.mode == "spec" and tally.closest:
             notes.append(Accuracy(self.request.name, *tally.closest).note)
-        case = replace(
-            self.request.blank_case(finding),
+        case = self.request.case(
+            finding,
             max_abs_err=finite(tally.max_abs_err),
             runs=tally.runs,
             seconds=time.perf_counter() - self.record.started,

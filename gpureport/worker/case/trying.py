@@ -2,10 +2,10 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from msgspec import Struct, field
 
@@ -29,6 +29,10 @@ from gpureport.worker.likeness.standard import Leeway
 from gpureport.worker.probing import Probe, Run, perform
 from gpureport.worker.trial.making import TrialMaker
 from gpureport.worker.trial.model import Arrangement, Trial
+
+T = TypeVar("T")
+# Work that stops now and then for other cases to catch up, or to have its jobs run together with theirs.
+Steps = Generator[list[Job] | None, list[Outcome] | None, T]
 
 _PROBES_CUT_SHORT = "cut short: some probes' runs were left out to finish in time; raise `timeout` to run them all"
 _PLAIN_CUT_SHORT = "cut short: only {} fitted in the time, which is no pass; raise `timeout`, or narrow `values`"
@@ -65,7 +69,6 @@ class TrialRunner(Struct, dict=True):
     standards: Standards
     _kept: KeptTrials = field(default_factory=KeptTrials)
     _allowed: set[Arrangement] = field(default_factory=set)  # that the limits allow
-    _ahead: list[Trial] = field(default_factory=list)
     _taken: dict[Trial, Outcome] = field(default_factory=dict)
 
     @cached_property
@@ -77,15 +80,17 @@ class TrialRunner(Struct, dict=True):
             EVERYDAY if self.request.quick else families[:1]
         )
 
-    def plain_jobs(self) -> list[Job]:
-        """To be run ahead of `first_finding`. There are none where that has an error or a limit to report."""
-        with contextlib.suppress(UserError):
-            trials = list(self.maker.trials(self._families))
-            self._ahead = [] if self._first_refusal(trials) else trials
-        return [trial.job for trial in self._ahead]
-
-    def take_plain_outcomes(self, outcomes: Sequence[Outcome]) -> None:
-        self._taken = dict(zip(self._ahead, outcomes, strict=False))
+    def run_ahead(self) -> Steps[None]:
+        """The plain runs, for `first_finding`. There are none where that has an error or a limit to report."""
+        try:
+            trials = yield from self.maker.trials_in_stages(self._families)
+            yield None
+            if self._first_refusal(trials):
+                return
+        except UserError:
+            return
+        outcomes = yield [trial.job for trial in trials]
+        self._taken = dict(zip(trials, outcomes or (), strict=False))
 
     def first_finding(self) -> Finding | None:
         families, tally = self._families, self.record.tally

@@ -103,8 +103,7 @@ class Guard(Probe):
         used, region = len(image), tensors[0].region
         guarded = self._filled(used, [(tensor.region, tensor.dtype) for tensor in tensors], salt, sign)
         own = trial.inputs.get(tensors[0].name) if len(tensors) == 1 else None
-        is_dense = region.grows and region.payload_bytes == region.strides[0]
-        if own and not is_raw(own.spec) and is_dense:
+        if own and not is_raw(own.spec) and region.grows and region.is_dense:
             # The zone starts at the spare lanes of an input's last vector or word.
             used = region.offset + tensors[0].view.span * tensors[0].itemsize
         guarded[:used] = image[:used]

@@ -93,6 +93,8 @@ class LargeIntegers(Probe):
         self.warnings[CaseWarning("mismatch", message)] = None
 
     def credited(self, case: Case) -> Case:
+        if not self._maker:
+            return case
         note = f"integers past 2^24 were not tried in {self._names}, since {self._not_tried}; set `range`"
         notes = (*case.notes, note) if self._not_tried else case.notes
         return super().credited(replace(case, runs=case.runs + self._runs, notes=notes))

@@ -1,6 +1,6 @@
 """Chooses a case's trials, and makes each: its inputs, its reference and its buffers."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import cache, partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -109,6 +109,23 @@ class TrialMaker:
     def trials(self, families: tuple[str, ...]) -> Iterator[Trial]:
         return (self.trial(*recipe) for recipe in self.recipes(families))
 
+    def trials_in_stages(self, families: tuple[str, ...]) -> Generator[None, None, list[Trial]]:
+        """The same trials, with a pause after each stage, so that many small cases can go through it together."""
+        recipes = self.recipes(families)
+        rngs = [self._inputs.generator(recipe.turn) for recipe in recipes]
+        yield
+        inputs = [self._drawn(recipe.values, rng, 0) for recipe, rng in zip(recipes, rngs, strict=True)]
+        yield
+        outputs = [
+            self._outputs(recipe.values, own, rng, recipe.values.family == "integers")
+            for recipe, own, rng in zip(recipes, inputs, rngs, strict=True)
+        ]
+        yield
+        return [
+            self.trial(*recipe) if made is None else self._assembled(recipe, own, made)
+            for recipe, own, made in zip(recipes, inputs, outputs, strict=True)
+        ]
+
     def trial(self, turn: int, values: Values, is_first: bool) -> Trial:
         """The same every time, so that a large one can be dropped and made again."""
         trial = self._held[turn] = self._held.get(turn) or self._new_trial(Recipe(turn, values, is_first))
@@ -132,8 +149,14 @@ class TrialMaker:
 
     def _attempt(self, recipe: Recipe, rng: np.random.Generator, step: int, must_be_exact: bool) -> Trial | None:
         inputs = self._drawn(recipe.values, rng, step)
-        outputs = self.reference.compute(inputs, recipe.values, rng)
-        return None if must_be_exact and self.reference.lost_exactness else self._assembled(recipe, inputs, outputs)
+        outputs = self._outputs(recipe.values, inputs, rng, must_be_exact)
+        return None if outputs is None else self._assembled(recipe, inputs, outputs)
+
+    def _outputs(
+        self, values: Values, inputs: dict[str, Input], rng: np.random.Generator, must_be_exact: bool
+    ) -> dict[str, Output] | None:
+        outputs = self.reference.compute(inputs, values, rng)
+        return None if must_be_exact and self.reference.lost_exactness else outputs
 
     def _drawn(self, values: Values, rng: np.random.Generator, step: int) -> dict[str, Input]:
         with np.errstate(all="ignore"):

@@ -87,12 +87,13 @@ class Reference:
                     name = self._as_named_in(inputs, given, source)
                     spec, dtype = self._spec(name, source, inputs)
                     fitting = self._fitted(spec, result.bounded, inputs.get(name), source)
-                    span = _fitted_span(result.steps, fitting.shape)
                     fitting = self.texel_errors.at_output(fitting, self.texel_errors.roundings(name))
-                    expectation = self._derived(ar, spec, fitting, dtype)
-                    expectation = replace(expectation, span=span) if span else expectation
-                    expectation = self._with_config(name, given, key, expectation, data, ar, values, result.steps)
-                    if has_masks(fitting):
+                    derived = self._derived(ar, spec, fitting, dtype)
+                    if span := _fitted_span(result.steps, fitting.shape):
+                        derived = replace(derived, span=span)
+                    expectation = self._with_config(name, given, key, derived, data, ar, values, result.steps)
+                    # So far a mask is undefined, unless a texture's format has clamped it.
+                    if (derived.undefined_count or self._scope.format_of(name)) and has_masks(fitting):
                         expectation = self._with_masks(expectation, fitting, dtype, _peak_of(inputs, values))
                     outputs[name] = Output(spec, expectation)
         return outputs

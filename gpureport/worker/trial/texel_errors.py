@@ -43,6 +43,8 @@ class TexelErrors:
 
     def roundings(self, output: str) -> frozenset[Rounding]:
         """Those between passes. An empty name stands for every output."""
+        if not self._textures.declared:
+            return frozenset()
         return frozenset(each for each in self._all_roundings(output) if not each.is_of_input)
 
     def _all_roundings(self, output: str) -> frozenset[Rounding]:
