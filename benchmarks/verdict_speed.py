@@ -21,7 +21,7 @@ HERE = Path(__file__).parent
 CORPUS = HERE.parent / "tests/corpus"
 GPUREPORT = [sys.executable, "-m", "gpureport"]
 PLAIN = [sys.executable, str(HERE / "plain_script.py")]
-ROUNDS = 5
+ROUNDS, LARGE_ROUNDS = 5, 3
 RELEASE = "95269db"  # 0.1.0, which had no sanitizer
 # Reports the parent's own peak memory; the usual figure for a process tree is that of its largest member.
 WITH_PEAK = (
@@ -139,7 +139,7 @@ def time_and_peak(command):
                     status = Path(f"/proc/{each.pid}/status").read_text()
                     peak = max(peak, 1024 * int(status.split("VmHWM:")[1].split()[0]))
             with contextlib.suppress(psutil.TimeoutExpired):
-                process.wait(0.25)  # seldom, since looking takes time from the command
+                process.wait((time.perf_counter() - started) / 40)  # looking takes time from the command
     if process.returncode:
         sys.exit(f"{command} failed")
     return time.perf_counter() - started, peak
@@ -152,11 +152,13 @@ def large(folder):
             [*command_for(folder, f"{name}{index}", {name: corpus_check(name, shapes=each)}), "--timeout", "900"]
             for index, each in enumerate((dict.fromkeys(shape, 3), shape))
         )
-        figures = []
-        for command in commands:
+        rounds = []
+        for command in commands * LARGE_ROUNDS:
             (_, least), (seconds, peak) = time_and_peak([*command, *idle]), time_and_peak([*command, *full])
-            figures.append((seconds, (peak - least) / (4 * buffers * elements)))
-        (ours, our_peak), (released, released_peak) = figures
+            rounds.append((seconds, (peak - least) / (4 * buffers * elements)))
+        (ours, our_peak), (released, released_peak) = (
+            map(statistics.median, zip(*rounds[version::2], strict=True)) for version in (0, 1)
+        )
         print(
             f"{name} of {elements:,} elements: {our_peak:.1f}x its buffers above idle against {released_peak:.1f}x in"
             f" 0.1.0; {ours:.1f} s against {released:.1f} s, {ours / released:.2f}x the time"

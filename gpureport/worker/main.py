@@ -55,6 +55,7 @@ def main() -> None:
         except Exception as error:  # the process boundary: whatever went wrong costs only this task
             send(Lost("crash", f"{type(error).__name__}: {error}".partition("\n")[0], traceback.format_exc()))
         sys.stdout.flush()
+        gc.collect(1)  # a few objects in a cycle may hold large arrays
 
 
 def _listen(incoming: IO[bytes], pickles: "queue.SimpleQueue[bytes]") -> None:

@@ -113,10 +113,11 @@ class _Simulation(Struct):
             if done and (budget.steps - steps_before) / done * total > _OVERSHOOT * budget.max_steps:
                 raise budget.exceeded()
             grid = Grid(dispatch, workgroups, size, conditions.lane_order)
-            part = Slice(dispatch, grid, self.buffers, budget, watchers)
+            part = Slice(dispatch, grid, self.buffers, budget)
             for watcher in watchers:
                 watcher.started(part)
-            run_to_end(Thread(part, code.start, code.registers), conditions.invocation_cut, conditions.is_reversed)
+            thread = Thread(part, code.start, code.registers, watchers)
+            run_to_end(thread, conditions.invocation_cut, conditions.is_reversed)
             done += max(len(workgroups), _SLICE_LANES // grid.invocations if conditions.workgroup_cut else 0)
         for watcher in watchers:
             watcher.ended()

@@ -116,10 +116,8 @@ class Budget(Struct):
 class Slice:
     """Workgroups of one dispatch that run at the same time."""
 
-    def __init__(
-        self, dispatch: Dispatch, grid: Grid, buffers: Mapping[str, Memory], budget: Budget, watchers: Sequence[Watcher]
-    ) -> None:
-        self.dispatch, self.grid, self.budget, self.watchers = dispatch, grid, budget, watchers
+    def __init__(self, dispatch: Dispatch, grid: Grid, buffers: Mapping[str, Memory], budget: Budget) -> None:
+        self.dispatch, self.grid, self.budget = dispatch, grid, budget
         self._buffers = buffers
         self._addresses: dict[Variable, Address] = {}
         self.visited: set[BasicBlock] = set()
@@ -178,9 +176,9 @@ class Frame(NamedTuple):
 class Thread:
     """Lanes that run in lockstep. Those that branch ahead wait there, and the ones furthest behind always go first."""
 
-    def __init__(self, part: Slice, start: BasicBlock, registers: int) -> None:
+    def __init__(self, part: Slice, start: BasicBlock, registers: int, watchers: Sequence[Watcher]) -> None:
         self.part = part
-        self.watchers = part.watchers
+        self.watchers = watchers  # not the slice's, which they hold: that cycle would keep every buffer in memory
         self.block = start
         self.active = Mask(np.ones(part.grid.lane_count, bool))
         self.waiting: dict[BasicBlock, Mask] = {}

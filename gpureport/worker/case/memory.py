@@ -5,6 +5,7 @@ import ctypes
 import platform
 from collections.abc import Iterator
 
+_GLIBC = ctypes.CDLL(None) if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc" else None
 # The parameters of mallopt(3).
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
 _KEEPING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: 2**31 - 1}
@@ -13,15 +14,14 @@ _USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 32 << 20, _TRIM_THRESHOLD: 64 << 20
 
 @contextlib.contextmanager
 def freed_memory_kept() -> Iterator[None]:
-    if platform.libc_ver()[0] != "glibc":
+    if not _GLIBC:
         yield
         return
-    libc = ctypes.CDLL(None)
     for setting in _KEEPING.items():
-        libc.mallopt(*setting)
+        _GLIBC.mallopt(*setting)
     try:
         yield
     finally:
         for setting in _USUAL.items():
-            libc.mallopt(*setting)
-        libc.malloc_trim(0)
+            _GLIBC.mallopt(*setting)
+        _GLIBC.malloc_trim(0)

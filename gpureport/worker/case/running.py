@@ -2,7 +2,8 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import cast
 
@@ -91,6 +92,7 @@ class _CaseRun:
         self.is_bundled = is_bundled
         self.check, self.request, self.announce, self.on_pass = check, request, announce, on_pass
         self.record = Record(time.perf_counter())
+        self.untimed = partial(self.record.untimed, announce)  # with no way back to the case, whose data can then go
         self.engine = open_engine(request.adapter)
         self.subject: Subject | None = None
         self.probes: list[Probe] = []
@@ -152,19 +154,9 @@ class _CaseRun:
         blueprint = Blueprint(scope, passes)
         names = frozenset(() if request.quick else self.check.probes) - set(request.without_probes)
         kernels = [pass_.kernel for pass_ in blueprint.passes]
-        self.subject = Subject(self.engine, self.check, kernels, request, names, self._untimed)
+        self.subject = Subject(self.engine, self.check, kernels, request, names, self.untimed)
         self.probes = [probe(self.subject) for probe in REGISTRY if probe.name in names or probe.serves_every_case]
         return blueprint
-
-    @contextlib.contextmanager
-    def _untimed(self) -> Iterator[None]:
-        self.announce("simulating", (), True)
-        started = time.perf_counter()
-        try:
-            yield
-        finally:
-            self.record.untimed_s += time.perf_counter() - started
-            self.announce("", ())
 
     def _first_finding_of_runs(self, blueprint: Blueprint) -> Steps[Finding | None]:
         yield None
@@ -210,7 +202,7 @@ class _CaseRun:
         return Finding(kind="unjudged", message=why) if why else None
 
     def _gauge(self, blueprint: Blueprint) -> Gauge:
-        laboratory = Laboratory(blueprint.scope, self.request.max_steps, self._untimed, runs_in_budget=_GAUGED_RUNS)
+        laboratory = Laboratory(blueprint.scope, self.request.max_steps, self.untimed, runs_in_budget=_GAUGED_RUNS)
         assert self.subject
         return Gauge(laboratory.simulate_jobs, self.subject.conditions_of_adapter(), self.engine)
 

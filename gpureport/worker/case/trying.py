@@ -57,6 +57,16 @@ class Record(Struct):
         """What counts against the time-out."""
         return time.perf_counter() - self.started - self.untimed_s
 
+    @contextlib.contextmanager
+    def untimed(self, announce: Announce) -> Iterator[None]:
+        announce("simulating", (), True)
+        started = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.untimed_s += time.perf_counter() - started
+            announce("", ())
+
 
 class TrialRunner(Struct, dict=True):
     engine: Engine
