@@ -1,6 +1,7 @@
 """Work in blocks gives what work at once does."""
 
 import math
+import time
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from gpureport.numerics.bounds import deferred
 from gpureport.numerics.bounds.bounded import Arithmetic
 from gpureport.numerics.dtypes import precision_of
 from gpureport.numerics.judge import compare
+from gpureport.numerics.threads import in_threads
 from gpureport.numerics.values import ALL_VALUES, Draw, draw
 
 SINGLE = np.dtype(np.float32)
@@ -119,6 +121,16 @@ def test_large_input_does_not_depend_on_which_block_is_drawn_first(values, monke
 def test_threads_keep_the_callers_error_state():
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
         blocks.each_block(lambda block: 1 / block, np.arange(blocks.LARGE + 1.0)[::-1])
+
+
+def test_threads_raise_the_error_that_a_loop_would():
+    def checked(number):
+        time.sleep(0.05 * (number == 3))  # so that the other thread fails first
+        if number >= 3:
+            raise IndexError(number)
+
+    with pytest.raises(IndexError, match="3"):
+        in_threads(checked, range(50))
 
 
 def test_rounding_in_a_late_block_is_noticed_by_the_whole():

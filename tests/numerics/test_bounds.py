@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.expressions.syntax import parse_expression
 from gpureport.errors import Place
+from gpureport.numerics.bounds import sums
 from gpureport.numerics.bounds.bounded import Arithmetic
+from gpureport.numerics.bounds.elementary import exp_ulps
 from gpureport.numerics.dtypes import precision_of
 from gpureport.numerics.judge import compare
 from gpureport.numerics.patterns import describe_pattern, error_map
@@ -173,3 +175,26 @@ def test_value_that_may_round_below_the_smallest_f16_may_be_flushed():
     just_normal = expect("f16(x - 1)", x=[1 + 2**-14])
     assert compare(np.zeros(1, F32), just_normal).passed
     assert not compare(np.zeros(1, F32), expect("f16(x - 1)", x=[1 + 2**-13])).passed
+
+
+@pytest.mark.parametrize("dtype", [F32, F16])
+@pytest.mark.parametrize(("centre", "radius"), [(0, 1), (0, 900), (1000, 1), (50_000, 1000), (-30_000, 40)])
+@pytest.mark.parametrize("mask", [None, -(2.0**15), -np.inf])
+def test_softmax_is_bounded_as_with_true_exponentials(dtype, centre, radius, mask):
+    x = np.random.default_rng(0).uniform(centre - radius, centre + radius, (5, 300)).astype(dtype).astype(float)
+    if mask:
+        x[:, ::3] = mask
+    ar = Arithmetic(precision_of(dtype), sharp=False)
+    with np.errstate(all="ignore"):
+        got = sums.softmax(ar, ar.lift(x))
+        scores, peak = np.maximum(x, -1e300), x.max(axis=1, keepdims=True)
+        shifted = scores - peak
+        error = np.minimum(ar.unit * (np.abs(scores) + np.abs(peak) + exp_ulps(ar, shifted)), 300 - shifted)
+        weights, above, below = (np.exp(shifted + side * error) for side in (0, 1, -1))
+        rounding = 1 + 308 * ar.precision.unit + 3.5 * ar.unit
+        value = weights / weights.sum(axis=1, keepdims=True)
+        high = np.minimum(above / np.maximum(below.sum(axis=1, keepdims=True), 1e-150), 1) * rounding
+        bound = np.maximum(high - value, value - below / above.sum(axis=1, keepdims=True) / rounding)
+    np.testing.assert_array_equal(got.value, value)
+    ratio = got.error / (bound + ar.precision.tiny)
+    assert 1 - 1e-9 < ratio.min() <= ratio.max() < 1.0005
