@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gpureport.errors import ConfigError, display_path
+from gpureport.results.names import DEFAULT_OUT
 
 DEFAULT_FOLDER = "gpureport-capture"
 MANIFEST = ".gpureport-capture.json"
-_REPORTS = "gpureport-results"  # of a run from inside the folder
 
 
 def obstacle(folder: Path) -> str:
@@ -71,7 +71,7 @@ def replace_contents(folder: Path, files: Iterable[tuple[str, bytes]]) -> None:
 def _entries(folder: Path, is_top: bool = True) -> Iterable[Path]:
     """Each folder comes before what it holds."""
     for path in sorted(folder.iterdir()):
-        if not (is_top and (path.name == _REPORTS or (path.name == MANIFEST and _manifest(folder)))):
+        if not (is_top and (path.name == DEFAULT_OUT or (path.name == MANIFEST and _manifest(folder)))):
             yield path
             if path.is_dir() and not path.is_symlink():
                 yield from _entries(path, is_top=False)

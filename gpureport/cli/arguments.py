@@ -2,9 +2,10 @@
 
 import argparse
 import math
-import re
 from collections.abc import Callable
 from pathlib import Path
+
+from gpureport.results.names import DEFAULT_OUT, parse_shard
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +14,7 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_out(parser: argparse.ArgumentParser, default: str = "gpureport-results", what: str = "the reports") -> None:
+def add_out(parser: argparse.ArgumentParser, default: str = DEFAULT_OUT, what: str = "the reports") -> None:
     parser.add_argument(
         "-o",
         "--out",
@@ -76,10 +77,9 @@ def _selectors(text: str) -> list[str]:
 
 
 def shard(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
+    if not (parsed := parse_shard(text)):
         raise argparse.ArgumentTypeError(f"'{text}' is not I/N with I from 1 to N")
-    return int(match[1]), int(match[2])
+    return parsed
 
 
 def at_least(least: float, kind: Callable[[str], float]) -> Callable[[str], float]:

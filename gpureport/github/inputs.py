@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpureport.errors import ConfigError
-
-DEFAULT_OUT = "gpureport-results"
+from gpureport.results.names import DEFAULT_OUT
 
 _VALUE_FLAGS = {
     "config": "--config",

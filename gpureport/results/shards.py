@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gpureport.errors import ConfigError
 from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import Case, run_error
+from gpureport.results.names import parse_shard
 from gpureport.results.report import Report
 
 _NAME_YOUR_MACHINES = "if these are different machines, give each a --machine NAME"
@@ -29,10 +30,9 @@ class MergeInput:
     @property
     def shard(self) -> tuple[int, int]:
         """Its index and the number of shards. A whole run is 1 of 1."""
-        index, _, count = (self.report.shard or "1/1").partition("/")
-        if not all(part.isdecimal() and len(part) < 10 for part in (index, count)) or not 0 < int(index) <= int(count):
+        if not (parsed := parse_shard(self.report.shard or "1/1")):
             raise ConfigError(f"{self.name}: 'shard' is {self.report.shard!r}, not I/N with I from 1 to N")
-        return int(index), int(count)
+        return parsed
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from gpureport.wgsl.loading import read_shader
 from gpureport.wgsl.preprocess.expand import preprocess
 from gpureport.wgsl.syntax.nodes import Module
 from gpureport.wgsl.syntax.parser import parse_module
-from gpureport.worker.judging.explaining import explain_error
+from gpureport.worker.judging.user_errors import explain_error
 
 
 def lint_shader(path: Path, defines: Mapping[str, object], folders: Sequence[Path]) -> Linted | str:

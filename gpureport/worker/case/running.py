@@ -27,7 +27,7 @@ from gpureport.worker.case.compiling import experimental_skip, gap_in
 from gpureport.worker.case.memory import freed_memory_kept
 from gpureport.worker.case.tally import finite
 from gpureport.worker.case.trying import Announce, Record, Steps, TrialRunner
-from gpureport.worker.judging.explaining import explain_error
+from gpureport.worker.judging.user_errors import explain_error
 from gpureport.worker.likeness.choosing import NoReferenceError, Standards
 from gpureport.worker.likeness.spread import Gauge
 from gpureport.worker.probes.registry import REGISTRY

@@ -20,9 +20,10 @@ from gpureport.worker.case.bindings import refused_binding
 from gpureport.worker.case.kept import KeptTrials
 from gpureport.worker.case.schedule import PLAIN_SHARE, PROBE_SHARE, Schedule
 from gpureport.worker.case.tally import Tally
-from gpureport.worker.judging.explaining import explain, saved_arrays
+from gpureport.worker.judging.explaining import explain
 from gpureport.worker.judging.faults import Fault
 from gpureport.worker.judging.inspection import has_stray_write, inspect, is_another_result
+from gpureport.worker.judging.saved_arrays import saved_arrays
 from gpureport.worker.judging.undefined import nan_warnings
 from gpureport.worker.likeness.choosing import Standards
 from gpureport.worker.likeness.standard import Leeway

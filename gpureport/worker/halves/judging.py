@@ -14,8 +14,9 @@ from gpureport.worker.halves import wording
 from gpureport.worker.halves.blaming import Blamer, Spoiled
 from gpureport.worker.halves.jobs import Widening
 from gpureport.worker.halves.logic import WideRunner, for_gross_errors, for_logic, for_lost_numbers
-from gpureport.worker.judging.explaining import explain, saved_arrays
+from gpureport.worker.judging.explaining import explain
 from gpureport.worker.judging.inspection import inspect
+from gpureport.worker.judging.saved_arrays import saved_arrays
 from gpureport.worker.probing import Run, Subject, likeliest_conditions
 from gpureport.worker.sanitizer.choosing import trials_at_once
 from gpureport.worker.sanitizer.experiment import Laboratory

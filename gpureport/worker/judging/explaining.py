@@ -1,13 +1,11 @@
 """Turns a fault into a finding: what is wrong, what exposed it, where to look and what usually mends it."""
 
-import io
 import math
-from pathlib import Path
 
 import numpy as np
 
 from gpureport.config.names import buffer_of
-from gpureport.errors import Place, ShaderError, UserError
+from gpureport.errors import Place
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.patterns import describe_pattern, describe_position, error_map
 from gpureport.numerics.textures.pictures import pictures_of
@@ -17,9 +15,9 @@ from gpureport.report import units
 from gpureport.results.cases import Element, Finding, Pictures
 from gpureport.results.kinds import Kind
 from gpureport.worker.judging.faults import Fault
+from gpureport.worker.judging.user_errors import quoted
 from gpureport.worker.probing import Run
 
-MAX_SAVED_BYTES = 16 << 20
 _FIX_BY_KIND = {
     "unwritten": "Write every element, zeros too, and check that the dispatch covers the whole output.",
     "input-changed": "Leave inputs as they are, or name this one under `scratch` too, or under `expect`.",
@@ -96,18 +94,6 @@ def _why_these(values: Values) -> str:
     return "" if values.family in EVERYDAY else _WHY_VALUES
 
 
-def explain_error(error: UserError) -> Finding:
-    kind: Kind = "compile" if isinstance(error, ShaderError) else "setup"
-    places = (_quoted(error.location),) if error.location else ()
-    return Finding(kind=kind, message=" ".join(str(error).split()), detail=error.detail, places=places)
-
-
-def _quoted(location: Place) -> Place:
-    path = Path(location.file)
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n") if path.is_file() else []
-    return Place(location.file, location.line, location.column, "".join(lines[location.line - 1 : location.line])[:400])
-
-
 def _places(run: Run, fault: Fault) -> tuple[Place, ...]:
     """Only what the text alone proves: the calls that a probe changed, or a buffer's one and only store."""
     stores: dict[Place, None] = {}
@@ -119,7 +105,7 @@ def _places(run: Run, fault: Fault) -> tuple[Place, ...]:
         changed += kernel.places(run.probe.suspects(kernel)) if run.probe else ()
     places = [place.with_role("called here") for place in changed]
     places = places or [place.with_role(store_role(fault.kind)) for place in stores if len(stores) == 1]
-    return tuple(dict.fromkeys([*places, *([_quoted(fault.location)] if fault.location else [])]))
+    return tuple(dict.fromkeys([*places, *([quoted(fault.location)] if fault.location else [])]))
 
 
 def store_role(kind: Kind) -> str:
@@ -135,17 +121,3 @@ def _worst(fault: Fault) -> list[tuple[int, ...]]:
 def _element(got: Array, wanted: Array, allowed: Array, index: tuple[int, ...]) -> Element:
     numbers = (array[index].item() for array in (got, wanted, allowed))
     return Element(index, *(number if math.isfinite(number) else str(number) for number in numbers))
-
-
-def saved_arrays(run: Run, fault: Fault | None) -> bytes | None:
-    """An .npz of the run's inputs and result, unless it would be over the cap."""
-    arrays = {f"input.{name}": each.stored for name, each in run.trial.inputs.items()}
-    if fault and fault.expectation and fault.got is not None:
-        arrays["got"] = fault.got
-        if fault.has_wanted_values:
-            arrays |= {"wanted": fault.expectation.wanted, "allowed": fault.expectation.allowed}
-    if sum(array.nbytes + 1024 for array in arrays.values()) > MAX_SAVED_BYTES:
-        return None
-    stream = io.BytesIO()
-    np.savez(stream, allow_pickle=False, **arrays)
-    return stream.getvalue()

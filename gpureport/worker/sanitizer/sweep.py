@@ -10,8 +10,8 @@ from gpureport.plan.request import Sanitized
 from gpureport.records import replace
 from gpureport.results.cases import Finding
 from gpureport.wgsl.kernel import Kernel
-from gpureport.worker.judging.explaining import saved_arrays
 from gpureport.worker.judging.faults import Fault
+from gpureport.worker.judging.saved_arrays import saved_arrays
 from gpureport.worker.likeness.choosing import Standards
 from gpureport.worker.likeness.spread import Gauge
 from gpureport.worker.probing import Run
