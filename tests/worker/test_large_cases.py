@@ -99,3 +99,11 @@ def test_data_is_freed_without_waiting_for_the_collector(project, given, shape):
         assert not [each for each in gc.get_objects(0) if type(each) is Memory]
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("n", [1001, 300_001])
+def test_nan_fails_where_the_bound_is_past_f32(run_sample, n):
+    nan = "bitcast<f32>(bitcast<u32>(v) | 0x7fc00000u)"
+    given = elementwise(f"select(v, {nan}, i % 2u == 0u)", "where(arange(n) % 2 == 0, -1e50, x)")
+    (case,) = run_sample(given.with_keys(shapes={"n": n}), quick=True).cases
+    assert (case.kind, case.finding.wrong) == ("mismatch", (n + 1) // 2)

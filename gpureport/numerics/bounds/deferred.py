@@ -46,10 +46,13 @@ class Deferred(Struct, frozen=True):
         dtype = (block.value if isinstance(block, Bounded) else np.asarray(block)).dtype
         value = np.empty(self.shape, dtype)
         error: Array = np.empty(self.shape, float_errors_as if dtype.kind == "f" else np.float64)
+        most_error = np.finfo(error.dtype).max
 
         def put(key: Key, part: Any) -> tuple[bool, bool, float]:
             own = part if isinstance(part, Bounded) else Bounded(np.asarray(part), 0.0, 1.0)
             value[key], error[key] = own.value, own.error
+            if not np.max(own.error, initial=0) <= most_error:  # an infinite one would mean that anything goes
+                np.minimum(error[key], most_error, out=error[key], where=np.isfinite(own.error))
             return own is part, own.is_exact, own.quantum
 
         traits = [put(first, block), *in_threads(lambda key: put(key, self.part(key)), others)]

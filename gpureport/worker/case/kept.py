@@ -2,6 +2,8 @@
 
 import zlib
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from gpureport.engines.interface import Buffers
 from gpureport.numerics.threads import in_threads
@@ -12,25 +14,34 @@ _MAX_BYTES = 32 << 20  # of buffers. With its reference and bounds, a trial take
 _PIECE_BYTES = 1 << 20
 
 
+class _Checksums(NamedTuple):
+    sizes: dict[str, int]  # of each buffer
+    values: list[int]
+
+
 class KeptTrials:
     def __init__(self) -> None:
         self._results: dict[Trial, Buffers] = {}
-        self._dropped: list[Recipe] = []
-        self._checksums: dict[int, tuple[dict[str, int], list[int]]] = {}  # by turn, with the size of each buffer
+        self._dropped: dict[Recipe, _Checksums] = {}
+        self._checksums: WeakKeyDictionary[Trial, _Checksums] = WeakKeyDictionary()
         self._size_bytes = 0
 
     def add(self, trial: Trial, result: Buffers) -> None:
         sizes = {name: len(image) for name, image in result.items()}
-        self._checksums[trial.turn] = sizes, _checksums_of(result, sizes)
+        checksums = _Checksums(sizes, _checksums_of(result, sizes))
         self._size_bytes += sum(trial.arrangement.sizes.values())
         if self._size_bytes <= _MAX_BYTES:
-            self._results[trial] = result
+            self._results[trial], self._checksums[trial] = result, checksums
         else:
-            self._dropped.append(Recipe(trial.turn, trial.values, trial.is_first))
+            self._dropped[Recipe(trial.turn, trial.values, trial.is_first)] = checksums
 
     def trials(self, maker: TrialMaker) -> Iterator[Trial]:
         yield from self._results
-        yield from (maker.trial(*recipe) for recipe in self._dropped)
+        yield from (self._made_again(maker, recipe) for recipe in self._dropped)
+
+    def _made_again(self, maker: TrialMaker, recipe: Recipe) -> Trial:
+        self._checksums[trial := maker.trial(*recipe)] = self._dropped[recipe]
+        return trial
 
     def result_of(self, trial: Trial) -> Buffers | None:
         """What its plain run left."""
@@ -38,8 +49,8 @@ class KeptTrials:
 
     def is_plain_result(self, trial: Trial, buffers: Buffers) -> bool:
         """Whatever follows the bytes that the plain run had does not count."""
-        sizes, checksums = self._checksums[trial.turn]
-        return _checksums_of(buffers, sizes) == checksums
+        plain = self._checksums.get(trial)
+        return plain is not None and _checksums_of(buffers, plain.sizes) == plain.values
 
 
 def _checksums_of(buffers: Buffers, sizes: Mapping[str, int]) -> list[int]:

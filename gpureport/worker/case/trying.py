@@ -196,7 +196,7 @@ class TrialRunner(Struct, dict=True):
         return replace(run, standards=(standard,), leeway=Leeway(rounds=run.rewriter is not None))
 
     def _is_as_passed(self, run: Run, buffers: Buffers) -> bool:
-        """Most probes change nothing in a right kernel's result, and comparing bytes is cheaper than judging."""
+        """Most probes change nothing in a right kernel's result, and a checksum is cheaper than judging."""
         if not run.probe or run.is_widened:
             return False
         return self._kept.is_plain_result(run.trial, buffers) and not has_stray_write(run, buffers)

@@ -103,6 +103,7 @@ class Arranger:
         # With no outputs at all, what `verify` looks at lies in scratch.
         unreferenced = tuple(name for name in outputs or (*scratch, *sorted(overwritable)) if name not in expected)
         golden, shared = fitted_golden(blueprint, self._golden, outputs), shared_outputs(check, outputs, of_peer)
+        with_others = {*self._raw, *params, *map(buffer_of, (outputs | scratch).keys() - inputs.keys())}
         return Arrangement(
             inputs,
             outputs,
@@ -119,7 +120,7 @@ class Arranger:
             self.reference.texel_errors,
             bool(check.verify),
             _stated_buffers(made, overwritable),
-            _dense_inputs(made, inputs, sizes, {*params, *map(buffer_of, (outputs | scratch).keys() - inputs.keys())}),
+            _dense_inputs(made, inputs, sizes, with_others),
         )
 
     def _textures(self, *tables: dict[str, Tensor]) -> dict[str, Texture]:

@@ -54,6 +54,9 @@ class _LaterExpectations(Mapping[str, Expectation]):
     def __getitem__(self, name: str) -> Expectation:
         return self._outputs()[name].expectation
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
 

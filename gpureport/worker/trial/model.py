@@ -41,7 +41,7 @@ class Arrangement(Struct, frozen=True, eq=False, dict=True):
     texel_errors: TexelErrors
     is_verified: bool  # `verify` says which of several results will do
     stated: frozenset[str]  # buffers that the shapes alone settle
-    dense: frozenset[str]  # drawn inputs whose bytes, as they are, make up their whole buffer
+    dense: frozenset[str]  # inputs, drawn or from `same_as`, whose bytes as they are make up their whole buffer
 
     @cached_property
     def unchecked(self) -> tuple[str, ...]:

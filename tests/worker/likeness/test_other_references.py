@@ -226,3 +226,13 @@ def test_golden_output_gives_the_shape(run_golden):
 
 def test_golden_output_needs_fixed_inputs(run_golden):
     assert "no input can be drawn" in run_golden(FORWARDS, TOTAL, x=["n"]).message
+
+
+@pytest.mark.parametrize(("formula", "status"), [("v * 2.0", "passed"), ("abs(v) * 2.0", "failed")])
+def test_other_check_runs_on_this_ones_inputs_and_not_on_its_own_bytes(run_pair, tmp_path, formula, status):
+    values = np.linspace(0.1, 1, 200, dtype=np.float32)
+    np.save(tmp_path / "bytes.npy", values.view(np.uint8))
+    np.save(tmp_path / "negated.npy", -values)
+    old = pointwise("v * 2.0").with_keys(inputs={"x": {"file": "../bytes.npy"}})
+    new = pointwise(formula).with_keys(inputs={"x": {"file": "../negated.npy"}})
+    assert run_pair(old, new).status == status
