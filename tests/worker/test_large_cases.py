@@ -107,3 +107,14 @@ def test_nan_fails_where_the_bound_is_past_f32(run_sample, n):
     given = elementwise(f"select(v, {nan}, i % 2u == 0u)", "where(arange(n) % 2 == 0, -1e50, x)")
     (case,) = run_sample(given.with_keys(shapes={"n": n}), quick=True).cases
     assert (case.kind, case.finding.wrong) == ("mismatch", (n + 1) // 2)
+
+
+def test_workgroups_overlap_both_ways_round_only_where_they_meet(run_sample):
+    apart = elementwise("v", "x", extra="@group(0) @binding(3) var<storage, read_write> flag: u32;").with_keys(
+        shapes={"n": TOO_LARGE_TO_KEEP}, scratch={"flag": [1]}, values=["uniform"], probes=["reorder"]
+    )
+    one, every = (
+        run_sample(apart.edited("let v", f"if (i % {step}u == 0u) {{ flag = 1u; }} let v")).cases[0]
+        for step in (TOO_LARGE_TO_KEEP, 64)
+    )
+    assert (one.status, every.status, every.runs - one.runs) == ("passed", "passed", 1)

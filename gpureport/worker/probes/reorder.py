@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 from msgspec import Struct
 
 from gpureport.engines.interface import Buffers, Dispatch, Engine, Job, Outcome, Window
+from gpureport.numerics.blocks import each_block, is_all
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.buffers.regions import regions_of
 from gpureport.records import replace
@@ -81,9 +82,11 @@ class Reorder(Probe):
         if is_main(trial) and any(map(_may_have_several_groups, trial.arrangement.dispatches)):
             for order in _WORKGROUP_ORDERS if is_thorough else _WORKGROUP_ORDERS[:1]:
                 yield self._run(trial, order, _WHY_WORKGROUPS)
-            for first in (0, 1) if trial.is_first else ():
+            if trial.is_first:
                 at_once = self._run(trial, Order("workgroups at the same time"), _WHY_WORKGROUPS)
-                yield replace(at_once, perform=partial(_overlap, halves=(first, 1 - first)))
+                yield replace(at_once, perform=(overlap := Overlap(first_half=0)))
+                if not (is_large(trial) and overlap.is_same_either_way):
+                    yield replace(at_once, perform=Overlap(first_half=1))
 
     def _run(self, trial: Trial, order: Order, why: str) -> Run:
         images = {f"{_CONTROL}@{index}": _control(order, kernel) for index, kernel in enumerate(self.kernels)}
@@ -150,38 +153,57 @@ def permute_ids(kernel: Kernel) -> Rewrite:
     )
 
 
-def _overlap(engine: Engine, run: Run, halves: tuple[int, int]) -> Outcome:
+class Overlap:
     """Two halves of the workgroups each start from the same memory, and their writes are then put together.
 
     That is one way for them to run at the same time, and it loses a non-atomic update every time, not by chance.
     """
-    job, indexes = run.job, itertools.count()
-    written: Buffers = {}
-    for command in job.commands:
-        alone = replace(job, images={**job.images, **written}, commands=[command])
-        if isinstance(command, Dispatch):
-            outcome = _in_halves(engine, alone, f"{_CONTROL}@{next(indexes)}", halves)
-        else:
-            (outcome,) = engine.execute([alone])
-        if outcome.observations:
-            return outcome
-        written |= outcome.buffers
-    return Outcome(written)
+
+    def __init__(self, first_half: int) -> None:
+        self._halves = first_half, 1 - first_half
+        self._have_met: list[bool] = []  # in each dispatch so far, at an atomic or at a word that both changed
+
+    @property
+    def is_same_either_way(self) -> bool:
+        """Whether a run has shown that it does not matter which half is first."""
+        return bool(self._have_met) and not any(self._have_met)
+
+    def __call__(self, engine: Engine, run: Run) -> Outcome:
+        job, indexes = run.job, itertools.count()
+        written: Buffers = {}
+        for command in job.commands:
+            alone = replace(job, images={**job.images, **written}, commands=[command])
+            if isinstance(command, Dispatch):
+                outcome = self._in_halves(engine, alone, f"{_CONTROL}@{next(indexes)}")
+            else:
+                (outcome,) = engine.execute([alone])
+            if outcome.observations:
+                self._have_met.append(True)
+                return outcome
+            written |= outcome.buffers
+        return Outcome(written)
+
+    def _in_halves(self, engine: Engine, job: Job, control: str) -> Outcome:
+        (dispatch,), images = job.dispatches, dict(job.images)
+        early, late = ({control: _control(Order("", half=half), dispatch.kernel)} for half in self._halves)
+        shared = _seen_by_all(dispatch, images)
+        (first,) = engine.execute([replace(job, images=images | early)])
+        if first.observations:
+            return first
+        start = images | {name: np.where(flags, first.buffers[name], images[name]) for name, flags in shared.items()}
+        (last,) = engine.execute([replace(job, images=start | late)])
+        if last.observations:
+            return last
+        word, have_met = np.uint16 if "f16" in dispatch.kernel.features else np.uint32, bool(shared)
+        for name in first.buffers.keys() & images.keys():
+            words = (buffers[name].view(word) for buffers in (start, first.buffers, last.buffers))
+            have_met |= any(each_block(_merge, *words))
+        self._have_met.append(have_met)
+        return Outcome({name: last.buffers[name] for name in first.buffers.keys() & images.keys()})
 
 
-def _in_halves(engine: Engine, job: Job, control: str, halves: tuple[int, int]) -> Outcome:
-    (dispatch,), images = job.dispatches, dict(job.images)
-    early, late = ({control: _control(Order("", half=half), dispatch.kernel)} for half in halves)
-    shared = _seen_by_all(dispatch, images)
-    (first,) = engine.execute([replace(job, images=images | early)])
-    if first.observations:
-        return first
-    start = images | {name: np.where(flags, first.buffers[name], images[name]) for name, flags in shared.items()}
-    (last,) = engine.execute([replace(job, images=start | late)])
-    if last.observations:
-        return last
-    word = np.uint16 if "f16" in dispatch.kernel.features else np.uint32
-    for name in first.buffers.keys() & images.keys():
-        before, one, other = (buffers[name].view(word) for buffers in (start, first.buffers, last.buffers))
-        np.copyto(other, one, where=other == before)
-    return Outcome({name: last.buffers[name] for name in first.buffers.keys() & images.keys()})
+def _merge(before: Array, first: Array, last: Array) -> bool:
+    """Into `last`. Whether both changed some word."""
+    is_untouched = last == before
+    np.copyto(last, first, where=is_untouched)
+    return not is_all(is_untouched | (first == before))
