@@ -13,6 +13,7 @@ from gpureport.engines.simulator.memory import Memory
 from gpureport.engines.webgpu.transfers import PIECE_BYTES
 from gpureport.numerics.values import FAMILIES
 from gpureport.plan.blueprint import Blueprint
+from gpureport.plan.kernels import forget_shaders
 from gpureport.plan.request import CaseRequest
 from gpureport.plan.scope import Scope
 from gpureport.worker.case.running import run_case
@@ -109,12 +110,15 @@ def test_nan_fails_where_the_bound_is_past_f32(run_sample, n):
     assert (case.kind, case.finding.wrong) == ("mismatch", (n + 1) // 2)
 
 
-def test_workgroups_overlap_both_ways_round_only_where_they_meet(run_sample):
-    apart = elementwise("v", "x", extra="@group(0) @binding(3) var<storage, read_write> flag: u32;").with_keys(
-        shapes={"n": TOO_LARGE_TO_KEEP}, scratch={"flag": [1]}, values=["uniform"], probes=["reorder"]
-    )
-    one, every = (
-        run_sample(apart.edited("let v", f"if (i % {step}u == 0u) {{ flag = 1u; }} let v")).cases[0]
-        for step in (TOO_LARGE_TO_KEEP, 64)
-    )
-    assert (one.status, every.status, every.runs - one.runs) == ("passed", "passed", 1)
+def test_workgroups_overlap_both_ways_round_only_where_they_meet(project):
+    def runs_with_a_flag_set_by_each(step):
+        given = elementwise("v", "x", extra="@group(0) @binding(3) var<storage, read_write> flag: u32;")
+        given = given.edited("let v", f"if (i % {step}u == 0u) {{ flag = 1u; }} let v")
+        check = check_of(project, given.with_keys(scratch={"flag": [1]}, values=["uniform"], probes=["reorder"]))
+        request = CaseRequest(check.name, {"n": 2_000_000}, "lavapipe", max_steps=1)  # beyond the sanitizer
+        forget_shaders()
+        case = run_case(check, request).case
+        assert (case.status, case.probes) == ("passed", ("reorder",))
+        return case.runs
+
+    assert runs_with_a_flag_set_by_each(64) == runs_with_a_flag_set_by_each(2_000_000) + 1
