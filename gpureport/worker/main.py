@@ -36,7 +36,6 @@ def main() -> None:
     from gpureport.worker.case.compiler_crashes import WATCH, CompilerWatch
 
     gc.freeze()  # the collector need not walk the modules again and again
-    gc.set_threshold(20_000)  # nor the objects of a bundle of cases, which all live to its end
     gc.enable()
     shared = None
     while True:
@@ -55,7 +54,6 @@ def main() -> None:
         except Exception as error:  # the process boundary: whatever went wrong costs only this task
             send(Lost("crash", f"{type(error).__name__}: {error}".partition("\n")[0], traceback.format_exc()))
         sys.stdout.flush()
-        gc.collect(1)  # a few objects in a cycle may hold large arrays
 
 
 def _listen(incoming: IO[bytes], pickles: "queue.SimpleQueue[bytes]") -> None:
