@@ -11,20 +11,12 @@ from gpureport.records import replace
 LEAST_STAND_IN = 5000.0
 
 
-def has_masks(reference: Bounded) -> bool:
-    """An overflow has no error bound, and a mask has one."""
-    return reference.is_float and bool(_masked(reference).any())
-
-
-def _masked(reference: Bounded) -> Array:
-    return np.asarray(np.isinf(reference.value) & np.isfinite(reference.error))
-
-
 def with_masks(
     expectation: Expectation, reference: Bounded, dtype: DType, precision: Precision, input_peak: float | None
 ) -> Expectation:
-    """For a reference that has masks. `input_peak` is None on everyday values."""
-    masked = _masked(reference)
+    """An overflow has no error bound, and a mask has one. `input_peak` is None on everyday values."""
+    if not (reference.is_float and (masked := np.isinf(reference.value) & np.isfinite(reference.error)).any()):
+        return expectation
     sizes = np.abs(reference.value[np.isfinite(reference.value)])
     if input_peak is not None and max(input_peak, sizes.max(initial=0)) > LEAST_STAND_IN / 2:
         return expectation  # such values could outweigh a mask that is added to them

@@ -18,7 +18,7 @@ from gpureport.numerics.bounds import elementary
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded
 from gpureport.numerics.bounds.deferred import Deferred, forced
 from gpureport.numerics.dtypes import Array, DType, Precision, short_name, widened
-from gpureport.numerics.masks import has_masks, with_masks
+from gpureport.numerics.masks import with_masks
 from gpureport.numerics.nudges import peak
 from gpureport.numerics.sensitivity import Estimate, Sensitivity
 from gpureport.numerics.steps import Steps
@@ -93,7 +93,7 @@ class Reference:
                         derived = replace(derived, span=span)
                     expectation = self._with_config(name, given, key, derived, data, ar, values, result.steps)
                     # So far a mask is undefined, unless a texture's format has clamped it.
-                    if (derived.undefined_count or self._scope.format_of(name)) and has_masks(fitting):
+                    if derived.undefined_count or self._scope.format_of(name):
                         expectation = self._with_masks(expectation, fitting, dtype, _peak_of(inputs, values))
                     outputs[name] = Output(spec, expectation)
         return outputs
