@@ -22,7 +22,7 @@ from gpureport.results.benchmarks import Benchmark, HostBandwidth
 from gpureport.results.cases import Case, Finding
 from gpureport.results.report import Report
 from gpureport.results.verdict import conclude
-from gpureport.runner.discovery import discover
+from gpureport.runner.discovery import start_discovery
 from gpureport.runner.known import entries_for, tolerate
 from gpureport.runner.messages import Done
 from gpureport.runner.pool import Pool
@@ -87,7 +87,7 @@ class Session:
         """Raises ConfigError for a bad `bench` key, and for a baseline that cannot be compared."""
         self._config, self._options, self._pool = config, options, pool
         self.host = describe_host()
-        self.found = discover(pool, options.use or config.use, options.require or config.require)
+        self.found = start_discovery(pool, options.use or config.use, options.require or config.require)()
         if any(adapter.label == SIMULATOR for adapter in self.found.chosen):
             raise ConfigError("the simulator's speed says nothing about a GPU, so it runs no benchmarks")
         if options.baseline:

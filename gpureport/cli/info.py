@@ -26,18 +26,15 @@ def execute(args: argparse.Namespace) -> int:
     is_full = args.full or args.json or args.opencl_type
     with interruptible_pool() as pool:
         # Imported only now, while the worker starts and lists the adapters.
-        from concurrent.futures import ThreadPoolExecutor
+        from gpureport.runner.discovery import start_discovery
 
-        from gpureport.runner.discovery import discover
+        discovered = start_discovery(pool, ["selected"])
+        from gpureport.report.adapter_list import adapter_lines, self_check_lines
+        from gpureport.report.console import echo
+        from gpureport.runner.self_check import run_self_check
+        from gpureport.runner.subgroup_sizes import with_subgroup_sizes
 
-        with ThreadPoolExecutor(1) as background:
-            discovery = background.submit(discover, pool, ["selected"])
-            from gpureport.report.adapter_list import adapter_lines, self_check_lines
-            from gpureport.report.console import echo
-            from gpureport.runner.self_check import run_self_check
-            from gpureport.runner.subgroup_sizes import with_subgroup_sizes
-
-        found = discovery.result()
+        found = discovered()
         checks = run_self_check(pool, found.chosen[0]) if args.check and found.chosen else []
         adapters = with_subgroup_sizes(pool, found.listed) if is_full else found.listed
     if pool.interrupted:

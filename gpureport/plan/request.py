@@ -47,6 +47,7 @@ class CaseRequest(Struct, frozen=True):
     max_steps: int = _MOST_STEPS  # for one of the sanitizer's simulations
     sanitized: Sanitized | None = None  # where another adapter's case has had it done
     is_brief: bool = False  # a large case, with everyday values only and no simulation
+    size: int = 0  # in elements, for the report
 
     @property
     def name(self) -> str:
@@ -59,6 +60,7 @@ class CaseRequest(Struct, frozen=True):
             check=self.check,
             adapter=self.adapter,
             shape=self.shape,
+            size=self.size,
             status=status,
             kind=finding.kind if finding else None,
             message=finding.message if finding else "",

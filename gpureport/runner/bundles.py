@@ -1,16 +1,15 @@
 """Which cases go to a worker together. If such a task is lost, each of its cases gets one of its own."""
 
 from collections.abc import Iterator, Mapping
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from gpureport.config.model import Check, Hook
 from gpureport.config.names import found_in
 from gpureport.plan.cases import Planned
 
 MOST_SECONDS = 10.0  # so that a hang does not cost its time-out twice
-_MOST_CASES = 32
 _MOST_ELEMENTS = 1 << 16
-_LEAST_CASES = 4
+_LEAST_CASES, _USUAL_CASES, _MOST_CASES = 4, 16, 64
 
 
 def bundles(cases: Mapping[int, Planned], checks: Mapping[str, Check]) -> Iterator[list[int]]:
@@ -19,12 +18,11 @@ def bundles(cases: Mapping[int, Planned], checks: Mapping[str, Check]) -> Iterat
         if any(found_in(checks[name], Hook)):
             continue
         small = [position for position in own if cases[position].elements * _LEAST_CASES <= _MOST_ELEMENTS]
-        bundle, elements = list[int](), 0
-        for position in small:
-            if len(bundle) == _MOST_CASES or elements + cases[position].elements > _MOST_ELEMENTS:
+        while small:
+            # They get shorter towards the end, so that the workers finish together.
+            most = min(max(len(small) // 2, _USUAL_CASES), _MOST_CASES)
+            totals = accumulate(cases[position].elements for position in small[:most])
+            count = sum(total <= _MOST_ELEMENTS for total in totals)
+            bundle, small = small[:count], small[count:]
+            if len(bundle) >= _LEAST_CASES:
                 yield bundle
-                bundle, elements = [], 0
-            bundle.append(position)
-            elements += cases[position].elements
-        if len(bundle) >= _LEAST_CASES:
-            yield bundle

@@ -1,12 +1,12 @@
 """Finds the machine's adapters through a worker, and says what is wrong when the wanted ones are missing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gpureport.engines.simulator import adapter as simulator
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case, run_error
-from gpureport.runner.messages import Done, Task
+from gpureport.runner.messages import Done, Lost, Task
 from gpureport.runner.pool import Pool
 from gpureport.runner.selection import choose, matching
 
@@ -18,10 +18,15 @@ class Discovery:
     errors: list[Case]
 
 
-def discover(pool: Pool, use: Sequence[str] = (), require: Sequence[str] = ()) -> Discovery:
+def start_discovery(pool: Pool, use: Sequence[str] = (), require: Sequence[str] = ()) -> Callable[[], Discovery]:
+    """The workers load their drivers while the caller plans. The pool is busy until the result is asked for."""
     if use and all(matching(selector, [simulator.ADAPTER]) for selector in (*use, *require)):
-        return Discovery([], [simulator.ADAPTER], [])  # no driver is asked
-    outcome = pool.call(Task("gpureport.engines.webgpu.adapters:list_adapters"))
+        return lambda: Discovery([], [simulator.ADAPTER], [])  # no driver is asked
+    listing = pool.call_on_each(Task("gpureport.engines.webgpu.adapters:list_adapters"))
+    return lambda: _discovery(pool, listing(), use, require)
+
+
+def _discovery(pool: Pool, outcome: Done | Lost, use: Sequence[str], require: Sequence[str]) -> Discovery:
     if not isinstance(outcome, Done):
         error = run_error("no-adapter", f"no adapter: while listing them, {outcome.message}", outcome.detail)
         return Discovery([], [], [] if pool.interrupted else [error])

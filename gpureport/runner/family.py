@@ -7,10 +7,10 @@ import subprocess
 import sys
 import threading
 from collections import defaultdict
-from pathlib import Path
 
 # Names the worker's end of a pipe that only the parent holds open, and never writes to.
 LIFELINE_VARIABLE = "GPUREPORT_LIFELINE"
+_STAT_BYTES = 256  # enough for the name, the parent and the group
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -91,7 +91,8 @@ def _family(keeper: int) -> set[int]:
     family = []
     for name in filter(str.isdecimal, os.listdir("/proc") if os.path.isdir("/proc") else ()):
         with contextlib.suppress(OSError, ValueError):  # it has ended meanwhile
-            parent, group = map(int, Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()[1:3])
+            with open(f"/proc/{name}/stat", "rb", buffering=0) as stat:
+                parent, group = map(int, stat.read(_STAT_BYTES).rpartition(b")")[2].split()[1:3])
             children[parent].append(int(name))
             if group == keeper:
                 family.append(int(name))

@@ -4,15 +4,17 @@ import os
 import queue
 import time
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 from gpureport.runner.compiler_crashes import MOST_RETRIES, CompilerCrashes
 from gpureport.runner.messages import Done, Lost, Progress, Task
+from gpureport.runner.nursery import Nursery
 from gpureport.runner.process import Events, Worker
 
 _MOST_BY_DEFAULT = 4  # each worker holds a device, and lavapipe has threads of its own
 _LONGEST_WAIT_S = 1.0  # Windows delivers Ctrl-C only between waits
+_INTERRUPTED = Lost("crash", "the run was interrupted")
 
 
 def default_jobs() -> int:
@@ -27,7 +29,9 @@ class Pool:
         self._crashes = CompilerCrashes()
         self._jobs = jobs
         self._events: Events = queue.SimpleQueue()
-        self._workers = [Worker((), self._events)]
+        self._begun: Iterator[Done | Lost] = iter(())
+        self._nurseries: dict[tuple[tuple[str, str], ...], Nursery] = {}  # by their environment
+        self._workers = [Worker(self._nursery(), self._events)]
 
     def __enter__(self) -> Self:
         return self
@@ -38,11 +42,13 @@ class Pool:
     def close(self) -> None:
         for worker in list(self._workers):
             self._retire(worker)
+        for nursery in self._nurseries.values():
+            nursery.close()
 
     def warm(self, tasks: int) -> None:
         """Start now the workers that this many tasks will need."""
         while len(self._workers) < min(self._jobs, tasks):
-            self._workers.append(Worker((), self._events))
+            self._workers.append(Worker(self._nursery(), self._events))
 
     def interrupt(self) -> None:
         """Safe to call from a signal handler."""
@@ -50,16 +56,31 @@ class Pool:
         self._events.put((None, None))
 
     def call(self, task: Task) -> Done | Lost:
-        return next((outcome for _, outcome in self.run([task])), Lost("crash", "the run was interrupted"))
+        return next((outcome for _, outcome in self.run([task])), _INTERRUPTED)
+
+    def call_on_each(self, task: Task) -> Callable[[], Done | Lost]:
+        """Starts it on every worker that there is. What this returns waits for them all, and gives a loss, if any."""
+        outcomes = self._begun = (outcome for _, outcome in self.run([task] * max(1, len(self._workers))))
+        return lambda: max(outcomes, key=lambda outcome: isinstance(outcome, Lost), default=_INTERRUPTED)
 
     def run(self, tasks: Sequence[Task]) -> Iterator[tuple[int, Done | Lost]]:
-        """Yields each task's position and outcome as it finishes, until all have or the pool is interrupted."""
-        tasks, retries = list(map(self._crashes.told_to, tasks)), Counter[int]()
+        """Yields each task's position and outcome as it finishes, until all have or the pool is interrupted.
+
+        The first ones start at once, so the caller may do something else before it asks for their outcomes.
+        """
+        list(self._begun)  # if nobody asked for those outcomes, they must not pass for these
+        tasks = list(map(self._crashes.told_to, tasks))
         waiting: dict[str, deque[int]] = {}
         for position, task in enumerate(tasks):
             waiting.setdefault(task.group, deque()).append(position)
         running: dict[Worker, int] = {}
         self._hand_out(tasks, waiting, running)
+        return self._outcomes(tasks, waiting, running)
+
+    def _outcomes(
+        self, tasks: Sequence[Task], waiting: dict[str, deque[int]], running: dict[Worker, int]
+    ) -> Iterator[tuple[int, Done | Lost]]:
+        retries = Counter[int]()
         while running and not self.interrupted:
             if finished := self._next_outcome(running):
                 position = running.pop(finished[0])
@@ -81,11 +102,12 @@ class Pool:
             if not waiting[group]:
                 del waiting[group]
             task = tasks[position]
-            suited = [worker for worker in idle if worker.environment == task.environment]
+            nursery = self._nursery(task.environment)
+            suited = [worker for worker in idle if worker.nursery is nursery]
             if not suited:
                 if idle and len(self._workers) >= self._jobs:
                     self._retire(idle[0])
-                self._workers.append(Worker(task.environment, self._events))
+                self._workers.append(Worker(nursery, self._events))
             worker = max(suited or self._workers[-1:], key=lambda worker: worker.group == group)
             worker.give(task)
             running[worker] = position
@@ -113,6 +135,11 @@ class Pool:
         lost = message or worker.crashed()
         self._retire(worker)  # after an exception too, since the device may be in any state
         return worker, lost
+
+    def _nursery(self, environment: tuple[tuple[str, str], ...] = ()) -> Nursery:
+        if environment not in self._nurseries:
+            self._nurseries[environment] = Nursery(environment)
+        return self._nurseries[environment]
 
     def _retire(self, worker: Worker) -> None:
         self._workers.remove(worker)

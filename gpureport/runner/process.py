@@ -4,7 +4,6 @@ import contextlib
 import os
 import pickle
 import queue
-import subprocess
 import sys
 import tempfile
 import threading
@@ -14,21 +13,19 @@ from typing import Any
 
 from gpureport.results.kinds import Kind
 from gpureport.runner.exits import describe_exit, is_native_crash
-from gpureport.runner.family import LIFELINE_VARIABLE, end_family
 from gpureport.runner.messages import Lost, Progress, Task
+from gpureport.runner.nursery import Nursery
 
 Events = queue.SimpleQueue[tuple["Worker | None", Any]]
 
 _START_TIMEOUT_S = 120.0
 _LONGEST_UNTIMED_S = 600.0
 _LOG_TAIL_BYTES = 4000
-_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from gpureport.worker.main import main; main()"
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "XDG_RUNTIME_DIR": tempfile.gettempdir()}
 
 
 class Worker:
-    def __init__(self, environment: tuple[tuple[str, str], ...], events: Events) -> None:
-        self.environment = environment
+    def __init__(self, nursery: Nursery, events: Events) -> None:
+        self.nursery = nursery
         self.task: Task | None = None
         self.group: str | None = None
         self.progress = Progress("")
@@ -36,30 +33,18 @@ class Worker:
         self.started: float | None = None
         self._shared: Any = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        variables = _ENVIRONMENT | os.environ | dict(environment)
-        variables["GPUREPORT_CAPTURE"] = ""  # a probe's kernels are not those of a program that is being captured
         watched, self._lifeline = os.pipe()
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOTSTRAP, *map(str, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=variables | {LIFELINE_VARIABLE: str(watched)},
-            pass_fds=() if sys.platform == "win32" else (watched,),
-            start_new_session=True,  # Ctrl-C is for the parent, which decides what is reported
-        )
+        self._process = nursery.start(self._log, watched)
         os.close(watched)
         threading.Thread(target=self._listen, args=(events,), daemon=True).start()
 
     def _listen(self, events: Events) -> None:
-        assert self._process.stdout
         with self._process.stdout as stream, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
             while True:
                 events.put((self, pickle.load(stream)))
         events.put((self, None))
 
     def give(self, task: Task) -> None:
-        assert self._process.stdin
         self.task, self.group, self.progress, self.started = task, task.group, Progress(""), None
         self.deadline = time.monotonic() + _START_TIMEOUT_S
         is_new, self._shared = task.shared is not self._shared, task.shared
@@ -89,9 +74,7 @@ class Worker:
         )
 
     def crashed(self) -> Lost:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(timeout=5)
-        code = self._process.returncode or 0
+        code = self._process.exit_code()
         lost = self._lost("crash", f"the worker {describe_exit(code, sys.platform)}")
         return replace(lost, is_native_crash=is_native_crash(code, sys.platform), compiling=self.progress.compiling)
 
@@ -102,13 +85,8 @@ class Worker:
         return Lost(kind, f"{message} ({activity})" if activity else message, tail, self.progress.probes)
 
     def stop(self) -> None:
-        end_family(self._process.pid)
-        with contextlib.suppress(OSError):
-            self._process.kill()
+        self._process.end()
         os.close(self._lifeline)
         with contextlib.suppress(OSError):
-            assert self._process.stdin
             self._process.stdin.close()
         self._log.close()
-        # Tearing a driver down takes a while, and nothing has to wait for it.
-        threading.Thread(target=self._process.wait, daemon=True).start()

@@ -25,7 +25,7 @@ from gpureport.results.verdict import conclude, strictly
 from gpureport.runner.bundles import MOST_SECONDS, bundles
 from gpureport.runner.calls import with_calls
 from gpureport.runner.context import SourceFiles
-from gpureport.runner.discovery import discover
+from gpureport.runner.discovery import start_discovery
 from gpureport.runner.folded_cases import SPARED_PROBES, with_omissions
 from gpureport.runner.hook_shaders import hook_shaders_hash
 from gpureport.runner.known import entries_for, tolerate
@@ -72,10 +72,11 @@ class Suite:
         self.notice = "" if config.path or config.is_mapping else no_config_notice()
         if not options.filter:
             pool.warm(sum(least_count(check.sweeps) for check in config.checks) // _CASES_WORTH_A_WORKER)
+        discovered = start_discovery(pool, options.use or config.use, options.require or config.require)
         planned = plan_cases(config)
         self._hash = config_hash(config, planned)
         mine = take_shard(planned, *options.shard) if options.shard else planned
-        self._found = discover(pool, options.use or config.use, options.require or config.require)
+        self._found = discovered()
         self._entries = [_Entry(case, adapter) for case in mine for adapter in self._found.chosen]
         if text := options.filter:
             is_whole_id = any(_Entry(case, adapter).id == text for case in planned for adapter in self._found.chosen)
@@ -176,6 +177,7 @@ class Suite:
             step_budget(self._case_counts[check.name]),
             self._sanitized.get(entry.planned.name),
             is_brief=entry.planned.is_past_fold,
+            size=entry.planned.elements,
         )
 
     def _task(self, entry: _Entry, without_probes: tuple[str, ...] = ()) -> Task:
@@ -195,12 +197,10 @@ class Suite:
         if isinstance(outcome, Done):
             result: CaseOutcome = outcome.value
         else:
-            request = CaseRequest(entry.planned.check.name, entry.planned.shape, entry.adapter.label)
             seconds = self._timeout_s if outcome.kind == "timeout" else 0.0
-            result = CaseOutcome(request.case(outcome.finding, seconds=seconds))
-        case = replace(
-            with_omissions(result.case, entry.planned), size=entry.planned.elements, known=self._known[position]
-        )
+            result = CaseOutcome(self._request(entry).case(outcome.finding, seconds=seconds))
+        case = with_omissions(result.case, entry.planned)
+        case = replace(case, known=self._known[position]) if self._known[position] else case
         for finding in result.other_findings:
             case = case if tolerate(case, entry.planned.check).is_red else case.with_finding(finding)
         self._saved.offer(case, result.saved)

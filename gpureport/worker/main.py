@@ -12,11 +12,15 @@ from typing import IO, Any
 
 from gpureport.runner.family import end_own_family, watch_parent
 from gpureport.runner.messages import Done, Lost, Progress, Task
+from gpureport.runner.nursery import FORKS_WORKERS, fork_on_request
 from gpureport.worker.announcing import Announcer
 
 
 def main() -> None:
     gc.disable()  # imports make no garbage, and the collector would take a tenth of their time
+    if FORKS_WORKERS:
+        _import_ahead()
+        fork_on_request()
     watch_parent()
     # Drivers and hooks may print or read. They get the log and an empty input, not the parent's pipes.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -29,9 +33,7 @@ def main() -> None:
         outgoing.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
         outgoing.flush()
 
-    # Imported only now, so that nothing they print reaches the pipe, and before any task, while the parent plans.
-    import gpureport.engines.webgpu.engine
-    import gpureport.worker.case.running  # noqa: F401
+    _import_ahead()  # a worker that was started afresh does so only now, so that nothing they print reaches the pipe
     from gpureport.engines.opening import open_engine
     from gpureport.worker.case.compiler_crashes import WATCH, CompilerWatch
 
@@ -54,6 +56,12 @@ def main() -> None:
         except Exception as error:  # the process boundary: whatever went wrong costs only this task
             send(Lost("crash", f"{type(error).__name__}: {error}".partition("\n")[0], traceback.format_exc()))
         sys.stdout.flush()
+
+
+def _import_ahead() -> None:
+    """Before any task, while the parent plans. No driver is loaded yet, and no thread started."""
+    import gpureport.engines.webgpu.engine
+    import gpureport.worker.case.running  # noqa: F401
 
 
 def _listen(incoming: IO[bytes], pickles: "queue.SimpleQueue[bytes]") -> None:
