@@ -19,7 +19,7 @@ from gpureport.engines.interface import Job
 from gpureport.engines.simulator.engine import Simulator
 from gpureport.numerics.judge import compare
 from gpureport.numerics.values import UNIFORM
-from gpureport.plan.blueprint import Blueprint
+from gpureport.plan.blueprint import blueprint_of
 from gpureport.plan.scope import Scope
 from gpureport.wgsl.rewrite import Edit, apply_edits
 from gpureport.wgsl.semantics.tree import Use
@@ -50,7 +50,7 @@ def shapes(elements):
 def trial_of(name, shape):
     (check,) = load_config(HERE.parent / "tests/corpus" / name / "gpureport.yml").checks
     scope = Scope(check, shape)
-    return TrialMaker(Blueprint(scope, resolve_passes(scope, 0)), 0).trial(0, UNIFORM, True)
+    return TrialMaker(blueprint_of(scope, resolve_passes(scope, 0)), 0).trial(0, UNIFORM, True)
 
 
 def on_simulator(trial):

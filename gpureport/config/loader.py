@@ -12,9 +12,10 @@ from gpureport.config.including import included_files, refuse_cycle, settled
 from gpureport.config.locating import default_config
 from gpureport.config.model import DEFAULT_TIMEOUT_S, Check, Config, Tolerance
 from gpureport.config.names import check_names
-from gpureport.config.nodes import MAX_NESTING, Entries, Node, canonical, from_mapping, from_python, read_yaml
+from gpureport.config.nodes import MAX_NESTING, Entries, Node, canonical, from_mapping, from_python
 from gpureport.config.peers import with_peers
 from gpureport.config.tensors import read_tolerance
+from gpureport.config.yaml_file import read_yaml
 from gpureport.errors import ConfigError, Place, did_you_mean
 from gpureport.records import replace
 

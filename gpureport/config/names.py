@@ -1,6 +1,7 @@
 """Checks that every name in a check's expressions means something, before any of them is evaluated."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from msgspec import Struct, structs
@@ -13,6 +14,7 @@ from gpureport.records import replace
 T = TypeVar("T")
 
 
+@lru_cache(4096)  # quicker than the call that it spares
 def buffer_of(name: str) -> str:
     return name.partition(".")[0]
 

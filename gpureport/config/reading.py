@@ -109,7 +109,7 @@ def optional_expression(fields: dict[str, Node], key: str) -> Expression | None:
 
 
 def literal_number(node: Scalar) -> int | float | None:
-    if re.fullmatch(r"0[0-9]+", node.text):
+    if node.text.startswith("0") and re.fullmatch(r"0[0-9]+", node.text):
         cause = f"'{node.text}' starts with a zero; write whole numbers plainly, or with _ between thousands"
         raise ConfigError(cause, node.location)
     for parse in (lambda digits: int(digits, 0), float):

@@ -56,6 +56,8 @@ class Dispatch(Struct, frozen=True):
     @property
     def filtering(self) -> frozenset[str]:
         """The samplers that mix texels, and the textures that they are used on."""
+        if not self.samplers:
+            return frozenset()
         mixing = {name for name, sampler in self.samplers.items() if sampler.mixes_texels}
         return frozenset(
             mixing | {each.texture.name for each in sampled_in(self.kernel) if each.sampler.name in mixing}

@@ -12,6 +12,7 @@ from gpureport.numerics.threads import in_threads
 
 BLOCK = 1 << 17  # elements. With fewer, threads spend their time handing the interpreter over.
 LARGE = 1 << 18  # an array with more is worked on in blocks
+_SMALL = 1 << 12
 
 T = TypeVar("T")
 Key = tuple[slice, ...]  # for the leading axes
@@ -80,6 +81,15 @@ def mean_magnitude(array: Array, counted: Array | None = None) -> float:
 def _total_and_count(block: Array, counted: Array | None) -> tuple[float, int]:
     sizes = np.abs(block if counted is None else block[counted], dtype=np.float64)
     return float(np.add.reduce(sizes, None)), sizes.size
+
+
+def greatest(array: Any) -> Any:
+    """As `array.max(initial=0)`, which takes several times as long on a small array."""
+    return max(array.item(array.argmax()), 0) if 0 < array.size <= _SMALL else array.max(initial=0)
+
+
+def least(array: Any) -> Any:
+    return min(array.item(array.argmin()), 0) if 0 < array.size <= _SMALL else array.min(initial=0)
 
 
 def is_any(flags: Any) -> bool:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 Array = np.ndarray[Any, np.dtype[Any]]
 DType = np.dtype[Any]
+NUMPY_VALUES = (np.ndarray, np.generic)
 
 _SHORT_NAMES = {f"{kind}{bits}": np.dtype(f"<{kind}{bits // 8}") for kind in "iuf" for bits in (8, 16, 32, 64)
                 if (kind, bits) != ("f", 8)}  # fmt: skip
@@ -68,7 +69,7 @@ class Precision(Struct, frozen=True):
 
 
 def precision_of(dtype: DType) -> Precision:
-    return _BF16_PRECISION if is_bf16(np.dtype(dtype)) else _native_precision(dtype)
+    return _BF16_PRECISION if is_bf16(dtype) else _native_precision(dtype)
 
 
 _BF16_PRECISION = Precision(BF16, 2.0**-7, 2.0**-126, (2 - 2.0**-7) * 2.0**127, 256.0)

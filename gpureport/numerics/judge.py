@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from gpureport.numerics.blocks import Key, is_any, keys_of
+from gpureport.numerics.blocks import Key, greatest, is_any, keys_of
 from gpureport.numerics.bounds.bounded import Ties
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.threads import in_threads
@@ -29,7 +29,7 @@ class Comparison(Struct, frozen=True):
     def nearest(self) -> tuple[int, float, float]:
         """The flat index of the element that used most of its allowance, its error, and that share."""
         at = int(self.share.argmax())
-        return at if self.kept is None else int(self.kept[at]), float(self.error.flat[at]), float(self.share.flat[at])
+        return at if self.kept is None else int(self.kept[at]), float(self.error.item(at)), float(self.share.item(at))
 
     def worst(self) -> Array:
         """The flat indexes of the few that are most wrong, the worst first."""
@@ -50,38 +50,38 @@ def compare(got: Array, expectation: Expectation) -> Comparison:
 
     def extremes(key: Key) -> tuple[Array, Array, Array]:
         block = _compare_at_once(got[key], expectation.part(key))
-        greatest = {block.share.argmax(), block.error.argmax()}
+        peaks = {block.share.argmax(), block.error.argmax()}
         if not block.passed:
             wrong[key] = block.wrong
-            greatest.update(block.worst())
-        chosen = np.array(sorted(greatest))
+            peaks.update(block.worst())
+        chosen = np.array(sorted(peaks))
         start = sum(each.start * math.prod(got.shape[axis + 1 :]) for axis, each in enumerate(key))
         return block.error.flat[chosen], block.share.flat[chosen], start + chosen
 
     return Comparison(wrong, *map(np.concatenate, zip(*in_threads(extremes, keys_of(got.shape)), strict=True)))
 
 
+@np.errstate(all="ignore")
 def _compare_at_once(got: Array, expectation: Expectation) -> Comparison:
     wanted, allowed = expectation.wanted, expectation.allowed
-    with np.errstate(all="ignore"):
-        error = np.abs(np.subtract(got, wanted, dtype=np.float64))
-        if got.dtype.kind != "f":
-            error = np.maximum(error, got != wanted)  # float64 cannot tell all 64-bit integers apart
-        if (span := expectation.span) is not None:
-            error = np.maximum(error - np.where(got < wanted, span.below, span.above), 0.0)
-        if expectation.ties is not None:
-            error = np.where(allowed > 0, np.where(_is_legal_tie(got, expectation.ties), 0.0, np.fmax(error, 1)), error)
-            allowed = allowed * 0.0
-        if expectation.stand_in is not None:
-            shortfall = np.maximum(expectation.stand_in - np.sign(wanted) * got.astype(np.float64), 0.0)
-            error = np.where(expectation.masked, shortfall, error)
-        share = error / np.maximum(allowed, _LEAST, dtype=np.float64)
-        if np.maximum.reduce(share, None, initial=0) < 1:  # as it is not with any NaN
-            return Comparison(np.zeros(got.shape, bool), np.asarray(error), np.asarray(share))
-        if expectation.undefined_count:
-            error, allowed, share = (np.where(expectation.defined, each, 0.0) for each in (error, allowed, share))
-        # Written as "passes if", so that NaN fails. So does the share: fmin gives infinity for NaN.
-        return Comparison(np.asarray(~(error <= allowed)), np.asarray(error), np.asarray(np.fmin(share, np.inf)))
+    error = np.abs(np.subtract(got, wanted, dtype=np.float64))
+    if got.dtype.kind != "f":
+        error = np.maximum(error, got != wanted)  # float64 cannot tell all 64-bit integers apart
+    if (span := expectation.span) is not None:
+        error = np.maximum(error - np.where(got < wanted, span.below, span.above), 0.0)
+    if expectation.ties is not None:
+        error = np.where(allowed > 0, np.where(_is_legal_tie(got, expectation.ties), 0.0, np.fmax(error, 1)), error)
+        allowed = allowed * 0.0
+    if expectation.stand_in is not None:
+        shortfall = np.maximum(expectation.stand_in - np.sign(wanted) * got.astype(np.float64), 0.0)
+        error = np.where(expectation.masked, shortfall, error)
+    share = error / np.maximum(allowed, _LEAST, dtype=np.float64)
+    if greatest(share) < 1:  # as it is not with any NaN
+        return Comparison(np.zeros(got.shape, bool), np.asarray(error), np.asarray(share))
+    if expectation.undefined_count:
+        error, allowed, share = (np.where(expectation.defined, each, 0.0) for each in (error, allowed, share))
+    # Written as "passes if", so that NaN fails. So does the share: fmin gives infinity for NaN.
+    return Comparison(np.asarray(~(error <= allowed)), np.asarray(error), np.asarray(np.fmin(share, np.inf)))
 
 
 def _is_legal_tie(got: Array, ties: Ties) -> Array:

@@ -14,6 +14,7 @@ from gpureport.numerics.blocks import (
     Key,
     by_blocks,
     each_block,
+    greatest,
     is_all,
     is_any,
     keys_of,
@@ -135,11 +136,9 @@ class Expectation(Struct, frozen=True, dict=True):
 
     def _count_under(self, size: float) -> int:
         limit = np.float64(max(math.ulp(0), size))  # an exact element always counts
-
-        def count(leeway: Array) -> int:
-            return int(np.count_nonzero(leeway < limit))
-
-        return sum((count(each.leeway) for each in self._parts()) if self.span else each_block(count, self.allowed))
+        if self.span:
+            return sum(_count_below(each.leeway, limit) for each in self._parts())
+        return sum(each_block(_count_below, self.allowed, limit))
 
     @property
     def rejects_zeros(self) -> bool:
@@ -148,6 +147,10 @@ class Expectation(Struct, frozen=True, dict=True):
             return True
         is_told = any(is_any(each.magnitude > each.leeway) for each in self._parts())
         return is_told or (self.ties is not None and self.undefined_count < self.allowed.size)
+
+
+def _count_below(leeway: Array, limit: Any) -> int:
+    return int(np.count_nonzero(leeway < limit))
 
 
 def derive(ar: Arithmetic, reference: Bounded, dtype: DType) -> Expectation:
@@ -170,7 +173,7 @@ def derive(ar: Arithmetic, reference: Bounded, dtype: DType) -> Expectation:
         error = decisions.astype(ar, Bounded(value, error, reference.quantum), dtype).error if is_rounded else error
         block[...] = error
         sizes = np.abs(value, dtype=np.float64)
-        if not math.isfinite((total := np.add.reduce(sizes, None)) + np.add.reduce(block, None)):
+        if not math.isfinite((total := float(np.add.reduce(sizes, None))) + greatest(block)):
             is_finite = np.isfinite(value) & np.isfinite(error)
             np.copyto(block, np.nan, where=~is_finite)
             total = (sizes := sizes[is_finite]).sum()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -115,6 +116,8 @@ def representable_range(dtype: DType, bounds: Range) -> Range:
 
 
 def draw(values: Values, request: Draw, rng: np.random.Generator, step: int = 0) -> Array:
+    if request.dtype.kind == "f" and values.family in EVERYDAY:
+        return _FLOATS[values.family](values, request, rng, step)
     if is_enlarged(values, request):
         if values in NEAR_LIMITS:
             return _integers(values, replace(request, range=_bounds(request)), rng)
@@ -132,7 +135,7 @@ def _stored(drawn: Any, request: Draw) -> Array:
     rounded: Array = convert(np.clip(drawn, low, high) if request.range else drawn, request.dtype)
     # WGSL may flush subnormal inputs, so none is used.
     tiny = precision_of(request.dtype).tiny
-    if is_any(subnormal := (np.abs(rounded) < tiny) & (rounded != 0)):
+    if is_any(is_small := np.abs(rounded) < tiny) and is_any(subnormal := is_small & (rounded != 0)):
         return np.where(subnormal, np.clip(np.copysign(tiny, rounded), low, high), rounded).astype(rounded.dtype)
     return np.asarray(rounded)
 
@@ -181,16 +184,16 @@ def _uniform(values: Values, request: Draw, rng: np.random.Generator, step: int)
 
 
 def _small_integers(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
-    largest, density = INTEGER_STEPS[step]
-    quantum = _quantum_within(*_bounds(request))
-    low, high = (end / quantum for end in _bounds(request))
-    least = 1 if values == POSITIVE_INTEGERS else -largest
-    shift = math.floor(high) - largest if high < least else math.ceil(low) - least if low > largest else 0
-    shift -= shift == -largest  # a range that ends at zero gets negative integers for the positive ones
-    least, largest = math.ceil(max(least + shift, low)), math.floor(min(largest + shift, high))
-    if least > largest or abs(shift) > 2**24:
+    (largest, density), (low, high) = INTEGER_STEPS[step], _bounds(request)
+    if not (grid := _multiples(1 if values == POSITIVE_INTEGERS else -largest, largest, low, high)):
         return _uniform(values, request, rng, step)
-    drawn = _filled(request, rng, lambda own, shape: quantum * own.integers(least, largest, shape, endpoint=True))
+    quantum, least, largest = grid
+
+    def sample(own: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        whole = own.integers(least, largest, shape, endpoint=True)
+        return _stored(quantum * whole, request) if request.range else convert(whole, request.dtype)
+
+    drawn = drawn_by_blocks(sample, rng, request.shape)
     if density == 1 or not low <= 0 <= high or not request.shape:
         return drawn
     kept = drawn_by_blocks(lambda own, shape: own.random(shape) < density, rng, request.shape)
@@ -198,6 +201,17 @@ def _small_integers(values: Values, request: Draw, rng: np.random.Generator, ste
     np.moveaxis(kept, np.argmax(request.shape), 0)[[0, -1]] = True
     drawn[~kept] = 0
     return drawn
+
+
+@lru_cache(256)
+def _multiples(least: int, largest: int, low: float, high: float) -> tuple[float, int, int] | None:
+    """A quantum, and the ends of its multiples that stand in for these integers within a range."""
+    quantum = _quantum_within(low, high)
+    low, high = low / quantum, high / quantum
+    shift = math.floor(high) - largest if high < least else math.ceil(low) - least if low > largest else 0
+    shift -= shift == -largest  # a range that ends at zero gets negative integers for the positive ones
+    least, largest = math.ceil(max(least + shift, low)), math.floor(min(largest + shift, high))
+    return None if least > largest or abs(shift) > 2**24 else (quantum, least, largest)
 
 
 def _quantum_within(low: float, high: float) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,12 @@ class View(Struct, frozen=True):
     @property
     def span(self) -> int:
         """The number of elements in a buffer that holds this view."""
-        if not self.size:
+        if 0 in self.shape:
             return self.offset
-        last = sum((size - 1) * max(stride, 0) for size, stride in zip(self.shape, self.strides, strict=True))
-        return self.offset + last + 1 + self.trailing
+        last = self.offset
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            last += (size - 1) * stride if stride > 0 else 0
+        return last + 1 + self.trailing
 
     @property
     def may_overlap(self) -> bool:
@@ -94,6 +97,7 @@ def permutation(axes: Sequence[int], ndim: int) -> list[int]:
     return order
 
 
+@lru_cache(1024)
 def row_major(shape: tuple[int, ...]) -> View:
     return View(shape, tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))]))
 

@@ -23,6 +23,10 @@ class FloatUse(Struct, frozen=True):
 
 
 def float_use(blueprint: Blueprint) -> FloatUse:
+    return blueprint.remembered(_float_use)
+
+
+def _float_use(blueprint: Blueprint) -> FloatUse:
     rounds, stages_packed = _rounds_to_half(blueprint), False
     if any(pass_.kernel.calls("pack2x16float") for pass_ in blueprint.passes):
         stages_packed = stages_packed_halves(_bound(blueprint))

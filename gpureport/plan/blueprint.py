@@ -1,37 +1,66 @@
 """A check at one shape: its kernels, which buffer each of their variables gets, and how they are dispatched."""
 
-from collections.abc import Collection
-from functools import cached_property
+from collections.abc import Callable, Collection, Hashable, Sequence
+from functools import cached_property, lru_cache
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeVar, cast
 
-from gpureport.config.model import Hook, Pass, Step, TensorSpec, Transfer, WindowSpec, kernel_passes
+from gpureport.config.model import Check, DataFile, Hook, Pass, Step, TensorSpec, Transfer, WindowSpec, kernel_passes
 from gpureport.config.names import buffer_of
 from gpureport.errors import ConfigError, Place, ShaderError, did_you_mean
 from gpureport.numerics.dtypes import DType
 from gpureport.plan.buffer_types import BufferTypes
-from gpureport.plan.buffers.regions import regions_of
+from gpureport.plan.buffers.regions import data_regions, regions_of
 from gpureport.plan.files import input_tensors, is_raw
 from gpureport.plan.kernels import LoadedPass, load_kernel, override_names
 from gpureport.plan.placement import UNDECLARED, split_into_fields
 from gpureport.plan.scope import Scope
 from gpureport.plan.textures.binding import Textures
+from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.types import DataType
+
+T = TypeVar("T")
 
 
 class Blueprint:
-    def __init__(self, scope: Scope, steps: tuple[Step, ...]) -> None:
+    def __init__(self, scope: Scope, steps: Sequence[LoadedPass | Transfer]) -> None:
         self.scope = scope
         self.check = scope.check
-        self.steps = [LoadedPass(step, load_kernel(scope, step)) if isinstance(step, Pass) else step for step in steps]
+        self.steps = steps
         self.passes = [step for step in self.steps if isinstance(step, LoadedPass)]
         self.transfers = [step for step in steps if isinstance(step, Transfer)]
-        self._pass_scratch = {name: spec for step in steps for name, spec in step.scratch.items()}
+        specs = (step.spec if isinstance(step, LoadedPass) else step for step in steps)
+        self._pass_scratch = {name: spec for step in specs for name, spec in step.scratch.items()}
         self.textures = Textures(scope, self.steps, self._pass_scratch.values())
         texture_types = {name: each.type for name, each in self.textures.declared.items()}
         self.buffer_types = BufferTypes(scope, self.passes, self.transfers, texture_types)
         self.types, self.written_types = self.buffer_types.first, self.buffer_types.written
         self._check_overrides_and_binds()
+        self._remembered: dict[Hashable, Any] = {}
+
+    @property
+    def is_alike_at_every_size(self) -> bool:
+        """Sizes reach a blueprint only through textures, windows, files and fields."""
+        check, tensors = self.check, (*self.check.inputs, *self.check.scratch, *self._pass_scratch)
+        return not (
+            self.textures.declared
+            or any(pass_.kernel.handles for pass_ in self.passes)
+            or any(not window.is_whole for pass_ in self.passes for window in pass_.spec.bind.values())
+            or any(isinstance(spec.value, DataFile) for spec in check.inputs.values())
+            or any("." in name or len(data_regions(self.type_of(name))) > 1 for name in tensors)
+        )
+
+    def at(self, scope: Scope) -> "Blueprint":
+        """For other sizes, where it is alike at every size. The two share what either has worked out."""
+        other = object.__new__(Blueprint)
+        vars(other).update(vars(self), scope=scope)
+        return other
+
+    def remembered(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        """`function(self, *arguments)`, which must not depend on any size."""
+        if (key := (function, arguments)) not in self._remembered:
+            self._remembered[key] = function(self, *arguments)
+        return cast(T, self._remembered[key])
 
     @cached_property
     def features(self) -> frozenset[str]:
@@ -84,6 +113,9 @@ class Blueprint:
 
     def require_bound(self, tensors: Collection[str]) -> None:
         """Every buffer that a pass uses must be one of the tensors, or a variable's param."""
+        self.remembered(Blueprint._require_bound, tuple(tensors))
+
+    def _require_bound(self, tensors: Collection[str]) -> None:
         check, buffers = self.check, {buffer_of(name) for name in tensors}
         for pass_ in self.passes:
             params = check.params | pass_.spec.params
@@ -150,6 +182,25 @@ class Blueprint:
                     raise ConfigError(
                         f"the shader has no variable '{name}'{did_you_mean(name, variables)}", window.buffer.location
                     )
+
+
+def blueprint_of(scope: Scope, steps: tuple[Step, ...]) -> Blueprint:
+    """Most cases of a check differ only in their sizes, and one analysis then serves them all."""
+    loaded = [LoadedPass(step, load_kernel(scope, step)) if isinstance(step, Pass) else step for step in steps]
+    if steps is not scope.check.passes:
+        return Blueprint(scope, loaded)
+    kernels = tuple([step.kernel for step in loaded if isinstance(step, LoadedPass)])
+    words = tuple([variable for variable in scope.variables.items() if isinstance(variable[1], str)])
+    if models := _models(scope.check, kernels, words):
+        return models[0].at(scope)
+    if (blueprint := Blueprint(scope, loaded)).is_alike_at_every_size:
+        models.append(blueprint)
+    return blueprint
+
+
+@lru_cache(64)
+def _models(check: Check, kernels: tuple[Kernel, ...], words: tuple[Any, ...]) -> list[Blueprint]:
+    return []
 
 
 def static_passes(scope: Scope) -> tuple[Step, ...] | None:

@@ -12,7 +12,7 @@ from gpureport.config.model import Auto, Check, Config, DataFile, Hook, Shape
 from gpureport.config.names import found_in
 from gpureport.errors import ConfigError, UserError
 from gpureport.numerics.dtypes import stored_as
-from gpureport.plan.blueprint import Blueprint, static_passes
+from gpureport.plan.blueprint import Blueprint, blueprint_of, static_passes
 from gpureport.plan.commands import commands_of
 from gpureport.plan.folded_shapes import folded_shapes
 from gpureport.plan.kernels import forget_shaders
@@ -109,7 +109,7 @@ def plan_case(check: Check, shape: Shape) -> Planned:
     over: list[str] = []
     try:
         if passes := static_passes(scope):
-            blueprint = Blueprint(scope, passes)
+            blueprint = blueprint_of(scope, passes)
             shaders = tuple(pass_.kernel.module.source.text for pass_ in blueprint.passes)
             _validate(blueprint)
             over = [

@@ -3,8 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import LocatedParam, Param, Transfer, WindowSpec
 from gpureport.config.names import buffer_of, expressions_in
@@ -56,8 +54,9 @@ def fitted(scope: Scope, commands: Sequence[Command], sizes: Mapping[str, int]) 
         if isinstance(command, Copy):
             source = within(command.source, 4)
             return Copy(source, within(replace(command.target, size=source.size), 4))
-        for variable in (each for each in command.kernel.buffers if each.name in command.windows):
-            within(command.window(variable), variable.type.size)
+        for variable in command.kernel.buffers:
+            if window := command.windows.get(variable.name):
+                within(window, variable.type.size)
         if isinstance(command.groups, Window):
             within(command.groups, COUNTS_BYTES)
         return command
@@ -68,7 +67,7 @@ def fitted(scope: Scope, commands: Sequence[Command], sizes: Mapping[str, int]) 
 class _Builder:
     def __init__(self, blueprint: Blueprint, tensors: Collection[str], textures: Mapping[str, Texture]) -> None:
         self._blueprint, self._scope, self._textures = blueprint, blueprint.scope, textures
-        self._with_tensors = {buffer_of(name) for name in tensors}
+        self._with_tensors = set(map(buffer_of, tensors))
         self.params: dict[str, Array] = {}
 
     def transfers(self, spec: Transfer) -> list[Command]:
@@ -88,13 +87,15 @@ class _Builder:
 
     def dispatch(self, pass_: LoadedPass, index: int) -> Dispatch:
         buffers, windows, blueprint = {}, {}, self._blueprint
-        for variable in pass_.kernel.buffers:
-            buffer, spec = pass_.buffer(variable), pass_.window(variable)
-            param = _merged(blueprint.check.params.get(buffer), pass_.spec.params.get(buffer))
-            if variable.space == "immediate" and (not spec.is_whole or buffer in blueprint.written_types):
+        for variable, buffer, is_whole in pass_.bindings:
+            param, spec = (
+                _merged(blueprint.check.params.get(buffer), pass_.spec.params.get(buffer)),
+                pass_.spec.bind.get(variable.name),
+            )
+            if variable.space == "immediate" and (not is_whole or buffer in blueprint.written_types):
                 cause = f"'{variable.name}' is an immediate, which is no part of a buffer that passes share"
-                raise ConfigError(cause, spec.buffer.location)
-            if not spec.is_whole or spec.part:
+                raise ConfigError(cause, pass_.window(variable).buffer.location)
+            if spec and (not is_whole or spec.part):
                 if param:
                     raise ConfigError(f"'{buffer}' has windows, so it cannot be a param", param.location)
                 windows[variable.name] = self._binding(variable, spec)
@@ -103,9 +104,11 @@ class _Builder:
                 packed = self._pack(buffer, param, variable.type)
                 self.params[buffer := buffer if is_shared else f"{buffer}@{index}"] = packed
             buffers[variable.name] = buffer
-        buffers |= {handle.name: pass_.buffer(handle) for handle in pass_.kernel.textures}
-        handles = blueprint.textures.views(pass_, self._textures), blueprint.textures.samplers(pass_)
-        dispatch = Dispatch(pass_.kernel, self._groups(pass_.spec.dispatch), buffers, windows, *handles)
+        views, samplers = {}, {}
+        if pass_.kernel.handles:
+            buffers |= {handle.name: pass_.buffer(handle) for handle in pass_.kernel.textures}
+            views, samplers = blueprint.textures.views(pass_, self._textures), blueprint.textures.samplers(pass_)
+        dispatch = Dispatch(pass_.kernel, self._groups(pass_.spec.dispatch), buffers, windows, views, samplers)
         _refuse_mixed_use(pass_, dispatch)
         return dispatch
 
@@ -144,8 +147,7 @@ class _Builder:
 
     def _pack(self, name: str, param: LocatedParam, type_: DataType) -> Array:
         try:
-            with np.errstate(all="ignore"):
-                return pack(type_, self._evaluated(param.value), name in self._with_tensors)
+            return pack(type_, self._evaluated(param.value), name in self._with_tensors)
         except ParamError as error:
             part: Any = param.value
             for key in error.path:
@@ -170,6 +172,8 @@ def _merged(shared: LocatedParam | None, own: LocatedParam | None) -> LocatedPar
 
 def _refuse_mixed_use(pass_: LoadedPass, dispatch: Dispatch) -> None:
     """WebGPU tracks use by the whole buffer, so it does not help that the windows lie apart."""
+    if len(set(dispatch.buffers.values())) == len(dispatch.buffers) and not isinstance(dispatch.groups, Window):
+        return
     variables = pass_.kernel.buffers
     writers = {dispatch.buffers[each.name]: each for each in variables if each.writable}
     readers = [(dispatch.window(v), f"read-only '{v.name}'", pass_.window(v)) for v in variables if not v.writable]

@@ -177,7 +177,7 @@ def _sized(scope: Scope, spec: TensorSpec, own: tuple[int, ...], size: int, type
             raise ConfigError(f"the file of '{spec.name}' is raw bytes, so its `layout` needs a `shape`", spec.location)
         return with_shape(spec, own)
     tensor, whole = place(scope, spec, type_, shape), place(scope, replace(spec, layout=None), type_, own)
-    if buffer_bytes(type_, [tensor]) > round_up(size, 4) or (not spec.layout and tensor.records != whole.records):
+    if buffer_bytes(type_, tensor.records) > round_up(size, 4) or (not spec.layout and tensor.records != whole.records):
         cause = f"the file of '{spec.name}' has {whole.view.size:,} elements, which does not fit {list(shape)}"
         raise ConfigError(cause + scope.at(), spec.location)
     return spec

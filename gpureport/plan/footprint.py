@@ -12,7 +12,7 @@ from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import Hook
 from gpureport.errors import UserError
 from gpureport.numerics.dtypes import stored_as
-from gpureport.plan.blueprint import Blueprint, static_passes
+from gpureport.plan.blueprint import blueprint_of, static_passes
 from gpureport.plan.buffers.tensors import buffer_bytes
 from gpureport.plan.placement import place
 from gpureport.plan.scope import Scope, ShapeUnknownError
@@ -23,11 +23,11 @@ def largest_buffer_bytes(scope: Scope) -> int:
     """Of those whose shape the config gives. Where the shader cannot be read here, elements are taken to be words."""
     with contextlib.suppress(UserError):
         if passes := static_passes(scope):
-            blueprint = Blueprint(scope, passes)
+            blueprint = blueprint_of(scope, passes)
             specs = [*blueprint.inputs.values(), *blueprint.scratch.values(), *scope.check.outputs.values()]
             typed = [(spec, blueprint.type_of(spec.name)) for spec in specs if spec.shape]
             tensors = [(type_, place(scope, spec, type_, scope.shape_of(spec) or ())) for spec, type_ in typed]
-            return max((buffer_bytes(type_, [tensor]) for type_, tensor in tensors), default=0)
+            return max((buffer_bytes(type_, tensor.records) for type_, tensor in tensors), default=0)
     sizes = [0]
     for spec in (scope.check.scratch | scope.check.outputs | scope.check.inputs).values():
         with contextlib.suppress(ShapeUnknownError):

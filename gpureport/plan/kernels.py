@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -24,9 +24,14 @@ from gpureport.wgsl.types import I32, U32
 _CACHED = 256
 
 
-class LoadedPass(Struct, frozen=True):
+class LoadedPass(Struct, frozen=True, dict=True):
     spec: Pass
     kernel: Kernel
+
+    @cached_property
+    def bindings(self) -> list[tuple[Variable, str, bool]]:
+        """Each buffer variable, its buffer, and whether it gets all of that."""
+        return [(variable, self.buffer(variable), self.window(variable).is_whole) for variable in self.kernel.buffers]
 
     def window(self, variable: Variable) -> WindowSpec:
         return self.spec.bind.get(variable.name) or WindowSpec(Word(variable.name, self.spec.location))
@@ -47,16 +52,17 @@ def load_source(scope: Scope, wgsl: Path | Hook | GeneratedShader, spec: Pass | 
     check = scope.check
     given = check.defines | (spec.defines if spec else {})
     defines = json.dumps(scope.define(given), default=lambda x: x.tolist()) if given else "{}"
-    return _preprocessed(wgsl, defines, check.include, _named(scope, spec))
+    passes = [spec, *kernel_passes(check.passes)] if spec else kernel_passes(check.passes)
+    return _preprocessed(wgsl, defines, check.include, _named(scope, passes))
 
 
-def _named(scope: Scope, spec: Pass | None) -> frozenset[str]:
+def _named(scope: Scope, passes: list[Pass]) -> frozenset[str]:
     """What the config names in its shaders. Those of all passes count, so that they can share a module."""
     check = scope.check
     expected = {} if isinstance(check.expect, Hook) else check.expect
-    names = {*check.inputs, *check.outputs, *check.scratch, *expected, *check.params, *check.overrides}
-    for each in filter(None, (spec, *kernel_passes(check.passes))):
-        names.update(each.overrides, each.bind, [scope.word(each.entry)] if each.entry else [])
+    names = [*check.inputs, *check.outputs, *check.scratch, *expected, *check.params, *check.overrides]
+    for each in passes:
+        names += [*each.overrides, *each.bind, *([scope.word(each.entry)] if each.entry else [])]
     return frozenset(map(buffer_of, names))
 
 

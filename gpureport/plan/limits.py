@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpureport.config.expressions.syntax import Expression
 from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Dispatch
@@ -42,7 +43,7 @@ WEBGPU_LIMITS = {
 _WHY = "Browsers grant only WebGPU's default limits unless a page asks for more, and some devices have no more to give."
 
 
-class Need(NamedTuple):
+class Need(Struct, frozen=True):
     limit: str
     amount: int
     what: str
@@ -98,9 +99,8 @@ def declared_size_needs(kernel: Kernel) -> Iterator[Need]:
 
 def buffer_needs(blueprint: Blueprint, sizes: Mapping[str, int]) -> Iterator[Need]:
     for pass_ in blueprint.passes:
-        for variable in pass_.kernel.buffers:
-            if variable.space != "immediate" and pass_.window(variable).is_whole:
-                buffer = pass_.buffer(variable)
+        for variable, buffer, is_whole in pass_.bindings:
+            if variable.space != "immediate" and is_whole:
                 yield _binding_need(variable, buffer, sizes.get(buffer, variable.type.size))
     for buffer, size in sizes.items():
         yield Need("max_buffer_size", size, f"bytes in '{buffer}'", is_of_data=True)
@@ -122,11 +122,13 @@ def _binding_need(variable: Variable, name: str, size: int) -> Need:
 def dispatch_needs(blueprint: Blueprint, dispatches: Sequence[Dispatch], sizes: Mapping[str, int]) -> Iterator[Need]:
     for pass_, dispatch in zip(blueprint.passes, dispatches, strict=True):
         if isinstance(counts := pass_.spec.dispatch, Expression) and isinstance(dispatch.groups, tuple):
-            places = (replace(counts.location, text="" if counts.location.line else f"dispatch: {counts.text}"),)
+            places = (
+                counts.location if counts.location.line else replace(counts.location, text=f"dispatch: {counts.text}"),
+            )
             yield Need("max_compute_workgroups_per_dimension", max(dispatch.groups), "workgroups on one axis", places)
-        for variable in (each for each in dispatch.kernel.buffers if each.name in dispatch.windows):
-            window = dispatch.window(variable)
-            yield _binding_need(variable, variable.name, window.size_in(sizes[window.buffer]))
+        for variable in dispatch.kernel.buffers:
+            if window := dispatch.windows.get(variable.name):
+                yield _binding_need(variable, variable.name, window.size_in(sizes[window.buffer]))
 
 
 def over_limit(needs: Iterable[Need], adapter_limits: Mapping[str, int], hold_to_webgpu: bool) -> Finding | None:

@@ -15,7 +15,7 @@ from gpureport.config.model import Check, CommaText, DataFile, Define, Layout, S
 from gpureport.config.names import buffer_of
 from gpureport.errors import ConfigError, did_you_mean
 from gpureport.numerics import views
-from gpureport.numerics.dtypes import DTYPES, Array, DType
+from gpureport.numerics.dtypes import DTYPES, NUMPY_VALUES, Array, DType
 from gpureport.numerics.textures.formats import Format, format_named
 from gpureport.numerics.views import View
 
@@ -106,13 +106,13 @@ class Scope(Mapping[str, Any]):
         result = evaluate(expression, self)
         if isinstance(result, View):
             raise expression.error("only a buffer's shape and layout are known here; ask for view(), or .shape")
-        return result.tolist() if isinstance(result, np.ndarray | np.generic) else result
+        return result.tolist() if isinstance(result, NUMPY_VALUES) else result
 
     def numbers(self, expression: Expression) -> list[float]:
         result, numbers = self.value(expression), []
-        for given in result if isinstance(result, list | tuple) else [result]:
-            item = given.item() if isinstance(given, np.ndarray | np.generic) and given.size == 1 else given
-            if not isinstance(item, int | float) or math.isnan(item):
+        for given in result if isinstance(result, (list, tuple)) else [result]:
+            item = given.item() if isinstance(given, NUMPY_VALUES) and given.size == 1 else given
+            if not isinstance(item, (int, float)) or math.isnan(item):
                 raise expression.error(f"expected numbers, and got {result!r}")
             numbers.append(item)
         return numbers
@@ -129,7 +129,7 @@ class Scope(Mapping[str, Any]):
                 raise expression.error(f"{item:g} is not a whole number{self.at()}; divide with // or cdiv")
             if item < least:
                 raise expression.error(f"{item} is below {least}{self.at()}")
-        return [int(item) for item in listed]
+        return list(map(int, listed))
 
     def integer(self, expression: Expression, least: float = 0) -> int:
         if len(listed := self.integers(expression, least)) != 1:
@@ -160,7 +160,7 @@ class Scope(Mapping[str, Any]):
         self._shapes.clear()
 
     def format_of(self, tensor: str) -> Format | None:
-        return self.formats.get(buffer_of(tensor))
+        return self.formats.get(buffer_of(tensor)) if self.formats else None
 
     def define(self, define: Define) -> Any:
         if isinstance(define, dict):

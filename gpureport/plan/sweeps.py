@@ -20,8 +20,8 @@ _STAND_IN = 64  # for an `auto` variable, while the shader is read for its tile 
 
 
 def shape_label(shape: Shape) -> str:
-    values = {name: str(value).lower() if isinstance(value, bool) else value for name, value in shape.items()}
-    return f"[{','.join(f'{name}={value}' for name, value in values.items())}]" if shape else ""
+    parts = [f"{name}={str(value).lower() if isinstance(value, bool) else value}" for name, value in shape.items()]
+    return f"[{','.join(parts)}]" if shape else ""
 
 
 def least_count(sweeps: Sequence[Sweep]) -> int:

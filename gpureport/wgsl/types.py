@@ -202,6 +202,7 @@ def struct_of(name: str, fields: list[tuple[str, DataType, int | None, int | Non
     return StructType(name, tuple(members), round_up(end, widest), widest)
 
 
+@lru_cache(4096)
 def runtime_array(type_: DataType) -> Member | None:
     """The runtime-sized array that a type ends in. Its name is empty where the type is that array."""
     last = type_.members[-1] if isinstance(type_, StructType) else Member("", type_, 0)

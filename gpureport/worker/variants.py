@@ -9,7 +9,7 @@ from gpureport.config.model import Check
 from gpureport.engines.interface import Buffers
 from gpureport.engines.opening import open_engine
 from gpureport.errors import UserError
-from gpureport.plan.blueprint import Blueprint
+from gpureport.plan.blueprint import Blueprint, blueprint_of
 from gpureport.plan.commands import commands_of, fitted
 from gpureport.plan.request import CaseRequest
 from gpureport.plan.scope import Scope
@@ -46,7 +46,7 @@ class SharedTrial:
 
     def _tried(self, shared: Trial, check: Check, request: CaseRequest) -> Trial | None:
         scope, engine = Scope(check, request.shape), open_engine(request.adapter)
-        blueprint = Blueprint(scope, resolve_passes(scope, request.seed))
+        blueprint = blueprint_of(scope, resolve_passes(scope, request.seed))
         if gap_in(engine, [pass_.kernel for pass_ in blueprint.passes]):
             return None
         trial = _with_kernels(shared, blueprint)

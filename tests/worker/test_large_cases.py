@@ -12,7 +12,7 @@ from gpureport.config.loader import load_config
 from gpureport.engines.simulator.memory import Memory
 from gpureport.engines.webgpu.transfers import PIECE_BYTES
 from gpureport.numerics.values import FAMILIES
-from gpureport.plan.blueprint import Blueprint
+from gpureport.plan.blueprint import blueprint_of
 from gpureport.plan.kernels import forget_shaders
 from gpureport.plan.request import CaseRequest
 from gpureport.plan.scope import Scope
@@ -51,7 +51,7 @@ def test_trial_is_the_same_when_made_again_or_in_stages(project, given):
     check = check_of(project, given)
 
     def new_maker():
-        return TrialMaker(Blueprint(Scope(check, given.keys["shapes"]), check.passes), seed=5)
+        return TrialMaker(blueprint_of(Scope(check, given.keys["shapes"]), check.passes), seed=5)
 
     def contents(trials):
         return [

@@ -1,6 +1,5 @@
 """Works out how large a call's result will be, so that a runaway one is refused before it takes the memory."""
 
-import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -61,11 +60,12 @@ _SIZES: dict[str, Callable[..., float]] = {
 
 
 def refuse_growth(name: str, args: list[Any], kwargs: dict[str, Any], max_elements: int) -> None:
-    elements = 0.0
-    if name in _SIZES:
-        # Wrong arguments get a better message from the function itself.
-        with contextlib.suppress(ArithmeticError, AttributeError, IndexError, TypeError, ValueError):
-            elements = _SIZES[name](*plain(args), **{key: plain(option) for key, option in kwargs.items()})
+    if name not in _SIZES:
+        return
+    try:
+        elements = _SIZES[name](*map(plain, args), **{key: plain(option) for key, option in kwargs.items()})
+    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError):
+        return  # wrong arguments get a better message from the function itself
     refuse_elements(name, elements, max_elements)
 
 

@@ -15,9 +15,10 @@ from gpureport.config.expressions.syntax import CONSTANTS, NAMESPACES, VIEW_QUER
 from gpureport.errors import did_you_mean
 from gpureport.numerics import views
 from gpureport.numerics.bounds import moves
-from gpureport.numerics.bounds.bounded import Arithmetic, plain
+from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
 from gpureport.numerics.bounds.deferred import Deferred, call_in_blocks, forced
 from gpureport.numerics.bounds.rules import call_bounded, settled
+from gpureport.numerics.dtypes import NUMPY_VALUES
 from gpureport.numerics.integers import OPERATORS, operate
 from gpureport.numerics.library import FUNCTIONS, TEXTURE_READERS, TYPE_NAMES
 from gpureport.numerics.views import View
@@ -48,6 +49,7 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "minimum": min,
     "cdiv": FUNCTIONS["cdiv"],
 }
+_EXACT, _EXACT_OR_FLOAT = frozenset([int, bool, str]), frozenset([int, bool, str, float])
 _VIEW_MOVES = ("broadcast_to", "expand_dims", "flip", "moveaxis", "permute", "squeeze", "swapaxes", "transpose")
 _VIEW_QUERIES: dict[str, Callable[..., Any]] = {
     "view": views.four_axes,
@@ -58,6 +60,7 @@ _VIEW_QUERIES: dict[str, Callable[..., Any]] = {
 }
 
 
+@np.errstate(all="ignore")
 def evaluate(
     expression: Expression,
     scope: Mapping[str, Any],
@@ -65,13 +68,10 @@ def evaluate(
     arithmetic: Arithmetic | None = None,
 ) -> Any:
     """`scope` has the shape's variables and each buffer's view. `data` has the buffers' contents, where known."""
-    if isinstance(expression.tree, ast.Constant):
-        return expression.tree.value
     try:
-        with np.errstate(all="ignore"):
-            result = _Interpreter(scope, data, arithmetic).operand(expression.tree)
-            # The last bound has no need of more digits, and a large one is much of a case's memory.
-            return forced(result, np.float32 if arithmetic and arithmetic.precision.dtype.itemsize <= 4 else np.float64)
+        result = _Interpreter(scope, data, arithmetic).operand(expression.tree)
+        # The last bound has no need of more digits, and a large one is much of a case's memory.
+        return forced(result, np.float32 if arithmetic and arithmetic.precision.dtype.itemsize <= 4 else np.float64)
     except MemoryError:
         raise expression.error("it needs more memory than this machine has") from None
     except (ArithmeticError, AttributeError, LookupError, NotImplementedError, TypeError, ValueError) as error:
@@ -88,17 +88,20 @@ class _Interpreter(Struct, frozen=True):
 
     def operand(self, node: ast.expr) -> Any:
         """A large one may be deferred."""
+        # The commonest come first, and apart, since `match` is slow.
+        if type(node) is ast.Name:
+            return self._name(node.id)
+        if type(node) is ast.Constant:
+            return node.value
+        if type(node) is ast.BinOp:
+            return self._call(_OPERATORS[type(node.op)], [self.operand(node.left), self.operand(node.right)], {})
+        if type(node) is ast.Call:
+            return self._call_node(node)
         match node:
-            case ast.Name(id=name):
-                return self._name(name)
-            case ast.Constant(value=constant):
-                return constant
-            case ast.BinOp(left=left, op=op, right=right):
-                return self._call(_OPERATORS[type(op)], [self.operand(left), self.operand(right)], {})
+            case ast.List(elts=items):
+                return self._items(items)
             case ast.UnaryOp(op=unary, operand=operand):
                 return self._call(_OPERATORS[type(unary)], [self.operand(operand)], {})
-            case ast.Call():
-                return self._call_node(node)
             case ast.Compare():
                 return self._compare(node)
             case ast.BoolOp(op=logic, values=operands):
@@ -106,8 +109,6 @@ class _Interpreter(Struct, frozen=True):
                 return settles if any(self._truth(operand) == settles for operand in operands) else not settles
             case ast.IfExp(test=test, body=body, orelse=otherwise):
                 return self.operand(body if self._truth(test) else otherwise)
-            case ast.List(elts=items):
-                return self._items(items)
             case ast.Tuple(elts=items):
                 return tuple(self._items(items))
             case ast.Slice(lower=lower, upper=upper, step=step):
@@ -130,8 +131,10 @@ class _Interpreter(Struct, frozen=True):
         return list(map(forced, self._operands(nodes)))
 
     def _operands(self, nodes: list[ast.expr]) -> list[Any]:
-        groups = (self.value(node.value) if isinstance(node, ast.Starred) else [self.operand(node)] for node in nodes)
-        return [item for group in groups for item in group]
+        items: list[Any] = []
+        for node in nodes:
+            items.extend(self.value(node.value) if type(node) is ast.Starred else [self.operand(node)])
+        return items
 
     def _truth(self, node: ast.expr) -> bool:
         condition = plain(self.value(node))
@@ -199,8 +202,7 @@ class _Interpreter(Struct, frozen=True):
         return reduce(lambda a, b: self._call(f"{name}imum", [a, b], {}), numbers)
 
     def _call(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        exact = (int, bool, str) if self.arithmetic else (int, bool, str, float)
-        if not kwargs and all(type(arg) in exact for arg in args):
+        if not kwargs and (_EXACT if self.arithmetic else _EXACT_OR_FLOAT).issuperset(map(type, args)):
             if name in _ON_NUMBERS:
                 return _ON_NUMBERS[name](*args)
             if name in OPERATORS and not any(type(arg) is str for arg in args):
@@ -231,12 +233,14 @@ class _Interpreter(Struct, frozen=True):
         result = (
             call_bounded(self.arithmetic, name, args, kwargs) if self.arithmetic else FUNCTIONS[name](*args, **kwargs)
         )
-        is_number = isinstance(result, np.generic | np.ndarray) and result.ndim == 0
+        is_number = isinstance(result, NUMPY_VALUES) and result.ndim == 0
         return result.item() if is_number and result.dtype.itemsize != 4 else result
 
 
 def _refuse_non_numbers(name: str, args: list[Any] | tuple[Any, ...]) -> None:
     for arg in args:
+        if type(arg) is Bounded:
+            continue
         if isinstance(arg, View):
             raise ValueError("only a buffer's shape and layout are known here, not its values")
         if isinstance(arg, dict):

@@ -5,7 +5,7 @@ import math
 import re
 import warnings
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 
 from msgspec import Struct
 
@@ -61,6 +61,7 @@ def parse_expression(text: str, location: Place) -> Expression:
         raise Expression(text, ast.Constant(None), frozenset(), location).error(str(error)) from None
 
 
+@lru_cache(1024)
 def function_name(node: ast.expr) -> str | None:
     """The library's name for what is being called, or None where it is a method of a value."""
     parts: list[str] = []
@@ -75,6 +76,7 @@ def function_name(node: ast.expr) -> str | None:
     return dotted if not parts or dotted in CALLABLE else None
 
 
+@lru_cache(1024)
 def called(node: ast.Call) -> tuple[str, list[ast.expr]]:
     """The library's own name for the function, and its arguments, of which a method's owner is the first."""
     name, arguments = function_name(node.func), node.args

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from gpureport.engines.interface import Buffers, Job, Window, buffers_in, textures_in
+from gpureport.engines.interface import Buffers, Job, Window, buffers_in, dispatches_in, textures_in
 from gpureport.engines.webgpu import transfers
 from gpureport.engines.webgpu.native import wgpu
 from gpureport.engines.webgpu.recording import Pipeline, Recorder, Work
@@ -60,8 +61,13 @@ class Device:
 
     def pipeline(self, kernel: Kernel, text: str, filtering: Collection[str] = ()) -> Pipeline:
         """`text` is the kernel's shader, or a rewrite of it with the same buffers. `filtering` is a dispatch's."""
-        variables = tuple(sorted((*kernel.buffers, *kernel.handles), key=lambda variable: variable.binding))
+        variables = sorted((*kernel.buffers, *kernel.handles), key=lambda variable: variable.binding)
         bound = [variable for variable in variables if variable.space != "immediate"]
+        immediates = [variable for variable in variables if variable.space == "immediate"]
+        groups = [
+            [variable for variable in bound if variable.group == group]
+            for group in range(max((variable.group + 1 for variable in bound), default=0))
+        ]
         # With dynamic offsets, all the runs of a case can share one bind group, which is costly to make from Python.
         is_dynamic = self.adapter.backend == "Vulkan" and all(
             sum(v.space == space for v in bound)
@@ -72,18 +78,18 @@ class Device:
             module = self._module(text)
             layouts = tuple(
                 self.handle.create_bind_group_layout(
-                    entries=[_layout_entry(v, is_dynamic, v.name in filtering) for v in bound if v.group == group]
+                    entries=[_layout_entry(v, is_dynamic, v.name in filtering) for v in group]
                 )
-                for group in range(max((variable.group + 1 for variable in bound), default=0))
+                for group in groups
             )
-            immediate_size = sum(round_up(v.type.size, 4) for v in variables if v.space == "immediate")
+            immediate_size = sum(round_up(v.type.size, 4) for v in immediates)
             handle = self.handle.create_compute_pipeline(
                 layout=self.handle.create_pipeline_layout(bind_group_layouts=layouts, immediate_size=immediate_size),
                 compute={"module": module, "entry_point": kernel.entry.name, "constants": kernel.pipeline_constants},
             )
         except wgpu.GPUError as error:
             raise _refusal(error) from None
-        return Pipeline(handle, layouts, variables, is_dynamic)
+        return Pipeline(handle, tuple(zip(layouts, groups, strict=True)), immediates, is_dynamic)
 
     def execute(self, work: Sequence[Work]) -> list[Buffers]:
         """Runs the jobs in one submission, and returns the buffers that each could write."""
@@ -104,15 +110,19 @@ class Device:
         for each, own in zip(work, slots, strict=True):
             recorder.record(each, own)
         recorder.end_pass()
-        textures = [
-            {name: own.pop(name) for name in textures_in(job.commands)}
-            for (job, _), own in zip(work, slots, strict=True)
+        results: list[Buffers] = [{} for _ in slots]
+        wanted = [
+            (result, name, own[name])
+            for result, own in zip(results, slots, strict=True)
+            for name in written
+            if name in own
         ]
-        for texture in (own[name] for own in textures for name in written & own.keys()):
-            texture.stage(encoder)
         extents: dict[Any, int] = {}
-        for buffer, offset, size in (own[name] for own in slots for name in written & own.keys()):
-            extents[buffer] = max(extents.get(buffer, 0), offset + size)
+        for _, _, slot in wanted:
+            if isinstance(slot, DeviceTexture):
+                slot.stage(encoder)
+            else:
+                extents[slot[0]] = max(extents.get(slot[0], 0), slot[1] + slot[2])
         staged, for_reading = {}, wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
         for index, (buffer, extent) in enumerate(extents.items(), 1):
             if extent <= transfers.PIECE_BYTES:
@@ -129,26 +139,24 @@ class Device:
         for buffer in extents.keys() - staged.keys():
             stagings = [self._buffer(key, transfers.PIECE_BYTES, for_reading) for key in (-1, -2)]
             contents[buffer] = transfers.read(self.handle, buffer, extents[buffer], stagings)
-        results = [
-            {name: contents[buffer][at : at + size] for name, (buffer, at, size) in own.items() if name in written}
-            | {name: texture.read() for name, texture in own_textures.items() if name in written}
-            for own, own_textures in zip(slots, textures, strict=True)
-        ]
-        for texture in {texture for own in textures for texture in own.values()}:
+        for result, name, slot in wanted:
+            is_texture = isinstance(slot, DeviceTexture)
+            result[name] = slot.read() if is_texture else contents[slot[0]][slot[1] : slot[1] + slot[2]]
+        for texture in {slot for own in slots for slot in own.values() if isinstance(slot, DeviceTexture)}:
             texture.handle.destroy()  # cached bind groups would keep its memory
         return results
 
-    def upload(self, work: Sequence[Work]) -> tuple[list[dict[str, Any]], set[str]]:
+    def upload(self, work: Sequence[Work]) -> tuple[list[dict[str, Any]], list[str]]:
         """Where each job's buffers are, and which ones can be written. They last until the next upload.
 
         All images of one name share a buffer, and jobs share an image that none of them can write.
         """
         jobs = [job for job, _ in work]
-        used = buffers_in(command for job in jobs for command in job.commands)
-        written = {name for name, is_written in used.items() if is_written}
-        counts = {each.groups.buffer for job in jobs for each in job.dispatches if isinstance(each.groups, Window)}
-        slots = self._textures(jobs, written)
-        textures = {name for own in slots for name in own}
+        commands = list(chain.from_iterable({id(job.commands): job.commands for job in jobs}.values()))
+        used, textures = buffers_in(commands), textures_in(commands)
+        written = [name for name, is_written in used.items() if is_written]
+        counts = {each.groups.buffer for each in dispatches_in(commands) if isinstance(each.groups, Window)}
+        slots: list[dict[str, Any]] = self._textures(jobs, written) if textures else [{} for _ in jobs]
         usage = wgpu.BufferUsage
         usual = usage.STORAGE | usage.UNIFORM | usage.COPY_DST | usage.COPY_SRC
         for index, name in enumerate(name for name in used if name not in textures):
@@ -156,10 +164,10 @@ class Device:
             users, end = [], 0
             for job, own in zip(jobs, slots, strict=True):
                 if (image := job.images.get(name)) is not None:
-                    key = id(own if name in written else image)
+                    key = id(own if used[name] else image)
                     if key not in placed:
-                        placed[key] = round_up(end, _ALIGNMENT), image
-                        end = placed[key][0] + len(image)
+                        placed[key] = (start := end + -end % _ALIGNMENT), image
+                        end = start + len(image)
                     users.append((own, *placed[key]))
             buffer = self._buffer(index, end, usual | (usage.INDIRECT if name in counts else 0))
             whole = users[0][2] if len(placed) == 1 else np.zeros(end, np.uint8)

@@ -1,7 +1,8 @@
 """wgpu behind the engines' interface. It runs valid WGSL as the spec has it, or says that it cannot."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
+from typing import TypeVar
 
 from gpureport.engines.interface import Engine, Job, Outcome, RefusedError
 from gpureport.engines.textures import Texture
@@ -21,6 +22,8 @@ from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import render, rewritten, unshadowed
 from gpureport.wgsl.types import HandleType
 
+T = TypeVar("T")
+
 _ATTEMPTS_AT_WAITING = 25
 
 
@@ -39,7 +42,7 @@ class WebGpuEngine(Engine):
         return [self._pipeline(dispatch.kernel, dispatch.filtering) for dispatch in job.dispatches]
 
     def execute(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
-        waits = [self._may_be_cut_while_waiting(job) for job in jobs]
+        waits = list(_by_commands(self._may_be_cut_while_waiting, jobs))
         jobs = [self._with_audit(job) if job.is_audited or wait else job for job, wait in zip(jobs, waits, strict=True)]
         outcomes = list(self._outcomes(jobs)) if any(waits) else self._outcomes(jobs)
         for job, wait, outcome in zip(jobs, waits, outcomes, strict=True):
@@ -49,8 +52,8 @@ class WebGpuEngine(Engine):
             yield outcome
 
     def _outcomes(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
-        for buffers in self.device.execute([(job, self.pipelines(job)) for job in jobs]) if jobs else ():
-            yield loop_cap.outcome_of(buffers)
+        work = list(zip(jobs, _by_commands(self.pipelines, jobs), strict=True))
+        yield from map(loop_cap.outcome_of, self.device.execute(work) if jobs else ())
 
     def subgroup_size(self, wanted: Sequence[int] = ()) -> int | None:
         return subgroup_size(self.device)
@@ -94,6 +97,15 @@ class WebGpuEngine(Engine):
         except DriverError as error:
             raise located(error, source, kernel) from None
         raise RefusedError(f"gpureport's rewrite for wgpu does not compile: {refusal.cause}", is_engines_fault=True)
+
+
+def _by_commands(function: Callable[[Job], T], jobs: Iterable[Job]) -> Iterator[T]:
+    """For what only a job's commands decide. The jobs of one case often share theirs."""
+    commands = None
+    for job in jobs:
+        if job.commands is not commands:
+            commands, result = job.commands, function(job)
+        yield result
 
 
 @lru_cache(256)

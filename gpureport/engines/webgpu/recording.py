@@ -12,8 +12,10 @@ from gpureport.wgsl.types import round_up
 
 class Pipeline(Struct, frozen=True, eq=False):
     handle: Any
-    layouts: tuple[Any, ...]  # one for each bind group
-    variables: tuple[Variable, ...]  # in the order of their bindings
+    groups: tuple[
+        tuple[Any, list[Variable]], ...
+    ]  # each one's layout, and its variables in the order of their bindings
+    immediates: list[Variable]
     has_dynamic_offsets: bool
 
 
@@ -31,6 +33,7 @@ class Recorder:
         self._encoder, self._bind_groups = encoder, bind_groups
         self._compute: Any = None
         self._bound: tuple[Dispatch, Job] | None = None
+        self._pipeline: Pipeline | None = None
 
     def begin_pass(self, timestamp_writes: Mapping[str, Any] | None = None) -> None:
         self.end_pass()
@@ -39,7 +42,7 @@ class Recorder:
     def end_pass(self) -> None:
         if self._compute:
             self._compute.end()
-        self._compute = self._bound = None
+        self._compute = self._bound = self._pipeline = None
 
     def record(self, work: Work, slots: Slots) -> None:
         job, pipelines = work[0], iter(work[1])
@@ -83,22 +86,26 @@ class Recorder:
             self._compute.dispatch_workgroups(*dispatch.groups)
 
     def _bind(self, dispatch: Dispatch, pipeline: Pipeline, job: Job, slots: Slots) -> None:
-        self._compute.set_pipeline(pipeline.handle)
-        is_dynamic = pipeline.has_dynamic_offsets
-        bindings: list[list[tuple[int, Any, int, int]]] = [[] for _ in pipeline.layouts]
-        handles: list[list[tuple[int, Any]]] = [[] for _ in pipeline.layouts]
-        for variable in pipeline.variables:
-            if isinstance(variable, Handle):
-                handles[variable.group].append((variable.binding, _resource(variable, dispatch, slots)))
-            elif variable.space == "immediate":
-                image = job.images[dispatch.buffers[variable.name]]
-                self._compute.set_immediates(0, image, 0, round_up(variable.type.size, 4))
-            else:
-                bindings[variable.group].append((variable.binding, *_slot_of(dispatch.window(variable), slots)))
-        for group, (layout, own) in enumerate(zip(pipeline.layouts, bindings, strict=True)):
-            fixed = tuple((binding, buffer, 0 if is_dynamic else at, size) for binding, buffer, at, size in own)
-            offsets = [at for _, _, at, _ in own] if is_dynamic else []
-            self._compute.set_bind_group(group, self._bind_groups(layout, (*fixed, *handles[group])), offsets)
+        if pipeline is not self._pipeline:
+            self._compute.set_pipeline(pipeline.handle)
+            self._pipeline = pipeline
+        for variable in pipeline.immediates:
+            image = job.images[dispatch.buffers[variable.name]]
+            self._compute.set_immediates(0, image, 0, round_up(variable.type.size, 4))
+        for index, (layout, variables) in enumerate(pipeline.groups):
+            bindings: list[tuple[Any, ...]] = []
+            offsets = []
+            for variable in variables:
+                if isinstance(variable, Handle):
+                    bindings.append((variable.binding, _resource(variable, dispatch, slots)))
+                    continue
+                window = dispatch.windows.get(variable.name)
+                buffer, offset, size = _slot_of(window, slots) if window else slots[dispatch.buffers[variable.name]]
+                if pipeline.has_dynamic_offsets:
+                    offsets.append(offset)
+                    offset = 0
+                bindings.append((variable.binding, buffer, offset, size))
+            self._compute.set_bind_group(index, self._bind_groups(layout, tuple(bindings)), offsets)
 
 
 def _resource(handle: Handle, dispatch: Dispatch, slots: Slots) -> Any:

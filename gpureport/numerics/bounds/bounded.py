@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gpureport.numerics.blocks import is_all, is_any
+from gpureport.numerics.blocks import greatest, is_all, is_any
 from gpureport.numerics.dtypes import Array, Precision
 from gpureport.records import replace
 
@@ -66,7 +66,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, Bounded):
         number = value.value.item() if value.value.ndim == 0 else value.value
         return int(number) if isinstance(number, float) and number.is_integer() else number
-    return type(value)(map(plain, value)) if isinstance(value, list | tuple) else value
+    return type(value)(map(plain, value)) if isinstance(value, (list, tuple)) else value
 
 
 class Arithmetic(Struct):
@@ -93,7 +93,7 @@ class Arithmetic(Struct):
     def lift(self, operand: Any) -> Bounded:
         if isinstance(operand, Bounded):
             return operand
-        if isinstance(operand, list | tuple) and operand:
+        if isinstance(operand, (list, tuple)) and operand:
             parts = [self.lift(part) for part in operand]
             error = 0.0 if all(part.is_exact for part in parts) else np.array([part.errors for part in parts])
             return Bounded(np.array([part.value for part in parts]), error, min(part.quantum for part in parts))
@@ -110,7 +110,7 @@ class Arithmetic(Struct):
         return Bounded(value, 0.0, self._quantum_of(value))
 
     def _quantum_of(self, value: Array) -> float:
-        if value.size and float(value.flat[0]).is_integer() and is_all(np.trunc(value) == value):
+        if value.size and value.item(0).is_integer() and is_all(np.trunc(value) == value):
             return 1.0
         if not self.sharp or not 0 < (peak := np.abs(value).max(initial=0)) < _MOST_QUANTA:
             return 0.0
@@ -135,14 +135,14 @@ class Arithmetic(Struct):
         """Finish a float operation. `magnitude` is the most that any order of it may hold on the way."""
         value = np.asarray(value)
         magnitude = np.abs(value) if magnitude is None else magnitude
-        peak = magnitude.max(initial=0)
+        peak = greatest(magnitude)
         if quantum >= self.precision.tiny and peak <= min(self.precision.exact_up_to * quantum, self.precision.largest):
             slack = 0 if self.sharp else _WHOLE_SLACK_UNITS * self.precision.unit * magnitude
             return Bounded(value, np.minimum(error, WHOLE_SLACK * quantum + slack), quantum)
         if quantum > 0:
             self.lost_exactness = True
         error = np.asarray(error + self.precision.tiny)
-        if not peak + error.max(initial=0) <= self.precision.largest:
+        if not peak + greatest(error) <= self.precision.largest:
             error = np.where(magnitude + error <= self.precision.largest, error, np.nan)
         return Bounded(value, error)
 

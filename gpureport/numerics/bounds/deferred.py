@@ -66,7 +66,7 @@ def forced(operand: Any, float_errors_as: type = np.float64) -> Any:
 
 def call_in_blocks(ar: Arithmetic, call: Call, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """None unless an operand is large, and the call can be made on its blocks."""
-    if not any(math.prod(getattr(each, "shape", ())) > LARGE for each in args):
+    if not any(map(_is_large, args)):
         return None
     if any(isinstance(each, list | tuple | dict) or getattr(each, "ties", None) for each in args):
         return None
@@ -83,6 +83,10 @@ def call_in_blocks(ar: Arithmetic, call: Call, name: str, args: list[Any], kwarg
         return _by_rows(lambda rows: call(name, [rows, *args[1:]], dict(kwargs)), args[0], axis % ndim)
     is_of_all = (axis is None or (ndim == 1 and axis in (0, -1))) and not plain(kwargs.get("keepdims"))
     return _reduced(ar, call, name, args[0]) if is_of_all and isinstance(args[0], Deferred) else None
+
+
+def _is_large(operand: Any) -> bool:
+    return (operand.value.size if type(operand) is Bounded else math.prod(getattr(operand, "shape", ()))) > LARGE
 
 
 def _part(operand: Any, key: Key, ndim: int) -> Any:

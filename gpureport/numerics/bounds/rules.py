@@ -76,7 +76,7 @@ _GENERAL: dict[str, Rule] = {
         for name in ("amax", "amin", "sort", "maximum.accumulate", "minimum.accumulate")
     },
     **{name: sums.multilinear(name) for name in ("add.reduce", "add.reduceat", "sum", "trace")},
-    **{name: sums.multilinear(name, 2) for name in ("convolve", "correlate", "dot", "inner", "kron", "matmul")},
+    **{name: sums.multilinear(name, 2) for name in ("convolve", "correlate", "dot", "inner", "kron")},
     **{name: sums.multilinear(name, 2) for name in ("outer", "tensordot", "vecdot")},
     **{name: sums.product(name) for name in ("cumprod", "prod")},
     **{name: scatters.rule_for(name) for name in ("scatter_add", "scatter_max", "scatter_min")},
@@ -107,6 +107,7 @@ _GENERAL: dict[str, Rule] = {
     "fract": lambda ar, x: subtract(ar, x, decisions.floor(ar, x)),
     "full": lambda ar, shape, x, dtype=None: moves.move("broadcast_to")(ar, x, shape),
     "full_like": lambda ar, like, x, dtype=None: moves.move("broadcast_to")(ar, x, ar.lift(like).shape),
+    "matmul": sums.matmul,
     "maximum": maximum,
     "minimum": minimum,
     "multiply": multiply,
@@ -121,8 +122,8 @@ _GENERAL: dict[str, Rule] = {
 
 def call_bounded(ar: Arithmetic, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """The result is plain where it is made of exact integers, and wherever a function only makes a constant array."""
-    operands = list(_leaves([*args, *kwargs.values()]))
-    has_floats = any(_is_float(operand) for operand in operands)
+    operands = _leaves([*args, *kwargs.values()])
+    has_floats = any(map(_is_float, operands))
     if ar.through_pow and has_floats and (exponent := _exponent_of(name, args)):
         return elementary.power(ar, args[0], exponent)
     rule = _FLOAT_VALUED.get(name) or _ALWAYS.get(name) or (has_floats and _ON_FLOATS.get(name))
@@ -145,12 +146,11 @@ def settled(result: Any) -> Any:
     return result.value if isinstance(result, Bounded) and result.quantum and not result.is_float else result
 
 
-def _leaves(arguments: Any) -> Any:
+def _leaves(arguments: Any) -> list[Any]:
+    leaves = []
     for argument in arguments:
-        if isinstance(argument, list | tuple):
-            yield from _leaves(argument)
-        else:
-            yield argument
+        leaves += _leaves(argument) if isinstance(argument, (list, tuple)) else [argument]
+    return leaves
 
 
 def _is_float(operand: Any) -> bool:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from gpureport.numerics.blocks import Key
+from gpureport.numerics.blocks import Key, greatest, least
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
 from gpureport.numerics.bounds.elementary import exp_ulps
 from gpureport.numerics.dtypes import Array
@@ -15,6 +17,7 @@ from gpureport.numerics.threads import in_threads
 
 _EXP_IS_ZERO = -746.0  # in float64, from here down
 _NEAR = 1 / 16  # up to here, a ratio stands in for exp(x) - 1 to within 0.04% of it
+_IS_FLOAT, _IS_EXACT, _VALUE, _QUANTUM = map(attrgetter, ("is_float", "is_exact", "value", "quantum"))
 
 
 def _sum_units(ar: Arithmetic, terms: Any) -> Any:
@@ -36,16 +39,19 @@ def multilinear(name: str, operands: int = 1, skip: int = 0) -> Callable[..., Bo
             return function(*before, *arrays, *after, **options)
 
         factors = [ar.lift(arg) for arg in args[skip:end]]
-        if name == "matmul":
-            return sum_of_products(ar, apply, factors, factors[0].shape[-1] if factors[0].shape else 1)
         return sum_of_products(ar, apply, factors, apply(*(np.broadcast_to(1.0, x.shape) for x in factors)))
 
     return rule
 
 
+def matmul(ar: Arithmetic, a: Any, b: Any, dtype: Any = None, **kwargs: Any) -> Bounded:
+    left, apply = ar.lift(a), partial(FUNCTIONS["matmul"], **{key: plain(option) for key, option in kwargs.items()})
+    return sum_of_products(ar, apply, [left, ar.lift(b)], left.shape[-1] if left.shape else 1)
+
+
 def sum_of_products(ar: Arithmetic, apply: Callable[..., Any], factors: list[Bounded], terms: Any) -> Bounded:
     value, magnitude, padded, quantum = _summed(ar, apply, factors)
-    if not any(x.is_float for x in factors):
+    if not any(map(_IS_FLOAT, factors)):
         return Bounded(value, np.rint(padded - magnitude), quantum)
     return _rounded(ar, value, magnitude, padded, quantum, terms + len(factors) - 1)
 
@@ -64,14 +70,14 @@ def total_of_blocks(ar: Arithmetic, part: Callable[[Key], Any], keys: Iterable[K
 
 def _summed(ar: Arithmetic, apply: Callable[..., Any], factors: list[Bounded]) -> tuple[Array, Array, Array, float]:
     """The sum, that of the terms' magnitudes, the same with their errors, and the quantum."""
-    in_floats = any(x.is_float for x in factors)
+    in_floats = any(map(_IS_FLOAT, factors))
     reals = [ar.real(x) if in_floats else Bounded(x.value.astype(np.float64), x.error, x.quantum) for x in factors]
-    value = np.asarray(apply(*(x.value for x in (reals if in_floats else factors))))
+    value = np.asarray(apply(*map(_VALUE, reals if in_floats else factors)))
     sizes = [np.abs(x.value) for x in reals]
     magnitude = padded = np.asarray(apply(*sizes))
-    if not all(x.is_exact for x in reals):
+    if not all(map(_IS_EXACT, reals)):
         padded = apply(*(size + x.error for size, x in zip(sizes, reals, strict=True)))
-    return value, magnitude, padded, math.prod(x.quantum for x in reals)
+    return value, magnitude, padded, math.prod(map(_QUANTUM, reals))
 
 
 def _rounded(ar: Arithmetic, value: Array, magnitude: Array, padded: Array, quantum: float, roundings: Any) -> Bounded:
@@ -141,7 +147,7 @@ def softmax(ar: Arithmetic, operand: Any, axis: Any = -1) -> Bounded:
 
 def _exp(x: Array) -> Array:
     """As `np.exp`, in which an underflow takes five times as long as any other result."""
-    if not x.min(initial=0) < _EXP_IS_ZERO:
+    if not least(x) < _EXP_IS_ZERO:
         return np.asarray(np.exp(x))
     is_above = x >= _EXP_IS_ZERO
     return np.asarray(np.exp(np.maximum(x, _EXP_IS_ZERO) * is_above) * is_above)
@@ -149,7 +155,7 @@ def _exp(x: Array) -> Array:
 
 def _moved(weights: Array, exponents: Array, error: Array) -> tuple[Array, Array]:
     """The most and the least that the weights can be, where their exponents are off by `error`."""
-    is_all_near = error.max(initial=0) <= _NEAR
+    is_all_near = greatest(error) <= _NEAR
     near = error if is_all_near else np.minimum(error, _NEAR)
     growth = (2 + near) / (2 - near)  # never under exp(near), and far cheaper
     above, below = np.asarray(weights * growth), np.asarray(weights / growth)

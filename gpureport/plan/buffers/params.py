@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpureport.errors import did_you_mean
-from gpureport.numerics.dtypes import Array
+from gpureport.numerics.dtypes import NUMPY_VALUES, Array
 from gpureport.wgsl.types import ArrayType, DataType, ScalarType, StructType, round_up
 
 OTHER_FIELDS = "*"
@@ -32,7 +32,7 @@ def _write(
     image: bytearray, offset: int, type_: DataType, value: Any, path: tuple[str | int, ...], rest: Any = None
 ) -> None:
     """`rest` is the nearest "*" around the value, which pads its short lists."""
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, NUMPY_VALUES):
         value = value.tolist()
     if isinstance(value, dict):
         rest = value.get(OTHER_FIELDS, rest)
@@ -50,7 +50,7 @@ def _write(
 
 
 def _write_scalar(image: bytearray, offset: int, type_: ScalarType, value: Any, path: tuple[str | int, ...]) -> None:
-    if not isinstance(value, int | float):
+    if not isinstance(value, (int, float)):
         raise ParamError(path, f"is of type {type_}, so it takes one number, not {value!r}")
     is_integer = not type_.name.startswith("f")
     if is_integer and isinstance(value, float) and not value.is_integer():
@@ -75,6 +75,8 @@ def _fields(type_: StructType, value: Any, path: tuple[str | int, ...]) -> list[
         if path and value == 0:
             return [0] * len(names)
         raise ParamError(path, f"is a struct, so it takes a mapping of its fields: {', '.join(names)}")
+    if list(value) == names:
+        return list(value.values())
     if unknown := [name for name in value if name not in (*names, OTHER_FIELDS)]:
         raise ParamError((*path, unknown[0]), f"is not a field of struct {type_}{did_you_mean(unknown[0], names)}")
     if (missing := [name for name in names if name not in value]) and OTHER_FIELDS not in value:

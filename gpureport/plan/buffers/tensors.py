@@ -1,14 +1,13 @@
 """A logical array at its place in a buffer."""
 
-from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
 from gpureport.config.names import buffer_of
 from gpureport.engines.interface import Window
 from gpureport.numerics.blocks import each_block
-from gpureport.numerics.dtypes import DTYPES, Array, DType, decoded, encoded, is_bf16, short_name, stored_as
+from gpureport.numerics.dtypes import BF16, Array, DType, decoded, encoded, is_bf16, stored_as
 from gpureport.numerics.views import View, row_major
 from gpureport.plan.buffers.regions import Region
 from gpureport.wgsl.types import DataType, round_up, runtime_array
@@ -24,13 +23,13 @@ _INTEGER_POISONS = (0x5EADBEEF5EADBE6F, 0xDEADBEEFDEADBEEF, 0x0101010100010101)
 
 
 def poison(dtype: DType, turn: int) -> Array:
-    return _poison(short_name(dtype), turn)
+    return _poison(dtype, is_bf16(dtype), turn)
 
 
 @cache
-def _poison(type_name: str, turn: int) -> Array:
-    if is_bf16(dtype := DTYPES[type_name]):
-        return decoded(np.array(_BF16_POISONS[turn % len(_BF16_POISONS)]), dtype)
+def _poison(dtype: DType, is_brain_float: bool, turn: int) -> Array:
+    if is_brain_float:
+        return decoded(np.array(_BF16_POISONS[turn % len(_BF16_POISONS)]), BF16)
     patterns = _POISONS[dtype.itemsize] if dtype.kind == "f" else _INTEGER_POISONS
     return np.array(patterns[turn % len(patterns)], np.uint64).astype(f"<u{dtype.itemsize}").view(dtype)
 
@@ -121,7 +120,8 @@ def _assign(target: Array, array: Array) -> None:
     target[...] = array
 
 
-def buffer_bytes(type_: DataType, tensors: Sequence[Tensor]) -> int:
+@lru_cache(1024)
+def buffer_bytes(type_: DataType, records: int = 1) -> int:
+    """With so many elements in its runtime-sized array."""
     tail = runtime_array(type_)
-    records = max((tensor.records for tensor in tensors), default=1)
     return round_up(max(type_.size, tail.offset + records * tail.type.size if tail else 0), 4)

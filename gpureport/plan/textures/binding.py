@@ -100,7 +100,7 @@ class Textures:
     def demands(self) -> Iterator[tuple[Texture, HandleType | None, bool]]:
         """What an engine has to be able to bind: each sort of texture, as which type, and whether to be filtered."""
         yield from ((each.smallest(), None, False) for each in self.declared.values() if not each.is_storage)
-        for pass_ in self._passes:
+        for pass_ in (each for each in self._passes if each.kernel.handles):
             samplers = self.samplers(pass_)
             filtered = {each.texture for each in sampled_in(pass_.kernel) if samplers[each.sampler.name].mixes_texels}
             for handle in (each for each in pass_.kernel.textures if pass_.buffer(each) in self.declared):

@@ -15,7 +15,7 @@ from gpureport.engines.opening import open_engine
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.errors import UserError
 from gpureport.plan import limits
-from gpureport.plan.blueprint import Blueprint
+from gpureport.plan.blueprint import Blueprint, blueprint_of
 from gpureport.plan.request import CaseOutcome, CaseRequest
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
@@ -151,7 +151,7 @@ class _CaseRun:
         passes = resolve_passes(scope, request.seed)
         if skip := experimental_skip(scope, kernel_passes(passes)):
             return skip
-        blueprint = Blueprint(scope, passes)
+        blueprint = blueprint_of(scope, passes)
         names = frozenset(() if request.quick else self.check.probes) - set(request.without_probes)
         kernels = [pass_.kernel for pass_ in blueprint.passes]
         self.subject = Subject(self.engine, self.check, kernels, request, names, self.untimed)

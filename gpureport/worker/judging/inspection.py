@@ -39,7 +39,7 @@ def inspect(scope: Scope, run: Run, buffers: Buffers) -> Inspection:
         comparison = inspection.comparisons[name] = compare(got, expectation)
         inspection.expectations[name] = trial.expectations[name]
         inspection.fault = inspection.fault or _against_reference(trial, name, got, expectation, comparison)
-    for standard, name in [(each, name) for each in run.standards for name in each.wanted]:
+    for standard, name in [(each, name) for each in run.standards for name in each.wanted] if run.standards else ():
         if held := standard.hold(name, trial.read(name, after), trial, run.leeway):
             inspection.fault = inspection.fault or _against_standard(trial, name, standard, held)
         if standard.is_reference and name not in inspection.comparisons:
@@ -119,7 +119,7 @@ def _guarded(run: Run, buffers: Buffers) -> list[tuple[str, int]]:
 
 def _stray_write(run: Run, before: Buffers, after: Buffers) -> Fault | None:
     arrangement = run.trial.arrangement
-    for name, size in _guarded(run, after):
+    for name, size in _guarded(run, after) if run.images else ():
         if len(changed := np.flatnonzero(after[name][size:] != before[name][size:])):
             tensor = next(tensor for tensor in reversed(arrangement.tensors) if tensor.buffer == name)
             elements = np.unique(changed // tensor.itemsize)

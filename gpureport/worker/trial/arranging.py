@@ -1,6 +1,7 @@
 """Gives a trial's tensors their places, and each buffer the bytes that it starts with."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ from gpureport.worker.trial.model import Arrangement, Trial
 from gpureport.worker.trial.outputs import fitted_golden, golden_outputs, listed_outputs, shared_outputs
 from gpureport.worker.trial.reference import Output, Reference
 
+_SHAPE_OF_INPUT, _SHAPE_OF_OUTPUT = attrgetter("stored.shape"), attrgetter("expectation.wanted.shape")
+
 
 class Arranger:
     def __init__(self, blueprint: Blueprint, reference: Reference, inputs_vary: bool) -> None:
@@ -41,16 +44,13 @@ class Arranger:
             type_ = blueprint.type_of(name)
             if buffer_of(name) in blueprint.types and spec.shape and not isinstance(spec.value, Hook):
                 try:
-                    sizes[buffer_of(name)] = buffer_bytes(type_, [self._placed(spec, None)])
+                    sizes[buffer_of(name)] = buffer_bytes(type_, self._placed(spec, None).records)
                 except ShapeUnknownError:
                     continue
         return sizes
 
     def arrangement(self, inputs: dict[str, Input], outputs: dict[str, Output], peer: Trial | None) -> Arrangement:
-        key = (
-            tuple(each.stored.shape for each in inputs.values()),
-            tuple(o.expectation.wanted.shape for o in outputs.values()),
-        )
+        key = *map(_SHAPE_OF_INPUT, inputs.values()), None, *map(_SHAPE_OF_OUTPUT, outputs.values())
         if key not in self._arrangements:
             self._arrangements[key] = self._arrange(inputs, outputs, peer.arrangement.outputs if peer else {})
         return self._arrangements[key]
@@ -68,37 +68,26 @@ class Arranger:
         inputs = {name: self._placed(each.spec, each.stored.shape) for name, each in made.items()}
         outputs = {name: self._placed(o.spec, o.expectation.wanted.shape, written=True) for name, o in expected.items()}
         scope.views |= {name: tensor.view for name, tensor in (outputs | inputs).items()}
-        covered = {*outputs, *map(buffer_of, outputs)}
-        unexpected = {
-            name: spec
-            for name, spec in listed_outputs(blueprint, self._golden, of_peer).items()
-            if name_among(spec, outputs, blueprint.type_of(name, written=True)) not in covered
-        }
-        outputs |= {name: tensor for name, tensor in inputs.items() if unexpected.keys() & {name, tensor.buffer}}
-        filled = {buffer_of(name) for name, each in made.items() if is_data(each.spec, blueprint.type_of(name))}
-        fresh = {name: spec for name, spec in unexpected.items() if name not in {*inputs, *filled}}
-        types = {buffer_of(name): blueprint.type_of(name, written=True) for name in fresh}
-        outputs |= {
-            n: self._placed(spec, None, written=True)
-            for n, spec in split_into_fields(scope, fresh, types, inputs).items()
-        }
-        scope.views |= {name: tensor.view for name, tensor in (outputs | inputs).items()}
+        if listed := listed_outputs(blueprint, self._golden, of_peer):
+            outputs |= self._without_formula(listed, made, inputs, outputs)
+            scope.views |= {name: tensor.view for name, tensor in (outputs | inputs).items()}
         scratch = {name: self._placed(spec, None) for name, spec in blueprint.scratch.items() if name not in outputs}
         sizes = {buffer: len(image) for buffer, image in self._raw.items()}
         for tensors, written in ((inputs, False), (scratch, False), (outputs, True)):
             for name, tensor in tensors.items():
-                needed = buffer_bytes(blueprint.type_of(name, written), [tensor])
+                needed = buffer_bytes(blueprint.type_of(name, written), tensor.records)
                 sizes[tensor.buffer] = max(needed, sizes.get(tensor.buffer, 0))
         blueprint.require_bound([*inputs, *scratch, *outputs])
         for pass_ in blueprint.passes:
-            for variable in pass_.kernel.buffers:
-                if (buffer := pass_.buffer(variable)) in sizes:
-                    sizes[buffer] = max(sizes[buffer], buffer_bytes(variable.type, []))
-        textures = self._textures(inputs, scratch, outputs)
+            for variable, buffer, _ in pass_.bindings:
+                if buffer in sizes:
+                    sizes[buffer] = max(sizes[buffer], buffer_bytes(variable.type))
+        textures = self._textures(inputs, scratch, outputs) if blueprint.textures.declared else {}
         commands, params = commands_of(blueprint, sizes, textures)
         commands = fitted(scope, commands, sizes)
         free = {*outputs, *check.scratch}
-        free |= {name for name in inputs if any(blueprint.buffer_types.overlap(name, other) for other in free)}
+        if blueprint.buffer_types.windows:
+            free |= {name for name in inputs if any(blueprint.buffer_types.overlap(name, other) for other in free)}
         overwritable = frozenset(name for name, tensor in inputs.items() if free & {name, tensor.buffer})
         # With no outputs at all, what `verify` looks at lies in scratch.
         unreferenced = tuple(name for name in outputs or (*scratch, *sorted(overwritable)) if name not in expected)
@@ -123,6 +112,27 @@ class Arranger:
             _dense_inputs(made, inputs, sizes, with_others),
         )
 
+    def _without_formula(
+        self,
+        listed: dict[str, TensorSpec],
+        made: dict[str, Input],
+        inputs: dict[str, Tensor],
+        outputs: dict[str, Tensor],
+    ) -> dict[str, Tensor]:
+        """Those of the listed outputs that are not among `outputs` yet."""
+        blueprint, covered = self.blueprint, {*outputs, *map(buffer_of, outputs)}
+        unexpected = {
+            name: spec
+            for name, spec in listed.items()
+            if name_among(spec, outputs, blueprint.type_of(name, written=True)) not in covered
+        }
+        in_place = {name: tensor for name, tensor in inputs.items() if unexpected.keys() & {name, tensor.buffer}}
+        filled = {buffer_of(name) for name, each in made.items() if is_data(each.spec, blueprint.type_of(name))}
+        fresh = {name: spec for name, spec in unexpected.items() if name not in {*inputs, *filled}}
+        types = {buffer_of(name): blueprint.type_of(name, written=True) for name in fresh}
+        fields = split_into_fields(blueprint.scope, fresh, types, inputs)
+        return in_place | {name: self._placed(spec, None, written=True) for name, spec in fields.items()}
+
     def _textures(self, *tables: dict[str, Tensor]) -> dict[str, Texture]:
         check, textures = self.blueprint.check, self.blueprint.textures
         named: dict[str, Any] = {**check.scratch, **self.reference.sources, **check.outputs, **check.inputs}
@@ -132,10 +142,11 @@ class Arranger:
     def images(
         self, arrangement: Arrangement, inputs: dict[str, Input], expectations: Mapping[str, Expectation], turn: int
     ) -> dict[str, Array]:
-        images = {name: arrangement.inputs[name].image_of(inputs[name].stored) for name in arrangement.dense}
         images = {
-            buffer: images[buffer] if buffer in images else np.zeros(size, np.uint8)
-            for buffer, size in arrangement.sizes.items()
+            name: arrangement.inputs[name].image_of(inputs[name].stored)
+            if name in arrangement.dense
+            else np.zeros(size, np.uint8)
+            for name, size in arrangement.sizes.items()
         }
         for buffer, image in self._raw.items():
             images[buffer][: len(image)] = image

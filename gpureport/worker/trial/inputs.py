@@ -68,6 +68,8 @@ class Fields(dict[str, Any]):
 
 def by_buffer(tensors: Mapping[str, Any]) -> dict[str, Any]:
     """From `{"a.b": x}` to `{"a": {"b": x}}`."""
+    if "." not in "".join(tensors):
+        return dict(tensors)
     nested: dict[str, Any] = {}
     for name, tensor in tensors.items():
         *owners, field = name.split(".")
@@ -107,13 +109,13 @@ class InputMaker:
         self._scope = scope
         self._specs = _in_dependency_order(specs)
         self._types = types
-        self._key = [seed, zlib.crc32(f"{scope.check.name}{shape_label(scope.variables)}".encode(errors="replace"))]
+        name = zlib.crc32(f"{scope.check.name}{shape_label(scope.variables)}".encode(errors="replace"))
+        self._key = [*((seed >> shift) % 2**32 for shift in range(0, seed.bit_length() or 1, 32)), name]
         self.draws = {spec.name: self._request(spec) for spec in self._specs if spec.value is None}
-        floats = [name for name, request in self.draws.items() if request.dtype.kind == "f"]
-        self.draws |= {name: replace(self.draws[name], is_first=False) for name in floats[1:]}
-        sizes = {name: math.prod(self.draws[name].shape) for name in floats}
-        smaller = [name for name in floats if name != max(sizes, key=sizes.__getitem__)]
-        self.draws |= {name: replace(self.draws[name], is_largest=False) for name in smaller}
+        floats = {name: math.prod(each.shape) for name, each in self.draws.items() if each.dtype.kind == "f"}
+        largest = max(floats, key=floats.__getitem__, default=None)
+        for position, drawn in enumerate(floats if len(floats) > 1 else ()):
+            self.draws[drawn] = replace(self.draws[drawn], is_first=not position, is_largest=drawn == largest)
         self.has_several_floats = len(floats) > 1
         self._from_files: dict[str, Input] = {}
 
@@ -128,7 +130,7 @@ class InputMaker:
         return not self.varies and any(isinstance(spec.value, DataFile) for spec in self._specs)
 
     def generator(self, *key: int) -> np.random.Generator:
-        return np.random.default_rng([*self._key, *key])
+        return np.random.default_rng(np.array([*self._key, *key], np.uint32))  # NumPy is slow to turn a list into words
 
     def _type(self, spec: TensorSpec) -> DataType:
         return self._types.get(buffer_of(spec.name), UNDECLARED)
@@ -140,6 +142,7 @@ class InputMaker:
         bounds, format_ = input_range(self._scope, spec, dtype), self._scope.format_of(spec.name)
         return texel_draw(format_, shape, bounds) if format_ else Draw(shape, dtype, bounds)
 
+    @np.errstate(all="ignore")
     def make(
         self,
         values: Values,
@@ -190,9 +193,8 @@ class InputMaker:
 
     def _from_file(self, spec: TensorSpec) -> Input:
         if spec.name not in self._from_files:
-            with np.errstate(all="ignore"):
-                stored = self._as_laid_out(spec, file_values(self._scope, spec, self._type(spec)))
-                self._from_files[spec.name] = Input(spec, stored)
+            stored = self._as_laid_out(spec, file_values(self._scope, spec, self._type(spec)))
+            self._from_files[spec.name] = Input(spec, stored)
         return self._from_files[spec.name]
 
     def _unpacked(self, spec: TensorSpec, result: Any) -> tuple[TensorSpec, Any]:
@@ -249,8 +251,10 @@ def fitted(array: Array, shape: tuple[int, ...]) -> Array:
 
 def _in_dependency_order(specs: dict[str, TensorSpec]) -> list[TensorSpec]:
     """Drawn inputs and files first. Then each expression once the inputs that it names are there, and hooks in turn."""
-    ordered = [spec for spec in specs.values() if isinstance(spec.value, DataFile | None)]
-    waiting = [spec for spec in specs.values() if not isinstance(spec.value, DataFile | None)]
+    ordered: list[TensorSpec] = []
+    waiting: list[TensorSpec] = []
+    for spec in specs.values():
+        (ordered if spec.value is None or isinstance(spec.value, DataFile) else waiting).append(spec)
     while waiting:
         for spec in waiting:
             others = {buffer_of(other.name) for other in waiting} - (

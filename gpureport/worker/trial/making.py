@@ -1,7 +1,7 @@
 """Chooses a case's trials, and makes each: its inputs, its reference and its buffers."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping
-from functools import cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -15,6 +15,7 @@ from gpureport.numerics.dtypes import Precision
 from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import (
     ALL_VALUES,
+    EVERYDAY,
     INTEGER_STEPS,
     OPPOSED,
     PAST_DEFAULTS,
@@ -64,6 +65,11 @@ class _LaterExpectations(Mapping[str, Expectation]):
         return len(self._names)
 
 
+@lru_cache(256)
+def _turns_of(families: tuple[str, ...]) -> list[tuple[int, Values]]:
+    return [(turn, values) for turn, values in enumerate(ALL_VALUES) if values.family in families]
+
+
 class TrialMaker:
     def __init__(
         self, blueprint: Blueprint, seed: int, precision: Precision | None = None, mixes_exactly: bool = False
@@ -72,7 +78,6 @@ class TrialMaker:
         self.reference = Reference(blueprint, precision, mixes_exactly)
         types = {buffer_of(name): blueprint.type_of(name) for name in blueprint.inputs}
         self._inputs = InputMaker(blueprint.scope, blueprint.inputs, types, seed)
-        self._targets = Targets(blueprint, self._inputs, self.reference)
         self._held: WeakValueDictionary[int, Trial] = WeakValueDictionary()
         self._first_draws: dict[int, _Made] = {}  # by turn, where the first draw was the one that was taken
         peer = blueprint.check.peer
@@ -83,9 +88,12 @@ class TrialMaker:
         self.loses_to_half |= bool(self.peer and self.peer.loses_to_half)
         self.arranger = Arranger(blueprint, self.reference, self._inputs.varies)
 
+    @cached_property
+    def _targets(self) -> Targets:
+        return Targets(self.blueprint, self._inputs, self.reference)
+
     def recipes(self, families: tuple[str, ...]) -> list[Recipe]:
-        chosen = [(turn, values) for turn, values in enumerate(ALL_VALUES) if values.family in families]
-        chosen = [(turn, values) for turn, values in chosen if self._applies(values)]
+        chosen = [(turn, values) for turn, values in _turns_of(families) if self._applies(values)]
         if not chosen:
             cause = f"no input can take the values {' or '.join(families)}: they need drawn floats, within any `range`"
             raise ConfigError(cause, self.blueprint.check.location)
@@ -94,6 +102,8 @@ class TrialMaker:
         ]
 
     def _applies(self, values: Values) -> bool:
+        if values.family in EVERYDAY:
+            return True
         if values.pattern:
             return bool(self._targets.of(values))
         if values == TO_ENDS_OF_RANGE:
@@ -162,13 +172,11 @@ class TrialMaker:
         return None if must_be_exact and self.reference.lost_exactness else outputs
 
     def _drawn(self, values: Values, rng: np.random.Generator, step: int) -> dict[str, Input]:
-        with np.errstate(all="ignore"):
-            return self._inputs.make(values, rng, step, self._targets.of(values))
+        return self._inputs.make(values, rng, step, self._targets.of(values) if values.pattern else None)
 
     def _on_inputs_of(self, check: Check, recipe: Recipe, inputs: dict[str, Input]) -> Trial:
         rng, shared = self._inputs.generator(recipe.turn), shared_inputs(check, inputs, self.blueprint)
-        with np.errstate(all="ignore"):
-            own = self._inputs.make(recipe.values, rng, given=shared)
+        own = self._inputs.make(recipe.values, rng, given=shared)
         return self._assembled(recipe, own, self.reference.compute(own, recipe.values, rng))
 
     def _assembled(self, recipe: Recipe, inputs: dict[str, Input], outputs: dict[str, Output]) -> Trial:

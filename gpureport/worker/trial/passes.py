@@ -10,6 +10,7 @@ from gpureport.config.nodes import from_python
 from gpureport.config.passes import read_passes
 from gpureport.errors import ConfigError, display_path
 from gpureport.numerics.values import UNIFORM
+from gpureport.plan.blueprint import static_passes
 from gpureport.plan.files import input_tensors
 from gpureport.plan.kernels import load_module, program_of
 from gpureport.plan.scope import Scope
@@ -22,6 +23,8 @@ from gpureport.worker.trial.inputs import InputMaker, for_hook
 
 
 def resolve_passes(scope: Scope, seed: int) -> tuple[Step, ...]:
+    if steps := static_passes(scope):
+        return steps
     steps = _listed_passes(scope, seed)
     shaders = {wgsl: _resolved_shader(scope, wgsl) for wgsl in dict.fromkeys(s.wgsl for s in kernel_passes(steps))}
     return tuple(replace(each, wgsl=shaders[each.wgsl]) if isinstance(each, Pass) else each for each in steps)

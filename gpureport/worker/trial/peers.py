@@ -7,7 +7,7 @@ from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import Auto, Check, Shape
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array
-from gpureport.plan.blueprint import Blueprint
+from gpureport.plan.blueprint import Blueprint, blueprint_of
 from gpureport.plan.placement import fixed_shape
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
@@ -17,7 +17,7 @@ from gpureport.worker.trial.passes import resolve_passes
 
 def peer_blueprint(scope: Scope, peer: Check, seed: int) -> Blueprint:
     own = Scope(replace(peer, layouts=scope.check.layouts | peer.layouts), _shape_for(scope, peer))
-    return Blueprint(own, resolve_passes(own, seed))
+    return blueprint_of(own, resolve_passes(own, seed))
 
 
 def _shape_for(scope: Scope, peer: Check) -> Shape:

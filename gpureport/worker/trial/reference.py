@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -60,53 +60,55 @@ class Reference:
         self.lost_exactness = False
         self._calls_pow = any(pass_.kernel.calls("pow") for pass_ in blueprint.passes)
 
+    @np.errstate(all="ignore")
     def compute(self, inputs: Mapping[str, Input], values: Values, rng: np.random.Generator) -> dict[str, Output]:
         outputs = {}
         self.lost_exactness = False
         lifter = Arithmetic(self.precision, sharp=values.family == "integers")
-        with np.errstate(all="ignore"):
-            exact = {name: _lifted(lifter, x.stored, values) for name, x in inputs.items()}
-            for key, source in self.sources.items():
+        exact = {name: _lifted(lifter, x.stored, values) for name, x in inputs.items()}
+        has_textures = bool(self._scope.formats)
+        for key, source in self.sources.items():
+            errors, lifted = {}, exact
+            if has_textures:
                 errors = self.texel_errors.of_inputs(inputs, roundings := self.texel_errors.roundings(key))
-                data = by_buffer(exact | self.texel_errors.lifted(exact, errors, roundings))
-                margin = 1.0 if self._tolerance(key, True).mode == "spec" else 2.0
-                ar = Arithmetic(
-                    self.precision,
-                    margin,
-                    sharp=values.family == "integers",
-                    through_pow=self._calls_pow and margin > 1,
-                    mixes_exactly=self._mixes_exactly,
-                    most_lost_in_sum=MOST_LOST_TO_F16 if self.must_not_stall(values) else math.inf,
-                )
-                if isinstance(source, Hook):
-                    results = self._estimated(key, source, inputs, errors, values, rng)
-                else:
-                    results = {name: Estimate(x) for name, x in self._evaluated(key, source, data, ar).items()}
-                self.lost_exactness |= ar.lost_exactness
-                for given, result in results.items():
-                    name = self._as_named_in(inputs, given, source)
-                    spec, dtype = self._spec(name, source, inputs)
-                    fitting = self._fitted(spec, result.bounded, inputs.get(name), source)
+                lifted = exact | self.texel_errors.lifted(exact, errors, roundings)
+            data = by_buffer(lifted)
+            margin = 1.0 if self._tolerance(key, True).mode == "spec" else 2.0
+            ar = Arithmetic(
+                self.precision,
+                margin,
+                sharp=lifter.sharp,
+                through_pow=self._calls_pow and margin > 1,
+                mixes_exactly=self._mixes_exactly,
+                most_lost_in_sum=MOST_LOST_TO_F16 if self.must_not_stall(values) else math.inf,
+            )
+            if isinstance(source, Hook):
+                results = self._estimated(key, source, inputs, errors, values, rng)
+            else:
+                results = {name: Estimate(x) for name, x in self._evaluated(key, source, data, ar).items()}
+            self.lost_exactness |= ar.lost_exactness
+            for given, result in results.items():
+                name = self._as_named_in(inputs, given, source)
+                spec, dtype = self._spec(name, source, inputs)
+                fitting = self._fitted(spec, result.bounded, inputs.get(name), source)
+                if format_ := has_textures and self._scope.format_of(name):
+                    require_channels(spec, format_, fitting.shape)
+                if has_textures:
                     fitting = self.texel_errors.at_output(fitting, self.texel_errors.roundings(name))
-                    derived = self._derived(ar, spec, fitting, dtype)
-                    if span := _fitted_span(result.steps, fitting.shape):
-                        derived = replace(derived, span=span)
-                    expectation = self._with_config(name, given, key, derived, data, ar, values, result.steps)
-                    # So far a mask is undefined, unless a texture's format has clamped it.
-                    if derived.undefined_count or self._scope.format_of(name):
-                        expectation = self._with_masks(expectation, fitting, dtype, _peak_of(inputs, values))
-                    outputs[name] = Output(spec, expectation)
+                derived = derive_texels(ar, fitting, format_) if format_ else derive(ar, fitting, dtype)
+                if result.steps and (span := result.steps.span):
+                    span = Span(fitted(span.below, fitting.shape), fitted(span.above, fitting.shape))
+                    derived = replace(derived, span=span)
+                expectation = self._with_config(name, given, key, derived, data, ar, values, result.steps)
+                # So far a mask is undefined, unless a texture's format has clamped it.
+                if derived.undefined_count or format_:
+                    expectation = self._with_masks(expectation, fitting, dtype, _peak_of(inputs, values))
+                outputs[name] = Output(spec, expectation)
         return outputs
 
     def must_not_stall(self, values: Values) -> bool:
         """The strict bound on a long sum in f16 allows any result, even a total that has stopped growing."""
         return values == UNIFORM and self.precision == HALF and not self.is_precision_stated
-
-    def _derived(self, ar: Arithmetic, spec: TensorSpec, reference: Bounded, dtype: DType) -> Expectation:
-        if not (format_ := self._scope.format_of(spec.name)):
-            return derive(ar, reference, dtype)
-        require_channels(spec, format_, reference.shape)
-        return derive_texels(ar, reference, format_)
 
     def _with_masks(
         self, expectation: Expectation, reference: Bounded, dtype: DType, input_peak: float | None
@@ -116,7 +118,9 @@ class Reference:
         return with_masks(expectation, reference, drawn_type(format_) if format_ else dtype, self.precision, input_peak)
 
     def _evaluated(self, key: str, source: Expression, data: dict[str, Any], ar: Arithmetic) -> dict[str, Bounded]:
-        fields = [(name, forced(x)) for name, x in by_field(key, evaluate(source, self._scope, data, ar))]
+        if isinstance(result := evaluate(source, self._scope, data, ar), Bounded):
+            return {key: result}
+        fields = [(name, forced(x)) for name, x in by_field(key, result)]
         try:
             return {
                 name: ar.lift(x if isinstance(x, Bounded | list | tuple) else as_numbers(x, name, source))
@@ -181,6 +185,8 @@ class Reference:
 
     def _as_named_in(self, inputs: Mapping[str, Input], name: str, source: Expression | Hook) -> str:
         """A field has several spellings, and one that is updated in place goes by its input's."""
+        if name in self._specs:
+            return name
         return name_among(TensorSpec(name, source.location), inputs, self._blueprint.type_of(name, written=True))
 
     def _spec(self, name: str, source: Expression | Hook, inputs: Mapping[str, Input]) -> tuple[TensorSpec, DType]:
@@ -209,9 +215,8 @@ class Reference:
     def _tolerance(self, name: str, is_float: bool) -> Tolerance:
         check = self._check
         spec = self._specs[name][0] if name in self._specs else check.outputs.get(name)
-        own = next(
-            (each.tolerance for each in (spec, check.outputs.get(buffer_of(name))) if each and each.tolerance), None
-        )
+        whole = check.outputs.get(buffer_of(name))
+        own = (spec.tolerance if spec else None) or (whole.tolerance if whole else None)
         if is_float:
             return own or check.tolerance or check.default_tolerance
         # Figures that were meant for floats must not loosen integers.
@@ -234,7 +239,8 @@ class Reference:
     ) -> Expectation:
         source, dtype = self.sources[key], self._specs[name][1]
         if (figures := self.figures(name, dtype)) is None:
-            self.methods[self._method(key, dtype, ar)] = None
+            is_estimated, has_textures = key in self._sensitivities, bool(self._scope.formats)
+            self.methods[_method(dtype.kind, self.precision.dtype, ar.margin, is_estimated, has_textures)] = None
             return expectation
         self.methods[f"{figures}, from the config"] = None
         self.has_figures = True
@@ -256,15 +262,17 @@ class Reference:
                 defined = np.isfinite(unrounded) & np.isfinite(expectation.wanted.astype(dtype))
         return with_figures(expectation, figures, dtype, keep_derived, defined)
 
-    def _method(self, key: str, dtype: DType, ar: Arithmetic) -> str:
-        if dtype.kind != "f":
-            return "exact, but for ties and rounding steps"
-        arithmetic = short_name(self.precision.dtype)
-        if key in self._sensitivities:
-            return f"estimated from how far the Python reference moves when its inputs change by {arithmetic} rounding"
-        formats = " and the textures' formats" * bool(self._scope.formats)
-        table = "WGSL's accuracy table" + (" with no margin" if ar.margin == 1 else "")
-        return f"derived from `expect` and {table}, for {arithmetic} arithmetic{formats}"
+
+@cache
+def _method(kind: str, arithmetic_type: DType, margin: float, is_estimated: bool, has_textures: bool) -> str:
+    if kind != "f":
+        return "exact, but for ties and rounding steps"
+    arithmetic = short_name(arithmetic_type)
+    if is_estimated:
+        return f"estimated from how far the Python reference moves when its inputs change by {arithmetic} rounding"
+    formats = " and the textures' formats" * has_textures
+    table = "WGSL's accuracy table" + (" with no margin" if margin == 1 else "")
+    return f"derived from `expect` and {table}, for {arithmetic} arithmetic{formats}"
 
 
 def _lifted(lifter: Arithmetic, stored: Array, values: Values) -> Bounded | Array | Deferred:
@@ -278,10 +286,6 @@ def _lifted_at_once(lifter: Arithmetic, array: Array, values: Values) -> Bounded
         return widened(array)
     # A row of masks is whole numbers, but what a kernel adds to one is lost, so nothing about it is exact.
     return replace(lifter.lift(array), quantum=0.0) if values.pattern else lifter.lift(array)
-
-
-def _fitted_span(steps: Steps | None, shape: tuple[int, ...]) -> Span | None:
-    return Span(fitted(steps.span.below, shape), fitted(steps.span.above, shape)) if steps and steps.span else None
 
 
 def _peak_of(inputs: Mapping[str, Input], values: Values) -> float | None:
