@@ -56,7 +56,7 @@ def dispatch(argv: Sequence[str]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    gc.set_threshold(20_000)  # modules and cases live to the end, so frequent collections would find nothing
+    gc.set_threshold(200_000)  # modules and cases live to the end, so frequent collections would find nothing
     atexit.register(gc.freeze)  # or the interpreter's last act is a slow search of every module for cycles
     try:
         return dispatch(sys.argv[1:] if argv is None else argv)

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import os
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -71,6 +70,7 @@ def execute(args: argparse.Namespace) -> int:
             with abandoned_on_signal(pool):
                 config = load_config(args.config)
                 prepare_folder(args.out)
+                load_renderers()
                 suite = Suite(config, options, pool)
                 print_notice(suite.notice)
                 add_benchmarks = _benchmarks(args, config, pool)
@@ -78,7 +78,6 @@ def execute(args: argparse.Namespace) -> int:
             prepare_folder(args.out)
             report = _never_started(args)
         else:
-            threading.Thread(target=load_renderers).start()
             with contextlib.closing(ProgressLine(len(suite))) as progress:
                 report = suite.run(progress.case_done)
             report = add_benchmarks(report)

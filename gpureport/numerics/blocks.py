@@ -48,6 +48,12 @@ def each_block(function: Callable[..., T], first: Array, *others: Any) -> list[T
     return in_threads(lambda key: function(*_blocks_at(key, first, *others)), keys_of(first.shape))
 
 
+def sums_of_blocks(function: Callable[..., tuple[Any, ...]], first: Array, *others: Any) -> tuple[Any, ...]:
+    if first.size <= LARGE:
+        return function(first, *others)
+    return tuple(map(sum, zip(*each_block(function, first, *others), strict=True)))
+
+
 def _blocks_at(key: Key, first: Array, *others: Any) -> tuple[Any, ...]:
     return first[key], *(part_of(each, key, first.ndim) for each in others)
 
@@ -74,7 +80,7 @@ def drawn_by_blocks(sample: Sampling, rng: np.random.Generator, shape: tuple[int
 
 def mean_magnitude(array: Array, counted: Array | None = None) -> float:
     """`counted` flags the elements that count, unless all do."""
-    total, count = map(sum, zip(*each_block(_total_and_count, array, counted), strict=True))
+    total, count = sums_of_blocks(_total_and_count, array, counted)
     return float(total / max(count, 1))
 
 
@@ -88,8 +94,8 @@ def greatest(array: Any) -> Any:
     return max(array.item(array.argmax()), 0) if 0 < array.size <= _SMALL else array.max(initial=0)
 
 
-def least(array: Any) -> Any:
-    return min(array.item(array.argmin()), 0) if 0 < array.size <= _SMALL else array.min(initial=0)
+def least(array: Any, initial: float = 0) -> Any:
+    return min(array.item(array.argmin()), initial) if 0 < array.size <= _SMALL else array.min(initial=initial)
 
 
 def is_any(flags: Any) -> bool:

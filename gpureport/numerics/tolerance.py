@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,10 @@ from gpureport.numerics.blocks import (
     is_all,
     is_any,
     keys_of,
+    least,
     mean_magnitude,
     part_of,
+    sums_of_blocks,
 )
 from gpureport.numerics.bounds import decisions
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, Ties
@@ -138,6 +140,8 @@ class Expectation(Struct, frozen=True, dict=True):
         limit = np.float64(max(math.ulp(0), size))  # an exact element always counts
         if self.span:
             return sum(_count_below(each.leeway, limit) for each in self._parts())
+        if greatest(self.allowed) < limit:
+            return self.allowed.size
         return sum(each_block(_count_below, self.allowed, limit))
 
     @property
@@ -165,21 +169,9 @@ def derive(ar: Arithmetic, reference: Bounded, dtype: DType) -> Expectation:
     is_rounded = precision_of(dtype).unit > ar.precision.unit or reference.is_exact or not reference.is_float
     # A bound has no need of more digits, and a large one is much of a case's memory.
     kept_as = np.float32 if wanted.size > LARGE and dtype.itemsize <= 4 and not reference.ties else np.float64
-
     allowed = np.empty(wanted.shape, kept_as)
-
-    def fill(block: Array, value: Array, error: Any) -> tuple[float, int]:
-        """Returns the sum of the magnitudes that are defined, and their count."""
-        error = decisions.astype(ar, Bounded(value, error, reference.quantum), dtype).error if is_rounded else error
-        block[...] = error
-        sizes = np.abs(value, dtype=np.float64)
-        if not math.isfinite((total := float(np.add.reduce(sizes, None))) + greatest(block)):
-            is_finite = np.isfinite(value) & np.isfinite(error)
-            np.copyto(block, np.nan, where=~is_finite)
-            total = (sizes := sizes[is_finite]).sum()
-        return total, sizes.size
-
-    total, count = map(sum, zip(*each_block(fill, allowed, reference.value, reference.error), strict=True))
+    rounding = partial(_rounding_error, ar, reference.quantum, dtype) if is_rounded else None
+    total, count = sums_of_blocks(_fill, allowed, reference.value, reference.error, rounding)
     typical, is_exact_sum = float(total / max(count, 1)), bool(reference.quantum and ar.sharp)
     if ar.margin > 1 and not is_exact_sum:
         # Where a result is vanishingly small beside its neighbours, two right formulas need not agree in its digits.
@@ -189,9 +181,23 @@ def derive(ar: Arithmetic, reference: Bounded, dtype: DType) -> Expectation:
     return expectation
 
 
+def _rounding_error(ar: Arithmetic, quantum: float, dtype: DType, value: Array, error: Any) -> Any:
+    return decisions.astype(ar, Bounded(value, error, quantum), dtype).error
+
+
+def _fill(allowed: Array, value: Array, error: Any, rounding: Callable[[Array, Any], Any] | None) -> tuple[float, int]:
+    """Returns the sum of the magnitudes that are defined, and their count."""
+    allowed[...] = error = rounding(value, error) if rounding else error
+    sizes = np.abs(value, dtype=np.float64)
+    if not math.isfinite((total := float(np.add.reduce(sizes, None))) + greatest(allowed)):
+        is_finite = np.isfinite(value) & np.isfinite(error)
+        np.copyto(allowed, np.nan, where=~is_finite)
+        total = (sizes := sizes[is_finite]).sum()
+    return total, sizes.size
+
+
 def _raise_inexact(allowed: Array, floor: float) -> None:
-    is_inexact = allowed > 0
-    np.add(allowed, floor, out=allowed, where=is_all(is_inexact) or is_inexact)
+    np.add(allowed, floor, out=allowed, where=bool(least(allowed, 1) > 0) or allowed > 0)
 
 
 def derive_texels(ar: Arithmetic, reference: Bounded, format_: Format) -> Expectation:

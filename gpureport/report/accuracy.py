@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpureport.report.units import counted, percent
 from gpureport.results.accuracy import Accuracy, accuracy_in
@@ -11,8 +11,7 @@ from gpureport.results.report import Report
 TITLE = "Errors against what WGSL allows"
 
 
-@dataclass(frozen=True, slots=True)
-class AccuracyTable:
+class AccuracyTable(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     summary: str  # for a table that is collapsed or left out

@@ -1,8 +1,7 @@
 """The most that an adapter was measured to do, and how near a kernel comes to it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from gpureport.results.benchmarks import Benchmark
 
@@ -16,8 +15,7 @@ def is_kernel(name: str, variant: str) -> bool:
     return name not in _OF_THE_MACHINE or not variant
 
 
-@dataclass(frozen=True, slots=True)
-class Ceilings:
+class Ceilings(NamedTuple):
     bytes_per_s: float  # zero where it was not measured
     peaks: dict[str, float]  # flop/s, by type
 

@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from gpureport.errors import CONTEXT_LINES, Place
 from gpureport.report.plaintext import one_line, printable
@@ -18,15 +18,13 @@ _TOKEN = re.compile(r"\w+|\S")
 _ROLES = {"compile": "refused here", "setup": "the error is here", "limit": "over the limit here"}
 
 
-@dataclass(frozen=True, slots=True)
-class Mark:
+class Mark(NamedTuple):
     role: str
     start: int  # within the line as it is shown
     end: int
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
+class Line(NamedTuple):
     number: int
     text: str
     marks: tuple[Mark, ...]
@@ -42,8 +40,7 @@ class Line:
         ]
 
 
-@dataclass(frozen=True, slots=True)
-class Excerpt:
+class Excerpt(NamedTuple):
     """One file's."""
 
     heading: str  # its places, as editors and terminals open them

@@ -91,7 +91,7 @@ def is_same_file(one: Path, other: Path) -> bool:
 
 
 def load_renderers() -> None:
-    """For a thread to do while the cases run."""
+    """Ahead of time, while the parent would only wait for its workers to start."""
     from gpureport.report import junit, markdown, page, report_json  # noqa: F401
 
     page.template()

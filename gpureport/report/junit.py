@@ -69,7 +69,7 @@ def _names(cases: Sequence[Case]) -> list[str]:
 
 def _suite_files(cases: Sequence[Case]) -> list[str | None]:
     """A red case's own file. The others join their adapter's first, so that most adapters stay one suite."""
-    own = [place.file if (place := _place_of(case)) else None for case in cases]
+    own = [place.file if case.is_red and (place := _place_of(case)) else None for case in cases]
     first: dict[str, str | None] = {}
     for case, file in zip(cases, own, strict=True):
         if case.is_red:

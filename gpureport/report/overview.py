@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gpureport.report.findings import group_findings
 from gpureport.report.plaintext import listed
@@ -60,16 +60,15 @@ def partly_judged(share: float | None) -> str:
 
 
 def not_compared(case: Case) -> str:
-    names = listed([f"'{name}'" for name in case.unreferenced])
-    return f"the values of {names} were not compared with a reference" if case.unreferenced else ""
+    names = [f"'{name}'" for name in case.unreferenced]
+    return f"the values of {listed(names)} were not compared with a reference" if names else ""
 
 
 def remarks_on_pass(case: Case) -> list[str]:
     return list(filter(None, [partly_judged(case.judged_share), not_compared(case)]))
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     check: str
     cells: dict[str, Cell]  # by adapter; absent where the check had no case
 
@@ -83,8 +82,7 @@ class Row:
         return f"red on {listed([name for name, cell in self.cells.items() if cell.is_red], 3)}" * self.is_red
 
 
-@dataclass(frozen=True, slots=True)
-class Table:
+class Table(NamedTuple):
     adapters: list[str]  # those with a red cell first
     rows: list[Row]  # red ones first, so that a table cut short keeps them
 

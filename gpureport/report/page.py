@@ -63,6 +63,7 @@ def template() -> jinja2.Template:
         style=Markup((_TEMPLATES / "page.css").read_text("utf-8")),
         script=Markup((_TEMPLATES / "page.js").read_text("utf-8")),
     )
+    environment.get_template("checks.html")  # nearly every page includes it
     return environment.get_template("page.html")
 
 

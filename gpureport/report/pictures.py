@@ -2,7 +2,7 @@
 
 import base64
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpureport.results.cases import ErrorMap, Pictures
 
@@ -10,8 +10,7 @@ _MAP_SIDE_PX = 320
 _TEXTURE_SIDE_PX = 220
 
 
-@dataclass(frozen=True, slots=True)
-class Picture:
+class Picture(NamedTuple):
     """An error map or a texture, sized for the page, with the indices for its axes."""
 
     url: str

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpureport.report import ceilings
 from gpureport.report.units import percent, si
@@ -11,8 +11,7 @@ from gpureport.results.benchmarks import Benchmark
 _FLOP_COUNTING = "A multiply-add counts as two flops. Times are medians; the spread is the interquartile range."
 
 
-@dataclass(frozen=True, slots=True)
-class Ranking:
+class Ranking(NamedTuple):
     adapter: str
     title: str
     variants: list[Benchmark]  # fastest first

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 from gpureport.report.ceilings import Ceilings, is_kernel
 from gpureport.report.rankings import Ranking
@@ -16,29 +16,25 @@ HEIGHT = 260
 _MAX_TICKS = 7
 
 
-@dataclass(frozen=True, slots=True)
-class Tick:
+class Tick(NamedTuple):
     at: float
     label: str
 
 
-@dataclass(frozen=True, slots=True)
-class Roof:
+class Roof(NamedTuple):
     dtype: str
     flops_per_s: float
     corners: list[tuple[float, float]]
 
 
-@dataclass(frozen=True, slots=True)
-class Point:
+class Point(NamedTuple):
     x: float
     y: float
     benchmark: Benchmark
     number: int | None  # only the fastest variant of a measurement is numbered
 
 
-@dataclass(frozen=True, slots=True)
-class Roofline:
+class Roofline(NamedTuple):
     bytes_per_s: float
     roofs: list[Roof]
     points: list[Point]
@@ -46,8 +42,7 @@ class Roofline:
     y_ticks: list[Tick]
 
 
-@dataclass(frozen=True, slots=True)
-class _Axis:
+class _Axis(NamedTuple):
     """Whole decades, from 10**low at `start` to 10**high at `end`."""
 
     low: int

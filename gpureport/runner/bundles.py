@@ -1,7 +1,8 @@
 """Which cases go to a worker together. If such a task is lost, each of its cases gets one of its own."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, islice
 
 from gpureport.config.model import Check, Hook
 from gpureport.config.names import found_in
@@ -17,12 +18,9 @@ def bundles(cases: Mapping[int, Planned], checks: Mapping[str, Check]) -> Iterat
     for name, own in groupby(cases, lambda position: cases[position].check.name):
         if any(found_in(checks[name], Hook)):
             continue
-        small = [position for position in own if cases[position].elements * _LEAST_CASES <= _MOST_ELEMENTS]
-        while small:
+        small = deque(position for position in own if cases[position].elements * _LEAST_CASES <= _MOST_ELEMENTS)
+        while len(small) >= _LEAST_CASES:
             # They get shorter towards the end, so that the workers finish together.
             most = min(max(len(small) // 2, _USUAL_CASES), _MOST_CASES)
-            totals = accumulate(cases[position].elements for position in small[:most])
-            count = sum(total <= _MOST_ELEMENTS for total in totals)
-            bundle, small = small[:count], small[count:]
-            if len(bundle) >= _LEAST_CASES:
-                yield bundle
+            totals = accumulate(cases[position].elements for position in islice(small, most))
+            yield [small.popleft() for _ in range(sum(total <= _MOST_ELEMENTS for total in totals))]

@@ -1,7 +1,5 @@
 """Remembers the kernels over which a compiler ended a worker, so that no later worker is given them to compile."""
 
-from dataclasses import replace
-
 from gpureport.runner.messages import Done, Lost, Task
 
 MOST_RETRIES = 16  # of one task. Each of its kernels takes one, but a hook may give it new kernels every time.
@@ -20,4 +18,4 @@ class CompilerCrashes:
 
     def told_to(self, task: Task) -> Task:
         """The task also gets the crashes that are noted before it is handed out."""
-        return replace(task, compiler_crashes=self._by_kernel)
+        return task._replace(compiler_crashes=self._by_kernel)

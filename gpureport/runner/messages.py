@@ -1,14 +1,15 @@
 """What passes between the parent and a worker, as pickles on the worker's standard streams."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gpureport.results.cases import Finding
 from gpureport.results.kinds import Kind
 
+if TYPE_CHECKING:
+    from gpureport.results.cases import Finding
 
-@dataclass(frozen=True)
-class Task:
+
+class Task(NamedTuple):
     """A call of `function`, written as "module:name", in a worker. The parent need not import that module."""
 
     function: str
@@ -19,17 +20,15 @@ class Task:
     group: str = ""  # tasks of a group go to one worker where they can, so that its pipelines are reused
     announces: bool = False  # the function takes `announce`, and tells it what it is doing
     # Arguments that many tasks share go to a worker only once. They are passed first.
-    shared: Any = field(default=None, compare=False)
-    compiler_crashes: dict[str, "Lost"] = field(default_factory=dict, compare=False)  # the pool fills this in
+    shared: Any = None
+    compiler_crashes: Mapping[str, "Lost"] = {}  # the pool fills this in
 
 
-@dataclass(frozen=True)
-class Done:
+class Done(NamedTuple):
     value: Any
 
 
-@dataclass(frozen=True)
-class Lost:
+class Lost(NamedTuple):
     """A task that gave no result."""
 
     kind: Kind
@@ -40,12 +39,13 @@ class Lost:
     compiling: str = ""  # as in Progress
 
     @property
-    def finding(self) -> Finding:
+    def finding(self) -> "Finding":
+        from gpureport.results.cases import Finding  # slow to load, and the first worker starts without it
+
         return Finding(kind=self.kind, message=self.message, detail=self.detail)
 
 
-@dataclass(frozen=True)
-class Progress:
+class Progress(NamedTuple):
     activity: str
     probes: tuple[str, ...] = ()
     is_untimed: bool = False  # what runs now has a budget of its own, and the clock stands until the next message

@@ -8,7 +8,6 @@ import sys
 import tempfile
 import threading
 import time
-from dataclasses import replace
 from typing import Any
 
 from gpureport.results.kinds import Kind
@@ -49,7 +48,7 @@ class Worker:
         self.deadline = time.monotonic() + _START_TIMEOUT_S
         is_new, self._shared = task.shared is not self._shared, task.shared
         # Pickled twice, so that the worker's listener can take it without importing what it refers to.
-        payload = pickle.dumps((task if is_new else replace(task, shared=None), is_new), pickle.HIGHEST_PROTOCOL)
+        payload = pickle.dumps((task if is_new else task._replace(shared=None), is_new), pickle.HIGHEST_PROTOCOL)
         with contextlib.suppress(OSError):  # a worker that has died is reported by its listener
             self._process.stdin.write(pickle.dumps(payload))
             self._process.stdin.flush()
@@ -76,7 +75,7 @@ class Worker:
     def crashed(self) -> Lost:
         code = self._process.exit_code()
         lost = self._lost("crash", f"the worker {describe_exit(code, sys.platform)}")
-        return replace(lost, is_native_crash=is_native_crash(code, sys.platform), compiling=self.progress.compiling)
+        return lost._replace(is_native_crash=is_native_crash(code, sys.platform), compiling=self.progress.compiling)
 
     def _lost(self, kind: Kind, message: str) -> Lost:
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))

@@ -151,8 +151,7 @@ class Suite:
     def _bundled_outcomes(self, wanted: Sequence[int]) -> Iterator[tuple[int, CaseOutcome]]:
         groups = list(bundles({at: self._entries[at].planned for at in wanted}, self._checks))
         tasks = [
-            replace(
-                self._task(self._entries[group[0]]),
+            self._task(self._entries[group[0]])._replace(
                 function="gpureport.worker.case.running:run_cases",
                 arguments=([self._request(self._entries[at]) for at in group],),
                 timeout_s=min(self._timeout_s, MOST_SECONDS),

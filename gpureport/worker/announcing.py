@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from gpureport.records import replace
 from gpureport.runner.messages import Progress
 
 
@@ -18,7 +17,7 @@ class Announcer:
 
     @contextmanager
     def compiling(self, key: str) -> Iterator[None]:
-        self._send(replace(self._last, compiling=key))
+        self._send(self._last._replace(compiling=key))
         try:
             yield
         finally:
