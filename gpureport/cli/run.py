@@ -47,7 +47,9 @@ def clear_stale_reports(argv: Sequence[str]) -> None:
 def execute(args: argparse.Namespace) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as in a worker. Its idle threads would spin on their cores.
     with interruptible_pool(args.jobs) as pool:
-        # Imported only now, while the first worker is starting.
+        # Imported only now, while the first worker is starting. NumPy is first, as it loads slowly on a deep stack.
+        import numpy  # noqa: F401
+
         from gpureport.config.loader import load_config
         from gpureport.report.console import ProgressLine, print_notice, print_verdict
         from gpureport.report.files import clear_reports, load_renderers, prepare_folder, write_reports

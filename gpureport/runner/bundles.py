@@ -21,6 +21,6 @@ def bundles(cases: Mapping[int, Planned], checks: Mapping[str, Check]) -> Iterat
         small = deque(position for position in own if cases[position].elements * _LEAST_CASES <= _MOST_ELEMENTS)
         while len(small) >= _LEAST_CASES:
             # They get shorter towards the end, so that the workers finish together.
-            most = min(max(len(small) // 2, _USUAL_CASES), _MOST_CASES)
+            most = len(small) if len(small) < 2 * _USUAL_CASES else min(len(small) // 2, _MOST_CASES)
             totals = accumulate(cases[position].elements for position in islice(small, most))
             yield [small.popleft() for _ in range(sum(total <= _MOST_ELEMENTS for total in totals))]

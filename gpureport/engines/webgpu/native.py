@@ -6,7 +6,9 @@ string. That is most of a short run. cffi's own out-of-line mode does the parsin
 
 import contextlib
 import hashlib
+import importlib.util
 import io
+import marshal
 import os
 import tempfile
 from pathlib import Path
@@ -29,13 +31,14 @@ class _PrecompiledFFI:
 
 def _precompiled(header: str) -> Any:
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gpureport")
-    cached = folder / f"wgpu_{hashlib.sha256((cffi.__version__ + header).encode()).hexdigest()[:16]}.py"
+    key = hashlib.sha256(importlib.util.MAGIC_NUMBER + (cffi.__version__ + header).encode())
+    cached = folder / f"wgpu_{key.hexdigest()[:16]}.bytecode"
     code = _read_intact(cached)
     if code is None:
         code = _generate(header)
         _store(cached, code)
     names: dict[str, Any] = {}
-    exec(code, names)
+    exec(marshal.loads(code), names)
     return names["ffi"]
 
 
@@ -46,7 +49,7 @@ def _generate(header: str) -> bytes:
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
         built = Path(scratch, "declarations.py")
         builder.emit_python_code(str(built))
-        return built.read_bytes()
+        return marshal.dumps(compile(built.read_bytes(), built.name, "exec"))
 
 
 def _seal(cached: Path, code: bytes) -> bytes:

@@ -1,7 +1,8 @@
-"""Has glibc keep the memory that a case frees. Left alone, it fetches new pages for each large array."""
+"""Suits the allocator and the garbage collector to the cases at hand."""
 
 import contextlib
 import ctypes
+import gc
 import platform
 from collections.abc import Iterator
 
@@ -10,10 +11,20 @@ _GLIBC = ctypes.CDLL(None) if platform.system() == "Linux" and platform.libc_ver
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
 _KEEPING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: 2**31 - 1}
 _USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 32 << 20, _TRIM_THRESHOLD: 64 << 20}  # where glibc's own tuning ends up
+_USUAL_COLLECTOR = gc.get_threshold()
+# Past the objects of a bundle, which all live to its end. If the older generations waited in proportion, kernels that
+# have left the caches would pile up.
+_BUNDLE_COLLECTOR = 25_000, 0, 0
+
+
+def set_collector(for_bundles: bool) -> None:
+    """A case on its own may be large, and then a few objects in a cycle can hold much memory."""
+    gc.set_threshold(*(_BUNDLE_COLLECTOR if for_bundles else _USUAL_COLLECTOR))
 
 
 @contextlib.contextmanager
 def freed_memory_kept() -> Iterator[None]:
+    """Left alone, glibc fetches new pages for each large array."""
     if not _GLIBC:
         yield
         return

@@ -24,7 +24,7 @@ from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.results.kinds import NOT_JUDGED_KINDS, SKIP_KINDS
 from gpureport.worker.case.compiling import experimental_skip, gap_in
-from gpureport.worker.case.memory import freed_memory_kept
+from gpureport.worker.case.memory import freed_memory_kept, set_collector
 from gpureport.worker.case.tally import finite
 from gpureport.worker.case.trying import Announce, Record, Steps, TrialRunner
 from gpureport.worker.judging.user_errors import explain_error
@@ -50,6 +50,7 @@ def run_case(
 
     `on_pass` is given each trial whose plain run was right, so that a benchmark can time the very same work.
     """
+    set_collector(for_bundles=False)
     with freed_memory_kept():
         (outcome,) = _outcomes([_CaseRun(check, request, announce, on_pass)])
     return outcome
@@ -57,6 +58,7 @@ def run_case(
 
 def run_cases(check: Check, requests: Sequence[CaseRequest]) -> list[CaseOutcome]:
     """Small cases on one adapter. Their plain runs share one submission, which costs far more than a run does."""
+    set_collector(for_bundles=True)
     return _outcomes([_CaseRun(check, request, is_bundled=True) for request in requests])
 
 
