@@ -52,7 +52,7 @@ def run(
         filter=filter or None,
         use=_listed(adapter),
         require=_listed(require),
-        seed=seed,
+        seed=None if seed is None else int(seed),  # it may be one of NumPy's integers
         timeout_s=timeout,
         quick=quick,
         strict=strict,

@@ -30,21 +30,26 @@ class Nursery:
         self._variables = _ENVIRONMENT | os.environ | dict(environment)
         self._variables["GPUREPORT_CAPTURE"] = ""  # a probe's kernels are not those of a program that is being captured
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
 
     def start(self, log: IO[bytes], lifeline: int) -> "Fresh | Fork":
-        """Returns at once. If the nursery fails at its imports, it says why in the log of its first worker."""
+        """Returns at once, however long the imports take."""
         if not FORKS_WORKERS:
             variables = self._variables | {LIFELINE_VARIABLE: str(lifeline)}
             kept = () if sys.platform == "win32" else (lifeline,)
             return Fresh(_python(variables, subprocess.PIPE, subprocess.PIPE, log, kept))
         if not self._running or self._running[0].poll() is not None:
-            self.close()
+            self._stop()
             requests, its_end = socket.socketpair()
             with its_end:
-                self._running = _python(self._variables, its_end, log, log), requests
-        return Fork(*self._running, log, lifeline)
+                self._running = _python(self._variables, its_end, self._log, self._log), requests
+        return Fork(*self._running, self._log, log, lifeline)
 
     def close(self) -> None:
+        self._stop()
+        self._log.close()
+
+    def _stop(self) -> None:
         if self._running:
             (process, requests), self._running = self._running, None
             requests.close()
@@ -69,11 +74,16 @@ class Fork:
     """The nursery sends its process id. It sends the exit code once this side of their line is shut."""
 
     def __init__(
-        self, nursery: "subprocess.Popen[bytes]", requests: socket.socket, log: IO[bytes], lifeline: int
+        self,
+        nursery: "subprocess.Popen[bytes]",
+        requests: socket.socket,
+        nursery_log: IO[bytes],
+        log: IO[bytes],
+        lifeline: int,
     ) -> None:
         (its_input, to_it), (from_it, its_output) = os.pipe(), os.pipe()
         self.stdin, self.stdout = os.fdopen(to_it, "wb"), os.fdopen(from_it, "rb")
-        self._nursery, self._pid = nursery, 0
+        self._nursery, self._nursery_log, self._log, self._pid = nursery, nursery_log, log, 0
         self._line, its_end = socket.socketpair()
         with its_end, contextlib.suppress(OSError):  # if the nursery has just died, the pipes say so
             socket.send_fds(requests, [b"\0"], [its_input, its_output, log.fileno(), lifeline, its_end.fileno()])
@@ -83,7 +93,13 @@ class Fork:
     def exit_code(self) -> int:
         self._line.shutdown(socket.SHUT_WR)
         self._pid = self._pid or self._received(_LONGEST_EXIT_S) or 0
-        return (self._received(_LONGEST_EXIT_S) or 0) if self._pid else _exit_code(self._nursery)
+        if self._pid:
+            return self._received(_LONGEST_EXIT_S) or 0
+        # It was never forked, so the nursery's end and last words are its own.
+        code = _exit_code(self._nursery)
+        self._nursery_log.seek(0)
+        self._log.write(self._nursery_log.read())
+        return code
 
     def end(self) -> None:
         """One that is still to be forked will find its lifeline cut."""

@@ -42,8 +42,8 @@ class Pool:
     def close(self) -> None:
         for worker in list(self._workers):
             self._retire(worker)
-        for nursery in self._nurseries.values():
-            nursery.close()
+        while self._nurseries:
+            self._nurseries.popitem()[1].close()
 
     def warm(self, tasks: int) -> None:
         """Start now the workers that this many tasks will need."""

@@ -34,9 +34,12 @@ def main() -> None:
         outgoing.flush()
 
     _import_ahead()  # a worker that was started afresh does so only now, so that nothing they print reaches the pipe
+    import numpy as np
+
     from gpureport.engines.opening import open_engine
     from gpureport.worker.case.compiler_crashes import WATCH, CompilerWatch
 
+    np.random.seed()  # or every fork's hooks would draw the same numbers
     gc.freeze()  # the collector need not walk the modules again and again
     gc.enable()
     shared = None

@@ -1,7 +1,10 @@
 """With --quick, small cases share a task and a submission. Each still gets the result that it would get alone."""
 
+import pytest
 from sample_checks import elementwise
 
+from gpureport.config.loader import load_config
+from gpureport.plan.cases import plan_cases
 from gpureport.records import replace
 from gpureport.runner import bundles
 
@@ -42,3 +45,12 @@ def test_case_that_hangs_takes_no_other_with_it(run_sample):
     sample = elementwise("v", "x", extra=spin).edited("if (i >= n)", "let s = spin(); if (i >= n || s > 1.0)")
     report = run_sample(sample.with_keys(shapes=SIZES, dispatch="60000 if n == 3 else 2"), quick=True, timeout_s=2)
     assert [case.kind for case in report.cases] == [None, None, "timeout", None, None, None]
+
+
+@pytest.mark.parametrize(("count", "lengths"), [(3, []), (31, [31]), (200, [64, 64, 36, 18, 18])])
+def test_bundles_get_shorter_towards_the_end(project, count, lengths):
+    sample = elementwise("v", "x").with_keys(shapes={"n": list(range(1, count + 1))})
+    config = load_config(project(sample.config, sample.kernel))
+    made = list(bundles.bundles(dict(enumerate(plan_cases(config))), {"k": config.checks[0]}))
+    assert list(map(len, made)) == lengths
+    assert [position for bundle in made for position in bundle] == list(range(sum(lengths)))
