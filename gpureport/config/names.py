@@ -14,7 +14,7 @@ from gpureport.records import replace
 T = TypeVar("T")
 
 
-@lru_cache(4096)  # quicker than the call that it spares
+@lru_cache(4096)  # a case asks this many times, and a hit runs no Python
 def buffer_of(name: str) -> str:
     return name.partition(".")[0]
 

@@ -51,7 +51,10 @@ class Blueprint:
         )
 
     def at(self, scope: Scope) -> "Blueprint":
-        """For other sizes, where it is alike at every size. The two share what either has worked out."""
+        """For other sizes, where it is alike at every size. The copy has what this one has worked out so far.
+
+        Its `textures` and `buffer_types` keep the first scope, in which they read no size.
+        """
         other = object.__new__(Blueprint)
         vars(other).update(vars(self), scope=scope)
         return other
@@ -200,6 +203,7 @@ def blueprint_of(scope: Scope, steps: tuple[Step, ...]) -> Blueprint:
 
 @lru_cache(64)
 def _models(check: Check, kernels: tuple[Kernel, ...], words: tuple[Any, ...]) -> list[Blueprint]:
+    """A slot for the blueprint that such cases share. The first of them fills it."""
     return []
 
 

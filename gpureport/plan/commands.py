@@ -88,10 +88,8 @@ class _Builder:
     def dispatch(self, pass_: LoadedPass, index: int) -> Dispatch:
         buffers, windows, blueprint = {}, {}, self._blueprint
         for variable, buffer, is_whole in pass_.bindings:
-            param, spec = (
-                _merged(blueprint.check.params.get(buffer), pass_.spec.params.get(buffer)),
-                pass_.spec.bind.get(variable.name),
-            )
+            param = _merged(blueprint.check.params.get(buffer), pass_.spec.params.get(buffer))
+            spec = pass_.spec.bind.get(variable.name)
             if variable.space == "immediate" and (not is_whole or buffer in blueprint.written_types):
                 cause = f"'{variable.name}' is an immediate, which is no part of a buffer that passes share"
                 raise ConfigError(cause, pass_.window(variable).buffer.location)

@@ -6,6 +6,7 @@ Elsewhere each starts afresh: Windows cannot fork, and Metal does not work in a 
 import contextlib
 import os
 import select
+import signal
 import socket
 import struct
 import subprocess
@@ -16,8 +17,6 @@ from collections.abc import Iterable
 from typing import IO, Any
 
 from gpureport.runner.family import LIFELINE_VARIABLE, end_family
-
-FORKS_WORKERS = sys.platform == "linux"
 
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from gpureport.worker.main import main; main()"
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "XDG_RUNTIME_DIR": tempfile.gettempdir()}
@@ -34,7 +33,7 @@ class Nursery:
 
     def start(self, log: IO[bytes], lifeline: int) -> "Fresh | Fork":
         """Returns at once, however long the imports take."""
-        if not FORKS_WORKERS:
+        if not _can_fork():
             variables = self._variables | {LIFELINE_VARIABLE: str(lifeline)}
             kept = () if sys.platform == "win32" else (lifeline,)
             return Fresh(_python(variables, subprocess.PIPE, subprocess.PIPE, log, kept))
@@ -54,6 +53,16 @@ class Nursery:
             (process, requests), self._running = self._running, None
             requests.close()
             _discard(process)
+
+
+def _can_fork() -> bool:
+    if sys.platform != "linux":
+        return False
+    try:
+        socket.socket(socket.AF_UNIX).close()
+    except Exception:  # a sandbox may forbid sockets, and so may a test suite, with an error of its own
+        return False
+    return True
 
 
 class Fresh:
@@ -116,12 +125,13 @@ class Fork:
 
 def fork_on_request() -> None:
     """The nursery's life. It returns only in a fork, which is then as a worker that was started afresh."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if the parent ignores it, there would be no exit codes to wait for
     requests = socket.socket(fileno=os.dup(0))
     forks: dict[socket.socket, int] = {}
     while True:
         ready = select.select([requests, *forks], [], [])[0]
         for line in forks.keys() & ready:
-            # Only now, so that the id stays taken for as long as the parent may kill by it.
+            # Only now, so that the id of one that ended unnoticed stays taken until the parent has killed by it.
             code = os.waitstatus_to_exitcode(os.waitpid(forks.pop(line), 0)[1])
             with line:
                 _send(line, code)

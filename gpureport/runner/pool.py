@@ -24,7 +24,7 @@ def default_jobs() -> int:
 
 class Pool:
     def __init__(self, jobs: int = 1) -> None:
-        """The first worker starts at once, so that it loads its drivers while the parent reads the config."""
+        """The first worker starts at once, so that it does its imports while the parent reads the config."""
         self.interrupted = False
         self._crashes = CompilerCrashes()
         self._jobs = jobs

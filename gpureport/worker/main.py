@@ -10,15 +10,15 @@ import threading
 import traceback
 from typing import IO, Any
 
-from gpureport.runner.family import end_own_family, watch_parent
+from gpureport.runner.family import LIFELINE_VARIABLE, end_own_family, watch_parent
 from gpureport.runner.messages import Done, Lost, Progress, Task
-from gpureport.runner.nursery import FORKS_WORKERS, fork_on_request
+from gpureport.runner.nursery import fork_on_request
 from gpureport.worker.announcing import Announcer
 
 
 def main() -> None:
     gc.disable()  # imports make no garbage, and the collector would take a tenth of their time
-    if FORKS_WORKERS:
+    if LIFELINE_VARIABLE not in os.environ:  # this is a nursery, which gives each fork its own
         _import_ahead()
         fork_on_request()
     watch_parent()

@@ -1,25 +1,27 @@
-"""Real workers, both forked from a nursery and started afresh, as they are off Linux."""
+"""Real workers, both forked from a nursery and started afresh, as they are off Linux or where sockets are forbidden."""
 
 import os
 import signal
+import socket
 import time
 
 import psutil
 import pytest
 
-from gpureport.runner import nursery
 from gpureport.runner.messages import Done, Lost, Task
 from gpureport.runner.pool import Pool
 
 ITS_ID = Task("os:getpid")
 
 
+def forbidden(*_):
+    raise RuntimeError("a test tried to use a socket")
+
+
 @pytest.fixture(params=["forked", "fresh"])
 def any_start(request, monkeypatch):
     if request.param == "fresh":
-        monkeypatch.setattr(nursery, "FORKS_WORKERS", False)
-        patch = "import gpureport.runner.nursery as n; n.FORKS_WORKERS = False; from gpureport"
-        monkeypatch.setattr(nursery, "_BOOTSTRAP", nursery._BOOTSTRAP.replace("from gpureport", patch))
+        monkeypatch.setattr(socket, "socket", forbidden)
 
 
 def started_by(pid):
@@ -87,6 +89,17 @@ def test_a_dead_nursery_costs_no_worker_and_is_replaced():
         assert pool.call(ITS_ID) == Done(pid)
         assert isinstance(pool.call(Task("os:abort")), Lost)
         assert started_by(pool.call(ITS_ID).value) != first
+
+
+def test_a_host_that_ignores_its_children_loses_only_the_worker_that_crashed():
+    previous = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        with Pool() as pool:
+            for _ in range(3):
+                assert "signal 6" in pool.call(Task("os:abort")).message
+                assert isinstance(pool.call(ITS_ID), Done)
+    finally:
+        signal.signal(signal.SIGCHLD, previous)
 
 
 def test_forks_do_not_share_their_random_numbers():

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from sample_checks import serial
 from twins import assert_all_pass, assert_twins, findings, one_check, write_project
 
 import gpureport
@@ -219,3 +220,8 @@ def test_reference_that_cancels_with_no_float_input(run_config, tmp_path):
     body = "y[i] = f32(x[i]) * 0.1 + f32(x[(i + 1) % n]) * 0.6 - f32(x[(i + 2) % n]) * 0.7;"
     project = files(kernel(body, "i32"), "return (x + 6 * np.roll(x, -1) - 7 * np.roll(x, -2)) / 10", sizes="[7, 8, 9]")
     assert_twins(run_config, tmp_path, project, ("* 0.6", "* 0.6001", "mismatch"))
+
+
+def test_matmul_drops_no_third_operand(run_sample):
+    (case,) = run_sample(serial("y[0] = x[0] * x[0];", "matmul(x, x, x)", sizes=[1]), quick=True).cases
+    assert (case.status, case.kind) == ("error", "setup")

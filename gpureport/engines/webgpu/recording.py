@@ -12,9 +12,8 @@ from gpureport.wgsl.types import round_up
 
 class Pipeline(Struct, frozen=True, eq=False):
     handle: Any
-    groups: tuple[
-        tuple[Any, list[Variable]], ...
-    ]  # each one's layout, and its variables in the order of their bindings
+    # Each one's layout, and its variables in the order of their bindings.
+    groups: tuple[tuple[Any, list[Variable]], ...]
     immediates: list[Variable]
     has_dynamic_offsets: bool
 

@@ -44,7 +44,7 @@ def multilinear(name: str, operands: int = 1, skip: int = 0) -> Callable[..., Bo
     return rule
 
 
-def matmul(ar: Arithmetic, a: Any, b: Any, dtype: Any = None, **kwargs: Any) -> Bounded:
+def matmul(ar: Arithmetic, a: Any, b: Any, *, dtype: Any = None, **kwargs: Any) -> Bounded:
     left, apply = ar.lift(a), partial(FUNCTIONS["matmul"], **{key: plain(option) for key, option in kwargs.items()})
     return sum_of_products(ar, apply, [left, ar.lift(b)], left.shape[-1] if left.shape else 1)
 

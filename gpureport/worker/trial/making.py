@@ -15,7 +15,6 @@ from gpureport.numerics.dtypes import Precision
 from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import (
     ALL_VALUES,
-    EVERYDAY,
     INTEGER_STEPS,
     OPPOSED,
     PAST_DEFAULTS,
@@ -102,8 +101,6 @@ class TrialMaker:
         ]
 
     def _applies(self, values: Values) -> bool:
-        if values.family in EVERYDAY:
-            return True
         if values.pattern:
             return bool(self._targets.of(values))
         if values == TO_ENDS_OF_RANGE:
