@@ -1,6 +1,7 @@
 """Runs checks from Python, for example in pytest."""
 
 import math
+import operator
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -52,7 +53,7 @@ def run(
         filter=filter or None,
         use=_listed(adapter),
         require=_listed(require),
-        seed=None if seed is None else int(seed),  # it may be one of NumPy's integers
+        seed=None if seed is None else operator.index(seed),  # it may be one of NumPy's integers
         timeout_s=timeout,
         quick=quick,
         strict=strict,

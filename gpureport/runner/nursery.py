@@ -1,6 +1,6 @@
 """Starts workers. On Linux one process, the nursery, imports their modules, and each worker is a fork of it.
 
-Elsewhere each starts afresh: Windows cannot fork, and Metal does not work in a fork.
+Elsewhere each starts afresh: Windows cannot fork, and Metal does not work in a fork. Forking needs Unix sockets too.
 """
 
 import contextlib
@@ -28,12 +28,13 @@ class Nursery:
     def __init__(self, environment: Iterable[tuple[str, str]]) -> None:
         self._variables = _ENVIRONMENT | os.environ | dict(environment)
         self._variables["GPUREPORT_CAPTURE"] = ""  # a probe's kernels are not those of a program that is being captured
+        self._forks = _can_fork()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
 
     def start(self, log: IO[bytes], lifeline: int) -> "Fresh | Fork":
         """Returns at once, however long the imports take."""
-        if not _can_fork():
+        if not self._forks:
             variables = self._variables | {LIFELINE_VARIABLE: str(lifeline)}
             kept = () if sys.platform == "win32" else (lifeline,)
             return Fresh(_python(variables, subprocess.PIPE, subprocess.PIPE, log, kept))

@@ -1,16 +1,14 @@
 """Signals end a run promptly, with a report, and leave no process behind."""
 
-import contextlib
 import json
 import os
 import pty
 import signal
 import subprocess
 import sys
-import time
-from pathlib import Path
 
 import pytest
+from processes import is_running, wait_for
 from sample_checks import elementwise
 
 COMMAND = [sys.executable, "-m", "gpureport", "--jobs", "1"]
@@ -26,19 +24,6 @@ def passes():
     os.rename("pids.part", "pids")
     ctypes.PyDLL(None).sleep(300)  # native code that keeps the GIL
 """
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def is_running(pid):
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    return False
 
 
 def is_complete(folder):

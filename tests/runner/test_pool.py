@@ -3,10 +3,10 @@
 import os
 import signal
 import socket
-import time
 
 import psutil
 import pytest
+from processes import is_running, wait_for
 
 from gpureport.runner.messages import Done, Lost, Task
 from gpureport.runner.pool import Pool
@@ -27,17 +27,6 @@ def any_start(request, monkeypatch):
 def started_by(pid):
     """The nursery of a forked worker, or the keeper of a fresh one."""
     return next(each for each in psutil.Process(pid).parents() if each.ppid() == os.getpid())
-
-
-def wait_for_end(processes):
-    deadline = time.monotonic() + 60
-    for process in processes:
-        try:
-            while process.status() != psutil.STATUS_ZOMBIE:
-                assert time.monotonic() < deadline
-                time.sleep(0.02)
-        except psutil.NoSuchProcess:
-            pass
 
 
 @pytest.mark.parametrize(
@@ -78,14 +67,14 @@ def test_closing_ends_every_process(any_start):
         roots = set(map(started_by, pids))
         family = [each for root in roots for each in (root, *root.children(recursive=True))]
     assert len(pids) == 2
-    wait_for_end(family)
+    wait_for(lambda: not any(is_running(each.pid) for each in family))
 
 
 def test_a_dead_nursery_costs_no_worker_and_is_replaced():
     with Pool() as pool:
         pid = pool.call(ITS_ID).value
         (first := started_by(pid)).send_signal(signal.SIGKILL)
-        wait_for_end([first])
+        wait_for(lambda: not is_running(first.pid))
         assert pool.call(ITS_ID) == Done(pid)
         assert isinstance(pool.call(Task("os:abort")), Lost)
         assert started_by(pool.call(ITS_ID).value) != first

@@ -26,3 +26,8 @@ def test_one_of_numpys_integers_is_a_seed_too(project):
     plain, numpys = (gpureport.run(path, seed=seed, quick=True, adapter="lavapipe") for seed in (3, np.int32(3)))
     assert numpys.passed
     assert [case.max_abs_err for case in numpys.cases] == [case.max_abs_err for case in plain.cases]
+
+
+def test_a_fraction_is_not_cut_down_to_another_seed():
+    with pytest.raises(TypeError, match="integer"):
+        gpureport.run(seed=2.5)
