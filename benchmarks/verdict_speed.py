@@ -1,17 +1,20 @@
 """Measures how fast gpureport gives a verdict, against plain_script.py in the same run. Linux only.
 
-Usage: python benchmarks/verdict_speed.py [check] [suite] [scale] [corpus] [release] [large]
+Usage: python benchmarks/verdict_speed.py [check] [suite] [scale] [corpus] [release] [large] [--rounds N]
 """
 
+import argparse
 import compileall
 import contextlib
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -21,7 +24,7 @@ HERE = Path(__file__).parent
 CORPUS = HERE.parent / "tests/corpus"
 GPUREPORT = [sys.executable, "-m", "gpureport"]
 PLAIN = [sys.executable, str(HERE / "plain_script.py")]
-ROUNDS, LARGE_ROUNDS = 5, 3
+LARGE_ROUNDS, RESAMPLES = 3, 2000
 RELEASE = "95269db"  # 0.1.0, which had no sanitizer
 # Reports the parent's own peak memory; the usual figure for a process tree is that of its largest member.
 WITH_PEAK = (
@@ -36,10 +39,26 @@ def wall_s(command, **environment):
     return time.perf_counter() - started
 
 
-def medians(*commands):
-    """The commands take turns, after one round that fills the caches."""
-    rounds = [[wall_s(command) for command in commands] for _ in range(ROUNDS + 1)]
-    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+def timed_rounds(count, *commands):
+    """Each command once a round, in random order. A first round in the given order fills the caches."""
+    for command in commands:
+        wall_s(command)
+    rounds = [[0.0] * len(commands) for _ in range(count)]
+    for times in rounds:
+        for index in random.sample(range(len(commands)), len(commands)):
+            times[index] = wall_s(commands[index])
+    return rounds
+
+
+def medians(rounds):
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def rate_interval(rounds):
+    """Of the first command's rate as a multiple of the second's: 95%, by resampling the rounds."""
+    resampled = (medians(random.choices(rounds, k=len(rounds))) for _ in range(RESAMPLES))
+    low, *_, high = statistics.quantiles([other / own for own, other in resampled], n=40)
+    return low, high
 
 
 def corpus_check(name, **keys):
@@ -52,18 +71,18 @@ def command_for(folder, name, checks):
     return ["-c", str(folder / f"{name}.yml"), "-o", str(folder / name)]
 
 
-def check(folder):
-    ours, plain = medians([*GPUREPORT, "info", "--check"], [*PLAIN, "check"])
+def check(folder, count):
+    ours, plain = medians(timed_rounds(count, [*GPUREPORT, "info", "--check"], [*PLAIN, "check"]))
     print(f"info --check: {ours:.2f} s against {plain:.2f} s, {ours / plain:.2f}x the script's time")
     first = statistics.median(
         wall_s([*GPUREPORT, "info", "--check"], XDG_CACHE_HOME=str(folder / f"ours{turn}"))
         / wall_s([*PLAIN, "check"], XDG_CACHE_HOME=str(folder / f"plain{turn}"))
-        for turn in range(ROUNDS)
+        for turn in range(count)
     )
     print(f"info --check, both with empty caches: {first:.2f}x the script's time")
 
 
-def suite(folder):
+def suite(folder, count):
     for name, cases, flags in (("probes", 44, []), ("quick", 668, ["--quick"])):
         shapes = [(1 + index // 16, 1 + index % 16) for index in range(cases // 2)]
         checks = {
@@ -72,9 +91,13 @@ def suite(folder):
         }
         report = folder / name / "report.json"
         command = [*GPUREPORT, *command_for(folder, name, checks), *flags, "--jobs", "2"]
-        ours, plain = medians(command, [*PLAIN, "suite", str(report)])
+        rounds = timed_rounds(count, command, [*PLAIN, "suite", str(report)])
+        (ours, plain), (low, high) = medians(rounds), rate_interval(rounds)
         runs = sum(case["runs"] for case in json.loads(report.read_text())["cases"])
-        print(f"{runs:,} runs, {cases} cases, {name}: {ours:.2f} s against {plain:.2f} s, {plain / ours:.2f}x the rate")
+        print(
+            f"{runs:,} runs, {cases} cases, {name}: {ours:.2f} s against {plain:.2f} s, {plain / ours:.2f}x the rate"
+            f" (95% interval {low:.2f} to {high:.2f})"
+        )
 
 
 def scale(folder):
@@ -120,10 +143,10 @@ def both_versions(folder):
     return [["env", f"PYTHONPATH={root}", sys.executable, "-P", "-m", "gpureport"] for root in (HERE.parent, folder)]
 
 
-def release(folder):
+def release(folder, count):
     checks = {kernel.parent.name: corpus_check(kernel.parent.name) for kernel in sorted(CORPUS.glob("*/kernel.wgsl"))}
     arguments = [*command_for(folder, "right", checks), "--jobs", "2"]
-    ours, released = medians(*([*command, *arguments] for command in both_versions(folder)))
+    ours, released = medians(timed_rounds(count, *([*command, *arguments] for command in both_versions(folder))))
     print(
         f"{len(checks)} right kernels: {ours:.1f} s against {released:.1f} s in 0.1.0, {ours / released:.2f}x the time"
     )
@@ -166,8 +189,13 @@ def large(folder):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="default: all")
+    parser.add_argument("--rounds", type=int, default=5, help="for check, suite and release (default: %(default)s)")
+    options = parser.parse_args()
+    parts = {part.__name__: partial(part, count=options.rounds) for part in (check, suite, release)}
+    parts |= {part.__name__: part for part in (scale, corpus, large)}
     compileall.compile_dir(HERE.parent / "gpureport", quiet=1)  # as installing it would
-    parts = {part.__name__: part for part in (check, suite, scale, corpus, release, large)}
-    for chosen in sys.argv[1:] or parts:
+    for chosen in options.parts or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[chosen](Path(scratch))
