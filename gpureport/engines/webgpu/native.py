@@ -1,10 +1,13 @@
-"""Imports wgpu with its C declarations precompiled.
+"""Imports wgpu without the slow parts of its start.
 
 Left to itself, wgpu-py 0.33 has cffi parse the C header at import, and all of its typedefs again for each new type
 string. That is most of a short run. cffi's own out-of-line mode does the parsing once, and the result is cached.
+It also generates the methods of sixty dataclasses, in whose place gpureport passes dicts.
 """
 
 import contextlib
+import dataclasses
+import functools
 import hashlib
 import importlib.util
 import io
@@ -15,7 +18,23 @@ from pathlib import Path
 from typing import Any
 
 import cffi
-import wgpu
+
+_FFI, _dataclass = cffi.FFI, dataclasses.dataclass
+
+
+def _dataclass_on_first_use(cls: Any = None, /, **options: Any) -> Any:
+    """Stands in for `dataclass`. A user's hook may still make one of wgpu's structs."""
+    if cls is None:
+        return functools.partial(_dataclass_on_first_use, **options)
+    if cls.__module__ != "wgpu.structs":
+        return _dataclass(cls, **options)
+
+    def generate_and_init(self: Any, **fields: Any) -> None:
+        del cls.__init__
+        _dataclass(cls, **options).__init__(self, **fields)
+
+    cls.__init__ = generate_and_init
+    return cls
 
 
 class _PrecompiledFFI:
@@ -79,10 +98,10 @@ def _store(cached: Path, code: bytes) -> None:
 if "LP_NATIVE_VECTOR_WIDTH" in os.environ:
     os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"  # up to Mesa 25, the cache's key leaves the width out
 
-_FFI, cffi.FFI = cffi.FFI, _PrecompiledFFI
+cffi.FFI, dataclasses.dataclass = _PrecompiledFFI, _dataclass_on_first_use
 try:
     import wgpu.backends.wgpu_native
 finally:
-    cffi.FFI = _FFI
+    cffi.FFI, dataclasses.dataclass = _FFI, _dataclass
 
 __all__ = ["wgpu"]
