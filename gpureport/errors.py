@@ -1,55 +1,19 @@
-"""Errors that are the user's to fix, and where they are."""
+"""Errors that are the user's to fix. The command loads this before it starts a worker, so it stays light."""
 
 import difflib
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-CONTEXT_LINES = 3
-_MAX_CONTEXT_CHARACTERS = 200
-
-
-@dataclass(frozen=True, slots=True)
-class Place:
-    """A line of the user's own file that is worth a look."""
-
-    file: str
-    line: int = 1  # 0 in a config that was given as a mapping
-    column: int = 1
-    text: str = ""
-    role: str = ""  # its part in a finding, such as "output stored here"
-    before: tuple[str, ...] = field(default=(), compare=False)  # the lines around it, where they are known
-    after: tuple[str, ...] = field(default=(), compare=False)
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
-
-    @property
-    def location(self) -> "Place":
-        """The position alone."""
-        return Place(self.file, self.line, self.column)
-
-    def with_role(self, role: str) -> "Place":
-        return replace(self, role=role)
-
-    def amid(self, lines: Sequence[str]) -> "Place":
-        """With its neighbours among the lines of its file."""
-        start = max(0, self.line - 1 - CONTEXT_LINES)
-        before, after = (
-            tuple(
-                line if len(line) <= _MAX_CONTEXT_CHARACTERS else f"{line[:_MAX_CONTEXT_CHARACTERS]}..."
-                for line in part
-            )
-            for part in (lines[start : self.line - 1], lines[self.line : self.line + CONTEXT_LINES])
-        )
-        return replace(self, before=before, after=after)
+if TYPE_CHECKING:
+    from gpureport.places import Place
 
 
 class UserError(Exception):
     """Shown as one located message, never as a traceback."""
 
-    def __init__(self, cause: str, location: Place | None = None, detail: str = "") -> None:
+    def __init__(self, cause: str, location: "Place | None" = None, detail: str = "") -> None:
         super().__init__(cause, location, detail)
         self.cause = cause
         self.location = location

@@ -1,6 +1,6 @@
 """Reports built by hand, for the tests of everything that reads one."""
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.results.benchmarks import Benchmark, HostBandwidth

@@ -11,7 +11,8 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from gpureport.errors import ConfigError, Place, display_path
+from gpureport.errors import ConfigError, display_path
+from gpureport.places import Place
 
 FORMAT = 1
 _MAX_LINE_BYTES = 16 << 20

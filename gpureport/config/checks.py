@@ -26,8 +26,9 @@ from gpureport.config.passes import read_defines, read_dispatch, read_overrides,
 from gpureport.config.shapes import ShapeReader
 from gpureport.config.tensors import INPUT_KEYS, OUTPUT_KEYS, SCRATCH_KEYS, read_tensors, read_tolerance
 from gpureport.config.textures import read_samplers
-from gpureport.errors import ConfigError, Place
+from gpureport.errors import ConfigError
 from gpureport.numerics.values import FAMILIES
+from gpureport.places import Place
 from gpureport.results.kinds import RED_KINDS
 
 CHECK_KEYS = (

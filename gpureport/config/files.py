@@ -11,9 +11,10 @@ import numpy as np
 from gpureport.config import reading
 from gpureport.config.model import DataFile
 from gpureport.config.nodes import Entries, Node
-from gpureport.errors import ConfigError, Place, display_path
+from gpureport.errors import ConfigError, display_path
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.images import read_png
+from gpureport.places import Place
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 

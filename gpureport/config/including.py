@@ -6,7 +6,8 @@ from pathlib import Path
 
 from gpureport.config import reading
 from gpureport.config.nodes import Entries, Node, canonical
-from gpureport.errors import ConfigError, Place, display_path
+from gpureport.errors import ConfigError, display_path
+from gpureport.places import Place
 
 RUN_SETTINGS = ("adapters", "seed", "timeout")
 

@@ -16,7 +16,8 @@ from gpureport.config.nodes import MAX_NESTING, Entries, Node, canonical, from_m
 from gpureport.config.peers import with_peers
 from gpureport.config.tensors import read_tolerance
 from gpureport.config.yaml_file import read_yaml
-from gpureport.errors import ConfigError, Place, did_you_mean
+from gpureport.errors import ConfigError, did_you_mean
+from gpureport.places import Place
 from gpureport.records import replace
 
 CATALOG = Path(__file__).parent.parent / "catalog"

@@ -6,7 +6,7 @@ from typing import Literal, Union
 from msgspec import Struct, field
 
 from gpureport.config.expressions.syntax import Expression
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.results.cases import ShapeValue
 from gpureport.results.kinds import Kind
 

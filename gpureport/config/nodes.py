@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gpureport.errors import ConfigError, Place
+from gpureport.errors import ConfigError
+from gpureport.places import Place
 
 MAX_NESTING = 50
 

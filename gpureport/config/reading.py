@@ -10,7 +10,8 @@ from typing import TypeVar, cast
 from gpureport.config.expressions.syntax import Expression, parse_expression
 from gpureport.config.model import Hook, Word
 from gpureport.config.nodes import Entries, Items, Node, Scalar, is_balanced
-from gpureport.errors import ConfigError, Place, did_you_mean, display_path
+from gpureport.errors import ConfigError, did_you_mean, display_path
+from gpureport.places import Place
 
 Choice = TypeVar("Choice", bound=str)
 UNFINISHED = "TODO"

@@ -9,8 +9,9 @@ from gpureport.config.expressions.syntax import Expression
 from gpureport.config.files import read_file
 from gpureport.config.model import Layout, TensorSpec, Tolerance, Word
 from gpureport.config.nodes import Entries, Node, Scalar
-from gpureport.errors import ConfigError, Place
+from gpureport.errors import ConfigError
 from gpureport.numerics.views import ORDERINGS
+from gpureport.places import Place
 
 INPUT_KEYS = ("shape", "dtype", "range", "fill", "value", "layout", "python", "file", "fields", "format", "mips")
 OUTPUT_KEYS = ("shape", "dtype", "layout", "tolerance", "fields", "format", "mips")

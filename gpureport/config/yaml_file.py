@@ -8,7 +8,8 @@ from typing import Any
 import yaml
 
 from gpureport.config.nodes import MAX_NESTING, Entries, Items, Node, Scalar, is_balanced
-from gpureport.errors import ConfigError, Place, display_path
+from gpureport.errors import ConfigError, display_path
+from gpureport.places import Place
 
 MAX_FILE_BYTES = 4 << 20
 MAX_NODES = 1_000_000  # with every alias counted in full

@@ -7,9 +7,10 @@ from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from gpureport.engines.textures import Texture, TextureView
-from gpureport.errors import Place, ShaderError
+from gpureport.errors import ShaderError
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.sampling import Sampler
+from gpureport.places import Place
 from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.results.kinds import Kind

@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from gpureport.errors import Place, UserError
+from gpureport.errors import UserError
+from gpureport.places import Place
 from gpureport.wgsl.kernel import MAX_PLACES, Kernel
 from gpureport.wgsl.source import Source
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.report.plaintext import clip, one_line, printable
 from gpureport.report.terminal import write_raw
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from gpureport.errors import ConfigError, Place
+from gpureport.errors import ConfigError
 from gpureport.github.commands import Annotation
 from gpureport.github.inputs import Inputs
 from gpureport.github.runner import Runner
+from gpureport.places import Place
 from gpureport.report import evidence
 from gpureport.report.console import echo
 from gpureport.report.files import clear_all_but_input, clear_reports

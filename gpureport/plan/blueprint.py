@@ -7,8 +7,9 @@ from typing import Any, TypeVar, cast
 
 from gpureport.config.model import Check, DataFile, Hook, Pass, Step, TensorSpec, Transfer, WindowSpec, kernel_passes
 from gpureport.config.names import buffer_of
-from gpureport.errors import ConfigError, Place, ShaderError, did_you_mean
+from gpureport.errors import ConfigError, ShaderError, did_you_mean
 from gpureport.numerics.dtypes import DType
+from gpureport.places import Place
 from gpureport.plan.buffer_types import BufferTypes
 from gpureport.plan.buffers.regions import data_regions, regions_of
 from gpureport.plan.files import input_tensors, is_raw

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.report import excerpts, races
 from gpureport.report.findings import FindingGroup, Group, WarningGroup, finding_of, is_led_by_smallest
 from gpureport.report.plaintext import clip, listed, one_line

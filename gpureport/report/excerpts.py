@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from gpureport.errors import CONTEXT_LINES, Place
+from gpureport.places import CONTEXT_LINES, Place
 from gpureport.report.plaintext import one_line, printable
 from gpureport.results.cases import MAX_PLACES, Finding
 

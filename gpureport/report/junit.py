@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import junit_xml
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.report import evidence
 from gpureport.report.findings import finding_of
 from gpureport.report.outline import Outline

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.results.kinds import FAILURE_KINDS, Kind, Status
 from gpureport.results.races import Race
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpureport.errors import Place
+from gpureport.places import Place
 
 
 @dataclass(frozen=True, slots=True)

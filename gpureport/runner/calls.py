@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from gpureport.config.model import Check
-from gpureport.errors import Place, display_path
+from gpureport.errors import display_path
+from gpureport.places import Place
 from gpureport.records import replace
 from gpureport.results.cases import MAX_PLACES, Case
 

@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.records import replace
 from gpureport.results.cases import Case
 from gpureport.wgsl.source import MAX_SHADER_BYTES

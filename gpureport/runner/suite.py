@@ -63,8 +63,13 @@ class _Entry:
 
 
 class Suite:
-    def __init__(self, config: Config, options: Options, pool: Pool) -> None:
-        """Raises ConfigError for anything that can be seen to be wrong before a kernel runs."""
+    def __init__(
+        self, config: Config, options: Options, pool: Pool, meanwhile: Callable[[], None] = lambda: None
+    ) -> None:
+        """Raises ConfigError for anything that can be seen to be wrong before a kernel runs.
+
+        `meanwhile` is called while the workers load their drivers.
+        """
         self._started = time.perf_counter()
         self._config, self._options, self._pool = config, options, pool
         self._seed = config.seed if options.seed is None else options.seed
@@ -76,6 +81,7 @@ class Suite:
         planned = plan_cases(config)
         self._hash = config_hash(config, planned)
         mine = take_shard(planned, *options.shard) if options.shard else planned
+        meanwhile()
         self._found = discovered()
         self._entries = [_Entry(case, adapter) for case in mine for adapter in self._found.chosen]
         if text := options.filter:

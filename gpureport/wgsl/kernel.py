@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable
 from functools import cached_property
 
-from gpureport.errors import Place, ShaderError, UserError
+from gpureport.errors import ShaderError, UserError
+from gpureport.places import Place
 from gpureport.wgsl.semantics.accesses import Access, AccessAnalysis
 from gpureport.wgsl.semantics.program import Overrides, Program
 from gpureport.wgsl.semantics.tree import (

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from gpureport.errors import Place, ShaderError, display_path
+from gpureport.errors import ShaderError, display_path
+from gpureport.places import Place
 
 MAX_SHADER_BYTES = 4 << 20
 HASH_PLACEHOLDER = re.compile(r"#\{[ \t]*(\w+)[ \t]*\}")

@@ -193,3 +193,10 @@ def test_runs_without_a_cache_folder_and_never_loads_a_driver_in_the_parent(proj
     script = "import sys; from gpureport.cli.main import main; sys.exit(main([]) or 'wgpu' in sys.modules)"
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "kernel.wgsl")}
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=False).returncode == 0
+
+
+def test_the_first_worker_does_not_wait_for_slow_imports():
+    script = "import sys, gpureport.cli.main, gpureport.cli.run; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "gpureport.runner.pool" in loaded
+    assert not {"dataclasses", "msgspec", "numpy", "yaml"} & set(loaded)

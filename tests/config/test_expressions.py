@@ -3,9 +3,10 @@ import pytest
 
 from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.expressions.syntax import parse_expression
-from gpureport.errors import ConfigError, Place
+from gpureport.errors import ConfigError
 from gpureport.numerics.bounds.bounded import Arithmetic
 from gpureport.numerics.dtypes import precision_of
+from gpureport.places import Place
 
 RNG = np.random.default_rng(0)
 DATA = {

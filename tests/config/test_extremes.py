@@ -6,7 +6,7 @@ import pytest
 
 from gpureport.config.expressions.extremes import feeds
 from gpureport.config.expressions.syntax import parse_expression
-from gpureport.errors import Place
+from gpureport.places import Place
 
 
 def number(node):

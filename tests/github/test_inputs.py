@@ -2,9 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from gpureport.errors import ConfigError, Place
+from gpureport.errors import ConfigError
 from gpureport.github.inputs import Inputs
 from gpureport.github.packages import split_requirements
+from gpureport.places import Place
 
 
 def test_names_take_hyphens_or_underscores_and_empty_is_unset():

@@ -4,11 +4,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gpureport.errors import ConfigError, Place
+from gpureport.errors import ConfigError
 from gpureport.github.commands import Annotation
 from gpureport.github.inputs import Inputs
 from gpureport.github.publish import publish_refusal, publish_report
 from gpureport.github.runner import MAX_SUMMARY_BYTES, Runner
+from gpureport.places import Place
 from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.results.report import Report
 from gpureport.results.verdict import strictly

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.expressions.syntax import parse_expression
-from gpureport.errors import Place
 from gpureport.numerics.bounds import sums
 from gpureport.numerics.bounds.bounded import Arithmetic
 from gpureport.numerics.bounds.elementary import exp_ulps
@@ -16,6 +15,7 @@ from gpureport.numerics.judge import compare
 from gpureport.numerics.patterns import describe_pattern, error_map
 from gpureport.numerics.tolerance import derive
 from gpureport.numerics.values import ALL_VALUES, Draw, draw
+from gpureport.places import Place
 
 F32, F16, U32 = np.dtype(np.float32), np.dtype(np.float16), np.dtype(np.uint32)
 

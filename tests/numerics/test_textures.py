@@ -3,10 +3,11 @@ import pytest
 
 from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.expressions.syntax import parse_expression
-from gpureport.errors import ConfigError, Place
+from gpureport.errors import ConfigError
 from gpureport.numerics.bounds.bounded import Arithmetic
 from gpureport.numerics.dtypes import precision_of
 from gpureport.numerics.textures.formats import FORMATS
+from gpureport.places import Place
 
 RAMP = np.array([[0.0, 1.0, 2.0, 3.0], [10.0, 11.0, 12.0, 13.0]])
 

@@ -6,8 +6,8 @@ import pytest
 from gpureport import ConfigError
 from gpureport.config.expressions.syntax import parse_expression
 from gpureport.config.loader import load_config
-from gpureport.errors import Place
 from gpureport.numerics import views
+from gpureport.places import Place
 from gpureport.plan.scope import Scope
 
 

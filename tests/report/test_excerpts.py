@@ -8,7 +8,7 @@ import pytest
 from sample_reports import failed, finding, raced
 from sanitized_checks import kernel
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.report import evidence, excerpts
 from gpureport.report.files import read_report, write_reports
 from gpureport.results.merge import merge

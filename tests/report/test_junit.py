@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 from sample_reports import awkward, every_status, failed, passed, report
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.report import junit
 from gpureport.results.cases import CaseWarning, run_error
 

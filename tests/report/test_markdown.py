@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from sample_reports import adapter, awkward, benchmarked, every_status, failed, passed, report, skipped
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.report import markdown
 from gpureport.results.cases import ErrorMap
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 from sample_reports import AWKWARD, passed
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.report import console, markdown, page
 from gpureport.results.cases import CaseWarning
 from gpureport.results.report import Report

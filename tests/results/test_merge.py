@@ -6,7 +6,8 @@ import pytest
 from sample_reports import adapter, benchmarked, failed, passed, report, skipped
 
 from gpureport.cli.main import dispatch, main
-from gpureport.errors import ConfigError, Place
+from gpureport.errors import ConfigError
+from gpureport.places import Place
 from gpureport.report import files
 from gpureport.results.cases import CaseWarning, KnownEntry, run_error
 from gpureport.results.merge import merge

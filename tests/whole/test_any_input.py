@@ -11,10 +11,11 @@ from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.expressions.syntax import CALLABLE, parse_expression
 from gpureport.config.loader import load_config
 from gpureport.engines.simulator.compiler import compiled
-from gpureport.errors import ConfigError, Place, UserError
+from gpureport.errors import ConfigError, UserError
 from gpureport.numerics.bounds.bounded import Arithmetic
 from gpureport.numerics.dtypes import precision_of
 from gpureport.numerics.views import contiguous
+from gpureport.places import Place
 from gpureport.plan.cases import plan_cases
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.preprocess.expand import preprocess

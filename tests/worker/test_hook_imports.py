@@ -6,7 +6,7 @@ import pytest
 from twins import write_project
 
 from gpureport.config.model import Hook
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.worker.hooks.calling import HookError, call_hook
 
 ADD_LIB = "import sys, pathlib\nsys.path.append(str(pathlib.Path(__file__).parent / 'lib'))\n"

@@ -1,6 +1,6 @@
 """The ways in which a simulation ends before the kernel does."""
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.results.kinds import Kind
 
 

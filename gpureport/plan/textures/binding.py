@@ -8,8 +8,9 @@ from functools import cached_property
 from gpureport.config.model import TensorSpec, Transfer, WindowSpec
 from gpureport.config.names import buffer_of
 from gpureport.engines.textures import Texture, TextureView
-from gpureport.errors import ConfigError, Place, did_you_mean
+from gpureport.errors import ConfigError, did_you_mean
 from gpureport.numerics.textures.sampling import Sampler
+from gpureport.places import Place
 from gpureport.plan.kernels import LoadedPass
 from gpureport.plan.scope import Scope, ShapeUnknownError
 from gpureport.plan.textures.declared import DeclaredTexture, Shape, Use, declare, given_shape

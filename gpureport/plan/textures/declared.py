@@ -9,9 +9,10 @@ from msgspec import Struct
 from gpureport.config.files import is_png
 from gpureport.config.model import DataFile, TensorSpec, TexturePart
 from gpureport.engines.textures import SAMPLES, Extent, Texture
-from gpureport.errors import ConfigError, Place, ShaderError
+from gpureport.errors import ConfigError, ShaderError
 from gpureport.numerics.dtypes import short_name
 from gpureport.numerics.textures.formats import FORMATS, Format
+from gpureport.places import Place
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
 from gpureport.wgsl.semantics.tree import Handle

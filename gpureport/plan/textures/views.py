@@ -6,7 +6,8 @@ from itertools import combinations
 from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import TexturePart
 from gpureport.engines.textures import Texture, TextureView
-from gpureport.errors import ConfigError, Place
+from gpureport.errors import ConfigError
+from gpureport.places import Place
 from gpureport.plan.scope import Scope
 from gpureport.plan.textures.declared import Use
 

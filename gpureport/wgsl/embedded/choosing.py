@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from gpureport.errors import Place, ShaderError, did_you_mean
+from gpureport.errors import ShaderError, did_you_mean
+from gpureport.places import Place
 from gpureport.wgsl.embedded.escapes import Literal, value_of
 from gpureport.wgsl.embedded.literals import Text, name_of, nodes_in, parse, texts_in, written
 from gpureport.wgsl.source import Source, error_at

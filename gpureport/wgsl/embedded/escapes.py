@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.wgsl.source import Source
 
 _QUOTES = re.compile(r"""\w*R"(?P<cpp>[^(]*)\(|[bc]?r(?P<rust>#*)"|\w*["'`]""")

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Container
 
-from gpureport.errors import Place, ShaderError
+from gpureport.errors import ShaderError
+from gpureport.places import Place
 from gpureport.wgsl.source import Source
 
 MAX_STEPS = 2_000_000

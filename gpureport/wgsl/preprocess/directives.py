@@ -9,7 +9,7 @@ from typing import Any
 
 import pcpp
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.wgsl.preprocess import templates
 from gpureport.wgsl.preprocess.budget import ExpansionBudget, OverLimitError, RunawayError
 from gpureport.wgsl.preprocess.inert import InertRuns

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Set
 from itertools import groupby
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.wgsl.source import Source
 
 Line = tuple[str, Place]

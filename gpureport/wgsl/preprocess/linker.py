@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.wgsl.preprocess.outline import Item, NameUse, outline
 from gpureport.wgsl.rewrite import Edit, apply_edits
 from gpureport.wgsl.source import Source

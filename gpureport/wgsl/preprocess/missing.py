@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from gpureport.errors import Place, ShaderError, did_you_mean
+from gpureport.errors import ShaderError, did_you_mean
+from gpureport.places import Place
 
 
 class MissingError(ShaderError):

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from gpureport.engines.simulator.checkers.half_rounding import HalfRounding, Sites
 from gpureport.engines.simulator.simulation import Conditions
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.worker.halves.jobs import Widening
 from gpureport.worker.judging.faults import Fault
 from gpureport.worker.judging.inspection import Inspection, inspect

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from msgspec import Struct
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.wgsl.halves import holds_halves, rounding_sites
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations.values import arrays_of

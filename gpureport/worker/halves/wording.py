@@ -1,6 +1,6 @@
 """What f16 did to a result, as a finding."""
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.records import replace
 from gpureport.results.cases import Finding
 

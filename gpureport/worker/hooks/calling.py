@@ -13,7 +13,8 @@ from types import ModuleType
 from typing import Any
 
 from gpureport.config.model import Hook
-from gpureport.errors import ConfigError, Place, UserError, did_you_mean, display_path
+from gpureport.errors import ConfigError, UserError, did_you_mean, display_path
+from gpureport.places import Place
 from gpureport.worker.hooks import imports
 
 _MODULE_NUMBERS = itertools.count()

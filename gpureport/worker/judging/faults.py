@@ -3,10 +3,10 @@
 import numpy as np
 from msgspec import Struct
 
-from gpureport.errors import Place
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.judge import Comparison
 from gpureport.numerics.tolerance import Expectation
+from gpureport.places import Place
 from gpureport.results.kinds import Kind
 
 

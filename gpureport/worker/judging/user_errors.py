@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from gpureport.errors import Place, ShaderError, UserError
+from gpureport.errors import ShaderError, UserError
+from gpureport.places import Place
 from gpureport.results.cases import Finding
 from gpureport.results.kinds import Kind
 

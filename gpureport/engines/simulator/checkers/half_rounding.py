@@ -6,7 +6,7 @@ import numpy as np
 
 from gpureport.engines.simulator.checkers.naming import at_lane, by_lane, first_lane, operation_in_words
 from gpureport.engines.simulator.threads import Slice, Thread, Watcher
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations.values import Lanes, Value
 from gpureport.wgsl.semantics.tree import Term

@@ -7,7 +7,7 @@ import numpy as np
 from gpureport.engines.simulator.checkers.naming import place_in
 from gpureport.engines.simulator.memory import Address
 from gpureport.engines.simulator.threads import Thread, Watcher
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.wgsl.operations.values import Lanes, Value
 from gpureport.wgsl.semantics.tree import Operation, Term, stored_type
 

@@ -8,7 +8,7 @@ import numpy as np
 from gpureport.engines.interface import Window
 from gpureport.engines.simulator.threads import Slice, Thread
 from gpureport.engines.textures import Texture
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.wgsl.kernel import MAX_PLACES
 from gpureport.wgsl.operations.values import Lanes
 from gpureport.wgsl.semantics.tree import Call, Variable

@@ -8,7 +8,7 @@ from gpureport.engines.simulator.checkers.naming import at_lane, by_lane, first_
 from gpureport.engines.simulator.checkers.subnormals import MOVES
 from gpureport.engines.simulator.subgroups import is_subgroup_operation
 from gpureport.engines.simulator.threads import Thread, Watcher
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.wgsl.operations.values import Lanes, Value
 from gpureport.wgsl.semantics.tree import Term
 

@@ -11,8 +11,8 @@ from gpureport.engines.simulator.checkers.naming import call_path, calls_of, ele
 from gpureport.engines.simulator.copying import carried_flags
 from gpureport.engines.simulator.memory import Address, Memory, footprint_of, scalar_runs
 from gpureport.engines.simulator.threads import Thread
-from gpureport.errors import Place
 from gpureport.numerics.dtypes import Array
+from gpureport.places import Place
 from gpureport.wgsl.operations.values import Lanes, Value, bits_of, each_array
 from gpureport.wgsl.semantics.tree import Operation, Term, stored_type
 

@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from gpureport.errors import Place, ShaderError, display_path
+from gpureport.errors import ShaderError, display_path
+from gpureport.places import Place
 from gpureport.wgsl.preprocess.linker import ModulePath
 from gpureport.wgsl.source import Source, error_at
 from gpureport.wgsl.syntax.tokens import blank_comments

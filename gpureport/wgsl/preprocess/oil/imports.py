@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpureport.errors import Place
+from gpureport.places import Place
 from gpureport.wgsl.preprocess.linker import Import, ModulePath
 from gpureport.wgsl.source import Source, error_at
 

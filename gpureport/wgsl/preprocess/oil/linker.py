@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from gpureport.errors import Place, ShaderError
+from gpureport.errors import ShaderError
+from gpureport.places import Place
 from gpureport.wgsl.preprocess.budget import ExpansionBudget, RunawayError
 from gpureport.wgsl.preprocess.directives import expand_directives
 from gpureport.wgsl.preprocess.linker import Import, Linker, ModulePath, Name, Unit

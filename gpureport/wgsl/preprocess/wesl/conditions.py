@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from gpureport.errors import Place, ShaderError
+from gpureport.errors import ShaderError
+from gpureport.places import Place
 from gpureport.wgsl.rewrite import apply_edits, erase
 from gpureport.wgsl.source import Source, Span
 

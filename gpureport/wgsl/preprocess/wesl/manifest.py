@@ -7,7 +7,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from gpureport.errors import Place, ShaderError, display_path
+from gpureport.errors import ShaderError, display_path
+from gpureport.places import Place
 
 FILE_NAME = "wesl.toml"
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gpureport.errors import Place, ShaderError, did_you_mean, display_path
+from gpureport.errors import ShaderError, did_you_mean, display_path
+from gpureport.places import Place
 from gpureport.wgsl.preprocess.budget import ExpansionBudget
 from gpureport.wgsl.preprocess.linker import ModulePath, Name
 from gpureport.wgsl.preprocess.missing import missing_define, missing_file

@@ -1,0 +1,43 @@
+"""Where in the user's files an error or a finding is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+CONTEXT_LINES = 3
+_MAX_CONTEXT_CHARACTERS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A line of the user's own file that is worth a look."""
+
+    file: str
+    line: int = 1  # 0 in a config that was given as a mapping
+    column: int = 1
+    text: str = ""
+    role: str = ""  # its part in a finding, such as "output stored here"
+    before: tuple[str, ...] = field(default=(), compare=False)  # the lines around it, where they are known
+    after: tuple[str, ...] = field(default=(), compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+
+    @property
+    def location(self) -> "Place":
+        """The position alone."""
+        return Place(self.file, self.line, self.column)
+
+    def with_role(self, role: str) -> "Place":
+        return replace(self, role=role)
+
+    def amid(self, lines: Sequence[str]) -> "Place":
+        """With its neighbours among the lines of its file."""
+        start = max(0, self.line - 1 - CONTEXT_LINES)
+        before, after = (
+            tuple(
+                line if len(line) <= _MAX_CONTEXT_CHARACTERS else f"{line[:_MAX_CONTEXT_CHARACTERS]}..."
+                for line in part
+            )
+            for part in (lines[start : self.line - 1], lines[self.line : self.line + CONTEXT_LINES])
+        )
+        return replace(self, before=before, after=after)
