@@ -8,6 +8,7 @@ from msgspec import Struct
 from gpureport.numerics.blocks import Key, greatest, is_any, keys_of
 from gpureport.numerics.bounds.bounded import Ties
 from gpureport.numerics.dtypes import Array
+from gpureport.numerics.float_errors import ignoring_float_errors
 from gpureport.numerics.threads import in_threads
 from gpureport.numerics.tolerance import Expectation
 
@@ -61,7 +62,7 @@ def compare(got: Array, expectation: Expectation) -> Comparison:
     return Comparison(wrong, *map(np.concatenate, zip(*in_threads(extremes, keys_of(got.shape)), strict=True)))
 
 
-@np.errstate(all="ignore")
+@ignoring_float_errors
 def _compare_at_once(got: Array, expectation: Expectation) -> Comparison:
     wanted, allowed = expectation.wanted, expectation.allowed
     error = np.abs(np.subtract(got, wanted, dtype=np.float64))

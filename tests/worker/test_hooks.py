@@ -212,3 +212,18 @@ def test_infinite_mask_leaves_the_reference_judged(twins):
     config += "expect: {y: {python: hooks.py:wanted}}"
     hooks = "def wanted(x): return np.exp(x) / np.exp(x).sum()"
     twins(config, kernel(SOFTMAX), hooks, ("/ s;", "/ (s + 0.001);", "mismatch"))
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "def make(n): return np.arange(n)\nnp.seterr(all='raise')",
+        "def make(n): np.seterr(all='raise'); return np.arange(n)",
+    ],
+    ids=["on import", "in the call"],
+)
+def test_a_hook_that_makes_numpy_raise_does_not_break_the_reference(only_case, rest):
+    hooks = f"import numpy as np\n{rest}\n"
+    inputs = "inputs: {x: {shape: [n], value: {python: hooks.py:make}}}\n"
+    case = only_case(SIX + inputs + "expect:\n  y: where(x > 0, 2 * x * x / x, 0)", hooks)
+    assert case.status == "passed", case.message

@@ -7,13 +7,12 @@ from functools import partial
 from itertools import chain, islice
 from typing import cast
 
-import numpy as np
-
 from gpureport.config.model import SUBGROUP_SIZES, Check, kernel_passes
 from gpureport.engines.interface import Job, Outcome
 from gpureport.engines.opening import open_engine
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.errors import UserError
+from gpureport.numerics.float_errors import ignoring_float_errors
 from gpureport.plan import limits
 from gpureport.plan.blueprint import Blueprint, blueprint_of
 from gpureport.plan.request import CaseOutcome, CaseRequest
@@ -62,23 +61,23 @@ def run_cases(check: Check, requests: Sequence[CaseRequest]) -> list[CaseOutcome
     return _outcomes([_CaseRun(check, request, is_bundled=True) for request in requests])
 
 
+@ignoring_float_errors
 def _outcomes(cases: Sequence["_CaseRun"]) -> list[CaseOutcome]:
     """The cases take each step together. A step is quicker the second time, while its code is in the CPU's cache."""
     outcomes: dict[_CaseRun, CaseOutcome] = {}
     waiting: dict[_CaseRun, list[Job]] = {case: [] for case in cases}
-    with np.errstate(all="ignore"):
-        while waiting:
-            jobs = list(chain.from_iterable(waiting.values()))
-            try:
-                done = iter(list(cases[0].engine.execute(jobs)) if jobs else ())
-            except UserError:  # each case then runs its own, and so the right one gets the error
-                done = iter(())
-            for case, own in list(waiting.items()):
-                if isinstance(state := case.resumed(list(islice(done, len(own)))), CaseOutcome):
-                    outcomes[case] = state
-                    del waiting[case]
-                else:
-                    waiting[case] = state
+    while waiting:
+        jobs = list(chain.from_iterable(waiting.values()))
+        try:
+            done = iter(list(cases[0].engine.execute(jobs)) if jobs else ())
+        except UserError:  # each case then runs its own, and so the right one gets the error
+            done = iter(())
+        for case, own in list(waiting.items()):
+            if isinstance(state := case.resumed(list(islice(done, len(own)))), CaseOutcome):
+                outcomes[case] = state
+                del waiting[case]
+            else:
+                waiting[case] = state
     return [outcomes[case] for case in cases]
 
 

@@ -12,6 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from gpureport.config.model import Hook
 from gpureport.errors import ConfigError, UserError, did_you_mean, display_path
 from gpureport.places import Place
@@ -41,7 +43,8 @@ def _load(path: Path) -> ModuleType:
 
 def _guarded(hook: Hook, action: Callable[[], Any]) -> Any:
     try:
-        with imports.imports_of(hook.path.parent.resolve()).active():
+        # A hook's `np.seterr` ends with the call.
+        with imports.imports_of(hook.path.parent.resolve()).active(), np.errstate():
             return action()
     except (Exception, SystemExit) as error:
         report = traceback.TracebackException.from_exception(error)

@@ -14,6 +14,7 @@ from gpureport.config.model import DataFile, Hook, TensorSpec, Word
 from gpureport.config.names import buffer_of
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array, decoded, is_bf16, short_name, stored_as, widened
+from gpureport.numerics.float_errors import ignoring_float_errors
 from gpureport.numerics.integers import convert
 from gpureport.numerics.planting import planted
 from gpureport.numerics.textures.images import texel_values
@@ -142,7 +143,7 @@ class InputMaker:
         bounds, format_ = input_range(self._scope, spec, dtype), self._scope.format_of(spec.name)
         return texel_draw(format_, shape, bounds) if format_ else Draw(shape, dtype, bounds)
 
-    @np.errstate(all="ignore")
+    @ignoring_float_errors
     def make(
         self,
         values: Values,

@@ -18,6 +18,7 @@ from gpureport.numerics.bounds import elementary
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded
 from gpureport.numerics.bounds.deferred import Deferred, forced
 from gpureport.numerics.dtypes import Array, DType, Precision, short_name, widened
+from gpureport.numerics.float_errors import ignoring_float_errors
 from gpureport.numerics.masks import with_masks
 from gpureport.numerics.nudges import peak
 from gpureport.numerics.sensitivity import Estimate, Sensitivity
@@ -60,7 +61,7 @@ class Reference:
         self.lost_exactness = False
         self._calls_pow = any(pass_.kernel.calls("pow") for pass_ in blueprint.passes)
 
-    @np.errstate(all="ignore")
+    @ignoring_float_errors
     def compute(self, inputs: Mapping[str, Input], values: Values, rng: np.random.Generator) -> dict[str, Output]:
         outputs = {}
         self.lost_exactness = False
