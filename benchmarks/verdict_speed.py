@@ -24,7 +24,7 @@ HERE = Path(__file__).parent
 CORPUS = HERE.parent / "tests/corpus"
 GPUREPORT = [sys.executable, "-m", "gpureport"]
 PLAIN = [sys.executable, str(HERE / "plain_script.py")]
-LARGE_ROUNDS, RESAMPLES = 3, 2000
+LEAST_ROUNDS, LARGE_ROUNDS, RESAMPLES = 5, 3, 2000
 RELEASE = "95269db"  # 0.1.0, which had no sanitizer
 # Reports the parent's own peak memory; the usual figure for a process tree is that of its largest member.
 WITH_PEAK = (
@@ -191,8 +191,11 @@ def large(folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="default: all")
-    parser.add_argument("--rounds", type=int, default=5, help="for check, suite and release (default: %(default)s)")
-    options = parser.parse_args()
+    parser.add_argument(
+        "--rounds", type=int, default=LEAST_ROUNDS, help="for check, suite and release (default: %(default)s)"
+    )
+    if (options := parser.parse_args()).rounds < LEAST_ROUNDS:
+        parser.error(f"an interval needs at least {LEAST_ROUNDS} rounds")
     parts = {part.__name__: partial(part, count=options.rounds) for part in (check, suite, release)}
     parts |= {part.__name__: part for part in (scale, corpus, large)}
     compileall.compile_dir(HERE.parent / "gpureport", quiet=1)  # as installing it would
