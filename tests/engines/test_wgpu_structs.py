@@ -1,30 +1,30 @@
-"""gpureport puts off making wgpu's dataclasses, which a hook that uses wgpu must not notice."""
+"""wgpu's dataclasses are made only once a hook is loaded."""
 
 import subprocess
 import sys
 
-USE_STRUCTS = """
-import dataclasses
+import pytest
 
-original = dataclasses.dataclass
+DESCRIBE = """
+import dataclasses, inspect
 {loading}
-assert dataclasses.dataclass is original
 for name in wgpu.structs.__all__:
-    struct = getattr(wgpu, name)
-    values = dict.fromkeys(struct.__annotations__, 1)
-    try:
-        struct(**values, unknown=1)
-    except TypeError as error:
-        print(error)
-    print(struct(**values), struct(**values) == struct(**values), dataclasses.asdict(struct(**values)))
-print(wgpu.Extent3D(width=2))
+    print(inspect.signature(struct := getattr(wgpu, name)), [each.name for each in dataclasses.fields(struct)])
+print(wgpu.Extent3D(width=2), dataclasses.dataclass.__module__)
 """
+LOADING = "from gpureport.engines.webgpu.native import finish_structs, wgpu"
 
 
-def printed(loading):
-    command = [sys.executable, "-c", USE_STRUCTS.format(loading=loading)]
+def described(loading):
+    command = [sys.executable, "-c", DESCRIBE.format(loading=loading)]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-def test_every_struct_works_as_in_plain_wgpu():
-    assert printed("from gpureport.engines.webgpu.native import wgpu") == printed("import wgpu")
+def test_the_import_does_not_make_them():
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        described(LOADING)
+    assert "must be called with a dataclass" in failure.value.stderr
+
+
+def test_finished_ones_are_those_of_plain_wgpu():
+    assert described(f"{LOADING}; finish_structs()") == described("import wgpu")

@@ -227,3 +227,19 @@ def test_a_hook_that_makes_numpy_raise_does_not_break_the_reference(only_case, r
     inputs = "inputs: {x: {shape: [n], value: {python: hooks.py:make}}}\n"
     case = only_case(SIX + inputs + "expect:\n  y: where(x > 0, 2 * x * x / x, 0)", hooks)
     assert case.status == "passed", case.message
+
+
+def test_verify_keeps_the_float_errors_that_its_file_asks_for(run_files):
+    hooks = "import numpy as np\nnp.seterr(all='raise')\ndef check(y): assert not (abs((y - y) / (y - y)) > 1).any()"
+    body = "shapes: {n: [5, 6]}\ndispatch: n\ninputs: {x: [n]}\noutputs: {y: [n]}\nverify: {python: hooks.py:check}"
+    first, second = run_files(one_check(body, DOUBLE, hooks=hooks)).cases
+    for case in first, second:
+        assert case.is_red
+        assert "FloatingPointError" in case.message
+
+
+def test_a_hook_may_use_the_structs_of_wgpu(only_case):
+    hooks = "import dataclasses, wgpu\nassert dataclasses.fields(wgpu.Color)\n"
+    hooks += "def double(x): return wgpu.Extent3D(width=2).width * x"
+    case = only_case(SIX + "inputs: {x: [n]}\nexpect: {y: {python: hooks.py:double}}", hooks)
+    assert case.status == "passed", case.message

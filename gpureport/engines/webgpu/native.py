@@ -20,20 +20,23 @@ from typing import Any
 import cffi
 
 _FFI, _dataclass = cffi.FFI, dataclasses.dataclass
+_unfinished_structs: list[tuple[type, dict[str, Any]]] = []
 
 
-def _dataclass_on_first_use(cls: Any = None, /, **options: Any) -> Any:
-    """Stands in for `dataclass`. A user's hook may still make one of wgpu's structs."""
+def finish_structs() -> None:
+    """Call before any code of the user's runs, which may use wgpu too."""
+    while _unfinished_structs:
+        cls, options = _unfinished_structs.pop()
+        _dataclass(cls, **options)
+
+
+def _postponed_dataclass(cls: type | None = None, /, **options: Any) -> Any:
+    """Stands in for `dataclass` while wgpu is imported."""
     if cls is None:
-        return functools.partial(_dataclass_on_first_use, **options)
+        return functools.partial(_postponed_dataclass, **options)
     if cls.__module__ != "wgpu.structs":
         return _dataclass(cls, **options)
-
-    def generate_and_init(self: Any, **fields: Any) -> None:
-        del cls.__init__
-        _dataclass(cls, **options).__init__(self, **fields)
-
-    cls.__init__ = generate_and_init
+    _unfinished_structs.append((cls, options))
     return cls
 
 
@@ -98,7 +101,7 @@ def _store(cached: Path, code: bytes) -> None:
 if "LP_NATIVE_VECTOR_WIDTH" in os.environ:
     os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"  # up to Mesa 25, the cache's key leaves the width out
 
-cffi.FFI, dataclasses.dataclass = _PrecompiledFFI, _dataclass_on_first_use
+cffi.FFI, dataclasses.dataclass = _PrecompiledFFI, _postponed_dataclass
 try:
     import wgpu.backends.wgpu_native
 finally:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from gpureport.config.model import Hook
+from gpureport.engines.webgpu.native import finish_structs
 from gpureport.errors import ConfigError, UserError, did_you_mean, display_path
 from gpureport.places import Place
 from gpureport.worker.hooks import imports
@@ -30,15 +31,18 @@ class HookError(UserError):
 
 
 @cache
-def _load(path: Path) -> ModuleType:
+def _load(path: Path) -> tuple[ModuleType, dict[str, Any]]:
+    """With what it has changed by `np.seterr`."""
+    finish_structs()
     # In the action's container, a __pycache__ would be left in the workspace, owned by root.
     sys.dont_write_bytecode = True
     name = f"gpureport_hooks_{next(_MODULE_NUMBERS)}"
     spec = importlib.util.spec_from_loader(name, importlib.machinery.SourceFileLoader(name, str(path)))
     assert spec and spec.loader
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    before = np.geterr()
     spec.loader.exec_module(module)
-    return module
+    return module, dict(np.geterr().items() - before.items())
 
 
 def _guarded(hook: Hook, action: Callable[[], Any]) -> Any:
@@ -62,12 +66,18 @@ def _guarded(hook: Hook, action: Callable[[], Any]) -> Any:
 
 @cache
 def _function(hook: Hook) -> tuple[Callable[..., Any], Mapping[str, inspect.Parameter]]:
-    module = _guarded(hook, lambda: _load(hook.path))
+    module, _ = _guarded(hook, lambda: _load(hook.path))
     if not callable(function := getattr(module, hook.function, None)):
         names = [name for name, value in vars(module).items() if inspect.isfunction(value)]
         cause = f"{display_path(hook.path)} has no function '{hook.function}'{did_you_mean(hook.function, names)}"
         raise ConfigError(cause, hook.location)
     return function, inspect.signature(function).parameters
+
+
+def own_float_errors(hook: Hook) -> np.errstate:
+    """A context in which NumPy treats them as the hook's file has asked."""
+    _function(hook)  # which words a failure to load it
+    return np.errstate(**_load(hook.path)[1])
 
 
 def accepts(hook: Hook, name: str) -> bool:

@@ -7,7 +7,7 @@ from gpureport.engines.interface import Buffers
 from gpureport.numerics.dtypes import Array, widened
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
-from gpureport.worker.hooks.calling import HookError, call_hook
+from gpureport.worker.hooks.calling import HookError, call_hook, own_float_errors
 from gpureport.worker.judging.faults import Fault, flagged
 from gpureport.worker.probing import Run
 from gpureport.worker.trial.inputs import for_hook
@@ -28,7 +28,8 @@ def verified(scope: Scope, hook: Hook, run: Run, after: Buffers) -> Fault | None
         for buffer, value in for_hook({n: inputs[n] for n in arrangement.overwritable}).items()
     }
     try:
-        verdict = call_hook(hook, scope.variables | for_hook(inputs | got), originals)
+        with own_float_errors(hook):  # it may count on them to raise
+            verdict = call_hook(hook, scope.variables | for_hook(inputs | got), originals)
     except HookError as error:
         if not error.is_assertion:
             raise
