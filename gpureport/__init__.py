@@ -26,7 +26,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that the command line can start its workers before it loads NumPy.
+    # Imported on first use, since every keeper and the action's launcher load this package too.
     if name not in _HOMES:
         raise AttributeError(f"module 'gpureport' has no attribute '{name}'")
     return getattr(importlib.import_module(f"gpureport.{_HOMES[name]}"), name)

@@ -2,7 +2,8 @@
 
 import contextlib
 import time
-from pathlib import Path
+
+import psutil
 
 
 def wait_for(condition):
@@ -13,6 +14,6 @@ def wait_for(condition):
 
 
 def is_running(pid):
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
     return False

@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -34,6 +35,8 @@ def dispatch(argv: Sequence[str]) -> int:
     """The exit code. Raises ConfigError for bad usage or a bad config."""
     is_named = bool(argv) and argv[0] in COMMANDS
     name, rest = (argv[0], argv[1:]) if is_named else ("run", argv)
+    if name == "run":  # before NumPy loads, or its idle threads would spin on the workers' cores
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     command = importlib.import_module(f"gpureport.cli.{name}")
     listing = "commands:\n" + "\n".join(f"  {word:7} {purpose}" for word, purpose in COMMANDS.items())
     parser = _Parser(

@@ -2,13 +2,29 @@
 
 import argparse
 import contextlib
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gpureport.cli import arguments
-from gpureport.cli.signals import interruptible_pool
-from gpureport.runner.pool import default_jobs
+from gpureport.cli.signals import abandoned_on_signal, interruptible_pool
+from gpureport.config.loader import load_config
+from gpureport.config.model import Config
+from gpureport.errors import ConfigError
+from gpureport.report.console import ProgressLine, print_notice, print_verdict
+from gpureport.report.files import (
+    clear_reports,
+    copy_file,
+    is_same_file,
+    load_renderers,
+    place_aside,
+    prepare_folder,
+    write_reports,
+)
+from gpureport.results.report import Report
+from gpureport.results.verdict import conclude
+from gpureport.runner.pool import Pool, default_jobs
+from gpureport.runner.suite import Options, Suite
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,8 +43,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def clear_stale_reports(argv: Sequence[str]) -> None:
     """After bad usage too, no earlier report may be left to pass for a new one."""
-    from gpureport.report.files import clear_reports
-
     parser = argparse.ArgumentParser(add_help=False, exit_on_error=False)
     arguments.add_out(parser)
     parser.add_argument("--baseline", type=Path, nargs="?")
@@ -38,11 +52,75 @@ def clear_stale_reports(argv: Sequence[str]) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as in a worker. Its idle threads would spin on their cores.
     with interruptible_pool(args.jobs) as pool:
-        # Imported only now, while the first worker is starting. NumPy is first, as it loads slowly on a deep stack.
-        import numpy  # noqa: F401
+        return 0 if _run_and_report(args, pool).passed else 1
 
-        from gpureport.cli.running import run_and_report
 
-        return 0 if run_and_report(args, pool).passed else 1
+def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
+    clear_reports(args.out, keep=filter(None, [args.baseline]))
+    options = Options(
+        filter=args.filter or None,
+        use=args.adapter,
+        require=args.require,
+        shard=args.shard,
+        seed=args.seed,
+        timeout_s=args.timeout,
+        quick=args.quick,
+        strict=args.strict,
+        machine=args.machine,
+        out=args.out,
+    )
+    try:
+        with abandoned_on_signal(pool):
+            config = load_config(args.config)
+            prepare_folder(args.out)
+            suite = Suite(config, options, pool, meanwhile=load_renderers)
+            print_notice(suite.notice)
+            add_benchmarks = _benchmarks(args, config, pool)
+    except KeyboardInterrupt:
+        prepare_folder(args.out)
+        report = _never_started(args)
+    else:
+        with contextlib.closing(ProgressLine(len(suite))) as progress:
+            report = suite.run(progress.case_done)
+        report = add_benchmarks(report)
+    pool.close()
+    write_reports(_with_baseline_kept(args, report), args.out)
+    print_verdict(report, args.out)
+    return report
+
+
+def _never_started(args: argparse.Namespace) -> Report:
+    report = Report(complete=False, shard=args.shard and "/".join(map(str, args.shard)), strict=args.strict)
+    return conclude(replace(report, machine=args.machine, machine_named=True) if args.machine else report)
+
+
+def _with_baseline_kept(args: argparse.Namespace, report: Report) -> Report:
+    """A red or interrupted run is no baseline for the next, so the one that it replaces must not be lost."""
+    own = args.out / "report.json"
+    if report.passed or not (args.baseline and own.exists() and is_same_file(args.baseline, own)):
+        return report
+    copy_file(own, aside := place_aside(args.out, [own]))
+    return replace(report, notes=(*report.notes, f"The baseline that this report replaced is now {aside.name}."))
+
+
+def _benchmarks(args: argparse.Namespace, config: Config, pool: Pool) -> Callable[[Report], Report]:
+    """Plans them now, so that a bad baseline is refused before any case runs. What it returns runs them."""
+    if not args.bench:
+        if args.baseline:
+            raise ConfigError("--baseline is compared with benchmarks; add --bench")
+        return lambda report: report
+    if args.shard and args.shard[0] > 1:
+        return lambda report: replace(report, notes=(*report.notes, "only shard 1 runs the benchmarks"))
+
+    from gpureport.bench import text
+    from gpureport.bench.session import BenchOptions, Session
+
+    session = Session(config, BenchOptions.from_flags(args), pool)
+
+    def run_and_add(report: Report) -> Report:
+        results = session.run(text.print_progress)
+        text.print_results(results)
+        return results.added_to(report)
+
+    return run_and_add

@@ -1,36 +1,61 @@
-"""Ends a worker together with every process that its hooks started, however the parent ends."""
+"""Ends a worker together with every process that its hooks started, however the parent ends.
+
+Between the parent and each worker stands a small process, the keeper. It is no thread of the worker, since native code
+may never free the GIL, and may crash. Windows has none: there a worker ends itself when its input closes.
+"""
 
 import contextlib
 import os
 import signal
-import subprocess
 import sys
 import threading
-from collections import defaultdict
 
-# Names the worker's end of a pipe that only the parent holds open, and never writes to.
-LIFELINE_VARIABLE = "GPUREPORT_LIFELINE"
-_STAT_BYTES = 256  # enough for the name, the parent and the group
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def watch_parent() -> None:
-    """Call in a worker, before it has threads. It goes on in a child, and this process stays behind as its keeper.
+def python_command(module: str, function: str, *arguments: int) -> list[str]:
+    """Calls the function in a new interpreter, which finds the modules that this one does."""
+    program = f"import sys; sys.path[:] = sys.argv[1:]; from {module} import {function}; {function}{arguments}"
+    return [sys.executable, "-c", program, *map(str, sys.path)]
 
-    The keeper is a process, since native code may never free the GIL, and may crash.
+
+def worker_command() -> list[str]:
+    return python_command("gpureport.worker.main", "main")
+
+
+def keep_worker(lifeline: int, exit_pipe: int) -> None:
+    """The keeper's life. It starts the worker, on its own standard streams, and ends what that leaves behind.
+
+    Only the parent holds the other end of `lifeline`, and never writes to it. The worker's exit code goes to
+    `exit_pipe`, since a parent that ignores SIGCHLD gets none from the system.
     """
-    if sys.platform == "win32":
-        return
-    lifeline = int(os.environ.pop(LIFELINE_VARIABLE))
+
+    def end_with_parent() -> None:
+        os.read(lifeline, 1)
+        end_own_family()
+
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.set_inheritable(lifeline, False)
+    os.set_inheritable(exit_pipe, False)
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # a daemon that a hook starts then stays among the keeper's descendants
-    if worker := os.fork():
-        try:
-            _keep(worker, lifeline)
-        finally:
-            os._exit(1)
-    os.close(lifeline)
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    worker = os.posix_spawn(sys.executable, worker_command(), os.environ)  # not a fork, in which Metal does not work
+    os.close(0)
+    watcher = threading.Thread(target=end_with_parent, daemon=True)
+    watcher.start()
+    while (ended := os.wait())[0] != worker:
+        pass
+    with contextlib.suppress(OSError):  # the parent has gone
+        os.write(exit_pipe, b"%d" % os.waitstatus_to_exitcode(ended[1]))
+    _kill_descendants(os.getpid())
+    os.close(1)  # the parent learns of the end when this closes
+    watcher.join()  # so that this id stays taken until the parent has killed by it
+
+
+def end_with_keeper() -> None:
+    """Call in a worker."""
+    if sys.platform == "linux":
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def _prctl(option: int, value: int) -> None:
@@ -40,62 +65,40 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
-def _keep(worker: int, lifeline: int) -> None:
-    """Outlasts the worker, ends what it leaves behind, and then ends as it did, for the parent to see."""
-    import resource
-
-    def end_with_parent() -> None:
-        os.read(lifeline, 1)
-        end_own_family()
-
-    os.closerange(0, 2)  # the parent learns of a crash when these pipes close
-    threading.Thread(target=end_with_parent, daemon=True).start()
-    while (ended := os.wait())[0] != worker:
-        pass
-    _kill_descendants(os.getpid())
-    if (code := os.waitstatus_to_exitcode(ended[1])) < 0:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # it would replace the worker's core dump
-        with contextlib.suppress(OSError):  # SIGKILL has no handler
-            signal.signal(-code, signal.SIG_DFL)
-        signal.raise_signal(-code)
-    os._exit(code)
-
-
 def end_own_family() -> None:
     end_family(os.getpid() if sys.platform == "win32" else os.getpgrp())
 
 
-def end_family(keeper: int) -> None:
-    """Kills the keeper, its process group, and on Linux the descendants that have left that group."""
-    if sys.platform == "win32":
-        with contextlib.suppress(OSError):
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(keeper)], capture_output=True, check=False)
-        return
-    _kill_descendants(keeper)
-    with contextlib.suppress(OSError):
-        os.killpg(keeper, signal.SIGKILL)
+def end_family(head: int) -> None:
+    """Kills the descendants of a keeper, and then its process group. On Windows, kills those of a worker."""
+    try:
+        _kill_descendants(head)
+    finally:
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                os.killpg(head, signal.SIGKILL)
 
 
-def _kill_descendants(keeper: int) -> None:
+def _kill_descendants(head: int) -> None:
     """Looks again after each round, since one may have started another meanwhile."""
-    done = {keeper, os.getpid()}
-    while found := _family(keeper) - done:
+    import psutil  # only now, or each of three processes in a row would wait for it as it starts
+
+    done = {head, os.getpid()}
+    while True:
+        # The group has the orphans too, where the keeper cannot adopt them or has itself been killed.
+        family = {head, *(pid for pid in psutil.pids() if _is_in_group(pid, head))}
+        for pid in list(family):
+            with contextlib.suppress(psutil.Error):  # it has ended meanwhile
+                family.update(child.pid for child in psutil.Process(pid).children(recursive=True))
+        if not (found := family - done):
+            return
         done |= found
         for pid in found:
-            with contextlib.suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
+            with contextlib.suppress(psutil.Error):
+                psutil.Process(pid).kill()
 
 
-def _family(keeper: int) -> set[int]:
-    children: dict[int, list[int]] = defaultdict(list)
-    family = []
-    for name in filter(str.isdecimal, os.listdir("/proc") if os.path.isdir("/proc") else ()):
-        with contextlib.suppress(OSError, ValueError):  # it has ended meanwhile
-            with open(f"/proc/{name}/stat", "rb", buffering=0) as stat:
-                parent, group = map(int, stat.read(_STAT_BYTES).rpartition(b")")[2].split()[1:3])
-            children[parent].append(int(name))
-            if group == keeper:
-                family.append(int(name))
-    for pid in family:
-        family.extend(children.pop(pid, ()))
-    return set(family)
+def _is_in_group(pid: int, group: int) -> bool:
+    with contextlib.suppress(OSError):
+        return sys.platform != "win32" and pid > 0 and os.getpgid(pid) == group  # 0 would mean this process
+    return False

@@ -8,6 +8,8 @@ from gpureport.results.kinds import Kind
 if TYPE_CHECKING:
     from gpureport.results.cases import Finding
 
+GREETING = b"\0gpureport\n"  # a worker's first bytes, after which all are pickled messages
+
 
 class Task(NamedTuple):
     """A call of `function`, written as "module:name", in a worker. The parent need not import that module."""

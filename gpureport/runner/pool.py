@@ -9,7 +9,6 @@ from typing import Self
 
 from gpureport.runner.compiler_crashes import MOST_RETRIES, CompilerCrashes
 from gpureport.runner.messages import Done, Lost, Progress, Task
-from gpureport.runner.nursery import Nursery
 from gpureport.runner.process import Events, Worker
 
 _MOST_BY_DEFAULT = 4  # each worker holds a device, and lavapipe has threads of its own
@@ -30,8 +29,7 @@ class Pool:
         self._jobs = jobs
         self._events: Events = queue.SimpleQueue()
         self._begun: Iterator[Done | Lost] = iter(())
-        self._nurseries: dict[tuple[tuple[str, str], ...], Nursery] = {}  # by their environment
-        self._workers = [Worker(self._nursery(), self._events)]
+        self._workers = [Worker(self._events)]
 
     def __enter__(self) -> Self:
         return self
@@ -42,13 +40,11 @@ class Pool:
     def close(self) -> None:
         for worker in list(self._workers):
             self._retire(worker)
-        while self._nurseries:
-            self._nurseries.popitem()[1].close()
 
     def warm(self, tasks: int) -> None:
         """Start now the workers that this many tasks will need."""
         while len(self._workers) < min(self._jobs, tasks):
-            self._workers.append(Worker(self._nursery(), self._events))
+            self._workers.append(Worker(self._events))
 
     def interrupt(self) -> None:
         """Safe to call from a signal handler."""
@@ -102,12 +98,11 @@ class Pool:
             if not waiting[group]:
                 del waiting[group]
             task = tasks[position]
-            nursery = self._nursery(task.environment)
-            suited = [worker for worker in idle if worker.nursery is nursery]
+            suited = [worker for worker in idle if worker.environment == task.environment]
             if not suited:
                 if idle and len(self._workers) >= self._jobs:
                     self._retire(idle[0])
-                self._workers.append(Worker(nursery, self._events))
+                self._workers.append(Worker(self._events, task.environment))
             worker = max(suited or self._workers[-1:], key=lambda worker: worker.group == group)
             worker.give(task)
             running[worker] = position
@@ -135,11 +130,6 @@ class Pool:
         lost = message or worker.crashed()
         self._retire(worker)  # after an exception too, since the device may be in any state
         return worker, lost
-
-    def _nursery(self, environment: tuple[tuple[str, str], ...] = ()) -> Nursery:
-        if environment not in self._nurseries:
-            self._nurseries[environment] = Nursery(environment)
-        return self._nurseries[environment]
 
     def _retire(self, worker: Worker) -> None:
         self._workers.remove(worker)

@@ -4,27 +4,31 @@ import contextlib
 import os
 import pickle
 import queue
+import subprocess
 import sys
 import tempfile
 import threading
 import time
-from typing import Any
+from typing import IO, Any
 
 from gpureport.results.kinds import Kind
 from gpureport.runner.exits import describe_exit, is_native_crash
-from gpureport.runner.messages import Lost, Progress, Task
-from gpureport.runner.nursery import Nursery
+from gpureport.runner.family import end_family, python_command, worker_command
+from gpureport.runner.messages import GREETING, Lost, Progress, Task
 
 Events = queue.SimpleQueue[tuple["Worker | None", Any]]
 
 _START_TIMEOUT_S = 120.0
 _LONGEST_UNTIMED_S = 600.0
+_LONGEST_EXIT_S = 5.0
 _LOG_TAIL_BYTES = 4000
+_DEFAULT_VARIABLES = {"OPENBLAS_NUM_THREADS": "1", "XDG_RUNTIME_DIR": tempfile.gettempdir()}
 
 
 class Worker:
-    def __init__(self, nursery: Nursery, events: Events) -> None:
-        self.nursery = nursery
+    def __init__(self, events: Events, environment: tuple[tuple[str, str], ...] = ()) -> None:
+        """Returns at once, however long its imports take."""
+        self.environment = environment
         self.task: Task | None = None
         self.group: str | None = None
         self.progress = Progress("")
@@ -32,13 +36,14 @@ class Worker:
         self.started: float | None = None
         self._shared: Any = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        watched, self._lifeline = os.pipe()
-        self._process = nursery.start(self._log, watched)
-        os.close(watched)
+        self._process = _Process(dict(environment), self._log)
         threading.Thread(target=self._listen, args=(events,), daemon=True).start()
 
     def _listen(self, events: Events) -> None:
         with self._process.stdout as stream, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
+            for line in stream:  # a sitecustomize may have printed before it
+                if line.endswith(GREETING):
+                    break
             while True:
                 events.put((self, pickle.load(stream)))
         events.put((self, None))
@@ -85,7 +90,49 @@ class Worker:
 
     def stop(self) -> None:
         self._process.end()
-        os.close(self._lifeline)
-        with contextlib.suppress(OSError):
-            self._process.stdin.close()
         self._log.close()
+
+
+class _Process:
+    """A new interpreter, under a keeper where the platform has them."""
+
+    def __init__(self, environment: dict[str, str], log: IO[bytes]) -> None:
+        variables = _DEFAULT_VARIABLES | os.environ | environment
+        variables["GPUREPORT_CAPTURE"] = ""  # a probe's kernels are not those of a program that is being captured
+        (watched, self._lifeline), (self._exit_pipe, told) = os.pipe(), os.pipe()
+        kept = () if sys.platform == "win32" else (watched, told)
+        self._child = subprocess.Popen(
+            python_command("gpureport.runner.family", "keep_worker", *kept) if kept else worker_command(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            env=variables,
+            pass_fds=kept,
+            start_new_session=True,  # Ctrl-C is for the parent, which decides what is reported
+        )
+        os.close(watched)
+        os.close(told)
+        assert self._child.stdin
+        assert self._child.stdout
+        self.stdin, self.stdout = self._child.stdin, self._child.stdout
+
+    def exit_code(self) -> int:
+        """The worker's, as its keeper told it before their output closed. Failing that, the child's own."""
+        if sys.platform != "win32":
+            os.set_blocking(self._exit_pipe, False)
+            with contextlib.suppress(BlockingIOError, ValueError):
+                return int(os.read(self._exit_pipe, 16))
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(_LONGEST_EXIT_S)
+        return self._child.returncode or 0
+
+    def end(self) -> None:
+        end_family(self._child.pid)
+        with contextlib.suppress(OSError):
+            self._child.kill()
+        # Tearing a driver down takes a while, and nothing has to wait for it.
+        threading.Thread(target=self._child.wait, daemon=True).start()
+        os.close(self._lifeline)
+        os.close(self._exit_pipe)
+        with contextlib.suppress(OSError):
+            self.stdin.close()

@@ -10,22 +10,19 @@ import threading
 import traceback
 from typing import IO, Any
 
-from gpureport.runner.family import LIFELINE_VARIABLE, end_own_family, watch_parent
-from gpureport.runner.messages import Done, Lost, Progress, Task
-from gpureport.runner.nursery import fork_on_request
+from gpureport.runner.family import end_own_family, end_with_keeper
+from gpureport.runner.messages import GREETING, Done, Lost, Progress, Task
 from gpureport.worker.announcing import Announcer
 
 
 def main() -> None:
     gc.disable()  # imports make no garbage, and the collector would take a tenth of their time
-    if LIFELINE_VARIABLE not in os.environ:  # this is a nursery, which gives each fork its own
-        _import_ahead()
-        fork_on_request()
-    watch_parent()
+    end_with_keeper()
     # Drivers and hooks may print or read. They get the log and an empty input, not the parent's pipes.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    outgoing.write(GREETING)
     pickles: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(incoming, pickles), daemon=True).start()
 
@@ -33,13 +30,12 @@ def main() -> None:
         outgoing.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
         outgoing.flush()
 
-    _import_ahead()  # a worker that was started afresh does so only now, so that nothing they print reaches the pipe
-    import numpy as np
-
+    # Only now, so that nothing they print reaches the pipe. The parent plans meanwhile.
+    import gpureport.engines.webgpu.engine
+    import gpureport.worker.case.running  # noqa: F401
     from gpureport.engines.opening import open_engine
     from gpureport.worker.case.compiler_crashes import WATCH, CompilerWatch
 
-    np.random.seed()  # or every fork's hooks would draw the same numbers
     gc.freeze()  # the collector need not walk the modules again and again
     gc.enable()
     shared = None
@@ -59,12 +55,6 @@ def main() -> None:
         except Exception as error:  # the process boundary: whatever went wrong costs only this task
             send(Lost("crash", f"{type(error).__name__}: {error}".partition("\n")[0], traceback.format_exc()))
         sys.stdout.flush()
-
-
-def _import_ahead() -> None:
-    """Before any task, while the parent plans. No driver is loaded yet, and no thread started."""
-    import gpureport.engines.webgpu.engine
-    import gpureport.worker.case.running  # noqa: F401
 
 
 def _listen(incoming: IO[bytes], pickles: "queue.SimpleQueue[bytes]") -> None:
