@@ -32,7 +32,7 @@ class Hook(Struct, frozen=True):
 
 
 class DataFile(Struct, frozen=True):
-    """A .npy or .png file. Shape variables may choose it, so `config.files` finds it for each case."""
+    """A .npy, .npz or .png file. Shape variables may choose it, so `config.files` finds it for each case."""
 
     folder: Path
     name: str

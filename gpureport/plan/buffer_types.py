@@ -77,7 +77,7 @@ class BufferTypes:
     def _raw_size(self, buffer: str) -> int | None:
         spec = self._scope.check.inputs.get(buffer)
         if spec and isinstance(spec.value, DataFile) and not (spec.dtype or spec.shape):
-            array = self._scope.array(spec.value)
+            array = self._scope.outline(spec.value)
             return round_up(array.nbytes, 4) if self._scope.is_bytes(spec, array) else None
         return None
 

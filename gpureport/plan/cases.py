@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from gpureport.config.files import path_of
+from gpureport.config.files import MAX_CASE_BYTES, path_of
 from gpureport.config.model import Auto, Check, Config, DataFile, Hook, Shape
 from gpureport.config.names import found_in
 from gpureport.errors import ConfigError, UserError
@@ -23,7 +23,6 @@ from gpureport.plan.settings import input_range, stated_precision, tolerance_fig
 from gpureport.plan.sweeps import MAX_CASES, expand_shapes, least_count, shape_label
 from gpureport.records import replace
 
-MAX_CASE_BYTES = 16 << 30
 _ELEMENTS_PER_CASE = 20_000  # what a case costs whatever its size, in elements
 
 
@@ -90,7 +89,7 @@ def plan_case(check: Check, shape: Shape) -> Planned:
     for name, spec in (check.scratch | check.outputs | check.inputs).items():
         with contextlib.suppress(ShapeUnknownError):
             if isinstance(spec.value, DataFile):
-                array = scope.array(spec.value)
+                array = scope.outline(spec.value)
                 elements += array.size // (4 if array.itemsize == 1 else 1)
                 size_bytes += array.nbytes
             elif spec.shape:

@@ -72,7 +72,7 @@ def file_values(scope: Scope, spec: TensorSpec, type_: DataType) -> Array:
             cause = f"'{spec.name}' is a texture of {format_}, which cannot hold the {given[is_lost][0]} in its file"
             raise ConfigError(cause, spec.value.location)
         return texels
-    given, dtype = _member(scope, spec.value).reshape(shape), element_type(scope, spec, type_)
+    given, dtype = _member(scope.array(spec.value), spec.value).reshape(shape), element_type(scope, spec, type_)
     values: Array = convert(given, dtype)
     is_rounded = given.dtype.kind == dtype.kind == "f"
     if (is_lost := np.isfinite(given) != np.isfinite(values) if is_rounded else given != values).any():
@@ -81,15 +81,15 @@ def file_values(scope: Scope, spec: TensorSpec, type_: DataType) -> Array:
     return values
 
 
-def _member(scope: Scope, file: DataFile) -> Array:
-    return reduce(lambda array, name: array[name], file.members, scope.array(file))
+def _member(whole: Array, file: DataFile) -> Array:
+    return reduce(lambda array, name: array[name], file.members, whole)
 
 
 def _parts(scope: Scope, spec: TensorSpec, file: DataFile, type_: DataType) -> Iterator[TensorSpec]:
     if scope.format_of(spec.name):
         yield _of_texture(scope, spec, type_)
         return
-    array = _member(scope, file)
+    array = _member(scope.outline(file), file)
     is_whole = "." not in spec.name and type_ is not UNDECLARED
     # As from a hook, records go in as they are where the shader declares only words.
     if is_whole and (scope.is_bytes(spec, array) or (len(array.dtype.names or ()) > 1 and len(regions_of(type_)) == 1)):
@@ -127,6 +127,18 @@ def file_texels(scope: Scope, file: DataFile, format_: Format) -> Array:
 def _typed(scope: Scope, spec: TensorSpec, array: Array, type_: DataType) -> TensorSpec:
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise ConfigError(f"the file of '{spec.name}' holds {array.dtype}, which no buffer can", spec.location)
+    if (
+        array.dtype == np.uint8
+        and array.ndim != 1
+        and not spec.dtype
+        and "." not in spec.name
+        and type_ is not UNDECLARED
+    ):
+        cause = (
+            f"the file of '{spec.name}' holds u8 of shape {list(array.shape)}, and raw bytes have one axis; set"
+            " `dtype: u8` to pack those values, or another `dtype` to convert them, or save the bytes with .ravel()"
+        )
+        raise ConfigError(cause, spec.location)
     spec = _of_shape(scope, spec, array.shape)
     own = "u8" if array.dtype.kind == "b" else short_name(array.dtype)
     if not spec.dtype and type_ is UNDECLARED and array.dtype.itemsize < 8:

@@ -34,7 +34,7 @@ class Scope(Mapping[str, Any]):
         self.formats: dict[str, Format] = {}  # of the textures, once the shaders are read
         self._specs = check.scratch | check.outputs | check.inputs
         self._shapes: dict[str, tuple[int, ...]] = {}
-        self._arrays: dict[tuple[Path, str], Array] = {}
+        self._arrays: dict[tuple[Path, str, bool], Array] = {}
         self._resolving: set[str] = set()
         for name, default in check.defaults.items():
             if name not in shape:
@@ -73,13 +73,20 @@ class Scope(Mapping[str, Any]):
         return self.views[name]
 
     def array(self, file: DataFile) -> Array:
-        if (key := (file.folder, file.name)) not in self._arrays:
-            self._arrays[key] = open_array(file, self.variables)
+        return self._opened(file, needs_values=True)
+
+    def outline(self, file: DataFile) -> Array:
+        """An array of the file's shape and type, but perhaps not its values. Planning needs no more."""
+        return self._opened(file, needs_values=False)
+
+    def _opened(self, file: DataFile, needs_values: bool) -> Array:
+        if (key := (file.folder, file.name, needs_values)) not in self._arrays:
+            self._arrays[key] = open_array(file, self.variables, needs_values)
         return self._arrays[key]
 
     def file_shape(self, spec: TensorSpec) -> tuple[int, ...] | None:
         """None for bytes and records too, whose elements only the shader's type can tell."""
-        if not isinstance(spec.value, DataFile) or (array := self.array(spec.value)).dtype.names:
+        if not isinstance(spec.value, DataFile) or (array := self.outline(spec.value)).dtype.names:
             return None
         format_ = self.format(spec.format) if spec.format else self.format_of(spec.name)
         if format_ and is_png(spec.value, self.variables):
@@ -87,14 +94,14 @@ class Scope(Mapping[str, Any]):
         return None if self.is_bytes(spec, array) else array.shape
 
     def is_bytes(self, spec: TensorSpec, array: Array) -> bool:
-        """As against elements of u8, or an image."""
+        """Raw bytes have one axis. Any other array of uint8 is elements, or an image."""
         if (
             spec.format
             or self.format_of(spec.name)
             or (isinstance(spec.value, DataFile) and is_png(spec.value, self.variables))
         ):
             return False
-        return array.dtype == np.uint8 and not (spec.dtype and self.dtype(spec.dtype) == np.uint8)
+        return array.dtype == np.uint8 and array.ndim == 1 and not (spec.dtype and self.dtype(spec.dtype) == np.uint8)
 
     def value(self, expression: Expression) -> Any:
         if expression.text in self.variables:

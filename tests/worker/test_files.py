@@ -1,4 +1,8 @@
-"""Inputs from .npy files."""
+"""Inputs from .npy and .npz files."""
+
+import io
+import tracemalloc
+import zipfile
 
 import numpy as np
 import pytest
@@ -124,6 +128,8 @@ def test_records_go_by_their_names_and_a_field_may_be_replaced(run_config, tmp_p
         (np.array([{}]), "{file: x.npy}", "pickled Python objects"),
         (["a"], "{file: x.npy}", "not real numbers"),
         (np.ones(2, np.uint32), "{file: x.npy}", "holds f32, and its file u32"),
+        (np.ones((3, 4), np.uint8), "{file: x.npy}", r"u8 of shape \[3, 4\], and raw bytes have one axis"),
+        (np.ones((1, 4), np.uint8), "{file: x.npy, shape: [1]}", "raw bytes have one axis"),
         (np.ones(6, np.uint8), "{file: x.npy}", "has 6 bytes, .* a multiple of 4"),
         (np.ones(0, np.uint8), "{file: x.npy}", "has 0 bytes, .* at least 4"),
         (raw(1, 2), "{file: x.npy, shape: [3]}", r"has 2 elements, which does not fit \[3\]"),
@@ -155,3 +161,94 @@ def test_files_count_in_the_hash(tmp_path):
         return config_hash(config, plan_cases(config))
 
     assert hash_with("a", [1.0]) == hash_with("b", [1.0]) != hash_with("c", [2.0])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "declared", "read"),
+    [("f32", "f32", "x[id.x]"), ("u8", "u32", "f32(extractBits(x[id.x / 4], 8 * (id.x % 4), 8))")],
+)
+def test_table_of_uint8_is_its_numbers(run_config, tmp_path, dtype, declared, read):
+    kernel = DOUBLE.replace("x: array<f32>", f"x: array<{declared}>").replace("x[id.x]", read)
+    body = f"inputs: {{x: {{file: x.npy, dtype: {dtype}}}}}\ndispatch: 12\nexpect: {{y: 2 * arange(12)}}"
+    assert_all_pass(run_config(saved(tmp_path, body, kernel, x=np.arange(12, dtype=np.uint8).reshape(3, 4))))
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_archive_gives_inputs_and_outputs(run_config, tmp_path, save):
+    body = """
+        shapes: {name: [right, wrong]}
+        inputs: {x: {file: one.npz}}
+        dispatch: x.size
+        expect: {y: {file: "several.npz:{name}"}}
+    """
+    path, x = saved(tmp_path, body), np.asfortranarray(np.arange(6.0).reshape(2, 3))
+    save(tmp_path / "one.npz", x)
+    save(tmp_path / "several.npz", wrong=3 * x, right=2 * x, notes=np.array([{}]))
+    assert [case.status for case in run_config(path).cases] == ["passed", "failed"]
+
+
+def test_archive_holds_records_and_raw_bytes(run_config, tmp_path):
+    body = """
+        inputs: {p: {file: all.npz:p}, p.count: {fill: 2}, s: {file: all.npz:s}}
+        dispatch: 2
+        expect: {p.position: "array([[1.25, 2.5, 3.75], [5.125, 6.25, 7.375]])"}
+    """
+    path = saved(tmp_path, body, PARTICLES)
+    records = np.array([(2, (1, 2, 3)), (4, (5, 6, 7))], [("mass", "f4"), ("position", "f4", 3)])
+    np.savez_compressed(tmp_path / "all.npz", p=records, s=raw(0.5, 9, 9, 9, 1, 2, 3, 9))
+    assert_all_pass(run_config(path))
+
+
+def header_alone(count):
+    np.lib.format.write_array_header_1_0(
+        stream := io.BytesIO(), {"descr": "<f4", "fortran_order": False, "shape": (count,)}
+    )
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("x.npz", r"holds 6 arrays \(weights, .*name one, as in `x.npz:weights`"),
+        ("x.npz:weight", "has no array 'weight'; did you mean 'weights'"),
+        ("x.npz:objects", "pickled Python objects"),
+        ("x.npz:words", "not real numbers"),
+        ("x.npz:table", "raw bytes have one axis"),
+        ("x.npz:huge", "unpacks to over the limit of 16 GiB"),
+        ("x.npz:short", "is cut short"),
+        ("empty.npz", "holds no array"),
+        ("half.npz", "is not a .npz file"),
+        ("archive.npy", "a name that ends in .npz"),
+    ],
+)
+def test_bad_archive_is_a_located_error(tmp_path, name, cause):
+    path = saved(tmp_path, doubling(f"{{file: {name}}}"))
+    np.savez(tmp_path / "empty.npz")
+    np.savez(tmp_path / "x.npz", weights=[1.0], objects=np.array([{}]), words=["a"], table=np.ones((3, 4), np.uint8))
+    with zipfile.ZipFile(tmp_path / "x.npz", "a") as archive:
+        archive.writestr("huge.npy", header_alone(1 << 33))
+        archive.writestr("short.npy", header_alone(4))
+    (tmp_path / "archive.npy").write_bytes(content := (tmp_path / "x.npz").read_bytes())
+    (tmp_path / "half.npz").write_bytes(content[:200])
+    with pytest.raises(ConfigError, match=rf"gpureport.yml:4:\d+: .*{cause}"):
+        plan_cases(load_config(path))
+
+
+def test_damaged_values_in_an_archive_are_a_located_error(run_config, tmp_path):
+    path, x = saved(tmp_path, doubling("{file: x.npz}")), np.arange(5000, dtype=np.float32)
+    np.savez(tmp_path / "x.npz", x)
+    (tmp_path / "x.npz").write_bytes((tmp_path / "x.npz").read_bytes().replace(x[-2:].tobytes(), bytes(8)))
+    (case,) = run_config(path).cases
+    assert case.status == "error"
+    assert "gpureport.yml:4:" in case.message and "Bad CRC" in case.message
+
+
+def test_planning_unpacks_no_archive(tmp_path):
+    config = load_config(saved(tmp_path, doubling("{file: x.npz}").replace("x.size", "1")))
+    np.savez_compressed(tmp_path / "x.npz", x := np.zeros(1 << 24, np.float32))
+    tracemalloc.start()
+    try:
+        plan_cases(config)
+        assert tracemalloc.get_traced_memory()[1] < x.nbytes / 2
+    finally:
+        tracemalloc.stop()

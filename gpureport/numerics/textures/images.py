@@ -10,12 +10,13 @@ from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.formats import Format
 
 _MAX_PIXELS = 1 << 28
+_TRANSPARENCY = b"tRNS"
 
 
 def read_png(content: bytes) -> Array:
     """By row, column and channel, as u8 or u16. Raises ValueError."""
     try:
-        width, height, rows, info = png.Reader(bytes=content).asDirect()
+        width, height, rows, info = png.Reader(bytes=_without_hints(content)).asDirect()
         if width * height > _MAX_PIXELS:
             raise ValueError(f"it has over {_MAX_PIXELS:,} pixels")
         codes = np.array([np.asarray(row) for row in rows], np.uint32).reshape(height, width, info["planes"])
@@ -23,6 +24,15 @@ def read_png(content: bytes) -> Array:
         raise ValueError(" ".join(map(str, error.args))) from None
     size, greatest = 1 if info["bitdepth"] <= 8 else 2, 2 ** info["bitdepth"] - 1
     return np.asarray((codes * (256**size - 1) + greatest // 2) // greatest, f"u{size}")
+
+
+def _without_hints(content: bytes) -> bytes:
+    """Of the ancillary chunks, only transparency is part of the pixels. pypng would shift the samples by sBIT."""
+    chunks = [each for each in png.Reader(bytes=content).chunks() if each[0][:1].isupper() or each[0] == _TRANSPARENCY]
+    if chunks[0][0] != b"IHDR":
+        raise ValueError(f"it starts with a {chunks[0][0].decode()} chunk, and not with IHDR")
+    png.write_chunks(stream := io.BytesIO(), chunks)
+    return stream.getvalue()
 
 
 def as_png(pixels: Array) -> bytes:

@@ -1,5 +1,7 @@
 """PNG and .npy files as a texture's input, and as its result."""
 
+import io
+
 import numpy as np
 import png
 import pytest
@@ -7,6 +9,7 @@ from texture_checks import COPY, only_case
 
 from gpureport.config.loader import load_config
 from gpureport.errors import ConfigError
+from gpureport.numerics.textures.images import read_png
 from gpureport.plan.cases import plan_cases
 
 CODES = np.random.default_rng(0).integers(0, 256, (6, 7, 4), np.uint8)
@@ -55,3 +58,29 @@ def test_values_that_the_format_cannot_hold_are_refused(project, run_config, tmp
     np.save(tmp_path / "in.npy", CODES.astype(np.float32))
     sample = FROM_PNG.with_keys(inputs={"src": {"file": "in.npy", "format": "rgba8unorm"}})
     assert "which cannot hold the" in only_case(run_config(project(sample.config, sample.kernel))).message
+
+
+def with_chunk(chunk, pixels, **kind):
+    png.Writer(7, 6, **kind).write(stream := io.BytesIO(), pixels.reshape(6, -1).tolist())
+    header, *rest = png.Reader(bytes=stream.getvalue()).chunks()
+    png.write_chunks(stream := io.BytesIO(), [header, chunk, *rest])
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    "chunk",
+    [(b"sBIT", b"\5\6\5"), (b"sBIT", b"\0"), (b"gAMA", b"\0\0\xb1\x8f"), (b"bKGD", b"\1"), (b"pHYs", b"")],
+)
+def test_a_chunk_that_only_informs_changes_no_sample(chunk):
+    colours, indices = CODES[..., :3], np.arange(42)
+    assert np.array_equal(read_png(with_chunk(chunk, colours, greyscale=False)), colours)
+    assert np.array_equal(read_png(with_chunk(chunk, indices, palette=colours.reshape(-1, 3).tolist())), colours)
+    deep = CODES[..., :1].astype(np.uint16) * 251
+    assert np.array_equal(read_png(with_chunk(chunk, deep, greyscale=True, bitdepth=16)), deep)
+
+
+def test_a_transparent_colour_is_part_of_the_pixels():
+    content = with_chunk((b"sBIT", b"\5\6\5"), CODES[..., :3], greyscale=False, transparent=CODES[0, 0, :3].tolist())
+    wanted = OPAQUE.copy()
+    wanted[0, 0, 3] = 0
+    assert np.array_equal(read_png(content), wanted)
