@@ -1,20 +1,22 @@
 """The output folder, in which only gpureport's own files are removed or replaced, and none through a link.
 
+One that the user has edited is kept under another name.
 The renderers are imported late, since their libraries are slow to load.
 """
 
 import contextlib
+import filecmp
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from gpureport.errors import ConfigError, display_path
-from gpureport.report.ownership import is_ours
+from gpureport.report import terminal
+from gpureport.report.ownership import COVERAGE_NAME, PAGE_NAME, REPORT_NAMES, edited_among, is_ours, with_checksums
 from gpureport.results.report import Report
 
-REPORT_NAMES = ("report.json", "junit.xml", "summary.md", "report.html")
-COVERAGE_NAME = "lcov.info"  # other tools write one too, so a file of this name never stops a run
 FAILURES_FOLDER = "failures"
 KEPT_INPUT = "report.before-merge.json"  # the input that a merge's own report.json replaced
 SET_ASIDE = "report.previous.json"  # a report.json that had to go although the user had named it
@@ -46,13 +48,43 @@ def clear_reports(out: Path, keep: Iterable[Path] = ()) -> None:
     """
     with contextlib.suppress(OSError, ValueError):
         kept = {Path(os.path.realpath(path)) for path in keep}
-        stale = [out / name for name in (*REPORT_NAMES, COVERAGE_NAME, KEPT_INPUT)]
-        with contextlib.suppress(OSError):
-            stale += () if (out / FAILURES_FOLDER).is_symlink() else (out / FAILURES_FOLDER).glob("*.npz")
-        for path in filter(is_ours, stale):
-            if kept.isdisjoint([path.resolve(), *path.resolve().parents]):
-                with contextlib.suppress(OSError):
+        ours = list(filter(is_ours, _run_files(out)))
+        edited = edited_among(ours, out)
+        for path in ours:
+            with contextlib.suppress(OSError, ConfigError):
+                is_input = not kept.isdisjoint([path.resolve(), *path.resolve().parents])
+                stays = is_input or path.name.startswith(Path(SET_ASIDE).stem)
+                if path in edited:  # one that stays too: once report.html has gone, its edit may not show
+                    _keep_edited(path, stays)
+                elif not stays:
                     path.unlink()
+
+
+def _run_files(out: Path) -> list[Path]:
+    """Where a run or a merge may have written."""
+    paths = [out / name for name in (*REPORT_NAMES, COVERAGE_NAME, KEPT_INPUT)]
+    with contextlib.suppress(OSError):
+        paths += out.glob(f"{Path(SET_ASIDE).stem}*.json")
+        paths += () if (out / FAILURES_FOLDER).is_symlink() else sorted((out / FAILURES_FOLDER).glob("*.npz"))
+    return paths
+
+
+def _keep_edited(path: Path, stays: bool) -> None:
+    """The name gets another ending, so that a search for `*.xml` does not take the file for a new report."""
+    aside, repeats = path.with_name(f"{path.name}.edited"), 1
+    while os.path.lexists(aside):
+        if aside.is_file() and not aside.is_symlink() and filecmp.cmp(path, aside, shallow=False):
+            if not stays:
+                path.unlink()
+            return
+        repeats += 1
+        aside = aside.with_suffix(f".edited-{repeats}")
+    if stays:
+        copy_file(path, aside)
+    else:
+        path.rename(aside)
+    note = f"{display_path(path)} was changed after gpureport wrote it, and is kept as {aside.name}."
+    terminal.write_line(sys.stderr, (note, "plain"))
 
 
 def clear_all_but_input(out: Path, inputs: Sequence[Path] = ()) -> None:
@@ -73,7 +105,9 @@ def clear_all_but_input(out: Path, inputs: Sequence[Path] = ()) -> None:
 def place_aside(out: Path, inputs: Sequence[Path]) -> Path:
     """Where a report can be set aside at no cost to an input or to a file of the user's."""
     path, repeats = out / SET_ASIDE, 1
-    while os.path.lexists(path) and (not is_ours(path) or any(is_same_file(path, other) for other in inputs)):
+    while os.path.lexists(path) and (
+        not is_ours(path) or edited_among([path], out) or any(is_same_file(path, other) for other in inputs)
+    ):
         repeats += 1
         path = path.with_stem(f"{Path(SET_ASIDE).stem}-{repeats}")
     return path
@@ -114,7 +148,7 @@ def write_reports(report: Report, out: Path) -> None:
     from gpureport.report import markdown, page
 
     replace_file(out / "summary.md", markdown.render(report))
-    replace_file(out / "report.html", page.render(report))
+    replace_file(out / PAGE_NAME, with_checksums(page.render(report), _run_files(out)))
 
 
 def read_report(path: Path) -> Report:
@@ -135,6 +169,8 @@ def replace_file(path: Path, content: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with temporary.open("xb") as file:
             file.write(content)
+        if path.exists() and edited_among([path], path.parent):
+            _keep_edited(path, stays=True)
         temporary.replace(path)
     except OSError as error:
         raise ConfigError(f"cannot write {display_path(path)}: {error.strerror}") from None

@@ -1,6 +1,8 @@
 import os
+import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ from sample_reports import every_status, passed, report
 
 from gpureport.errors import ConfigError
 from gpureport.report import files, page
+from gpureport.results.coverage import FileCoverage
 
 
 def listing(folder):
@@ -130,3 +133,89 @@ def test_slow_libraries_load_only_when_asked_for():
     )
     output = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert output.splitlines() == ["[]"]
+
+
+COVERED = replace(every_status(), coverage=(FileCoverage("k.wgsl", (1, 2), (3,)),))
+WRITTEN = ["summary.md", "lcov.info", "junit.xml", "report.json", "report.html"]
+
+
+def run_again(out):
+    files.clear_reports(out)
+    files.prepare_folder(out)
+    files.write_reports(COVERED, out)
+
+
+def add_line(path, share, line=b"A note of mine\n"):
+    lines = path.read_bytes().splitlines(keepends=True)
+    lines.insert(round(share * len(lines)), line)
+    path.write_bytes(content := b"".join(lines))
+    return content
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+@pytest.mark.parametrize("name", WRITTEN)
+def test_a_report_that_was_added_to_is_kept_aside_once(tmp_path, capsys, name, share):
+    run_again(tmp_path)
+    written, edited = (tmp_path / name).read_bytes(), add_line(tmp_path / name, share)
+    run_again(tmp_path)
+    run_again(tmp_path)
+    assert listing(tmp_path) == {*WRITTEN, f"{name}.edited"}
+    assert [(tmp_path / each).read_bytes() for each in (name, f"{name}.edited")] == [written, edited]
+    assert capsys.readouterr().err.count(f"is kept as {name}.edited") == 1
+
+
+def test_each_edit_is_kept_also_one_made_during_a_run(tmp_path):
+    run_again(tmp_path)
+    first = add_line(tmp_path / "summary.md", 1, b"first")
+    run_again(tmp_path)
+    second = add_line(tmp_path / "summary.md", 1, b"second")
+    files.write_reports(COVERED, tmp_path)
+    assert [(tmp_path / f"summary.md.edited{number}").read_bytes() for number in ("", "-2")] == [first, second]
+
+
+def test_saved_arrays_and_a_baseline_that_were_changed_are_kept(tmp_path):
+    save_arrays(saved := tmp_path / "failures/lavapipe-k-0123abcd.npz")
+    files.write_reports(COVERED, tmp_path)
+    save_arrays(saved, ["input.x", "input.mine"])
+    baseline = tmp_path / "report.json"
+    baseline.write_bytes(edited := baseline.read_bytes().replace(b'"notes": [', b'"notes": [  '))
+    files.clear_reports(tmp_path, keep=[baseline])
+    assert listing(tmp_path) == {"report.json", "report.json.edited", f"failures/{saved.name}.edited"}
+    assert (tmp_path / "report.json.edited").read_bytes() == edited
+
+
+@pytest.fixture
+def from_0_2(tmp_path):
+    return shutil.copytree(STORED / "results-0.2.0", tmp_path / "out", copy_function=shutil.copyfile)
+
+
+def test_what_0_2_wrote_leaves_no_copy(from_0_2):
+    run_again(from_0_2)
+    assert listing(from_0_2) == set(WRITTEN)
+
+
+@pytest.mark.parametrize(
+    ("name", "share"),
+    [(name, share) for name in WRITTEN for share in (0, 1)]
+    + [(name, share / 10) for name in ("summary.md", "lcov.info", "report.json") for share in (1, 3, 8, 9)],
+)
+def test_an_addition_to_what_0_2_wrote_is_kept(from_0_2, name, share):
+    edited = add_line(from_0_2 / name, share)
+    run_again(from_0_2)
+    assert listing(from_0_2) == {*WRITTEN, f"{name}.edited"}
+    assert (from_0_2 / f"{name}.edited").read_bytes() == edited
+
+
+def test_an_item_added_to_a_list_that_0_2_wrote_is_kept(from_0_2):
+    summary = from_0_2 / "summary.md"
+    summary.write_bytes(edited := summary.read_bytes().replace(b"\n- ", b"\n- Ask Priya\n- ", 1))
+    run_again(from_0_2)
+    assert (from_0_2 / "summary.md.edited").read_bytes() == edited
+
+
+def test_a_later_edit_in_our_own_form_shows_by_its_date(from_0_2):
+    summary = from_0_2 / "summary.md"
+    summary.write_bytes(edited := summary.read_bytes().replace(b"\n- ", b"\n- 1\n- ", 1))
+    os.utime(summary, (later := summary.stat().st_mtime + 60, later))
+    run_again(from_0_2)
+    assert (from_0_2 / "summary.md.edited").read_bytes() == edited
