@@ -195,8 +195,8 @@ def test_runs_without_a_cache_folder_and_never_loads_a_driver_in_the_parent(proj
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=False).returncode == 0
 
 
-def test_the_first_worker_does_not_wait_for_slow_imports():
-    script = "import sys, gpureport.cli.main, gpureport.cli.run; print(*sys.modules)"
+def test_the_worker_of_info_does_not_wait_for_slow_imports():
+    script = "import sys, gpureport.cli.main, gpureport.cli.info; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "gpureport.runner.pool" in loaded
     assert not {"dataclasses", "msgspec", "numpy", "yaml"} & set(loaded)
