@@ -12,8 +12,10 @@ from gpureport.capture.textures import sampler_entry, texture_entries, texture_o
 from gpureport.capture.values import array_of, param_text
 from gpureport.capture.work import Work
 from gpureport.config.model import SUBGROUP_SIZES
+from gpureport.engines.textures import Texture
 from gpureport.init.lines import Entry, quoted
 from gpureport.numerics.dtypes import Array
+from gpureport.plan.browsers import NATIVE_ONLY, TextureUse, features_for
 from gpureport.plan.limits import WEBGPU_LIMITS, WEBGPU_OFFSET_ALIGNMENT, kernel_needs, texture_needs
 from gpureport.wgsl.sampled import sampled_in
 from gpureport.wgsl.semantics.tree import Variable
@@ -38,10 +40,11 @@ def _listed(names: list[str]) -> str:
 def _portability(work: Work) -> Iterator[Entry]:
     """A kernel is held to WebGPU's defaults and to every subgroup size, unless its program saw to more."""
     textures = {name: texture_of(binding.view) for name, binding in work.bindings.items() if binding.view}
-    needs = [(need.limit, need.amount) for need in (*kernel_needs(work.kernel), *texture_needs(textures))]
+    needs = [(need.limit, need.amount) for need in (*kernel_needs(work.kernel), *texture_needs(textures)) if need.limit]
     needs += [("max_compute_workgroups_per_dimension", max(work.groups))]
     for variable in (each for each in work.kernel.buffers if each.name in work.bindings):
         needs += [(f"max_{variable.space}_buffer_binding_size", work.bindings[variable.name].size)]
+    features = dict(_features(work, textures))
     granted = {_letters(name): value for name, value in work.dispatch.limits.items()}
     beyond = {limit: amount for limit, amount in needs if amount > WEBGPU_LIMITS[limit]}
     shared = ([work.bindings[each.name].offset for each in same] for same in work.aliases if len(same) > 1)
@@ -54,9 +57,25 @@ def _portability(work: Work) -> Iterator[Entry]:
         for each in sampled_in(work.kernel)
     ):
         yield Entry("limits", "adapter", "the program's device allowed a linear filter on depths")
+    elif NATIVE_ONLY in features:
+        yield Entry("limits", "adapter", f"the program's device allowed {features[NATIVE_ONLY]}")
+    if asked := sorted(features.keys() - {NATIVE_ONLY}):
+        yield Entry("requires", _listed(asked), "the program's device had these")
     least, most = work.dispatch.subgroup_sizes or (0, 0)
     if work.kernel.subgroup_uses and (sizes := [str(size) for size in SUBGROUP_SIZES if least <= size <= most]):
         yield Entry("subgroup_sizes", _listed(sizes), "the program asked for these, and may pick its kernels by them")
+
+
+def _features(work: Work, textures: dict[str, Texture]) -> Iterator[tuple[str, str]]:
+    """With what each is for. A device has only the features that its program asks for, and this one took the work."""
+    kernel = work.kernel
+    filtered = {each.texture for each in sampled_in(kernel) if work.bindings[each.sampler.name].sampler.mixes_texels}
+    for each in kernel.textures:
+        place = kernel.module.source.place(each.start)
+        yield from features_for(TextureUse(textures[each.name].format, place, each.kind, each in filtered))
+    # They are a feature only in wgpu-py, which is what spells its limits so.
+    if "immediates" in kernel.features and "max-buffer-size" in work.dispatch.limits:
+        yield "immediates", "immediates"
 
 
 def _letters(limit: str) -> str:

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     paths = every_shader([path for given in args.shaders for path in _shaders_at(given)])
     defines, folders = preprocessing.from_arguments(args)
-    red = 0
+    red = warned = 0
     with interruptible_pool() as pool:
         for path in paths:
             outcome = pool.call(Task("gpureport.worker.lint:lint_shader", (path, defines, folders)))
@@ -36,7 +36,9 @@ def execute(args: argparse.Namespace) -> int:
                 raise ConfigError(linted)
             _print(path, linted)
             red += bool(linted.findings)
-    echo(f"{'Failed' if red else 'Passed'}: {len(paths) - red:,} of {counted(len(paths), 'shader')} passed")
+            warned += len(linted.warnings)
+    warnings = f", with {counted(warned, 'warning')}" if warned else ""
+    echo(f"{'Failed' if red else 'Passed'}: {len(paths) - red:,} of {counted(len(paths), 'shader')} passed{warnings}")
     return 1 if red else 0
 
 
@@ -54,10 +56,15 @@ def _shaders_at(given: Path) -> list[Path]:
 
 def _print(path: Path, linted: Linted) -> None:
     name = display_path(path)
-    for finding in linted.findings:
+    for finding in (*linted.findings, *(warning.as_finding() for warning in linted.warnings)):
+        is_error = finding in linted.findings
         where = finding.places[0] if finding.places else name
         cause = finding.message.removeprefix(f"{where}: ")
-        echo_spans((f"{one_line(str(where))}: ", "plain"), ("error", "red"), (f": {one_line(cause, 2000)}", "plain"))
+        echo_spans(
+            (f"{one_line(str(where))}: ", "plain"),
+            ("error", "red") if is_error else ("warning", "yellow"),
+            (f": {one_line(cause, 2000)}", "plain"),
+        )
         for place in finding.places:
             echo(f"  {place_line(place)}")
     if not linted.findings:

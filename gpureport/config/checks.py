@@ -8,6 +8,7 @@ from gpureport.config import reading
 from gpureport.config.expressions.syntax import FINITENESS_TESTS, Expression
 from gpureport.config.files import read_file
 from gpureport.config.model import (
+    BROWSER_FEATURES,
     FEATURES,
     PROBES,
     SUBGROUP_SIZES,
@@ -40,7 +41,10 @@ CHECK_KEYS = (
 KNOWN_KEYS = ("adapter", "where", "kind", "reason")
 BENCH_KEYS = ("shapes", "flops", "bytes")
 LIMITS = ("webgpu", "adapter")
-_FEATURE_SPELLINGS = {"shader-f16": "f16", "subgroup": "subgroups", "timestamp-query": "timestamps"}
+_FEATURE_SPELLINGS = {
+    **{"shader-f16": "f16", "subgroup": "subgroups", "timestamp-query": "timestamps"},
+    **{"immediate_address_space": "immediates", "texture_formats_tier1": "texture-formats-tier1"},
+}
 
 
 def read_check(
@@ -70,6 +74,7 @@ def read_check(
     outputs = {name: TensorSpec(name, file.location) for name, file in golden.items()} | outputs
     if not (expect or outputs or same_as or verify):
         raise ConfigError(f"check '{name}' needs `outputs`, `expect` or `verify`, or it has nothing to judge", where)
+    required = frozenset(_feature(item) for item in reading.items(fields.get("requires")))
     return Check(
         name=name,
         location=where,
@@ -97,7 +102,8 @@ def read_check(
         include=tuple(
             reading.folder_or_file(item, folder, "`include`") for item in reading.items(fields.get("include"))
         ),
-        requires=frozenset(_feature(item) for item in reading.items(fields.get("requires"))),
+        requires=required.intersection(FEATURES),
+        browser_features=required.difference(FEATURES),
         tolerance=read_tolerance(fields.get("tolerance")),
         default_tolerance=default_tolerance,
         precision=reading.word(fields.get("precision"), "`precision`"),
@@ -133,7 +139,7 @@ def _names_file(node: Node) -> bool:
 
 def _feature(node: Node) -> str:
     spelling = reading.text(node, "a feature").lower()
-    return _FEATURE_SPELLINGS.get(spelling) or reading.choice(node, "feature", FEATURES)
+    return _FEATURE_SPELLINGS.get(spelling) or reading.choice(node, "feature", (*FEATURES, *BROWSER_FEATURES))
 
 
 def _narrowed(node: Node | None, what: str, choices: Collection[str], may_be_empty: bool = True) -> tuple[str, ...]:

@@ -13,6 +13,13 @@ from gpureport.results.kinds import Kind
 PROBES = ("guard", "reorder", "repeat", "math", "subgroups", "browser", "sanitize")
 SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
 FEATURES = ("f16", "subgroups", "immediates", "f64", "i64", "f32-atomics", "i64-atomics", "timestamps")
+# `requires` takes these too. They are about browsers: whether an adapter can run a case shows in what the case uses.
+BROWSER_FEATURES = (
+    *("texture-formats-tier1", "texture-formats-tier2", "bgra8unorm-storage", "float32-filterable"),
+    *("depth32float-stencil8", "rg11b10ufloat-renderable"),
+    *("unrestricted_pointer_parameters", "uniform_buffer_standard_layout", "swizzle_assignment", "linear_indexing"),
+    *("texture_and_sampler_let", "buffer_view"),
+)
 DEFAULT_TIMEOUT_S = 60.0
 
 Shape = dict[str, ShapeValue]
@@ -206,7 +213,8 @@ class Check(Struct, frozen=True, kw_only=True, eq=False):
     overrides: dict[str, Expression]
     defines: dict[str, Define]
     include: tuple[Path, ...]
-    requires: frozenset[str]
+    requires: frozenset[str]  # of an adapter
+    browser_features: frozenset[str]  # the rest of `requires`
     tolerance: Tolerance | None
     default_tolerance: Tolerance
     precision: Word | None

@@ -10,7 +10,9 @@ from msgspec import Struct
 
 from gpureport.errors import UserError
 from gpureport.places import Place
+from gpureport.records import replace
 from gpureport.wgsl.kernel import MAX_PLACES, Kernel
+from gpureport.wgsl.semantics.expressions import is_predeclared
 from gpureport.wgsl.source import Source
 
 # The optional features of WebGPU that allow a shader to enable something.
@@ -24,6 +26,10 @@ _MESSAGE = re.compile(r"(?:^:|(?<=WGSL: ):?)(\d+):(\d+) (error|note|warning): (.
 # Only where Tint reports no error, since an error quotes the user's text.
 _LIMIT = re.compile(r"\A(?!.*error: ).*?(exceeds the|infringes limits|larger than the maximum)", re.DOTALL)
 _LARGE_VARIABLE = re.compile(r"error: var: .* exceeds maximum allowed")
+_IN_LAYOUT = "While validating [BindGroupLayoutDescriptor]"
+_STORAGE_ACCESS = re.compile(r"TextureFormat::(\w+) does not support .* StorageTextureAccess::(\w+)")
+_ACCESS_MODES = {"ReadOnly": "read", "WriteOnly": "write", "ReadWrite": "read_write"}
+_UNRESOLVED = re.compile(r"unresolved ([a-z ]+) '(\w+)'")
 _ONCE_COMPILED = "While initializing [ComputePipeline"
 _LINE_BREAK = re.compile("\r\n|[\n\v\f\r\x85\u2028\u2029]")
 
@@ -35,6 +41,7 @@ class NoTintError(UserError):
 class Refusal(Struct, frozen=True):
     message: str  # one line
     places: tuple[Place, ...]  # the refused line, then those of Tint's notes, each with the note as its role
+    is_of_binding: bool = False  # the code compiles, but WebGPU has no such resource
 
     def __str__(self) -> str:
         return f"Chrome refuses this shader: {self.message}"
@@ -42,6 +49,13 @@ class Refusal(Struct, frozen=True):
     @property
     def is_about_uniformity(self) -> bool:
         return "uniform control flow" in self.message
+
+    @property
+    def undeclared_name(self) -> str | None:
+        """One that no WGSL knows, so that it may be a define. Native wgpu's own names are not among those."""
+        if not (found := _UNRESOLVED.match(self.message)) or is_predeclared(name := found[2]):
+            return None
+        return name if found[1] in ("value", "type", "call target") or not name.islower() else None
 
 
 @lru_cache(256)
@@ -56,12 +70,25 @@ def refusal_of(source: Source) -> Refusal | None:
 
 @lru_cache(256)
 def pipeline_refusal_of(kernel: Kernel) -> Refusal | None:
-    """Of a kernel whose module Chrome takes, for the errors that its overrides bring. Its size is not judged here."""
-    if not (kernel.module.declared("override") or kernel.required_subgroup_size) or refusal_of(kernel.module.source):
-        return None  # nothing else is left to fail that late
+    """Of a kernel whose module Chrome takes, for the errors that come later. Its size is not judged here."""
+    if refusal_of(kernel.module.source):
+        return None
     if not (output := _pipeline_error(kernel)) or _LIMIT.search(output) or _LARGE_VARIABLE.search(output):
         return None
-    return _located(output, kernel.module.source, kernel.entry.syntax.name.start)
+    if found := _STORAGE_ACCESS.search(output):
+        format_, access = found[1].lower(), _ACCESS_MODES.get(found[2], found[2])
+        handles = [each for each in kernel.textures if (each.kind.format, each.kind.access) == (format_, access)]
+        places = (place.with_role("refused here") for place in kernel.places(handles or [kernel.entry.syntax]))
+        return Refusal(f"WebGPU has no {access} storage texture of {format_}", tuple(places), is_of_binding=True)
+    refusal = _located(output, kernel.module.source, kernel.entry.syntax.name.start)
+    return replace(refusal, is_of_binding=_IN_LAYOUT in output)
+
+
+def override_refusal_of(kernel: Kernel) -> Refusal | None:
+    """For the errors that its overrides or its subgroup size bring, which keep it from any device."""
+    has_late_values = kernel.module.declared("override") or kernel.required_subgroup_size
+    refusal = pipeline_refusal_of(kernel) if has_late_values else None
+    return None if refusal and refusal.is_of_binding else refusal
 
 
 def builds_pipeline(kernel: Kernel) -> bool:

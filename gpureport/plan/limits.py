@@ -1,4 +1,4 @@
-"""Holds a case to WebGPU's default limits and to the adapter's own, before wgpu can miss or trip over them."""
+"""Holds a case to WebGPU's default limits, WGSL's and the adapter's, before wgpu can miss or trip over them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -6,14 +6,18 @@ from functools import lru_cache
 from msgspec import Struct
 
 from gpureport.config.expressions.syntax import Expression
+from gpureport.config.names import buffer_of
 from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Dispatch
 from gpureport.engines.textures import Texture
 from gpureport.places import Place
 from gpureport.plan.blueprint import Blueprint
 from gpureport.records import replace
 from gpureport.results.cases import Finding
-from gpureport.wgsl.kernel import Kernel
+from gpureport.wgsl.complexity import Measure, kernel_excesses, module_excesses
+from gpureport.wgsl.kernel import Kernel, places_of
+from gpureport.wgsl.semantics.program import Program
 from gpureport.wgsl.semantics.tree import Variable
+from gpureport.wgsl.source import Source
 from gpureport.wgsl.types import round_up
 
 # The WebGPU spec's "Limits" table.
@@ -21,6 +25,7 @@ WEBGPU_OFFSET_ALIGNMENT = 256
 WEBGPU_LIMITS = {
     "max_bind_groups": 4,
     "max_bindings_per_bind_group": 1000,
+    "max_buffer_size": 256 << 20,
     "max_compute_invocations_per_workgroup": 256,
     "max_compute_workgroup_size_x": 256,
     "max_compute_workgroup_size_y": 256,
@@ -41,19 +46,33 @@ WEBGPU_LIMITS = {
     "max_uniform_buffers_per_shader_stage": 12,
 }
 _WHY = "Browsers grant only WebGPU's default limits unless a page asks for more, and some devices have no more to give."
+_WHY_WGSL = "WGSL lets a browser refuse a shader beyond this limit, as Safari does, and a page cannot ask for more."
+_FIX_WGSL = "Stay within the limit, or set `limits: adapter` if the shader is not for every browser."
 
 
 class Need(Struct, frozen=True):
-    limit: str
+    limit: str  # empty for one of WGSL's own
     amount: int
     what: str
     places: tuple[Place, ...] = ()
     is_of_data: bool = False  # the case is large, which is no fault of the kernel
+    is_of_program: bool = True  # else only gpureport needs it, and no browser would
+    wgsl_limit: int | None = None
 
 
 @lru_cache(256)
 def kernel_needs(kernel: Kernel) -> tuple[Need, ...]:
-    return tuple(_kernel_needs(kernel))
+    beyond_wgsl = _wgsl_needs(kernel_excesses(kernel), kernel.module.source)
+    return *_kernel_needs(kernel), *beyond_wgsl, *module_needs(kernel.program)
+
+
+def module_needs(program: Program) -> Iterator[Need]:
+    return _wgsl_needs(module_excesses(program), program.module.source)
+
+
+def _wgsl_needs(measures: Iterable[Measure], source: Source) -> Iterator[Need]:
+    for amount, limit, what, spans in measures:
+        yield Need("", amount, what, places_of(spans, source), wgsl_limit=limit)
 
 
 def _kernel_needs(kernel: Kernel) -> Iterator[Need]:
@@ -98,12 +117,23 @@ def declared_size_needs(kernel: Kernel) -> Iterator[Need]:
 
 
 def buffer_needs(blueprint: Blueprint, sizes: Mapping[str, int]) -> Iterator[Need]:
+    bound_whole = set()  # a binding's limit is the tighter one
     for pass_ in blueprint.passes:
         for variable, buffer, is_whole in pass_.bindings:
             if variable.space != "immediate" and is_whole:
+                bound_whole.add(buffer)
                 yield _binding_need(variable, buffer, sizes.get(buffer, variable.type.size))
     for buffer, size in sizes.items():
-        yield Need("max_buffer_size", size, f"bytes in '{buffer}'", is_of_data=True)
+        if buffer in blueprint.textures.declared:  # only the copy that fills it is a buffer
+            yield Need("max_buffer_size", size, f"bytes in '{buffer}'", is_of_data=True, is_of_program=False)
+        elif buffer not in bound_whole:
+            places = (blueprint.remembered(_config_place, buffer),)
+            yield Need("max_buffer_size", size, f"bytes in '{buffer}'", places, is_of_data=True)
+
+
+def _config_place(blueprint: Blueprint, buffer: str) -> Place:
+    specs = (*blueprint.inputs.values(), *blueprint.scratch.values(), *blueprint.check.outputs.values())
+    return next((spec.location for spec in specs if buffer_of(spec.name) == buffer), blueprint.check.location)
 
 
 def texture_needs(textures: Mapping[str, Texture]) -> Iterator[Need]:
@@ -135,7 +165,10 @@ def over_limit(needs: Iterable[Need], adapter_limits: Mapping[str, int], hold_to
     """A finding of the kind `limit`, or of the kind `unsupported` where the case has to be skipped."""
     skip = None
     for need in needs:
-        default, own = WEBGPU_LIMITS.get(need.limit), adapter_limits.get(need.limit)
+        if hold_to_webgpu and need.wgsl_limit and need.amount > need.wgsl_limit:
+            message = f"needs {need.amount:,} {need.what}, over WGSL's limit of {need.wgsl_limit:,}"
+            return Finding(kind="limit", message=message, why=_WHY_WGSL, fix=_FIX_WGSL, places=need.places)
+        default, own = need.is_of_program and WEBGPU_LIMITS.get(need.limit), adapter_limits.get(need.limit)
         is_over_own = own is not None and need.amount > own
         if hold_to_webgpu and default and need.amount > default and not (need.is_of_data and is_over_own):
             message = f"needs {need.amount:,} {need.what}, over WebGPU's default {need.limit} of {default:,}"

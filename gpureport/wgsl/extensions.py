@@ -1,17 +1,61 @@
-"""What a shader uses beyond the WGSL that browsers ship."""
+"""What a shader uses beyond the WGSL that every browser ships."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from gpureport.wgsl.rewrite import LINEAR_BUILTINS
 from gpureport.wgsl.semantics.program import Program
-from gpureport.wgsl.semantics.tree import Function, Handle, Operation, terms_in
-from gpureport.wgsl.syntax.nodes import Module, NameSyntax
+from gpureport.wgsl.semantics.tree import (
+    Alias,
+    Assign,
+    Call,
+    Declare,
+    Field,
+    Function,
+    Handle,
+    Index,
+    Named,
+    Operation,
+    Swizzle,
+    Term,
+    Use,
+    Variable,
+    statements_in,
+    terms_in,
+    terms_of,
+    terms_within,
+)
+from gpureport.wgsl.source import Span
+from gpureport.wgsl.syntax.nodes import (
+    AssignSyntax,
+    DeclarationSyntax,
+    ExpressionSyntax,
+    IndexSyntax,
+    MemberSyntax,
+    Module,
+    NameSyntax,
+    nodes_in,
+)
+from gpureport.wgsl.types import ArrayType, DataType, HandleType, MemoryView, StructType, round_up
 
 _EXPERIMENTAL_PREFIXES = ("chromium_", "wgpu_")
 _EXPERIMENTAL = ("atomic_vec2u_min_max",)
+_POINTERS = "unrestricted_pointer_parameters"
+
+
+class ExtensionUse(NamedTuple):
+    extension: str
+    what: str
+    span: Span
 
 
 def experimental_extensions(module: Module) -> list[str]:
     return [name for name in module.enabled if name.startswith(_EXPERIMENTAL_PREFIXES) or name in _EXPERIMENTAL]
 
 
+@lru_cache(256)
 def native_extensions(program: Program) -> list[str]:
     """In words, the signs that the shader is written for native wgpu, and was never meant for a browser."""
     module, scalars = program.module, program.scalars
@@ -30,3 +74,92 @@ def native_extensions(program: Program) -> list[str]:
         "subgroups and no `enable subgroups;`": has_subgroups and "subgroups" not in module.enabled,
     }
     return [words for words, is_used in signs.items() if is_used]
+
+
+@lru_cache(256)
+def language_extensions(program: Program) -> dict[str, list[ExtensionUse]]:
+    """Those that it `requires`, and those that it uses and not every browser has.
+
+    A browser compiles the whole module, so a use counts even where no entry point reaches it.
+    """
+    module = program.module
+    nodes = list(nodes_in(module))
+    targets = {node.start: node.target for node in nodes if isinstance(node, AssignSyntax)}
+    uses = [use for node in nodes if isinstance(node, DeclarationSyntax) for use in _in_declaration(node, module)]
+    for each, syntax in zip(program.declarations, module.declarations.values(), strict=True):
+        if isinstance(each, Function):
+            uses += _in_function(each, targets)
+        elif isinstance(each, Variable) and each.space == "immediate":
+            uses += [ExtensionUse("immediate_address_space", "`var<immediate>`", each)]
+        elif isinstance(each, Variable) and each.space == "uniform" and not _has_buffer_type(syntax, module):
+            packed = _closely_packed(each.type)
+            uses += [ExtensionUse("uniform_buffer_standard_layout", f"{packed} in a uniform", each)] if packed else []
+    for directive in (each for each in module.directives if each.keyword == "requires"):
+        uses += [ExtensionUse(name, "the `requires` directive", directive) for name in directive.names]
+    by_name = defaultdict(list)
+    for use in uses:
+        by_name[use.extension].append(use)
+    return dict(by_name)
+
+
+def _in_declaration(node: DeclarationSyntax, module: Module) -> Iterator[ExtensionUse]:
+    if node.builtin in LINEAR_BUILTINS:
+        yield ExtensionUse("linear_indexing", f"`{node.builtin}`", node)
+    if _has_buffer_type(node, module):
+        yield ExtensionUse("buffer_view", "the type `buffer`", node)
+
+
+def _has_buffer_type(node: Span, module: Module) -> bool:
+    """Once it is typed, a buffer is an array."""
+    type_ = node.type if isinstance(node, DeclarationSyntax) else None
+    named = type_.template[1] if type_ and type_.name == "ptr" and type_.template[1:] else type_
+    return isinstance(named, NameSyntax) and named.name == "buffer" and "buffer" not in module.declarations
+
+
+def _in_function(function: Function, targets: dict[int, ExpressionSyntax | None]) -> Iterator[ExtensionUse]:
+    for parameter in function.parameters:
+        if isinstance(parameter.type, MemoryView) and parameter.type.space not in ("function", "private"):
+            yield ExtensionUse(_POINTERS, f"a {parameter.type.space} pointer as a parameter", parameter)
+    partial: set[Variable | Named] = set()  # each `let` that points to a part of a variable
+    for statement in statements_in(function.body):
+        for call in (term for term in terms_within(*terms_of(statement)) if isinstance(term, Call)):
+            for argument in (each for each in call.operands if _points_to_part(each, partial)):
+                yield ExtensionUse(_POINTERS, "an argument that points to a part of a variable", argument)
+        if isinstance(statement, Assign) and _is_swizzled(statement.target, targets.get(statement.start)):
+            yield ExtensionUse("swizzle_assignment", "an assignment to a swizzle", statement)
+        elif isinstance(statement, Declare) and isinstance(statement.target.type, HandleType):
+            yield ExtensionUse("texture_and_sampler_let", "a texture or a sampler in a `let`", statement)
+        elif isinstance(statement, Declare) and statement.value and _points_to_part(statement.value, partial):
+            partial.add(statement.target)
+
+
+def _points_to_part(term: Term, partial: set[Variable | Named]) -> bool:
+    if not isinstance(term.type, MemoryView):
+        return False
+    while isinstance(term, Alias):
+        term = term.operands[0]
+    return isinstance(term, Index | Field) or (isinstance(term, Use) and term.target in partial)
+
+
+def _is_swizzled(target: Term, written: ExpressionSyntax | None) -> bool:
+    """`v.zy.x` is typed as `v[2]`, whose operand then ends before the one that is written."""
+    if isinstance(target, Index) and isinstance(written, IndexSyntax | MemberSyntax):
+        return isinstance(written.base, MemberSyntax) and target.operands[0].end < written.base.end
+    return isinstance(target, Swizzle)
+
+
+@lru_cache(4096)
+def _closely_packed(type_: DataType) -> str | None:
+    """In words, what breaks the rule that arrays, their elements and inner structs keep to steps of 16 bytes."""
+    if isinstance(type_, ArrayType):
+        return (
+            f"an array with a stride of {type_.stride} bytes" if type_.stride % 16 else _closely_packed(type_.element)
+        )
+    free_from = 0
+    for member in type_.members if isinstance(type_, StructType) else ():
+        if member.offset < free_from or (isinstance(member.type, ArrayType | StructType) and member.offset % 16):
+            return f"'{type_}.{member.name}' at byte {member.offset}"
+        if inner := _closely_packed(member.type):
+            return inner
+        free_from = member.offset + round_up(member.type.size, 16) if isinstance(member.type, StructType) else 0
+    return None

@@ -21,7 +21,7 @@ from gpureport.wgsl.semantics.tree import (
     statements_in,
     terms_in,
 )
-from gpureport.wgsl.source import Span
+from gpureport.wgsl.source import Source, Span
 from gpureport.wgsl.syntax.nodes import DeclarationSyntax, Module, StructSyntax
 from gpureport.wgsl.types import DataType, StructType
 
@@ -163,7 +163,11 @@ class Kernel:
         return frozenset(feature for feature, needed in needs.items() if needed)
 
     def places(self, spans: Iterable[Span]) -> tuple[Place, ...]:
-        by_line: dict[tuple[str, int], Place] = {}
-        for place in (self.module.source.place(span.start) for span in spans):
-            by_line.setdefault((place.file, place.line), place)
-        return tuple(by_line.values())[:MAX_PLACES]
+        return places_of(spans, self.module.source)
+
+
+def places_of(spans: Iterable[Span], source: Source) -> tuple[Place, ...]:
+    by_line: dict[tuple[str, int], Place] = {}
+    for place in (source.place(span.start) for span in spans):
+        by_line.setdefault((place.file, place.line), place)
+    return tuple(by_line.values())[:MAX_PLACES]

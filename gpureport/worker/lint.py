@@ -1,20 +1,26 @@
-"""The worker's side of `gpureport lint`: Chrome's compiler and WebGPU's default limits, for one shader."""
+"""The worker's side of `gpureport lint`: what browsers refuse or lack in one shader."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
-from gpureport.engines.tint import NoTintError, refusal_of
+from gpureport.engines.tint import NoTintError, Refusal, pipeline_refusal_of, refusal_of
 from gpureport.errors import UserError
 from gpureport.plan import limits
-from gpureport.results.cases import Finding
+from gpureport.plan.browsers import extension_warnings, storage_uses, texture_warnings
+from gpureport.records import replace
+from gpureport.results.cases import CaseWarning, Finding
 from gpureport.results.lint import Linted
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.loading import read_shader
 from gpureport.wgsl.preprocess.expand import preprocess
+from gpureport.wgsl.preprocess.missing import MissingError
+from gpureport.wgsl.semantics.program import Program
 from gpureport.wgsl.syntax.nodes import Module
 from gpureport.wgsl.syntax.parser import parse_module
 from gpureport.worker.judging.user_errors import explain_error
+
+_Result = Finding | CaseWarning | str  # a string says what could not be checked
 
 
 def lint_shader(path: Path, defines: Mapping[str, object], folders: Sequence[Path]) -> Linted | str:
@@ -25,25 +31,61 @@ def lint_shader(path: Path, defines: Mapping[str, object], folders: Sequence[Pat
     except NoTintError as error:
         return error.cause
     except UserError as error:
-        return Linted((explain_error(error),))
+        finding = explain_error(error)
+        if isinstance(error, MissingError) and error.key == "defines":
+            finding = replace(finding, message=_undefined(error.name))
+        return Linted((finding,))
     if refusal:
-        return Linted((Finding(kind="portability", message=str(refusal), places=refusal.places),))
-    results = list(_limits(parse_module(source)))
+        return Linted((_refused(refusal),))
+    results = dict.fromkeys(_of_module(parse_module(source)))
     return Linted(
-        tuple(dict.fromkeys(result for result in results if isinstance(result, Finding))),
+        tuple(result for result in results if isinstance(result, Finding)),
         tuple(result for result in results if isinstance(result, str)),
+        tuple(result for result in results if isinstance(result, CaseWarning)),
     )
 
 
-def _limits(module: Module) -> Iterator[Finding | str]:
+def _undefined(name: str) -> str:
+    return f"'{name}' is not declared; if your program defines it, pass -D {name}=VALUE"
+
+
+def _refused(refusal: Refusal) -> Finding:
+    if name := refusal.undeclared_name:
+        return Finding(kind="compile", message=_undefined(name), places=(refusal.places[0].with_role("used here"),))
+    return Finding(kind="portability", message=str(refusal), places=refusal.places)
+
+
+def _of_module(module: Module) -> Iterator[_Result]:
+    program = Program(module, {})
+    yield from _over_limits(limits.module_needs(program))
+    yield from extension_warnings(program)
     if not module.entry_points:
-        yield "it has no @compute entry point, so no limit was checked"
+        yield "it has no @compute entry point, so the limits of a kernel were not checked"
     for entry in module.entry_points:
+        yield from _of_entry(module, entry)
+
+
+def _of_entry(module: Module, entry: str) -> Iterator[_Result]:
+    # Its bindings are the same whatever the overrides, so any value serves to ask about those.
+    stand_ins = {name: 1 for name, each in module.declared("override").items() if each.initializer is None}
+    try:
+        kernel = Kernel(module, entry, {})
+        yield from _over_limits(chain(limits.kernel_needs(kernel), limits.declared_size_needs(kernel)))
+        has_values = not kernel.unset_overrides
+    except UserError as error:
+        yield f"the limits of '{entry}' were not checked: {error.cause}"
+        has_values = False
+    if not has_values:
         try:
-            kernel = Kernel(module, entry, {})
-        except UserError as error:
-            yield f"the limits of '{entry}' were not checked: {error.cause}"
-            continue
-        for need in chain(limits.kernel_needs(kernel), limits.declared_size_needs(kernel)):
-            if finding := limits.over_limit([need], {}, hold_to_webgpu=True):
-                yield finding
+            kernel = Kernel(module, entry, stand_ins)
+        except UserError:
+            return
+    refusal = pipeline_refusal_of(kernel)
+    if refusal and (refusal.is_of_binding or not stand_ins or has_values):
+        yield _refused(refusal)
+    else:
+        yield from texture_warnings(storage_uses(kernel))
+
+
+def _over_limits(needs: Iterable[limits.Need]) -> Iterator[Finding]:
+    return filter(None, (limits.over_limit([need], {}, hold_to_webgpu=True) for need in needs))

@@ -13,6 +13,7 @@ from gpureport.errors import ShaderError
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.values import POSITIVE_INTEGERS
 from gpureport.plan.request import CaseRequest, Sanitized
+from gpureport.plan.textures.binding import Textures
 from gpureport.records import replace
 from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.results.kinds import Kind
@@ -80,6 +81,7 @@ class Subject(Struct):
     request: CaseRequest
     probes: frozenset[str]  # the names that are asked for
     untimed: Callable[[], AbstractContextManager[None]]  # for work that a budget bounds, and not the time-out
+    textures: Textures
     sanitized: Sanitized | None = None
 
     def conditions_of_adapter(self) -> Conditions:

@@ -149,3 +149,35 @@ def test_unused_the_plugin_loads_nothing():
     wanted = ["gpureport", "gpureport.pytest_plugin", "gpureport.version"]
     Path("test_it.py").write_text(f"import sys\ndef test_it(): assert {loaded} == {wanted}")
     assert run_pytest("test_it.py").returncode == 0
+
+
+_IN_PLACE = """
+import wgpu
+adapter = wgpu.gpu.request_adapter_sync()
+device = adapter.request_device_sync(required_features=["texture-adapter-specific-format-features"])
+for format_ in ("r32float", "rgba8unorm", "rg32float"):
+    code = f'''@group(0) @binding(0) var t: texture_storage_2d<{format_}, read_write>;
+    @compute @workgroup_size(1) fn main() {{ textureStore(t, vec2(0), textureLoad(t, vec2(0)) + 0.25); }}'''
+    stage = {"module": device.create_shader_module(code=code), "entry_point": "main"}
+    pipeline = device.create_compute_pipeline(label=format_, layout="auto", compute=stage)
+    view = device.create_texture(size=(1, 1, 1), format=format_, usage="STORAGE_BINDING").create_view()
+    entries = [{"binding": 0, "resource": view}]
+    group = device.create_bind_group(layout=pipeline.get_bind_group_layout(0), entries=entries)
+    encoder = device.create_command_encoder()
+    compute = encoder.begin_compute_pass()
+    compute.set_pipeline(pipeline)
+    compute.set_bind_group(0, group)
+    compute.dispatch_workgroups(1)
+    compute.end()
+    device.queue.submit([encoder.finish()])
+"""
+
+
+def test_a_check_names_the_features_that_its_program_asked_for(run_config):
+    ran = python(_IN_PLACE)
+    assert ran.returncode == 0, ran.stderr
+    said = [(check.get("requires"), check.get("limits")) for check in checks().values()]
+    assert said == [(None, None), (["texture-formats-tier2"], None), (None, "adapter")]
+    report = run_config(Path("out/gpureport.yml").absolute())
+    assert report.passed
+    assert [bool(case.warnings) for case in report.cases] == [False, False, True]

@@ -56,7 +56,7 @@ def test_keys_are_the_loaders_and_are_described(name):
 def test_choices_are_the_loaders():
     assert set(DEFINITIONS["family"]["enum"]) == {*FAMILIES, "all"}
     assert set(DEFINITIONS["probe"]["enum"]) == {*model.PROBES, "all", "none"}
-    assert set(DEFINITIONS["feature"]["enum"]) == {*model.FEATURES, *checks._FEATURE_SPELLINGS}
+    assert set(DEFINITIONS["feature"]["enum"]) == {*model.FEATURES, *model.BROWSER_FEATURES, *checks._FEATURE_SPELLINGS}
     assert set(DEFINITIONS["kind"]["enum"]) == set(RED_KINDS)
     assert set(DEFINITIONS["tolerance"]["anyOf"][0]["enum"]) == set(tensors.TOLERANCE_WORDS)
     assert set(DEFINITIONS["check"]["properties"]["limits"]["enum"]) == set(checks.LIMITS)

@@ -11,6 +11,7 @@ from gpureport.engines.textures import Texture, TextureView
 from gpureport.errors import ConfigError, did_you_mean
 from gpureport.numerics.textures.sampling import Sampler
 from gpureport.places import Place
+from gpureport.plan.browsers import TextureUse
 from gpureport.plan.kernels import LoadedPass
 from gpureport.plan.scope import Scope, ShapeUnknownError
 from gpureport.plan.textures.declared import DeclaredTexture, Shape, Use, declare, given_shape
@@ -101,11 +102,23 @@ class Textures:
     def demands(self) -> Iterator[tuple[Texture, HandleType | None, bool]]:
         """What an engine has to be able to bind: each sort of texture, as which type, and whether to be filtered."""
         yield from ((each.smallest(), None, False) for each in self.declared.values() if not each.is_storage)
+        yield from ((texture.smallest(), use.handle.kind, filters) for texture, use, filters in self._bound())
+
+    def uses(self) -> list[TextureUse]:
+        """The same, as a browser is asked for it."""
+        bound = list(self._bound())
+        unbound = self.declared.keys() - {texture.name for texture, _, _ in bound}
+        uses = [TextureUse(texture.format, use.place, use.handle.kind, filters) for texture, use, filters in bound]
+        return uses + [
+            TextureUse(each.format, each.location) for each in self.declared.values() if each.name in unbound
+        ]
+
+    def _bound(self) -> Iterator[tuple[DeclaredTexture, Use, bool]]:
         for pass_ in (each for each in self._passes if each.kernel.handles):
             samplers = self.samplers(pass_)
             filtered = {each.texture for each in sampled_in(pass_.kernel) if samplers[each.sampler.name].mixes_texels}
             for handle in (each for each in pass_.kernel.textures if pass_.buffer(each) in self.declared):
-                yield self.declared[pass_.buffer(handle)].smallest(), handle.kind, handle in filtered
+                yield self.declared[pass_.buffer(handle)], _use(pass_, handle), handle in filtered
 
     def _filtered(self, pass_: LoadedPass) -> Iterator[tuple[Handle, Sampler]]:
         samplers = self.samplers(pass_)

@@ -62,6 +62,7 @@ class ExpressionTyper:
         self.errors: list[ShaderError] = []
         self.uses: dict[str, None] = {}
         self.scalars: set[ScalarType] = set()
+        self.deepest_type = 0, Span(0, 0)
         self._global_named, self._budget = global_named, budget
 
     @contextmanager
@@ -143,7 +144,7 @@ class ExpressionTyper:
                 else self.source.error("expected a type", node.start)
             )
         with self.located(node):
-            type_ = self.limited(predeclared.predeclared_type(node, self.type, self._count))
+            type_ = self.limited(predeclared.predeclared_type(node, self.type, self._count), node)
         self._note(type_)
         return type_
 
@@ -151,11 +152,13 @@ class ExpressionTyper:
         with self.located(node):
             return predeclared.as_data(self.type(node))
 
-    def limited(self, type_: Type) -> Type:
+    def limited(self, type_: Type, span: Span) -> Type:
         if isinstance(type_, DataType) and (nesting_of(type_) > _MAX_TYPE_NESTING or type_.size >> 40):
             raise TypingError(f"this type is over 1 TiB, or nested deeper than the limit of {_MAX_TYPE_NESTING}")
         if isinstance(type_, DataType) and fields_in(type_) > _MAX_FIELDS:
             raise TypingError(f"this type and those in it have more members than the limit of {_MAX_FIELDS:,}")
+        if isinstance(type_, DataType) and nesting_of(type_) > self.deepest_type[0]:
+            self.deepest_type = nesting_of(type_), span
         return type_
 
     def _note(self, type_: Type) -> None:
@@ -202,7 +205,8 @@ class ExpressionTyper:
             return _user_call(node, meaning, arguments)
         self._budget.spend(arguments)
         if not meaning and (model := predeclared.model_to_infer(callee)):
-            return constructors.construct(node, self.limited(constructors.inferred_type(model, arguments)), arguments)
+            inferred = self.limited(constructors.inferred_type(model, arguments), node)
+            return constructors.construct(node, inferred, arguments)
         if meaning or predeclared.names_a_type(name):
             return constructors.construct(node, self.type(callee), arguments)
         template = self.type(callee.template[0]) if callee.template else None

@@ -14,6 +14,7 @@ from gpureport.wgsl.semantics.expressions import ExpressionTyper, Meaning
 from gpureport.wgsl.semantics.predeclared import as_data, space_and_access
 from gpureport.wgsl.semantics.statements import BodyTyper, check_assertion, initial_value
 from gpureport.wgsl.semantics.tree import Constant, Function, Handle, Named, Variable
+from gpureport.wgsl.source import Span
 from gpureport.wgsl.syntax.nodes import (
     Attributes,
     DeclarationSyntax,
@@ -36,6 +37,7 @@ class Program:
         self._overrides = overrides
         self._meanings: dict[str, Meaning | ShaderError] = {}
         self._scalars: set[ScalarType] = set()
+        self._deepest_type = 0, Span(0, 0)
         self._references: dict[str, set[int]] = defaultdict(set)
         self._under_way: set[str] = set()
         self._budget = FoldingBudget()
@@ -70,6 +72,11 @@ class Program:
     def scalars(self) -> set[ScalarType]:
         """Every scalar type that the module spells out, by its name or by a literal's suffix."""
         return self._scalars if self.declarations else set()
+
+    @property
+    def deepest_type(self) -> tuple[int, Span]:
+        """The greatest nesting depth of any type in the module, and where that type is."""
+        return self._deepest_type if self.declarations else (0, Span(0, 0))
 
     def errors(self) -> list[ShaderError]:
         """Of the whole module."""
@@ -134,6 +141,7 @@ class Program:
             self._under_way.remove(name)
             self.uses[name] = typer.uses
             self._scalars |= typer.scalars
+            self._deepest_type = max(self._deepest_type, typer.deepest_type, key=lambda each: each[0])
         if isinstance(meaning := self._meanings[name], ShaderError):
             raise meaning.with_traceback(None)
         return meaning
@@ -202,7 +210,7 @@ def _struct(node: StructSyntax, typer: ExpressionTyper) -> Type:
         for each in node.members
         if each.type
     ]
-    return typer.limited(struct_of(node.name.text, fields))
+    return typer.limited(struct_of(node.name.text, fields), node)
 
 
 def _function(node: FunctionSyntax, typer: ExpressionTyper) -> Function:

@@ -1,6 +1,9 @@
 """The syntax tree. Parentheses leave no node, and `for`, `while` and `loop` are one kind of statement."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from gpureport.errors import ShaderError
 from gpureport.wgsl.source import Source, Span
@@ -162,3 +165,23 @@ class Module(Struct, eq=False):
         """Those of one keyword, such as `var` or `override`."""
         named = self.declarations.items()
         return {name: each for name, each in named if isinstance(each, DeclarationSyntax) and each.keyword == keyword}
+
+
+def parts_of(node: Span) -> Iterator[Span]:
+    """The nodes right below it."""
+    waiting = list(astuple(node)[:1:-1])  # without its start and end
+    while waiting:
+        if isinstance(part := waiting.pop(), tuple):
+            waiting += reversed(part)
+        elif isinstance(part, dict):
+            waiting += reversed(part.values())
+        elif isinstance(part, Span):
+            yield part
+
+
+def nodes_in(module: Module) -> Iterator[Span]:
+    """Each node before its parts."""
+    waiting: list[Span] = [*module.assertions, *reversed(module.declarations.values())]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += reversed(list(parts_of(node)))

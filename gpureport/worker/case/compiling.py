@@ -45,7 +45,7 @@ def _gap(engine: Engine, kernel: Kernel) -> str | None:
         raise ShaderError(cause, kernel.module.source.place(override.start))
     if engine.adapter.label == SIMULATOR:  # it has no pipelines, so it would run what no device can create
         with contextlib.suppress(tint.NoTintError):
-            _raise_for(tint.pipeline_refusal_of(kernel))
+            _raise_for(tint.override_refusal_of(kernel))
     try:
         compiler_crashes.prepare(engine, kernel)
     except RefusedError as error:

@@ -155,7 +155,7 @@ class _CaseRun:
         blueprint = blueprint_of(scope, passes)
         names = frozenset(() if request.quick else self.check.probes) - set(request.without_probes)
         kernels = [pass_.kernel for pass_ in blueprint.passes]
-        self.subject = Subject(self.engine, self.check, kernels, request, names, self.untimed)
+        self.subject = Subject(self.engine, self.check, kernels, request, names, self.untimed, blueprint.textures)
         self.probes = [probe(self.subject) for probe in REGISTRY if probe.name in names or probe.serves_every_case]
         return blueprint
 
