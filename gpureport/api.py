@@ -83,9 +83,11 @@ def _described(group: FindingGroup) -> str:
 
 
 def _only(config: Config, name: str) -> Config:
-    if not (chosen := tuple(check for check in config.checks if check.name == name)):
+    chosen = tuple(check for check in config.checks if check.name == name)
+    left_out = tuple(each for each in config.left_out if each.kernel == name)
+    if not (chosen or left_out):
         raise ConfigError(f"there is no check '{name}'{did_you_mean(name, [check.name for check in config.checks])}")
-    return replace(config, checks=chosen)
+    return replace(config, checks=chosen, left_out=left_out)
 
 
 def _listed(selectors: str | Sequence[str]) -> Sequence[str]:

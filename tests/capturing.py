@@ -67,3 +67,9 @@ def assert_textures(printed, run_config):
         np.save(f"out/{name}.npy", np.float32(values).reshape(32, 4))
         found[name] |= {"expect": {"y": {"file": f"{name}.npy"}}, "tolerance": {"abs": 0.01}, "probes": "none"}
     assert_all_pass(run_edited(run_config, found))
+
+
+def left_out():
+    """The level of each kernel's gravest entry."""
+    entries = yaml.safe_load(Path("out/gpureport.yml").read_text(encoding="utf-8")).get("left_out", [])
+    return {entry.get("kernel"): entry["level"] for entry in reversed(entries)}

@@ -1,16 +1,20 @@
 """Writes a capture's folder. It replaces only an earlier capture that nobody has changed or added to."""
 
+import contextlib
 import hashlib
 import json
+import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from gpureport.capture import signals
+from gpureport.config.locating import DEFAULT_NAMES
 from gpureport.errors import ConfigError, display_path
-from gpureport.results.names import DEFAULT_OUT
+from gpureport.results.names import CAPTURE_MANIFEST, DEFAULT_OUT
 
 DEFAULT_FOLDER = "gpureport-capture"
-MANIFEST = ".gpureport-capture.json"
+_DRAFT = ".gpureport-draft"  # a capture that was killed outright leaves it, and the next one removes it
 
 
 def obstacle(folder: Path) -> str:
@@ -50,28 +54,52 @@ def free_folder(wanted: Path) -> Path:
     return Path(tempfile.mkdtemp(prefix=f"{wanted.resolve().name}-", dir=wanted.resolve().parent))
 
 
-def replace_contents(folder: Path, files: Iterable[tuple[str, bytes]]) -> None:
-    """Of a folder with no obstacle."""
-    written = {}
+@contextlib.contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """Gives a draft to `fill`, which becomes the folder's contents if all goes well. The folder has no obstacle."""
+    draft, created = folder / _DRAFT, [each for each in (folder, *folder.parents) if not each.exists()]
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for path in reversed(list(_entries(folder))):
-            path.rmdir() if path.is_dir() else path.unlink()
-        try:
-            for name, data in files:
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                written[name] = _digest(data)
-                (folder / name).write_bytes(data)
-        finally:
-            (folder / MANIFEST).write_text(json.dumps({"sha256": written}, indent=1) + "\n")
+        yield draft
+        with signals.held():
+            _move_up(draft)
     except OSError as error:
         raise ConfigError(f"cannot write {display_path(folder)}: {error.strerror}") from None
+    finally:
+        with signals.held(), contextlib.suppress(OSError):
+            shutil.rmtree(draft, ignore_errors=True)
+            for each in created:
+                each.rmdir()  # only while it is empty
+
+
+def fill(draft: Path, files: Iterable[tuple[str, bytes]]) -> None:
+    if draft.exists():
+        shutil.rmtree(draft)
+    written = {}
+    for name, data in files:
+        (draft / name).parent.mkdir(parents=True, exist_ok=True)
+        (draft / name).write_bytes(data)
+        written[name] = _digest(data)
+    (draft / CAPTURE_MANIFEST).write_text(json.dumps({"sha256": written}, indent=1) + "\n")
+
+
+def _move_up(draft: Path) -> None:
+    """The manifest covers all that the folder holds at every step, and a config is there only with all its files."""
+    folder = draft.parent
+    (folder / DEFAULT_NAMES[0]).unlink(missing_ok=True)
+    for path in reversed(list(_entries(folder))):
+        path.rmdir() if path.is_dir() else path.unlink()
+    for path in sorted(
+        draft.iterdir(), key=lambda path: (path.name != CAPTURE_MANIFEST, path.name == DEFAULT_NAMES[0])
+    ):
+        path.replace(folder / path.name)
 
 
 def _entries(folder: Path, is_top: bool = True) -> Iterable[Path]:
     """Each folder comes before what it holds."""
     for path in sorted(folder.iterdir()):
-        if not (is_top and (path.name == DEFAULT_OUT or (path.name == MANIFEST and _manifest(folder)))):
+        if not (
+            is_top and (path.name in (DEFAULT_OUT, _DRAFT) or (path.name == CAPTURE_MANIFEST and _manifest(folder)))
+        ):
             yield path
             if path.is_dir() and not path.is_symlink():
                 yield from _entries(path, is_top=False)
@@ -79,7 +107,11 @@ def _entries(folder: Path, is_top: bool = True) -> Iterable[Path]:
 
 def _manifest(folder: Path) -> dict[str, str]:
     try:
-        return {} if (folder / MANIFEST).is_symlink() else dict(json.loads((folder / MANIFEST).read_bytes())["sha256"])
+        return (
+            {}
+            if (folder / CAPTURE_MANIFEST).is_symlink()
+            else dict(json.loads((folder / CAPTURE_MANIFEST).read_bytes())["sha256"])
+        )
     except (OSError, ValueError, LookupError, TypeError):
         return {}
 

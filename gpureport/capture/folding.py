@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from gpureport.capture.calls import program_name
 from gpureport.capture.limits import MIB, Limits
-from gpureport.capture.recording import Recorded
-from gpureport.capture.work import LeftOutError, Work, entry_of, work_of
+from gpureport.capture.recording import Call, Recorded
+from gpureport.capture.work import Gap, LeftOutError, Work, entry_of, work_of
 from gpureport.plan.buffers.regions import regions_of
 from gpureport.wgsl.semantics.tree import Handle
 from gpureport.wgsl.types import runtime_array
@@ -26,11 +26,12 @@ class Captured:
     name: str
     code: str
     kept: list[Work] = field(default_factory=list)
-    left_out: dict[str, set[Hashable]] = field(default_factory=lambda: defaultdict(set))  # sizes, by the reason
+    # The calls of each size, or under None those of a repeat whose size has a check.
+    left_out: dict[Gap, dict[Hashable, tuple[Call, ...]]] = field(default_factory=lambda: defaultdict(dict))
 
     def leave_out(self, works: Iterable[Work], reason: str) -> None:
         for work in works:
-            self.left_out[reason].add((id(work.kernel), work.size))
+            self.left_out[Gap(reason)].setdefault((id(work.kernel), work.size), work.dispatch.calls)
 
 
 def fold(dispatches: list[Recorded], limits: Limits) -> list[Captured]:
@@ -41,7 +42,7 @@ def fold(dispatches: list[Recorded], limits: Limits) -> list[Captured]:
         kernels.append(Captured(_name(same[0], entries[entry_of(same[0])] > 1, taken), same[0].code or ""))
         _choose(kernels[-1], same, limits)
     _share_out(kernels, limits)
-    return [kernel for kernel in kernels if kernel.kept or kernel.left_out]
+    return kernels
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -70,15 +71,17 @@ def _as_word(label: str) -> str:
 def _choose(kernel: Captured, dispatches: list[Recorded], limits: Limits) -> None:
     works: list[Work] = []
     for same in _grouped(dispatches, _recorded_size):
-        found, reasons = [], []
+        found, gaps = [], []
         for recorded in same:
             try:
                 found.append(work_of(recorded, limits))
             except LeftOutError as error:
-                reasons.append(str(error))
-        works += filter(None, found)
-        if not found:
-            kernel.left_out[reasons[0]].add(_recorded_size(same[0]))
+                gaps.append((error.gap, recorded))
+        works += found
+        for gap, recorded in gaps:
+            if not (found and gap.is_routine):
+                size = None if found else _recorded_size(recorded)
+                kernel.left_out[gap].setdefault(size, recorded.dispatch.calls)
     variants = _grouped(works, lambda work: tuple(work.kernel.overrides.items()))
     chosen = _spread(sorted(variants, key=lambda variant: variant[0].weight), limits.variants)
     for variant in variants:

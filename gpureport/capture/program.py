@@ -8,9 +8,8 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 
+from gpureport.capture import signals
 from gpureport.errors import ConfigError
-
-_KILLED_BY_SIGNAL = 128
 
 
 def run_program(command: Sequence[str], variables: Mapping[str, str]) -> int:
@@ -23,18 +22,13 @@ def run_program(command: Sequence[str], variables: Mapping[str, str]) -> int:
     except OSError as error:
         raise ConfigError(f"cannot run '{command[0]}': {error.strerror}") from None
 
-    def pass_on(number: int, _: object) -> None:
+    def pass_on(number: int) -> None:
         if number != signal.SIGINT or not _shares_keyboard():
             program.send_signal(number)
 
-    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    previous = {number: signal.signal(number, pass_on) for number in numbers}
-    try:
+    with signals.handled(pass_on):
         code = program.wait()
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-    return code if code >= 0 else _KILLED_BY_SIGNAL - code
+    return code if code >= 0 else signals.KILLED_BY_SIGNAL - code
 
 
 def _shares_keyboard() -> bool:

@@ -1,16 +1,17 @@
 """Records a run of pytest, in its own process and in its children, and checks the capture when the tests are done."""
 
+import contextlib
 import importlib
 import shlex
+import shutil
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 
+from gpureport.capture import signals
 from gpureport.capture.folder import DEFAULT_FOLDER, require_free
-from gpureport.capture.launching import PYTHON_RECORDER, recording_variables, recordings_in
+from gpureport.capture.launching import PYTHON_RECORDER, recording_folder, recording_variables, recordings_in
 from gpureport.capture.limits import Limits
 from gpureport.errors import ConfigError
 
@@ -19,21 +20,23 @@ class CapturedSession:
     def __init__(self, config: pytest.Config) -> None:
         options, self._cwd = config.known_args_namespace, config.invocation_params.dir
         self._folder = self._cwd / (options.gpureport_capture or DEFAULT_FOLDER)
+        self._cleanups = contextlib.ExitStack()
+        config.add_cleanup(self._cleanups.close)
         try:
             require_free(self._folder)
             self._flags = shlex.split(options.gpureport_args)
+            self._scratch = self._cleanups.enter_context(recording_folder(Limits()))
         except (ConfigError, ValueError) as error:
             raise pytest.UsageError(f"--gpureport: {error}") from None
-        scratch = tempfile.TemporaryDirectory(prefix="gpureport-", ignore_cleanup_errors=True)
-        self._scratch, self._environment, self._lines = Path(scratch.name), pytest.MonkeyPatch(), list[str]()
-        for name, value in recording_variables(self._scratch, Limits()).items():
+        self._environment, self._lines = pytest.MonkeyPatch(), list[str]()
+        for name, value in recording_variables(self._scratch).items():
             self._environment.setenv(name, value)
         with pytest.MonkeyPatch.context() as briefly:
             briefly.setattr(sys, "path", [str(PYTHON_RECORDER), *sys.path])
             self._recorder = importlib.import_module("_gpureport_recorder")
-        self._recorder.start(scratch.name)
-        config.add_cleanup(scratch.cleanup)
-        config.add_cleanup(self._stop)
+        self._recorder.start(str(self._scratch))
+        self._cleanups.callback(self._stop)
+        self._cleanups.enter_context(signals.before_dying(lambda: shutil.rmtree(self._scratch, ignore_errors=True)))
 
     def _stop(self) -> None:
         self._recorder.stop()
@@ -51,10 +54,13 @@ class CapturedSession:
         from gpureport.capture.writing import write_capture
 
         try:
-            outcome = write_capture(recordings_in(self._scratch), self._folder, Limits())
+            with signals.exiting():
+                outcome = write_capture(recordings_in(self._scratch), self._folder, Limits())
         except ConfigError as error:
             self._lines.append(f"error: {error}")
             return False
+        finally:
+            self._cleanups.close()
         self._lines += [*outcome.lines, *[f"error: {outcome.error}"] * bool(outcome.error)]
         if not outcome.config:
             return False

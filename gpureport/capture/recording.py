@@ -5,7 +5,7 @@ Unknown records and fields are passed over, so a later recorder can add both.
 """
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,6 +16,7 @@ from gpureport.places import Place
 
 FORMAT = 1
 _MAX_LINE_BYTES = 16 << 20
+_START = {"record": "start", "format": FORMAT}
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,8 @@ class Dispatch:
     calls: tuple[Call, ...] = ()  # innermost first
     limits: dict[str, float] = field(default_factory=dict)  # the device's
     subgroup_sizes: tuple[int, int] | None = None  # the adapter's least and greatest, if the program asked for them
-    left_out: str = ""  # why it has no snapshot
+    left_out: str = ""  # why it has no snapshot, or one of its indirect counts alone
+    is_watched: bool = False  # the recorder read the indirect counts of every repeat, until some were not zero
 
 
 @dataclass
@@ -116,13 +118,16 @@ class Recorded:
     code: str | None
     snapshot: Snapshot | None = None
     is_refused: bool = False
+    is_caught: bool = False  # the program handled the refusal
 
 
 @dataclass
 class Recordings:
     dispatches: list[Recorded] = field(default_factory=list)  # those that the recorders did not fold away
     submitted: int = 0
-    troubles: list[str] = field(default_factory=list)
+    troubles: dict[str, bool] = field(default_factory=dict)  # the recorders' own faults, and whether each cost work
+    in_submit: list[Recorded] = field(default_factory=list)  # those that their process died in the act of submitting
+    is_cut: bool = False  # one stops short of what its program did
 
     def add(self, path: Path) -> None:
         """A recording may stop in the middle of a record, since its program may crash."""
@@ -138,28 +143,44 @@ class Recordings:
     def _add_records(self, path: Path, file: BinaryIO) -> None:
         shaders: dict[int | None, str | None] = {None: None}
         by_id: dict[int, Recorded] = {}
-        end = path.stat().st_size
-        opening = file.readline(_MAX_LINE_BYTES)
-        if opening and json.loads(opening) != {"record": "start", "format": FORMAT}:
+        submitting: dict[int, list[int]] = {}
+        end, opening = path.stat().st_size, file.readline(_MAX_LINE_BYTES)
+        if json.dumps(_START).encode().replace(b" ", b"").startswith(opening.replace(b" ", b"")):
+            self.is_cut = True
+            return
+        if json.loads(opening) != _START:
             raise ValueError(f"it does not start with format {FORMAT}")
         while (line := file.readline(_MAX_LINE_BYTES)).endswith(b"\n"):
             record: dict[str, Any] = json.loads(line)
             start, size = file.tell(), max(record.get("bytes", 0), 0)
             if start + size > end:
-                return
+                break
             match record["record"]:
                 case "shader":
                     shaders[record["id"]] = file.read(size).decode()
                 case "dispatch":
                     dispatch = msgspec.convert(record, Dispatch)
                     by_id[dispatch.id] = Recorded(dispatch, shaders[dispatch.shader])
-                    self.dispatches.append(by_id[dispatch.id])
                 case "contents":
                     by_id[record["id"]].snapshot = Snapshot(path, start, size)
-                case "refused":
+                case "folded":
+                    del by_id[record["id"]]
+                case "refused":  # a later one of these settles whether the error was caught
                     by_id[record["id"]].is_refused = True
+                    by_id[record["id"]].is_caught = bool(record.get("is_caught"))
                 case "submit":
                     self.submitted += record["dispatches"]
+                    submitting[record.get("id", -1)] = record.get("like", [])
+                case "returned":
+                    del submitting[record["id"]]
                 case "trouble":
-                    self.troubles.append(str(record["message"]))
+                    message = str(record["message"])
+                    self.troubles[message] = self.troubles.get(message) or not record.get("is_harmless")
             file.seek(start + size)
+        self.is_cut |= bool(line)
+        self.dispatches += by_id.values()
+        self.in_submit += [by_id[each] for ids in submitting.values() for each in ids if each in by_id]
+
+    def refuse_in_submit(self) -> None:
+        """wgpu-native aborts the process when it refuses a submit, so no recorder can say that it did."""
+        self.dispatches += [replace(each, is_refused=True) for each in self.in_submit]

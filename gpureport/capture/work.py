@@ -5,10 +5,12 @@ import struct
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations
+from typing import NamedTuple
 
 from gpureport.capture.limits import Limits
 from gpureport.capture.recording import Binding, Dispatch, Recorded, Snapshot
 from gpureport.capture.textures import format_for, overlap
+from gpureport.config.model import Level
 from gpureport.errors import ShaderError, UserError
 from gpureport.init.roles import Role, roles_of
 from gpureport.plan.kernels import override_names, program_of
@@ -20,10 +22,38 @@ from gpureport.wgsl.syntax.parser import parse_module
 from gpureport.wgsl.types import BOOL, I32, U32
 
 _RECORDERS_LIMITS = {"sizes": "sizes", "total": "total_mib"}
+_RECORDERS_REASONS = {
+    "statistics": "it is inside a pipeline statistics query, where its pass cannot be split",
+    "offsets": "the recorder could not tell which of its bindings the dynamic offsets are for",
+}
+
+
+class Gap(NamedTuple):
+    """Why a dispatch gets no check, and how reports show that."""
+
+    reason: str
+    alone: Level = "error"  # where its kernel has no check at all
+    beside_checks: Level = "note"
+
+    @property
+    def is_routine(self) -> bool:
+        """Not worth a word if a repeat of the dispatch is checked."""
+        return self.beside_checks == "note" and self != _CAUGHT
+
+
+_REFUSED = Gap("the device refused the program's commands, so it never ran", beside_checks="error")
+_CAUGHT = Gap("the device refused the program's commands, and the program caught the error", alone="note")
+_UNFINISHED = Gap(
+    "the program ended, hung or lost its device, or the recording stopped, before its buffers were read",
+    beside_checks="warning",
+)
+_IDLE = Gap("its indirect counts asked for no workgroups, so it did not run", alone="note")
+_MAYBE_IDLE = Gap("its indirect counts asked for no workgroups, and later ones were not recorded", alone="warning")
 
 
 class LeftOutError(Exception):
-    """Its text says why."""
+    def __init__(self, gap: Gap | str) -> None:
+        self.gap = Gap(gap) if isinstance(gap, str) else gap
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,18 +129,21 @@ def entry_of(recorded: Recorded) -> str:
         return ""
 
 
-def work_of(recorded: Recorded, limits: Limits) -> Work | None:
-    """None for an indirect dispatch of no workgroups. Raises LeftOutError."""
+def work_of(recorded: Recorded, limits: Limits) -> Work:
+    """Raises LeftOutError."""
     dispatch, snapshot = recorded.dispatch, recorded.snapshot
     if recorded.is_refused:
-        raise LeftOutError("the device refused the program's commands, so it never ran")
+        raise LeftOutError(_CAUGHT if recorded.is_caught else _REFUSED)
+    groups = dispatch.groups or (struct.unpack("<3I", snapshot.read(4, 12)) if snapshot else ())
+    if 0 in groups:
+        raise LeftOutError(_IDLE if dispatch.is_watched else _MAYBE_IDLE)
+    if not (snapshot or dispatch.left_out or recorded.code is None):
+        raise LeftOutError(_UNFINISHED)
     kernel = _kernel_of(recorded)
     if not any(role.is_written for role in _roles(kernel)):
-        raise LeftOutError("it writes to no buffer or texture, so it has no result to check")
-    if not snapshot:
+        raise LeftOutError(Gap("it writes to no buffer or texture, so it has no result to check", alone="note"))
+    if dispatch.left_out or not snapshot:
         raise LeftOutError(_why_no_snapshot(dispatch.left_out, limits))
-    if 0 in (groups := dispatch.groups or struct.unpack("<3I", snapshot.read(4, 12))):
-        return None
     offered = {(binding.group, binding.binding): binding for binding in dispatch.bindings}
     bindings = {}
     for variable in (each for each in kernel.buffers if each.space != "immediate"):
@@ -155,7 +188,7 @@ def _too_old(name: str) -> str:
 
 def _kernel_of(recorded: Recorded) -> Kernel:
     if recorded.code is None:
-        raise LeftOutError("its shader is not WGSL")
+        raise LeftOutError(Gap("its shader is not WGSL", alone="warning"))
     if len(recorded.code.encode()) > MAX_SHADER_BYTES:
         raise LeftOutError(f"its shader is over {MAX_SHADER_BYTES >> 20} MiB")
     try:
@@ -169,6 +202,4 @@ def _kernel_of(recorded: Recorded) -> Kernel:
 def _why_no_snapshot(reason: str, limits: Limits) -> str:
     if reason in _RECORDERS_LIMITS:
         return limits.explained(_RECORDERS_LIMITS[reason])
-    if reason == "statistics":
-        return "it is inside a pipeline statistics query, where its pass cannot be split"
-    return "the program ended, or lost its device, before its buffers were read"
+    return _RECORDERS_REASONS.get(reason, f"the recorder took no snapshot of it ({reason})")

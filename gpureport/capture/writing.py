@@ -1,15 +1,16 @@
 """From recordings to a folder with a config, its shaders and its data."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from gpureport.capture.check import check_keys
-from gpureport.capture.folder import free_folder, replace_contents
+from gpureport.capture.folder import fill, free_folder, replacing
 from gpureport.capture.folding import Captured, fold
 from gpureport.capture.limits import Limits
+from gpureport.capture.omissions import Omission, left_out_lines, omissions_of
 from gpureport.capture.recording import Recordings
 from gpureport.capture.values import npy_bytes
 from gpureport.config.loader import load_config
@@ -19,7 +20,6 @@ from gpureport.init.lines import Entry, render
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.cases import plan_case
 from gpureport.plan.kernels import forget_shaders
-from gpureport.report.plaintext import one_line
 from gpureport.report.units import counted
 
 _OPENING = """\
@@ -28,45 +28,44 @@ _OPENING = """\
 """
 _NO_WORK = (
     "the program did no compute work that could be seen. It must submit a dispatch through wgpu-py or Node's `webgpu`"
-    " package, and keep the PYTHONPATH or NODE_OPTIONS that it is given"
+    " package, and keep the PYTHONPATH or NODE_OPTIONS that it is given. Bun ignores NODE_OPTIONS, so it must keep"
+    " BUN_OPTIONS, and use that package too. Deno needs --allow-env, --allow-read and --allow-write; without those,"
+    " and in a page, import the recorder (`gpureport capture --recorder`)"
 )
 _MAX_SAID = 20
 
 
 @dataclass(frozen=True)
 class Outcome:
-    config: Path | None  # None if there was nothing to check
+    config: Path | None  # None if the program did no work
     lines: list[str]  # for the user
     error: str = ""
 
 
-def write_capture(paths: Sequence[Path], wanted: Path, limits: Limits) -> Outcome:
-    recordings = Recordings()
-    for path in paths:
-        recordings.add(path)
+def write_capture(recordings: Recordings, wanted: Path, limits: Limits) -> Outcome:
+    """Even with no check there is a config, if work was left out: an earlier capture must not pass in its place."""
     kernels = fold(recordings.dispatches, limits)
-    folder = None
-    while True:
-        omissions = [one_line(line, 400) for line in _omissions(kernels, recordings)]
-        said = [f"Left out: {line}" for line in omissions]
-        if not (kept := [kernel for kernel in kernels if kernel.kept]):
-            if folder:
-                replace_contents(folder, [])
-            return Outcome(None, said, "all of the program's compute work was left out" if omissions else _NO_WORK)
-        folder = folder or free_folder(wanted)
-        replace_contents(folder, _files(kept, omissions, folder))
-        if not _leave_out_refused(folder / DEFAULT_NAMES[0], kept):
-            break
+    if not (kernels or omissions_of(kernels, recordings)):
+        return Outcome(None, [], _NO_WORK)
+    folder = free_folder(wanted)
+    with replacing(folder) as draft:
+        while True:
+            omissions, kept = omissions_of(kernels, recordings), [kernel for kernel in kernels if kernel.kept]
+            fill(draft, _files(kept, omissions, folder))
+            if not _leave_out_refused(draft / DEFAULT_NAMES[0], kept):
+                break
     config, checks = folder / DEFAULT_NAMES[0], sum(len(kernel.kept) for kernel in kept)
     dispatches = f"{recordings.submitted:,} dispatch{'es' * (recordings.submitted != 1)}"
     totals = f"{counted(len(kept), 'kernel')} from {dispatches}, as {counted(checks, 'check')}"
-    lines = [
-        f"Captured {totals} in {display_path(config)}.",
-        *said[:_MAX_SAID],
-        *[f"Left out: {len(said) - _MAX_SAID:,} more, listed at the top of the config"] * (len(said) > _MAX_SAID),
-    ]
-    moved = f"{display_path(wanted)} changed while the program ran, so the capture is in {display_path(folder)}"
-    return Outcome(config, lines, "" if folder == wanted else moved)
+    lines = [f"Captured {totals} in {display_path(config)}.", *(each.message for each in omissions[:_MAX_SAID])]
+    if len(omissions) > _MAX_SAID:
+        lines.append(f"Left out: {len(omissions) - _MAX_SAID:,} more, listed at the top of the config")
+    if any(omission.level == "error" for omission in omissions):
+        lines.append("Some of the program's work is unchecked, so the check of this capture is red.")
+    if folder != wanted:
+        moved = f"{display_path(wanted)} changed while the program ran, so the capture is in {display_path(folder)}"
+        return Outcome(config, lines, moved)
+    return Outcome(config, lines, "" if kept else "all of the program's compute work was left out")
 
 
 def _leave_out_refused(path: Path, kernels: list[Captured]) -> bool:
@@ -82,21 +81,12 @@ def _leave_out_refused(path: Path, kernels: list[Captured]) -> bool:
     return len(works) > sum(len(kernel.kept) for kernel in kernels)
 
 
-def _omissions(kernels: list[Captured], recordings: Recordings) -> Iterator[str]:
-    for kernel in sorted(kernels, key=lambda kernel: bool(kernel.kept)):
-        for reason, sizes in kernel.left_out.items():
-            extent = f" at {counted(len(sizes), 'other size')}" if kernel.kept else ""
-            yield f"{kernel.name}{extent}: {reason}"
-    for trouble in dict.fromkeys(recordings.troubles):
-        yield f"work that the recorder could not follow: {trouble}"
-
-
-def _files(kernels: list[Captured], omissions: list[str], folder: Path) -> Iterator[tuple[str, bytes]]:
+def _files(kernels: list[Captured], omissions: list[Omission], folder: Path) -> Iterator[tuple[str, bytes]]:
     """One check's data at a time. A shader or an array that several checks use is stored once."""
     shaders: dict[str, str] = {}
     saved: dict[bytes, str] = {}
     pending: dict[str, bytes] = {}
-    lines = [f"# Left out: {line}" for line in omissions] + ["checks:"]
+    lines = [*left_out_lines(omissions, folder), "checks:" if kernels else ""]
 
     def save(check: str, name: str, array: Array) -> str:
         data = npy_bytes(array)

@@ -2,16 +2,18 @@
 
 import argparse
 import shlex
+import signal
 import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 
+from gpureport.capture import signals
 from gpureport.capture.folder import DEFAULT_FOLDER, require_free
-from gpureport.capture.launching import JAVASCRIPT_RECORDER, recording_variables, recordings_in
+from gpureport.capture.launching import JAVASCRIPT_RECORDER, recording_folder, recording_variables, recordings_in
 from gpureport.capture.limits import Limits
 from gpureport.capture.program import run_program
+from gpureport.capture.recording import Recordings
 from gpureport.capture.writing import write_capture
 from gpureport.cli import arguments
 from gpureport.cli.main import USAGE_ERROR
@@ -62,20 +64,33 @@ def execute(args: argparse.Namespace) -> int:
         return 0
     limits = Limits(**{limit.name: getattr(args, limit.name) for limit in fields(Limits)})
     require_free(args.out)
-    if args.recordings:
-        return _write(args.recordings, args.out, limits)
-    with tempfile.TemporaryDirectory(prefix="gpureport-", ignore_cleanup_errors=True) as scratch:
-        if code := run_program(command, recording_variables(Path(scratch), limits)):
+    with signals.exiting():
+        return _from_files(args.recordings, args.out, limits) if args.recordings else _run(command, args.out, limits)
+
+
+def _from_files(paths: Sequence[Path], folder: Path, limits: Limits) -> int:
+    recordings = Recordings()
+    for path in paths:
+        recordings.add(path)
+    return _write(recordings, folder, limits)
+
+
+def _run(command: Sequence[str], folder: Path, limits: Limits) -> int:
+    with recording_folder(limits) as scratch:
+        if code := run_program(command, recording_variables(scratch)):
             echo(f"gpureport: the program ended with exit code {code}.", error=True)
         try:
-            own_code = _write(recordings_in(Path(scratch)), args.out, limits)
+            recordings = recordings_in(scratch)
+            if code == signals.KILLED_BY_SIGNAL + signal.SIGABRT:
+                recordings.refuse_in_submit()
+            own_code = _write(recordings, folder, limits)
         except ConfigError as error:
             echo(f"gpureport: error: {error}", error=True)
             own_code = USAGE_ERROR
     return code or own_code
 
 
-def _write(recordings: Sequence[Path], folder: Path, limits: Limits) -> int:
+def _write(recordings: Recordings, folder: Path, limits: Limits) -> int:
     """Standard output is the program's alone."""
     outcome = write_capture(recordings, folder, limits)
     for line in outcome.lines:

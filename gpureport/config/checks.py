@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import get_args
 
 from gpureport.config import reading
 from gpureport.config.expressions.syntax import FINITENESS_TESTS, Expression
@@ -17,6 +18,8 @@ from gpureport.config.model import (
     DataFile,
     Hook,
     Known,
+    LeftOut,
+    Level,
     Pass,
     Step,
     TensorSpec,
@@ -39,6 +42,7 @@ CHECK_KEYS = (
     "samplers",
 )
 KNOWN_KEYS = ("adapter", "where", "kind", "reason")
+LEFT_OUT_KEYS = ("kernel", "level", "message", "called_from")
 BENCH_KEYS = ("shapes", "flops", "bytes")
 LIMITS = ("webgpu", "adapter")
 _FEATURE_SPELLINGS = {
@@ -178,6 +182,19 @@ def _known(node: Node) -> Known:
         selectors(fields.get("adapter")),
         reading.optional_expression(fields, "where"),
         reading.choice(fields["kind"], "kind", RED_KINDS) if "kind" in fields else None,
+    )
+
+
+def read_left_out(node: Node, folder: Path, prefix: str) -> LeftOut:
+    fields = reading.mapping(node, "an entry of `left_out`", LEFT_OUT_KEYS)
+    if "message" not in fields:
+        raise ConfigError("an entry of `left_out` needs a `message`", node.location)
+    return LeftOut(
+        prefix + reading.text(fields["kernel"], "`kernel`") if "kernel" in fields else "",
+        reading.choice(fields["level"], "level", get_args(Level)) if "level" in fields else "error",
+        " ".join(reading.text(fields["message"], "`message`").split()),
+        folder,
+        tuple(map(_call, reading.items(fields.get("called_from")))),
     )
 
 

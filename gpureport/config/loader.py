@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from gpureport.config import reading
-from gpureport.config.checks import CHECK_KEYS, anchor_paths, read_check, selectors
+from gpureport.config.checks import CHECK_KEYS, anchor_paths, read_check, read_left_out, selectors
 from gpureport.config.including import included_files, refuse_cycle, settled
 from gpureport.config.locating import default_config
-from gpureport.config.model import DEFAULT_TIMEOUT_S, Check, Config, Tolerance
+from gpureport.config.model import DEFAULT_TIMEOUT_S, Check, Config, LeftOut, Tolerance
 from gpureport.config.names import check_names
 from gpureport.config.nodes import MAX_NESTING, Entries, Node, canonical, from_mapping, from_python
 from gpureport.config.peers import with_peers
@@ -22,7 +22,7 @@ from gpureport.records import replace
 
 CATALOG = Path(__file__).parent.parent / "catalog"
 SCHEMA = Path(__file__).with_name("schema.json")
-TOP_KEYS = ("adapters", "seed", "timeout", "tolerance", "include", "checks")
+TOP_KEYS = ("adapters", "seed", "timeout", "tolerance", "include", "checks", "left_out")
 ADAPTER_KEYS = ("use", "require")
 MAX_INCLUDED = 1000
 # Top-level keys that only hold anchors for the rest of the file.
@@ -61,6 +61,7 @@ def _read_config(root: Node, path: Path | None, folder: Path) -> Config:
         path=path,
         digest=hashlib.sha256("".join(reader.contents).encode()).hexdigest(),
         checks=with_peers(reader.checks),
+        left_out=tuple(reader.left_out),
         use=selectors(choices.get("use")),
         require=selectors(choices.get("require")),
         seed=int(reading.number(fields["seed"], "`seed`", 0, whole=True)) if "seed" in fields else 0,
@@ -73,6 +74,7 @@ class _FileReader:
 
     def __init__(self) -> None:
         self.checks: dict[str, Check] = {}
+        self.left_out: list[LeftOut] = []
         self.contents: list[str] = []
         self._seen: set[tuple[str, Path]] = set()
 
@@ -83,7 +85,9 @@ class _FileReader:
         fields = reading.mapping(root, "the config", (*TOP_KEYS, *holders))
         files = list(included_files(fields.get("include"), folder, chain[-1] if chain else None))
         listed = fields.get("checks", Entries({}, {}, root.location))
-        if not isinstance(listed, Entries) or not (listed.values or files):
+        left_out = [read_left_out(item, folder, prefix) for item in reading.items(fields.get("left_out"))]
+        self.left_out += left_out
+        if not isinstance(listed, Entries) or not (listed.values or files or left_out):
             raise ConfigError(
                 "the config needs `checks`: a mapping from each check's name to its keys", listed.location
             )

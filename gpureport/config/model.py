@@ -229,11 +229,25 @@ class Check(Struct, frozen=True, kw_only=True, eq=False):
     bench: Bench | None
 
 
+Level = Literal["error", "warning", "note"]
+
+
+class LeftOut(Struct, frozen=True):
+    """Work of a captured program that no check replays."""
+
+    kernel: str  # empty if there is no telling which
+    level: Level
+    message: str
+    folder: Path
+    called_from: tuple[Place, ...]
+
+
 class Config(Struct, frozen=True, kw_only=True):
     path: Path | None  # None for the built-in checks, and for a mapping
     is_mapping: bool = False
     digest: str
     checks: tuple[Check, ...]
+    left_out: tuple[LeftOut, ...] = ()
     use: tuple[str, ...] = ()
     require: tuple[str, ...] = ()
     seed: int = 0

@@ -29,13 +29,17 @@ def kinds_in_words(group: Group) -> str:
 
 
 def title(group: Group) -> str:
-    return group.lead.check if group.lead.is_run_error else f"{group.lead.check}: {kinds_in_words(group)}"
+    return group.lead.check if _is_of_whole_run(group) else f"{group.lead.check}: {kinds_in_words(group)}"
+
+
+def _is_of_whole_run(group: Group) -> bool:
+    return group.lead.is_run_error and group.lead.kind != "unchecked"
 
 
 def extent(group: Group) -> str:
     """How widely the fault was seen."""
     if group.lead.is_run_error:
-        return "the run as a whole"
+        return "the run as a whole" if _is_of_whole_run(group) else "in the captured program"
     return f"{counted(len(group.cases), 'case')} on {listed(group.adapters)}"
 
 
@@ -69,6 +73,7 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
         ("Wrong elements", f"{finding.wrong:,} of {finding.total:,}" if finding.wrong else ""),
         ("Pattern", finding.pattern),
         ("Worst", worst),
+        ("Captured inputs", listed(finding.captured)),
     ]
     advice = [(label, text) for label, text in advice if text not in finding.message]
     return advice + [(label, text) for label, text in result if text not in finding.message + finding.detail]

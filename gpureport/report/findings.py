@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
-from gpureport.results.cases import Case, CaseWarning, Finding
+from gpureport.results.cases import Case, CaseWarning, Finding, kernel_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,12 +57,7 @@ def cause_of(case: Case) -> Hashable:
     kind = "mismatch" if case.kind == "race" else case.kind
     # Weak maths and a subgroup size are both "portability", but never the same fault.
     probe = finding_of(case).probe if case.kind == "portability" else None
-    return _kernel_of(case), kind, probe
-
-
-def _kernel_of(case: Case) -> str:
-    """The checks NAME.1, NAME.2 and so on are one kernel on different data, as a capture writes them."""
-    return re.sub(r"\.[0-9]+$", "", case.check)
+    return kernel_of(case), kind, probe
 
 
 def group_findings(cases: Iterable[Case]) -> list[FindingGroup]:
@@ -87,7 +82,7 @@ def group_warnings(cases: Iterable[Case]) -> list[WarningGroup]:
     members: dict[Hashable, list[tuple[Case, CaseWarning]]] = defaultdict(list)
     for case in cases:
         for warning in case.warnings:
-            members[_kernel_of(case), warning.kind, _subject_of(warning)].append((case, warning))
+            members[kernel_of(case), warning.kind, _subject_of(warning)].append((case, warning))
     by_size = (sorted(group, key=lambda member: _size(member[0])) for group in members.values())
     return [WarningGroup(tuple(case for case, _ in group), group[0][1]) for group in by_size]
 

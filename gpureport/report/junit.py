@@ -138,7 +138,8 @@ def _suite(
             "backend": adapter.backend,
             "driver": adapter.driver,
         }
-    built = junit_xml.TestSuite(label, tests, file=file, properties=properties, stdout=report.notice)
+    remarks = "\n".join(filter(None, [report.notice, *(one_line(note, 2000) for note in report.notes)]))
+    built = junit_xml.TestSuite(label, tests, file=file, properties=properties, stdout=remarks)
     suite: ElementTree.Element = built.build_xml_doc()
     # The schema has no "disabled" and allows three decimals; one reader shows a missing time as NaN.
     del suite.attrib["disabled"]

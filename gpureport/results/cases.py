@@ -1,5 +1,6 @@
 """The outcome of one case, and the evidence when it is red."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 from gpureport.places import Place
@@ -72,6 +73,7 @@ class Finding:
     pictures: Pictures | None = None
     symptoms: tuple[Kind, ...] = ()  # less exact kinds of the same failure, which `known` and `advisory` match too
     saved: str | None = None  # an .npz, relative to the output folder
+    captured: tuple[str, ...] = ()  # in place of that, the files of a capture that hold the inputs
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +126,7 @@ class Case:
     notes: tuple[str, ...] = ()
     finding: Finding | None = None  # on every failed, error and known case
     warnings: tuple[CaseWarning, ...] = ()
+    is_captured: bool = False  # it replays a dispatch of the user's program
     rerun: str = ""  # a shell command that starts with "gpureport", or a Python call for a mapping
     known: tuple[KnownEntry, ...] = ()
     reason: str = ""  # why a known failure is tolerated
@@ -143,6 +146,11 @@ class Case:
 
     def with_warning(self, warning: CaseWarning) -> "Case":
         return replace(self, warnings=tuple(dict.fromkeys([*self.warnings, warning])))
+
+
+def kernel_of(case: Case) -> str:
+    """The checks NAME.1, NAME.2 and so on are one kernel on different data, as a capture writes them."""
+    return re.sub(r"\.[0-9]+$", "", case.check)
 
 
 def run_error(name: str, message: str, detail: str = "", places: tuple[Place, ...] = ()) -> Case:

@@ -16,7 +16,7 @@ FailureKind = Literal[
     "limit",
     "slowdown",
 ]
-ErrorKind = Literal["compile", "setup", "crash", "timeout"]
+ErrorKind = Literal["compile", "setup", "crash", "timeout", "unchecked"]
 NotJudgedKind = Literal["driver", "unjudged"]  # a skip, unless the whole check is like that
 Kind = Literal[FailureKind, ErrorKind, NotJudgedKind, "unsupported"]
 

@@ -3,6 +3,7 @@
 import re
 
 DEFAULT_OUT = "gpureport-results"
+CAPTURE_MANIFEST = ".gpureport-capture.json"
 
 
 def parse_shard(text: str) -> tuple[int, int] | None:

@@ -10,6 +10,7 @@ from gpureport.results.cases import (
     CaseWarning,
     Finding,
     KnownEntry,
+    kernel_of,
     run_error,
 )
 from gpureport.results.kinds import NOT_JUDGED_KINDS
@@ -28,6 +29,7 @@ def conclude(report: Report) -> Report:
         extra.append(run_error("incomplete", f"the run was interrupted: {finished}"))
     elif report.shard is None:
         report = replace(report, cases=_with_unjudged_checks_red(report.cases))
+        report = replace(report, cases=_with_skipped_kernels_red(report.cases))
         report = replace(report, cases=_with_unsanitized_checks_warned(report.cases, report.strict))
         if not report.quick and report.filter is None:
             extra += _stale_entries(report.cases)
@@ -59,6 +61,20 @@ def _unjudged_as_red(case: Case) -> Case:
     finding = Finding(kind=case.kind or "unjudged", message=case.message, why=why)
     red = replace(case.with_finding(finding), warnings=tuple(w for w in case.warnings if w.message != case.message))
     entry = next((entry for entry in case.known if entry.kind == case.kind), None)
+    return replace(red, status="known", reason=entry.reason) if entry else red
+
+
+def _with_skipped_kernels_red(cases: tuple[Case, ...]) -> tuple[Case, ...]:
+    """Of a capture: the program ran them, and no adapter here could."""
+    checked = {kernel_of(case) for case in cases if case.status != "skipped"}
+    return tuple(_unchecked(case) if case.is_captured and kernel_of(case) not in checked else case for case in cases)
+
+
+def _unchecked(case: Case) -> Case:
+    why = "The program ran this kernel, and every case of it was skipped."
+    fix = "Check it on an adapter that can run it, or add `--adapter simulator`."
+    red = case.with_finding(Finding(kind="unchecked", message=case.message, why=why, fix=fix))
+    entry = next((entry for entry in case.known if entry.kind == "unchecked"), None)
     return replace(red, status="known", reason=entry.reason) if entry else red
 
 

@@ -2,20 +2,23 @@
 
 from pathlib import Path
 
-from gpureport.config.model import Check
+from gpureport.config.model import Check, LeftOut
 from gpureport.errors import display_path
 from gpureport.places import Place
 from gpureport.records import replace
 from gpureport.results.cases import MAX_PLACES, Case
 
+CALL_ROLES = ("dispatched here", "called from here")
+
+
+def call_places(of: Check | LeftOut) -> tuple[Place, ...]:
+    return tuple(_shown(call, of.folder, CALL_ROLES[i > 0]) for i, call in enumerate(of.called_from))
+
 
 def with_calls(case: Case, check: Check) -> Case:
     if not check.called_from or not (case.finding or case.warnings):
         return case
-    calls = [
-        _shown(call, check.folder, "called from here" if i else "dispatched here")
-        for i, call in enumerate(check.called_from)
-    ]
+    calls = call_places(check)
 
     def extended(places: tuple[Place, ...]) -> tuple[Place, ...]:
         shown = max(MAX_PLACES - len(calls), 2)

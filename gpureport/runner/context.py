@@ -6,6 +6,7 @@ from pathlib import Path
 from gpureport.places import Place
 from gpureport.records import replace
 from gpureport.results.cases import Case
+from gpureport.runner.calls import CALL_ROLES
 from gpureport.wgsl.source import MAX_SHADER_BYTES
 
 _MAX_ADDED_TEXT = 400  # a bundle's line may be the whole program
@@ -35,6 +36,8 @@ class SourceFiles:
         line = lines[place.line - 1]
         if not place.text and len(line) <= _MAX_ADDED_TEXT:
             place = replace(place, text=line)
+        if place.role in CALL_ROLES:  # reports get published, and the program's other lines may hold secrets
+            return place
         # Otherwise the file has been edited since the kernel was read.
         return place.amid(lines) if place.text.rstrip() == line.rstrip() else place
 

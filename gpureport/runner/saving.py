@@ -3,10 +3,14 @@
 import contextlib
 import hashlib
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
+from gpureport.config.model import Check, DataFile
+from gpureport.errors import display_path
 from gpureport.records import replace
 from gpureport.results.cases import Case
+from gpureport.results.names import CAPTURE_MANIFEST
 
 MAX_FILES = 20
 
@@ -14,12 +18,12 @@ MAX_FILES = 20
 class SavedFailures:
     """Which are kept does not depend on the order in which they arrive: each check's smallest first, then the next."""
 
-    def __init__(self, out: Path | None) -> None:
-        self._out = out
+    def __init__(self, out: Path | None, checks: Mapping[str, Check]) -> None:
+        self._out, self._checks = out, checks
         self._kept: dict[str, Case] = {}
 
     def offer(self, case: Case, content: bytes | None) -> None:
-        if self._out is None or content is None:
+        if self._out is None or content is None or case.is_captured:
             return
         is_again = case.id in self._kept
         self._kept[case.id] = case
@@ -41,9 +45,20 @@ class SavedFailures:
         return max(enumerate(by_size), key=lambda entry: (checks[: entry[0]].count(entry[1].check), entry[0]))[1]
 
     def linked(self, case: Case) -> Case:
+        if case.finding and case.is_captured:
+            files = captured_files(self._checks[case.check])
+            return replace(case, finding=replace(case.finding, captured=files, pictures=None))
         if case.id not in self._kept or not case.finding:
             return case
         return replace(case, finding=replace(case.finding, saved=_file_name(case)))
+
+
+def captured_files(check: Check) -> tuple[str, ...]:
+    """Results get published, and a capture's arrays are the program's own data. So they stay where they are."""
+    if not (check.called_from or (check.folder / CAPTURE_MANIFEST).exists()):
+        return ()
+    files = (spec.value for spec in check.inputs.values() if isinstance(spec.value, DataFile))
+    return tuple(dict.fromkeys(display_path(file.folder / file.name) for file in files))
 
 
 def _write(path: Path, content: bytes, is_again: bool) -> None:

@@ -29,9 +29,10 @@ from gpureport.runner.discovery import start_discovery
 from gpureport.runner.folded_cases import SPARED_PROBES, with_omissions
 from gpureport.runner.hook_shaders import hook_shaders_hash
 from gpureport.runner.known import entries_for, tolerate
+from gpureport.runner.left_out import is_picked, left_out_cases
 from gpureport.runner.messages import Done, Lost, Task
 from gpureport.runner.pool import Pool
-from gpureport.runner.saving import SavedFailures
+from gpureport.runner.saving import SavedFailures, captured_files
 
 _CASES_WORTH_A_WORKER = 4
 
@@ -84,11 +85,14 @@ class Suite:
         meanwhile()
         self._found = discovered()
         self._entries = [_Entry(case, adapter) for case in mine for adapter in self._found.chosen]
+        is_whole_id = False
         if text := options.filter:
             is_whole_id = any(_Entry(case, adapter).id == text for case in planned for adapter in self._found.chosen)
             self._entries = [
                 entry for entry in self._entries if (entry.id == text if is_whole_id else text in entry.id)
             ]
+        labels = [adapter.label for adapter in self._found.chosen]
+        self._left_out = [each for each in config.left_out if is_picked(each, text, labels, is_whole_id)]
         self._of_all_shards = [
             case
             for case in (planned if options.shard else ())
@@ -99,7 +103,8 @@ class Suite:
         self._checks: dict[str, Check] = {check.name: replace(check, sweeps=()) for check in config.checks}
         self._case_counts = Counter(case.check.name for case in planned if not case.is_past_fold)
         self._sanitized: dict[str, Sanitized] = {}  # by the case's name
-        self._saved = SavedFailures(options.out)
+        self._saved = SavedFailures(options.out, self._checks)
+        self._captured = {name for name, check in self._checks.items() if captured_files(check)}
         self._sources = SourceFiles()
 
     def __len__(self) -> int:
@@ -205,6 +210,10 @@ class Suite:
             seconds = self._timeout_s if outcome.kind == "timeout" else 0.0
             result = CaseOutcome(self._request(entry).case(outcome.finding, seconds=seconds))
         case = with_omissions(result.case, entry.planned)
+        if case.check in self._captured:  # the program ran it, so a feature that this adapter lacks is no excuse
+            case = replace(case, is_captured=True)
+            if case.kind == "unsupported" and entry.adapter.label != SIMULATOR:
+                result = replace(result, needs_simulator=True)
         case = replace(case, known=self._known[position]) if self._known[position] else case
         for finding in result.other_findings:
             case = case if tolerate(case, entry.planned.check).is_red else case.with_finding(finding)
@@ -237,6 +246,8 @@ class Suite:
     def _report(self, cases: list[Case]) -> Report:
         options, used = self._options, (entry.adapter for entry in self._entries)
         hook_shaders = hook_shaders_hash(self._pool, self._of_all_shards, self._checks, self._seed, self._timeout_s)
+        left_out = [self._sources.with_context(case) for case in left_out_cases(self._left_out)]
+        said = (each for each in self._config.left_out if each.level == "note" or each not in self._left_out)
         report = Report(
             notice=self.notice,
             machine=options.machine or platform.node(),
@@ -252,7 +263,8 @@ class Suite:
             planned=len(self._entries),
             seconds=time.perf_counter() - self._started,
             adapters=tuple({each.label: each for each in (*self._found.chosen, *used)}.values()),
-            cases=(*self._found.errors, *cases),
+            cases=(*self._found.errors, *cases, *(map(strictly, left_out) if options.strict else left_out)),
+            notes=tuple(each.message for each in said),
             coverage=joined(file for each in self._sanitized.values() for file in each.coverage),
         )
         return conclude(report)

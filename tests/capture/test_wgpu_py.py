@@ -144,6 +144,21 @@ def test_pytest_captures_and_checks(has_barrier, flags):
     assert Path("gpureport-results/junit.xml").exists()
 
 
+def test_pytest_fails_on_a_kernel_that_was_left_out():
+    test = "def test_it(): run(pipeline('good'), buffer([1])); run(pipeline('big'), buffer(np.zeros(17 << 20, 'u4')))"
+    Path("test_it.py").write_text(f"from steps import *\n{test}")
+    ran = run_pytest("--gpureport", "--gpureport-args=--adapter lavapipe --quick", "test_it.py")
+    assert (ran.returncode, "big: unchecked" in ran.stdout) == (1, True), ran.stdout
+
+
+def test_pytest_leaves_no_recording_when_it_is_terminated(here, monkeypatch):
+    (here / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(here / "temporary"))
+    Path("test_it.py").write_text("import kernels, os\ndef test_it(): kernels.reverse(); os.kill(os.getpid(), 15)")
+    assert run_pytest("--gpureport", "test_it.py").returncode == -signal.SIGTERM
+    assert not list(here.glob("temporary/gpureport-*"))
+
+
 def test_unused_the_plugin_loads_nothing():
     loaded = "sorted(name for name in sys.modules if 'gpureport' in name or name == 'numpy')"
     wanted = ["gpureport", "gpureport.pytest_plugin", "gpureport.version"]

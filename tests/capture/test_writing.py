@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from capturing import checks, data
+from capturing import checks, data, left_out
 from twins import assert_all_pass
 
 from gpureport.capture.launching import JAVASCRIPT_RECORDER
@@ -124,6 +124,7 @@ def test_a_recording_that_stops_short_keeps_the_rest(capsys):
     assert write() == 0
     assert len(checks()) == 1
     assert "main at 1 other size: the program ended" in capsys.readouterr().err
+    assert left_out() == {None: "error", "main": "warning"}
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ KEYS = {
     "adapters": loader.ADAPTER_KEYS,
     "check": checks.CHECK_KEYS,
     "known": checks.KNOWN_KEYS,
+    "leftOut": checks.LEFT_OUT_KEYS,
     "bench": checks.BENCH_KEYS,
     "pass": passes.PASS_KEYS,
     "transfer": passes.TRANSFER_KEYS,

@@ -1,9 +1,12 @@
-// Preloaded into every Node process and worker of a captured program. It loads the recorder when Dawn is loaded.
+// Preloaded into every Node, Bun and Deno process of a captured program. It loads the recorder when Dawn is loaded.
 const childProcess = require("node:child_process");
 const fs = require("node:fs");
 const path = require("node:path");
 
-const folder = process.env.GPUREPORT_CAPTURE;
+// Deno throws, or asks the user, where a script does what it has no permission for.
+const isAllowed = (request) => !globalThis.Deno || globalThis.Deno.permissions.querySync(request).state === "granted";
+const folder = isAllowed({ name: "env", variable: "GPUREPORT_CAPTURE" }) && process.env.GPUREPORT_CAPTURE;
+const RECORDER = path.join(__dirname, "recorder.js");
 const ASYNC_METHODS = {
   GPU: ["requestAdapter"],
   GPUAdapter: ["requestDevice"],
@@ -13,7 +16,7 @@ const ASYNC_METHODS = {
   GPUShaderModule: ["getCompilationInfo"],
 };
 const PATIENCE_MS = 10_000;
-const [now, { openSync, writeFileSync }] = [Date.now, fs]; // tests replace these
+const [now, { openSync, unlinkSync, writeFileSync }] = [Date.now, fs]; // tests replace these
 
 function around(owner, name, call) {
   const original = owner[name];
@@ -30,15 +33,19 @@ function appender() {
       file ??= openSync(path.join(folder, `${now()}000000-${require("node:crypto").randomUUID()}.recording`), "wx");
       if (!hasFailed) writeFileSync(file, part);
     } catch (error) {
-      if (!hasFailed) console.error(`gpureport: the recording stops here: ${error.message}`);
+      if (hasFailed) return;
       hasFailed = true;
+      try {
+        unlinkSync(path.join(folder, "whole")); // so that gpureport knows
+      } catch {} // another process was first
+      console.error(`gpureport: the recording stops here: ${error.message}`);
     }
   };
 }
 
 // Dawn looks for finished work in a callback that it hands to setImmediate. Calling that reads a buffer with no turn of
 // the event loop, so a snapshot is on disk when `submit` returns, and neither process.exit nor a crash can lose it.
-function waiter(classes) {
+function waiter(classes, recorder) {
   let poll;
   let patience = PATIENCE_MS;
   function spying(action, schedules) {
@@ -58,7 +65,7 @@ function waiter(classes) {
   }
   process.on("exit", () => {
     patience = PATIENCE_MS;
-    globalThis.gpureport.flush();
+    recorder.flush();
   });
   const pause = new Int32Array(new SharedArrayBuffer(4));
   return (isDone) => {
@@ -74,11 +81,44 @@ function waiter(classes) {
   };
 }
 
-function record(classes, settings) {
-  const file = path.join(__dirname, "recorder.js");
-  require("node:vm").runInThisContext(fs.readFileSync(file, "utf8"), file);
-  Object.assign(globalThis.gpureport.limits, settings.limits);
-  globalThis.gpureport.install(classes, { write: appender(), waitUntil: waiter(classes) });
+function loadRecorder({ limits }) {
+  require("node:vm").runInThisContext(fs.readFileSync(RECORDER, "utf8"), RECORDER);
+  Object.assign(globalThis.gpureport.limits, limits);
+  return globalThis.gpureport;
+}
+
+/** Each copy of the package has classes of its own, and so gets a recorder of its own. */
+function recordDawn(settings) {
+  const recorded = new Set();
+  around(process, "dlopen", (call, [module]) => {
+    const result = call();
+    const classes = module.exports?.globals;
+    if (classes?.GPUDevice && !recorded.has(classes.GPUDevice)) {
+      if (recorded.size) delete globalThis.gpureport;
+      recorded.add(classes.GPUDevice);
+      const recorder = loadRecorder(settings);
+      recorder.install(classes, { write: appender(), waitUntil: waiter(classes, recorder) });
+    }
+    return result;
+  });
+}
+
+/** Deno's WebGPU is built in. A program that imports the recorder gets this one, and may still save it. */
+function recordDeno(settings) {
+  loadRecorder(settings).install(globalThis, { copy: appender() });
+}
+
+/** With no permission to write a recording, all that can be done is to say so. */
+function explainDeno() {
+  let isSaid = false;
+  for (const name of ["dispatchWorkgroups", "dispatchWorkgroupsIndirect"]) {
+    around(globalThis.GPUComputePassEncoder.prototype, name, (call) => {
+      if (!isSaid && !globalThis.gpureport)
+        console.error("gpureport: Deno's work is not recorded without --allow-env, --allow-read and --allow-write");
+      isSaid = true;
+      return call();
+    });
+  }
 }
 
 /** A child that is given an environment of its own is still recorded. */
@@ -101,16 +141,16 @@ function followChildren({ variables }) {
   require("node:module").syncBuiltinESMExports();
 }
 
-if (folder && fs.existsSync(path.join(folder, "settings.json"))) {
+const needs = [
+  { name: "read", path: RECORDER },
+  { name: "read", path: folder },
+  { name: "write", path: folder },
+];
+if (!(folder && needs.every(isAllowed))) {
+  if (globalThis.Deno && globalThis.GPUComputePassEncoder && folder !== undefined) explainDeno();
+} else if (fs.existsSync(path.join(folder, "settings.json"))) {
   const settings = JSON.parse(fs.readFileSync(path.join(folder, "settings.json"), "utf8"));
-  let isRecording = false;
-  around(process, "dlopen", (call, [module]) => {
-    const result = call();
-    if (!isRecording && module.exports?.globals?.GPUDevice) {
-      isRecording = true;
-      record(module.exports.globals, settings);
-    }
-    return result;
-  });
-  followChildren(settings);
+  if (globalThis.Deno && globalThis.GPUDevice) recordDeno(settings);
+  else recordDawn(settings);
+  if (!(globalThis.Deno || globalThis.Bun)) followChildren(settings); // they have only a part of Node's modules
 }

@@ -8,11 +8,12 @@
   const [TEXTURE_BINDING, STORAGE_BINDING, COMPUTE] = [4, 8, 4];
   // A snapshot opens with a word that shows that its commands ran, and then any indirect counts.
   const [MARK, COUNTS_AT, OPENING_BYTES] = [0x52555047, 4, 16];
+  const MAX_UNREAD = 256;
 
   const limits = { sizes: 4, dispatchMib: 64, totalMib: 512 };
   const parts = [];
-  // Where records go, and how to wait for a buffer without yielding. Node has both.
-  const host = { write: (part) => parts.push(part), waitUntil: () => {} };
+  // Where records go, where they go as well, and how to wait for a buffer without yielding.
+  const host = { write: (part) => parts.push(part), copy: () => {}, waitUntil: () => {} };
   const facts = new WeakMap(); // what WebGPU will not tell about each of its objects
   const native = {};
   let lastId = 0;
@@ -21,20 +22,23 @@
 
   let isStarted = false;
   function write(record, bytes) {
-    if (!isStarted) host.write(`${JSON.stringify({ record: "start", format: 1 })}\n`);
+    const opening = isStarted ? "" : `${JSON.stringify({ record: "start", format: 1 })}\n`;
     isStarted = true;
-    host.write(`${JSON.stringify({ ...record, bytes: bytes?.length })}\n`);
-    if (bytes) host.write(bytes);
+    for (const part of [`${opening}${JSON.stringify({ ...record, bytes: bytes?.length })}\n`, bytes].filter(Boolean)) {
+      host.write(part);
+      host.copy(part);
+    }
   }
 
   const troubles = new Set();
-  /** The program must never see a fault of the recorder. */
-  function guarded(action) {
+  /** The program must never see a fault of the recorder. A harmless one shows again at any dispatch that it spoils. */
+  function guarded(action, isHarmless = false) {
     try {
       return action();
     } catch (error) {
-      if (!troubles.has(`${error}`)) write({ record: "trouble", message: `${error}` });
-      troubles.add(`${error}`);
+      const key = `${isHarmless} ${error}`;
+      if (!troubles.has(key)) write({ record: "trouble", message: `${error}`, is_harmless: isHarmless });
+      troubles.add(key);
     }
   }
 
@@ -54,9 +58,9 @@
   // ---- Which dispatches get a snapshot. More are taken than the config will keep, so that it can choose.
 
   const kernels = new Map();
-  let spent = 0;
+  let [spent, lent] = [0, 0]; // bytes of snapshots; those that are lent will most likely be thrown away
 
-  /** Null for a repeat that is folded away. Otherwise its size, which says why if it gets no snapshot. */
+  /** Its size, which says why if it gets no snapshot, and false for a repeat that is folded away. */
   function sample(kernelKey, sizeKey, groups, bytes, encoder) {
     const work = [bytes, groups]; // apart, since a program may reuse one large buffer at every size
     if (!kernels.has(kernelKey)) kernels.set(kernelKey, { sizes: new Map(), least: work, most: work });
@@ -65,20 +69,20 @@
     if (size) {
       const turn = ++size.seen;
       const isTurn = bytes <= MIB && (turn <= 8 || (turn <= 256 && !(turn & (turn - 1))));
-      const mayBeOnlyOne = !size.isSubmitted && !encoder.notes.some((note) => note.size === size);
-      if (size.leftOut) return mayBeOnlyOne ? size : null;
-      if (!(isTurn || mayBeOnlyOne) || spent + bytes > (limits.totalMib * MIB) / 2) return null;
+      const mayBeOnlyOne = !size.isSubmitted && !encoder.sizes.has(size);
+      const hasRoom = spent + bytes <= (limits.totalMib * MIB) / 2;
+      if (size.leftOut || !(isTurn || mayBeOnlyOne) || !hasRoom) return [size, false];
     } else {
       const isFar = work.some((amount, i) => amount <= kernel.least[i] * 0.75 || amount >= kernel.most[i] * 2);
       const isWanted = kernel.sizes.size < 4 * limits.sizes || isFar;
       size = { seen: 1, leftOut: !isWanted ? "sizes" : spent + bytes > limits.totalMib * MIB ? "total" : "" };
       kernel.sizes.set(sizeKey, size);
-      if (size.leftOut) return size;
+      if (size.leftOut) return [size, true];
       kernel.least = work.map((amount, i) => Math.min(kernel.least[i], amount));
       kernel.most = work.map((amount, i) => Math.max(kernel.most[i], amount));
     }
     spent += bytes;
-    return size;
+    return [size, true];
   }
 
   // ---- Textures. A kernel of the recorder's own reads them, since a copy would need COPY_SRC, and cannot read every
@@ -201,9 +205,13 @@
     return [...pass.groups].flatMap(([group, { value, offsets }]) => {
       const remaining = [...offsets];
       return (facts.get(value)?.entries ?? []).map(({ isDynamic, ...entry }) =>
-        isDynamic ? { ...entry, group, offset: entry.offset + remaining.shift() } : { ...entry, group },
+        isDynamic ? { ...entry, group, offset: entry.offset + (remaining.shift() ?? 0) } : { ...entry, group },
       );
     });
+  }
+
+  function areOffsetsKnown({ value, offsets }) {
+    return offsets.length === (facts.get(value)?.entries ?? []).filter((each) => each.isDynamic).length;
   }
 
   /** Gives each buffer and texture its place in the snapshot, smallest first while there is room. */
@@ -259,15 +267,18 @@
 
   let subgroupSizes; // set if the program asked for them, since it may then pick its kernels by them
 
+  const NO_PIPELINE = { shader: { id: ++lastId, code: "" }, key: "" };
+
   function noteDispatch(pass, groups, indirect) {
+    if (!pass) throw new Error("an encoder was made before the recorder was loaded");
     const { encoder } = pass;
-    const pipeline = facts.get(pass.pipeline);
-    if (!pass.pipeline || pass.isEnded || groups?.includes(0)) return;
+    const pipeline = pass.pipeline ? facts.get(pass.pipeline) : NO_PIPELINE;
+    if (pass.isEnded || groups?.some((count) => !(count > 0 && count < 2 ** 32))) return; // none, or a TypeError
     if (!pipeline?.shader) throw new Error("a pipeline was made before the recorder was loaded");
     encoder.dispatches++;
     const bindings = bindingsOf(pass);
     const room = Math.min(limits.dispatchMib * MIB + OPENING_BYTES, encoder.device.limits.maxBufferSize);
-    const [windows, bytes] = layOut(bindings, room, encoder.device.limits.maxStorageBufferBindingSize);
+    let [windows, bytes] = layOut(bindings, room, encoder.device.limits.maxStorageBufferBindingSize);
     const overlaps = (a, b) => a.source === b.source && a.offset < b.offset + b.size && b.offset < a.offset + a.size;
     const sortOf = ({ view, sampler }) => (view ? [view.format, view.size, view.levels] : Object.values(sampler ?? {}));
     const shapes = bindings.map((a) => [
@@ -278,19 +289,30 @@
       bindings.findIndex((b) => overlaps(a, b)),
     ]);
     const count = (groups ?? []).reduce((a, b) => a * b, 1);
-    const size = sample(pipeline.key, `${groups}/${shapes.sort().join(";")}`, count, bytes, encoder);
-    if (!size) return;
+    const [size, isWanted] = sample(pipeline.key, `${groups}/${shapes.sort().join(";")}`, count, bytes, encoder);
+    encoder.sizes.add(size);
+    const hindrance = !pass.pipeline ? "pipeline" : [...pass.groups.values()].every(areOffsetsKnown) ? "" : "offsets";
+    let leftOut = size.leftOut || hindrance;
+    const hasSnapshot = !leftOut;
+    let loan;
+    if (!isWanted) {
+      // Only the device knows indirect counts, so every repeat is looked at until one has any workgroups.
+      if (leftOut || !indirect || size.hasRun) return;
+      const total = limits.totalMib * MIB;
+      loan = lent + bytes <= Math.min(total / 2, total - spent) ? bytes : 0;
+      if (!loan) [windows, bytes, leftOut] = [[], OPENING_BYTES, "total"];
+      lent += loan;
+    }
     const deviceLimits = {};
     for (const name in encoder.device.limits) {
       if (typeof encoder.device.limits[name] === "number") deviceLimits[name] = encoder.device.limits[name];
     }
     const record = {
       record: "dispatch",
-      id: ++lastId,
       shader: pipeline.shader.id,
       entry: pipeline.entry,
       constants: pipeline.constants,
-      labels: [pass.pipeline.label, pipeline.module.label, pass.sequel.label],
+      labels: [pass.pipeline?.label ?? "", pipeline.module?.label ?? "", pass.sequel.label],
       groups,
       immediates: Array.from(pass.immediates, (byte) => byte ?? 0),
       bindings: bindings.map(({ source, reader, ...binding }) => ({
@@ -300,54 +322,130 @@
       calls: callers(),
       limits: deviceLimits,
       subgroup_sizes: subgroupSizes,
-      left_out: size.leftOut,
+      left_out: leftOut,
+      is_watched: true,
     };
-    const staging = size.leftOut ? null : snapshot(pass, windows, bytes, indirect);
-    encoder.notes.push({ size, record, staging, shader: pipeline.shader });
+    size.first ??= { record, shader: pipeline.shader }; // it stands for the repeats that have no note
+    const staging = hasSnapshot ? snapshot(pass, windows, bytes, indirect) : null;
+    encoder.notes.push({ size, record, staging, shader: pipeline.shader, loan });
+  }
+
+  /** Commands with no snapshot get its first word alone, since nothing else shows whether the device ran them. */
+  function addWitness(encoder) {
+    if (!encoder.sizes.size || encoder.witness || encoder.notes.some((note) => note.staging)) return;
+    const { device, target } = encoder;
+    if (!marks.has(device)) marks.set(device, bufferOf(device, COPY_SRC, [MARK]));
+    encoder.witness = native.createBuffer.call(device, { size: 4, usage: MAP_READ | COPY_DST });
+    native.copyBufferToBuffer.call(target, marks.get(device), 0, encoder.witness, 0, 4);
+  }
+
+  // ---- Refusals. An error is caught if it falls in an error scope that the program pops.
+
+  const marks = new WeakMap(); // by device, a buffer that holds the mark
+  const scopes = new WeakMap(); // by device, those that are open
+
+  function catchingScope(device) {
+    return scopes.get(device)?.findLast((scope) => scope.filter === "validation");
+  }
+
+  function writeDispatch({ record, shader }, changes = {}) {
+    if (!shader.isWritten) write({ record: "shader", id: shader.id }, new TextEncoder().encode(shader.code));
+    shader.isWritten = true;
+    write({ ...record, ...changes, id: ++lastId });
+    return lastId;
+  }
+
+  /** `submission` is one encoder's part in one submit. */
+  function refuse(submission) {
+    if (submission.isRefused) return;
+    submission.isRefused = true;
+    const { notes, sizes, scope } = submission;
+    const untold = [...sizes].filter((size) => !size.isRefused);
+    const ids = [...notes.map((note) => note.id), ...untold.map((size) => writeDispatch(size.first))];
+    for (const size of untold) size.isRefused = !scope;
+    for (const note of notes) note.size.isSubmitted = false;
+    const tell = () => {
+      for (const id of ids) write({ record: "refused", id, is_caught: !!scope?.isPopped });
+    };
+    tell();
+    if (scope && !scope.isPopped) scope.onPop.push(tell);
   }
 
   // ---- Reading snapshots back
 
-  const readings = new Map(); // by staging buffer
+  const readings = new Map(); // by staging buffer; that of a witness has no note
+  let snapshotsUnread = 0;
+
+  function keep(note, contents) {
+    const hasRun = !!note.record.groups || new Uint32Array(contents.buffer, COUNTS_AT, 3).every(Boolean);
+    const isKept = note.loan === undefined || (hasRun && !note.size.hasRun);
+    if (isKept) write({ record: "contents", id: note.id }, contents);
+    else write({ record: "folded", id: note.id });
+    if (isKept) spent += note.loan ?? 0;
+    note.size.hasRun ||= hasRun && !note.record.left_out;
+  }
+
+  /** A size may have had its snapshot only in commands that were refused, or never submitted. */
+  function noteRun({ sizes, notes }) {
+    for (const { size } of notes) size.isKnownToRun = true;
+    for (const size of sizes) {
+      if (!size.isKnownToRun) writeDispatch(size.first, { left_out: size.first.record.left_out || "total" });
+      size.isKnownToRun = true;
+    }
+  }
 
   function read(staging) {
     if (!readings.has(staging)) return;
-    const { note } = readings.get(staging);
+    const { note, submission } = readings.get(staging);
     readings.delete(staging);
+    snapshotsUnread -= +!!note;
+    lent -= note?.loan ?? 0;
     if (staging.mapState === "mapped") {
       const contents = new Uint8Array(staging.getMappedRange().slice(0));
-      if (new Uint32Array(contents.buffer)[0] === MARK) write({ record: "contents", id: note.record.id }, contents);
+      if (new Uint32Array(contents.buffer)[0] !== MARK) refuse(submission);
       else {
-        note.size.isSubmitted = false;
-        write({ record: "refused", id: note.record.id });
+        if (note) keep(note, contents);
+        if (!submission.hasRun) noteRun(submission);
+        submission.hasRun = true;
       }
     }
-    for (const buffer of [staging, ...facts.get(staging).spare]) buffer.destroy();
+    for (const buffer of [staging, ...(facts.get(staging)?.spare ?? [])]) buffer.destroy();
   }
 
-  function readWhatIsReady() {
+  /** Waiting for every witness would take the program's work off the queue one submit at a time. */
+  function readWhatIsReady(isAll) {
+    if (!(isAll ? readings.size : snapshotsUnread)) return;
     host.waitUntil(() => {
       for (const staging of readings.keys()) if (staging.mapState !== "pending") read(staging);
-      return !readings.size;
+      return !(isAll ? readings.size : snapshotsUnread);
     });
   }
 
   function noteSubmit(commandBuffers) {
-    const encoders = [...commandBuffers].map((each) => facts.get(each)).filter((each) => each?.dispatches);
+    const encoders = [...commandBuffers].map((each) => facts.get(each)).filter((each) => each?.sizes.size);
     for (const encoder of encoders) {
+      const { device, sizes, witness, notes } = encoder;
+      const submission = { device, sizes, notes: notes.splice(0), scope: catchingScope(device) ?? encoder.scope };
       write({ record: "submit", dispatches: encoder.dispatches });
-      encoder.dispatches = 0;
-      for (const note of encoder.notes.splice(0)) {
-        const { shader, staging } = note;
-        if (!shader.isWritten) write({ record: "shader", id: shader.id }, new TextEncoder().encode(shader.code));
-        shader.isWritten = note.size.isSubmitted = true;
-        write(note.record);
-        if (!staging) continue;
-        const finish = () => guarded(() => read(staging));
-        readings.set(staging, { note, device: encoder.device, done: staging.mapAsync(MAP_READ).then(finish, finish) });
+      if (encoder.isSubmitted) {
+        refuse(submission); // commands run only once
+        continue;
       }
+      encoder.isSubmitted = true;
+      for (const note of submission.notes) {
+        note.id = writeDispatch(note);
+        note.size.isSubmitted = true;
+        if (note.staging) startReading(note.staging, submission, note);
+      }
+      if (witness) startReading(witness, submission);
     }
-    readWhatIsReady();
+    readWhatIsReady(readings.size > MAX_UNREAD);
+  }
+
+  function startReading(staging, submission, note) {
+    const finish = () => guarded(() => read(staging));
+    readings.set(staging, { note, submission, done: staging.mapAsync(MAP_READ).then(finish, finish) });
+    snapshotsUnread += +!!note;
   }
 
   // ---- WebGPU's methods
@@ -356,24 +454,47 @@
     const original = prototype[name];
     if (typeof original !== "function") return;
     native[name] = original;
-    prototype[name] = new Proxy(original, { apply: (_, self, args) => call(self, args, original) });
+    prototype[name] = new Proxy(original, { apply: (_, self, args) => call(self, rereadable(name, args), original) });
+  }
+
+  // The arguments that may be iterators, by method: a place among the arguments, or a key of the first.
+  const SEQUENCES = {
+    submit: 0,
+    setBindGroup: 2,
+    createBindGroup: "entries",
+    createBindGroupLayout: "entries",
+    createPipelineLayout: "bindGroupLayouts",
+  };
+
+  /** Both WebGPU and the recorder read a sequence, and an iterator can be read only once. */
+  function rereadable(name, args) {
+    const where = SEQUENCES[name];
+    const isKey = typeof where === "string";
+    const value = isKey ? args[0]?.[where] : args[where];
+    if (typeof value !== "object" || !value?.[Symbol.iterator] || Array.isArray(value) || ArrayBuffer.isView(value))
+      return args;
+    const list = [...value];
+    if (!isKey) return args.map((each, i) => (i === where ? list : each));
+    return [new Proxy({}, { get: (_, key) => (key === where ? list : args[0][key]) }), ...args.slice(1)];
   }
 
   function after(prototype, name, note) {
     replace(prototype, name, (self, args, original) => {
       const result = original.apply(self, args);
-      guarded(() => note(result, self, ...args));
+      guarded(() => note(result, self, ...args), name.startsWith("create"));
       return result;
     });
   }
 
   const shaders = new Map(); // by their text
 
-  function describePipeline({ compute: { module, entryPoint, constants } }) {
+  /** Of a render pipeline only the layout matters. */
+  function describePipeline({ layout, compute }) {
+    const { module, entryPoint, constants } = compute ?? {};
     const shader = facts.get(module);
     const numbers = Object.fromEntries(Object.entries(constants ?? {}).map(([name, value]) => [name, Number(value)]));
     const key = JSON.stringify([shader?.id, entryPoint, numbers]);
-    return { module, shader, entry: entryPoint, constants: numbers, key };
+    return { module, shader, entry: entryPoint, constants: numbers, key, groups: facts.get(layout) };
   }
 
   function describeSampler(descriptor = {}) {
@@ -420,14 +541,23 @@
       if (!shaders.has(code)) shaders.set(code, { id: ++lastId, code });
       facts.set(module, shaders.get(code));
     });
-    after(device, "createComputePipeline", (made, _, descriptor) => facts.set(made, describePipeline(descriptor)));
-    replace(device, "createComputePipelineAsync", (self, args, original) => {
-      const promise = original.apply(self, args);
-      const described = guarded(() => args[0]?.compute && describePipeline(args[0]));
-      return promise.then((made) => {
-        facts.set(made, described);
-        return made;
+    for (const kind of ["Compute", "Render"]) {
+      after(device, `create${kind}Pipeline`, (made, _, descriptor) => facts.set(made, describePipeline(descriptor)));
+      replace(device, `create${kind}PipelineAsync`, (self, args, original) => {
+        const promise = original.apply(self, args);
+        const described = guarded(() => describePipeline(args[0]), true);
+        return promise.then((made) => {
+          facts.set(made, described);
+          return made;
+        });
       });
+      // An automatic layout has no dynamic offsets.
+      after(classes[`GPU${kind}Pipeline`].prototype, "getBindGroupLayout", (layout, pipeline, index) => {
+        facts.set(layout, facts.get(pipeline)?.groups?.[index]);
+      });
+    }
+    after(device, "createPipelineLayout", (layout, _, { bindGroupLayouts }) => {
+      facts.set(layout, Array.from(bindGroupLayouts, (each) => facts.get(each)));
     });
     after(device, "createBindGroupLayout", (layout, _, { entries }) => {
       facts.set(
@@ -440,10 +570,19 @@
       facts.set(group, { entries: described.sort((a, b) => a.binding - b.binding) });
     });
     after(device, "createCommandEncoder", (target, self) => {
-      facts.set(target, { device: self, target, notes: [], dispatches: 0 });
+      facts.set(target, { device: self, target, notes: [], sizes: new Set(), dispatches: 0 });
+    });
+    after(device, "pushErrorScope", (_, self, filter) => {
+      scopes.set(self, [...(scopes.get(self) ?? []), { filter, onPop: [] }]);
+    });
+    after(device, "popErrorScope", (_, self) => {
+      const scope = scopes.get(self)?.pop() ?? { onPop: [] };
+      scope.isPopped = true;
+      for (const tell of scope.onPop) tell();
     });
     replace(device, "destroy", (self, args, original) => {
-      const unread = [...readings.values()].filter((each) => each.device === self);
+      guarded(() => readWhatIsReady(true));
+      const unread = [...readings.values()].filter((each) => each.submission.device === self);
       if (!unread.length) return original.apply(self, args);
       Promise.all(unread.map((each) => each.done)).then(() => original.apply(self, args));
     });
@@ -479,7 +618,13 @@
         debugGroups: [],
       });
     });
-    after(encoder, "finish", (commands, self) => facts.set(commands, facts.get(self)));
+    replace(encoder, "finish", (self, args, original) => {
+      const own = facts.get(self);
+      if (own) guarded(() => addWitness(own));
+      const commands = original.apply(self, args);
+      if (own) facts.set(commands, Object.assign(own, { scope: catchingScope(own.device) }));
+      return commands;
+    });
   }
 
   const beforePassCall = {
@@ -514,8 +659,8 @@
       native.pass[name] = value;
       replace(prototype, name, (self, args, original) => {
         const pass = facts.get(self);
-        if (!pass) return original.apply(self, args);
         guarded(() => beforePassCall[name]?.(pass, ...args));
+        if (!pass) return original.apply(self, args);
         const result = original.apply(pass.target, args);
         guarded(() => afterPassCall[name]?.(pass, ...args));
         return result;
@@ -540,8 +685,8 @@
 
   /** `classes` holds GPUDevice and the rest. A page's or Deno's own are found without this call. */
   function install(classes, ownHost = {}) {
-    if (native.submit) return;
     Object.assign(host, ownHost);
+    if (native.submit) return;
     installOnDevice(classes);
     installOnEncoder(classes.GPUCommandEncoder.prototype);
     installOnPass(classes.GPUComputePassEncoder.prototype);
@@ -563,7 +708,7 @@
     Object.assign(document.createElement("a"), { href: URL.createObjectURL(blob), download: name }).click();
   }
 
-  const api = { limits, install, recording, save, flush: () => guarded(readWhatIsReady) };
+  const api = { limits, install, recording, save, flush: () => guarded(() => readWhatIsReady(true)) };
   Object.defineProperty(globalThis, "gpureport", { value: api, configurable: true, writable: true });
   if (globalThis.GPUDevice) install(globalThis);
 })();

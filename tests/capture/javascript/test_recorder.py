@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from capturing import assert_textures, assert_tour, capture, checks, data
+from capturing import assert_textures, assert_tour, capture, checks, data, left_out
 from playwright.sync_api import sync_playwright
 
 each_program = pytest.mark.parametrize("program", ["tour.mjs", "textures.mjs"])
@@ -79,6 +79,84 @@ def test_commands_that_the_device_refuses_are_not_replayed():
     assert "Left out: main: the device refused the program's commands" in ran.stderr
 
 
+NODE, DENO, BUN = ["node"], ["deno", "run", "-A"], ["bun"]
+each_runtime = pytest.mark.parametrize("runtime", [NODE, DENO], ids=["node", "deno"])
+
+
+def steps(runtime, code):
+    opening = 'import { buffer, device, encode, pipeline, run } from "./steps.mjs";'
+    Path("main.mjs").write_text(f'{opening}\nconst [good, y] = [pipeline("good"), buffer([7])];\n{code}')
+    return capture("--", *runtime, "main.mjs")
+
+
+REFUSED = "run(good, y, { offsets: [0] });"
+DESTROYED = "const commands = encode(good, y); y.destroy(); device.queue.submit(commands);"
+
+
+@each_runtime
+@pytest.mark.parametrize(
+    ("code", "level"),
+    [
+        (REFUSED, "error"),
+        (DESTROYED, "error"),
+        (f'device.pushErrorScope("validation"); {DESTROYED} await device.popErrorScope();', "note"),
+        (f'device.pushErrorScope("validation"); {DESTROYED}', "error"),
+        (f'device.pushErrorScope("out-of-memory"); {REFUSED} await device.popErrorScope();', "error"),
+    ],
+)
+def test_a_refused_repeat_is_red_unless_it_is_caught(runtime, code, level):
+    ran = steps(runtime, f"for (let i = 0; i < 20; i++) run(good, y);\n{code}")
+    assert (list(checks()), left_out()) == (["good"], {"good": level}), ran.stderr
+
+
+@each_runtime
+def test_an_indirect_dispatch_is_followed_until_it_has_workgroups(runtime):
+    code = """
+        const [idle, none, some] = [pipeline("idle"), buffer([0, 1, 1]), buffer([3, 1, 1])];
+        for (let frame = 0; frame < 30; frame++) {
+          run(idle, y, { counts: none });
+          run(good, y, { counts: frame === 20 ? some : none });
+        }"""
+    ran = steps(runtime, code)
+    assert (firsts(), left_out()) == ([(3, 7)], {"idle": "note"}), ran.stderr
+
+
+@pytest.mark.parametrize(("runtime", "each"), [(NODE, "items"), (DENO, "items.values()")], ids=["node", "deno"])
+def test_dynamic_offsets_with_a_layout_from_a_pipeline_and_sequences_that_are_iterators(runtime, each):
+    code = f"""
+        const list = (items) => {each};
+        const entry = {{ binding: 0, visibility: 4, buffer: {{ type: "storage", hasDynamicOffset: true }} }};
+        let layout = device.createBindGroupLayout({{ entries: list([entry]) }});
+        for (const name of "ab") {{
+          const kernel = pipeline(name, device.createPipelineLayout({{ bindGroupLayouts: list([layout]) }}));
+          layout = kernel.getBindGroupLayout(0);
+          run(kernel, buffer([...Array(128).keys()]), {{ offsets: [256], size: 4, list }});
+        }}"""
+    ran = steps(runtime, code)
+    assert (firsts(), left_out()) == ([(1, 64), (1, 64)], {}), ran.stderr
+
+
+def test_a_recording_that_cannot_be_written():
+    """For want of descriptors: a limit on the size of files would hit the driver's memory first."""
+    limit = '(await import("node:child_process")).execSync(`prlimit --pid ${process.pid} --nofile=3`);'
+    ran = steps(NODE, f"{limit} run(good, y); process.exit(0);")
+    assert (ran.returncode, left_out()) == (2, {None: "error"}), ran.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow-env"], ["-RW"]])
+def test_deno_without_permissions_runs_and_is_told_why_it_is_not_recorded(flags):
+    ran = steps(["deno", "run", *flags], 'run(good, y); console.log("ran");')
+    assert (ran.returncode, ran.stdout) == (2, "ran\n"), ran.stderr
+    assert "Deno's work is not recorded without --allow-env" in ran.stderr
+
+
+def test_under_bun():
+    ran = steps(BUN, "run(good, y); process.exit(0);")
+    assert (ran.returncode, firsts()) == (0, [(1, 7)]), ran.stderr
+    ran = steps(["env", "-u", "BUN_OPTIONS", *BUN], "run(good, y); process.exit(0);")
+    assert (ran.returncode, "Bun ignores NODE_OPTIONS" in ran.stderr) == (2, True)
+
+
 @each_program
 def test_under_deno(program, run_config):
     ran = subprocess.run(["deno", "run", "-RW", "deno.mjs", program], capture_output=True, text=True, timeout=120)
@@ -86,19 +164,39 @@ def test_under_deno(program, run_config):
     assert_replayed(program, ran.stdout, run_config, has_immediates=False)
 
 
-@each_program
-def test_in_a_page(program, run_config, here):
+@pytest.fixture
+def page(here):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=here)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, sync_playwright() as playwright:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--enable-unsafe-webgpu"])
         page = browser.new_page()
         page.goto(f"http://127.0.0.1:{server.server_port}/page.html")
-        printed = page.evaluate("(program) => run(program)", program)
-        has_immediates = page.evaluate("navigator.gpu.wgslLanguageFeatures.has('immediate_address_space')")
-        with page.expect_download() as download:
-            page.evaluate("gpureport.save()")
-        download.value.save_as("saved")
+        yield page
         server.shutdown()
+
+
+def capture_page(page):
+    with page.expect_download() as download:
+        page.evaluate("gpureport.save()")
+    download.value.save_as("saved")
     assert capture("--from", "saved").returncode == 0
+
+
+@each_program
+def test_in_a_page(program, run_config, page):
+    printed = page.evaluate("(program) => run(program)", program)
+    has_immediates = page.evaluate("navigator.gpu.wgslLanguageFeatures.has('immediate_address_space')")
+    capture_page(page)
     assert_replayed(program, printed, run_config, has_immediates)
+
+
+def test_iterators_and_a_refused_repeat_in_a_page(page):
+    page.evaluate(f"""async () => {{
+        const {{ buffer, device, encode, pipeline, run }} = await import("./steps.mjs");
+        const [good, y] = [pipeline("good"), buffer([7])];
+        for (let i = 0; i < 20; i++) run(good, y, {{ list: (items) => items.values() }});
+        {DESTROYED}
+    }}""")
+    capture_page(page)
+    assert (firsts(), left_out()) == ([(1, 7)], {"good": "error"})

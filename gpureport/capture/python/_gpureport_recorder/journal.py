@@ -20,7 +20,9 @@ _recorder = sys.modules[__package__]
 class Size:
     left_out: str  # the limit that denies it a snapshot
     seen: int = 1
-    is_submitted: bool = False
+    first: Any = None  # the note of its first dispatch, which stands for the repeats that have none
+    id: int | None = None  # of a dispatch of this size in the recording, unless the device refused the last
+    has_run: bool = False  # a snapshot shows workgroups, which one of an indirect dispatch need not
 
 
 @dataclass
@@ -36,14 +38,14 @@ class _Kernel:
 
 class Journal:
     def __init__(self, folder: str, limits: dict[str, float]) -> None:
-        self.limits = limits
+        self.limits, self._folder = limits, folder
         self._path = os.path.join(folder, f"{time.time_ns()}-{os.getpid()}.recording")
         self._lock = threading.RLock()
         self._is_started = self._has_failed = False
         self._shaders: dict[str, int] = {}
-        self._troubles: set[str] = set()
+        self._troubles: set[tuple[str, bool]] = set()
         self._kernels: dict[Hashable, _Kernel] = {}
-        self._spent = 0
+        self._spent = self._lent = 0
 
     def write(self, record: dict[str, Any], data: bytes | memoryview | None = None) -> None:
         """Each record is on disk at once, so a crash loses none."""
@@ -59,7 +61,10 @@ class Journal:
                     file.write(data or b"")
             except OSError as error:
                 self._has_failed = True
-                print(f"gpureport: the recording stops here: {error}", file=sys.stderr)
+                with contextlib.suppress(OSError):
+                    os.unlink(os.path.join(self._folder, "whole"))  # so that gpureport knows
+                with contextlib.suppress(OSError):
+                    print(f"gpureport: the recording stops here: {error}", file=sys.stderr)
 
     def shader_id(self, code: str) -> int:
         with self._lock:
@@ -68,34 +73,43 @@ class Journal:
                 self.write({"record": "shader", "id": self._shaders[code]}, code.encode())
             return self._shaders[code]
 
-    def note_trouble(self, message: str) -> None:
-        if message not in self._troubles:
-            self._troubles.add(message)
-            self.write({"record": "trouble", "message": message})
+    def note_trouble(self, message: str, is_harmless: bool) -> None:
+        if (message, is_harmless) not in self._troubles:
+            self._troubles.add((message, is_harmless))
+            self.write({"record": "trouble", "message": message, "is_harmless": is_harmless})
 
     def sample(
         self, kernel_key: Hashable, size_key: Hashable, groups: int, size_bytes: int, in_encoder: Collection[Size]
-    ) -> Size | None:
-        """None for a repeat that is folded away. More are taken than the config will keep, so that it can choose."""
+    ) -> tuple[Size, bool]:
+        """False for a repeat that is folded away. More are taken than the config will keep, so that it can choose."""
         work = size_bytes, groups
         kernel, total = self._kernels.setdefault(kernel_key, _Kernel(work, work)), self.limits["totalMib"] * MIB
         if size := kernel.sizes.get(size_key):
             size.seen = turn = size.seen + 1
             is_turn = size_bytes <= MIB and (turn <= 8 or (turn <= 256 and not turn & (turn - 1)))
-            may_be_only_one = not size.is_submitted and size not in in_encoder
-            if size.left_out:
-                return size if may_be_only_one else None
-            if not (is_turn or may_be_only_one) or self._spent + size_bytes > total / 2:
-                return None
+            may_be_only_one = size.id is None and size not in in_encoder
+            if size.left_out or not (is_turn or may_be_only_one) or self._spent + size_bytes > total / 2:
+                return size, False
         else:
             is_wanted = len(kernel.sizes) < 4 * self.limits["sizes"] or kernel.is_far_from(work)
             left_out = "sizes" if not is_wanted else "total" if self._spent + size_bytes > total else ""
             size = kernel.sizes[size_key] = Size(left_out)
             if left_out:
-                return size
+                return size, True
             kernel.least, kernel.most = tuple(map(min, kernel.least, work)), tuple(map(max, kernel.most, work))
         self._spent += size_bytes
-        return size
+        return size, True
+
+    def lend(self, size_bytes: int) -> bool:
+        """Room for a snapshot that will most likely be thrown away."""
+        total = self.limits["totalMib"] * MIB
+        has_room = self._lent + size_bytes <= min(total / 2, total - self._spent)
+        self._lent += size_bytes * has_room
+        return has_room
+
+    def take_back(self, size_bytes: int, is_kept: bool) -> None:
+        self._lent -= size_bytes
+        self._spent += size_bytes * is_kept
 
 
 _journals: dict[tuple[str, int], Journal | None] = {}
@@ -111,10 +125,10 @@ def current() -> Journal | None:
 
 
 @contextlib.contextmanager
-def guarded() -> Iterator[None]:
-    """The program must never see a fault of the recorder."""
+def guarded(is_harmless: bool) -> Iterator[None]:
+    """The program must never see a fault of the recorder. A harmless one shows again at any dispatch that it spoils."""
     try:
         yield
     except Exception as error:
         if journal := current():
-            journal.note_trouble(f"{type(error).__name__}: {error}")
+            journal.note_trouble(f"{type(error).__name__}: {error}", is_harmless)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import snapshots
-from .journal import current, guarded
+from .journal import Journal, current, guarded
 from .snapshots import COPY_SRC, Binding, Commands, Pass, Pipeline
 from .textures import view_of
 
@@ -29,19 +29,29 @@ def install(api: Any) -> None:
     _wrap(device, "create_shader_module", after=lambda made, given: _keep(made, given["code"]))
     _wrap(device, "create_compute_pipeline", after=lambda made, given: _keep(made, _pipeline(given)))
     _wrap(device, "create_compute_pipeline_async", after=_note_promised_pipeline)
+    _wrap(device, "create_render_pipeline", after=lambda made, given: _keep(made, _pipeline(given)))
+    _wrap(device, "create_render_pipeline_async", after=_note_promised_pipeline)
     _wrap(device, "create_bind_group_layout", after=_note_layout)
+    _wrap(device, "create_pipeline_layout", after=_note_pipeline_layout)
+    for pipeline in (api.GPUComputePipeline, api.GPURenderPipeline):
+        _wrap(pipeline, "get_bind_group_layout", after=_note_derived_layout)
     _wrap(device, "create_bind_group", after=functools.partial(_note_bind_group, api))
     _wrap(device, "create_command_encoder", after=lambda made, given: _keep(made, Commands(given["self"])))
     _wrap(encoder, "copy_buffer_to_buffer", _deny_copy)
     _wrap(encoder, "copy_buffer_to_texture", _deny_copy_to_texture)
     _wrap(encoder, "begin_compute_pass", after=_note_pass)
-    _wrap(encoder, "finish", after=lambda made, given: _keep(made, vars(given["self"]).pop("_gpureport", None)))
+    _wrap(
+        encoder,
+        "finish",
+        after=lambda made, given: _keep(made, vars(given["self"]).pop("_gpureport", None)),
+        failed=_note_failed_finish,
+    )
     for name in _PASS_SETTERS:
         _wrap(pass_, name, after=functools.partial(_note_setting, name))
-    _wrap(pass_, "end", after=lambda _, given: _keep(given["self"], None))
+    _wrap(pass_, "end", after=lambda _, given: _keep(given["self"], None), failed=_note_failed_end)
     _wrap(pass_, "dispatch_workgroups", _note_dispatch)
     _wrap(pass_, "dispatch_workgroups_indirect", _note_dispatch)
-    _wrap(api.GPUQueue, "submit", after=_note_submit)
+    _wrap(api.GPUQueue, "submit", _announce_submit, _note_submit, _note_failed_submit)
 
 
 def _wrap(
@@ -49,11 +59,13 @@ def _wrap(
     name: str,
     before: Callable[[dict[str, Any]], object] | None = None,
     after: Callable[[Any, dict[str, Any]], object] | None = None,
+    failed: Callable[[Exception, dict[str, Any]], object] | None = None,
 ) -> None:
     """`before` may change the arguments. `after` gets them as the program gave them, and may replace the result."""
     if not (original := getattr(owner, name, None)):
         return
     snapshots.originals[owner, name], signature = original, inspect.signature(original)
+    is_harmless = name.startswith(("create_", "copy_"))
 
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -67,11 +79,17 @@ def _wrap(
             bound.arguments[key] = list(value) if hasattr(value, "__next__") else value  # it is read twice
         given = dict(bound.arguments)
         if before:
-            with guarded():
+            with guarded(is_harmless):
                 before(bound.arguments)
-        result = original(*bound.args, **bound.kwargs)
+        try:
+            result = original(*bound.args, **bound.kwargs)
+        except Exception as error:
+            if failed:
+                with guarded(is_harmless):
+                    failed(error, given)
+            raise
         if after:
-            with guarded():
+            with guarded(is_harmless):
                 result = after(result, given) or result
         return result
 
@@ -136,7 +154,8 @@ def _note_sampler(sampler: Any, given: dict[str, Any]) -> None:
 
 
 def _pipeline(given: dict[str, Any]) -> Pipeline:
-    stage = given["compute"]
+    if not (stage := given.get("compute")):  # of a render pipeline only the layout matters
+        return Pipeline("", None, (), (), given["layout"])
     constants = tuple((str(name), float(value)) for name, value in (stage.get("constants") or {}).items())
     labels = given.get("label"), stage["module"].label
     return Pipeline(stage["module"]._gpureport, stage.get("entry_point"), constants, labels, given["layout"])
@@ -164,6 +183,16 @@ def _note_promised_pipeline(promise: Any, given: dict[str, Any]) -> Any:
 def _note_layout(layout: Any, given: dict[str, Any]) -> None:
     buffers = {int(entry["binding"]): entry.get("buffer") or {} for entry in given["entries"]}
     _keep(layout, {binding for binding, buffer in buffers.items() if buffer.get("has_dynamic_offset")})
+
+
+def _note_pipeline_layout(layout: Any, given: dict[str, Any]) -> None:
+    _keep(layout, dict(enumerate(map(_facts, given["bind_group_layouts"]))))
+
+
+def _note_derived_layout(layout: Any, given: dict[str, Any]) -> None:
+    """An automatic layout has no dynamic offsets."""
+    if (pipeline := _facts(given["self"])) and (groups := _facts(pipeline.layout)):
+        _keep(layout, groups.get(int(given["index"])))
 
 
 def _note_bind_group(api: Any, group: Any, given: dict[str, Any]) -> None:
@@ -232,7 +261,34 @@ def _note_dispatch(given: dict[str, Any]) -> None:
         snapshots.note_dispatch(journal, given["self"], groups, None)
 
 
+def _with_work(commands: Any) -> Iterator[tuple[Journal, Commands]]:
+    journal = current()
+    return ((journal, each) for each in commands if journal and each and each.sizes)
+
+
+def _announce_submit(given: dict[str, Any]) -> None:
+    for work in _with_work(map(_facts, given["command_buffers"])):
+        snapshots.announce_submit(*work)
+
+
 def _note_submit(_: None, given: dict[str, Any]) -> None:
-    for commands in map(_facts, given["command_buffers"]):
-        if commands and commands.dispatches and (journal := current()):
-            snapshots.note_submit(journal, commands)
+    for step in (snapshots.note_return, snapshots.read_snapshots):
+        for work in _with_work(map(_facts, given["command_buffers"])):
+            step(*work)
+
+
+def _note_failed_submit(error: Exception, given: dict[str, Any]) -> None:
+    for work in _with_work(map(_facts, given["command_buffers"])):
+        snapshots.note_return(*work)
+        snapshots.note_refusal(*work, error)
+
+
+def _note_failed_finish(error: Exception, given: dict[str, Any]) -> None:
+    for work in _with_work([_facts(given["self"])]):
+        snapshots.note_refusal(*work, error)
+
+
+def _note_failed_end(error: Exception, given: dict[str, Any]) -> None:
+    """Older versions of wgpu check a pass when it ends."""
+    for work in _with_work([getattr(_facts(given["self"]), "commands", None)]):
+        snapshots.note_refusal(*work, error)

@@ -6,7 +6,8 @@ import itertools
 import math
 import os
 import sys
-from collections.abc import Hashable
+import threading
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -55,19 +56,25 @@ class Pipeline:
     layout: Any = field(compare=False)
 
 
+_NO_PIPELINE = Pipeline("", None, (), ("", ""), None)
+
+
 @dataclass
 class Note:
     size: Size
     code: str | bytes
     record: dict[str, Any]
-    staging: Any
+    staging: Any = None
+    lent: int | None = None  # bytes, for a repeat that is kept only if it is the first with any workgroups
 
 
 @dataclass
 class Commands:
     device: Any
     notes: list[Note] = field(default_factory=list)
+    sizes: dict[Size, None] = field(default_factory=dict)  # of all its dispatches, in order
     dispatches: int = 0
+    submit: int = 0  # the id of its record
 
 
 @dataclass
@@ -84,22 +91,32 @@ class Pass:
 
 def note_dispatch(journal: Journal, target: Any, groups: list[int] | None, indirect: tuple[Any, int] | None) -> None:
     state: Pass = target._gpureport
-    commands, pipeline = state.commands, state.pipeline._gpureport
+    commands, pipeline = state.commands, state.pipeline._gpureport if state.pipeline else _NO_PIPELINE
     commands.dispatches += 1
-    bindings = _bindings(state)
+    bindings, are_offsets_known = _bindings(state)
     limits = {name: value for name, value in commands.device.limits.items() if isinstance(value, int)}
     room = min(journal.limits["dispatchMib"] * MIB + _OPENING_BYTES, limits.get("max-buffer-size", math.inf))
     windows, size_bytes = _lay_out(bindings, room)
     shapes = [(a.shape, tuple(map(a.overlaps, bindings))) for a in bindings]
     kernel_key, size_key = replace(pipeline, layout=None), (tuple(groups or ()), *shapes)
-    in_encoder = [note.size for note in commands.notes]
-    if not (size := journal.sample(kernel_key, size_key, math.prod(groups or ()), size_bytes, in_encoder)):
-        return
-    left_out = size.left_out or "statistics" * state.is_counted
-    staging = None if left_out else _snapshot(target, state, bindings, windows, size_bytes, indirect)
+    size, is_wanted = journal.sample(kernel_key, size_key, math.prod(groups or ()), size_bytes, commands.sizes)
+    commands.sizes[size] = None
+    hindrance = (
+        "statistics" * state.is_counted or "offsets" * (not are_offsets_known) or "pipeline" * (not state.pipeline)
+    )
+    left_out, lent = size.left_out or hindrance, None
+    has_snapshot = not left_out
+    if not is_wanted:
+        # Only the device knows indirect counts, so every repeat is looked at until one has any workgroups.
+        if left_out or not indirect or size.has_run:
+            return
+        if journal.lend(size_bytes):
+            lent = size_bytes
+        else:
+            windows, size_bytes, left_out, lent = [], _OPENING_BYTES, "total", 0
+    staging = _snapshot(target, state, bindings, windows, size_bytes, indirect) if has_snapshot else None
     record = {
         "record": "dispatch",
-        "id": next(ids),
         "entry": pipeline.entry,
         "constants": dict(pipeline.constants),
         "labels": [str(label or "") for label in (*pipeline.labels, target.label)],
@@ -109,17 +126,22 @@ def note_dispatch(journal: Journal, target: Any, groups: list[int] | None, indir
         "calls": _callers(type(target).__module__.partition(".")[0]),
         "limits": limits,
         "left_out": left_out,
+        "is_watched": True,
     }
-    commands.notes.append(Note(size, pipeline.code, record, staging))
+    commands.notes.append(Note(size, pipeline.code, record, staging, lent))
+    size.first = size.first or Note(size, pipeline.code, record)
 
 
-def _bindings(state: Pass) -> list[Binding]:
-    bindings = []
+def _bindings(state: Pass) -> tuple[list[Binding], bool]:
+    """Also whether each dynamic offset has found its binding."""
+    bindings, are_offsets_known = [], True
     for index, (group, offsets) in sorted(state.groups.items()):
         remaining = iter(offsets)
+        are_offsets_known &= len(offsets) == sum(entry.is_dynamic for entry in group._gpureport)
         for entry in group._gpureport:
-            bindings.append(replace(entry, group=index, offset=entry.offset + (entry.is_dynamic and next(remaining))))
-    return bindings
+            offset = entry.offset + (entry.is_dynamic and next(remaining, 0))
+            bindings.append(replace(entry, group=index, offset=offset))
+    return bindings, are_offsets_known
 
 
 def _described(binding: Binding) -> dict[str, Any]:
@@ -208,20 +230,82 @@ def unpatched(target: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     return originals[type(target), name](target, *args, **kwargs)
 
 
-def note_submit(journal: Journal, commands: Commands) -> None:
-    notes, commands.notes = commands.notes, []
-    journal.write({"record": "submit", "dispatches": commands.dispatches})
-    for note in notes:
-        note.size.is_submitted = True
-        is_wgsl = isinstance(note.code, str) and not note.code.lstrip().startswith("#version ")
-        journal.write({**note.record, "shader": journal.shader_id(str(note.code)) if is_wgsl else None})
-    for note in (note for note in notes if note.staging):
+def _write_dispatch(journal: Journal, note: Note, **changes: Any) -> int:
+    is_wgsl = isinstance(note.code, str) and not note.code.lstrip().startswith("#version ")
+    shader, id_ = journal.shader_id(str(note.code)) if is_wgsl else None, next(ids)
+    journal.write({**note.record, **changes, "id": id_, "shader": shader})
+    return id_
+
+
+def announce_submit(journal: Journal, commands: Commands) -> None:
+    """Before the submit, which the process may not survive."""
+    for note in commands.notes:
+        note.record = {**note.record, "id": _write_dispatch(journal, note)}
+        note.size.id = note.record["id"] if note.lent is None else note.size.id
+    for size in (size for size in commands.sizes if size.id is None):  # its snapshot was in commands that never ran
+        size.id = _write_dispatch(journal, size.first, left_out=size.left_out or "total")
+    commands.submit, like = next(ids), [size.id for size in commands.sizes]
+    journal.write({"record": "submit", "dispatches": commands.dispatches, "id": commands.submit, "like": like})
+
+
+def note_return(journal: Journal, commands: Commands) -> None:
+    journal.write({"record": "returned", "id": commands.submit})
+
+
+def read_snapshots(journal: Journal, commands: Commands) -> None:
+    for note in (note for note in commands.notes if note.staging):
         (getattr(note.staging, "map_sync", None) or note.staging.map)(MAP_READ)  # `map` before wgpu-py 0.19
         contents = note.staging.read_mapped()
-        if contents[: len(_MARK)] == _MARK:
-            journal.write({"record": "contents", "id": note.record["id"]}, contents)
-        else:
-            note.size.is_submitted = False
-            journal.write({"record": "refused", "id": note.record["id"]})
+        if contents[: len(_MARK)] != _MARK:
+            _refuse(journal, commands, is_caught=False)
+            return
+        has_run = bool(note.record["groups"]) or all(contents[_COUNTS_AT:_OPENING_BYTES].cast("I"))
+        is_kept = note.lent is None or (has_run and not note.size.has_run)
+        journal.write(
+            {"record": "contents" if is_kept else "folded", "id": note.record["id"]}, contents if is_kept else None
+        )
+        journal.take_back(note.lent or 0, is_kept)
+        note.size.has_run |= has_run and not note.record["left_out"]
         note.staging.unmap()
         note.staging.destroy()
+    commands.notes = []
+
+
+def _refuse(journal: Journal, commands: Commands, is_caught: bool) -> list[int]:
+    refused = [note.record["id"] for note in commands.notes if "id" in note.record]
+    refused += [_write_dispatch(journal, size.first) for size in commands.sizes]
+    for each in refused:
+        journal.write({"record": "refused", "id": each, "is_caught": is_caught})
+    for note in commands.notes:
+        journal.take_back(note.lent or 0, is_kept=False)
+        note.size.id = None
+    commands.notes, commands.sizes = [], {}
+    return refused
+
+
+def note_refusal(journal: Journal, commands: Commands, error: BaseException) -> None:
+    """wgpu-py raises the error. It counts as caught until it reaches a hook for those that nothing caught."""
+    vars(error).setdefault("_gpureport", {}).setdefault(os.getpid(), []).extend(_refuse(journal, commands, True))
+
+    def watch(owner: Any, error_in: Any) -> None:
+        original = owner.excepthook
+
+        def hook(*args: Any) -> Any:
+            for each in _causes(error_in(*args), set()):
+                for id_ in getattr(each, "_gpureport", {}).get(os.getpid(), ()):
+                    journal.write({"record": "refused", "id": id_})
+            return original(*args)
+
+        if getattr(original, "_gpureport", None) is not journal:
+            vars(hook)["_gpureport"], owner.excepthook = journal, hook
+
+    watch(sys, lambda _, value, __: value)
+    watch(threading, lambda given: given.exc_value)
+
+
+def _causes(error: BaseException | None, seen: set[int]) -> Iterator[BaseException]:
+    if error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        for cause in (error.__cause__, error.__context__, *getattr(error, "exceptions", ())):
+            yield from _causes(cause, seen)

@@ -1,0 +1,53 @@
+"""A config's `left_out` as cases and notes. Every shard has them all, and `merge` keeps one of each."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from gpureport.config.model import LeftOut
+from gpureport.results.cases import RUN_ADAPTER, Case, CaseWarning, Finding
+from gpureport.runner.calls import call_places
+
+_UNNAMED = "recording"
+_WHY = "No check replays this work of the program, so a green run would say nothing about it."
+
+
+def is_picked(entry: LeftOut, text: str | None, adapters: Sequence[str], is_whole_id: bool) -> bool:
+    """By `-k`, as a case of that kernel would be. Work with no name may be that of any kernel."""
+    ids = [_id(entry), *(f"{adapter}/{entry.kernel}" for adapter in adapters)]
+    if not text or is_whole_id:
+        return not text or text in ids
+    return not entry.kernel or any(text in each for each in ids)
+
+
+def left_out_cases(entries: Sequence[LeftOut]) -> list[Case]:
+    by_id = defaultdict(list)
+    for entry in (entry for entry in entries if entry.level != "note"):
+        by_id[_id(entry)].append(entry)
+    return [_case(same) for same in by_id.values()]
+
+
+def _id(entry: LeftOut) -> str:
+    return f"{RUN_ADAPTER}/{entry.kernel or _UNNAMED}[unchecked]"
+
+
+def _case(entries: list[LeftOut]) -> Case:
+    errors = [entry for entry in entries if entry.level == "error"]
+    warnings = tuple(
+        CaseWarning("unchecked", entry.message, call_places(entry)) for entry in entries if entry.level == "warning"
+    )
+    first = (errors or entries)[0]
+    case = Case(
+        id=_id(first),
+        check=first.kernel or _UNNAMED,
+        adapter=RUN_ADAPTER,
+        status="skipped",
+        kind="unchecked",
+        message=first.message,
+        warnings=warnings,
+    )
+    if not errors:
+        return case
+    others = "\n".join(entry.message for entry in errors[1:])
+    return case.with_finding(
+        Finding(kind="unchecked", message=first.message, detail=others, why=_WHY, places=call_places(first))
+    )
