@@ -25,7 +25,7 @@ inputs:
   jobs:
     description: The number of worker processes
   quick:
-    description: Leave out the probes, and use everyday values only
+    description: Use everyday values only, and no probes where there is a reference
     default: "false"
   strict:
     description: Make warnings red, in a run or a merge

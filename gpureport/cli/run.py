@@ -34,7 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_adapters(parser)
     arguments.add_seed_and_timeout(parser, "for each case")
     parser.add_argument("--jobs", type=arguments.at_least(1, int), default=default_jobs(), metavar="N", help="workers")
-    parser.add_argument("--quick", action="store_true", help="no probes, and everyday values only")
+    parser.add_argument(
+        "--quick", action="store_true", help="everyday values, and no probes where there is a reference"
+    )
     arguments.add_strict(parser)
     parser.add_argument("--machine", metavar="NAME", help="this machine's name in merged reports")
     parser.add_argument("--bench", action="store_true", help="run the benchmarks too, into the same reports")

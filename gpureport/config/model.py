@@ -228,6 +228,19 @@ class Check(Struct, frozen=True, kw_only=True, eq=False):
     called_from: tuple[Place, ...]  # in the user's program, innermost first, with paths as the config has them
     bench: Bench | None
 
+    @property
+    def tolerates_failures(self) -> bool:
+        """A case then has to go on past a finding, since that may not make it red."""
+        return bool(self.known or self.advisory)
+
+    @property
+    def has_unchecked_outputs(self) -> bool:
+        """Whether the config leaves some output with no formula, file, other kernel or `verify`."""
+        if self.verify or self.same_as or isinstance(self.expect, Hook):
+            return False
+        stated = {name.partition(".")[0] for name in (*self.expect, *self.golden)}
+        return not stated or any(name.partition(".")[0] not in stated for name in self.outputs)
+
 
 Level = Literal["error", "warning", "note"]
 

@@ -167,6 +167,10 @@ class Engine(ABC):
         """What it has not got for a texture of this sort, bound to a variable of this type."""
         return None
 
+    def most_loop_passes(self) -> int | None:
+        """After which it ends every loop, if it does. An audit tells whether that happened."""
+        return None
+
     @abstractmethod
     def prepare(self, kernel: Kernel) -> None:
         """Compiles the kernel, or raises RefusedError."""

@@ -1,11 +1,10 @@
 """What a kernel's text leaves open about its outputs, for checks that have no formula for them."""
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 
 from gpureport.engines.interface import Clear, Command, Copy, Dispatch, Window
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.semantics.influence import Influence, Where
+from gpureport.wgsl.semantics.influence import Where
 from gpureport.wgsl.semantics.memory_functions import RELAXATIONS
 from gpureport.wgsl.semantics.tree import (
     Alias,
@@ -23,15 +22,28 @@ from gpureport.wgsl.types import scalar_of
 
 def ordered_by_atomics(commands: Sequence[Command], may_any_store_win: bool) -> frozenset[Window]:
     """The bytes whose contents may depend on which invocation got to an atomic first."""
+    return influenced_by(
+        commands, lambda each: [*_first_come(each.kernel), *(_only_stored(each.kernel) if may_any_store_win else ())]
+    )
+
+
+def decided_by_last_store(commands: Sequence[Command]) -> frozenset[Window]:
+    """The bytes whose contents may depend on which of several `atomicStore`s came last."""
+    return influenced_by(commands, lambda each: _blindly_stored(each.kernel))
+
+
+def influenced_by(
+    commands: Sequence[Command], sources_in: Callable[[Dispatch], Iterable[Hashable]]
+) -> frozenset[Window]:
+    """The bytes that some terms or variables of the dispatches may have a say in, through any later command."""
     windows: set[Window] = set()
     for command in commands:
         if not isinstance(command, Dispatch):
             windows |= _carried(command, windows)
             continue
         kernel = command.kernel
-        sources = [*_first_come(kernel), *(each for each in kernel.resources if _meets(command.window(each), windows))]
-        sources += _only_stored(kernel) if may_any_store_win else ()
-        reached = _influence(kernel).of(sources) if sources else set()
+        sources = [*sources_in(command), *(each for each in kernel.resources if _meets(command.window(each), windows))]
+        reached = kernel.influence.of(sources) if sources else set()
         if isinstance(command.groups, Window) and _meets(command.groups, windows):
             reached = {*reached, *_written(kernel)}
         windows |= {command.window(each) for each in kernel.resources if each in reached}
@@ -55,7 +67,7 @@ def scattered_into(
         kernel = command.kernel
         given = [each for each in kernel.resources if command.buffers[each.name] in data]
         given = [each for each in given if command.buffers[each.name] not in stated or not _is_param(kernel, each)]
-        reached = _influence(kernel).of([*_first_come(kernel), *given])
+        reached = kernel.influence.of([*_first_come(kernel), *given])
         stores = (each for each in kernel.accesses(*kernel.resources) if each.writes and is_verified)
         windows |= {command.window(each.variable) for each in stores if each.statement in reached}
         windows |= {command.window(each) for each in kernel.resources if Where(each) in reached}
@@ -93,14 +105,19 @@ def _written(kernel: Kernel) -> set[Variable]:
     return {access.variable for access in kernel.accesses(*kernel.resources) if access.writes}
 
 
-@lru_cache(64)
-def _influence(kernel: Kernel) -> Influence:
-    return Influence(kernel.functions)
-
-
 def _only_stored(kernel: Kernel) -> Iterator[Variable]:
     for variable in kernel.resources:
         if {each.action for each in kernel.accesses(variable) if each.is_atomic} == {"write"}:
+            yield variable
+
+
+def _blindly_stored(kernel: Kernel) -> Iterator[Variable]:
+    """Atomics that are stored to whatever they hold. A store that follows from a load loses an update."""
+    by_pointer = {call.operands[0]: call for call in kernel.calls("atomicLoad")}
+    for variable in kernel.variables if kernel.calls("atomicStore") else ():
+        own = [each for each in kernel.accesses(variable) if each.is_atomic]
+        loads = [by_pointer[each.reference] for each in own if each.reference in by_pointer]
+        if {each.action for each in own} - {"read"} == {"write"} and variable not in kernel.influence.of(loads):
             yield variable
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from gpureport.config.model import Shape
+from gpureport.places import Place
 from gpureport.plan.sweeps import shape_label
 from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.results.coverage import FileCoverage
@@ -19,11 +20,16 @@ def step_budget(cases: int) -> int:
     return min(max(_STEPS_FOR_A_CHECK // cases, _LEAST_STEPS), _MOST_STEPS)
 
 
+class Found(Struct, frozen=True):
+    finding: Finding
+    saved: bytes | None = None
+    spoils: frozenset[str] = frozenset()  # the buffers that its fault may make wrong
+
+
 class Sanitized(Struct):
     """What the sanitizer made of a case. It is the same for every adapter."""
 
-    finding: Finding | None = None
-    saved: bytes | None = None
+    findings: list[Found] = field(default_factory=list)
     warnings: dict[object, CaseWarning] = field(default_factory=dict)  # by their lines
     left_out: list[str] = field(default_factory=list)
     remarks: dict[str, None] = field(default_factory=dict)  # on outputs that could not be compared in full
@@ -34,6 +40,11 @@ class Sanitized(Struct):
     plainly_wrong: dict[int, str] = field(default_factory=dict)
     coverage: tuple[FileCoverage, ...] = ()
     runs: int = 0
+    most_steps: float = 0  # that one simulation took
+
+    @property
+    def spoiled(self) -> frozenset[str]:
+        return frozenset().union(*(each.spoils for each in self.findings))
 
 
 class CaseRequest(Struct, frozen=True):
@@ -53,7 +64,8 @@ class CaseRequest(Struct, frozen=True):
     def name(self) -> str:
         return self.check + shape_label(self.shape)
 
-    def case(self, finding: Finding | None, **measures: Any) -> Case:
+    def case(self, *findings: Finding, **measures: Any) -> Case:
+        finding = findings[0] if findings else None
         status = status_of(finding.kind if finding else None)
         return Case(
             id=f"{self.adapter}/{self.name}",
@@ -65,13 +77,22 @@ class CaseRequest(Struct, frozen=True):
             kind=finding.kind if finding else None,
             message=finding.message if finding else "",
             finding=None if status == "skipped" else finding,
+            other_findings=findings[1:],
             **measures,
         )
 
 
+class CutLoops(Struct, frozen=True):
+    """Of a case whose driver ended them early."""
+
+    places: tuple[Place, ...]
+    open_ended: tuple[Place, ...]  # those that do not count up to a limit, and so may never end
+
+
 class CaseOutcome(Struct, frozen=True):
     case: Case
-    saved: bytes | None = None  # an .npz of a failure
-    other_findings: tuple[Finding, ...] = ()  # each counts if those before it are tolerated
+    saved: tuple[bytes | None, ...] = ()  # an .npz for each of its findings
     sanitized: Sanitized | None = None
     needs_simulator: bool = False  # the kernel is valid, and this adapter cannot run it
+    cut_loops: CutLoops | None = None  # if that is why
+    is_unfinished: bool = False  # the simulator, as its adapter, ran out of steps

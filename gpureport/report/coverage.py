@@ -41,7 +41,9 @@ def not_covered(report: Report) -> list[str]:
     for (_, gap), cases in _by_text(("", not_compared(c), c) for c in report.cases if c.unreferenced).items():
         lines.append(f"In {_checks(cases)}, {gap}.")
     if report.quick:
-        lines.append("This was a --quick run: no probes, and everyday values only.")
+        lines.append(
+            "This was a --quick run: everyday values only, and no probe but the sanitizer on outputs with no reference."
+        )
     elif not any(case.probes for case in report.cases):
         lines.append("No probe ran.")
     if report.filter:

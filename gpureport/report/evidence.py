@@ -47,7 +47,8 @@ def in_brief(group: FindingGroup) -> str:
     lead = group.lead
     reason = f"{lead.reason}; " if lead.reason else ""
     cases = f" (in {listed([case.id for case in group.cases], limit=3)})" if lead.reason else ""
-    return f"{title(group)}, {extent(group)}: {reason}{lead.message}{cases}"
+    others = "".join(f". {label}: {text}" for label, text in other_findings(group.cases))
+    return f"{title(group)}, {extent(group)}: {reason}{lead.message}{cases}{others}"
 
 
 def case_facts(group: Group) -> list[tuple[str, str]]:
@@ -63,6 +64,20 @@ def case_facts(group: Group) -> list[tuple[str, str]]:
         ("Smallest case" if is_led_by_smallest(group) else "Smallest case that shows the race", lead.id),
         ("Also at", listed(names)),
     ]
+
+
+def other_findings(cases: Iterable[Case]) -> list[tuple[str, str]]:
+    """Labelled sentences for the faults of these cases that do not follow from their first, each told once."""
+    told: dict[object, tuple[str, str]] = {}
+    for each in (finding for case in cases for finding in case.other_findings):
+        label = f"Also {each.kind}" + (", which is known" if each.reason else "")
+        where = f" ({', '.join(dict.fromkeys(map(str, each.places[:2])))})" if each.places else ""
+        told.setdefault((each.kind, each.places[:1], each.buffer), (label, each.message + where))
+    return list(told.values())
+
+
+def group_facts(group: Group) -> list[tuple[str, str]]:
+    return facts(group.finding) + (other_findings(group.cases) if isinstance(group, FindingGroup) else [])
 
 
 def facts(finding: Finding) -> list[tuple[str, str]]:
@@ -169,18 +184,18 @@ def cause_lines(finding: Finding) -> list[str]:
 
 def describe(case: Case) -> list[str]:
     """The finding as plain lines, for JUnit and wherever else a case stands alone."""
-    return _plain(finding_of(case), case, [])
+    return _plain(finding_of(case), case, facts(finding_of(case)) + other_findings([case]), [])
 
 
 def describe_group(group: Group) -> list[str]:
     """For the console and annotations."""
-    return _plain(group.finding, group.lead, case_facts(group)[:1])
+    return _plain(group.finding, group.lead, group_facts(group), case_facts(group)[:1])
 
 
-def _plain(finding: Finding, case: Case, cases: list[tuple[str, str]]) -> list[str]:
+def _plain(finding: Finding, case: Case, told: list[tuple[str, str]], cases: list[tuple[str, str]]) -> list[str]:
     lines = [one_line(finding.message, 2000), *cause_lines(finding), *[""] * bool(finding.race)]
     known = [("Known failure", case.reason)] * bool(case.reason and finding.kind == case.kind)
-    lines += [f"{label}: {one_line(text, 1000)}" for label, text in known + facts(finding)]
+    lines += [f"{label}: {one_line(text, 1000)}" for label, text in known + told]
     if finding.detail:
         lines += clip(finding.detail, MAX_DETAIL_CHARACTERS).strip("\n").splitlines()
     lines += [f"{label}: {one_line(text)}" for label, text in [*cases, ("Saved", finding.saved or "")] if text]

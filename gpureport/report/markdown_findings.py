@@ -34,7 +34,7 @@ class Anchors:
 
 def render_entry(entry: Entry, anchors: Anchors) -> str:
     group, finding = entry.group, entry.group.finding
-    facts = [(label, prose(text)) for label, text in evidence.facts(finding)]
+    facts = [(label, prose(text)) for label, text in evidence.group_facts(group)]
     names = [*evidence.case_facts(group), ("Saved", finding.saved or "")]
     facts += [(label, escape(text)) for label, text in names if text]
     cause, rerun = "\n".join(evidence.cause_lines(finding)), group.lead.rerun

@@ -1,6 +1,7 @@
 """The outcome of one case, and the evidence when it is red."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from gpureport.places import Place
@@ -74,6 +75,7 @@ class Finding:
     symptoms: tuple[Kind, ...] = ()  # less exact kinds of the same failure, which `known` and `advisory` match too
     saved: str | None = None  # an .npz, relative to the output folder
     captured: tuple[str, ...] = ()  # in place of that, the files of a capture that hold the inputs
+    reason: str = ""  # why it is tolerated, if it is
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +127,7 @@ class Case:
     subgroup_sizes: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
     finding: Finding | None = None  # on every failed, error and known case
+    other_findings: tuple[Finding, ...] = ()  # of faults that do not follow from that one
     warnings: tuple[CaseWarning, ...] = ()
     is_captured: bool = False  # it replays a dispatch of the user's program
     rerun: str = ""  # a shell command that starts with "gpureport", or a Python call for a mapping
@@ -139,10 +142,20 @@ class Case:
     def is_run_error(self) -> bool:
         return self.adapter == RUN_ADAPTER
 
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return (self.finding, *self.other_findings) if self.finding else ()
+
     def with_finding(self, finding: Finding) -> "Case":
-        """Red for this reason."""
-        status: Status = "failed" if finding.kind in FAILURE_KINDS else "error"
-        return replace(self, status=status, kind=finding.kind, message=finding.message, finding=finding, reason="")
+        """Led by this one, beside any others that it has."""
+        status: Status = "known" if finding.reason else "failed" if finding.kind in FAILURE_KINDS else "error"
+        others = tuple(each for each in self.findings if each is not finding)
+        led = replace(self, status=status, kind=finding.kind, message=finding.message, reason=finding.reason)
+        return replace(led, finding=finding, other_findings=others)
+
+    def with_each_finding(self, change: Callable[[Finding], Finding]) -> "Case":
+        others = tuple(map(change, self.other_findings))
+        return replace(self, finding=self.finding and change(self.finding), other_findings=others)
 
     def with_warning(self, warning: CaseWarning) -> "Case":
         return replace(self, warnings=tuple(dict.fromkeys([*self.warnings, warning])))

@@ -14,9 +14,9 @@ _LEAST_CASES, _USUAL_CASES, _MOST_CASES = 4, 16, 64
 
 
 def bundles(cases: Mapping[int, Planned], checks: Mapping[str, Check]) -> Iterator[list[int]]:
-    """Of the keys of `cases`. A hook may be slow, or count its calls, so a check with one gets none."""
+    """Of the keys of `cases`. Hooks and the sanitizer may be slow, so a check that has either gets none."""
     for name, own in groupby(cases, lambda position: cases[position].check.name):
-        if any(found_in(checks[name], Hook)):
+        if any(found_in(checks[name], Hook)) or checks[name].has_unchecked_outputs:
             continue
         small = deque(position for position in own if cases[position].elements * _LEAST_CASES <= _MOST_ELEMENTS)
         while len(small) >= _LEAST_CASES:

@@ -25,8 +25,7 @@ def with_calls(case: Case, check: Check) -> Case:
         return (*places[:shown], *calls, *places[shown:])
 
     return replace(
-        case,
-        finding=case.finding and replace(case.finding, places=extended(case.finding.places)),
+        case.with_each_finding(lambda finding: replace(finding, places=extended(finding.places))),
         warnings=tuple(replace(warning, places=extended(warning.places)) for warning in case.warnings),
     )
 

@@ -22,8 +22,7 @@ class SourceFiles:
         if not (case.finding or case.warnings):
             return case
         return replace(
-            case,
-            finding=case.finding and replace(case.finding, places=tuple(map(self._quoted, case.finding.places))),
+            case.with_each_finding(lambda finding: replace(finding, places=tuple(map(self._quoted, finding.places)))),
             warnings=tuple(replace(each, places=tuple(map(self._quoted, each.places))) for each in case.warnings),
         )
 

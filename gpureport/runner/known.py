@@ -7,7 +7,8 @@ from gpureport.config.model import Check, Known
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
 from gpureport.results.adapters import Adapter
-from gpureport.results.cases import Case, KnownEntry
+from gpureport.results.cases import Case, Finding, KnownEntry
+from gpureport.results.kinds import FAILURE_KINDS
 from gpureport.runner.selection import matching
 
 
@@ -32,11 +33,21 @@ def _fits_adapter(entry: Known, label: str, listed: Sequence[Adapter]) -> bool:
 
 
 def tolerate(case: Case, check: Check) -> Case:
-    """An entry with no `kind` tolerates any wrong result, but not a crash, a hang or a broken shader."""
-    kinds = (case.kind, *(case.finding.symptoms if case.finding else ()))
-    for entry in case.known if case.is_red else ():
-        if entry.kind in kinds or (entry.kind is None and case.status == "failed"):
-            return replace(case, status="known", reason=entry.reason)
-    if check.advisory and "mismatch" in kinds:
-        return replace(case, status="known", reason=check.advisory)
-    return case
+    """It leads with its first finding that is not tolerated, and is `known` only if there is none."""
+    if not (case.finding and (case.known or check.advisory)):
+        return case
+    case = case.with_each_finding(lambda finding: replace(finding, reason=_reason(finding, case, check)))
+    return case.with_finding(next((each for each in case.findings if not each.reason), case.findings[0]))
+
+
+def _reason(finding: Finding, case: Case, check: Check) -> str:
+    """An entry with no `kind` tolerates any wrong result, but not a crash, a hang or a broken shader.
+
+    One for a symptom tolerates its cause, unless that is a stray access, or the entry has a finding of its own.
+    """
+    symptoms = () if finding.kind == "out-of-bounds" else finding.symptoms
+    kinds = {finding.kind, *(kind for kind in symptoms if all(kind != each.kind for each in case.findings))}
+    for entry in case.known:
+        if entry.kind in kinds or (entry.kind is None and finding.kind in FAILURE_KINDS):
+            return entry.reason
+    return check.advisory if "mismatch" in kinds else ""

@@ -47,7 +47,7 @@ class SavedFailures:
     def linked(self, case: Case) -> Case:
         if case.finding and case.is_captured:
             files = captured_files(self._checks[case.check])
-            return replace(case, finding=replace(case.finding, captured=files, pictures=None))
+            return case.with_each_finding(lambda finding: replace(finding, captured=files, pictures=None))
         if case.id not in self._kept or not case.finding:
             return case
         return replace(case, finding=replace(case.finding, saved=_file_name(case)))

@@ -13,7 +13,7 @@ from gpureport.config.model import Check, Config
 from gpureport.engines.simulator import adapter as simulator
 from gpureport.errors import display_path
 from gpureport.plan.cases import Planned, config_hash, plan_cases, take_shard
-from gpureport.plan.request import CaseOutcome, CaseRequest, Sanitized, step_budget
+from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, Sanitized, step_budget
 from gpureport.plan.scope import Scope
 from gpureport.plan.sweeps import least_count
 from gpureport.records import replace
@@ -25,6 +25,7 @@ from gpureport.results.verdict import conclude, strictly
 from gpureport.runner.bundles import MOST_SECONDS, bundles
 from gpureport.runner.calls import with_calls
 from gpureport.runner.context import SourceFiles
+from gpureport.runner.cut_loops import stood_in
 from gpureport.runner.discovery import start_discovery
 from gpureport.runner.folded_cases import SPARED_PROBES, with_omissions
 from gpureport.runner.hook_shaders import hook_shaders_hash
@@ -105,6 +106,7 @@ class Suite:
         self._sanitized: dict[str, Sanitized] = {}  # by the case's name
         self._saved = SavedFailures(options.out, self._checks)
         self._captured = {name for name, check in self._checks.items() if captured_files(check)}
+        self._cut_loops: dict[str, CutLoops] = {}  # likewise
         self._sources = SourceFiles()
 
     def __len__(self) -> int:
@@ -133,9 +135,13 @@ class Suite:
         return entries_for(scope, entry.adapter.label, [*self._found.listed, simulator.ADAPTER])
 
     def _add_simulator_entries(self, positions: list[int]) -> range:
-        """Once for each case, however many adapters skipped it. Adapters that were named get no stand-in."""
+        """Once for each case, however many adapters skipped it. Adapters that were named get a stand-in only where
+        they began a case and cut it short.
+        """
         cases = {self._entries[at].planned.name: self._entries[at].planned for at in positions}
-        added = [] if self._options.use or self._config.use else [_Entry(c, simulator.ADAPTER) for c in cases.values()]
+        is_named = bool(self._options.use or self._config.use)
+        wanted = [] if simulator.ADAPTER in self._found.chosen else list(cases.values())
+        added = [_Entry(case, simulator.ADAPTER) for case in wanted if not is_named or case.name in self._cut_loops]
         self._entries += added
         self._known += map(self._known_entries, added)
         return range(len(self._entries) - len(added), len(self._entries))
@@ -209,23 +215,27 @@ class Suite:
         else:
             seconds = self._timeout_s if outcome.kind == "timeout" else 0.0
             result = CaseOutcome(self._request(entry).case(outcome.finding, seconds=seconds))
-        case = with_omissions(result.case, entry.planned)
+        loops = self._cut_loops.get(entry.planned.name) if entry.adapter.label == SIMULATOR else None
+        case = with_omissions(stood_in(result, loops) if loops else result.case, entry.planned)
         if case.check in self._captured:  # the program ran it, so a feature that this adapter lacks is no excuse
             case = replace(case, is_captured=True)
             if case.kind == "unsupported" and entry.adapter.label != SIMULATOR:
                 result = replace(result, needs_simulator=True)
         case = replace(case, known=self._known[position]) if self._known[position] else case
-        for finding in result.other_findings:
-            case = case if tolerate(case, entry.planned.check).is_red else case.with_finding(finding)
-        self._saved.offer(case, result.saved)
+        case = tolerate(case, entry.planned.check)
+        arrays = zip(result.case.findings, result.saved, strict=False)
+        self._saved.offer(case, next((saved for each, saved in arrays if each.message == case.message), None))
+        if result.cut_loops:
+            self._cut_loops[entry.planned.name] = result.cut_loops
         if result.sanitized:
-            self._sanitized[entry.planned.name] = replace(result.sanitized, saved=None)
+            findings = [replace(each, saved=None) for each in result.sanitized.findings]
+            self._sanitized[entry.planned.name] = replace(result.sanitized, findings=findings)
         return replace(result, case=case)
 
     def _completed(self, position: int, case: Case) -> Case:
         entry = self._entries[position]
-        case = replace(case, rerun=self._rerun(entry)) if case.is_red or case.warnings else case
-        case = tolerate(self._sources.with_context(with_calls(case, entry.planned.check)), entry.planned.check)
+        case = replace(case, rerun=self._rerun(entry)) if case.finding or case.warnings else case
+        case = self._sources.with_context(with_calls(case, entry.planned.check))
         return strictly(case) if self._options.strict else case
 
     def _rerun(self, entry: _Entry) -> str:

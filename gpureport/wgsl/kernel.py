@@ -1,24 +1,29 @@
 """One entry point under one set of overrides: the bindings, memory and built-ins that it reaches through its calls."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 
 from gpureport.errors import ShaderError, UserError
 from gpureport.places import Place
 from gpureport.wgsl.semantics.accesses import Access, AccessAnalysis
+from gpureport.wgsl.semantics.influence import Influence, Where
 from gpureport.wgsl.semantics.program import Overrides, Program
 from gpureport.wgsl.semantics.tree import (
     Constant,
     Evaluate,
+    Field,
     Function,
     Handle,
+    Index,
+    Loop,
     Named,
     Operation,
     Statement,
     Term,
     Variable,
     statements_in,
+    stored_type,
     terms_in,
 )
 from gpureport.wgsl.source import Source, Span
@@ -106,6 +111,11 @@ class Kernel:
         return [statement for function in self.functions for statement in statements_in(function.body)]
 
     @cached_property
+    def loops(self) -> list[Loop]:
+        """In the order of the text."""
+        return sorted((each for each in self.statements if isinstance(each, Loop)), key=lambda loop: loop.start)
+
+    @cached_property
     def discarded(self) -> frozenset[Term]:
         """The expressions, such as calls of atomicAdd, whose value nothing looks at."""
         return frozenset(statement.value for statement in self.statements if isinstance(statement, Evaluate))
@@ -144,8 +154,28 @@ class Kernel:
 
     @cached_property
     def subgroup_uses(self) -> list[Span]:
-        calls = [term for term in self._operations if term.name.startswith(("subgroup", "quad"))]
-        return [*calls, *(each for name, each in self.builtins.items() if "subgroup" in name)]
+        """All through which the size of subgroups, or a lane's place in one, may have a say."""
+        uses: list[Span] = [term for term in self._operations if term.name.startswith(("subgroup", "quad"))]
+        for parameter in self.entry.parameters:
+            for position, each in enumerate(self.builtin_inputs(parameter)):
+                if "subgroup" in (each.builtin or "") and self._has_effect(parameter, position):
+                    uses.append(each)
+        return uses
+
+    def _has_effect(self, parameter: Named, position: int) -> bool:
+        """Of a parameter, or of its member at this position: on the module's memory, or on which statements run."""
+        sources: list[Hashable] = [parameter]
+        if isinstance(parameter.type, StructType):
+            fields = (term for term in self.terms if isinstance(term, Field) and term.position == position)
+            sources = [each for each in fields if stored_type(each.operands[0]) == parameter.type]
+        reached = self.influence.of(sources)
+        return any(isinstance(each, Statement | Where) or each in self.variables for each in reached) or any(
+            isinstance(term, Index) and term.operands[1] in reached for term in self.terms
+        )
+
+    @cached_property
+    def influence(self) -> Influence:
+        return Influence(self.functions)
 
     @cached_property
     def features(self) -> frozenset[str]:
@@ -153,7 +183,7 @@ class Kernel:
         scalars = self.program.scalars
         needs = {
             "f16": "f16" in self.module.enabled,
-            "subgroups": bool(self.subgroup_uses),
+            "subgroups": bool(self.subgroup_uses) or any("subgroup" in name for name in self.builtins),
             "immediates": any(getattr(each, "space", "") == "immediate" for each in self.program.declarations),
             "f64": any(scalar.name == "f64" for scalar in scalars),
             "i64": any(scalar.name in ("i64", "u64") for scalar in scalars),

@@ -20,6 +20,7 @@ from gpureport.results.kinds import Kind
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import Rewrite, rewritten, unshadowed
 from gpureport.wgsl.source import Span
+from gpureport.worker.judging.faults import Fault
 from gpureport.worker.likeness.choosing import Standards
 from gpureport.worker.likeness.standard import Leeway, Standard
 from gpureport.worker.trial.making import TrialMaker
@@ -46,6 +47,7 @@ class Run(Struct, frozen=True):
     commands: Sequence[Command] = ()  # in place of the trial's
     # Images that stand in for a window, and go on past it with a guard zone.
     detached: Mapping[str, Window] = field(default_factory=dict)
+    spoiled: frozenset[str] = frozenset()  # buffers that an earlier finding accounts for, and that are not judged
 
     @property
     def description(self) -> str:
@@ -97,6 +99,7 @@ class Examination(Struct, frozen=True):
     finding: Finding
     explains_wrong_results: bool = False
     saved: bytes | None = None
+    spoils: frozenset[str] = frozenset()
 
 
 class Probe:
@@ -120,11 +123,11 @@ class Probe:
     def compare_first_result(self, trial: Trial, result: Buffers, standards: Standards) -> None:
         """Of the plain run on the adapter, which has passed."""
 
-    def examine(self, has_passed: bool) -> Examination | None:
-        """Asked last, even where the case cannot run."""
-        return None
+    def examine(self, has_run: bool, spoiled: frozenset[str]) -> Sequence[Examination]:
+        """Asked last, even where the case cannot run. Findings so far account for the `spoiled` buffers."""
+        return ()
 
-    def diagnose(self, run: Run, finding: Finding, stray_offset: int | None) -> Finding:
+    def diagnose(self, run: Run, finding: Finding, fault: Fault) -> Finding:
         """The finding of a run that failed, with whatever the probe can tell of its cause."""
         return finding
 

@@ -35,7 +35,7 @@ def time_kernel(
     """`work` is the same for checks that compute the same from the same buffers, and None for one that stands alone."""
     announce("verifying", ())
     if trial := _SHARED.passed_by(work, check, request):
-        case = request.case(None)
+        case = request.case()
     else:
         # Shipped kernels run on data that f16 holds exactly, and so need no second run in f32.
         case, trial = _verified(replace(check, builtin=True) if work else check, request, announce)
@@ -85,7 +85,7 @@ def time_transfer(request: CaseRequest, duration_s: float, upward: bool) -> Meas
         message = f"{wrong:,} of {sent.size:,} bytes changed on their way to the adapter and back"
         return Measurement(request.case(Finding(kind="mismatch", message=message)))
     timing = _sampled(clock.upload if upward else clock.readback, duration_s, device.adapter)
-    return Measurement(request.case(None), timing, "u8", sent.size)
+    return Measurement(request.case(), timing, "u8", sent.size)
 
 
 def _sampled(clock: Clock, duration_s: float, adapter: Adapter) -> Timing:

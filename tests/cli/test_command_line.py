@@ -116,7 +116,9 @@ def test_kernel_that_never_ends_costs_one_case(gpureport, project, tmp_path):
     gpureport("--timeout", "5", "--jobs", "1", "--quick")
     report = report_in(tmp_path)
     is_capped = "Mesa 22." in report["adapters"][0]["driver"]
-    assert [case["kind"] for case in report["cases"]] == ["driver" if is_capped else "timeout", None]
+    assert [case["kind"] for case in report["cases"]] == (
+        ["driver", None, "deadlock"] if is_capped else ["timeout", None]
+    )
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -1,4 +1,10 @@
+from itertools import permutations
+
+import pytest
 from sample_checks import elementwise
+from sanitized_checks import kernel
+
+from gpureport.report import junit, markdown, page
 
 WRONG_FROM_64 = elementwise("select(v, 0.5, i >= 64u)", "x")
 
@@ -40,3 +46,77 @@ def test_known_failures_alone_are_not_a_pass(run_sample):
     report = run_sample(with_known().with_keys(shapes={"n": 200}))
     assert not report.passed
     assert "nothing passed" in report.cases[-1].message
+
+
+FAULTS = {
+    "race": "y[g.x] += y[(g.x + 1u) % n];",
+    "out-of-bounds": "z[g.x + 1u] = 1u;",
+    "uninitialised": "a[g.x] = t[g.x];",
+    "mismatch": "b[g.x] = 7u;",
+    "unwritten": "",
+    "input-changed": "u[g.x] = 0u;",
+    "limit": "wide[l] = 1u;",
+}
+MENDED = {"unwritten": "c[g.x] = x[g.x];"}
+BUFFERS = "".join(
+    f"@group(0) @binding({at}) var<storage, read_write> {name}: array<u32>;\n" for at, name in enumerate("abctu", 4)
+)
+
+
+def with_faults(*kinds):
+    """Each fault spoils a buffer of its own."""
+    body = "z[g.x] = 1u; a[g.x] = 0u; b[g.x] = x[g.x]; _ = &t; _ = &u; _ = &y; _ = &c;\n"
+    body += "\n".join(FAULTS[kind] if kind in kinds else MENDED.get(kind, "") for kind in FAULTS)
+    return kernel(
+        body,
+        None,
+        BUFFERS + "var<workgroup> wide: array<u32, 5000>;",
+        z="array<u32>",
+        n=128,
+        inputs={name: ["n"] for name in "xyu"},
+        scratch={"t": ["n"]},
+        outputs={name: ["n"] for name in "yz"},
+        values=["uniform"],
+    ).with_keys(expect={"a": "x * 0", "b": "x", "c": "x"})
+
+
+@pytest.mark.parametrize(("named", "other"), list(permutations(FAULTS, 2)))
+def test_entry_hides_only_what_it_names(run_sample, named, other):
+    case = run_sample(with_known(with_faults(named, other), kind=named)).cases[0]
+    assert (case.status, case.kind) == ("failed", other)
+    assert [(each.kind, each.reason) for each in case.other_findings] == [(named, "being fixed")]
+
+
+def test_case_is_known_only_if_all_its_findings_are(run_sample):
+    entries = [{"kind": kind, "reason": kind} for kind in FAULTS]
+    report = run_sample(with_faults(*FAULTS).with_keys(known=entries))
+    assert report.cases[0].status == "known"
+    assert sorted(each.kind for each in report.cases[0].findings) == sorted(FAULTS)
+
+
+@pytest.mark.parametrize("render", [markdown.render, page.render, junit.render])
+def test_every_report_tells_of_every_finding(run_sample, render):
+    text = render(run_sample(with_faults("race", "mismatch")))
+    assert b"Also mismatch" in text and b"storageBarrier" in text
+
+
+@pytest.mark.parametrize("stray", ["y[g.x + 1u] = v;", "y[g.x] = v + y[g.x + 1u];"])
+def test_known_race_does_not_hide_a_stray_access_to_the_same_buffer(run_sample, stray):
+    racy = kernel(f"let v = y[(g.x + 1u) % n];\n{stray}", None, n=128, inputs={"x": ["n"], "y": ["n"]}, outputs=["y"])
+    case = run_sample(with_known(racy, kind="race")).cases[0]
+    assert (case.status, case.kind) == ("failed", "out-of-bounds")
+
+
+def test_known_mismatch_does_not_hide_a_stray_write_or_weak_maths(run_sample):
+    strays = WRONG_FROM_64.edited("let v", "y[i + n] = 0.0; let v").with_keys(shapes={"n": 200})
+    assert run_sample(with_known(strays, kind="mismatch")).cases[0].kind == "out-of-bounds"
+    weak = elementwise("select(tanh(v), 0.5, v > 0.9 && v < 1.0)", "tanh(x)").with_keys(shapes={"n": 200})
+    case = run_sample(with_known(weak, kind="mismatch")).cases[0]
+    assert (case.status, case.kind) == ("failed", "portability")
+
+
+def test_known_race_does_not_hide_a_fault_at_some_subgroup_sizes(run_sample):
+    body = "y[g.x] += y[(g.x + 1u) % n];\nz[g.x] = subgroupAdd(1u) / 32u;"
+    both = kernel(body, None, z="array<u32>", n=128, inputs={"x": ["n"], "y": ["n"]}, outputs={"y": None, "z": ["n"]})
+    case = run_sample(with_known(both, kind="race")).cases[0]
+    assert (case.status, case.kind) == ("failed", "portability")

@@ -250,13 +250,3 @@ def test_case_too_large_for_the_adapter_is_skipped(run_sample):
     small, large = run_sample(COPY.with_keys(shapes={"n": [5, 2**30]})).cases
     assert (small.status, large.status, large.kind) == ("passed", "skipped", "unsupported")
     assert "max_storage_buffer_binding_size" in large.message
-
-
-def test_loop_cap_skips_only_the_cases_that_hit_it(run_sample):
-    loop = "var s = 0.0; for (var i = 0u; i < n; i++) { s += x[i]; } y[0] = s;"
-    right = serial(loop, "sum(x)", sizes=[60_000, 70_000])
-    report = run_sample(right)
-    is_capped = "Mesa 22." in report.adapters[0].driver
-    assert [(case.status, case.kind) for case in report.cases][:1] == [("passed", None)]
-    assert report.cases[1].kind == "driver" if is_capped else not report.cases[1].is_red
-    assert run_sample(right.edited("y[0] = s", "y[0] = s + 1.0")).cases[0].kind == "mismatch"

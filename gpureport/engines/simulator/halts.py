@@ -19,7 +19,10 @@ class StuckError(HaltError):
     kind = "deadlock"
 
     def __init__(self, invocation: str, copy: int, places: tuple[Place, ...]) -> None:
-        super().__init__(f"{invocation} never leaves a loop: what its exit depends on only repeats itself", places)
+        super().__init__(
+            f"{invocation} never leaves a loop: its exit is out of reach, or what that depends on only repeats itself",
+            places,
+        )
         self.invocation = invocation
         self.copy = copy  # which set of buffers it worked on
 

@@ -1,4 +1,4 @@
-"""Loops like `for (...; i != n; i += 64u)`, which never end if the counter steps over its limit."""
+"""Loops that count. One never ends if `i != n` steps over `n`, and as good as never if `n` has wrapped round."""
 
 from collections.abc import Callable
 
@@ -9,16 +9,37 @@ from gpureport.engines.simulator.threads import Thread
 from gpureport.wgsl.operations.values import Lanes, Value
 from gpureport.wgsl.semantics.tree import (
     Assign,
+    If,
     Jump,
     Load,
     Loop,
     Operation,
+    Statement,
     Term,
     Use,
     Variable,
     statements_in,
+    terms_of,
     terms_within,
 )
+
+_ORDERINGS = ("<", "<=", ">", ">=")
+_TOO_MANY_PASSES = 1 << 30  # seconds on any GPU, whose watchdog then resets it
+
+
+def is_counted(loop: Loop) -> bool:
+    """Whether it ends when a number that it changes passes a limit, so that it is at worst long."""
+    statements = list(statements_in((*loop.body, *loop.continuing)))
+    targets = (each.target for each in statements if isinstance(each, Assign))
+    changed = {each.target for each in terms_within(*targets) if isinstance(each, Use)}
+    exits = (each for each in statements if isinstance(each, If) and any(map(_is_exit, statements_in((each,)))))
+    tests = terms_within(*terms_of(loop), *(condition for each in exits for condition in terms_of(each)))
+    orderings = (each for each in tests if isinstance(each, Operation) and each.name in _ORDERINGS)
+    return any(isinstance(use, Use) and use.target in changed for each in orderings for use in terms_within(each))
+
+
+def _is_exit(statement: Statement) -> bool:
+    return isinstance(statement, Jump) and statement.keyword != "continue"
 
 
 def overstep_test(
@@ -31,7 +52,9 @@ def overstep_test(
 
     match loop.condition, loop.continuing:
         case Operation(name="!=", operands=sides), (Assign(target=Use() as target, operation="+" | "-", value=step),):
-            own, limit = sides if has_counter(sides[0]) else sides[::-1]
+            (own, limit), counts_up = sides if has_counter(sides[0]) else sides[::-1], False
+        case Operation(name="<" | "<=", operands=sides), (Assign(target=Use() as target, operation="+", value=step),):
+            (own, limit), counts_up = sides, True
         case _:
             return None
     if not (isinstance(own, Load) and isinstance(own.operands[0], Use) and has_counter(own) and has_counter(target)):
@@ -40,8 +63,7 @@ def overstep_test(
     if has_counter(limit) or has_counter(step) or any(map(is_subgroup_operation, operations)):
         return None
     for statement in statements_in(loop.body):
-        is_exit = isinstance(statement, Jump) and statement.keyword != "continue"
-        if is_exit or (isinstance(statement, Assign) and has_counter(statement.target)):
+        if _is_exit(statement) or (isinstance(statement, Assign) and has_counter(statement.target)):
             return None
     evaluators = [compile_term(term) for term in (own, limit, step)]
 
@@ -49,6 +71,8 @@ def overstep_test(
         now, end, stride = (evaluate(thread) for evaluate in evaluators)
         if now.dtype.kind == "f":
             return np.zeros(1, bool)
+        if counts_up:
+            return np.asarray((stride > 0) & (end.astype(np.float64) - now > stride * float(_TOO_MANY_PASSES)))
         # However often it wraps round, the bits below the stride's lowest stay as they are.
         return np.asarray((now ^ end) & (stride - 1) & ~stride != 0)
 

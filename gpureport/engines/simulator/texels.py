@@ -51,7 +51,10 @@ class Texels:
     def fetch(self, level: Lanes, texel: Sequence[Lanes]) -> Lanes:
         """It has to be in range."""
         address = self._address(level, texel)
-        return self._with_four_channels(accessing.load(self.thread, self._reference, address, self._footprint))
+        value = accessing.load(self.thread, self._reference, address, self._footprint)
+        for watcher in self.thread.watchers if self._format.is_normalised else ():
+            value = watcher.decoded(value, self._format)
+        return self._with_four_channels(value)
 
     def _peek(self, level: Lanes, texel: Sequence[Lanes]) -> Lanes:
         return self._with_four_channels(gather(self._base.memory, self._footprint, self._address(level, texel).start))

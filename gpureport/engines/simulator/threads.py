@@ -14,6 +14,7 @@ from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.engines.simulator.masks import Mask
 from gpureport.engines.simulator.memory import Address, Memory, Stray
 from gpureport.numerics.dtypes import Array
+from gpureport.numerics.textures.formats import Format
 from gpureport.wgsl.operations.values import Lanes, Value
 from gpureport.wgsl.semantics.tree import Call, Loop, Operation, Statement, Term, Variable
 
@@ -92,6 +93,10 @@ class Watcher:
     def mixed(self, value: Lanes, reach: Lanes) -> Lanes:
         """A linear sample, which a GPU may get wrong by up to `reach`. Only for one that watches operations."""
         return value
+
+    def decoded(self, texel: Lanes, format_: Format) -> Lanes:
+        """A texel of a normalised format, which GPUs turn into floats in slightly different ways."""
+        return texel
 
     def borrowed(self, thread: "Thread", call: Operation, is_absent: Lanes, value: Lanes) -> Lanes:
         """A subgroup operation reads from a lane that is not active."""

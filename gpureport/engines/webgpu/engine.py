@@ -53,10 +53,13 @@ class WebGpuEngine(Engine):
 
     def _outcomes(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
         work = list(zip(jobs, _by_commands(self.pipelines, jobs), strict=True))
-        yield from map(loop_cap.outcome_of, self.device.execute(work) if jobs else ())
+        yield from map(loop_cap.outcome_of, jobs, self.device.execute(work) if jobs else ())
 
     def subgroup_size(self, wanted: Sequence[int] = ()) -> int | None:
         return subgroup_size(self.device)
+
+    def most_loop_passes(self) -> int | None:
+        return loop_cap.MOST_PASSES if caps_loops(self.device) else None
 
     def _may_be_cut_while_waiting(self, job: Job) -> bool:
         if not any(loop_cap.may_wait(each.kernel) for each in job.dispatches) or not caps_loops(self.device):

@@ -4,14 +4,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from gpureport.engines.interface import Buffers, Observation, Outcome
-from gpureport.wgsl.kernel import Kernel
+from gpureport.engines.interface import Buffers, Job, Observation, Outcome
+from gpureport.wgsl.kernel import MAX_PLACES, Kernel
 from gpureport.wgsl.rewrite import Rewrite, added_buffer
-from gpureport.wgsl.semantics.tree import Loop, Operation
+from gpureport.wgsl.semantics.tree import Operation
 
 FLAG = "gpureport_cap"
 IMAGES = {FLAG: np.array([2, 0], np.uint32).view(np.uint8)}
-_MESSAGE = "this driver cut the kernel's loops short after 65,535 passes, as Mesa 22.3 does; use the image or Mesa 25"
+MOST_PASSES = 65_535
 
 
 def watch(kernel: Kernel) -> Rewrite:
@@ -22,9 +22,17 @@ def watch(kernel: Kernel) -> Rewrite:
     return Rewrite(declarations=added_buffer(kernel, FLAG, "read_write", "array<u32, 2>"), after=after)
 
 
-def outcome_of(buffers: Buffers) -> Outcome:
-    is_cut = FLAG in buffers and bool(buffers.pop(FLAG).view(np.uint32)[1])
-    return Outcome(buffers, (Observation("driver", _MESSAGE),) * is_cut)
+def outcome_of(job: Job, buffers: Buffers) -> Outcome:
+    if FLAG not in buffers or not buffers.pop(FLAG).view(np.uint32)[1]:
+        return Outcome(buffers)
+    # The last loop of a watched kernel is the one that `watch` added.
+    loops = (each.kernel.places(each.kernel.loops[:-1]) for each in job.dispatches)
+    places = tuple(dict.fromkeys(place.with_role("loop") for own in loops for place in own))[:MAX_PLACES]
+    where = ", ".join(f"{place.file}:{place.line}" for place in places)
+    message = (
+        f"this driver ends all loops after {MOST_PASSES:,} passes, as Mesa 22.3 does, and cut short one at {where}"
+    )
+    return Outcome(buffers, (Observation("driver", message, places),))
 
 
 @lru_cache(256)
@@ -34,4 +42,4 @@ def may_wait(kernel: Kernel) -> bool:
     calls = (term for term in kernel.terms if isinstance(term, Operation) and term.name.startswith("atomic"))
     used = (call for call in calls if call not in kernel.discarded)
     looks = any(call.start <= each.start < call.end for call in used for each in shared)
-    return looks and any(isinstance(statement, Loop) for statement in kernel.statements)
+    return looks and bool(kernel.loops)

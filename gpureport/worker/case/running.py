@@ -11,17 +11,17 @@ from gpureport.config.model import SUBGROUP_SIZES, Check, kernel_passes
 from gpureport.engines.interface import Job, Outcome
 from gpureport.engines.opening import open_engine
 from gpureport.engines.simulator.halts import OverBudgetError
+from gpureport.engines.simulator.strides import is_counted
 from gpureport.errors import UserError
 from gpureport.numerics.float_errors import ignoring_float_errors
 from gpureport.plan import limits
 from gpureport.plan.blueprint import Blueprint, blueprint_of
-from gpureport.plan.request import CaseOutcome, CaseRequest
+from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops
 from gpureport.plan.scope import Scope
-from gpureport.records import replace
 from gpureport.results.accuracy import Accuracy
 from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import Case, CaseWarning, Finding
-from gpureport.results.kinds import NOT_JUDGED_KINDS, SKIP_KINDS
+from gpureport.results.kinds import SKIP_KINDS
 from gpureport.worker.case.compiling import experimental_skip, gap_in
 from gpureport.worker.case.memory import freed_memory_kept, set_collector
 from gpureport.worker.case.tally import finite
@@ -99,7 +99,8 @@ class _CaseRun:
         self.probes: list[Probe] = []
         self.maker: TrialMaker | None = None
         self.standards: Standards | None = None
-        self.needs_simulator = False
+        self.needs_simulator = self.is_unfinished = False
+        self.cut_loops: CutLoops | None = None
         self._steps, self._stopped = self._all_steps(), self.record.started
 
     def resumed(self, outcomes: list[Outcome]) -> list[Job] | CaseOutcome:
@@ -115,37 +116,41 @@ class _CaseRun:
 
     def _all_steps(self) -> Steps[CaseOutcome]:
         try:
-            findings = yield from self._findings()
+            found = yield from self._findings()
         except UserError as error:
-            findings = [explain_error(error)]
+            found = {**self.record.found, explain_error(error): None}
         except MemoryError:
-            findings = [Finding(kind="crash", message="out of memory while making the inputs or the reference")]
+            found = {Finding(kind="crash", message="out of memory while making the inputs or the reference"): None}
         yield None
-        result, sanitized = (
-            self.result(findings[0] if findings else None),
-            self.subject.sanitized if self.subject else None,
-        )
-        return CaseOutcome(result, self.record.saved, tuple(findings[1:]), sanitized, self.needs_simulator)
+        sanitized, saved = self.subject.sanitized if self.subject else None, tuple(found.values())
+        is_unfinished = self.request.adapter == SIMULATOR and self.is_unfinished
+        return CaseOutcome(self.result(*found), saved, sanitized, self.needs_simulator, self.cut_loops, is_unfinished)
 
-    def _findings(self) -> Steps[list[Finding]]:
-        """The one that leads, and others that must not go unseen if the config tolerates it."""
+    def _findings(self) -> Steps[dict[Finding, bytes | None]]:
+        """With the arrays of each. The first leads."""
         if ran := self._lacking(self.check.requires):
             with contextlib.suppress(UserError):  # `requires` also excuses a shader that nothing here can read
                 self._load()
         elif isinstance(loaded := self._load(), Finding):
-            return [loaded]
+            return {loaded: None}
         else:
             ran = yield from self._first_finding_of_runs(loaded)
-        findings = [ran] if ran and ran.kind not in SKIP_KINDS else []
+        found, spoiled = self.record.found, self.record.spoiled
+        if ran and ran.kind == "driver" and self.subject:
+            kernels, self.needs_simulator = self.subject.kernels, True
+            open_ended = (each.places(loop for loop in each.loops if not is_counted(loop)) for each in kernels)
+            self.cut_loops = CutLoops(ran.places, tuple(dict.fromkeys(chain.from_iterable(open_ended))))
+        if ran and ran.kind not in SKIP_KINDS:
+            found.setdefault(ran, None)
         for probe in self.probes:
             self.announce(f"running the probe {probe.name}", (probe.name,))
-            if examined := probe.examine(has_passed=ran is None):
-                findings.insert(0 if examined.explains_wrong_results else len(findings), examined.finding)
-                self.record.saved = self.record.saved or examined.saved
-        if not findings:
-            return [ran] if ran else []
-        also = (f"\nAlso: {each.message}{f' ({each.places[0]})' if each.places else ''}" for each in findings[1:])
-        return [replace(findings[0], detail=(findings[0].detail + "".join(also)).lstrip()), *findings[1:]]
+            for examined in probe.examine(ran is None, spoiled):
+                own = {examined.finding: examined.saved}
+                found, spoiled = (
+                    own | found if examined.explains_wrong_results else found | own,
+                    spoiled | examined.spoils,
+                )
+        return found or ({ran: None} if ran else {})
 
     def _load(self) -> Blueprint | Finding:
         request, scope = self.request, Scope(self.check, self.request.shape)
@@ -153,7 +158,9 @@ class _CaseRun:
         if skip := experimental_skip(scope, kernel_passes(passes)):
             return skip
         blueprint = blueprint_of(scope, passes)
-        names = frozenset(() if request.quick else self.check.probes) - set(request.without_probes)
+        names = frozenset(self.check.probes) - set(request.without_probes)
+        if request.quick:  # little else judges an output with no reference
+            names &= {"sanitize"} if self.check.has_unchecked_outputs else set()
         kernels = [pass_.kernel for pass_ in blueprint.passes]
         self.subject = Subject(self.engine, self.check, kernels, request, names, self.untimed, blueprint.textures)
         self.probes = [probe(self.subject) for probe in REGISTRY if probe.name in names or probe.serves_every_case]
@@ -165,11 +172,14 @@ class _CaseRun:
         kernels, tally = [pass_.kernel for pass_ in blueprint.passes], self.record.tally
         needs = chain(*map(limits.kernel_needs, kernels), limits.buffer_needs(blueprint, maker.arranger.known_sizes()))
         is_held = self.check.limits == "webgpu"
-        needs = chain(needs, limits.texture_needs(blueprint.textures.known))
-        if finding := self._lacking(blueprint.features, blueprint) or limits.over_limit(
-            needs, self.engine.adapter.limits, is_held
-        ):
-            return finding
+        listed = [*needs, *limits.texture_needs(blueprint.textures.known)]
+        if (finding := limits.over_limit(listed, self.engine.adapter.limits, is_held)) and finding.kind == "limit":
+            if not self.check.tolerates_failures:
+                return finding
+            self.record.found[finding] = None
+        lacking = self._lacking(blueprint.features, blueprint)
+        if skip := lacking or limits.over_limit(listed, self.engine.adapter.limits, False):
+            return skip
         if gap := gap_in(self.engine, kernels):
             if self.request.adapter == SIMULATOR:
                 return Finding(kind="unjudged", message=f"the shader is valid, but the simulator cannot run it: {gap}")
@@ -184,17 +194,29 @@ class _CaseRun:
                 )
             tally.subgroup_sizes.update([size] if size else [])
         standards = self.standards = Standards(maker.reference, self._gauge(blueprint))
+        assert self.subject
         runner = TrialRunner(
-            self.engine, self.request, maker, self.probes, self.record, self.announce, self.on_pass, standards
+            self.engine,
+            self.request,
+            maker,
+            self.probes,
+            self.record,
+            self.announce,
+            self.on_pass,
+            standards,
+            self.subject,
         )
         if self.is_bundled:
             yield None
             yield from runner.run_ahead()
         try:
             if finding := runner.first_finding():
+                self.is_unfinished = finding.kind == "unjudged"
                 return finding
         except (NoReferenceError, OverBudgetError) as error:
             return Finding(kind="unjudged", message=str(error))
+        if self.record.found:
+            return None
         why = None if self.check.verify else tally.why_unjudged()
         if not (why or self.check.verify) and (thin := tally.why_thin()):
             self.record.warnings.append(CaseWarning("unjudged", thin))
@@ -212,15 +234,16 @@ class _CaseRun:
         missing = ", ".join(sorted(filter(None, lacks | (features - self.engine.features))))
         return Finding(kind="unsupported", message=f"needs {missing}, which this adapter lacks") if missing else None
 
-    def result(self, finding: Finding | None) -> Case:
+    def result(self, *findings: Finding) -> Case:
+        finding = findings[0] if findings else None
         tally, notes = self.record.tally, []
         warnings = list(self.record.warnings)
-        if finding and finding.kind in NOT_JUDGED_KINDS and finding.message not in (w.message for w in warnings):
+        if finding and finding.kind == "unjudged" and finding.message not in (w.message for w in warnings):
             warnings.insert(0, CaseWarning(finding.kind, finding.message))
         if self.check.tolerance and self.check.tolerance.mode == "spec" and tally.closest:
             notes.append(Accuracy(self.request.name, *tally.closest).note)
         case = self.request.case(
-            finding,
+            *findings,
             max_abs_err=finite(tally.max_abs_err),
             runs=tally.runs,
             seconds=time.perf_counter() - self.record.started,

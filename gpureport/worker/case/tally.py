@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct, field
 
+from gpureport.engines.interface import Buffers
 from gpureport.numerics.blocks import greatest
 from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import EVERYDAY
 from gpureport.worker.judging.inspection import Inspection
+from gpureport.worker.judging.unreferenced import unwritten_elements
 from gpureport.worker.probing import Run
 from gpureport.worker.trial.model import Trial
 
@@ -57,6 +59,13 @@ class Tally(Struct):
                 self.freedoms[freedom] = None
             if name not in trial.inputs and arrangement.is_scattered(name):
                 self.freedoms[f"data chooses where '{buffer}' is written, so unwritten elements are no finding"] = None
+
+    def note_unwritten(self, trial: Trial, result: Buffers) -> None:
+        """Of a run that has passed."""
+        arrangement = trial.arrangement
+        for name in arrangement.unchecked if arrangement.is_verified else ():
+            if unwritten_elements(trial, name, trial.read(name, result)).any():
+                self.freedoms[f"nothing writes some elements of '{name}', and `verify` does not look at them"] = None
 
     def measure(self, run: Run, inspection: Inspection) -> None:
         for name, comparison in inspection.comparisons.items():

@@ -13,7 +13,7 @@ from gpureport.results.cases import Finding
 from gpureport.worker.halves import wording
 from gpureport.worker.halves.blaming import Blamer, Spoiled
 from gpureport.worker.halves.jobs import Widening
-from gpureport.worker.halves.logic import WideRunner, for_gross_errors, for_logic, for_lost_numbers
+from gpureport.worker.halves.logic import WideRunner, for_gross_errors, for_logic, for_lost_numbers, held_to_widened
 from gpureport.worker.judging.explaining import explain
 from gpureport.worker.judging.inspection import inspect
 from gpureport.worker.judging.saved_arrays import saved_arrays
@@ -54,6 +54,12 @@ class HalfJudge:
         """For a trial that passed as written. None where that run has shown as much."""
         reference, is_accepted = self._maker.reference, bool(self._subject.check.precision)
         is_everyday = trial.values.family in EVERYDAY
+        if trial.arrangement.unchecked and not (is_accepted or self._subject.check.verify):
+            outcome = self._runner.outcome(trial.job)
+            if not outcome.observations and trial.arrangement is self._arrangement:
+                self._note_for_overflow(Run(held_to_widened(trial, outcome.buffers)))
+        if not (trial.expectations or self._subject.check.verify):
+            return None
         if reference.has_figures or not self._is_held_to_f16 or reference.must_not_stall(trial.values):
             self._note_as_written(Run(trial))
         if not self._is_held_to_f16 or not trial.expectations or (is_accepted and not is_everyday):
@@ -82,13 +88,23 @@ class HalfJudge:
         if not outcome.observations and inspect(self._scope, run, outcome.buffers).fault:
             self._may_overflow = [run, *self._may_overflow[:-1]]
 
-    def examination(self) -> Loss | None:
-        """After all runs on the adapter have passed. Raises HaltError."""
+    def examination(self, spoiled_buffers: frozenset[str]) -> Loss | None:
+        """After all runs on the adapter. Raises HaltError."""
+        if self._arrangement.results <= spoiled_buffers:
+            return None
+        for runs in (self._to_simulate, self._may_overflow, self._may_lose_numbers):
+            runs[:] = [replace(run, spoiled=spoiled_buffers) for run in runs]
         if self._to_simulate and (spoiled := self._blamer().as_written(self._to_simulate)):
             symptom = explain(spoiled.run, spoiled.fault)
             if (finding := self.diagnosis(spoiled.run, symptom)) is not symptom:
                 return Loss(finding, saved_arrays(spoiled.run, spoiled.fault))
-        spoiled = self._blamer().overflow(self._may_overflow) if self._may_overflow else None
+        try:
+            spoiled = self._blamer().overflow(self._may_overflow) if self._may_overflow else None
+        except HaltError:
+            if not (seen := self._infinite_on_adapter()):
+                raise
+            finding = wording.overflowed_somewhere(explain(seen.run, seen.fault))
+            return Loss(finding, saved_arrays(seen.run, seen.fault), seen.run.trial.is_within_ranges)
         if not (spoiled and spoiled.place) and not (spoiled := self._lost_number()):
             return None
         symptom = explain(spoiled.run, spoiled.fault)
@@ -97,6 +113,15 @@ class HalfJudge:
         else:
             finding = wording.underflowed(symptom, spoiled.place)
         return Loss(finding, saved_arrays(spoiled.run, spoiled.fault), spoiled.run.trial.is_within_ranges)
+
+    def _infinite_on_adapter(self) -> Spoiled | None:
+        """For a case that is too large to simulate: an infinity or NaN where the widened run has a number."""
+        for run in self._may_overflow:
+            run = replace(run, trial=for_lost_numbers(run.trial))
+            outcome = next(self._subject.engine.execute([run.job]))
+            if not outcome.observations and (fault := inspect(self._scope, run, outcome.buffers).fault):
+                return Spoiled(run, fault)
+        return None
 
     def _lost_number(self) -> Spoiled | None:
         """An infinity or NaN that the search for overflow does not explain."""

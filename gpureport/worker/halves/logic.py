@@ -6,7 +6,7 @@ import numpy as np
 
 from gpureport.engines.interface import Buffers, Engine, Job, Outcome
 from gpureport.engines.opening import open_engine
-from gpureport.numerics.dtypes import Array
+from gpureport.numerics.dtypes import Array, widened
 from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import EVERYDAY
 from gpureport.plan.arithmetic import HALF
@@ -17,7 +17,7 @@ from gpureport.wgsl.kernel import Kernel
 from gpureport.worker.halves.jobs import Widening
 from gpureport.worker.halves.shaders import jolted
 from gpureport.worker.judging.inspection import inspect
-from gpureport.worker.likeness.bound import ANY_NUMBER
+from gpureport.worker.likeness.bound import ANY_NUMBER, is_beyond, size_of
 from gpureport.worker.probing import Run
 from gpureport.worker.trial.model import Trial
 
@@ -44,6 +44,21 @@ def for_gross_errors(trial: Trial, as_written: Trial) -> Trial:
 def for_lost_numbers(trial: Trial) -> Trial:
     """Any number will do where the reference has one, but not an infinity or NaN."""
     return _with_room(trial, dict.fromkeys(trial.expectations, ANY_NUMBER), True)
+
+
+def held_to_widened(trial: Trial, result: Buffers) -> Trial:
+    """Its outputs with no formula have to stay near this result of its widened run.
+
+    The room is wide, since a kernel may absorb an overflow at some cost, as a sigmoid does.
+    """
+    expectations = {}
+    for name in trial.arrangement.unchecked:
+        if (wanted := widened(trial.read(name, result))).dtype.kind == "f":
+            fits = ~trial.untouched(name, trial.read(name, result))
+            fits &= np.isfinite(wanted) & ~is_beyond(wanted, trial.arrangement.outputs[name].dtype)
+            allowed = np.where(fits, np.fmax(size_of(wanted) / 4, 1.0), np.nan)
+            expectations[name] = Expectation(wanted, allowed, allowed)
+    return replace(trial, expectations=expectations)
 
 
 def _with_room(trial: Trial, room: Mapping[str, Array | float], is_for_exact_sums: bool) -> Trial:

@@ -23,6 +23,14 @@ def overflowed(symptom: Finding, operation: str, place: Place) -> Finding:
     )
 
 
+def overflowed_somewhere(symptom: Finding) -> Finding:
+    message = (
+        f"f16 gives an infinity or NaN for {symptom.wrong:,} of {symptom.total:,} elements of '{symptom.buffer}', where"
+        f" f32 gives a number; with {symptom.exposed_by}"
+    )
+    return replace(symptom, message=message, why=_WHY_OVERFLOW, fix=_FIX_OVERFLOW)
+
+
 def underflowed(symptom: Finding, place: Place | None) -> Finding:
     lost = lost_precision(symptom, place, "`precision: f16`")
     message = (

@@ -1,8 +1,9 @@
-"""The first thing that is wrong with a run."""
+"""Something that is wrong with the buffers that a run left."""
 
 import numpy as np
 from msgspec import Struct
 
+from gpureport.config.names import buffer_of
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.judge import Comparison
 from gpureport.numerics.tolerance import Expectation
@@ -23,6 +24,11 @@ class Fault(Struct, frozen=True):
     fix: str = ""
     has_wanted_values: bool = True
     is_relative: bool = False  # it differs from another run, and which of the two is right is not known
+    among: frozenset[str] = frozenset()  # the buffers that `verify` was given, if it is what failed
+
+    @property
+    def buffers(self) -> frozenset[str]:
+        return self.among or frozenset([buffer_of(self.tensor or "")])
 
 
 def flagged(kind: Kind, what: str, name: str, got: Array, flags: Array, fix: str = "") -> Fault:

@@ -1,8 +1,11 @@
-"""Looks at the buffers that a run left, for the first thing that is wrong."""
+"""Looks at the buffers that a run left, for the first thing that is wrong in each."""
+
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from msgspec import Struct, field
 
+from gpureport.config.names import buffer_of
 from gpureport.engines.interface import Buffers
 from gpureport.numerics.dtypes import Array, widened
 from gpureport.numerics.judge import Comparison, compare
@@ -13,6 +16,7 @@ from gpureport.records import replace
 from gpureport.report.units import counted
 from gpureport.results.kinds import Kind
 from gpureport.wgsl.operations.values import bits_of
+from gpureport.worker.hooks.calling import accepts
 from gpureport.worker.judging.faults import Fault, all_wrong
 from gpureport.worker.judging.unreferenced import with_no_reference
 from gpureport.worker.judging.unwritten_texels import surely_unwritten
@@ -23,32 +27,52 @@ from gpureport.worker.trial.model import Trial
 
 
 class Inspection(Struct):
-    fault: Fault | None = None
+    faults: list[Fault] = field(default_factory=list)  # the first in each buffer
     comparisons: dict[str, Comparison] = field(default_factory=dict)
     expectations: dict[str, Expectation] = field(default_factory=dict)
+
+    @property
+    def fault(self) -> Fault | None:
+        return self.faults[0] if self.faults else None
 
 
 def inspect(scope: Scope, run: Run, buffers: Buffers) -> Inspection:
     trial, before = run.trial, run.starting_images
-    after = before | buffers
-    inspection = Inspection(_past_window(run, buffers) or _stray_write(run, before, buffers))
+    after, inspection, spoiled = before | buffers, Inspection(), set(run.spoiled)
+
+    def note(fault: Fault | None) -> None:
+        if fault and spoiled.isdisjoint(fault.buffers):
+            inspection.faults.append(fault)
+            spoiled.update(fault.buffers)
+
+    inspection.faults += _past_the_ends(run, before, buffers)  # wrong values do not account for these
+    spoiled.update(*(fault.buffers for fault in inspection.faults))
+    for fault in _stray_writes(run, before, buffers):
+        note(fault)
     for name, expectation in trial.expectations.items():
         tensor = trial.arrangement.outputs[name]
         expectation = expectation.widened() if run.is_less_accurate else expectation
         got = tensor.read(after[tensor.buffer])
         comparison = inspection.comparisons[name] = compare(got, expectation)
         inspection.expectations[name] = trial.expectations[name]
-        inspection.fault = inspection.fault or _against_reference(trial, name, got, expectation, comparison)
-    for standard, name in [(each, name) for each in run.standards for name in each.wanted] if run.standards else ():
-        if held := standard.hold(name, trial.read(name, after), trial, run.leeway):
-            inspection.fault = inspection.fault or _against_standard(trial, name, standard, held)
-        if standard.is_reference and name not in inspection.comparisons:
-            held = held or not_held(standard.wanted[name])
-            inspection.comparisons[name], inspection.expectations[name] = held.comparison, held.expectation
-    if not inspection.fault and scope.check.verify:
-        inspection.fault = verified(scope, scope.check.verify, run, after)
-    for name in () if inspection.fault else trial.arrangement.unchecked:
-        inspection.fault = inspection.fault or with_no_reference(scope, run, name, after)
+        if tensor.buffer not in spoiled:
+            note(_against_reference(trial, name, got, expectation, comparison))
+    for standard in run.standards:
+        for name in (name for name in standard.wanted if buffer_of(name) not in run.spoiled):
+            if held := standard.hold(name, trial.read(name, after), trial, run.leeway):
+                note(_against_standard(trial, name, standard, held))
+            if standard.is_reference and name not in inspection.comparisons:
+                held = held or not_held(standard.wanted[name])
+                inspection.comparisons[name], inspection.expectations[name] = held.comparison, held.expectation
+    if hook := scope.check.verify:
+        given = (
+            frozenset(each for each in trial.arrangement.results if accepts(hook, each)) or trial.arrangement.results
+        )
+        if spoiled.isdisjoint(given) and (rejected := verified(scope, hook, run, after)):
+            note(replace(rejected, among=given))
+    for name in trial.arrangement.unchecked:
+        if buffer_of(name) not in spoiled:
+            note(with_no_reference(scope, run, name, after))
     return inspection
 
 
@@ -59,7 +83,7 @@ def _against_reference(
         is_unwritten = name not in trial.inputs and trial.untouched(name, got)[comparison.wrong].mean() > 0.5
         kind: Kind = "unwritten" if is_unwritten else "mismatch"
         return Fault(kind, "never written" if is_unwritten else "wrong", name, got, expectation, comparison)
-    if name in trial.inputs or expectation.is_all_ordinary:
+    if name in trial.inputs or expectation.is_all_ordinary or name in trial.arrangement.unchecked:
         return None
     return _unwritten_where_undefined(trial, name, got, expectation)
 
@@ -70,7 +94,7 @@ def _against_standard(trial: Trial, name: str, standard: Standard, held: Held) -
     is_relative = not standard.is_reference
     if held.is_sorted:
         what = f"'{name}' holds other values than {standard.what} gives it, in whatever order"
-        return Fault("mismatch", what, is_relative=is_relative)
+        return Fault("mismatch", what, name, is_relative=is_relative)
     fault = _against_reference(trial, name, held.got, held.expectation, held.comparison)
     assert fault
     what = f"unlike those of {standard.what}" if fault.kind == "mismatch" else fault.what
@@ -98,50 +122,43 @@ def _unwritten_where_undefined(trial: Trial, name: str, got: Array, expectation:
 
 
 def has_stray_write(run: Run, buffers: Buffers) -> bool:
-    return bool(_past_window(run, buffers)) or any(
-        not np.array_equal(buffers[name][size:], run.images[name][size:]) for name, size in _guarded(run, buffers)
-    )
+    return any(_past_the_ends(run, run.images, buffers))
 
 
-def _past_window(run: Run, buffers: Buffers) -> Fault | None:
+def _past_the_ends(run: Run, before: Mapping[str, Array], after: Buffers) -> Iterator[Fault]:
+    """Writes to the run's guard zones."""
     for name, window in run.detached.items():
-        if name in buffers and not np.array_equal(buffers[name][window.size :], run.images[name][window.size :]):
+        if name in after and not np.array_equal(after[name][window.size :], before[name][window.size :]):
             what = f"bytes written past the end of the window at byte {window.offset:,} of '{window.buffer}'"
-            return Fault("out-of-bounds", what, window.buffer)
-    return None
-
-
-def _guarded(run: Run, buffers: Buffers) -> list[tuple[str, int]]:
-    return [
-        (name, size) for name, size in run.trial.arrangement.sizes.items() if name in buffers and name in run.images
-    ]
-
-
-def _stray_write(run: Run, before: Buffers, after: Buffers) -> Fault | None:
-    arrangement = run.trial.arrangement
-    for name, size in _guarded(run, after) if run.images else ():
-        if len(changed := np.flatnonzero(after[name][size:] != before[name][size:])):
-            tensor = next(tensor for tensor in reversed(arrangement.tensors) if tensor.buffer == name)
+            yield Fault("out-of-bounds", what, window.buffer)
+    for name, size in run.trial.arrangement.sizes.items():
+        if (
+            name in after
+            and name in run.images
+            and len(changed := np.flatnonzero(after[name][size:] != before[name][size:]))
+        ):
+            tensor = next(tensor for tensor in reversed(run.trial.arrangement.tensors) if tensor.buffer == name)
             elements = np.unique(changed // tensor.itemsize)
             count = counted(len(elements), "element")
-            return Fault(
+            yield Fault(
                 "out-of-bounds",
                 f"{count} written past the end of '{name}', the first {elements[0] + 1:,} after its last",
                 name,
                 stray_offset=size + int(changed[0]),
             )
+
+
+def _stray_writes(run: Run, before: Buffers, after: Buffers) -> Iterator[Fault | None]:
+    arrangement = run.trial.arrangement
     for name, tensor in arrangement.inputs.items():
-        is_kept = tensor.buffer in after and name not in arrangement.overwritable
-        if is_kept and (fault := _changed(name, tensor.read(before[tensor.buffer]), tensor.read(after[tensor.buffer]))):
-            return fault
+        if tensor.buffer in after and name not in arrangement.overwritable:
+            yield _changed(name, tensor.read(before[tensor.buffer]), tensor.read(after[tensor.buffer]))
     for name, packed in arrangement.params.items():
-        is_kept = name in after and name not in arrangement.sizes
-        if is_kept and (fault := _changed(name, packed.view(np.uint32), after[name].view(np.uint32))):
-            return fault
+        if name in after and name not in arrangement.sizes:
+            yield _changed(name, packed.view(np.uint32), after[name].view(np.uint32))
     for tensor in (arrangement.inputs | arrangement.outputs).values():
-        if tensor.buffer in after and (fault := _gap_written(tensor, before[tensor.buffer], after[tensor.buffer])):
-            return fault
-    return None
+        if tensor.buffer in after:
+            yield _gap_written(tensor, before[tensor.buffer], after[tensor.buffer])
 
 
 def _changed(name: str, before: Array, after: Array) -> Fault | None:

@@ -9,9 +9,14 @@ from gpureport.config.names import buffer_of
 from gpureport.engines.interface import Buffers
 from gpureport.engines.simulator.checkers.origins import FiniteArithmetic
 from gpureport.numerics.dtypes import Array
+from gpureport.numerics.integers import convert
 from gpureport.numerics.values import EVERYDAY, UNIFORM
 from gpureport.plan.buffers.tensors import poison
 from gpureport.plan.scope import Scope
+from gpureport.wgsl.kernel import Kernel
+from gpureport.wgsl.operations.values import arrays_of
+from gpureport.wgsl.semantics.tree import Constant, terms_within
+from gpureport.worker.hooks.calling import HookError, accepts
 from gpureport.worker.judging.faults import Fault, flagged
 from gpureport.worker.judging.replaying import simulated
 from gpureport.worker.judging.unwritten_texels import surely_unwritten
@@ -21,6 +26,7 @@ from gpureport.worker.trial.model import Trial
 
 _PADDING = re.compile(r"\.(_|pad|unused|reserved)[^.]*$", re.IGNORECASE)
 _LEAST_TELLING_BYTES = 4
+_ONE_VECTOR = 4
 _FIX_UNWRITTEN = (
     "Write every element, and check that the dispatch covers the whole output. If some are meant to stay as they"
     " were, list '{}' under `inputs` too."
@@ -32,20 +38,45 @@ _without_own_nans: WeakKeyDictionary[Trial, Buffers | None] = WeakKeyDictionary(
 def with_no_reference(scope: Scope, run: Run, name: str, after: Buffers) -> Fault | None:
     trial, verify = run.trial, scope.check.verify
     got = trial.read(name, after)
-    if (flags := _unwritten_elements(trial, name, got)).any():
+    if (flags := unwritten_elements(trial, name, got)).any() and not _is_unneeded(scope, run, name, after, flags):
         return flagged("unwritten", "never written", name, got, flags, _FIX_UNWRITTEN.format(buffer_of(name)))
     # `verify` may well excuse an overflow on extreme values, or ask for NaN.
     if (verify and trial.values.family not in EVERYDAY) or not (flags := _nans_from_numbers(trial, name, got)).any():
         return None
-    if verify:
-        tensor = trial.arrangement.outputs[name]
-        tensor.write(image := after[tensor.buffer].copy(), np.where(flags, got.dtype.type(0), got))
-        if verified(scope, verify, run, after | {tensor.buffer: image}):
-            return None
+    if verify and _rejects(scope, run, name, after, flags, 0):
+        return None
     return flagged("mismatch", "NaN from finite inputs", name, got, flags, "" if trial.is_replay else _FIX_NAN)
 
 
-def _unwritten_elements(trial: Trial, name: str, got: Array) -> Array:
+def _is_unneeded(scope: Scope, run: Run, name: str, after: Buffers, unwritten: Array) -> bool:
+    """Whether `verify` judges this output by its written elements alone.
+
+    That it has accepted the poison is not enough, since many a test lets NaN through.
+    """
+    if not (scope.check.verify and accepts(scope.check.verify, buffer_of(name))):
+        return False
+    dtype = run.trial.arrangement.outputs[name].dtype
+    large = 60_000 if dtype.kind == "f" else np.iinfo(dtype).max
+    fills = (0, large, 1 if dtype.kind == "u" else -large)
+    if any(_rejects(scope, run, name, after, unwritten, fill) for fill in fills):
+        return False
+    if unwritten.all():
+        return unwritten.size <= _ONE_VECTOR  # as the part below the diagonal is, in a matrix of one row
+    return any(_rejects(scope, run, name, after, ~unwritten, fill) for fill in fills)
+
+
+def _rejects(scope: Scope, run: Run, name: str, after: Buffers, flags: Array, fill: int) -> bool:
+    """Whether `verify` fails with this number in the flagged elements."""
+    assert scope.check.verify
+    tensor, got = run.trial.arrangement.outputs[name], run.trial.read(name, after)
+    tensor.write(image := after[tensor.buffer].copy(), np.where(flags, convert(np.array(fill), got.dtype), got))
+    try:
+        return verified(scope, scope.check.verify, run, after | {tensor.buffer: image}) is not None
+    except HookError:  # it may well use the number as an index
+        return True
+
+
+def unwritten_elements(trial: Trial, name: str, got: Array) -> Array:
     """A poison that a kernel might well compute tells nothing."""
     arrangement, none = trial.arrangement, np.zeros(got.shape, bool)
     tensor, poisoned = arrangement.outputs[name], poison(arrangement.outputs[name].dtype, trial.turn)
@@ -79,4 +110,11 @@ def _may_bring_nan(trial: Trial) -> bool:
     words = (image[: len(image) // 4 * 4].view(np.float32) for image in arrangement.params.values())
     return not all(
         np.isfinite(each).all() for each in (*(each.stored for each in trial.inputs.values()), *words)
-    ) or any(kernel.calls("bitcast", "unpack2x16float") for kernel in arrangement.kernels)
+    ) or any(map(_makes_floats_from_bits, arrangement.kernels))
+
+
+def _makes_floats_from_bits(kernel: Kernel) -> bool:
+    """A constant's `bitcast` has been worked out already, and shows only in its value."""
+    terms = (*kernel.terms, *terms_within(*filter(None, (each.initializer for each in kernel.variables))))
+    arrays = (array for term in terms if isinstance(term, Constant) for array in arrays_of(term.value))
+    return bool(kernel.calls("bitcast", "unpack2x16float")) or not all(np.isfinite(each).all() for each in arrays)

@@ -27,6 +27,7 @@ class Leeway(NamedTuple):
     rounds: bool = False
     # Its atomic updates come in the same order, in one that should not matter, or in one that is meant to be free.
     order: Literal["kept", "moved", "free"] = "free"
+    swaps_stores: bool = False  # two `atomicStore`s to one element, either of which may come last
 
 
 class Held(NamedTuple):
@@ -73,6 +74,9 @@ class Standard(Struct):
         if is_reordered:
             lanes = self._lanes_to_sort(name)
             return None if lanes is None else held_so_far(only_figures, lanes=lanes)
+        if leeway.order != "kept" and self._is_won_by_any_store(name, leeway):
+            self.remarks[f"any of several `atomicStore`s may decide what '{name}' holds, so it was not compared"] = None
+            return None
         while leeway.rounds and only_figures is None:
             if (held := held_so_far(None)).comparison.passed or not self._refine():
                 break
@@ -84,6 +88,18 @@ class Standard(Struct):
     def _refine(self) -> bool:
         """A rewrite is mostly the quicker of the two, and its spread is often enough."""
         return any(spread.refine() for spread in reversed(self.spreads))
+
+    def _is_won_by_any_store(self, name: str, leeway: Leeway) -> bool:
+        """Stores that never meet at one element excuse nothing, so they have to be seen to."""
+        if not (spreads := [each for each in self.spreads if each.trial.arrangement.may_any_store_win(name)]):
+            return False
+        while not leeway.swaps_stores and self._refine():
+            pass
+        return leeway.swaps_stores or any(
+            each.has_contention and not bound.is_steady(samples) if each.is_simulated else not self.is_reference
+            for each in spreads
+            if (samples := each.samples(name)) is not None
+        )
 
     def _lanes_to_sort(self, name: str) -> int | None:
         """For an output that the order of atomics may change: the length of the records that they shuffle.

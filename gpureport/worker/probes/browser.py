@@ -28,13 +28,13 @@ class Browser(Probe):
     kind = "portability"
     fix = "Mend the line as the message says. If the shader is only for native wgpu, set `limits: adapter`."
 
-    def examine(self, has_passed: bool) -> Examination | None:
+    def examine(self, has_run: bool, spoiled: frozenset[str]) -> list[Examination]:
         try:
             refusals = [(each, refusal_of(each.module.source) or pipeline_refusal_of(each)) for each in self.kernels]
         except NoTintError as error:
             self.left_out[error.cause] = None
             self._warn_of_lacks(self.kernels, with_textures=True)
-            return None
+            return []
         self.applied[self.name] = None
         taken = [kernel for kernel, refusal in refusals if not refusal]
         self._warn_of_lacks(taken, with_textures=len(taken) == len(refusals))
@@ -46,8 +46,8 @@ class Browser(Probe):
             elif self.subject.check.limits != "webgpu":
                 self._warn(refusal, "the check has `limits: adapter`")
             else:
-                return Examination(self._finding(refusal), refusal.is_about_uniformity)
-        return None
+                return [Examination(self._finding(refusal), refusal.is_about_uniformity)]
+        return []
 
     def _warn_of_lacks(self, kernels: Iterable[Kernel], with_textures: bool) -> None:
         """What Chrome refuses has a finding or a warning already."""

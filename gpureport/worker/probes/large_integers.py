@@ -41,10 +41,10 @@ class LargeIntegers(Probe):
         if is_judged and PAST_DEFAULT_RANGE.family in families and (names := maker.enlarged_by(PAST_DEFAULT_RANGE)):
             self._maker, self._families, self._names = maker, families, ", ".join(f"'{name}'" for name in names)
 
-    def examine(self, has_passed: bool) -> Examination | None:
-        if self._maker and has_passed:
+    def examine(self, has_run: bool, spoiled: frozenset[str]) -> list[Examination]:
+        if self._maker and has_run and not spoiled:
             self._not_tried = self._try(self._maker)
-        return None
+        return []
 
     def _try(self, maker: TrialMaker) -> str:
         """Why they could not be tried, or nothing if they were."""

@@ -8,6 +8,7 @@ from gpureport.engines.simulator.halts import HaltError
 from gpureport.errors import ShaderError
 from gpureport.records import replace
 from gpureport.results.cases import CaseWarning, Finding
+from gpureport.worker.judging.faults import Fault
 from gpureport.worker.likeness.choosing import Standards
 from gpureport.worker.probing import Examination, Probe, Run, Subject
 from gpureport.worker.trial.making import TrialMaker
@@ -36,8 +37,8 @@ class Precision(Probe):
     def screen(self, maker: TrialMaker, families: tuple[str, ...]) -> Finding | None:
         use = maker.reference.float_use
         self._pair_maker = maker if maker.peer else None
-        if not (maker.reference.sources or self.subject.check.verify):
-            return None  # with no formula, there is no logic to judge apart
+        if not (maker.reference.sources or self.subject.check.verify or self.subject.check.has_unchecked_outputs):
+            return None  # there is no logic to judge apart, and an overflow shows against the reference
         if use.loses_to_half and not self.subject.check.builtin:
             self._maker = maker
         return None
@@ -80,29 +81,33 @@ class Precision(Probe):
         change = "every f16 widened to f32"
         return replace(run, probe=self, change=change, why=_WHY, is_widened=True, perform=lambda *_: outcome)
 
-    def diagnose(self, run: Run, finding: Finding, stray_offset: int | None) -> Finding:
+    def diagnose(self, run: Run, finding: Finding, fault: Fault) -> Finding:
         if run.probe or finding.kind != "mismatch" or (run.standards and finding.buffer not in run.trial.expectations):
+            return finding
+        if not (run.trial.expectations or self.subject.check.verify):
             return finding
         return judge.diagnosis(run, finding) if (judge := self._judge_for(run.trial)) else finding
 
-    def examine(self, has_passed: bool) -> Examination | None:
+    def examine(self, has_run: bool, spoiled: frozenset[str]) -> list[Examination]:
         sanitized = self.subject.sanitized
-        if not (self._judge and has_passed) or (sanitized and sanitized.finding):
-            return None
+        if not (self._judge and has_run):
+            return []
         if self.subject.request.is_brief:
             self.left_out["no search for f16 overflow at the size past a fold"] = None
-            return None
+            return []
         try:
-            examined = self._judge.examination()
+            examined = self._judge.examination(spoiled)
         except HaltError as halt:
             self.left_out[f"no search for f16 overflow and lost precision: {halt.cause}"] = None
-            return None
+            return []
         if not examined:
-            return None
+            return []
         finding = replace(examined.finding, probe=self.name)
         if examined.is_accepted:
             self.warnings[CaseWarning(finding.kind, f"within `range`, {finding.message}", finding.places)] = None
-            return None
-        if sanitized:  # this accounts for any disagreement between the simulator and the adapter
+            return []
+        if (
+            sanitized and not sanitized.findings
+        ):  # this accounts for any disagreement between the simulator and the adapter
             self.subject.sanitized = replace(sanitized, warnings={}, left_out=[])
-        return Examination(finding, saved=examined.saved)
+        return [Examination(finding, saved=examined.saved)]

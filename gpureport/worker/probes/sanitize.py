@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 
 from gpureport.engines.interface import Buffers
 from gpureport.engines.simulator.halts import OverBudgetError
-from gpureport.engines.simulator.simulation import Conditions
 from gpureport.errors import UserError
-from gpureport.plan.request import Sanitized
+from gpureport.plan.request import Found, Sanitized
 from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import Case, CaseWarning, Finding
+from gpureport.worker.judging.faults import Fault
 from gpureport.worker.likeness.choosing import Standards
 from gpureport.worker.probing import Examination, Probe, Run, Subject
 from gpureport.worker.sanitizer import wording
@@ -35,7 +35,8 @@ class Sanitize(Probe):
         self._parts = [] if subject.request.is_brief else self._parts
         self.name = self._parts[0] if self._parts else self.name
         self._trials: list[Trial] = []  # held, so that the adapter's runs need not make them again
-        self._has_led = False
+        self._merged: dict[Finding, Finding] = {}  # its own findings, each with the adapter's evidence
+        self._later: list[Found] = []  # from trials that were sanitized only once they had failed
         self._differs: str | None = None
 
     def screen(self, maker: TrialMaker, families: tuple[str, ...]) -> Finding | None:
@@ -44,8 +45,9 @@ class Sanitize(Probe):
         if not self._parts:
             return None
         outcome = self.subject.sanitized = self.subject.request.sanitized or self._first_look(maker, families)
-        self._has_led = bool(outcome.finding and "deadlock" in outcome.finding.symptoms)
-        return outcome.finding if self._has_led else None
+        if deadlock := next((x.finding for x in outcome.findings if "deadlock" in x.finding.symptoms), None):
+            self._merged[deadlock] = deadlock
+        return deadlock
 
     def _first_look(self, maker: TrialMaker, families: tuple[str, ...]) -> Sanitized:
         self._trials = chosen_trials(maker, families)
@@ -75,56 +77,61 @@ class Sanitize(Probe):
         except Exception as error:  # a fault of the simulator must never turn a kernel red
             return _failed(f"the simulator failed on it, which is a bug in gpureport: {error!r}")
 
-    def diagnose(self, run: Run, finding: Finding, stray_offset: int | None) -> Finding:
+    def diagnose(self, run: Run, finding: Finding, fault: Fault) -> Finding:
         if self.subject.request.is_brief or (run.rewriter and run.is_less_accurate):
             return finding
-        outcome = self.subject.sanitized
-        is_seen = outcome and "sanitize" in self._parts and run.trial.turn in outcome.turns
-        if run.is_widened:  # its bound is not one that the kernel as written has to meet
-            outcome = outcome or Sanitized()
-        elif not (outcome and (outcome.finding or is_seen)):
+        outcome = self.subject.sanitized or Sanitized()
+        is_seen = "sanitize" in self._parts and run.trial.turn in outcome.turns
+        # A widened run's bound is not one that the kernel as written has to meet.
+        if not (self._cause_of(fault) or is_seen or run.is_widened):
             outcome = self._sanitized([run.trial], _PARTS)
-        if outcome.finding:
-            self._has_led = True
-            return wording.led_by(finding, outcome.finding)
+            seen = {(each.finding.kind, each.finding.places) for each in self._found}
+            self._later += [each for each in outcome.findings if (each.finding.kind, each.finding.places) not in seen]
+        if cause := self._cause_of(fault):
+            return self._merged.setdefault(cause.finding, wording.led_by(finding, cause.finding))
         if run.trial.turn in outcome.turns and not run.rewriter:
-            size = self.engine.subgroup_size(self.subject.check.subgroup_sizes) if outcome.sizes else None
             with contextlib.suppress(UserError):
-                return traced(
-                    self._laboratory(), run, Conditions(size or Conditions().subgroup_size), finding, stray_offset
-                )
+                conditions = self.subject.conditions_of_adapter()
+                return traced(self._laboratory(), run, conditions, finding, fault.stray_offset)
         return finding
+
+    @property
+    def _found(self) -> list[Found]:
+        return [*(self.subject.sanitized.findings if self.subject.sanitized else ()), *self._later]
+
+    def _cause_of(self, fault: Fault) -> Found | None:
+        return next((each for each in self._found if each.spoils & fault.buffers), None)
 
     def compare_first_result(self, trial: Trial, result: Buffers, standards: Standards) -> None:
         """With no formula, only the adapter can show that the simulator computes what the kernel does."""
         outcome, self._trials = self.subject.sanitized, self._trials[1:]
-        if not (outcome and outcome.runs and trial.arrangement.unreferenced) or outcome.finding or outcome.warnings:
+        if not (outcome and outcome.runs and trial.arrangement.unreferenced) or outcome.findings or outcome.warnings:
             return
         if self.subject.request.adapter != SIMULATOR:
             with contextlib.suppress(UserError):
                 self._differs = standards.disagreement(trial, result)
 
-    def examine(self, has_passed: bool) -> Examination | None:
-        if not (outcome := self.subject.sanitized) or self._has_led:
-            return None
-        if has_passed and (message := self._disagreement(outcome)):
-            outcome = self.subject.sanitized = _failed(f"the simulator disagrees with the adapter: {message}")
-        if not (finding := outcome.finding):
-            return None
-        finding = finding if finding.probe in self._parts else replace(finding, probe=self.name)
-        return Examination(finding, saved=outcome.saved)
+    def examine(self, has_run: bool, spoiled: frozenset[str]) -> list[Examination]:
+        if (outcome := self.subject.sanitized) and has_run and not spoiled and (message := self._disagreement(outcome)):
+            self.subject.sanitized = _failed(f"the simulator disagrees with the adapter: {message}")
+        examinations = []
+        for found in (each for each in reversed(self._found) if each.finding not in self._merged):
+            finding = found.finding if found.finding.probe in self._parts else replace(found.finding, probe=self.name)
+            examinations.append(Examination(finding, not self._merged, found.saved, found.spoils))
+        return examinations
 
     def _disagreement(self, outcome: Sanitized) -> str | None:
-        if outcome.finding:
+        if outcome.findings:
             size = self.engine.subgroup_size(self.subject.check.subgroup_sizes) if outcome.sizes else None
-            return outcome.plainly_wrong.get(size or 0)
+            is_only_there = all(each.finding.probe == "subgroups" for each in outcome.findings)
+            return outcome.plainly_wrong.get(size or 0) if is_only_there else None
         return next(iter(outcome.plainly_wrong.values()), self._differs)
 
     def credited(self, case: Case) -> Case:
         if outcome := self.subject.sanitized:
-            self.applied |= dict.fromkeys(self._parts if outcome.runs or outcome.finding else ())
+            self.applied |= dict.fromkeys(self._parts if outcome.runs or outcome.findings else ())
             self.left_out |= dict.fromkeys(outcome.left_out)
-            self.warnings |= dict.fromkeys(() if self._has_led else outcome.warnings.values())
+            self.warnings |= dict.fromkeys(outcome.warnings.values())
             sizes = tuple(sorted({*case.subgroup_sizes, *outcome.sizes}))
             case = replace(
                 case,

@@ -1,6 +1,6 @@
 """Some trials on the simulator under one set of conditions: once as they are, then with one thing changed at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import Self
 
@@ -32,6 +32,7 @@ class Laboratory(Struct):
     untimed: Callable[[], AbstractContextManager[None]]
     spent_steps: float = 0
     runs: int = 0
+    most_steps: float = 0
     runs_in_budget: int = _RUNS_IN_BUDGET
 
     @classmethod
@@ -51,6 +52,7 @@ class Laboratory(Struct):
                 results = simulate([job.images for job in jobs], jobs[0].commands, conditions, watchers, budget)
         finally:
             self.spent_steps += budget.steps
+            self.most_steps = max(self.most_steps, budget.steps)
         self.runs += len(jobs)
         return results
 
@@ -69,32 +71,34 @@ class Experiment(Struct):
     conditions: Conditions
     standards: Standards | None = None  # for the outputs with no formula
     _results: list[Buffers] = field(default_factory=list)
-    _faults: list[Fault | None] = field(default_factory=list)
+    _faults: list[list[Fault]] = field(default_factory=list)
 
     def run_as_is(self, watchers: Sequence[Watcher]) -> None:
         self._results = self.laboratory.simulate(self.runs, self.conditions, watchers)
-        self._faults = [self._fault(run, result) for run, result in zip(self.runs, self._results, strict=True)]
+        self._faults = [self._faults_of(run, result) for run, result in zip(self.runs, self._results, strict=True)]
 
-    def as_standard(self, what: str) -> list[Run]:
-        """Its runs, held to the results that they gave here."""
-        return [
-            self._held_to(run, result, what, Leeway(True, "moved"))
-            for run, result in zip(self.runs, self._results, strict=True)
-        ]
+    def as_standard(self, what: str, outputs: Collection[str]) -> list[Run]:
+        """Its runs, with these outputs held to what they were here."""
+        assert self.standards
+        runs = []
+        for run, result in zip(self.runs, self._results, strict=True):
+            standard = self.standards.first_result(run.trial, result, what)
+            standard = replace(standard, wanted={name: standard.wanted[name] for name in outputs})
+            runs.append(replace(run, standards=(*run.standards, standard), leeway=Leeway(True, "moved")))
+        return runs
 
-    def _held_to(self, run: Run, result: Buffers, what: str, leeway: Leeway) -> Run:
+    def _held_to(self, run: Run, result: Buffers, leeway: Leeway) -> Run:
         if not (self.standards and run.trial.arrangement.unreferenced):
             return run
-        return replace(run, standards=(self.standards.first_result(run.trial, result, what),), leeway=leeway)
+        standard = self.standards.first_result(run.trial, result, "the run without that")
+        return replace(run, standards=(standard,), leeway=leeway)
 
-    @property
-    def failure(self) -> Consequence | None:
-        """Of the trials as they are."""
-        return next(
-            (Consequence(run, fault) for run, fault in zip(self.runs, self._faults, strict=True) if fault), None
-        )
+    def failure(self, spoiled: frozenset[str] = frozenset()) -> Consequence | None:
+        """Of the trials as they are, outside the spoiled buffers."""
+        faults = ((run, fault) for run, own in zip(self.runs, self._faults, strict=True) for fault in own)
+        return next((Consequence(run, fault) for run, fault in faults if spoiled.isdisjoint(fault.buffers)), None)
 
-    def consequence(self, alternative: Alternative) -> Consequence | None:
+    def consequence(self, alternative: Alternative, spoiled: frozenset[str]) -> Consequence | None:
         """Where the alternative gives another result, and one of the two is wrong. Raises OverBudgetError."""
         conditions = replace(self.conditions, **alternative.conditions)
         try:
@@ -102,26 +106,29 @@ class Experiment(Struct):
         except StuckError as stuck:
             run = replace(self.runs[stuck.copy], change=alternative.description)
             return Consequence(run, stuck, has_late_workgroups=bool(conditions.workgroup_cut))
-        for run, before, was, after in zip(self.runs, self._results, self._faults, results, strict=True):
-            if was and alternative.only_spoils:
+        for run, before, faults, after in zip(self.runs, self._results, self._faults, results, strict=True):
+            changed = {name for name in before.keys() - spoiled if not np.array_equal(before[name], after[name])}
+            if not changed:
                 continue
-            if all(np.array_equal(before[name], after[name]) for name in before):
-                continue
-            # A run that missed its standard is judged by that again, and any other by its own result.
-            held = run if was else self._held_to(run, before, "the run without that", _leeway_of(alternative))
+            run = replace(run, is_less_accurate=alternative.is_less_accurate)
+            earlier = [each for each in faults if spoiled.isdisjoint(each.buffers) and changed & each.buffers]
+            # A buffer that missed its standard is judged by that again, and any other by its own result.
+            if earlier and not alternative.only_spoils:
+                now = self._faults_of(replace(run, spoiled=spoiled), after)
+                for was in earlier:
+                    if is_another_result(was, next((each for each in now if each.buffers & was.buffers), None)):
+                        return Consequence(replace(run, is_less_accurate=False), was)
+            held = self._held_to(run, before, _leeway_of(alternative))
             held = replace(held, standards=()) if alternative.is_only_rounding else held
-            now = self._fault(replace(held, is_less_accurate=alternative.is_less_accurate), after)
-            if now and not was:
-                return Consequence(replace(run, change=alternative.description), now)
-            if was and is_another_result(was, now):
-                return Consequence(run, was)
+            for fault in self._faults_of(replace(held, spoiled=spoiled.union(*(x.buffers for x in faults))), after):
+                return Consequence(replace(run, change=alternative.description, is_less_accurate=False), fault)
         return None
 
-    def _fault(self, run: Run, result: Buffers) -> Fault | None:
-        return inspect(self.laboratory.scope, run, result).fault
+    def _faults_of(self, run: Run, result: Buffers) -> list[Fault]:
+        return inspect(self.laboratory.scope, run, result).faults
 
 
 def _leeway_of(alternative: Alternative) -> Leeway:
     if alternative.keeps_order:
         return Leeway(alternative.is_less_accurate, "kept")
-    return Leeway(order="free" if alternative.is_for_slots else "moved")
+    return Leeway(order="free" if alternative.is_for_slots else "moved", swaps_stores=alternative.swaps_stores)

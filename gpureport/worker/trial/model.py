@@ -16,7 +16,7 @@ from gpureport.numerics.textures.formats import Format
 from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import EVERYDAY, Values
 from gpureport.plan.buffers.tensors import Tensor, poison
-from gpureport.plan.freedom import ordered_by_atomics, scattered_into
+from gpureport.plan.freedom import decided_by_last_store, ordered_by_atomics, scattered_into
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations.values import bits_of
 from gpureport.worker.trial.inputs import Input
@@ -49,6 +49,12 @@ class Arrangement(Struct, frozen=True, eq=False, dict=True):
         return tuple(n for n in self.unreferenced if n in self.outputs and n not in (*self.golden, *self.shared))
 
     @cached_property
+    def results(self) -> frozenset[str]:
+        """The buffers whose contents after a run are looked at."""
+        names = (*self.outputs, *self.unreferenced, *((*self.scratch, *self.overwritable) if self.is_verified else ()))
+        return frozenset(self.tensor(name).buffer for name in names)
+
+    @cached_property
     def _scattered(self) -> frozenset[Window]:
         return scattered_into(self.commands, {each.buffer for each in self.tensors}, self.stated, self.is_verified)
 
@@ -58,6 +64,13 @@ class Arrangement(Struct, frozen=True, eq=False, dict=True):
 
     def may_vary(self, name: str) -> bool:
         return any(map(self.tensor(name).window.overlaps, self._ordered_by_atomics))
+
+    @cached_property
+    def _decided_by_last_store(self) -> frozenset[Window]:
+        return decided_by_last_store(self.commands)
+
+    def may_any_store_win(self, name: str) -> bool:
+        return any(map(self.tensor(name).window.overlaps, self._decided_by_last_store))
 
     def is_scattered(self, name: str) -> bool:
         """Whether a right kernel may leave it partly unwritten, as a compaction does."""

@@ -255,3 +255,31 @@ def test_a_pass_shows_how_much_was_judged(run_sample):
 def test_a_pass_on_a_few_elements_is_a_warning(run_sample):
     (case,) = run_sample(partly_defined("arange(n) < 3")).cases
     assert (case.status, [warning.kind for warning in case.warnings]) == ("passed", ["unjudged"])
+
+
+def with_no_formula(formula, x="f32", y="f32", n=200):
+    sample = elementwise(formula, None, x, y).with_keys(expect=None, outputs={"y": ["n"]}, shapes={"n": n})
+    return sample if "enable f16" in sample.kernel else replace(sample, kernel="enable f16;" + sample.kernel)
+
+
+@pytest.mark.parametrize("n", [200, 3_000_000], ids=["simulated", "too large to simulate"])
+def test_overflow_is_red_with_no_formula(run_sample, n):
+    squared = with_no_formula("v * v / 65000h", "f16", "f16", n).with_keys(values=["uniform", "huge"], probes="none")
+    (case,) = red_cases(run_sample(squared))
+    assert case.kind == "mismatch"
+    assert "f16" in case.message
+    assert "y[i] = v * v" in case.finding.places[0].text
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        with_no_formula("1h / (1h + exp(-v))", "f16", "f16"),
+        with_no_formula("v * v", "f16", "f16"),
+        with_no_formula("v * v / 65000h", "f16", "f16").with_keys(precision="f16"),
+        ranged(with_no_formula("v * v / 65000h", "f16", "f16")),
+    ],
+    ids=["absorbed", "the result does not fit either", "accepted", "kept out by a range"],
+)
+def test_overflow_that_does_no_harm_passes_with_no_formula(run_sample, sample):
+    assert outcomes(run_sample(sample)) == PASSED

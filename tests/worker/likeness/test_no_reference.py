@@ -2,6 +2,7 @@
 
 import pytest
 from sample_checks import Sample, elementwise, outcomes, red_cases
+from texture_checks import per_texel
 
 from gpureport.report import junit, markdown, page
 
@@ -245,3 +246,94 @@ def test_verify_that_returns_unlike_arrays_is_told_so(run_verified):
 )  # fmt: skip
 def test_array_from_verify_shows_the_failing_indexes(run_verified, body, words):
     assert words in finding(run_verified(REVERSE, body)).message
+
+
+HALF_WRITTEN = kernel("if (i < 128u) { y[i] = x[i]; }")
+
+
+def test_verify_that_looks_only_at_the_written_half_passes(run_verified):
+    report = run_verified(HALF_WRITTEN, "np.array_equal(y[:128], x[:128])")
+    assert_clean(report)
+    assert "`verify` does not look at them" in report.cases[0].notes[0]
+
+
+@pytest.mark.parametrize("body", ["not (abs(y - x) > 1e-6).any()", "True"], ids=["blind to NaN", "blind to y"])
+def test_verify_that_merely_misses_the_unwritten_half_excuses_nothing(run_verified, body):
+    assert finding(run_verified(HALF_WRITTEN, body)).kind == "unwritten"
+
+
+@pytest.mark.parametrize(
+    ("extra", "nan"),
+    [
+        ("", "bitcast<f32>(0x7fc00000u)"),
+        ("", "bitcast<vec2f>(vec2(0x7fc00000u, 0u))[l % 2u] + 1.0"),
+        ("const BITS = 0xffffffffu;", "bitcast<f32>(BITS)"),
+    ],
+)
+def test_nan_from_a_constant_bitcast_is_meant(run_sample, extra, nan):
+    meant = kernel(f"y[i] = x[i];\nif (i == 2u) {{ y[i] = {nan}; }}", extra=extra, limits="adapter")
+    assert outcomes(run_sample(meant)) == {("passed", None)}
+    assert "NaN" in finding(run_sample(meant.edited("y[i] = x[i];", "y[i] = sqrt(x[i]);"))).message
+
+
+def storing(body, extra=""):
+    return kernel(body, "array<atomic<u32>>", extra, outputs={"y": [1]})
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        storing("atomicStore(&y[0], u32(abs(x[i]) * 1000.0));"),
+        storing("_ = &x; if (l == 0u) { atomicStore(&y[0], i); }"),
+        storing("_ = &x; if (i == 0u) { atomicStore(&y[0], 1u); }\nif (i == 1u) { atomicStore(&y[0], 2u); }"),
+        storing(
+            "_ = &x; atomicStore(&leader, l);\nworkgroupBarrier();"
+            "if (i == 0u) { atomicStore(&y[0], atomicLoad(&leader)); }",
+            "var<workgroup> leader: atomic<u32>;",
+        ),
+    ],
+    ids=["in one statement", "between workgroups", "in two statements", "to choose a leader"],
+)
+def test_any_of_competing_atomic_stores_may_win(run_sample, sample):
+    report = run_sample(sample)
+    assert_clean(report)
+    assert "`atomicStore`s may decide" in report.cases[0].notes[0]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "_ = &x; if (i == 0u) { atomicStore(&y[0], 0u); }\nif (i == 70u) { atomicStore(&y[0], 1u); }",
+        "_ = &x; atomicStore(&y[0], atomicLoad(&y[0]) + i);",
+    ],
+    ids=["a reset beside a store", "a lost update"],
+)
+def test_atomic_stores_that_count_on_an_order_are_a_race(run_sample, body):
+    sample = storing(body).with_keys(inputs={"x": [256], "y": {"shape": [1], "fill": 0}})
+    assert finding(run_sample(sample)).kind == "race"
+
+
+def test_srgb_texture_does_not_disagree_with_the_simulator(run_sample):
+    load = per_texel("textureLoad(src, at, 0)", None, "rgba8unorm-srgb", "rgba32float", outputs={"dst": ["h", "w", 4]})
+    assert_clean(run_sample(load))
+
+
+@pytest.mark.parametrize(
+    ("extra", "parameter", "use"),
+    [
+        ("", "@builtin(subgroup_size) size: u32", ""),
+        ("", "@builtin(subgroup_size) size: u32", "let unused = size;"),
+        ("struct Ids { @builtin(subgroup_size) size: u32, @builtin(workgroup_id) w: vec3u }", "ids: Ids", "_ = ids.w;"),
+    ],
+)
+def test_subgroup_size_that_is_never_used_starts_no_sweep(run_sample, extra, parameter, use):
+    racy = kernel(f"{use} // subgroup\ntile[l] = x[i];\ny[i] = tile[63u - l];", extra=TILE + extra)
+    (case,) = run_sample(racy.edited("fn main(", f"fn main({parameter}, ")).cases
+    assert (case.kind, case.subgroup_sizes) == ("race", ())
+    assert "subgroup" not in case.message
+
+
+def test_quick_run_still_sanitizes_a_check_with_no_formula(run_sample):
+    racy = kernel("tile[l] = x[i];\ny[i] = tile[l ^ 1u];", extra=TILE)
+    assert finding(run_sample(racy, quick=True)).kind == "race"
+    assert run_sample(REVERSE.with_keys(expect={"y": "x * 0 + 1"}, outputs=None), quick=True).cases[0].probes == ()

@@ -38,12 +38,16 @@ OFF_BY_A_LITTLE = kernel("if (g.x < n) { y[g.x] = x[g.x] * 1.001; }", "x", x="ar
         (STRAY_WRITE, "out-of-bounds"),
         (ADDED_TO, "unwritten"),
         (BY_EIGHTS, "portability"),
-        (FEW_SLOTS, "portability"),
     ],
 )
 def test_a_known_entry_keeps_matching_when_the_kind_gets_more_exact(run_sample, sample, earlier_kind):
     report = run_sample(sample.with_keys(known=[{"kind": earlier_kind, "reason": "reported"}]))
     assert report.cases[0].status == "known"
+
+
+def test_a_known_fault_at_some_sizes_does_not_hide_a_stray_write_at_all(run_sample):
+    case = run_sample(FEW_SLOTS.with_keys(known=[{"kind": "portability", "reason": "reported"}])).cases[0]
+    assert (case.status, case.kind) == ("failed", "out-of-bounds")
 
 
 @pytest.mark.parametrize(

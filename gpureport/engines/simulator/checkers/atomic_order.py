@@ -14,7 +14,7 @@ from gpureport.engines.simulator.threads import Thread
 from gpureport.records import replace
 from gpureport.wgsl.operations.values import Lanes, bits_of
 from gpureport.wgsl.semantics.memory_functions import RELAXATIONS
-from gpureport.wgsl.semantics.tree import Operation, stored_type
+from gpureport.wgsl.semantics.tree import Constant, Operation, stored_type
 
 # Updates of one sort may come in any order, so long as nobody looks at what they return.
 _SORTS = {"atomicAdd": 1, "atomicSub": 1, "atomicMax": 2, "atomicMin": 3, "atomicAnd": 4, "atomicOr": 5, "atomicXor": 6}
@@ -79,7 +79,16 @@ class AtomicOrder(AccessLog):
         # Those that hand out slots go last, so that they take no other hazard's turn.
         for hazard in sorted(hazards, key=self._hands_out_slots)[:_MAX_HAZARDS_TRIED]:
             for alternative in other_orders(self._examples[hazard]):
-                yield replace(alternative, is_for_slots=self._hands_out_slots(hazard))
+                yield replace(
+                    alternative, is_for_slots=self._hands_out_slots(hazard), swaps_stores=self._is_contest(hazard)
+                )
+
+    def _is_contest(self, hazard: Hazard) -> bool:
+        """Between two stores. A store of a constant zero is a reset, which has to come first."""
+        calls = [side.event.site for side in self._examples[hazard][0]]
+        if not all(isinstance(call, Operation) and call.name == "atomicStore" for call in calls):
+            return False
+        return not any(isinstance(value := call.operands[1], Constant) and not value.value.any() for call in calls)
 
     def _hands_out_slots(self, hazard: Hazard) -> bool:
         names = {side.event.site.name for side in self._examples[hazard][0] if isinstance(side.event.site, Operation)}

@@ -13,7 +13,7 @@ from gpureport.engines.simulator.threads import Thread, Watcher
 from gpureport.numerics.dtypes import DType
 from gpureport.wgsl.kernel import MAX_PLACES
 from gpureport.wgsl.operations.values import Lanes, Value, each_array
-from gpureport.wgsl.semantics.tree import Index, Operation, Term, stored_type
+from gpureport.wgsl.semantics.tree import Index, Operation, Term, Variable, stored_type
 from gpureport.wgsl.types import IndexableType
 
 _WHY_WRITE = "WGSL lets a write out of range be dropped, or land anywhere in its variable or its buffer."
@@ -29,24 +29,24 @@ class Bounds(Checker):
 
     def loaded(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
         for stray in address.strays:
-            self._note(thread, reference, stray, is_write=False)
+            self._note(thread, reference, stray, address.variable, is_write=False)
             self._open_ended.update([reference] * _is_buffer(address))
         return value
 
     def storing(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
         for stray in address.strays:
-            self._note(thread, reference, stray, is_write=True)
+            self._note(thread, reference, stray, address.variable, is_write=True)
         return value
 
     def updating(self, thread: Thread, call: Operation, address: Address, operands: Sequence[Lanes]) -> None:
         for stray in address.strays:
-            self._note(thread, call, stray, is_write=bool(operands))
+            self._note(thread, call, stray, address.variable, is_write=bool(operands))
 
     def strayed(self, thread: Thread, stray: Stray, value: Value) -> Value:
-        self._note(thread, stray.term, stray, is_write=False)
+        self._note(thread, stray.term, stray, None, is_write=False)
         return value
 
-    def _note(self, thread: Thread, site: Term, stray: Stray, is_write: bool) -> None:
+    def _note(self, thread: Thread, site: Term, stray: Stray, variable: Variable | None, is_write: bool) -> None:
         if (site, is_write) in self.hazards or (lane := first_lane(thread, stray.flags)) is None:
             return
         source = thread.part.dispatch.kernel.module.source
@@ -68,6 +68,8 @@ class Bounds(Checker):
             detail=call_path(source, "access", calls_of(thread)),
             is_fault=is_write,
             sites=(site,),
+            variable=variable,
+            invocation=thread.part.grid.describe(lane),
         )
 
     def alternatives(self, hazards: Sequence[Hazard]) -> Iterator[Alternative]:

@@ -9,6 +9,7 @@ from gpureport.engines.simulator.threads import Watcher
 from gpureport.places import Place
 from gpureport.results.kinds import Kind
 from gpureport.results.races import Race
+from gpureport.wgsl.semantics.tree import Variable
 
 
 class Hazard(Struct, kw_only=True, eq=False):
@@ -26,6 +27,8 @@ class Hazard(Struct, kw_only=True, eq=False):
     drops_work: bool = False  # on every GPU, so it is the cause of a wrong result with no alternative tried
     breaks_rule: bool = True  # so that it is a warning even where nothing comes of it
     sites: tuple[Hashable, ...] = ()  # the checker's own note of where it lies
+    variable: Variable | None = None  # that is accessed
+    invocation: str = ""
 
 
 class Alternative(Struct, frozen=True):
@@ -39,6 +42,7 @@ class Alternative(Struct, frozen=True):
     is_only_rounding: bool = False  # so that a result with no formula may rightly change
     keeps_order: bool = True  # of the atomic operations, and so the slots that they hand out
     is_for_slots: bool = False  # it only changes who comes first where any order is meant to do
+    swaps_stores: bool = False  # two `atomicStore`s, neither of which resets its element
 
 
 class Checker(Watcher):

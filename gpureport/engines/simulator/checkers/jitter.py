@@ -9,6 +9,8 @@ from gpureport.engines.simulator.checkers.subnormals import subnormals_in
 from gpureport.engines.simulator.checkers.texel_edges import on_edge
 from gpureport.engines.simulator.subgroups import subgroup_operation
 from gpureport.engines.simulator.threads import Slice, Thread, Watcher
+from gpureport.numerics.bounds.texels import load_error
+from gpureport.numerics.textures.formats import Format
 from gpureport.wgsl.operations.linear import LINEAR
 from gpureport.wgsl.operations.values import Lanes, Value, bits_of
 from gpureport.wgsl.semantics.tree import Operation, Term
@@ -100,6 +102,12 @@ class Jitter(Watcher):
 
     def mixed(self, value: Lanes, reach: Lanes) -> Lanes:
         return np.asarray(value + np.where(np.isfinite(reach), reach, 0) * self._shares(value), value.dtype)
+
+    def decoded(self, texel: Lanes, format_: Format) -> Lanes:
+        if format_.is_depth:  # a comparison with it would flip
+            return texel
+        reach = np.where(np.trunc(texel) == texel, 0.0, load_error(format_, texel.T).T)
+        return np.asarray(np.clip(self.mixed(texel, reach), *format_.limits), texel.dtype)
 
     def choosing(self, thread: Thread, call: Operation, exact: list[Lanes], snapped: list[Lanes]) -> list[Lanes]:
         moves = (0.25 * on_edge(call, own, _EDGE_DOUBT) * self._shares(own + axis) for axis, own in enumerate(exact))

@@ -88,6 +88,8 @@ def unordered(pairs: Pairs, row: int, remark: str = "") -> Hazard:
     return Hazard(
         kind="race",
         race=race,
+        sites=(first.event.site, second.event.site),
+        variable=variable,
         message=f"{first} '{element}' and {second} {it}, {gap}{remark}",
         places=places_of(source, *((s.event.site, f"{s.action} here", s.event.calls) for s in (first, second))),
         moment=second.event.moment,

@@ -41,6 +41,8 @@ class TexelRange(Checker):
             fix=_FIX,
             detail=call_path(dispatch.kernel.module.source, "access", calls_of(thread)),
             sites=(call,),
+            variable=missed.variable,
+            invocation=thread.part.grid.describe(lane),
         )
         return value
 

@@ -114,6 +114,7 @@ class Unwritten(Checker):
         what = f"{part.grid.describe(int(active.lanes[lanes[0]]))} reads '{element}'"
         detail = call_path(part.dispatch.kernel.module.source, "read", calls_of(thread))
         self._add(site, what, address.memory.name, place_in(thread, site, "read here"), part.budget.steps, detail)
+        self.hazards[site].variable = address.variable
 
     def _add(
         self, site: Hashable, what: str, buffer: str, places: tuple[Place, ...], moment: float, detail: str = ""
