@@ -12,7 +12,6 @@ FAULTS = {
     for title, fault in yaml.safe_load((folder / "faults.yml").read_text()).items()
 }
 NEEDS_ITS_LARGE_SHAPE = {"saxpy/ignores-folded-grid", "softmax/long-rows-cut-short"}
-DOES_NOT_COMPILE = "relu/does-not-compile"  # any other twin that does not compile has not been caught
 
 
 def sample(name, large=False):

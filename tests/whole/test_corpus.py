@@ -1,19 +1,18 @@
 """The corpus of right kernels and their one-edit faulty twins."""
 
 import pytest
-from corpus_samples import DOES_NOT_COMPILE, FAULTS, FOLDERS, sample, twin
+from corpus_samples import FAULTS, FOLDERS, sample, twin
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from sample_checks import red_cases
 
-from gpureport.results.kinds import FAILURE_KINDS
-
 
 @pytest.mark.parametrize("title", FAULTS)
-def test_fault_is_caught(run_sample, title):
-    red = red_cases(run_sample(twin(title), quick=FAULTS[title][1]["tier"] == "plain"))
-    assert red
-    assert {case.kind for case in red} <= ({"compile"} if title == DOES_NOT_COMPILE else set(FAILURE_KINDS))
+def test_fault_is_caught_as_its_kind_and_at_its_line(run_sample, title):
+    fault = FAULTS[title][1]
+    red = red_cases(run_sample(twin(title), quick=fault["tier"] == "plain"))
+    assert (fault["kind"], fault["line"]) in {(case.kind, at.line) for case in red for at in case.finding.places[:1]}
+    assert {(case.status, case.other_findings) for case in red} == {("failed", ())}  # one edit is one finding
 
 
 @pytest.mark.parametrize("name", FOLDERS)

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from corpus_samples import DOES_NOT_COMPILE, FAULTS, FOLDERS, NEEDS_ITS_LARGE_SHAPE, sample, twin
+from corpus_samples import FAULTS, FOLDERS, NEEDS_ITS_LARGE_SHAPE, sample, twin
 from respelling import WAYS, respelt
 from sample_checks import outcomes
 
@@ -36,7 +36,7 @@ def test_right_kernel_passes_however_it_is_spelt(run_sample, name):
     assert outcomes(run_sample(in_every_way(at_one_shape(sample(name)), name))) == {("passed", None)}
 
 
-@pytest.mark.parametrize("title", sorted(FAULTS.keys() - NEEDS_ITS_LARGE_SHAPE - {DOES_NOT_COMPILE}))
+@pytest.mark.parametrize("title", sorted(FAULTS.keys() - NEEDS_ITS_LARGE_SHAPE))
 def test_fault_is_the_same_however_it_is_spelt(run_sample, title):
     plain = at_one_shape(twin(title))
     ((status, kind),) = outcomes(run_sample(plain))

@@ -1,0 +1,5 @@
+import common
+
+
+def ref(x):
+    return common.FACTOR * x
