@@ -55,7 +55,7 @@ def trial_of(name, shape):
 
 def on_simulator(trial):
     started = time.perf_counter()
-    (outcome,) = Simulator().execute([Job(trial.images, trial.arrangement.commands)])
+    (outcome,) = Simulator().execute([Job(trial.contents, trial.arrangement.commands)])
     return time.perf_counter() - started, outcome.buffers
 
 
@@ -84,8 +84,8 @@ def on_wgsl_reflect(node, trial):
         }
         for each in trial.arrangement.dispatches
     ]
-    images = {name: base64.b64encode(image).decode() for name, image in trial.images.items()}
-    print(json.dumps({"images": images, "dispatches": dispatches}), file=node.stdin, flush=True)
+    contents = {name: base64.b64encode(content).decode() for name, content in trial.contents.items()}
+    print(json.dumps({"contents": contents, "dispatches": dispatches}), file=node.stdin, flush=True)
     answer = json.loads(node.stdout.readline())
     if "error" in answer:
         raise CannotRunError(f"wgsl_reflect stops: {answer['error']}")

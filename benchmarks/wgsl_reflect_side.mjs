@@ -6,9 +6,9 @@ import { pathToFileURL } from "node:url";
 
 const { WgslExec, WgslParser } = await import(pathToFileURL(join(process.argv[2], "wgsl_reflect.module.js")));
 
-function run({ images, dispatches }) {
+function run({ contents, dispatches }) {
   const buffers = Object.fromEntries(
-    Object.entries(images).map(([name, text]) => [name, new Uint8Array(Buffer.from(text, "base64")).buffer]),
+    Object.entries(contents).map(([name, text]) => [name, new Uint8Array(Buffer.from(text, "base64")).buffer]),
   );
   let seconds = 0;
   for (const { text, entry, groups, bindings } of dispatches) {

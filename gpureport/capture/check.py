@@ -132,13 +132,13 @@ def _shared(work: Work, variables: list[Variable]) -> tuple[Array, list[str]]:
     """One buffer for bindings that overlap, under the first one's name, and the window that each has on it."""
     bindings = [work.bindings[variable.name] for variable in variables]
     start = min(binding.offset for binding in bindings)
-    image = np.zeros(max(binding.offset + binding.size for binding in bindings) - start, np.uint8)
+    content = np.zeros(max(binding.offset + binding.size for binding in bindings) - start, np.uint8)
     name, windows = quoted(variables[0].name), []
     for variable, binding in zip(variables, bindings, strict=True):
-        image[binding.offset - start :][: binding.size] = np.frombuffer(work.bytes_of(variable), np.uint8)
-        if binding.size < image.size:
+        content[binding.offset - start :][: binding.size] = np.frombuffer(work.bytes_of(variable), np.uint8)
+        if binding.size < content.size:
             window = f"{{buffer: {name}, offset: {binding.offset - start}, size: {binding.size}}}"
             windows.append(f"{quoted(variable.name)}: {window}")
         elif variable is not variables[0]:
             windows.append(f"{quoted(variable.name)}: {name}")
-    return array_of(variables[0].type, image.tobytes()) if bindings[0].size == image.size else image, windows
+    return array_of(variables[0].type, content.tobytes()) if bindings[0].size == content.size else content, windows

@@ -18,8 +18,8 @@ def param_text(type_: DataType, data: bytes) -> str | None:
     """None where the config's numbers would not give the same bits, or would be too many to read."""
     if runtime_array(type_) or not type_.size <= min(len(data), _MAX_PARAM_BYTES):
         return None
-    image = np.frombuffer(data, np.uint8)
-    floats = [region.of(image, 1) for region in regions_of(type_) if region.dtype.kind == "f"]
+    content = np.frombuffer(data, np.uint8)
+    floats = [region.of(content, 1) for region in regions_of(type_) if region.dtype.kind == "f"]
     return _text(type_, data, 0) if all(np.isfinite(values).all() for values in floats) else None
 
 
@@ -37,13 +37,13 @@ def _text(type_: DataType, data: bytes, offset: int) -> str:
 
 def array_of(type_: DataType, data: bytes) -> Array:
     """Typed only where that keeps every byte: one type of scalar, no padding, and no NaN, which has a payload."""
-    image, (region, *others) = np.frombuffer(data, np.uint8), regions_of(type_)
+    content, (region, *others) = np.frombuffer(data, np.uint8), regions_of(type_)
     records, rest = divmod(len(data), region.payload_bytes)
     tail = runtime_array(type_)
     if others or rest or region.payload_bytes != (tail.type if tail else type_).size or (records != 1 and not tail):
-        return image
-    typed = region.of(image, records)
-    return image if typed.dtype.kind == "f" and np.isnan(typed).any() else typed
+        return content
+    typed = region.of(content, records)
+    return content if typed.dtype.kind == "f" and np.isnan(typed).any() else typed
 
 
 def npy_bytes(array: Array) -> bytes:

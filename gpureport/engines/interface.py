@@ -37,9 +37,9 @@ class Window(Struct, frozen=True):
     def size_in(self, total: int) -> int:
         return total - self.offset if self.size is None else self.size
 
-    def of(self, image: Array) -> Array:
+    def of(self, content: Array) -> Array:
         """Along the last axis."""
-        return image[..., self.offset : None if self.size is None else self.offset + self.size]
+        return content[..., self.offset : None if self.size is None else self.offset + self.size]
 
     def overlaps(self, other: "Window") -> bool:
         first, second = sorted((self, other), key=lambda window: window.offset)
@@ -116,9 +116,9 @@ def textures_in(commands: Iterable[Command]) -> dict[str, Texture]:
 
 
 class Job(Struct, frozen=True):
-    """Commands that run in order on buffers that start as `images`."""
+    """Commands that run in order on buffers that start as `contents`."""
 
-    images: Mapping[str, Array]
+    contents: Mapping[str, Array]
     commands: Sequence[Command]
     subgroup_sizes: Sequence[int] = ()  # an engine that can choose its size takes one of these
     is_audited: bool = False  # the engine is to look for faults of its own, which takes longer

@@ -1,4 +1,4 @@
-"""A texture as engines are given it. Its image has each channel as the scalar that a shader would load."""
+"""A texture as engines are given it. Its content has each channel as the scalar that a shader would load."""
 
 import math
 from functools import cached_property
@@ -14,7 +14,7 @@ SAMPLES = 4  # the only count for a multisampled texture that WebGPU has
 
 
 class Texture(Struct, frozen=True, dict=True):
-    """Its image is one mip level after another, each by layer, then by row."""
+    """Its content is one mip level after another, each by layer, then by row."""
 
     format: Format
     dimensions: int
@@ -29,7 +29,7 @@ class Texture(Struct, frozen=True, dict=True):
 
     @property
     def stride(self) -> int:
-        """From one texel to the next in its image, in bytes."""
+        """From one texel to the next in its content, in bytes."""
         return self.format.channels * self.format.dtype.itemsize
 
     @cached_property
@@ -37,9 +37,9 @@ class Texture(Struct, frozen=True, dict=True):
         """In texels: where each level starts, and where the last ends."""
         return [0, *accumulate(math.prod(self.extent(level)) for level in range(self.mips))]
 
-    def level_of(self, image: Array, level: int) -> Array:
+    def level_of(self, content: Array, level: int) -> Array:
         """A view by layer, row, column and channel."""
-        part = image[self.starts[level] * self.stride : self.starts[level + 1] * self.stride]
+        part = content[self.starts[level] * self.stride : self.starts[level + 1] * self.stride]
         return part.view(self.format.dtype).reshape(*self.extent(level)[::-1], self.format.channels)
 
 
@@ -56,7 +56,7 @@ class TextureView(Struct, frozen=True):
 
     @property
     def span(self) -> tuple[int, int]:
-        """The offset and the size of its first level in the texture's image."""
+        """The offset and the size of its first level in the texture's content."""
         (width, height, depth), texture = self.extent, self.texture
         start = texture.starts[self.levels.start] + self.layers.start * height * width
         return start * texture.stride, width * height * depth * texture.stride

@@ -52,7 +52,7 @@ def is_raw(spec: TensorSpec) -> bool:
     return isinstance(spec.value, DataFile) and spec.value.is_raw
 
 
-def raw_image(scope: Scope, spec: TensorSpec) -> Array:
+def raw_content(scope: Scope, spec: TensorSpec) -> Array:
     """Every byte of its buffer, in whole words."""
     assert isinstance(spec.value, DataFile)
     content = np.ravel(scope.array(spec.value)).view(np.uint8)
@@ -63,7 +63,7 @@ def file_values(scope: Scope, spec: TensorSpec, type_: DataType) -> Array:
     assert isinstance(spec.value, DataFile)
     shape = scope.shape_of(spec) or ()
     if spec.value.is_raw:
-        return place(scope, spec, type_, shape).read(raw_image(scope, spec))
+        return place(scope, spec, type_, shape).read(raw_content(scope, spec))
     if format_ := scope.format_of(spec.name):
         given = file_texels(scope, spec.value, format_).reshape(shape)
         texels = format_.rounded(given)

@@ -36,7 +36,7 @@ class Run(Struct, frozen=True):
     change: str = ""  # what the probe did, in words
     why: str = ""  # why the spec allows that
     # In place of the trial's, or beside them. A buffer that a rewrite adds is `NAME@N` in pass N.
-    images: Mapping[str, Array] = field(default_factory=dict)
+    contents: Mapping[str, Array] = field(default_factory=dict)
     rewriter: Rewriter | None = None
     is_less_accurate: bool = False  # than the kernel for which any figures in the config were chosen
     is_audited: bool = False
@@ -45,7 +45,7 @@ class Run(Struct, frozen=True):
     standards: tuple[Standard, ...] = ()  # for the outputs with no formula
     leeway: Leeway = field(default_factory=Leeway)
     commands: Sequence[Command] = ()  # in place of the trial's
-    # Images that stand in for a window, and go on past it with a guard zone.
+    # Contents that stand in for a window, and go on past it with a guard zone.
     detached: Mapping[str, Window] = field(default_factory=dict)
     spoiled: frozenset[str] = frozenset()  # buffers that an earlier finding accounts for, and that are not judged
 
@@ -55,14 +55,14 @@ class Run(Struct, frozen=True):
         return ", ".join(part for part in (values, self.change) if part)
 
     @property
-    def starting_images(self) -> Buffers:
-        return {**self.trial.images, **self.images}
+    def starting_contents(self) -> Buffers:
+        return {**self.trial.contents, **self.contents}
 
     @property
     def job(self) -> Job:
         arrangement = self.trial.arrangement
         job = Job(
-            self.starting_images, self.commands or arrangement.commands, arrangement.subgroup_sizes, self.is_audited
+            self.starting_contents, self.commands or arrangement.commands, arrangement.subgroup_sizes, self.is_audited
         )
         return job.with_dispatches(self._dispatch(*each) for each in enumerate(job.dispatches))
 

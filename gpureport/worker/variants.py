@@ -65,4 +65,4 @@ def _with_kernels(trial: Trial, blueprint: Blueprint) -> Trial:
     sizes = trial.arrangement.sizes
     commands, params = commands_of(blueprint, sizes, trial.arrangement.textures)
     arrangement = replace(trial.arrangement, commands=fitted(blueprint.scope, commands, sizes), params=params)
-    return replace(trial, arrangement=arrangement, images={name: trial.images[name] for name in sizes} | params)
+    return replace(trial, arrangement=arrangement, contents={name: trial.contents[name] for name in sizes} | params)

@@ -4,8 +4,8 @@ import numpy as np
 
 from gpureport.engines.interface import Dispatch, Job
 from gpureport.engines.opening import open_engine
+from gpureport.engines.simulator.machine import Budget
 from gpureport.engines.simulator.simulation import Conditions, simulate
-from gpureport.engines.simulator.threads import Budget
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.source import Source
 from gpureport.wgsl.syntax.parser import parse_module
@@ -16,8 +16,8 @@ def kernel_of(text, **overrides):
 
 
 def job_of(kernel, arrays, groups=(1, 1, 1), **options):
-    images = {name: np.ascontiguousarray(array).reshape(-1).view(np.uint8) for name, array in arrays.items()}
-    return Job(images, [Dispatch(kernel, groups, {name: name for name in arrays})], **options)
+    contents = {name: np.ascontiguousarray(array).reshape(-1).view(np.uint8) for name, array in arrays.items()}
+    return Job(contents, [Dispatch(kernel, groups, {name: name for name in arrays})], **options)
 
 
 def outcome_of(label, job):
@@ -37,7 +37,7 @@ def run(label, kernel, arrays, groups=(1, 1, 1), **options):
 def simulated(kernel, arrays, groups=(1, 1, 1), max_steps=500_000, **conditions):
     """As `run`, on the simulator under chosen conditions."""
     job = job_of(kernel, arrays, groups)
-    (buffers,) = simulate([job.images], job.commands, Conditions(**conditions), budget=Budget(max_steps))
+    (buffers,) = simulate([job.contents], job.commands, Conditions(**conditions), budget=Budget(max_steps))
     return _as_given(buffers, arrays)
 
 

@@ -72,7 +72,7 @@ def test_jobs_in_a_batch_give_what_each_gives_alone(monkeypatch, lanes):
     monkeypatch.setattr(simulation, "_SLICE_LANES", lanes)
     kernel, engine = kernel_with(f"while out[id.x] == 100u {{}} {MIXED}"), open_engine("simulator")
     jobs = [job_of(kernel, random_buffers(seed, 48 + seed // 5), (3, 1, 1)) for seed in range(8)]
-    jobs[6].images["out"].view(np.uint32)[20] = 100
+    jobs[6].contents["out"].view(np.uint32)[20] = 100
     together = list(engine.execute(jobs))
     assert [bool(outcome.observations) for outcome in together] == [number == 6 for number in range(8)]
     for job, outcome in zip(jobs, together, strict=True):

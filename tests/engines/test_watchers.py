@@ -3,8 +3,8 @@
 import numpy as np
 from engines.running import job_of, kernel_of
 
+from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.simulation import Conditions, simulate
-from gpureport.engines.simulator.threads import Watcher
 
 
 def watched(body, watcher):
@@ -14,7 +14,7 @@ def watched(body, watcher):
     fn put(p: ptr<storage, u32, read_write>, value: u32) {{ *p = value; }}
     @compute @workgroup_size(4) fn main(@builtin(local_invocation_index) i: u32) {{ {body} }}""")
     job = job_of(kernel, {"out": np.arange(4, dtype=np.uint32)})
-    return simulate([job.images], job.commands, Conditions(), [watcher])[0]["out"].view(np.uint32).tolist()
+    return simulate([job.contents], job.commands, Conditions(), [watcher])[0]["out"].view(np.uint32).tolist()
 
 
 class Recorder(Watcher):

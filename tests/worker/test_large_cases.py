@@ -55,7 +55,7 @@ def test_trial_is_the_same_when_made_again_or_in_stages(project, given):
 
     def contents(trials):
         return [
-            (each.turn, dict(each.images), {name: (x.wanted, x.allowed) for name, x in each.expectations.items()})
+            (each.turn, dict(each.contents), {name: (x.wanted, x.allowed) for name, x in each.expectations.items()})
             for each in trials
         ]
 

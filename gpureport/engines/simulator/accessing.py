@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpureport.engines.simulator import atomics
+from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Footprint, Scalars, Stray, gather, scatter
-from gpureport.engines.simulator.threads import Thread
 from gpureport.wgsl.operations.values import Lanes, Value, each_array, element_at
 from gpureport.wgsl.semantics.memory_functions import COMPARE_EXCHANGE
 from gpureport.wgsl.semantics.tree import Operation, Term

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 
-from gpureport.engines.simulator.threads import BasicBlock, Frame, Pause, Thread
+from gpureport.engines.simulator.machine import BasicBlock, Frame, Pause, Thread
 from gpureport.wgsl.operations.values import Value
 from gpureport.wgsl.semantics.tree import Call, Function, Operation
 

@@ -7,8 +7,8 @@ from msgspec import Struct
 from gpureport.engines.simulator.assembler import Assembler
 from gpureport.engines.simulator.expressions import ExpressionCompiler, root_of
 from gpureport.engines.simulator.grid import BUILTIN_VALUES
+from gpureport.engines.simulator.machine import BasicBlock, Thread
 from gpureport.engines.simulator.statements import StatementCompiler
-from gpureport.engines.simulator.threads import BasicBlock, Thread
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations.values import Value
 from gpureport.wgsl.semantics.tree import Alias, Assign, Declare, Load, Use, Variable

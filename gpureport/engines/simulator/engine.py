@@ -29,7 +29,7 @@ class Simulator(Engine):
     def _together(self, jobs: list[Job]) -> Iterator[Outcome]:
         conditions = Conditions(self.subgroup_size(jobs[0].subgroup_sizes))
         try:
-            results = simulate([job.images for job in jobs], jobs[0].commands, conditions)
+            results = simulate([job.contents for job in jobs], jobs[0].commands, conditions)
         except HaltError as halt:
             if len(jobs) == 1:
                 yield Outcome({}, (Observation(halt.kind, halt.cause, halt.places),))
@@ -44,5 +44,5 @@ class Simulator(Engine):
 
 def _likeness(job: Job) -> object:
     """Jobs that differ only in their data run as one."""
-    sizes = {name: len(image) for name, image in job.images.items()}
+    sizes = {name: len(content) for name, content in job.contents.items()}
     return list(job.commands), sizes, job.subgroup_sizes

@@ -7,10 +7,10 @@ import numpy as np
 
 from gpureport.engines.simulator import accessing
 from gpureport.engines.simulator.assembler import Assembler, Evaluator, new_block
+from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Scalars, footprint_of
 from gpureport.engines.simulator.subgroups import is_subgroup_operation, subgroup_operation
 from gpureport.engines.simulator.texture_functions import NEEDS_DERIVATIVES, texture_operation
-from gpureport.engines.simulator.threads import Thread
 from gpureport.wgsl.operations.table import pure_function
 from gpureport.wgsl.operations.values import Value, each_array
 from gpureport.wgsl.semantics.memory_functions import BUFFER_VIEWS

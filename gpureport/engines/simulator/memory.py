@@ -25,12 +25,12 @@ class Memory:
         self._views: dict[np.dtype[Any], Array] = {}
 
     @classmethod
-    def of_buffer(cls, name: str, images: Sequence[Array], is_written: bool) -> "Memory":
-        if not is_written and all(np.array_equal(image, images[0]) for image in images[1:]):
-            images = images[:1]  # as params are. What is loaded from them is then the same in every lane.
-        memory = cls(name, len(images), len(images[0]))
-        for row, image in zip(memory.rows, images, strict=True):
-            row[: len(image)] = image
+    def of_buffer(cls, name: str, contents: Sequence[Array], is_written: bool) -> "Memory":
+        if not is_written and all(np.array_equal(content, contents[0]) for content in contents[1:]):
+            contents = contents[:1]  # as params are. What is loaded from them is then the same in every lane.
+        memory = cls(name, len(contents), len(contents[0]))
+        for row, content in zip(memory.rows, contents, strict=True):
+            row[: len(content)] = content
         return memory
 
     def row(self, number: int) -> Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from gpureport.engines.simulator.threads import BasicBlock, Pause, Thread
+from gpureport.engines.simulator.machine import BasicBlock, Pause, Thread
 from gpureport.wgsl.operations.values import Lanes, Value, each_array
 from gpureport.wgsl.semantics.tree import (
     Assign,

@@ -19,11 +19,12 @@ from gpureport.engines.interface import (
 )
 from gpureport.engines.simulator.compiler import compiled
 from gpureport.engines.simulator.copying import carried
+from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.grid import LANE_ORDERS, Grid
 from gpureport.engines.simulator.halts import OverBudgetError
+from gpureport.engines.simulator.machine import Budget, Slice, Thread
 from gpureport.engines.simulator.memory import Memory
 from gpureport.engines.simulator.scheduler import run_to_end
-from gpureport.engines.simulator.threads import Budget, Slice, Thread, Watcher
 from gpureport.numerics.dtypes import Array
 from gpureport.records import replace
 from gpureport.wgsl.syntax.reader import room_for_deep_trees

@@ -8,10 +8,10 @@ import numpy as np
 from gpureport.engines.simulator import accessing
 from gpureport.engines.simulator.assembler import Assembler, Evaluator, new_block
 from gpureport.engines.simulator.expressions import ExpressionCompiler
+from gpureport.engines.simulator.machine import BasicBlock, Thread
 from gpureport.engines.simulator.memory import footprint_of
 from gpureport.engines.simulator.progress import LoopWatch, exit_causes
 from gpureport.engines.simulator.strides import overstep_test
-from gpureport.engines.simulator.threads import BasicBlock, Thread
 from gpureport.wgsl.operations.values import Lanes, Value, each_array, zero
 from gpureport.wgsl.semantics.tree import (
     Assign,

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.subgroups import is_subgroup_operation
-from gpureport.engines.simulator.threads import Thread
 from gpureport.wgsl.operations.values import Lanes, Value
 from gpureport.wgsl.semantics.tree import (
     Assign,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpureport.engines.simulator.threads import Thread
+from gpureport.engines.simulator.machine import Thread
 from gpureport.wgsl.operations.values import Lanes
 from gpureport.wgsl.semantics.tree import Operation
 

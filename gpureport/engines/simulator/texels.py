@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from gpureport.engines.simulator import accessing
+from gpureport.engines.simulator.events import MissedTexel
+from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Scalars, footprint_of, gather
-from gpureport.engines.simulator.threads import MissedTexel, Thread
 from gpureport.numerics.dtypes import short_name
 from gpureport.wgsl.operations.values import Lanes, stacked
 from gpureport.wgsl.semantics.tree import Operation, Term, stored_type

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
+from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.texels import ZERO, Texels
-from gpureport.engines.simulator.threads import Thread
 from gpureport.numerics.bounds.texels import blend_error, weight_doubt
 from gpureport.numerics.textures.lookups import weighted_sum
 from gpureport.numerics.textures.sampling import (

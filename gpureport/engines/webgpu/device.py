@@ -132,16 +132,16 @@ class Device:
         # READ_NOSYNC spares the empty submission with which wgpu-py flushes writes; the one above has done that.
         for promise in [staging.map_async("READ_NOSYNC", 0, extents[buffer]) for buffer, staging in staged.items()]:
             promise.sync_wait()
-        contents = {}
+        mapped = {}
         for buffer, staging in staged.items():
-            contents[buffer] = np.frombuffer(staging.read_mapped(0, extents[buffer]), np.uint8)
+            mapped[buffer] = np.frombuffer(staging.read_mapped(0, extents[buffer]), np.uint8)
             staging.unmap()
         for buffer in extents.keys() - staged.keys():
             stagings = [self._buffer(key, transfers.PIECE_BYTES, for_reading) for key in (-1, -2)]
-            contents[buffer] = transfers.read(self.handle, buffer, extents[buffer], stagings)
+            mapped[buffer] = transfers.read(self.handle, buffer, extents[buffer], stagings)
         for result, name, slot in wanted:
             is_texture = isinstance(slot, DeviceTexture)
-            result[name] = slot.read() if is_texture else contents[slot[0]][slot[1] : slot[1] + slot[2]]
+            result[name] = slot.read() if is_texture else mapped[slot[0]][slot[1] : slot[1] + slot[2]]
         for texture in {slot for own in slots for slot in own.values() if isinstance(slot, DeviceTexture)}:
             texture.handle.destroy()  # cached bind groups would keep its memory
         return results
@@ -149,7 +149,7 @@ class Device:
     def upload(self, work: Sequence[Work]) -> tuple[list[dict[str, Any]], list[str]]:
         """Where each job's buffers are, and which ones can be written. They last until the next upload.
 
-        All images of one name share a buffer, and jobs share an image that none of them can write.
+        All contents of one name share a buffer, and jobs share a content that none of them can write.
         """
         jobs = [job for job, _ in work]
         commands = list(chain.from_iterable({id(job.commands): job.commands for job in jobs}.values()))
@@ -163,19 +163,19 @@ class Device:
             placed: dict[int, tuple[int, Array]] = {}
             users, end = [], 0
             for job, own in zip(jobs, slots, strict=True):
-                if (image := job.images.get(name)) is not None:
-                    key = id(own if used[name] else image)
+                if (content := job.contents.get(name)) is not None:
+                    key = id(own if used[name] else content)
                     if key not in placed:
-                        placed[key] = (start := end + -end % _ALIGNMENT), image
-                        end = start + len(image)
+                        placed[key] = (start := end + -end % _ALIGNMENT), content
+                        end = start + len(content)
                     users.append((own, *placed[key]))
             buffer = self._buffer(index, end, usual | (usage.INDIRECT if name in counts else 0))
             whole = users[0][2] if len(placed) == 1 else np.zeros(end, np.uint8)
-            for offset, image in placed.values() if len(placed) > 1 else ():
-                whole[offset : offset + len(image)] = image
+            for offset, content in placed.values() if len(placed) > 1 else ():
+                whole[offset : offset + len(content)] = content
             transfers.write(self.handle.queue, buffer, whole)
-            for own, offset, image in users:
-                own[name] = buffer, offset, len(image)
+            for own, offset, content in users:
+                own[name] = buffer, offset, len(content)
         return slots, written
 
     def _textures(self, jobs: Sequence[Job], written: Collection[str]) -> list[dict[str, Any]]:
@@ -183,8 +183,8 @@ class Device:
         slots: list[dict[str, Any]] = [{} for _ in jobs]
         for job, own in zip(jobs, slots, strict=True):
             for name, texture in textures_in(job.commands).items():
-                key = name, texture, id(own if name in written else job.images[name])
-                own[name] = made[key] = made.get(key) or DeviceTexture(self.handle, texture, job.images[name])
+                key = name, texture, id(own if name in written else job.contents[name])
+                own[name] = made[key] = made.get(key) or DeviceTexture(self.handle, texture, job.contents[name])
         return slots
 
     def recorder(self, encoder: Any) -> Recorder:

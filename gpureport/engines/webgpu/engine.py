@@ -77,7 +77,7 @@ class WebGpuEngine(Engine):
             replace(each, kernel=_watched(each.kernel), buffers={**each.buffers, loop_cap.FLAG: loop_cap.FLAG})
             for each in job.dispatches
         ]
-        return replace(job, images={**job.images, **loop_cap.IMAGES}).with_dispatches(watched)
+        return replace(job, contents={**job.contents, **loop_cap.CONTENTS}).with_dispatches(watched)
 
     def _new_pipeline(self, given: Kernel, filtering: frozenset[str]) -> Pipeline:
         for handle in (each for each in given.textures if beyond_wgpu(each.kind)):

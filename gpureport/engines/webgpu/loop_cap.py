@@ -10,7 +10,7 @@ from gpureport.wgsl.rewrite import Rewrite, added_buffer
 from gpureport.wgsl.semantics.tree import Operation
 
 FLAG = "gpureport_cap"
-IMAGES = {FLAG: np.array([2, 0], np.uint32).view(np.uint8)}
+CONTENTS = {FLAG: np.array([2, 0], np.uint32).view(np.uint8)}
 MOST_PASSES = 65_535
 
 

@@ -20,10 +20,10 @@ _SHADER = """
 }}"""
 
 
-def paint(device: Any, target: Any, texture: Texture, image: Array) -> None:
+def paint(device: Any, target: Any, texture: Texture, content: Array) -> None:
     format_, encoder = texture.format, device.create_command_encoder()
     for level in range(texture.mips):
-        for index, texels in enumerate(texture.level_of(image, level)):
+        for index, texels in enumerate(texture.level_of(content, level)):
             layer, sample = (0, index) if texture.is_multisampled else (index, None)
             view = target.create_view(
                 dimension="2d", base_mip_level=level, mip_level_count=1, base_array_layer=layer, array_layer_count=1

@@ -89,8 +89,8 @@ class Recorder:
             self._compute.set_pipeline(pipeline.handle)
             self._pipeline = pipeline
         for variable in pipeline.immediates:
-            image = job.images[dispatch.buffers[variable.name]]
-            self._compute.set_immediates(0, image, 0, round_up(variable.type.size, 4))
+            content = job.contents[dispatch.buffers[variable.name]]
+            self._compute.set_immediates(0, content, 0, round_up(variable.type.size, 4))
         for index, (layout, variables) in enumerate(pipeline.groups):
             bindings: list[tuple[Any, ...]] = []
             offsets = []

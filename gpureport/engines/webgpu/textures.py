@@ -49,7 +49,7 @@ def sampler_on(device: Any, sampler: Sampler) -> Any:
 
 
 class DeviceTexture:
-    def __init__(self, device: Any, texture: Texture, image: Array | None = None) -> None:
+    def __init__(self, device: Any, texture: Texture, content: Array | None = None) -> None:
         self._device, self.texture, usage = device, texture, wgpu.TextureUsage
         self._is_painted = texture.format.is_depth or texture.is_multisampled
         filling = usage.RENDER_ATTACHMENT if self._is_painted else usage.COPY_SRC | usage.COPY_DST
@@ -63,17 +63,17 @@ class DeviceTexture:
         )
         self._views: dict[tuple[HandleType, TextureView], Any] = {}
         self._staging: Any = None
-        if image is not None:
-            self._fill(image)
+        if content is not None:
+            self._fill(content)
 
-    def _fill(self, image: Array) -> None:
+    def _fill(self, content: Array) -> None:
         if self._is_painted:
-            return paint(self._device, self.handle, self.texture, image)
+            return paint(self._device, self.handle, self.texture, content)
         for level in range(self.texture.mips):
-            texels, (width, height, _) = self.texture.level_of(image, level), self.texture.extent(level)
+            texels, (width, height, _) = self.texture.level_of(content, level), self.texture.extent(level)
             layout = {"bytes_per_row": width * self.texture.format.texel_bytes, "rows_per_image": height}
-            content = self.texture.format.encoded(texels).reshape(-1)
-            self._device.queue.write_texture(self.at(level), content, layout, self.texture.extent(level))
+            encoded = self.texture.format.encoded(texels).reshape(-1)
+            self._device.queue.write_texture(self.at(level), encoded, layout, self.texture.extent(level))
         return None
 
     def at(self, level: int, layer: int = 0, row: int = 0) -> dict[str, Any]:

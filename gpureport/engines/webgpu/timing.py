@@ -27,7 +27,9 @@ class KernelClock:
         (self._slots,), _ = device.upload([work])
         handle = device.handle
         self._originals = [
-            (_original(handle, slot, job.images[name]), slot) for name, slot in self._slots.items() if name in restored
+            (_original(handle, slot, job.contents[name]), slot)
+            for name, slot in self._slots.items()
+            if name in restored
         ]
         size_bytes = 2 * MAX_REPEATS * _STAMP_BYTES
         self._resolved = handle.create_buffer(size=size_bytes, usage=wgpu.BufferUsage.QUERY_RESOLVE | _COPYABLE)
@@ -110,10 +112,10 @@ class TransferClock:
         _submit_and_map(self._device, encoder, self._staging)
 
 
-def _original(device: Any, slot: Any, image: Array) -> Any:
+def _original(device: Any, slot: Any, content: Array) -> Any:
     if isinstance(slot, DeviceTexture):
-        return DeviceTexture(device, slot.texture, image)
-    return device.create_buffer_with_data(data=image, usage=_COPYABLE)
+        return DeviceTexture(device, slot.texture, content)
+    return device.create_buffer_with_data(data=content, usage=_COPYABLE)
 
 
 def _restore(encoder: Any, original: Any, slot: Any) -> None:

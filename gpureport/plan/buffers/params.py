@@ -21,15 +21,15 @@ class ParamError(ValueError):
 
 def pack(type_: DataType, value: Any, skip_runtime_array: bool = False) -> Array:
     """With `skip_runtime_array`, a struct's last field may be left out, for a tensor to fill."""
-    image = bytearray(type_.size)
+    content = bytearray(type_.size)
     if skip_runtime_array and isinstance(type_, StructType) and isinstance(value, dict):
         value = {type_.members[-1].name: 0} | value
-    _write(image, 0, type_, value, ())
-    return np.frombuffer(image.ljust(round_up(len(image), 4), b"\0"), np.uint8)
+    _write(content, 0, type_, value, ())
+    return np.frombuffer(content.ljust(round_up(len(content), 4), b"\0"), np.uint8)
 
 
 def _write(
-    image: bytearray, offset: int, type_: DataType, value: Any, path: tuple[str | int, ...], rest: Any = None
+    content: bytearray, offset: int, type_: DataType, value: Any, path: tuple[str | int, ...], rest: Any = None
 ) -> None:
     """`rest` is the nearest "*" around the value, which pads its short lists."""
     if isinstance(value, NUMPY_VALUES):
@@ -37,26 +37,26 @@ def _write(
     if isinstance(value, dict):
         rest = value.get(OTHER_FIELDS, rest)
     if isinstance(type_, ScalarType):
-        _write_scalar(image, offset, type_, value, path)
+        _write_scalar(content, offset, type_, value, path)
     elif isinstance(type_, StructType):
         value = {OTHER_FIELDS: rest} if isinstance(value, int | float) and value == rest else value
         for member, field in zip(type_.members, _fields(type_, value, path), strict=True):
-            _write(image, offset + member.offset, member.type, field, (*path, member.name), rest)
+            _write(content, offset + member.offset, member.type, field, (*path, member.name), rest)
     else:
         items = _items(type_, _padded(type_, value, rest), path)
-        image.extend(bytes(max(0, offset + len(items) * type_.stride - len(image))))
+        content.extend(bytes(max(0, offset + len(items) * type_.stride - len(content))))
         for index, item in enumerate(items):
-            _write(image, offset + index * type_.stride, type_.element, item, (*path, index), rest)
+            _write(content, offset + index * type_.stride, type_.element, item, (*path, index), rest)
 
 
-def _write_scalar(image: bytearray, offset: int, type_: ScalarType, value: Any, path: tuple[str | int, ...]) -> None:
+def _write_scalar(content: bytearray, offset: int, type_: ScalarType, value: Any, path: tuple[str | int, ...]) -> None:
     if not isinstance(value, (int, float)):
         raise ParamError(path, f"is of type {type_}, so it takes one number, not {value!r}")
     is_integer = not type_.name.startswith("f")
     if is_integer and isinstance(value, float) and not value.is_integer():
         raise ParamError(path, f"is of type {type_}, and {value} is not whole; for a float's bits write bits({value})")
     try:
-        struct.pack_into(_FORMATS[type_.name], image, offset, int(value) if is_integer else value)
+        struct.pack_into(_FORMATS[type_.name], content, offset, int(value) if is_integer else value)
     except (OverflowError, struct.error):
         raise ParamError(path, f"is of type {type_}, which cannot hold {value}") from None
 

@@ -30,9 +30,9 @@ class Region(Struct, frozen=True, dict=True):
         """Whether nothing lies between its scalars."""
         return not self.shape or self.shape[0] * self.strides[0] == self.payload_bytes
 
-    def of(self, image: Array, records: int) -> Array:
+    def of(self, content: Array, records: int) -> Array:
         shape = (records, *self.shape[1:]) if self.grows else self.shape
-        return np.ndarray(shape, self.dtype, image, self.offset, self.strides)
+        return np.ndarray(shape, self.dtype, content, self.offset, self.strides)
 
 
 @lru_cache(maxsize=1024)

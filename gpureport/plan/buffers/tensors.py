@@ -74,28 +74,28 @@ class Tensor:
         """Whether a buffer of this size is its elements in their own order, and nothing else."""
         return self._is_plain and self.view.size * self.itemsize == size_bytes
 
-    def image_of(self, array: Array) -> Array:
+    def content_of(self, array: Array) -> Array:
         """For one that fills its buffer. It shares the array's memory where it can."""
         return np.ascontiguousarray(encoded(array, self.dtype), self._stored_as).reshape(-1).view(np.uint8)
 
-    def flat(self, image: Array) -> Array:
-        payload = np.ascontiguousarray(self.region.of(image, self.records)).reshape(-1).view(np.uint8)
+    def flat(self, content: Array) -> Array:
+        payload = np.ascontiguousarray(self.region.of(content, self.records)).reshape(-1).view(np.uint8)
         return payload[: self.capacity * self.itemsize].view(self._stored_as)
 
-    def read(self, image: Array) -> Array:
-        return decoded(self._in(image) if self._is_plain else self.view.of(self.flat(image)), self.dtype)
+    def read(self, content: Array) -> Array:
+        return decoded(self._in(content) if self._is_plain else self.view.of(self.flat(content)), self.dtype)
 
-    def _in(self, image: Array) -> Array:
-        return np.ndarray(self.view.shape, self._stored_as, image, self.region.offset)
+    def _in(self, content: Array) -> Array:
+        return np.ndarray(self.view.shape, self._stored_as, content, self.region.offset)
 
-    def write(self, image: Array, array: Array, salt: int = 0) -> None:
-        self._store(image, encoded(array, self.dtype), salt)
+    def write(self, content: Array, array: Array, salt: int = 0) -> None:
+        self._store(content, encoded(array, self.dtype), salt)
 
-    def _store(self, image: Array, array: Array, salt: int = 0) -> None:
+    def _store(self, content: Array, array: Array, salt: int = 0) -> None:
         if self._is_plain:
-            each_block(_assign, self._in(image), array)
+            each_block(_assign, self._in(content), array)
             return
-        target = self.region.of(image, self.records)
+        target = self.region.of(content, self.records)
         payload = target.reshape(-1).view(np.uint8) if target.flags.c_contiguous else np.zeros(target.nbytes, np.uint8)
         flat = payload[: self.capacity * self.itemsize].view(self._stored_as)
         if self.gaps is not None:
@@ -108,9 +108,9 @@ class Tensor:
         """Flags for the bytes of its buffer that hold the chosen elements."""
         without, marked = np.zeros((2, size_bytes), np.uint8)
         ones = np.full(self.itemsize, 0xFF, np.uint8).view(f"<u{self.itemsize}")
-        for image, flags in ((without, False), (marked, chosen)):
+        for content, flags in ((without, False), (marked, chosen)):
             self._store(
-                image,
+                content,
                 (np.broadcast_to(flags, self.view.shape) * ones).view(self._stored_as).reshape(self.view.shape),
             )
         return np.asarray(without != marked)

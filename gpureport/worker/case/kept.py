@@ -27,7 +27,7 @@ class KeptTrials:
         self._size_bytes = 0
 
     def add(self, trial: Trial, result: Buffers) -> None:
-        sizes = {name: len(image) for name, image in result.items()}
+        sizes = {name: len(content) for name, content in result.items()}
         checksums = _Checksums(sizes, _checksums_of(result, sizes))
         self._size_bytes += sum(trial.arrangement.sizes.values())
         if self._size_bytes <= _MAX_BYTES:
@@ -55,6 +55,8 @@ class KeptTrials:
 
 def _checksums_of(buffers: Buffers, sizes: Mapping[str, int]) -> list[int]:
     """A changed piece keeps its checksum once in four billion times."""
-    images = [buffers[name][:size] for name, size in sizes.items()]
-    pieces = [each[start : start + _PIECE_BYTES].data for each in images for start in range(0, len(each), _PIECE_BYTES)]
-    return in_threads(zlib.crc32, pieces) if len(pieces) > len(images) else list(map(zlib.crc32, pieces))
+    contents = [buffers[name][:size] for name, size in sizes.items()]
+    pieces = [
+        each[start : start + _PIECE_BYTES].data for each in contents for start in range(0, len(each), _PIECE_BYTES)
+    ]
+    return in_threads(zlib.crc32, pieces) if len(pieces) > len(contents) else list(map(zlib.crc32, pieces))

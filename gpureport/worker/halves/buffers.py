@@ -33,7 +33,7 @@ class WideBuffers:
     """Raises ShaderError where passes see the same halves in ways that widening would tell apart."""
 
     def __init__(self, job: Job, wide_kernels: Sequence[Kernel]) -> None:
-        self._sizes = {name: len(image) for name, image in job.images.items()}
+        self._sizes = {name: len(content) for name, content in job.contents.items()}
         self._uses: dict[str, dict[tuple[int, int], list[Layouts]]] = defaultdict(lambda: defaultdict(list))
         for dispatch, wide in zip(job.dispatches, wide_kernels, strict=True):
             for before, after in zip(dispatch.kernel.buffers, wide.buffers, strict=True):
@@ -42,9 +42,9 @@ class WideBuffers:
         self.pieces = {name: self._pieces(name) for name in self._uses if self._has_halves(name)}
         self.commands = list(map(self._moved, job.commands))
 
-    def wide_image(self, name: str, image: Array) -> Array:
+    def wide_content(self, name: str, content: Array) -> Array:
         wide = np.zeros(self.pieces[name][-1].wide.stop, np.uint8)
-        for before, after in self.fields(name, image, wide):
+        for before, after in self.fields(name, content, wide):
             bits_of(after)[...] = bits_of(exactly_widened(before))
         return wide
 

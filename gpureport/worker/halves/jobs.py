@@ -28,8 +28,8 @@ class Widening:
     def job(self, job: Job, instead: Mapping[Kernel, Kernel] = {}) -> Job:
         """`instead` has stand-ins for some of the widened kernels."""
         buffers = self._buffers(job)
-        images = {name: buffers.wide_image(name, job.images[name]) for name in buffers.pieces}
-        moved = replace(job, images={**job.images, **images}, commands=buffers.commands)
+        contents = {name: buffers.wide_content(name, job.contents[name]) for name in buffers.pieces}
+        moved = replace(job, contents={**job.contents, **contents}, commands=buffers.commands)
         return moved.with_dispatches(
             replace(dispatch, kernel=instead.get(wide.kernel, wide.kernel))
             for dispatch, wide in zip(moved.dispatches, self.kernels, strict=True)
@@ -39,13 +39,13 @@ class Widening:
         """What the widened job left, as the job as written would have stored it."""
         buffers, narrowed = self._buffers(job), dict(results)
         for name in results.keys() & buffers.pieces.keys():
-            narrowed[name] = job.images[name].copy()
+            narrowed[name] = job.contents[name].copy()
             for narrow, wide in buffers.fields(name, narrowed[name], results[name]):
                 np.copyto(narrow, wide, "same_kind", where=bits_of(wide) != bits_of(exactly_widened(narrow)))
         return narrowed
 
-    def half_fields(self, job: Job, name: str, image: Array) -> list[Array]:
+    def half_fields(self, job: Job, name: str, content: Array) -> list[Array]:
         """Views of a buffer as written."""
         buffers = self._buffers(job)
-        pairs = buffers.fields(name, image, buffers.wide_image(name, image)) if name in buffers.pieces else ()
+        pairs = buffers.fields(name, content, buffers.wide_content(name, content)) if name in buffers.pieces else ()
         return [narrow for narrow, _ in pairs if narrow.dtype == np.float16]

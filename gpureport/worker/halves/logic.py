@@ -78,7 +78,7 @@ class WideRunner:
         adapter, job = engine.adapter, widening.job(sample)
         memory = max(sum(v.type.size for v in each.kernel.workgroup_variables) for each in job.dispatches)
         fits = memory <= adapter.max_compute_workgroup_storage_size
-        fits &= max(map(len, job.images.values())) <= adapter.max_storage_buffer_binding_size
+        fits &= max(map(len, job.contents.values())) <= adapter.max_storage_buffer_binding_size
         self._engine = engine if fits else open_engine(SIMULATOR)
         for dispatch in job.dispatches:
             self._engine.prepare(dispatch.kernel)
@@ -134,6 +134,6 @@ class WideRunner:
             for constants in wide.constants[:_MAX_CONSTANTS]:
                 yield self.outcome(job, {wide.kernel: wide.nudged(constants, factor)})
         for name in trial.arrangement.params.keys() - trial.arrangement.sizes.keys():
-            for number in range(len(self.widening.half_fields(job, name, job.images[name]))):
-                self.widening.half_fields(job, name, image := job.images[name].copy())[number][...] *= factor
-                yield self.outcome(replace(job, images={**job.images, name: image}))
+            for number in range(len(self.widening.half_fields(job, name, job.contents[name]))):
+                self.widening.half_fields(job, name, content := job.contents[name].copy())[number][...] *= factor
+                yield self.outcome(replace(job, contents={**job.contents, name: content}))

@@ -37,7 +37,7 @@ class Inspection(Struct):
 
 
 def inspect(scope: Scope, run: Run, buffers: Buffers) -> Inspection:
-    trial, before = run.trial, run.starting_images
+    trial, before = run.trial, run.starting_contents
     after, inspection, spoiled = before | buffers, Inspection(), set(run.spoiled)
 
     def note(fault: Fault | None) -> None:
@@ -122,7 +122,7 @@ def _unwritten_where_undefined(trial: Trial, name: str, got: Array, expectation:
 
 
 def has_stray_write(run: Run, buffers: Buffers) -> bool:
-    return any(_past_the_ends(run, run.images, buffers))
+    return any(_past_the_ends(run, run.contents, buffers))
 
 
 def _past_the_ends(run: Run, before: Mapping[str, Array], after: Buffers) -> Iterator[Fault]:
@@ -134,7 +134,7 @@ def _past_the_ends(run: Run, before: Mapping[str, Array], after: Buffers) -> Ite
     for name, size in run.trial.arrangement.sizes.items():
         if (
             name in after
-            and name in run.images
+            and name in run.contents
             and len(changed := np.flatnonzero(after[name][size:] != before[name][size:]))
         ):
             tensor = next(tensor for tensor in reversed(run.trial.arrangement.tensors) if tensor.buffer == name)

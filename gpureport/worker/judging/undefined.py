@@ -14,7 +14,7 @@ from gpureport.worker.trial.model import Trial
 
 def nan_warnings(check: Check, trial: Trial, buffers: Buffers) -> Iterator[CaseWarning]:
     """Not where the reference only overflowed, nor where a family went out of its way to leave the domain."""
-    after = trial.images | buffers
+    after = trial.contents | buffers
     for name, expectation in trial.expectations.items():
         tensor = trial.arrangement.outputs[name]
         if tensor.dtype.kind != "f" or not expectation.undefined_count:

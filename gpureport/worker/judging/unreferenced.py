@@ -69,9 +69,9 @@ def _rejects(scope: Scope, run: Run, name: str, after: Buffers, flags: Array, fi
     """Whether `verify` fails with this number in the flagged elements."""
     assert scope.check.verify
     tensor, got = run.trial.arrangement.outputs[name], run.trial.read(name, after)
-    tensor.write(image := after[tensor.buffer].copy(), np.where(flags, convert(np.array(fill), got.dtype), got))
+    tensor.write(content := after[tensor.buffer].copy(), np.where(flags, convert(np.array(fill), got.dtype), got))
     try:
-        return verified(scope, scope.check.verify, run, after | {tensor.buffer: image}) is not None
+        return verified(scope, scope.check.verify, run, after | {tensor.buffer: content}) is not None
     except HookError:  # it may well use the number as an index
         return True
 
@@ -100,14 +100,14 @@ def _nans_from_numbers(trial: Trial, name: str, got: Array) -> Array:
     if not is_nan.any() or not _may_bring_nan(trial):
         return np.asarray(is_nan)
     if trial not in _without_own_nans:
-        _without_own_nans[trial] = simulated(trial, trial.images, FiniteArithmetic())
+        _without_own_nans[trial] = simulated(trial, trial.contents, FiniteArithmetic())
     result = _without_own_nans[trial]
     return np.asarray(is_nan & (np.False_ if result is None else ~np.isnan(trial.read(name, result))))
 
 
 def _may_bring_nan(trial: Trial) -> bool:
     arrangement = trial.arrangement
-    words = (image[: len(image) // 4 * 4].view(np.float32) for image in arrangement.params.values())
+    words = (content[: len(content) // 4 * 4].view(np.float32) for content in arrangement.params.values())
     return not all(
         np.isfinite(each).all() for each in (*(each.stored for each in trial.inputs.values()), *words)
     ) or any(map(_makes_floats_from_bits, arrangement.kernels))

@@ -36,7 +36,7 @@ def surely_unwritten(trial: Trial, name: str, format_: Format, untouched: Array)
 def _keeps_other_poison(trial: Trial, name: str, format_: Format) -> Array | None:
     tensor = trial.arrangement.outputs[name]
     other = texel_poison(format_, tensor.view.shape, trial.turn + 1, trial.read(name, {}))
-    images: Buffers = trial.images | {tensor.buffer: trial.images[tensor.buffer].copy()}
-    tensor.write(images[tensor.buffer], other)
-    result = simulated(trial, images)
-    return None if result is None else np.asarray(bits_of(trial.read(name, images | result)) == bits_of(other))
+    contents: Buffers = trial.contents | {tensor.buffer: trial.contents[tensor.buffer].copy()}
+    tensor.write(contents[tensor.buffer], other)
+    result = simulated(trial, contents)
+    return None if result is None else np.asarray(bits_of(trial.read(name, contents | result)) == bits_of(other))

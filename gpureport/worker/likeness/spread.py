@@ -9,9 +9,9 @@ from msgspec import Struct, field
 
 from gpureport.engines.interface import Buffers, Engine, Job
 from gpureport.engines.simulator.checkers.jitter import Jitter
+from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.halts import HaltError, OverBudgetError
 from gpureport.engines.simulator.simulation import Conditions
-from gpureport.engines.simulator.threads import Watcher
 from gpureport.errors import UserError
 from gpureport.numerics.dtypes import Array, precision_of
 from gpureport.numerics.integers import convert
@@ -96,7 +96,7 @@ class Spread:
     def _nudged_jobs(self) -> Iterator[Job]:
         trial = self.trial
         for seed, sign in ((seed, sign) for seed in range(_NUDGES) for sign in (1, -1)):
-            rng, images = np.random.default_rng(seed), dict(trial.images)
+            rng, contents = np.random.default_rng(seed), dict(trial.contents)
             for name, tensor in trial.arrangement.inputs.items():
                 if tensor.dtype.kind == "f" and not trial.arrangement.narrow_format(name):
                     values = trial.inputs[name].seen
@@ -104,7 +104,7 @@ class Spread:
                     nudged = values * (1 + reach * rng.uniform(-1, 1, values.shape))
                     # Whole numbers are likely counts or indexes, and what is not normal may be an integer's bits.
                     is_real = (np.trunc(values) != values) & (np.abs(values) >= precision_of(tensor.dtype).tiny)
-                    images[tensor.buffer] = images[tensor.buffer].copy()
+                    contents[tensor.buffer] = contents[tensor.buffer].copy()
                     stored = np.where(is_real, convert(nudged, tensor.dtype), trial.inputs[name].stored)
-                    tensor.write(images[tensor.buffer], stored)
-            yield replace(trial.job, images=images)
+                    tensor.write(contents[tensor.buffer], stored)
+            yield replace(trial.job, contents=contents)

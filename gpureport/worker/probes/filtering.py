@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from gpureport.engines.interface import Engine, Observation, Outcome
-from gpureport.engines.simulator.threads import Watcher
+from gpureport.engines.simulator.events import Watcher
 from gpureport.numerics.values import EVERYDAY
 from gpureport.results.cases import CaseWarning
 from gpureport.wgsl.operations.values import Lanes

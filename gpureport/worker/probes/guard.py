@@ -41,14 +41,14 @@ class Guard(Probe):
     def _guarded_run(
         self, trial: Trial, buffers: Sequence[str], windows: Mapping[str, tuple[Variable, Window]], sign: int
     ) -> Run:
-        images = {buffer: self._with_guard(trial, buffer, sign) for buffer in buffers}
-        images |= {name: self._stand_in(*each, salt, sign) for salt, (name, each) in enumerate(windows.items())}
+        contents = {buffer: self._with_guard(trial, buffer, sign) for buffer in buffers}
+        contents |= {name: self._stand_in(*each, salt, sign) for salt, (name, each) in enumerate(windows.items())}
         detached = {name: window for name, (_, window) in windows.items()}
-        return self._run(trial, "a guard zone after each buffer", images, detached)
+        return self._run(trial, "a guard zone after each buffer", contents, detached)
 
-    def _run(self, trial: Trial, change: str, images: Buffers, detached: Mapping[str, Window]) -> Run:
+    def _run(self, trial: Trial, change: str, contents: Buffers, detached: Mapping[str, Window]) -> Run:
         commands = list(_with_stand_ins(trial.arrangement.commands, detached))
-        return Run(trial, self, change, _WHY, images, commands=commands, detached=detached)
+        return Run(trial, self, change, _WHY, contents, commands=commands, detached=detached)
 
     def _guardable(self, trial: Trial) -> list[str]:
         """The buffers that some variable gets to their end."""
@@ -79,7 +79,7 @@ class Guard(Probe):
                     yield _stand_in_name(variable, index), (variable, window)
 
     def _filled(self, used: int, fields: Sequence[tuple[Region, DType]], salt: int, sign: int) -> Array:
-        """An image with a zone past its `used` bytes, and everyday values of each field's type throughout."""
+        """Bytes with a zone past its `used` bytes, and everyday values of each field's type throughout."""
         stride = max((region.strides[0] for region, _ in fields if region.grows), default=4)
         room = max(0, self.engine.adapter.max_storage_buffer_binding_size - used)
         size = used + min(round_up(min(max(used, _LEAST_BYTES), _MOST_BYTES), 8 * stride), room // 8 * 8)
@@ -87,32 +87,32 @@ class Guard(Probe):
         def values(dtype: DType, size_bytes: int) -> Array:
             return filler(dtype, size_bytes // stored_as(dtype).itemsize + 1, salt, sign).view(np.uint8)[:size_bytes]
 
-        image = values(fields[-1][1], size)
+        content = values(fields[-1][1], size)
         for region, dtype in fields if len({dtype for _, dtype in fields}) > 1 else ():
             if region.grows:
-                field = region.of(image, (size - region.offset) // stride)
+                field = region.of(content, (size - region.offset) // stride)
                 field[...] = values(dtype, field.nbytes).view(field.dtype).reshape(field.shape)
-        return image
+        return content
 
     def _stand_in(self, variable: Variable, window: Window, salt: int, sign: int) -> Array:
         return self._filled(window.size or 0, [(each, each.dtype) for each in regions_of(variable.type)], salt, sign)
 
     def _with_guard(self, trial: Trial, buffer: str, sign: int) -> Array:
-        image, salt = trial.images[buffer], list(trial.images).index(buffer)
+        content, salt = trial.contents[buffer], list(trial.contents).index(buffer)
         tensors = [tensor for tensor in trial.arrangement.tensors if tensor.buffer == buffer]
-        used, region = len(image), tensors[0].region
+        used, region = len(content), tensors[0].region
         guarded = self._filled(used, [(tensor.region, tensor.dtype) for tensor in tensors], salt, sign)
         own = trial.inputs.get(tensors[0].name) if len(tensors) == 1 else None
         if own and not is_raw(own.spec) and region.grows and region.is_dense:
             # The zone starts at the spare lanes of an input's last vector or word.
             used = region.offset + tensors[0].view.span * tensors[0].itemsize
-        guarded[:used] = image[:used]
+        guarded[:used] = content[:used]
         return guarded
 
     def narrowed(self, run: Run) -> Iterator[Run]:
-        for name, image in run.images.items():
+        for name, content in run.contents.items():
             detached = {name: run.detached[name]} if name in run.detached else {}
-            yield self._run(run.trial, f"a guard zone after '{name.partition('@')[0]}'", {name: image}, detached)
+            yield self._run(run.trial, f"a guard zone after '{name.partition('@')[0]}'", {name: content}, detached)
 
 
 def _is_measured(kernel: Kernel, variable: Variable) -> bool:

@@ -89,8 +89,8 @@ class Reorder(Probe):
                     yield replace(at_once, perform=Overlap(first_half=1))
 
     def _run(self, trial: Trial, order: Order, why: str) -> Run:
-        images = {f"{_CONTROL}@{index}": _control(order, kernel) for index, kernel in enumerate(self.kernels)}
-        return Run(trial, self, order.change, why, images, permute_ids)
+        contents = {f"{_CONTROL}@{index}": _control(order, kernel) for index, kernel in enumerate(self.kernels)}
+        return Run(trial, self, order.change, why, contents, permute_ids)
 
 
 _control = lru_cache(1024)(Order.control)
@@ -104,7 +104,7 @@ def _is_linear(kernel: Kernel) -> bool:
     return kernel.workgroup_size[0] == kernel.invocations
 
 
-def _seen_by_all(dispatch: Dispatch, images: Buffers) -> dict[str, Array]:
+def _seen_by_all(dispatch: Dispatch, contents: Buffers) -> dict[str, Array]:
     """Flags for the bytes in which one workgroup is sure to see another's updates: the atomics, of a kernel that
     updates any. Loads and stores alone promise nothing.
     """
@@ -112,7 +112,7 @@ def _seen_by_all(dispatch: Dispatch, images: Buffers) -> dict[str, Array]:
     flags: dict[str, Array] = {}
     for access in atomics if any(access.action == "update" for access in atomics) else ():
         name = dispatch.buffers[access.variable.name]
-        marks = dispatch.window(access.variable).of(flags.setdefault(name, np.zeros_like(images[name])))
+        marks = dispatch.window(access.variable).of(flags.setdefault(name, np.zeros_like(contents[name])))
         tail = runtime_array(access.variable.type)
         for region in regions_of(access.variable.type):
             if region.path == ".".join(access.members):
@@ -172,7 +172,7 @@ class Overlap:
         job, indexes = run.job, itertools.count()
         written: Buffers = {}
         for command in job.commands:
-            alone = replace(job, images={**job.images, **written}, commands=[command])
+            alone = replace(job, contents={**job.contents, **written}, commands=[command])
             if isinstance(command, Dispatch):
                 outcome = self._in_halves(engine, alone, f"{_CONTROL}@{next(indexes)}")
             else:
@@ -184,22 +184,24 @@ class Overlap:
         return Outcome(written)
 
     def _in_halves(self, engine: Engine, job: Job, control: str) -> Outcome:
-        (dispatch,), images = job.dispatches, dict(job.images)
+        (dispatch,), contents = job.dispatches, dict(job.contents)
         early, late = ({control: _control(Order("", half=half), dispatch.kernel)} for half in self._halves)
-        shared = _seen_by_all(dispatch, images)
-        (first,) = engine.execute([replace(job, images=images | early)])
+        shared = _seen_by_all(dispatch, contents)
+        (first,) = engine.execute([replace(job, contents=contents | early)])
         if first.observations:
             return first
-        start = images | {name: np.where(flags, first.buffers[name], images[name]) for name, flags in shared.items()}
-        (last,) = engine.execute([replace(job, images=start | late)])
+        start = contents | {
+            name: np.where(flags, first.buffers[name], contents[name]) for name, flags in shared.items()
+        }
+        (last,) = engine.execute([replace(job, contents=start | late)])
         if last.observations:
             return last
         word, have_met = np.uint16 if "f16" in dispatch.kernel.features else np.uint32, bool(shared)
-        for name in first.buffers.keys() & images.keys():
+        for name in first.buffers.keys() & contents.keys():
             words = (buffers[name].view(word) for buffers in (start, first.buffers, last.buffers))
             have_met |= any(each_block(_merge, *words))
         self._have_met.append(have_met)
-        return Outcome({name: last.buffers[name] for name in first.buffers.keys() & images.keys()})
+        return Outcome({name: last.buffers[name] for name in first.buffers.keys() & contents.keys()})
 
 
 def _merge(before: Array, first: Array, last: Array) -> bool:

@@ -17,8 +17,8 @@ from gpureport.engines.simulator.checkers.texel_edges import TexelEdges
 from gpureport.engines.simulator.checkers.texel_range import TexelRange
 from gpureport.engines.simulator.checkers.unwritten import Unwritten
 from gpureport.engines.simulator.checkers.weak_exchange import WeakExchange
+from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.halts import HaltError, OverBudgetError, StuckError
-from gpureport.engines.simulator.threads import Watcher
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.freedom import influenced_by
 from gpureport.records import replace

@@ -9,9 +9,10 @@ from msgspec import Struct, field
 
 from gpureport.engines.interface import Buffers, Job
 from gpureport.engines.simulator.checkers.hazards import Alternative
+from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.halts import OverBudgetError, StuckError
+from gpureport.engines.simulator.machine import Budget
 from gpureport.engines.simulator.simulation import Conditions, simulate
-from gpureport.engines.simulator.threads import Budget, Watcher
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
 from gpureport.worker.judging.faults import Fault
@@ -49,7 +50,7 @@ class Laboratory(Struct):
         budget = Budget(self.max_steps)
         try:
             with self.untimed():
-                results = simulate([job.images for job in jobs], jobs[0].commands, conditions, watchers, budget)
+                results = simulate([job.contents for job in jobs], jobs[0].commands, conditions, watchers, budget)
         finally:
             self.spent_steps += budget.steps
             self.most_steps = max(self.most_steps, budget.steps)

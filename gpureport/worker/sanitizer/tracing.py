@@ -6,9 +6,9 @@ import numpy as np
 
 from gpureport.engines.simulator.checkers.last_store import LastStore
 from gpureport.engines.simulator.checkers.origins import Origins
+from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.halts import HaltError
 from gpureport.engines.simulator.simulation import Conditions
-from gpureport.engines.simulator.threads import Watcher
 from gpureport.records import replace
 from gpureport.results.cases import Finding
 from gpureport.worker.judging.explaining import store_role
@@ -34,7 +34,9 @@ def traced(
 
     def is_finite_under(*watchers: Watcher) -> bool:
         (result,) = laboratory.simulate([run], conditions, watchers)
-        return not finding.worst or bool(np.isfinite(tensor.read((run.starting_images | result)[tensor.buffer])[index]))
+        return not finding.worst or bool(
+            np.isfinite(tensor.read((run.starting_contents | result)[tensor.buffer])[index])
+        )
 
     store = LastStore(tensor.buffer, offset, store_role(finding.kind))
     origins = Origins()

@@ -17,7 +17,7 @@ from gpureport.numerics.tolerance import Expectation
 from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.buffers.tensors import Tensor, buffer_bytes, poison
 from gpureport.plan.commands import commands_of, fitted
-from gpureport.plan.files import is_raw, raw_image
+from gpureport.plan.files import is_raw, raw_content
 from gpureport.plan.placement import fixed_shape, is_data, name_among, place, split_into_fields
 from gpureport.plan.scope import ShapeUnknownError
 from gpureport.worker.trial.inputs import Input
@@ -32,7 +32,7 @@ class Arranger:
     def __init__(self, blueprint: Blueprint, reference: Reference, inputs_vary: bool) -> None:
         self.blueprint, self.reference = blueprint, reference
         raw = {buffer_of(name): spec for name, spec in blueprint.inputs.items() if is_raw(spec)}
-        self._raw = {buffer: raw_image(blueprint.scope, spec) for buffer, spec in raw.items()}
+        self._raw = {buffer: raw_content(blueprint.scope, spec) for buffer, spec in raw.items()}
         self._golden = golden_outputs(blueprint, inputs_vary)
         self._tensors: dict[tuple[str, tuple[int, ...], bool], Tensor] = {}
         self._arrangements: dict[Any, Arrangement] = {}
@@ -72,7 +72,7 @@ class Arranger:
             outputs |= self._without_formula(listed, made, inputs, outputs)
             scope.views |= {name: tensor.view for name, tensor in (outputs | inputs).items()}
         scratch = {name: self._placed(spec, None) for name, spec in blueprint.scratch.items() if name not in outputs}
-        sizes = {buffer: len(image) for buffer, image in self._raw.items()}
+        sizes = {buffer: len(content) for buffer, content in self._raw.items()}
         for tensors, written in ((inputs, False), (scratch, False), (outputs, True)):
             for name, tensor in tensors.items():
                 needed = buffer_bytes(blueprint.type_of(name, written), tensor.records)
@@ -139,32 +139,32 @@ class Arranger:
         tensors = (tensor for table in tables for tensor in table.values())
         return textures.sized((each.name, each.view.shape, named.get(each.name, check).location) for each in tensors)
 
-    def images(
+    def contents(
         self, arrangement: Arrangement, inputs: dict[str, Input], expectations: Mapping[str, Expectation], turn: int
     ) -> dict[str, Array]:
-        images = {
-            name: arrangement.inputs[name].image_of(inputs[name].stored)
+        contents = {
+            name: arrangement.inputs[name].content_of(inputs[name].stored)
             if name in arrangement.dense
             else np.zeros(size, np.uint8)
             for name, size in arrangement.sizes.items()
         }
-        for buffer, image in self._raw.items():
-            images[buffer][: len(image)] = image
+        for buffer, content in self._raw.items():
+            contents[buffer][: len(content)] = content
         for buffer, packed in arrangement.params.items():
-            if buffer in images:
-                images[buffer][: len(packed)] = packed
+            if buffer in contents:
+                contents[buffer][: len(packed)] = packed
             else:
-                images[buffer] = packed
+                contents[buffer] = packed
         for name, tensor in (arrangement.scratch | arrangement.outputs).items():
             if name not in inputs and (format_ := arrangement.narrow_format(name)):
                 wanted = expectations[name].wanted if name in expectations else None
-                tensor.write(images[tensor.buffer], texel_poison(format_, tensor.view.shape, turn, wanted))
+                tensor.write(contents[tensor.buffer], texel_poison(format_, tensor.view.shape, turn, wanted))
             elif name not in inputs and tensor.buffer not in self._raw:
-                tensor.write(images[tensor.buffer], poison(tensor.dtype, turn))
+                tensor.write(contents[tensor.buffer], poison(tensor.dtype, turn))
         for salt, (name, tensor) in enumerate(arrangement.inputs.items(), 1):
             if name not in arrangement.dense and not is_raw(inputs[name].spec):
-                tensor.write(images[tensor.buffer], inputs[name].stored, salt)
-        return images
+                tensor.write(contents[tensor.buffer], inputs[name].stored, salt)
+        return contents
 
 
 def _dense_inputs(

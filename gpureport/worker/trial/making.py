@@ -190,11 +190,11 @@ class TrialMaker:
         arrangement: Arrangement,
         peer: Trial | None = None,
     ) -> Trial:
-        images = self.arranger.images(arrangement, inputs, expectations, recipe.turn)
+        contents = self.arranger.contents(arrangement, inputs, expectations, recipe.turn)
         for name, tensor in arrangement.inputs.items():
             if inputs[name].stored.size > LARGE:  # where it lies densely in its buffer, it need not be held twice
-                inputs[name] = replace(inputs[name], stored=tensor.read(images[tensor.buffer]))
+                inputs[name] = replace(inputs[name], stored=tensor.read(contents[tensor.buffer]))
         (turn, values, is_first), is_replay = recipe, self._inputs.is_replay
         return Trial(
-            values, turn, is_first, inputs, expectations, arrangement, images, is_replay, peer, self.loses_to_half
+            values, turn, is_first, inputs, expectations, arrangement, contents, is_replay, peer, self.loses_to_half
         )

@@ -113,14 +113,14 @@ class Trial(Struct, frozen=True, eq=False, weakref=True):
     inputs: dict[str, Input]
     expectations: Mapping[str, Expectation]
     arrangement: Arrangement
-    images: dict[str, Array]
+    contents: dict[str, Array]
     is_replay: bool = False  # files settle its inputs, so its family of values has no say
     peer: "Trial | None" = None  # of the check under `same_as`, on these inputs
     loses_to_half: bool = False  # its kernel or the peer's rounds to f16 on the way
 
     @property
     def job(self) -> Job:
-        return Job(self.images, self.arrangement.commands, self.arrangement.subgroup_sizes)
+        return Job(self.contents, self.arrangement.commands, self.arrangement.subgroup_sizes)
 
     @property
     def is_within_ranges(self) -> bool:
@@ -143,4 +143,4 @@ class Trial(Struct, frozen=True, eq=False, weakref=True):
 
     def read(self, name: str, result: Buffers) -> Array:
         tensor = self.arrangement.tensor(name)
-        return tensor.read(result[tensor.buffer] if tensor.buffer in result else self.images[tensor.buffer])
+        return tensor.read(result[tensor.buffer] if tensor.buffer in result else self.contents[tensor.buffer])

@@ -6,7 +6,8 @@ from functools import partial
 from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, Hazard, sites_of
 from gpureport.engines.simulator.checkers.naming import first_lane, place_in
 from gpureport.engines.simulator.checkers.stand_ins import with_stand_ins
-from gpureport.engines.simulator.threads import Thread, Watcher
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.machine import Thread
 from gpureport.wgsl.operations.values import Lanes
 from gpureport.wgsl.semantics.tree import Operation
 

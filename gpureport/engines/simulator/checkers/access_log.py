@@ -14,9 +14,9 @@ from msgspec import Struct
 from gpureport.engines.simulator.checkers.hazards import Checker
 from gpureport.engines.simulator.checkers.naming import calls_of
 from gpureport.engines.simulator.halts import OverBudgetError
+from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.masks import Mask
 from gpureport.engines.simulator.memory import Address, Footprint, scalar_runs
-from gpureport.engines.simulator.threads import Slice, Thread
 from gpureport.wgsl.operations.values import Lanes, Value, arrays_of, bits_of
 from gpureport.wgsl.semantics.tree import Call, Operation, Term, Variable
 

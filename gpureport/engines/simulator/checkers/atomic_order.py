@@ -9,8 +9,8 @@ from gpureport.engines.simulator.checkers.access_log import AccessLog, Pairs
 from gpureport.engines.simulator.checkers.hazards import Alternative, Hazard
 from gpureport.engines.simulator.checkers.late_atomics import LateAtomics
 from gpureport.engines.simulator.checkers.pairs import Side, by_sites, other_orders, sides, unordered, wrong_barrier
+from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, footprint_of
-from gpureport.engines.simulator.threads import Thread
 from gpureport.records import replace
 from gpureport.wgsl.operations.values import Lanes, bits_of
 from gpureport.wgsl.semantics.memory_functions import RELAXATIONS

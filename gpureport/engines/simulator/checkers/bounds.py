@@ -8,8 +8,9 @@ import numpy as np
 from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, Hazard, sites_of
 from gpureport.engines.simulator.checkers.naming import at_lane, call_path, calls_of, first_lane, place_in
 from gpureport.engines.simulator.checkers.stand_ins import with_stand_ins
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Memory, Stray, footprint_of, gather
-from gpureport.engines.simulator.threads import Thread, Watcher
 from gpureport.numerics.dtypes import DType
 from gpureport.wgsl.kernel import MAX_PLACES
 from gpureport.wgsl.operations.values import Lanes, Value, each_array

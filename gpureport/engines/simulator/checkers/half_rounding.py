@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gpureport.engines.simulator.checkers.naming import at_lane, by_lane, first_lane, operation_in_words
-from gpureport.engines.simulator.threads import Slice, Thread, Watcher
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.places import Place
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations.values import Lanes, Value

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from gpureport.engines.simulator.threads import Watcher
+from gpureport.engines.simulator.events import Watcher
 from gpureport.places import Place
 from gpureport.results.kinds import Kind
 from gpureport.results.races import Race

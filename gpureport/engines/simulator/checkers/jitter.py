@@ -7,8 +7,9 @@ import numpy as np
 
 from gpureport.engines.simulator.checkers.subnormals import subnormals_in
 from gpureport.engines.simulator.checkers.texel_edges import on_edge
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.subgroups import subgroup_operation
-from gpureport.engines.simulator.threads import Slice, Thread, Watcher
 from gpureport.numerics.bounds.texels import load_error
 from gpureport.numerics.textures.formats import Format
 from gpureport.wgsl.operations.linear import LINEAR

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpureport.engines.simulator.checkers.naming import place_in
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address
-from gpureport.engines.simulator.threads import Thread, Watcher
 from gpureport.places import Place
 from gpureport.wgsl.operations.values import Lanes, Value
 from gpureport.wgsl.semantics.tree import Operation, Term, stored_type

@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from gpureport.engines.simulator.atomics import update
 from gpureport.engines.simulator.checkers.access_log import BARRIER_FOR, barrier_name
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.memory import Address, Memory
-from gpureport.engines.simulator.threads import Slice, Thread, Watcher
 from gpureport.wgsl.operations.values import Lanes
 from gpureport.wgsl.semantics.memory_functions import COMPARE_EXCHANGE
 from gpureport.wgsl.semantics.tree import Operation, Term

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from gpureport.engines.interface import Window
-from gpureport.engines.simulator.threads import Slice, Thread
+from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.textures import Texture
 from gpureport.places import Place
 from gpureport.wgsl.kernel import MAX_PLACES

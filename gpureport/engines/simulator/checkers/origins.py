@@ -6,8 +6,9 @@ import numpy as np
 
 from gpureport.engines.simulator.checkers.naming import at_lane, by_lane, first_lane, operation_in_words, place_in
 from gpureport.engines.simulator.checkers.subnormals import MOVES
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.subgroups import is_subgroup_operation
-from gpureport.engines.simulator.threads import Thread, Watcher
 from gpureport.places import Place
 from gpureport.wgsl.operations.values import Lanes, Value
 from gpureport.wgsl.semantics.tree import Term

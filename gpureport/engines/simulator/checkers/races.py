@@ -19,8 +19,9 @@ from gpureport.engines.simulator.checkers.access_log import (
 )
 from gpureport.engines.simulator.checkers.hazards import Alternative, Hazard
 from gpureport.engines.simulator.checkers.pairs import Side, by_sites, other_orders, sides, unordered
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, footprint_of, gather, scalar_runs
-from gpureport.engines.simulator.threads import Thread, Watcher
 from gpureport.wgsl.operations.values import Lanes, Value, bits_of, each_array
 from gpureport.wgsl.semantics.tree import Index, Term, stored_type
 from gpureport.wgsl.types import VectorType

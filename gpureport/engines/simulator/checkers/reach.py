@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from gpureport.engines.simulator.threads import Thread, Watcher
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.machine import Thread
 from gpureport.results.coverage import FileCoverage, joined
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Function, Statement, statements_in

@@ -7,7 +7,8 @@ import numpy as np
 
 from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, Hazard, sites_of
 from gpureport.engines.simulator.checkers.naming import at_lane, by_lane, first_lane, place_in
-from gpureport.engines.simulator.threads import Thread, Watcher
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.machine import Thread
 from gpureport.wgsl.operations.values import Lanes, Value, bits_of
 from gpureport.wgsl.semantics.tree import Operation, Term
 

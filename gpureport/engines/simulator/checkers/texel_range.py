@@ -7,7 +7,8 @@ import numpy as np
 
 from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, Hazard, sites_of
 from gpureport.engines.simulator.checkers.naming import at_lane, call_path, calls_of, first_lane, place_in, texel_name
-from gpureport.engines.simulator.threads import MissedTexel, Thread, Watcher
+from gpureport.engines.simulator.events import MissedTexel, Watcher
+from gpureport.engines.simulator.machine import Thread
 from gpureport.wgsl.operations.values import Lanes
 from gpureport.wgsl.semantics.tree import Operation
 

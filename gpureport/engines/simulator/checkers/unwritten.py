@@ -9,8 +9,8 @@ from gpureport.engines.interface import Clear, Copy, Window
 from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, Hazard, sites_of
 from gpureport.engines.simulator.checkers.naming import call_path, calls_of, element_name, pass_place, place_in
 from gpureport.engines.simulator.copying import carried_flags
+from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Memory, footprint_of, scalar_runs
-from gpureport.engines.simulator.threads import Thread
 from gpureport.numerics.dtypes import Array
 from gpureport.places import Place
 from gpureport.wgsl.operations.values import Lanes, Value, bits_of, each_array

@@ -7,8 +7,9 @@ import numpy as np
 
 from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, Hazard, sites_of
 from gpureport.engines.simulator.checkers.naming import place_in
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.memory import Address
-from gpureport.engines.simulator.threads import Slice, Thread, Watcher
 from gpureport.wgsl.operations.values import Lanes
 from gpureport.wgsl.semantics.memory_functions import COMPARE_EXCHANGE
 from gpureport.wgsl.semantics.tree import Operation

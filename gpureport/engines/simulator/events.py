@@ -1,0 +1,101 @@
+"""What a simulation tells those who watch it. The machine knows no checker, and a checker needs nothing else."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpureport.engines.interface import Clear, Copy, Window
+from gpureport.engines.simulator.memory import Address, Memory, Stray
+from gpureport.numerics.dtypes import Array
+from gpureport.numerics.textures.formats import Format
+from gpureport.wgsl.operations.values import Lanes, Value
+from gpureport.wgsl.semantics.tree import Operation, Statement, Term, Variable
+
+if TYPE_CHECKING:
+    from gpureport.engines.simulator.machine import Slice, Thread
+
+
+class MissedTexel(NamedTuple):
+    """A textureLoad that is out of range in some lanes."""
+
+    variable: Variable
+    texel: Sequence[Lanes]
+    extent: Sequence[Lanes]
+    level: Lanes
+    levels: int
+    flags: Lanes
+    nearest: Lanes  # what the texture holds at its edge there
+    opposite: Lanes
+
+
+class Watcher:
+    """A checker. Each method is told of the thread's active lanes. One that returns a value may change it."""
+
+    watches_operations = False  # `computed` slows every step, so it is called only on request
+
+    def started(self, part: "Slice") -> None:
+        """A slice of a dispatch begins. The one before has ended."""
+
+    def ended(self) -> None:
+        """A dispatch has ended."""
+
+    def transferred(self, command: Copy | Clear, buffers: Mapping[str, Memory]) -> None: ...
+
+    def counting(self, window: Window, memory: Memory, counts: Array, moment: float) -> Array:
+        """A dispatch reads its workgroup counts: three for each row of the memory."""
+        return counts
+
+    def reached(self, thread: "Thread", statements: Sequence[Statement]) -> None:
+        """For the first time in this slice."""
+
+    def loaded(self, thread: "Thread", reference: Term, address: Address, value: Value) -> Value:
+        return value
+
+    def storing(self, thread: "Thread", reference: Term, address: Address, value: Value) -> Value:
+        """Before the memory changes."""
+        return value
+
+    def updating(self, thread: "Thread", call: Operation, address: Address, operands: Sequence[Lanes]) -> None:
+        """Before any atomic operation."""
+
+    def refusing(self, thread: "Thread", call: Operation, is_match: Lanes) -> Lanes | None:
+        """The lanes in which a compare-exchange is to fail, of those in which the values match."""
+        return None
+
+    def queued(self, thread: "Thread", lanes: Lanes, positions: Lanes) -> Lanes | None:
+        """The order in which these lanes take their turns at an atomic, as indexes into them."""
+        return None
+
+    def updated(self, thread: "Thread", call: Operation, address: Address, found: Lanes) -> Lanes:
+        return found
+
+    def strayed(self, thread: "Thread", stray: Stray, value: Value) -> Value:
+        """An index into a value, not into memory, is out of range."""
+        return value
+
+    def missed(self, thread: "Thread", call: Operation, missed: MissedTexel, value: Lanes) -> Lanes:
+        return value
+
+    def choosing(self, thread: "Thread", call: Operation, exact: list[Lanes], snapped: list[Lanes]) -> list[Lanes]:
+        """Where a gather or a nearest sample is taken, in texels along each axis."""
+        return snapped
+
+    def mixing(self, exact: list[Lanes], snapped: list[Lanes]) -> list[Lanes]:
+        """Likewise for a linear sample."""
+        return snapped
+
+    def mixed(self, value: Lanes, reach: Lanes) -> Lanes:
+        """A linear sample, which a GPU may get wrong by up to `reach`. Only for one that watches operations."""
+        return value
+
+    def decoded(self, texel: Lanes, format_: Format) -> Lanes:
+        """A texel of a normalised format, which GPUs turn into floats in slightly different ways."""
+        return texel
+
+    def borrowed(self, thread: "Thread", call: Operation, is_absent: Lanes, value: Lanes) -> Lanes:
+        """A subgroup operation reads from a lane that is not active."""
+        return value
+
+    def synchronised(self, thread: "Thread", barrier: Operation) -> None: ...
+
+    def computed(self, thread: "Thread", term: Term, name: str, operands: Sequence[Value], value: Value) -> Value:
+        return value
