@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gpureport.engines.tint import refusal_of
 from gpureport.errors import ShaderError
-from gpureport.wgsl.extensions import experimental_extensions
+from gpureport.wgsl.analysis.extensions import experimental_extensions
 from gpureport.wgsl.semantics.program import Program
 from gpureport.wgsl.source import Source
 from gpureport.wgsl.syntax.parser import parse_directives, parse_module

@@ -17,7 +17,7 @@ from gpureport.init.lines import Entry, quoted
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.browsers import NATIVE_ONLY, TextureUse, features_for
 from gpureport.plan.limits import WEBGPU_LIMITS, WEBGPU_OFFSET_ALIGNMENT, kernel_needs, texture_needs
-from gpureport.wgsl.sampled import sampled_in
+from gpureport.wgsl.analysis.sampled import sampled_in
 from gpureport.wgsl.semantics.tree import Variable
 
 Save = Callable[[str, Array], str]  # stores a buffer's array, and returns the file's name

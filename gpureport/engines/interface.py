@@ -14,8 +14,8 @@ from gpureport.places import Place
 from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.results.kinds import Kind
+from gpureport.wgsl.analysis.sampled import sampled_in
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.sampled import sampled_in
 from gpureport.wgsl.semantics.tree import Variable
 from gpureport.wgsl.types import HandleType
 

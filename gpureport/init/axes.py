@@ -1,5 +1,6 @@
 """Which size a kernel compares each axis of its global id with, and where it stores."""
 
+from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import (
     Constant,
@@ -61,11 +62,9 @@ def fixed_length(kernel: Kernel, variable: Variable) -> int | None:
     """Of an array that is written only at constant indexes, as a total is."""
     indexes = []
     for access in kernel.accesses(variable):
-        reference, index = access.reference, None
-        while reference.operands and access.writes:
-            index = reference.operands[1] if isinstance(reference, Index) else index
-            reference = reference.operands[0]
         if access.writes:
+            steps = route_to(access.reference).steps
+            index = next((step.operands[1] for step in steps if isinstance(step, Index)), None)
             if not isinstance(index, Constant):
                 return None
             indexes.append(int(index.value[0]))

@@ -4,8 +4,8 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
+from gpureport.wgsl.analysis.accesses import Action
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.semantics.accesses import Action
 from gpureport.wgsl.semantics.tree import Invalid, Term, Variable
 from gpureport.wgsl.syntax.statements import COMPOUND_ASSIGNMENTS
 from gpureport.wgsl.syntax.tokens import Token, tokenize

@@ -6,8 +6,8 @@ from gpureport.config.reading import UNFINISHED
 from gpureport.engines.textures import SAMPLES
 from gpureport.init.lines import Entry
 from gpureport.numerics.textures.formats import FORMATS
+from gpureport.wgsl.analysis.sampled import sampled_in
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.sampled import sampled_in
 from gpureport.wgsl.semantics.tree import Handle
 from gpureport.wgsl.types import HandleType
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 from gpureport.numerics.dtypes import Precision, is_bf16, precision_of
 from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.settings import stated_precision
-from gpureport.wgsl.halves import Passes, arithmetic_sites, holds_halves, stages_halves, stages_packed_halves
+from gpureport.wgsl.analysis.f16 import Passes, arithmetic_sites, holds_f16, stages_f16, stages_packed_f16
 
 HALF, SINGLE = (precision_of(np.dtype(each)) for each in (np.float16, np.float32))
 MOST_LOST_TO_F16 = 0.25  # of a result, on uniform values
@@ -29,14 +29,14 @@ def float_use(blueprint: Blueprint) -> FloatUse:
 def _float_use(blueprint: Blueprint) -> FloatUse:
     rounds, stages_packed = _rounds_to_half(blueprint), False
     if any(pass_.kernel.calls("pack2x16float") for pass_ in blueprint.passes):
-        stages_packed = stages_packed_halves(_bound(blueprint))
+        stages_packed = stages_packed_f16(_bound(blueprint))
     if stated := stated_precision(blueprint.scope):
         return FloatUse(stated, rounds, stages_packed)
     floats = [dtype for dtype in blueprint.element_types if dtype.kind == "f" and not is_bf16(dtype)]  # no arithmetic
     floats += [HALF.dtype for each in blueprint.scope.formats.values() if each.is_narrow and not each.is_integer]
     narrowest = precision_of(min(floats, key=lambda dtype: dtype.itemsize, default=SINGLE.dtype))
-    only_stores_halves = narrowest == HALF and not (rounds or stages_packed)
-    return FloatUse(SINGLE if only_stores_halves else narrowest, rounds, stages_packed)
+    only_stores_f16 = narrowest == HALF and not (rounds or stages_packed)
+    return FloatUse(SINGLE if only_stores_f16 else narrowest, rounds, stages_packed)
 
 
 def _rounds_to_half(blueprint: Blueprint) -> bool:
@@ -47,8 +47,8 @@ def _rounds_to_half(blueprint: Blueprint) -> bool:
     params = {name for pass_ in blueprint.passes for name in (*blueprint.check.params, *pass_.spec.params)}
     return (
         any(arithmetic_sites(pass_.kernel) for pass_ in blueprint.passes)
-        or any(holds_halves(type_) for name, type_ in blueprint.types.items() if name in params)
-        or stages_halves(_bound(blueprint))
+        or any(holds_f16(type_) for name, type_ in blueprint.types.items() if name in params)
+        or stages_f16(_bound(blueprint))
     )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpureport.numerics.textures.formats import FORMATS, Format
 from gpureport.places import Place
 from gpureport.results.cases import CaseWarning
-from gpureport.wgsl.extensions import language_extensions
+from gpureport.wgsl.analysis.extensions import language_extensions
 from gpureport.wgsl.kernel import MAX_PLACES, Kernel, places_of
 from gpureport.wgsl.semantics.program import Program
 from gpureport.wgsl.types import HandleType

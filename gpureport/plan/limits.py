@@ -13,7 +13,7 @@ from gpureport.places import Place
 from gpureport.plan.blueprint import Blueprint
 from gpureport.records import replace
 from gpureport.results.cases import Finding
-from gpureport.wgsl.complexity import Measure, kernel_excesses, module_excesses
+from gpureport.wgsl.analysis.complexity import Measure, kernel_excesses, module_excesses
 from gpureport.wgsl.kernel import Kernel, places_of
 from gpureport.wgsl.semantics.program import Program
 from gpureport.wgsl.semantics.tree import Variable

@@ -1,21 +1,19 @@
 """One entry point under one set of overrides: the bindings, memory and built-ins that it reaches through its calls."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 
 from gpureport.errors import ShaderError, UserError
 from gpureport.places import Place
-from gpureport.wgsl.semantics.accesses import Access, AccessAnalysis
-from gpureport.wgsl.semantics.influence import Influence, Where
+from gpureport.wgsl.analysis.accesses import Access, AccessAnalysis
+from gpureport.wgsl.analysis.influence import Influence
 from gpureport.wgsl.semantics.program import Overrides, Program
 from gpureport.wgsl.semantics.tree import (
     Constant,
     Evaluate,
-    Field,
     Function,
     Handle,
-    Index,
     Loop,
     Named,
     Operation,
@@ -23,7 +21,6 @@ from gpureport.wgsl.semantics.tree import (
     Term,
     Variable,
     statements_in,
-    stored_type,
     terms_in,
 )
 from gpureport.wgsl.source import Source, Span
@@ -158,20 +155,9 @@ class Kernel:
         uses: list[Span] = [term for term in self._operations if term.name.startswith(("subgroup", "quad"))]
         for parameter in self.entry.parameters:
             for position, each in enumerate(self.builtin_inputs(parameter)):
-                if "subgroup" in (each.builtin or "") and self._has_effect(parameter, position):
+                if "subgroup" in (each.builtin or "") and self.influence.has_effect(parameter, position):
                     uses.append(each)
         return uses
-
-    def _has_effect(self, parameter: Named, position: int) -> bool:
-        """Of a parameter, or of its member at this position: on the module's memory, or on which statements run."""
-        sources: list[Hashable] = [parameter]
-        if isinstance(parameter.type, StructType):
-            fields = (term for term in self.terms if isinstance(term, Field) and term.position == position)
-            sources = [each for each in fields if stored_type(each.operands[0]) == parameter.type]
-        reached = self.influence.of(sources)
-        return any(isinstance(each, Statement | Where) or each in self.variables for each in reached) or any(
-            isinstance(term, Index) and term.operands[1] in reached for term in self.terms
-        )
 
     @cached_property
     def influence(self) -> Influence:

@@ -2,9 +2,9 @@ import pytest
 
 from gpureport.engines.webgpu.gaps import fill_gaps
 from gpureport.errors import ShaderError
+from gpureport.wgsl.analysis.influence import Influence, Where
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import render
-from gpureport.wgsl.semantics.influence import Influence, Where
 from gpureport.wgsl.source import Source
 from gpureport.wgsl.syntax.parser import parse_module
 

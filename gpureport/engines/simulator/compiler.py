@@ -5,10 +5,11 @@ from functools import lru_cache, partial
 from msgspec import Struct
 
 from gpureport.engines.simulator.assembler import Assembler
-from gpureport.engines.simulator.expressions import ExpressionCompiler, root_of
+from gpureport.engines.simulator.expressions import ExpressionCompiler
 from gpureport.engines.simulator.grid import BUILTIN_VALUES
 from gpureport.engines.simulator.machine import BasicBlock, Thread
 from gpureport.engines.simulator.statements import StatementCompiler
+from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations.values import Value
 from gpureport.wgsl.semantics.tree import Alias, Assign, Declare, Load, Use, Variable
@@ -32,8 +33,8 @@ def compiled(kernel: Kernel, reports_operations: bool) -> Code:
     statements = kernel.statements
     # Only a variable that is always written whole, and that nothing points to, can live in a register.
     parts = [each.target for each in statements if isinstance(each, Assign) and not isinstance(each.target, Use)]
-    roots = map(root_of, [*parts, *(term.operands[0] for term in kernel.terms if isinstance(term, Alias))])
-    in_memory = {root.target for root in roots if isinstance(root, Use)}
+    aliases = [term for term in kernel.terms if isinstance(term, Alias)]
+    in_memory = {route_to(reference).holder for reference in (*parts, *aliases)}
 
     def in_register(variable: Variable) -> bool:
         is_small = variable.type.size <= _MAX_REGISTER_BYTES and not isinstance(variable.type, ArrayType)

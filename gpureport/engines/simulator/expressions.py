@@ -11,6 +11,7 @@ from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Scalars, footprint_of
 from gpureport.engines.simulator.subgroups import is_subgroup_operation, subgroup_operation
 from gpureport.engines.simulator.texture_functions import NEEDS_DERIVATIVES, texture_operation
+from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.operations.table import pure_function
 from gpureport.wgsl.operations.values import Value, each_array
 from gpureport.wgsl.semantics.memory_functions import BUFFER_VIEWS
@@ -21,7 +22,6 @@ from gpureport.wgsl.semantics.tree import (
     Constant,
     Field,
     Handle,
-    Index,
     Load,
     Operation,
     Swizzle,
@@ -32,12 +32,6 @@ from gpureport.wgsl.semantics.tree import (
 )
 from gpureport.wgsl.source import Source
 from gpureport.wgsl.types import BOOL, ArrayType, IndexableType, MemoryView, StructType, Type
-
-
-def root_of(reference: Term) -> Term:
-    while isinstance(reference, Index | Field | Swizzle):
-        reference = reference.operands[0]
-    return reference
 
 
 class ExpressionCompiler:
@@ -60,8 +54,8 @@ class ExpressionCompiler:
         ]
 
     def is_in_register(self, reference: Term) -> bool:
-        root = root_of(reference)
-        return isinstance(root, Use) and isinstance(root.target, Variable) and self._in_register(root.target)
+        holder = route_to(reference).holder
+        return isinstance(holder, Variable) and self._in_register(holder)
 
     def compile(self, term: Term) -> Evaluator:
         """A reference gives an Address. One into a register gives the value that is there."""

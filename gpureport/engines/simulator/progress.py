@@ -1,116 +1,19 @@
 """Tells a loop that works from one that waits, by sampling a pass of it now and then."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 
 from gpureport.engines.simulator.machine import BasicBlock, Pause, Thread
+from gpureport.wgsl.analysis.loops import ExitCauses
 from gpureport.wgsl.operations.values import Lanes, Value, each_array
 from gpureport.wgsl.semantics.tree import (
-    Assign,
-    Block,
-    Call,
-    Constant,
-    Declare,
-    Evaluate,
-    Jump,
     Loop,
-    Named,
-    Operation,
-    Statement,
-    Term,
-    Use,
-    Variable,
-    blocks_of,
-    terms_of,
-    terms_within,
 )
-from gpureport.wgsl.types import HandleType, MemoryView
 
 _FIRST_SAMPLE, _FIRST_SAMPLE_WHEN_POLLING = 128, 8
 _FIRST_LANDMARK = 8  # in samples
-# Besides variables and named values, what a loop's end can depend on.
-_EXIT, _MEMORY = "exit", "memory"
-_Node = Variable | Named | Statement | str
-
-
-class ExitCauses(Struct, frozen=True):
-    """All that can decide when a loop ends."""
-
-    variables: tuple[Variable, ...]  # the function's own, that live in registers
-    has_memory: bool  # with it, every private variable, since a function may read or write any
-    has_atomics: bool
-
-
-def exit_causes(loop: Loop, in_register: Callable[[Variable], bool]) -> ExitCauses:
-    """It follows assignments whatever their order, so it may name too much, and never too little."""
-    depends: dict[_Node, set[_Node]] = defaultdict(set)
-    has_atomics = False
-
-    def nodes(*terms: Term) -> Iterator[_Node]:
-        nonlocal has_atomics
-        for term in terms_within(*(term for term in terms if not _is_settled(term))):
-            if isinstance(term, Call) or (isinstance(term, Operation) and term.name.startswith("atomic")):
-                has_atomics = True
-                yield _MEMORY
-            elif isinstance(term, Use):
-                is_local = isinstance(term.target, Variable) and in_register(term.target)
-                yield term.target
-                is_writable = term.type.writable if isinstance(term.type, MemoryView) else _is_written_texture(term)
-                if not is_local and is_writable:
-                    yield _MEMORY
-
-    def visit(block: Block, around: Statement) -> None:
-        for statement in block:
-            depends[statement] = {around, *nodes(*terms_of(statement))}
-            for node in _decided_by(statement, in_register):
-                depends[node].add(statement)
-            for inner in blocks_of(statement):
-                visit(inner, statement)
-
-    visit((loop,), loop)
-    named = {*depends, *(node for causes in depends.values() for node in causes)}
-    privates = {node for node in named if isinstance(node, Variable) and node.space == "private"}
-    depends[_MEMORY] |= privates
-    for variable in privates:
-        depends[variable].add(_MEMORY)
-    found, waiting = set[_Node](), [*depends[_EXIT]]
-    while waiting:
-        if (node := waiting.pop()) not in found:
-            found.add(node)
-            waiting += depends[node]
-    variables = tuple(node for node in found - privates if isinstance(node, Variable) and in_register(node))
-    return ExitCauses(variables, _MEMORY in found, _MEMORY in found and has_atomics)
-
-
-def _is_written_texture(term: Term) -> bool:
-    return isinstance(term.type, HandleType) and term.type.access == "read_write"
-
-
-def _is_settled(term: Term) -> bool:
-    """Whether it compares an unsigned number with zero in a way that has only one answer, as `i >= 0u` does."""
-    if not (isinstance(term, Operation) and term.name in (">=", "<", "<=", ">")):
-        return False
-    number, limit = term.operands if term.name in (">=", "<") else term.operands[::-1]
-    is_plain = not any(isinstance(each, Call) for each in terms_within(number))
-    return is_plain and isinstance(limit, Constant) and limit.value.dtype.kind == "u" and not limit.value.any()
-
-
-def _decided_by(statement: Statement, in_register: Callable[[Variable], bool]) -> Iterator[_Node]:
-    if isinstance(statement, Jump | Loop):
-        yield _EXIT
-    target: object = statement.target if isinstance(statement, Declare | Assign) else None
-    target = target.target if isinstance(target, Use) else target
-    is_apart = isinstance(target, Named) or (isinstance(target, Variable) and in_register(target))
-    if isinstance(target, Named | Variable) and is_apart:
-        yield target
-    terms = list(terms_within(*terms_of(statement)))
-    has_effects = any(isinstance(term, Call) or getattr(term, "name", "").startswith("atomic") for term in terms)
-    if has_effects or isinstance(statement, Evaluate) or (target and not is_apart):
-        yield _MEMORY
 
 
 class _Sample(NamedTuple):

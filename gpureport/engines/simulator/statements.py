@@ -10,8 +10,9 @@ from gpureport.engines.simulator.assembler import Assembler, Evaluator, new_bloc
 from gpureport.engines.simulator.expressions import ExpressionCompiler
 from gpureport.engines.simulator.machine import BasicBlock, Thread
 from gpureport.engines.simulator.memory import footprint_of
-from gpureport.engines.simulator.progress import LoopWatch, exit_causes
+from gpureport.engines.simulator.progress import LoopWatch
 from gpureport.engines.simulator.strides import overstep_test
+from gpureport.wgsl.analysis.loops import exit_causes
 from gpureport.wgsl.operations.values import Lanes, Value, each_array, zero
 from gpureport.wgsl.semantics.tree import (
     Assign,

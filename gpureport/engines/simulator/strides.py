@@ -6,40 +6,21 @@ import numpy as np
 
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.subgroups import is_subgroup_operation
+from gpureport.wgsl.analysis.loops import is_exit
 from gpureport.wgsl.operations.values import Lanes, Value
 from gpureport.wgsl.semantics.tree import (
     Assign,
-    If,
-    Jump,
     Load,
     Loop,
     Operation,
-    Statement,
     Term,
     Use,
     Variable,
     statements_in,
-    terms_of,
     terms_within,
 )
 
-_ORDERINGS = ("<", "<=", ">", ">=")
 _TOO_MANY_PASSES = 1 << 30  # seconds on any GPU, whose watchdog then resets it
-
-
-def is_counted(loop: Loop) -> bool:
-    """Whether it ends when a number that it changes passes a limit, so that it is at worst long."""
-    statements = list(statements_in((*loop.body, *loop.continuing)))
-    targets = (each.target for each in statements if isinstance(each, Assign))
-    changed = {each.target for each in terms_within(*targets) if isinstance(each, Use)}
-    exits = (each for each in statements if isinstance(each, If) and any(map(_is_exit, statements_in((each,)))))
-    tests = terms_within(*terms_of(loop), *(condition for each in exits for condition in terms_of(each)))
-    orderings = (each for each in tests if isinstance(each, Operation) and each.name in _ORDERINGS)
-    return any(isinstance(use, Use) and use.target in changed for each in orderings for use in terms_within(each))
-
-
-def _is_exit(statement: Statement) -> bool:
-    return isinstance(statement, Jump) and statement.keyword != "continue"
 
 
 def overstep_test(
@@ -63,7 +44,7 @@ def overstep_test(
     if has_counter(limit) or has_counter(step) or any(map(is_subgroup_operation, operations)):
         return None
     for statement in statements_in(loop.body):
-        if _is_exit(statement) or (isinstance(statement, Assign) and has_counter(statement.target)):
+        if is_exit(statement) or (isinstance(statement, Assign) and has_counter(statement.target)):
             return None
     evaluators = [compile_term(term) for term in (own, limit, step)]
 

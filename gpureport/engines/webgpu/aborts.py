@@ -3,18 +3,12 @@
 from collections.abc import Iterator
 
 from gpureport.engines.interface import CompilerCrashError
+from gpureport.wgsl.analysis.references import arguments_to_parts
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import (
-    Alias,
-    Call,
-    Declare,
-    Field,
     Function,
-    Index,
     Load,
     Term,
-    Use,
-    statements_in,
     terms_in,
 )
 from gpureport.wgsl.types import ArrayType, MatrixType, MemoryView, StructType, Type, without_arrays
@@ -27,28 +21,11 @@ def refuse_what_aborts(kernel: Kernel) -> None:
 
 
 def fatal_terms(function: Function) -> Iterator[tuple[Term, str]]:
-    for argument in _pointers_to_parts(function):
-        yield argument, "an argument that is a pointer to a member or an element"
+    for argument in arguments_to_parts(function):
+        if isinstance(argument.type, MemoryView) and argument.type.space in ("function", "private"):
+            yield argument, "an argument that is a pointer to a member or an element"
     for load in filter(_loads_mixed_uniform, terms_in(function.body)):
         yield load, "a load of a whole uniform struct that has a matrix of two rows"
-
-
-def _pointers_to_parts(function: Function) -> Iterator[Term]:
-    """Those that it passes to other functions."""
-    named: set[object] = set()
-
-    def is_part(term: Term) -> bool:
-        if not isinstance(term.type, MemoryView) or term.type.space not in ("function", "private"):
-            return False
-        while isinstance(term, Alias):
-            term = term.operands[0]
-        return isinstance(term, Index | Field) or (isinstance(term, Use) and term.target in named)
-
-    for statement in statements_in(function.body):
-        if isinstance(statement, Declare) and statement.value and is_part(statement.value):
-            named.add(statement.target)
-    calls = (term for term in terms_in(function.body) if isinstance(term, Call))
-    return (argument for call in calls for argument in call.operands if is_part(argument))
 
 
 def _loads_mixed_uniform(term: Term) -> bool:

@@ -18,6 +18,7 @@ from gpureport.engines.webgpu.texture_support import beyond_wgpu, lacking
 from gpureport.engines.webgpu.traits import caps_loops, subgroup_size
 from gpureport.errors import ShaderError
 from gpureport.records import replace
+from gpureport.wgsl.analysis.loops import may_wait
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import render, rewritten, unshadowed
 from gpureport.wgsl.types import HandleType
@@ -62,7 +63,7 @@ class WebGpuEngine(Engine):
         return loop_cap.MOST_PASSES if caps_loops(self.device) else None
 
     def _may_be_cut_while_waiting(self, job: Job) -> bool:
-        if not any(loop_cap.may_wait(each.kernel) for each in job.dispatches) or not caps_loops(self.device):
+        if not any(may_wait(each.kernel) for each in job.dispatches) or not caps_loops(self.device):
             return False
         try:
             self.pipelines(self._with_audit(job))

@@ -1,13 +1,10 @@
 """Tells whether Mesa 22.3 cut a kernel's loops short."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from gpureport.engines.interface import Buffers, Job, Observation, Outcome
 from gpureport.wgsl.kernel import MAX_PLACES, Kernel
 from gpureport.wgsl.rewrite import Rewrite, added_buffer
-from gpureport.wgsl.semantics.tree import Operation
 
 FLAG = "gpureport_cap"
 CONTENTS = {FLAG: np.array([2, 0], np.uint32).view(np.uint8)}
@@ -33,13 +30,3 @@ def outcome_of(job: Job, buffers: Buffers) -> Outcome:
         f"this driver ends all loops after {MOST_PASSES:,} passes, as Mesa 22.3 does, and cut short one at {where}"
     )
     return Outcome(buffers, (Observation("driver", message, places),))
-
-
-@lru_cache(256)
-def may_wait(kernel: Kernel) -> bool:
-    """Whether it has a loop, and looks at what an atomic in a buffer holds."""
-    shared = {access.reference for access in kernel.accesses(*kernel.buffers) if access.is_atomic}
-    calls = (term for term in kernel.terms if isinstance(term, Operation) and term.name.startswith("atomic"))
-    used = (call for call in calls if call not in kernel.discarded)
-    looks = any(call.start <= each.start < call.end for call in used for each in shared)
-    return looks and bool(kernel.loops)

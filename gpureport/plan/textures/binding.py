@@ -18,7 +18,7 @@ from gpureport.plan.textures.declared import DeclaredTexture, Shape, Use, declar
 from gpureport.plan.textures.roundings import Flow, Rounding, roundings_before
 from gpureport.plan.textures.samplers import require_filterable, sampler_for
 from gpureport.plan.textures.views import chosen_levels, require_apart, view_for
-from gpureport.wgsl.sampled import sampled_in
+from gpureport.wgsl.analysis.sampled import sampled_in
 from gpureport.wgsl.semantics.tree import Handle, Variable
 from gpureport.wgsl.types import HandleType
 

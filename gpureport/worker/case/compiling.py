@@ -12,7 +12,7 @@ from gpureport.plan.kernels import load_source
 from gpureport.plan.scope import Scope
 from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import Finding
-from gpureport.wgsl.extensions import experimental_extensions
+from gpureport.wgsl.analysis.extensions import experimental_extensions
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.source import Source
 from gpureport.wgsl.syntax.parser import parse_directives

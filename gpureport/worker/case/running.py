@@ -11,7 +11,6 @@ from gpureport.config.model import SUBGROUP_SIZES, Check, kernel_passes
 from gpureport.engines.interface import Job, Outcome
 from gpureport.engines.opening import open_engine
 from gpureport.engines.simulator.halts import OverBudgetError
-from gpureport.engines.simulator.strides import is_counted
 from gpureport.errors import UserError
 from gpureport.numerics.float_errors import ignoring_float_errors
 from gpureport.plan import limits
@@ -22,6 +21,7 @@ from gpureport.results.accuracy import Accuracy
 from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.results.kinds import SKIP_KINDS
+from gpureport.wgsl.analysis.loops import is_counted
 from gpureport.worker.case.compiling import experimental_skip, gap_in
 from gpureport.worker.case.memory import freed_memory_kept, set_collector
 from gpureport.worker.case.tally import finite

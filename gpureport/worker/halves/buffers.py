@@ -11,7 +11,7 @@ from gpureport.errors import ShaderError
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.buffers.regions import regions_of
 from gpureport.records import replace
-from gpureport.wgsl.halves import holds_halves
+from gpureport.wgsl.analysis.f16 import holds_f16
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations.values import bits_of
 from gpureport.wgsl.types import F16, F32, ArrayType, DataType, round_up, runtime_array, scalars_in
@@ -64,7 +64,7 @@ class WideBuffers:
         return [layouts for listed in self._uses.get(name, {}).values() for layouts in listed]
 
     def _has_halves(self, name: str) -> bool:
-        return any(holds_halves(before) for before, _ in self._layouts(name))
+        return any(holds_f16(before) for before, _ in self._layouts(name))
 
     def _is_all_halves(self, name: str) -> bool:
         return set(self._layouts(name)) == {_ALL_HALVES}
@@ -115,7 +115,7 @@ class WideBuffers:
             return replace(window, offset=2 * start, size=2 * (stop - start)), _essence(_ALL_HALVES)
         for layouts, narrow, wide in self.pieces[window.buffer]:
             if narrow == slice(start, stop):
-                essence = _essence(layouts) if holds_halves(layouts[0]) else None
+                essence = _essence(layouts) if holds_f16(layouts[0]) else None
                 return replace(window, offset=wide.start, size=wide.stop - wide.start), essence
         raise ShaderError(f"a pass copies or clears a part of '{window.buffer}', whose fields widening moves")
 

@@ -8,11 +8,12 @@ import numpy as np
 from msgspec import Struct
 
 from gpureport.places import Place
-from gpureport.wgsl.halves import holds_halves, rounding_sites
+from gpureport.wgsl.analysis.f16 import holds_f16, rounding_sites
+from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations.values import arrays_of
 from gpureport.wgsl.rewrite import Edit, Rewrite, rewritten, unshadowed
-from gpureport.wgsl.semantics.tree import Constant, Field, Index, Swizzle, Term
+from gpureport.wgsl.semantics.tree import Constant, Term
 from gpureport.wgsl.syntax.tokens import blank_comments, tokenize
 from gpureport.wgsl.types import MatrixType, ScalarType, VectorType
 
@@ -92,9 +93,9 @@ def _casts_by_hand(kernel: Kernel) -> Iterator[Edit]:
     text = blank_comments(kernel.module.source).text
     for cast in kernel.calls("bitcast"):
         given, opening = cast.operands[0].type, text.index("(", cast.start) + 1
-        if holds_halves(cast.type) == holds_halves(given):
+        if holds_f16(cast.type) == holds_f16(given):
             continue
-        if isinstance(cast.type, VectorType) and holds_halves(cast.type):
+        if isinstance(cast.type, VectorType) and holds_f16(cast.type):
             words = "u32" if cast.type.count == 2 else "vec2<u32>"
             yield Edit(cast.start, opening, f"gpureport_halves{cast.type.count}(bitcast<{words}>(")
         elif isinstance(given, VectorType):
@@ -114,12 +115,10 @@ def _widening_edits(kernel: Kernel) -> Iterator[Edit]:
 
 
 def _inexact_constants(narrow: Kernel, wide: Kernel) -> list[list[Term]]:
-    were_halves = {(term.start, term.end) for term in narrow.terms if _is_number(term) and holds_halves(term.type)}
+    were_halves = {(term.start, term.end) for term in narrow.terms if _is_number(term) and holds_f16(term.type)}
     groups: dict[bytes, dict[Site, Term]] = {}
     for term in (term for term in wide.terms if (term.start, term.end) in were_halves and _is_number(term)):
-        root = term
-        while isinstance(root, Index | Field | Swizzle):
-            root = root.operands[0]
+        root = route_to(term).root
         values = (
             [each for each in arrays_of(root.value) if each.dtype.kind == "f"] if isinstance(root, Constant) else []
         )

@@ -7,7 +7,7 @@ from gpureport.engines.tint import NoTintError, Refusal, pipeline_refusal_of, re
 from gpureport.errors import UserError
 from gpureport.plan.browsers import extension_warnings, texture_warnings
 from gpureport.results.cases import CaseWarning, Finding
-from gpureport.wgsl.extensions import native_extensions
+from gpureport.wgsl.analysis.extensions import native_extensions
 from gpureport.wgsl.kernel import Kernel
 from gpureport.worker.probing import Examination, Probe
 

@@ -20,7 +20,7 @@ from gpureport.engines.simulator.checkers.weak_exchange import WeakExchange
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.halts import HaltError, OverBudgetError, StuckError
 from gpureport.numerics.dtypes import Array
-from gpureport.plan.freedom import influenced_by
+from gpureport.plan.nondeterminism import influenced_by
 from gpureport.records import replace
 from gpureport.wgsl.semantics.tree import Index, Term, terms_within
 from gpureport.worker.judging.faults import Fault

@@ -7,30 +7,27 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from gpureport.wgsl.analysis.influence import reachable
+from gpureport.wgsl.analysis.references import Holder, route_to
 from gpureport.wgsl.semantics.memory_functions import BUFFER_VIEWS, takes_pointer
 from gpureport.wgsl.semantics.texture_functions import MEASURES, WGPU_ATOMICS, takes_texture, texture_of
 from gpureport.wgsl.semantics.tree import (
-    Alias,
     Assign,
     Call,
     Declare,
-    Field,
     Function,
-    Index,
     Invalid,
     Load,
     Named,
     Operation,
     Statement,
-    Swizzle,
     Term,
-    Use,
     Variable,
     statements_in,
     terms_of,
     terms_within,
 )
-from gpureport.wgsl.types import HandleType, MemoryView, StructType
+from gpureport.wgsl.types import HandleType, MemoryView
 
 Action = Literal["read", "write", "update", "measure"]  # an update reads and writes; arrayLength measures
 _ACTIONS: dict[str, Action] = {
@@ -39,8 +36,7 @@ _ACTIONS: dict[str, Action] = {
     **dict.fromkeys(MEASURES, "measure"),
     **dict.fromkeys(WGPU_ATOMICS, "update"),
 }
-_Holder = Variable | Named  # a variable, or a pointer with a name
-_Path = tuple[_Holder, tuple[str, ...]]  # with the struct members that lead into it
+_Path = tuple[Holder, tuple[str, ...]]  # with the struct members that lead into it
 
 
 class Access(Struct, frozen=True):
@@ -80,15 +76,14 @@ class AccessAnalysis:
 
     def __init__(self, functions: Sequence[Function]) -> None:
         """Each function comes before those that it calls."""
-        self._sites: dict[_Holder, list[_Site]] = defaultdict(list)
-        self._flows_to: dict[_Holder, dict[_Path, None]] = defaultdict(dict)
-        self._flows_from: dict[_Holder, dict[_Holder, None]] = defaultdict(dict)
+        self._sites: dict[Holder, list[_Site]] = defaultdict(list)
+        self._flows_to: dict[Holder, dict[_Path, None]] = defaultdict(dict)
+        self._flows_from: dict[Holder, dict[Holder, None]] = defaultdict(dict)
         self._only_targets: dict[Named, Variable | None] = {}
         for function in functions:
             self._record(function)
-        self._leads_to_atomics = self._with_sources(
-            holder for holder, sites in self._sites.items() if any(site.is_atomic for site in sites)
-        )
+        with_atomics = (holder for holder, sites in self._sites.items() if any(site.is_atomic for site in sites))
+        self._leads_to_atomics = reachable(with_atomics, self._flows_from)
 
     @cached_property
     def accesses(self) -> list[Access]:
@@ -106,7 +101,7 @@ class AccessAnalysis:
 
     def _followed(self, variable: Variable) -> Iterator[Access]:
         waiting: list[_Path] = [(variable, ())]
-        seen, visited = set(waiting), set[_Holder]()
+        seen, visited = set(waiting), set[Holder]()
         while waiting:
             holder, outer = waiting.pop()
             for site in self._sites.get(holder, ()):
@@ -117,15 +112,6 @@ class AccessAnalysis:
                 if (path := (pointer, (*outer, *members) if pointer in self._leads_to_atomics else ())) not in seen:
                     seen.add(path)
                     waiting.append(path)
-
-    def _with_sources(self, holders: Iterable[_Holder]) -> dict[_Holder, None]:
-        found: dict[_Holder, None] = {}
-        waiting = list(holders)
-        while waiting:
-            if (holder := waiting.pop()) not in found:
-                found[holder] = None
-                waiting += self._flows_from.get(holder, ())
-        return found
 
     def _record(self, function: Function) -> None:
         for statement in statements_in(function.body):
@@ -162,14 +148,7 @@ class AccessAnalysis:
 
 def _path_of(term: Term) -> _Path | None:
     """Where a reference or pointer starts, unless that is a function's own variable."""
-    members: list[str] = []
-    while isinstance(term, Alias | Index | Field | Swizzle) or (
-        isinstance(term, Operation) and term.name in BUFFER_VIEWS
-    ):
-        view = term.operands[0].type
-        if isinstance(term, Field) and isinstance(view, MemoryView) and isinstance(view.store, StructType):
-            members.append(view.store.members[term.position].name)
-        term = term.operands[0]
-    if not isinstance(term, Use) or (isinstance(term.target, Variable) and term.target.space == "function"):
+    route = route_to(term)
+    if not (holder := route.holder) or (isinstance(holder, Variable) and holder.space == "function"):
         return None
-    return term.target, tuple(reversed(members))
+    return holder, route.members

@@ -5,27 +5,21 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from gpureport.wgsl.analysis.references import arguments_to_parts
 from gpureport.wgsl.rewrite import LINEAR_BUILTINS
 from gpureport.wgsl.semantics.program import Program
 from gpureport.wgsl.semantics.tree import (
-    Alias,
     Assign,
-    Call,
     Declare,
-    Field,
     Function,
     Handle,
     Index,
-    Named,
     Operation,
     Swizzle,
     Term,
-    Use,
     Variable,
     statements_in,
     terms_in,
-    terms_of,
-    terms_within,
 )
 from gpureport.wgsl.source import Span
 from gpureport.wgsl.syntax.nodes import (
@@ -120,25 +114,13 @@ def _in_function(function: Function, targets: dict[int, ExpressionSyntax | None]
     for parameter in function.parameters:
         if isinstance(parameter.type, MemoryView) and parameter.type.space not in ("function", "private"):
             yield ExtensionUse(_POINTERS, f"a {parameter.type.space} pointer as a parameter", parameter)
-    partial: set[Variable | Named] = set()  # each `let` that points to a part of a variable
+    for argument in arguments_to_parts(function):
+        yield ExtensionUse(_POINTERS, "an argument that points to a part of a variable", argument)
     for statement in statements_in(function.body):
-        for call in (term for term in terms_within(*terms_of(statement)) if isinstance(term, Call)):
-            for argument in (each for each in call.operands if _points_to_part(each, partial)):
-                yield ExtensionUse(_POINTERS, "an argument that points to a part of a variable", argument)
         if isinstance(statement, Assign) and _is_swizzled(statement.target, targets.get(statement.start)):
             yield ExtensionUse("swizzle_assignment", "an assignment to a swizzle", statement)
         elif isinstance(statement, Declare) and isinstance(statement.target.type, HandleType):
             yield ExtensionUse("texture_and_sampler_let", "a texture or a sampler in a `let`", statement)
-        elif isinstance(statement, Declare) and statement.value and _points_to_part(statement.value, partial):
-            partial.add(statement.target)
-
-
-def _points_to_part(term: Term, partial: set[Variable | Named]) -> bool:
-    if not isinstance(term.type, MemoryView):
-        return False
-    while isinstance(term, Alias):
-        term = term.operands[0]
-    return isinstance(term, Index | Field) or (isinstance(term, Use) and term.target in partial)
 
 
 def _is_swizzled(target: Term, written: ExpressionSyntax | None) -> bool:

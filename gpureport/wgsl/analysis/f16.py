@@ -4,20 +4,17 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache
 
+from gpureport.wgsl.analysis.influence import reachable
+from gpureport.wgsl.analysis.references import Holder, route_to
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations.values import arrays_of
 from gpureport.wgsl.semantics.tree import (
-    Alias,
     Assign,
     Call,
     Constant,
     Declare,
-    Field,
-    Index,
     Jump,
-    Named,
     Operation,
-    Swizzle,
     Term,
     Use,
     Variable,
@@ -36,14 +33,14 @@ _EXACT_FAMILIES = ("subgroupShuffle", "subgroupBroadcast", "quad")
 _ROUNDED = "rounded"  # what a value depends on if it was rounded on the way
 
 
-def holds_halves(type_: Type) -> bool:
+def holds_f16(type_: Type) -> bool:
     type_ = type_.store if isinstance(type_, MemoryView) else type_
     return isinstance(type_, DataType) and any(scalar.name == "f16" for scalar in scalars_in(type_))
 
 
 def _narrows(term: Term) -> bool:
     is_conversion = isinstance(term, Operation) and term.name == "convert"
-    return is_conversion and holds_halves(term.type) and not holds_halves(term.operands[0].type)
+    return is_conversion and holds_f16(term.type) and not holds_f16(term.operands[0].type)
 
 
 def _is_named(term: Term, name: str) -> bool:
@@ -53,14 +50,14 @@ def _is_named(term: Term, name: str) -> bool:
 @lru_cache(256)
 def arithmetic_sites(kernel: Kernel) -> tuple[Term, ...]:
     """Operations that compute in f16. That of a compound assignment is its target."""
-    operations = (term for term in kernel.terms if isinstance(term, Operation) and holds_halves(term.type))
+    operations = (term for term in kernel.terms if isinstance(term, Operation) and holds_f16(term.type))
     return (
         *(term for term in operations if term.name not in _EXACT and not term.name.startswith(_EXACT_FAMILIES)),
         *(term for term in kernel.terms if _is_named(term, "quantizeToF16")),
         *(
             s.target
             for s in kernel.statements
-            if isinstance(s, Assign) and s.operation and holds_halves(stored_type(s.target))
+            if isinstance(s, Assign) and s.operation and holds_f16(stored_type(s.target))
         ),
     )
 
@@ -72,12 +69,12 @@ def rounding_sites(kernel: Kernel) -> list[Term]:
 Passes = Iterable[tuple[Kernel, Mapping[Variable, str]]]  # each with the names of its buffers
 
 
-def stages_halves(passes: Passes) -> bool:
+def stages_f16(passes: Passes) -> bool:
     """Whether a value that was narrowed to f16, or an f16 constant, may be widened again."""
     return _flows(passes, is_packed=False)
 
 
-def stages_packed_halves(passes: Passes) -> bool:
+def stages_packed_f16(passes: Passes) -> bool:
     """Whether a word from `pack2x16float` may be unpacked again."""
     return _flows(passes, is_packed=True)
 
@@ -88,19 +85,15 @@ def _flows(passes: Passes, is_packed: bool) -> bool:
     for kernel, buffers in passes:
         for origin, holder in _Flow(kernel, buffers, is_packed).edges():
             feeds[origin].add(holder)
-    reached, waiting = set[Hashable](), [*feeds[_ROUNDED]]
-    while waiting:
-        if (holder := waiting.pop()) not in reached:
-            reached.add(holder)
-            waiting += feeds[holder]
+    reached = reachable(feeds[_ROUNDED], feeds)
     return any(isinstance(holder, Operation) and _widens(holder, is_packed) for holder in reached)
 
 
 def _widens(term: Operation, is_packed: bool) -> bool:
     if is_packed:
-        return term.name == "unpack2x16float" or (term.name == "bitcast" and holds_halves(term.type))
-    takes_halves = any(holds_halves(operand.type) for operand in term.operands)
-    return takes_halves and not holds_halves(term.type) and term.name not in ("bitcast", "arrayLength")
+        return term.name == "unpack2x16float" or (term.name == "bitcast" and holds_f16(term.type))
+    takes_f16 = any(holds_f16(operand.type) for operand in term.operands)
+    return takes_f16 and not holds_f16(term.type) and term.name not in ("bitcast", "arrayLength")
 
 
 class _Flow:
@@ -135,27 +128,24 @@ class _Flow:
             yield term.function
         elif isinstance(term, Use):
             yield term.target
-        elif _is_named(term, "pack2x16float") if self._is_packed else _narrows(term) or _is_inexact_half(term):
+        elif _is_named(term, "pack2x16float") if self._is_packed else _narrows(term) or _is_inexact_f16(term):
             yield _ROUNDED
         else:
             yield from term.operands
 
 
-def _passed(value: Term, target: Variable | Named) -> Iterator[tuple[Hashable, Hashable]]:
+def _passed(value: Term, target: Holder) -> Iterator[tuple[Hashable, Hashable]]:
     yield value, target
     if local := _local_behind(value):
         yield target, local  # what is stored through a pointer lands in its variable
 
 
-def _local_behind(reference: Term) -> Variable | Named | None:
+def _local_behind(reference: Term) -> Holder | None:
     """A function's own variable, or a pointer into one. The analysis of accesses has only the module's."""
-    if not (isinstance(reference.type, MemoryView) and reference.type.space == "function"):
-        return None
-    while isinstance(reference, Alias | Index | Field | Swizzle):
-        reference = reference.operands[0]
-    return reference.target if isinstance(reference, Use) else None
+    is_local = isinstance(reference.type, MemoryView) and reference.type.space == "function"
+    return route_to(reference).holder if is_local else None
 
 
-def _is_inexact_half(term: Term) -> bool:
+def _is_inexact_f16(term: Term) -> bool:
     """Zero and other whole numbers are taken to be meant as they are."""
-    return isinstance(term, Constant) and holds_halves(term.type) and any((a % 1).any() for a in arrays_of(term.value))
+    return isinstance(term, Constant) and holds_f16(term.type) and any((a % 1).any() for a in arrays_of(term.value))

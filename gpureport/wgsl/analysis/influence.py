@@ -1,42 +1,45 @@
 """Which variables a value may influence, by data or by control. It errs towards too many."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
-from gpureport.wgsl.semantics.memory_functions import BUFFER_VIEWS
+from gpureport.wgsl.analysis.references import Holder, route_to
 from gpureport.wgsl.semantics.texture_functions import MEASURES, WGPU_ATOMICS
 from gpureport.wgsl.semantics.tree import (
-    Alias,
     Assign,
     Call,
     Declare,
     Field,
     Function,
+    If,
     Index,
     Jump,
     Loop,
     Named,
     Operation,
     Statement,
-    Swizzle,
+    Switch,
     Term,
     Use,
     Variable,
     blocks_of,
     statements_in,
+    stored_type,
+    terms_in,
     terms_of,
     terms_within,
 )
-from gpureport.wgsl.types import HandleType, MemoryView
+from gpureport.wgsl.types import HandleType, MemoryView, StructType
 
 _MEASURES = ("arrayLength", "bufferLength", *MEASURES)
+_Node = TypeVar("_Node", bound=Hashable)
 
 
 class Where(NamedTuple):
     """Which of its elements are written, as opposed to what they then hold."""
 
-    holder: Variable | Named
+    holder: Holder
 
 
 class _Result(NamedTuple):
@@ -47,6 +50,7 @@ class Influence:
     """A graph of terms, variables, statements and functions. The last two stand for whether they are reached."""
 
     def __init__(self, functions: Sequence[Function]) -> None:
+        self._functions = functions
         self._edges: dict[Hashable, list[Hashable]] = defaultdict(list)
         for function in functions:
             loops: dict[Statement, Loop | None] = dict.fromkeys(function.body)
@@ -58,11 +62,21 @@ class Influence:
                 self._add_statement(statement, function, loops[statement])
 
     def of(self, sources: Iterable[Hashable]) -> set[Hashable]:
-        reached = set(waiting := list(sources))
-        while waiting:
-            waiting += (new := {each for each in self._edges.get(waiting.pop(), ()) if each not in reached})
-            reached |= new
-        return reached
+        return reachable(sources, self._edges)
+
+    def has_effect(self, parameter: Named, position: int) -> bool:
+        """Of a parameter, or of its member at this position: on the module's memory, or on which statements run."""
+        terms = [term for function in self._functions for term in terms_in(function.body)]
+        sources: list[Hashable] = [parameter]
+        if isinstance(parameter.type, StructType):
+            fields = (term for term in terms if isinstance(term, Field) and term.position == position)
+            sources = [each for each in fields if stored_type(each.operands[0]) == parameter.type]
+        reached = self.of(sources)
+        return (
+            any(isinstance(each, Statement | Where) for each in reached)
+            or any(isinstance(each, Variable) and each.space != "function" for each in reached)
+            or any(isinstance(term, Index) and term.operands[1] in reached for term in terms)
+        )
 
     def _add_statement(self, statement: Statement, function: Function, loop: Loop | None) -> None:
         edges = self._edges
@@ -77,8 +91,9 @@ class Influence:
                 edges[statement] += [function, _Result(function)]
                 if statement.value:
                     edges[statement.value].append(_Result(function))
-        for condition in terms_of(statement) if blocks_of(statement) else ():
-            edges[condition].append(statement)
+            case If() | Switch() | Loop():
+                for condition in terms_of(statement):
+                    edges[condition].append(statement)
         for term in terms_within(*terms_of(statement)):
             self._add_term(term, statement)
 
@@ -103,7 +118,7 @@ class Influence:
         elif isinstance(term, Operation) and term.name.startswith(("subgroup", "quad")):
             edges[statement].append(term)  # its result depends on which lanes get there
 
-    def _pass(self, value: Term, target: Variable | Named) -> None:
+    def _pass(self, value: Term, target: Holder) -> None:
         self._edges[value].append(target)
         if (
             isinstance(value.type, MemoryView | HandleType)
@@ -118,14 +133,21 @@ class Influence:
             for cause in (*causes, Where(holder)):
                 self._edges[cause].append(holder)
 
-    def _placed(self, reference: Term, pointer: Named | None = None) -> Variable | Named | None:
+    def _placed(self, reference: Term, pointer: Named | None = None) -> Holder | None:
         """What the reference leads into. Its indexes decide where that is written, or where `pointer` is."""
-        indexes: list[Term] = []
-        while isinstance(reference, Alias | Index | Field | Swizzle) or getattr(reference, "name", "") in BUFFER_VIEWS:
-            reference, *own = reference.operands
-            indexes += own
-        if not isinstance(reference, Use):
-            return None
-        for index in indexes:
-            self._edges[index].append(Where(pointer or reference.target))
-        return reference.target
+        route = route_to(reference)
+        if holder := route.holder:
+            for index in route.indexes:
+                self._edges[index].append(Where(pointer or holder))
+        return holder
+
+
+def reachable(starts: Iterable[_Node], edges: Mapping[_Node, Iterable[_Node]]) -> set[_Node]:
+    """The starts, and all that the edges lead to from them."""
+    reached = set(starts)
+    waiting = list(reached)
+    while waiting:
+        new = set(edges.get(waiting.pop(), ())) - reached
+        reached |= new
+        waiting += new
+    return reached
