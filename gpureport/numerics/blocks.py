@@ -1,22 +1,27 @@
 """Cuts a large array into blocks, so that work on it needs no temporary of its size, and can use two cores."""
 
+import contextlib
+import contextvars
 import itertools
 import math
-from collections.abc import Callable, Iterator
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 
 from gpureport.numerics.dtypes import Array
-from gpureport.numerics.threads import in_threads
 
 BLOCK = 1 << 17  # elements. With fewer, threads spend their time handing the interpreter over.
 LARGE = 1 << 18  # an array with more is worked on in blocks
 _SMALL = 1 << 12
 
 T = TypeVar("T")
+U = TypeVar("U")
 Key = tuple[slice, ...]  # for the leading axes
 Sampling = Callable[[np.random.Generator, tuple[int, ...]], Any]  # draws an array of a shape
+_IS_SHARING = contextvars.ContextVar("is_sharing", default=False)
 
 
 def keys_of(shape: tuple[int, ...], most: int = BLOCK) -> Iterator[Key]:
@@ -105,3 +110,33 @@ def is_any(flags: Any) -> bool:
 
 def is_all(flags: Any) -> bool:
     return bool(np.count_nonzero(flags) == flags.size)
+
+
+def in_threads(function: Callable[[T], U], items: Iterable[T]) -> list[U]:
+    """Shares the work with a second thread. The results, and the first error, are those of a plain loop.
+
+    NumPy lets go of the interpreter, so both get a core. More threads would be faster still, but the allocator keeps
+    tens of megabytes for each.
+    """
+    if len(items := list(items)) < 2 or _IS_SHARING.get():
+        return list(map(function, items))
+    waiting, results, errors = deque(enumerate(items)), dict[int, U](), dict[int, Exception]()
+
+    def take_items() -> None:
+        """One at a time, since one core is often the slower."""
+        _IS_SHARING.set(True)
+        with contextlib.suppress(IndexError):
+            while not errors:
+                position, item = waiting.popleft()
+                try:
+                    results[position] = function(item)
+                except Exception as error:
+                    errors[position] = error
+
+    helper = threading.Thread(target=contextvars.copy_context().run, args=[take_items], daemon=True)
+    helper.start()  # with the caller's errstate
+    contextvars.copy_context().run(take_items)
+    helper.join()
+    if errors:
+        raise errors[min(errors)]
+    return [results[position] for position in range(len(items))]

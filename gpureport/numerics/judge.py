@@ -5,11 +5,9 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from gpureport.numerics.blocks import Key, greatest, is_any, keys_of
+from gpureport.numerics.blocks import Key, greatest, in_threads, is_any, keys_of
 from gpureport.numerics.bounds.bounded import Ties
 from gpureport.numerics.dtypes import Array
-from gpureport.numerics.float_errors import ignoring_float_errors
-from gpureport.numerics.threads import in_threads
 from gpureport.numerics.tolerance import Expectation
 
 _WORST = 5
@@ -62,7 +60,7 @@ def compare(got: Array, expectation: Expectation) -> Comparison:
     return Comparison(wrong, *map(np.concatenate, zip(*in_threads(extremes, keys_of(got.shape)), strict=True)))
 
 
-@ignoring_float_errors
+@np.errstate(all="ignore")
 def _compare_at_once(got: Array, expectation: Expectation) -> Comparison:
     wanted, allowed = expectation.wanted, expectation.allowed
     error = np.abs(np.subtract(got, wanted, dtype=np.float64))

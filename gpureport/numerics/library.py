@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gpureport.numerics.dtypes import DTYPES, DType, widened
-from gpureport.numerics.integers import OPERATORS, convert, operate, wrapping
-from gpureport.numerics.scatter import COMBINERS, scatter
-from gpureport.numerics.textures import lookups
+from gpureport.numerics.dtypes import DTYPES, OPERATORS, Array, DType, convert, operate, widened, wrapping
+from gpureport.numerics.textures import sampling
 from gpureport.numerics.views import permute_axes
 
 _FROM_NUMPY = """
@@ -61,6 +59,7 @@ ALIASES = {
 }
 TEXTURE_READERS = ("sample", "texture_gather")  # whose first argument may be all of a texture's mip levels
 TYPE_NAMES: dict[str, DType] = DTYPES | {name: np.dtype(name) for name in ("bool", "int", "float")}
+_COMBINERS = {"scatter": None, "scatter_add": np.add, "scatter_max": np.maximum, "scatter_min": np.minimum}
 
 
 def as_dtype(name: Any) -> DType:
@@ -71,7 +70,7 @@ def as_dtype(name: Any) -> DType:
     return TYPE_NAMES[name]
 
 
-def repeats_for(shape: tuple[int, ...], target: Any) -> list[int]:
+def _repeats_for(shape: tuple[int, ...], target: Any) -> list[int]:
     padded = (1,) * (len(target) - len(shape)) + shape
     if len(padded) != len(target) or any(goal % size for size, goal in zip(padded, target, strict=True)):
         raise ValueError(f"shape {list(shape)} cannot be repeated to {list(target)}: each axis must divide its target")
@@ -91,12 +90,48 @@ def _cdiv(a: Any, b: Any) -> Any:
     return -(-a // b) if isinstance(a, int | float) and isinstance(b, int | float) else a // b + (a % b != 0)
 
 
+def scatter(name: str, target: Any, indices: Any, values: Any, axis: int = 0) -> Array:
+    """Writes values into a copy of an array at given indexes, as the reverse of `take`."""
+    target, values = np.asarray(target), np.asarray(values)
+    slots = slots_of(target.shape, indices, axis)
+    dtype = operate("add", target.ravel()[:0], values.ravel()[:0]).dtype
+    return combined(name, target.astype(dtype), slots, fitted_to(slots, values).astype(dtype))
+
+
+def slots_of(shape: tuple[int, ...], indices: Any, axis: int) -> Array:
+    """Where each value goes in the flattened target. A tuple of index arrays covers several axes from `axis` on."""
+    if not -len(shape) <= axis < len(shape):
+        raise ValueError(f"there is no axis {axis} to scatter along in a target of shape {list(shape)}")
+    parts = [np.asarray(part) for part in (indices if isinstance(indices, tuple) else (indices,))]
+    if any(part.dtype.kind == "f" for part in parts):
+        raise ValueError("the indexes to scatter to must be integers; give their input a `dtype`, or write i32(...)")
+    key: Any = (*[slice(None)] * (axis % len(shape)), *parts)
+    return np.asarray(np.arange(np.prod(shape)).reshape(shape)[key])
+
+
+def fitted_to(slots: Array, values: Array) -> Array:
+    try:
+        return np.broadcast_to(values, slots.shape)
+    except ValueError:
+        cause = f"the values to scatter have shape {list(values.shape)}, and the indexes select {list(slots.shape)}"
+        raise ValueError(cause) from None
+
+
+def combined(name: str, target: Array, slots: Array, values: Array) -> Array:
+    flat = target.flatten()
+    if combiner := _COMBINERS[name]:
+        combiner.at(flat, slots.ravel(), values.ravel())
+    else:
+        flat[slots.ravel()] = values.ravel()
+    return flat.reshape(target.shape)
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: operator.attrgetter(name)(np) for name in _FROM_NUMPY},
     **{name: partial(operate, name) for name in OPERATORS},
     **{name: wrapping(getattr(np, name)) for name in ("sum", "prod", "cumsum", "cumprod")},
-    **{name: partial(scatter, name) for name in COMBINERS},
-    **{name: getattr(lookups, name) for name in ("as_format", "centres", *TEXTURE_READERS)},
+    **{name: partial(scatter, name) for name in _COMBINERS},
+    **{name: getattr(sampling, name) for name in ("as_format", "centres", *TEXTURE_READERS)},
     "argsort": lambda x, axis=-1, kind=None, stable=None: np.argsort(x, axis, stable=True),
     "astype": lambda x, dtype: widened(convert(x, as_dtype(dtype))),
     "bits": lambda x: np.asarray(x, np.float32).view(np.uint32),
@@ -109,7 +144,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "logsumexp": _logsumexp,
     "permute": lambda x, axes, ggml=False: np.transpose(x, permute_axes(axes, np.ndim(x), ggml)),
     "reciprocal": lambda x: np.divide(1.0, x),
-    "repeat_to": lambda x, shape: np.tile(x, repeats_for(np.shape(x), shape)),
+    "repeat_to": lambda x, shape: np.tile(x, _repeats_for(np.shape(x), shape)),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: np.exp(-np.logaddexp(0, np.negative(x))),
     "softmax": _softmax,

@@ -26,14 +26,15 @@ from gpureport.numerics.blocks import (
 from gpureport.numerics.bounds import decisions
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, Ties
 from gpureport.numerics.bounds.texels import clamped, store_error
-from gpureport.numerics.dtypes import Array, DType, precision_of
-from gpureport.numerics.integers import convert
+from gpureport.numerics.dtypes import Array, DType, Precision, convert, precision_of
 from gpureport.numerics.textures.formats import Format
 from gpureport.records import replace
 
 _FLOOR_UNITS = 4
 _NOISE = 2.0**-24  # of a derived bound: float64's own rounding is smaller than this, and a real value larger
 _TIGHT = 1 / 32  # of the inputs' size, for the bound on an output that is zero throughout
+# The smallest mask in common use is -10,000, which some kernels add to the value that it hides.
+_LEAST_STAND_IN = 5000.0
 
 
 class Figures(Struct, frozen=True):
@@ -234,3 +235,24 @@ def with_figures(
     if figures == Figures() and dtype.kind == "f":
         wanted = by_blocks(lambda x, is_kept: np.where(is_kept, x, convert(x, dtype)), wanted, keep_derived)
     return replace(expectation, wanted=wanted, allowed=allowed)
+
+
+def with_masks(
+    expectation: Expectation, reference: Bounded, dtype: DType, precision: Precision, input_peak: float | None
+) -> Expectation:
+    """For the infinities that a reference writes on purpose. WGSL has no portable one, so a huge number will do.
+
+    An overflow has no error bound, and a mask has one. `input_peak` is None on everyday values.
+    """
+    if not (reference.is_float and (masked := np.isinf(reference.value) & np.isfinite(reference.error)).any()):
+        return expectation
+    sizes = np.abs(reference.value[np.isfinite(reference.value)])
+    if input_peak is not None and max(input_peak, sizes.max(initial=0)) > _LEAST_STAND_IN / 2:
+        return expectation  # such values could outweigh a mask that is added to them
+    largest = min(precision.largest, precision_of(dtype).largest) if dtype.kind == "f" else np.iinfo(dtype).max
+    stand_in = min(max(_LEAST_STAND_IN, 2 * float(np.median(sizes)) if sizes.size else 0), largest / 2)
+    room: Array | float = 0.0
+    if dtype.kind != "f":  # the wanted value is the type's own limit
+        masked, room = masked & (expectation.wanted != 0), np.floor(expectation.magnitude - stand_in)
+    allowed, derived = (np.where(masked, room, bound) for bound in (expectation.allowed, expectation.derived))
+    return replace(expectation, allowed=allowed, derived=derived, stand_in=stand_in if dtype.kind == "f" else None)

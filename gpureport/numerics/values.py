@@ -1,4 +1,4 @@
-"""The families of input values."""
+"""The families of input values, and how each is drawn for a buffer or a texture."""
 
 import math
 from collections.abc import Callable
@@ -8,12 +8,18 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gpureport.numerics.blocks import Sampling, drawn_by_blocks, is_any
-from gpureport.numerics.dtypes import Array, DType, is_bf16, precision_of, short_name, to_bf16
-from gpureport.numerics.integers import convert
-from gpureport.numerics.planting import PATTERNS
+from gpureport.numerics.blocks import Sampling, by_blocks, drawn_by_blocks, is_any
+from gpureport.numerics.dtypes import Array, DType, convert, is_bf16, precision_of, short_name, to_bf16
+from gpureport.numerics.textures.formats import Format
 from gpureport.records import replace
 
+# In words, as they follow the value in a description.
+PREFIX, SCATTERED, WHOLE_ROW = PATTERNS = ("at the start of each row", "scattered", "as a whole row")
+
+# Each is the last power of two before a seed that right kernels use, 1e30 and 65,504. A power of two scales without
+# rounding, so a fused `x * c - peak * c` is zero at the peak, as it would not be at 1e30 itself.
+_MASK, _F16_MASK = 2.0**99, 2.0**15
+_SCATTERED_SHARE = 0.4
 EVERYDAY = ("uniform", "integers")
 FAMILIES = (*EVERYDAY, "wide", "negative", "offset", "huge", "tiny", "constant", "masked", "nonfinite")
 # Each step makes the integers smaller or sparser, until their sums are exact: (largest value, share that is not zero).
@@ -37,14 +43,14 @@ class Values(Struct, frozen=True):
 
 
 UNIFORM = Values("uniform", "uniform values")
-SIGNED_INTEGERS = Values("integers", "small integers of both signs", whole=True)
+_SIGNED_INTEGERS = Values("integers", "small integers of both signs", whole=True)
 POSITIVE_INTEGERS = Values("integers", "small positive integers", whole=True)
 # Products of two inputs are positive in the other windows. Here they are far below zero.
 OPPOSED = Values("negative", "the first input near -300 and the others near 300", 300, 1)
 TO_ENDS_OF_RANGE = Values("huge", "integers past 2^24 and at the ends of their range")
 PAST_DEFAULT_RANGE = Values("huge", "integers past 2^24 and at their type's limits")
-NEAR_LIMITS = tuple(Values(family, "integers near their type's limit") for family in ("negative", "huge"))
-PAST_DEFAULTS = (PAST_DEFAULT_RANGE, *NEAR_LIMITS)
+_NEAR_LIMITS = tuple(Values(family, "integers near their type's limit") for family in ("negative", "huge"))
+PAST_DEFAULTS = (PAST_DEFAULT_RANGE, *_NEAR_LIMITS)
 # With a tiny weight as well, an f16 result is subnormal and may be anything.
 TINY_BESIDE_UNIFORM = Values("tiny", "the largest input near 0.0001, and uniform values in the others")
 _PLANTED = (
@@ -57,7 +63,7 @@ _PLANTED = (
 # A trial's place here seeds it, so new ones go last.
 ALL_VALUES = (
     UNIFORM,
-    SIGNED_INTEGERS,
+    _SIGNED_INTEGERS,
     POSITIVE_INTEGERS,
     Values("wide", "magnitudes from 0.001 to 1,500"),
     Values("negative", "values near -1,000", -1000, 4),
@@ -76,7 +82,7 @@ ALL_VALUES = (
         for pattern in PATTERNS
     ),
     TINY_BESIDE_UNIFORM,
-    *NEAR_LIMITS,
+    *_NEAR_LIMITS,
 )
 
 
@@ -119,7 +125,7 @@ def draw(values: Values, request: Draw, rng: np.random.Generator, step: int = 0)
     if request.dtype.kind == "f" and values.family in EVERYDAY:
         return _FLOATS[values.family](values, request, rng, step)
     if is_enlarged(values, request):
-        if values in NEAR_LIMITS:
+        if values in _NEAR_LIMITS:
             return _integers(values, replace(request, range=_bounds(request)), rng)
         return _large_integers(request, rng)
     is_beside = values == TINY_BESIDE_UNIFORM and not request.is_largest
@@ -293,3 +299,91 @@ def _integers(values: Values, request: Draw, rng: np.random.Generator) -> Array:
     if values.family in ("wide", "huge"):
         _set_ends(drawn, *((low, high) if values.family == "wide" else (high, low)))
     return drawn
+
+
+def mask_magnitude(in_f16: bool, gain: float) -> float:
+    """`gain` is the most that the mask is multiplied by on its way to the maximum."""
+    return math.ldexp(_F16_MASK if in_f16 else _MASK, -math.ceil(math.log2(max(gain, 1.0))))
+
+
+def planted(array: Array, value: float, pattern: str, rng: np.random.Generator) -> Array:
+    """Puts a mask, an infinity or NaN among everyday values.
+
+    Rows lie along the last axis. Only `WHOLE_ROW` leaves one with no everyday value.
+    """
+    if not array.size:
+        return array
+    columns = array.shape[-1] if array.ndim else 1
+    rows = array.size // columns
+    if pattern == PREFIX:
+        lengths = rng.integers(0, columns, (rows, 1))
+        lengths[0] = columns - 1  # whole tiles are masked before anything else is seen
+        chosen = np.arange(columns) < lengths
+    elif pattern == SCATTERED:
+        chosen = drawn_by_blocks(lambda own, shape: own.random(shape) < _SCATTERED_SHARE, rng, (rows, columns))
+        chosen[np.arange(rows), rng.integers(0, columns, rows)] = False
+    else:
+        chosen = np.zeros((rows, columns), bool)
+        chosen[0] = True  # which is a prefix where the kernel works down the columns
+    filler = _nans_like(array) if math.isnan(value) else array.dtype.type(value)
+    return by_blocks(np.where, chosen.reshape(array.shape), filler, array)
+
+
+def _nans_like(array: Array) -> Array:
+    """Processors make NaN with different signs and payloads, and a test of the bits has to know them all."""
+    bits, info = f"u{array.itemsize}", np.finfo(array.dtype)
+    marks = np.array([0, 1 << info.bits - 1, 1 << info.nmant - 2], bits)
+    return np.resize(np.full(3, np.nan, array.dtype).view(bits) | marks, array.shape).view(array.dtype)
+
+
+# The values that a texture starts with: those that are drawn for an input, and poison.
+
+_HALF_POISONS = (0x7EAD, 0x7B5D, 0xFA5D)  # NaN, and large numbers that differ in more than their sign
+
+
+def drawn_type(format_: Format) -> DType:
+    """The narrowest that holds its values, so that each family keeps within them."""
+    if format_.is_integer:
+        return np.dtype(f"<{format_.dtype.kind}{-(-format_.bits[0] // 8)}")
+    return np.dtype(np.float16 if format_.is_narrow and not format_.is_normalised else np.float32)
+
+
+def texel_draw(format_: Format, shape: tuple[int, ...], bounds: Range | None) -> Draw:
+    """Raises ValueError. Channels join the last axis, so that a constant row is a row of the image."""
+    low, high = (float(np.ravel(end)[0]) for end in format_.limits)
+    if bounds and (bounds[0] > high or bounds[1] < low):
+        raise ValueError(f"no {format_} value lies in the range {list(bounds)}")
+    if bounds:
+        bounds = max(bounds[0], low), min(bounds[1], high)
+    elif (low, high) != (-math.inf, math.inf) and (format_.is_narrow or format_.is_depth):
+        bounds = low, high
+    return Draw((*shape[:-2], math.prod(shape[-2:])) if format_.channels > 1 else shape, drawn_type(format_), bounds)
+
+
+def as_texels(format_: Format, drawn: Array, shape: tuple[int, ...], bounds: Range | None) -> Array:
+    values = drawn.reshape(shape)
+    if format_.is_integer:  # a narrower channel takes the low bits
+        return format_.rounded(values % (format_.limits[1] + 1) if len(set(format_.bits)) > 1 else values)
+    texels = format_.rounded(values)
+    if bounds and format_.is_narrow and bounds != format_.limits:
+        is_under, is_over = texels.astype(np.float64) < bounds[0], texels.astype(np.float64) > bounds[1]
+        inwards = np.where(is_under | is_over, np.where(is_under, 1, -1) * format_.step(texels), 0)
+        texels = format_.rounded(texels + inwards)
+    return texels
+
+
+def is_poison_plain(format_: Format) -> bool:
+    """Whether any value that it holds might be a real result, since it has no NaN and few bits."""
+    return format_.is_narrow and (format_.is_integer or format_.is_normalised)
+
+
+def texel_poison(format_: Format, shape: tuple[int, ...], turn: int, wanted: Array | None = None) -> Array:
+    """For a format of under 32 bits. Where it has no NaN this is noise, and far from any `wanted` values."""
+    if not is_poison_plain(format_):
+        value = np.array(_HALF_POISONS[turn % len(_HALF_POISONS)], np.uint16).view(np.float16)
+        return format_.rounded(np.broadcast_to(value if format_.encoding == "float" else np.abs(value), shape))
+    (low, high), shares = format_.limits, np.random.default_rng(turn).random(shape, np.float32)
+    if wanted is not None:
+        shares = shares + (np.abs((wanted - low) / (high - low) - shares) < 0.25) * np.copysign(0.5, 0.5 - shares)
+    values = low + shares * (high - low + format_.is_integer)
+    return format_.rounded(np.floor(values) if format_.is_integer else values)

@@ -11,8 +11,7 @@ from gpureport.config.model import DataFile, TensorSpec, Word
 from gpureport.config.names import buffer_of
 from gpureport.errors import ConfigError
 from gpureport.numerics import views
-from gpureport.numerics.dtypes import Array, DType, short_name, stored_as
-from gpureport.numerics.integers import convert
+from gpureport.numerics.dtypes import Array, DType, convert, short_name, stored_as
 from gpureport.numerics.textures.formats import Format
 from gpureport.numerics.textures.images import texel_values, with_channels
 from gpureport.plan.buffers.regions import regions_of

@@ -5,9 +5,8 @@ import math
 from gpureport.config.model import TensorSpec, Tolerance
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import DType, Precision, is_bf16, precision_of
-from gpureport.numerics.textures.values import texel_draw
 from gpureport.numerics.tolerance import Figures
-from gpureport.numerics.values import Range, representable_range
+from gpureport.numerics.values import Range, representable_range, texel_draw
 from gpureport.plan.scope import Scope
 
 

@@ -11,11 +11,11 @@ from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.expressions.syntax import parse_expression
 from gpureport.errors import ConfigError
 from gpureport.numerics import blocks, tolerance
+from gpureport.numerics.blocks import in_threads
 from gpureport.numerics.bounds import deferred
 from gpureport.numerics.bounds.bounded import Arithmetic
 from gpureport.numerics.dtypes import precision_of
 from gpureport.numerics.judge import compare
-from gpureport.numerics.threads import in_threads
 from gpureport.numerics.values import ALL_VALUES, Draw, draw
 from gpureport.places import Place
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.expressions.syntax import parse_expression
 from gpureport.numerics.bounds import sums
+from gpureport.numerics.bounds.arithmetic import exp_ulps
 from gpureport.numerics.bounds.bounded import Arithmetic
-from gpureport.numerics.bounds.elementary import exp_ulps
 from gpureport.numerics.dtypes import precision_of
 from gpureport.numerics.judge import compare
 from gpureport.numerics.patterns import describe_pattern, error_map

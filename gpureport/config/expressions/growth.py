@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpureport.numerics.bounds.bounded import plain
-from gpureport.numerics.integers import OPERATORS
+from gpureport.numerics.dtypes import OPERATORS
 from gpureport.numerics.library import FUNCTIONS, TEXTURE_READERS
 
 

@@ -18,9 +18,7 @@ from gpureport.numerics.bounds import moves
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
 from gpureport.numerics.bounds.deferred import Deferred, call_in_blocks, forced
 from gpureport.numerics.bounds.rules import call_bounded, settled
-from gpureport.numerics.dtypes import NUMPY_VALUES
-from gpureport.numerics.float_errors import ignoring_float_errors
-from gpureport.numerics.integers import OPERATORS, operate
+from gpureport.numerics.dtypes import NUMPY_VALUES, OPERATORS, operate
 from gpureport.numerics.library import FUNCTIONS, TEXTURE_READERS, TYPE_NAMES
 from gpureport.numerics.views import View
 from gpureport.records import replace
@@ -61,7 +59,7 @@ _VIEW_QUERIES: dict[str, Callable[..., Any]] = {
 }
 
 
-@ignoring_float_errors
+@np.errstate(all="ignore")
 def evaluate(
     expression: Expression,
     scope: Mapping[str, Any],

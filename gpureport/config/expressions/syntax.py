@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from msgspec import Struct
 
 from gpureport.errors import ConfigError, did_you_mean
-from gpureport.numerics.integers import MAX_INTEGER_BITS
+from gpureport.numerics.dtypes import MAX_INTEGER_BITS
 from gpureport.numerics.library import ALIASES, FUNCTIONS, TYPE_NAMES
 from gpureport.places import Place
 

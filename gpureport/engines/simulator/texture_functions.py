@@ -8,7 +8,6 @@ from msgspec import Struct
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.texels import ZERO, Texels
 from gpureport.numerics.bounds.texels import blend_error, weight_doubt
-from gpureport.numerics.textures.lookups import weighted_sum
 from gpureport.numerics.textures.sampling import (
     COMPARISONS,
     GATHER_ORDER,
@@ -18,6 +17,7 @@ from gpureport.numerics.textures.sampling import (
     mip_levels,
     on_cube,
     taps,
+    weighted_sum,
 )
 from gpureport.records import replace
 from gpureport.wgsl.operations.values import Lanes, Value, components, stacked

@@ -6,10 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from gpureport.numerics.bounds.arithmetic import add, clip, divide, maximum, multiply, selection, signed, subtract
+from gpureport.numerics.bounds.arithmetic import (
+    add,
+    clip,
+    divide,
+    exp,
+    log,
+    maximum,
+    multiply,
+    power,
+    selection,
+    signed,
+    sqrt,
+    subtract,
+)
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
 from gpureport.numerics.bounds.decisions import comparison, floor, step, trunc, where
-from gpureport.numerics.bounds.elementary import exp, log, power, sqrt
 from gpureport.numerics.bounds.moves import index, join
 from gpureport.numerics.bounds.sums import count_along, total
 

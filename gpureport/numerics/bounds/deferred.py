@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gpureport.numerics.blocks import BLOCK, LARGE, Key, keys_of, own_key, part_of
+from gpureport.numerics.blocks import BLOCK, LARGE, Key, in_threads, keys_of, own_key, part_of
 from gpureport.numerics.bounds import sums
 from gpureport.numerics.bounds.arithmetic import divide
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.library import FUNCTIONS
-from gpureport.numerics.threads import in_threads
 
 Call = Callable[[str, list[Any], dict[str, Any]], Any]
 

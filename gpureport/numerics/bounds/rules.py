@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpureport.numerics.bounds import composites, decisions, elementary, moves, scatters, sums, texels
+from gpureport.numerics.bounds import arithmetic, composites, decisions, moves, sums, texels
 from gpureport.numerics.bounds.arithmetic import add, clip, divide, maximum, minimum, multiply, selection, subtract
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
 from gpureport.numerics.library import FUNCTIONS, TEXTURE_READERS
@@ -17,23 +17,23 @@ Rule = Callable[..., Any]
 # These round even when every operand is an integer.
 _FLOAT_VALUED: dict[str, Rule] = {
     **{
-        name: getattr(elementary, name)
+        name: getattr(arithmetic, name)
         for name in "arccos arcsin arctan arctan2 cos erf exp exp2 log log2 rsqrt sigmoid sin sqrt tan tanh".split()  # noqa: SIM905
     },
     "arccosh": partial(composites.inverse_hyperbolic, shift=-1),
     "arcsinh": partial(composites.inverse_hyperbolic, shift=1),
-    "arctanh": lambda ar, x: multiply(ar, 0.5, elementary.log(ar, divide(ar, add(ar, 1.0, x), subtract(ar, 1.0, x)))),
+    "arctanh": lambda ar, x: multiply(ar, 0.5, arithmetic.log(ar, divide(ar, add(ar, 1.0, x), subtract(ar, 1.0, x)))),
     "average": composites.average,
-    "cbrt": lambda ar, x: composites.copysign(ar, elementary.power(ar, composites.absolute(ar, x), 1 / 3), x),
+    "cbrt": lambda ar, x: composites.copysign(ar, arithmetic.power(ar, composites.absolute(ar, x), 1 / 3), x),
     "cosh": partial(composites.hyperbolic, name="add"),
     "degrees": lambda ar, x: multiply(ar, x, 180 / math.pi),
     "divide": divide,
-    "expm1": lambda ar, x: subtract(ar, elementary.exp(ar, x), 1),
-    "hypot": lambda ar, a, b: elementary.sqrt(ar, add(ar, multiply(ar, ar.real(a), a), multiply(ar, ar.real(b), b))),
+    "expm1": lambda ar, x: subtract(ar, arithmetic.exp(ar, x), 1),
+    "hypot": lambda ar, a, b: arithmetic.sqrt(ar, add(ar, multiply(ar, ar.real(a), a), multiply(ar, ar.real(b), b))),
     "interp": composites.interp,
     "linalg.norm": composites.norm,
-    "log10": lambda ar, x: multiply(ar, elementary.log(ar, x), 1 / math.log(10)),
-    "log1p": lambda ar, x: elementary.log(ar, add(ar, 1.0, x)),
+    "log10": lambda ar, x: multiply(ar, arithmetic.log(ar, x), 1 / math.log(10)),
+    "log1p": lambda ar, x: arithmetic.log(ar, add(ar, 1.0, x)),
     "log_softmax": lambda ar, x, axis=-1: subtract(ar, x, composites.logsumexp(ar, x, axis, keepdims=True)),
     "logaddexp": composites.logaddexp,
     "logsumexp": composites.logsumexp,
@@ -43,7 +43,7 @@ _FLOAT_VALUED: dict[str, Rule] = {
     "reciprocal": lambda ar, x: divide(ar, 1.0, x),
     "sinh": partial(composites.hyperbolic, name="subtract"),
     "softmax": sums.softmax,
-    "std": lambda ar, *args, **kwargs: elementary.sqrt(ar, composites.variance(ar, *args, **kwargs)),
+    "std": lambda ar, *args, **kwargs: arithmetic.sqrt(ar, composites.variance(ar, *args, **kwargs)),
     "var": composites.variance,
 }
 # On integers in doubt, these are discrete instead.
@@ -52,14 +52,14 @@ _ON_FLOATS: dict[str, Rule] = {
     "floor_divide": composites.floor_divide,
     "fmod": partial(composites.modulo, toward_zero=True),
     "mod": composites.modulo,
-    "power": elementary.power,
+    "power": arithmetic.power,
 }
 # These apply to exact integers too: they have ties, may round, or may write one element twice.
 _ALWAYS: dict[str, Rule] = {
     **{name: decisions.ranking(name) for name in ("argmax", "argmin", "argsort")},
     "astype": decisions.astype,
     **{name: getattr(texels, name) for name in ("as_format", *TEXTURE_READERS)},
-    "scatter": scatters.rule_for("scatter"),
+    "scatter": sums.scattering("scatter"),
 }
 _GENERAL: dict[str, Rule] = {
     **{name: decisions.discrete(name) for name in decisions.DISCRETE},
@@ -79,7 +79,7 @@ _GENERAL: dict[str, Rule] = {
     **{name: sums.multilinear(name, 2) for name in ("convolve", "correlate", "dot", "inner", "kron")},
     **{name: sums.multilinear(name, 2) for name in ("outer", "tensordot", "vecdot")},
     **{name: sums.product(name) for name in ("cumprod", "prod")},
-    **{name: scatters.rule_for(name) for name in ("scatter_add", "scatter_max", "scatter_min")},
+    **{name: sums.scattering(name) for name in ("scatter_add", "scatter_max", "scatter_min")},
     "abs": composites.absolute,
     "add": add,
     "append": composites.append,
@@ -125,7 +125,7 @@ def call_bounded(ar: Arithmetic, name: str, args: list[Any], kwargs: dict[str, A
     operands = _leaves([*args, *kwargs.values()])
     has_floats = any(map(_is_float, operands))
     if ar.through_pow and has_floats and (exponent := _exponent_of(name, args)):
-        return elementary.power(ar, args[0], exponent)
+        return arithmetic.power(ar, args[0], exponent)
     rule = _FLOAT_VALUED.get(name) or _ALWAYS.get(name) or (has_floats and _ON_FLOATS.get(name))
     if not rule and (has_floats or any(isinstance(operand, Bounded) for operand in operands)):
         rule = _GENERAL.get(name)

@@ -11,8 +11,7 @@ from gpureport.numerics.bounds import decisions
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.formats import SMALLEST_NORMAL, Format, format_named
-from gpureport.numerics.textures.lookups import Lookup, between_levels, levels_of
-from gpureport.numerics.textures.sampling import SUBTEXELS
+from gpureport.numerics.textures.sampling import SUBTEXELS, Lookup, between_levels, levels_of
 from gpureport.records import replace
 
 ACROSS_SEAMS = "across seams"  # in place of an address mode: on a cube, any texel counts as near

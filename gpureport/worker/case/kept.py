@@ -6,7 +6,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from gpureport.engines.interface import Buffers
-from gpureport.numerics.threads import in_threads
+from gpureport.numerics.blocks import in_threads
 from gpureport.worker.trial.making import Recipe, TrialMaker
 from gpureport.worker.trial.model import Trial
 

@@ -7,12 +7,13 @@ from functools import partial
 from itertools import chain, islice
 from typing import cast
 
+import numpy as np
+
 from gpureport.config.model import SUBGROUP_SIZES, Check, kernel_passes
 from gpureport.engines.interface import Job, Outcome
 from gpureport.engines.opening import open_engine
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.errors import UserError
-from gpureport.numerics.float_errors import ignoring_float_errors
 from gpureport.plan import limits
 from gpureport.plan.blueprint import Blueprint, blueprint_of
 from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops
@@ -61,7 +62,7 @@ def run_cases(check: Check, requests: Sequence[CaseRequest]) -> list[CaseOutcome
     return _outcomes([_CaseRun(check, request, is_bundled=True) for request in requests])
 
 
-@ignoring_float_errors
+@np.errstate(all="ignore")
 def _outcomes(cases: Sequence["_CaseRun"]) -> list[CaseOutcome]:
     """The cases take each step together. A step is quicker the second time, while its code is in the CPU's cache."""
     outcomes: dict[_CaseRun, CaseOutcome] = {}

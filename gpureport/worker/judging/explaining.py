@@ -7,7 +7,7 @@ import numpy as np
 from gpureport.config.names import buffer_of
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.patterns import describe_pattern, describe_position, error_map
-from gpureport.numerics.textures.pictures import pictures_of
+from gpureport.numerics.textures.images import pictures_of
 from gpureport.numerics.values import EVERYDAY, TO_ENDS_OF_RANGE, Values
 from gpureport.places import Place
 from gpureport.records import replace

@@ -8,8 +8,7 @@ import numpy as np
 from gpureport.config.names import buffer_of
 from gpureport.engines.interface import Buffers
 from gpureport.engines.simulator.checkers.origins import FiniteArithmetic
-from gpureport.numerics.dtypes import Array
-from gpureport.numerics.integers import convert
+from gpureport.numerics.dtypes import Array, convert
 from gpureport.numerics.values import EVERYDAY, UNIFORM
 from gpureport.plan.buffers.tensors import poison
 from gpureport.plan.scope import Scope

@@ -7,7 +7,7 @@ import numpy as np
 from gpureport.engines.interface import Buffers
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.formats import Format
-from gpureport.numerics.textures.values import is_poison_plain, texel_poison
+from gpureport.numerics.values import is_poison_plain, texel_poison
 from gpureport.wgsl.operations.values import bits_of
 from gpureport.worker.judging.replaying import simulated
 from gpureport.worker.trial.model import Trial

@@ -13,8 +13,7 @@ from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.halts import HaltError, OverBudgetError
 from gpureport.engines.simulator.simulation import Conditions
 from gpureport.errors import UserError
-from gpureport.numerics.dtypes import Array, precision_of
-from gpureport.numerics.integers import convert
+from gpureport.numerics.dtypes import Array, convert, precision_of
 from gpureport.records import replace
 from gpureport.worker.trial.model import Arrangement, Trial
 

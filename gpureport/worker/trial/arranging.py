@@ -12,8 +12,8 @@ from gpureport.config.names import buffer_of
 from gpureport.engines.textures import Texture
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array
-from gpureport.numerics.textures.values import texel_poison
 from gpureport.numerics.tolerance import Expectation
+from gpureport.numerics.values import texel_poison
 from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.buffers.tensors import Tensor, buffer_bytes, poison
 from gpureport.plan.commands import commands_of, fitted

@@ -13,13 +13,9 @@ from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.model import DataFile, Hook, TensorSpec, Word
 from gpureport.config.names import buffer_of
 from gpureport.errors import ConfigError
-from gpureport.numerics.dtypes import Array, decoded, is_bf16, short_name, stored_as, widened
-from gpureport.numerics.float_errors import ignoring_float_errors
-from gpureport.numerics.integers import convert
-from gpureport.numerics.planting import planted
+from gpureport.numerics.dtypes import Array, convert, decoded, is_bf16, short_name, stored_as, widened
 from gpureport.numerics.textures.images import texel_values
-from gpureport.numerics.textures.values import as_texels, texel_draw
-from gpureport.numerics.values import UNIFORM, Draw, Values, draw
+from gpureport.numerics.values import UNIFORM, Draw, Values, as_texels, draw, planted, texel_draw
 from gpureport.plan.buffers.regions import data_regions
 from gpureport.plan.files import file_values
 from gpureport.plan.placement import UNDECLARED, element_type, fixed_shape
@@ -143,7 +139,7 @@ class InputMaker:
         bounds, format_ = input_range(self._scope, spec, dtype), self._scope.format_of(spec.name)
         return texel_draw(format_, shape, bounds) if format_ else Draw(shape, dtype, bounds)
 
-    @ignoring_float_errors
+    @np.errstate(all="ignore")
     def make(
         self,
         values: Values,

@@ -14,18 +14,13 @@ from gpureport.config.model import Hook, TensorSpec, Tolerance
 from gpureport.config.names import buffer_of
 from gpureport.errors import ConfigError
 from gpureport.numerics.blocks import LARGE
-from gpureport.numerics.bounds import elementary
+from gpureport.numerics.bounds.arithmetic import TANH_ABSOLUTE, log_absolute, sine_absolute
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded
 from gpureport.numerics.bounds.deferred import Deferred, forced
 from gpureport.numerics.dtypes import Array, DType, Precision, short_name, widened
-from gpureport.numerics.float_errors import ignoring_float_errors
-from gpureport.numerics.masks import with_masks
-from gpureport.numerics.nudges import peak
-from gpureport.numerics.sensitivity import Estimate, Sensitivity
-from gpureport.numerics.steps import Steps
-from gpureport.numerics.textures.values import drawn_type
-from gpureport.numerics.tolerance import Expectation, Figures, Span, derive, derive_texels, with_figures
-from gpureport.numerics.values import EVERYDAY, UNIFORM, Values
+from gpureport.numerics.sensitivity import Estimate, Sensitivity, Steps, peak
+from gpureport.numerics.tolerance import Expectation, Figures, Span, derive, derive_texels, with_figures, with_masks
+from gpureport.numerics.values import EVERYDAY, UNIFORM, Values, drawn_type
 from gpureport.plan.arithmetic import HALF, MOST_LOST_TO_F16, float_use
 from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.placement import element_type, field_spec, name_among
@@ -61,7 +56,7 @@ class Reference:
         self.lost_exactness = False
         self._calls_pow = any(pass_.kernel.calls("pow") for pass_ in blueprint.passes)
 
-    @ignoring_float_errors
+    @np.errstate(all="ignore")
     def compute(self, inputs: Mapping[str, Input], values: Values, rng: np.random.Generator) -> dict[str, Output]:
         outputs = {}
         self.lost_exactness = False
@@ -176,11 +171,11 @@ class Reference:
     def _builtin_error(self) -> float:
         ar = Arithmetic(self.precision)
         errors = {
-            "tanh": elementary.TANH_ABSOLUTE,
-            "log": elementary.log_absolute(ar),
-            "log2": elementary.log_absolute(ar),
+            "tanh": TANH_ABSOLUTE,
+            "log": log_absolute(ar),
+            "log2": log_absolute(ar),
         }
-        errors |= dict.fromkeys(("sin", "cos", "tan", "asin", "acos", "atan", "atan2"), elementary.sine_absolute(ar))
+        errors |= dict.fromkeys(("sin", "cos", "tan", "asin", "acos", "atan", "atan2"), sine_absolute(ar))
         calls = (call.name for pass_ in self._blueprint.passes for call in pass_.kernel.calls(*errors))
         return ar.margin * max((errors.get(name, 0.0) for name in calls), default=0.0)
 

@@ -10,10 +10,8 @@ from gpureport.config.expressions.syntax import FINITENESS_TESTS, Expression, do
 from gpureport.config.model import Hook
 from gpureport.config.names import buffer_of
 from gpureport.errors import ConfigError
-from gpureport.numerics.blind_tests import passes_over
-from gpureport.numerics.planting import mask_magnitude
-from gpureport.numerics.textures.values import drawn_type
-from gpureport.numerics.values import UNIFORM, Values
+from gpureport.numerics.sensitivity import passes_over
+from gpureport.numerics.values import UNIFORM, Values, drawn_type, mask_magnitude
 from gpureport.plan.arithmetic import HALF
 from gpureport.plan.blueprint import Blueprint
 from gpureport.records import replace

@@ -22,7 +22,7 @@ from gpureport.numerics.bounds.texels import (
     weight_doubt,
 )
 from gpureport.numerics.dtypes import Array
-from gpureport.numerics.nudges import Arrays, distance
+from gpureport.numerics.sensitivity import Arrays, distance
 from gpureport.numerics.textures.sampling import Sampler
 from gpureport.plan.textures.binding import Textures
 from gpureport.plan.textures.declared import DeclaredTexture
