@@ -14,7 +14,7 @@ from gpureport.bench.sampling import sample
 from gpureport.bench.session import BenchOptions, Session
 from gpureport.config.loader import builtin_config
 from gpureport.report.units import percent, si
-from gpureport.results.benchmarks import Benchmark
+from gpureport.results.report import Benchmark
 from gpureport.runner.pool import Pool
 
 DURATION_S = 0.5

@@ -3,10 +3,9 @@
 from gpureport.places import Place
 from gpureport.records import replace
 from gpureport.results.adapters import Adapter
-from gpureport.results.benchmarks import Benchmark, HostBandwidth
 from gpureport.results.cases import Case, Element, ErrorMap, Finding
 from gpureport.results.races import Access, Race
-from gpureport.results.report import Report
+from gpureport.results.report import Benchmark, HostBandwidth, Report
 
 # What a name, a path or a compiler's quote of a shader might hold.
 AWKWARD = (

@@ -12,8 +12,7 @@ from gpureport.errors import ConfigError, display_path
 from gpureport.report.rankings import title
 from gpureport.report.units import percent, si
 from gpureport.results.adapters import Adapter
-from gpureport.results.benchmarks import Benchmark
-from gpureport.results.report import Header, require_known_format
+from gpureport.results.report import Benchmark, Header, require_known_format
 
 _SPREADS_OF_NOISE = 1.5  # Tukey's fence for an outlier
 

@@ -18,11 +18,10 @@ from gpureport.records import replace
 from gpureport.report.ceilings import ROOFLINE, is_kernel
 from gpureport.report.units import si
 from gpureport.results.adapters import SIMULATOR
-from gpureport.results.benchmarks import Benchmark, HostBandwidth
 from gpureport.results.cases import Case, Finding
-from gpureport.results.report import Report
+from gpureport.results.report import Benchmark, HostBandwidth, Report
 from gpureport.results.verdict import conclude
-from gpureport.runner.discovery import start_discovery
+from gpureport.runner.adapters import start_discovery
 from gpureport.runner.known import entries_for, tolerate
 from gpureport.runner.messages import Done
 from gpureport.runner.pool import Pool

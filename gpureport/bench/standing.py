@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gpureport.report.ceilings import Ceilings
 from gpureport.report.rankings import title
-from gpureport.results.benchmarks import Benchmark
+from gpureport.results.report import Benchmark
 
 
 def place(benchmarks: Sequence[Benchmark]) -> tuple[Benchmark, ...]:

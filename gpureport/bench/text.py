@@ -9,8 +9,8 @@ from gpureport.report.console import echo, echo_spans
 from gpureport.report.plaintext import one_line
 from gpureport.report.terminal import Style
 from gpureport.report.units import percent, si
-from gpureport.results.benchmarks import Benchmark, HostBandwidth
 from gpureport.results.cases import Case
+from gpureport.results.report import Benchmark, HostBandwidth
 
 # A variant's colour, by its share of the fastest one's speed.
 _COLOURS: tuple[tuple[float, Style], ...] = ((0.9, "green"), (0.5, "yellow"), (0.0, "red"))

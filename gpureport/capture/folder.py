@@ -11,7 +11,7 @@ from pathlib import Path
 from gpureport.capture import signals
 from gpureport.config.locating import DEFAULT_NAMES
 from gpureport.errors import ConfigError, display_path
-from gpureport.results.names import CAPTURE_MANIFEST, DEFAULT_OUT
+from gpureport.results.report import CAPTURE_MANIFEST, DEFAULT_OUT
 
 DEFAULT_FOLDER = "gpureport-capture"
 _DRAFT = ".gpureport-draft"  # a capture that was killed outright leaves it, and the next one removes it

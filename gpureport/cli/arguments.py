@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 
-from gpureport.results.names import DEFAULT_OUT, parse_shard
+from gpureport.results.report import DEFAULT_OUT, parse_shard
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:

@@ -26,13 +26,13 @@ def execute(args: argparse.Namespace) -> int:
     is_full = args.full or args.json or args.opencl_type
     with interruptible_pool() as pool:
         # Imported only now, while the worker starts and lists the adapters.
-        from gpureport.runner.discovery import start_discovery
+        from gpureport.runner.adapters import start_discovery
 
         discovered = start_discovery(pool, ["selected"])
         from gpureport.report.adapter_list import adapter_lines, self_check_lines
         from gpureport.report.console import echo
+        from gpureport.runner.adapters import with_subgroup_sizes
         from gpureport.runner.self_check import run_self_check
-        from gpureport.runner.subgroup_sizes import with_subgroup_sizes
 
         found = discovered()
         checks = run_self_check(pool, found.chosen[0]) if args.check and found.chosen else []

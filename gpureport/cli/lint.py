@@ -10,7 +10,7 @@ from gpureport.report.console import echo, echo_spans
 from gpureport.report.evidence import place_line
 from gpureport.report.plaintext import one_line
 from gpureport.report.units import counted
-from gpureport.results.lint import Linted
+from gpureport.results.cases import Linted
 from gpureport.runner.messages import Done, Task
 from gpureport.wgsl.loading import SHADER_SUFFIXES, every_shader, split_name
 

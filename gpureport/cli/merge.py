@@ -13,9 +13,8 @@ from gpureport.errors import ConfigError, display_path
 from gpureport.report import console, files
 from gpureport.report.ownership import is_ours
 from gpureport.results.cases import Case
-from gpureport.results.merge import is_another_machine, merge, vanished_case
+from gpureport.results.merge import MergeInput, is_another_machine, merge, vanished_case
 from gpureport.results.report import Report
-from gpureport.results.shards import MergeInput
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

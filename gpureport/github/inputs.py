@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpureport.errors import ConfigError
-from gpureport.results.names import DEFAULT_OUT
+from gpureport.results.report import DEFAULT_OUT
 
 _VALUE_FLAGS = {
     "config": "--config",

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureport.hardware.host import Host
-from gpureport.results.benchmarks import HostBandwidth
+from gpureport.results.report import HostBandwidth
 
 _MIB = 1 << 20
 _ROUNDS = 3

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from gpureport.report.units import counted, percent
-from gpureport.results.accuracy import Accuracy, accuracy_in
+from gpureport.results.cases import Accuracy, accuracy_in
 from gpureport.results.report import Report
 
 TITLE = "Errors against what WGSL allows"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
-from gpureport.results.benchmarks import Benchmark
+from gpureport.results.report import Benchmark
 
 _BANDWIDTH = ("copy", "read", "write")
 ROOFLINE = (*_BANDWIDTH, "peak")

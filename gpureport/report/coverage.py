@@ -7,8 +7,7 @@ from itertools import groupby
 from gpureport.report.overview import not_compared
 from gpureport.report.plaintext import listed
 from gpureport.report.units import counted
-from gpureport.results.accuracy import accuracy_in
-from gpureport.results.cases import Case
+from gpureport.results.cases import Case, accuracy_in
 from gpureport.results.coverage import FileCoverage
 from gpureport.results.report import Report
 

@@ -12,8 +12,7 @@ from gpureport.report.outline import Entry, Outline
 from gpureport.report.plaintext import clip, left_out
 from gpureport.report.units import percent, si
 from gpureport.results.adapters import Adapter
-from gpureport.results.benchmarks import HostBandwidth
-from gpureport.results.report import Report
+from gpureport.results.report import HostBandwidth, Report
 
 Item = TypeVar("Item")
 

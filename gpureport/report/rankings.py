@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpureport.report import ceilings
 from gpureport.report.units import percent, si
-from gpureport.results.benchmarks import Benchmark
+from gpureport.results.report import Benchmark
 
 _FLOP_COUNTING = "A multiply-add counts as two flops. Times are medians; the spread is the interquartile range."
 

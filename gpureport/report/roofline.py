@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpureport.report.ceilings import Ceilings, is_kernel
 from gpureport.report.rankings import Ranking
 from gpureport.report.units import si
-from gpureport.results.benchmarks import Benchmark
+from gpureport.results.report import Benchmark
 
 # The plot area, in the SVG's units.
 WIDTH = 400

@@ -14,6 +14,8 @@ SPARED_PAST_FOLD = "the case past the fold in `dispatch` is large, so it runs fe
 MAX_PLACES = 8  # of a finding, that a report in text shows
 RUN_ADAPTER = "gpureport"  # in a case for a fault of the run as a whole
 BENCHMARK_PREFIX = "bench:"  # of the check in a case that comes from a benchmark
+_NUMBER = r"(\d+(?:\.\d+)?(?:e[-+]\d+)?|inf|nan)"
+_ACCURACY_NOTE = re.compile(rf"(.+): error {_NUMBER} where WGSL allows {_NUMBER}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,3 +180,33 @@ def run_error(name: str, message: str, detail: str = "", places: tuple[Place, ..
         message=message,
         finding=finding,
     )
+
+
+@dataclass(frozen=True, slots=True)
+class Accuracy:
+    """The note of a case with `tolerance: spec`, about the element that came closest to its limit.
+
+    Stored reports word it so, and are read back.
+    """
+
+    name: str  # of the case, without its adapter
+    error: float
+    allowed: float
+
+    @property
+    def note(self) -> str:
+        return f"{self.name}: error {self.error:.3g} where WGSL allows {self.allowed:.3g}"
+
+
+def accuracy_in(note: str) -> Accuracy | None:
+    match = _ACCURACY_NOTE.fullmatch(note)
+    return Accuracy(match[1], float(match[2]), float(match[3])) if match else None
+
+
+@dataclass(frozen=True)
+class Linted:
+    """What `gpureport lint` found in one shader."""
+
+    findings: tuple[Finding, ...] = ()
+    gaps: tuple[str, ...] = ()  # what could not be checked, in words
+    warnings: tuple[CaseWarning, ...] = ()

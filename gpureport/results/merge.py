@@ -1,14 +1,53 @@
-"""Joins the reports of shards and of machines into one."""
+"""Joins the reports of shards and of machines into one, which is red where a machine's shards do not make a whole."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from gpureport.results import coverage, shards
-from gpureport.results.cases import RUN_ADAPTER, Case
-from gpureport.results.report import Report
-from gpureport.results.shards import SHARED_SETTINGS, Machine, MergeInput
+from gpureport.errors import ConfigError
+from gpureport.results import coverage
+from gpureport.results.adapters import SIMULATOR
+from gpureport.results.cases import RUN_ADAPTER, Case, run_error
+from gpureport.results.report import Report, parse_shard
 from gpureport.results.verdict import conclude, strictly
+
+_NAME_YOUR_MACHINES = "if these are different machines, give each a --machine NAME"
+
+# What every shard of a machine must share, or the shards were not dealt from the same cases.
+_SHARED_SETTINGS = {
+    "config_hash": "config",
+    "seed": "seed",
+    "quick": "--quick setting",
+    "strict": "--strict setting",
+    "filter": "-k filter",
+    "gpureport": "version of gpureport",
+}
+
+
+@dataclass(frozen=True)
+class MergeInput:
+    name: str  # the file, for messages
+    report: Report
+
+    @property
+    def shard(self) -> tuple[int, int]:
+        """Its index and the number of shards. A whole run is 1 of 1."""
+        if not (parsed := parse_shard(self.report.shard or "1/1")):
+            raise ConfigError(f"{self.name}: 'shard' is {self.report.shard!r}, not I/N with I from 1 to N")
+        return parsed
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        labels = sorted(adapter.label for adapter in self.report.adapters)
+        # The simulator joins only those shards in which another adapter had to skip a case.
+        return tuple([label for label in labels if label != SIMULATOR] or labels)
+
+    @property
+    def cases(self) -> list[Case]:
+        return [case for case in self.report.cases if not case.is_run_error]
+
+
+_Machine = list[MergeInput]  # its shards in order, or its whole runs
 
 
 def merge(sources: Sequence[MergeInput], strict: bool = False) -> Report:
@@ -49,8 +88,8 @@ def vanished_case(earlier: Report, report: Report) -> Case | None:
     return next((case for case in cases if case.is_red or case.id not in present), None)
 
 
-def _machines(sources: Sequence[MergeInput]) -> list[Machine]:
-    machines: dict[Hashable, Machine] = defaultdict(list)
+def _machines(sources: Sequence[MergeInput]) -> list[_Machine]:
+    machines: dict[Hashable, _Machine] = defaultdict(list)
     for source in sorted(sources, key=lambda source: (source.shard, source.name)):
         machines[_identity(source)].append(source)
     return [machines[identity] for identity in sorted(machines, key=repr)]
@@ -67,11 +106,11 @@ def _identity(source: MergeInput) -> Hashable:
     return "whole", report.os, report.arch, report.machine, tuple(drivers)
 
 
-def _labels(machine: Machine) -> set[str]:
+def _labels(machine: _Machine) -> set[str]:
     return {label for source in machine for label in (*source.labels, *(case.adapter for case in source.cases))}
 
 
-def _machine_names(machines: list[Machine]) -> list[str]:
+def _machine_names(machines: list[_Machine]) -> list[str]:
     """Host names change from job to job and would change the ids, so the platform comes first where it will do."""
     reports = [machine[0].report for machine in machines]
     platforms = Counter((report.os, report.arch) for report in reports)
@@ -87,13 +126,13 @@ def _machine_names(machines: list[Machine]) -> list[str]:
     return names
 
 
-def _join_shards(machine: Machine, machines: list[Machine]) -> Report:
+def _join_shards(machine: _Machine, machines: list[_Machine]) -> Report:
     first = machine[0].report
-    gaps = [*shards.missing(machine, machines), *shards.unfinished(machine), *shards.mismatched(machine)]
+    gaps = [*_missing(machine, machines), *_unfinished(machine), *_mismatched(machine)]
     cases: dict[str, Case] = {}
     for source in machine:
         for case in source.report.cases:
-            # `shards.unfinished` says it again, with the file's name. Of a repeated case, a red outcome is kept.
+            # `_unfinished` says it again, with the file's name. Of a repeated case, a red outcome is kept.
             if case.id != f"{RUN_ADAPTER}/incomplete" and (case.id not in cases or case.is_red):
                 cases[case.id] = case
     reports = [source.report for source in machine]
@@ -105,7 +144,7 @@ def _join_shards(machine: Machine, machines: list[Machine]) -> Report:
         planned=sum(report.planned for report in reports),
         seconds=sum(report.seconds for report in reports),
         adapters=tuple({adapter.label: adapter for report in reports for adapter in report.adapters}.values()),
-        cases=(*cases.values(), *gaps, *shards.repeated(machine)),
+        cases=(*cases.values(), *gaps, *_repeated(machine)),
         benchmarks=tuple(benchmark for report in reports for benchmark in report.benchmarks),
         host_bandwidth=next((report.host_bandwidth for report in reports if report.host_bandwidth), ()),
         coverage=coverage.joined(file for report in reports for file in report.coverage),
@@ -175,7 +214,7 @@ def _join_machines(parts: list[Report]) -> Report:
 
 def _differences(parts: list[Report]) -> Iterator[str]:
     """Machines may well run different settings, such as a larger config on a GPU, but the reader should know."""
-    for field, what in SHARED_SETTINGS.items():
+    for field, what in _SHARED_SETTINGS.items():
         if len({getattr(part, field) for part in parts}) > 1:
             yield f"The machines did not all run the same {what}."
     if len({part.hook_shaders_hash for part in parts} - {""}) > 1:
@@ -183,3 +222,77 @@ def _differences(parts: list[Report]) -> Iterator[str]:
     measured = [part.machine for part in parts if part.host_bandwidth]
     if measured and len(parts) > 1:
         yield f"The host bandwidth is that of {measured[0]}."
+
+
+def _missing(machine: _Machine, machines: list[_Machine]) -> Iterator[Case]:
+    count = max(source.shard[1] for source in machine)
+    present = {source.shard[0] for source in machine if source.shard[1] == count}
+    if len(present) == count:
+        return
+    absent = [f"{index}/{count}" for index in range(1, min(count, len(present) + 10) + 1) if index not in present]
+    more = count - len(present) - len(absent)
+    message = f"missing shard {', '.join(absent)}{f' and {more:,} more' if more else ''} of {_describe(machine[0])}"
+    strays = [
+        source
+        for other in machines
+        for source in other
+        if other is not machine and source.report.shard in absent and not source.report.machine_named
+    ]
+    if strays:
+        message += f"; {strays[0].name} is such a shard, but of {_describe(strays[0])}"
+    yield run_error("missing-shard", message)
+
+
+def _describe(source: MergeInput) -> str:
+    report = source.report
+    where = report.machine if report.machine_named else f"{report.os} {report.arch}"
+    return f"{where} with {', '.join(source.labels) or 'no adapter'}"
+
+
+def _unfinished(machine: _Machine) -> Iterator[Case]:
+    short = [
+        f"{source.name}{f' (shard {source.report.shard})' if source.report.shard else ''}"
+        f" has {len(source.cases):,} of its {source.report.planned:,} cases"
+        for source in machine
+        if not source.report.complete or len(source.cases) < source.report.planned
+    ]
+    if short:
+        yield run_error("incomplete", f"incomplete report: {'; '.join(short)}")
+
+
+def _mismatched(machine: _Machine) -> Iterator[Case]:
+    if all(source.report.shard is None for source in machine):
+        return
+    first = _settings(machine[0])
+    differences = [
+        f"{what} is {value!r} in {source.name} but {first[what]!r} in {machine[0].name}"
+        for source in machine[1:]
+        for what, value in _settings(source).items()
+        if value != first[what]
+    ]
+    hashed = [source for source in machine if source.report.hook_shaders_hash]
+    differences += [
+        f"a shader that a hook supplies is not the same in {source.name} as in {hashed[0].name}"
+        for source in hashed
+        if source.report.hook_shaders_hash != hashed[0].report.hook_shaders_hash
+    ]
+    if differences:
+        yield run_error("mismatched-shard", f"mismatched shards: {differences[0]}", "\n".join(differences[1:]))
+
+
+def _settings(source: MergeInput) -> dict[str, object]:
+    shared = {f"the {what}": getattr(source.report, field) for field, what in _SHARED_SETTINGS.items()}
+    return {"the number of shards": source.shard[1], **shared, "the set of adapters": ", ".join(source.labels)}
+
+
+def _repeated(machine: _Machine) -> Iterator[Case]:
+    """Whole runs of one machine may be joined as long as they share no case."""
+    seen: dict[str, MergeInput] = {}
+    for source in machine:
+        shard = [f"shard {source.report.shard}"] if source.report.shard else []
+        holds = shard + [f"case {case.id}" for case in source.cases]
+        if again := next((what for what in holds if what in seen), None):
+            message = f"repeated {again}: it is in both {seen[again].name} and {source.name}; {_NAME_YOUR_MACHINES}"
+            yield run_error("repeated-shard", message)
+            return
+        seen.update(dict.fromkeys(holds, source))

@@ -1,16 +1,43 @@
-"""A whole run, and its form as report.json."""
+"""A whole run, which is also the form of report.json, and the names that a run's files and shards go by."""
 
 import platform
+import re
 from dataclasses import dataclass, field
+from typing import Literal
 
 from gpureport.errors import ConfigError
 from gpureport.results.adapters import Adapter
-from gpureport.results.benchmarks import Benchmark, HostBandwidth
-from gpureport.results.cases import Case
+from gpureport.results.cases import Case, ShapeValue
 from gpureport.results.coverage import FileCoverage
 from gpureport.version import VERSION
 
 FORMAT = 1
+DEFAULT_OUT = "gpureport-results"
+CAPTURE_MANIFEST = ".gpureport-capture.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostBandwidth:
+    level: Literal["l1", "memory"]
+    threads: int
+    bytes_per_s: float
+    bytes_per_s_per_thread: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Benchmark:
+    adapter: str
+    name: str  # copy, peak, upload, readback, dispatch, matmul, or a check's name
+    variant: str
+    dtype: str
+    shape: dict[str, ShapeValue] = field(default_factory=dict)
+    seconds: float  # the median
+    spread: float = 0.0  # the interquartile range, as a share of the median
+    flops_per_s: float | None = None
+    bytes_per_s: float | None = None
+    best: bool = False  # the fastest variant of its adapter, name, dtype and shape
+    builtin: bool = False  # the variant that the built-in check uses
+    roofline_share: float | None = None
 
 
 def require_known_format(version: int, name: str) -> None:
@@ -58,3 +85,9 @@ class Report(Header):
         """A shard may be empty or all skipped: `merge` applies that rule to the whole."""
         something_passed = self.shard is not None or any(case.status == "passed" for case in self.cases)
         return self.complete and something_passed and not any(case.is_red for case in self.cases)
+
+
+def parse_shard(text: str) -> tuple[int, int] | None:
+    """None unless it is I/N, with I from 1 to N."""
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
+    return (int(match[1]), int(match[2])) if match and 1 <= int(match[1]) <= int(match[2]) else None

@@ -9,7 +9,7 @@ from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case, Finding, KnownEntry
 from gpureport.results.kinds import FAILURE_KINDS
-from gpureport.runner.selection import matching
+from gpureport.runner.adapters import matching
 
 
 def entries_for(scope: Scope, adapter: str, listed: Sequence[Adapter]) -> tuple[KnownEntry, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gpureport.config.model import LeftOut
 from gpureport.results.cases import RUN_ADAPTER, Case, CaseWarning, Finding
-from gpureport.runner.calls import call_places
+from gpureport.runner.places import call_places
 
 _UNNAMED = "recording"
 _WHY = "No check replays this work of the program, so a green run would say nothing about it."

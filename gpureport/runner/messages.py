@@ -1,17 +1,17 @@
 """What passes between the parent and a worker, as pickles on the worker's standard streams."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
+
+from gpureport.results.cases import Finding
 from gpureport.results.kinds import Kind
-
-if TYPE_CHECKING:
-    from gpureport.results.cases import Finding
 
 GREETING = b"\0gpureport\n"  # a worker's first bytes, after which all are pickled messages
 
 
-class Task(NamedTuple):
+class Task(Struct, frozen=True):
     """A call of `function`, written as "module:name", in a worker. The parent need not import that module."""
 
     function: str
@@ -26,11 +26,11 @@ class Task(NamedTuple):
     compiler_crashes: Mapping[str, "Lost"] = {}  # the pool fills this in
 
 
-class Done(NamedTuple):
+class Done(Struct, frozen=True):
     value: Any
 
 
-class Lost(NamedTuple):
+class Lost(Struct, frozen=True):
     """A task that gave no result."""
 
     kind: Kind
@@ -41,13 +41,11 @@ class Lost(NamedTuple):
     compiling: str = ""  # as in Progress
 
     @property
-    def finding(self) -> "Finding":
-        from gpureport.results.cases import Finding  # slow to load, and the first worker starts without it
-
+    def finding(self) -> Finding:
         return Finding(kind=self.kind, message=self.message, detail=self.detail)
 
 
-class Progress(NamedTuple):
+class Progress(Struct, frozen=True):
     activity: str
     probes: tuple[str, ...] = ()
     is_untimed: bool = False  # what runs now has a budget of its own, and the clock stands until the next message

@@ -7,12 +7,13 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
-from gpureport.runner.compiler_crashes import MOST_RETRIES, CompilerCrashes
+from gpureport.records import replace
 from gpureport.runner.messages import Done, Lost, Progress, Task
 from gpureport.runner.process import Events, Worker
 
 _MOST_BY_DEFAULT = 4  # each worker holds a device, and lavapipe has threads of its own
 _LONGEST_WAIT_S = 1.0  # Windows delivers Ctrl-C only between waits
+_MOST_RETRIES = 16  # of one task. Each of its kernels takes one, but a hook may give it new kernels every time.
 _INTERRUPTED = Lost("crash", "the run was interrupted")
 
 
@@ -25,7 +26,7 @@ class Pool:
     def __init__(self, jobs: int = 1) -> None:
         """The first worker starts at once, so that it does its imports while the parent reads the config."""
         self.interrupted = False
-        self._crashes = CompilerCrashes()
+        self._compiler_crashes: dict[str, Lost] = {}  # by kernel, so that no later worker is given it to compile
         self._jobs = jobs
         self._events: Events = queue.SimpleQueue()
         self._begun: Iterator[Done | Lost] = iter(())
@@ -65,7 +66,8 @@ class Pool:
         The first ones start at once, so the caller may do something else before it asks for their outcomes.
         """
         list(self._begun)  # if nobody asked for those outcomes, they must not pass for these
-        tasks = list(map(self._crashes.told_to, tasks))
+        # They share the mapping, so each also gets the crashes that are noted before it is handed out.
+        tasks = [replace(task, compiler_crashes=self._compiler_crashes) for task in tasks]
         waiting: dict[str, deque[int]] = {}
         for position, task in enumerate(tasks):
             waiting.setdefault(task.group, deque()).append(position)
@@ -80,12 +82,19 @@ class Pool:
         while running and not self.interrupted:
             if finished := self._next_outcome(running):
                 position = running.pop(finished[0])
-                if is_retried := self._crashes.note(finished[1]) and retries[position] < MOST_RETRIES:
+                if is_retried := self._note_compiler_crash(finished[1]) and retries[position] < _MOST_RETRIES:
                     retries[position] += 1
                     waiting.setdefault(tasks[position].group, deque()).appendleft(position)
                 self._hand_out(tasks, waiting, running)
                 if not is_retried:
                     yield position, finished[1]
+
+    def _note_compiler_crash(self, outcome: Done | Lost) -> bool:
+        """Whether a compiler ended the worker. Its task is then to run again, and ask Tint whose fault that was."""
+        if not (isinstance(outcome, Lost) and outcome.is_native_crash and outcome.compiling):
+            return False
+        self._compiler_crashes[outcome.compiling] = outcome
+        return True
 
     def _hand_out(self, tasks: Sequence[Task], waiting: dict[str, deque[int]], running: dict[Worker, int]) -> None:
         while waiting and len(running) < self._jobs and not self.interrupted:

@@ -1,9 +1,10 @@
-"""The parent's handle on one worker process."""
+"""The parent's handle on one worker process: its start, its clock, and how it ended."""
 
 import contextlib
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import tempfile
@@ -11,8 +12,8 @@ import threading
 import time
 from typing import IO, Any
 
+from gpureport.records import replace
 from gpureport.results.kinds import Kind
-from gpureport.runner.exits import describe_exit, is_native_crash
 from gpureport.runner.family import end_family, python_command, worker_command
 from gpureport.runner.messages import GREETING, Lost, Progress, Task
 
@@ -23,6 +24,31 @@ _LONGEST_UNTIMED_S = 600.0
 _LONGEST_EXIT_S = 5.0
 _LOG_TAIL_BYTES = 4000
 _DEFAULT_VARIABLES = {"OPENBLAS_NUM_THREADS": "1", "XDG_RUNTIME_DIR": tempfile.gettempdir()}
+_FAULT_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS")
+# Windows ends a process with the code of the exception that nothing handled.
+_WINDOWS_FAULTS = {
+    3: "abort",  # the C runtime's, where it does not fail fast
+    0x80000001: "guard page violation",
+    0x80000002: "misaligned data",
+    0x80000003: "breakpoint",
+    0xC0000005: "access violation",
+    0xC0000006: "in-page error",
+    0xC000001D: "illegal instruction",
+    0xC000008C: "array bounds exceeded",
+    **dict.fromkeys(range(0xC000008D, 0xC0000094), "floating-point fault"),
+    0xC0000094: "integer division by zero",
+    0xC0000095: "integer overflow",
+    0xC0000096: "privileged instruction",
+    0xC00000FD: "stack overflow",
+    0xC00002B4: "floating-point fault",
+    0xC00002B5: "floating-point fault",
+    0xC0000374: "heap corruption",
+    0xC0000409: "abort or fast fail",
+    0xC0000417: "invalid parameter to the C runtime",
+    0xC0000420: "assertion failure",
+    0xC0000602: "fast fail",
+    0xE06D7363: "C++ exception",
+}
 
 
 class Worker:
@@ -53,7 +79,7 @@ class Worker:
         self.deadline = time.monotonic() + _START_TIMEOUT_S
         is_new, self._shared = task.shared is not self._shared, task.shared
         # Pickled twice, so that the worker's listener can take it without importing what it refers to.
-        payload = pickle.dumps((task if is_new else task._replace(shared=None), is_new), pickle.HIGHEST_PROTOCOL)
+        payload = pickle.dumps((task if is_new else replace(task, shared=None), is_new), pickle.HIGHEST_PROTOCOL)
         with contextlib.suppress(OSError):  # a worker that has died is reported by its listener
             self._process.stdin.write(pickle.dumps(payload))
             self._process.stdin.flush()
@@ -80,7 +106,7 @@ class Worker:
     def crashed(self) -> Lost:
         code = self._process.exit_code()
         lost = self._lost("crash", f"the worker {describe_exit(code, sys.platform)}")
-        return lost._replace(is_native_crash=is_native_crash(code, sys.platform), compiling=self.progress.compiling)
+        return replace(lost, is_native_crash=is_native_crash(code, sys.platform), compiling=self.progress.compiling)
 
     def _lost(self, kind: Kind, message: str) -> Lost:
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
@@ -136,3 +162,19 @@ class _Process:
         os.close(self._exit_pipe)
         with contextlib.suppress(OSError):
             self.stdin.close()
+
+
+def is_native_crash(code: int, platform: str) -> bool:
+    """Whether native code fell over, as against an exit, or a kill from outside. `platform` is as in `sys`."""
+    if platform == "win32":
+        return code & 0xFFFFFFFF in _WINDOWS_FAULTS
+    return any(-code == getattr(signal, name, None) for name in _FAULT_SIGNALS)
+
+
+def describe_exit(code: int, platform: str) -> str:
+    if platform == "win32" and (fault := _WINDOWS_FAULTS.get(code & 0xFFFFFFFF)):
+        return f"exited with code 0x{code & 0xFFFFFFFF:08X} ({fault})"
+    if platform == "win32" or code >= 0:
+        return f"exited with code {code}"
+    cause = ", most likely for want of memory" if code == -9 else ""
+    return f"was ended by signal {-code} ({signal.strsignal(-code)}){cause}"

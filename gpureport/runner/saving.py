@@ -10,7 +10,7 @@ from gpureport.config.model import Check, DataFile
 from gpureport.errors import display_path
 from gpureport.records import replace
 from gpureport.results.cases import Case
-from gpureport.results.names import CAPTURE_MANIFEST
+from gpureport.results.report import CAPTURE_MANIFEST
 
 MAX_FILES = 20
 

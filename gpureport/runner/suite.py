@@ -22,16 +22,15 @@ from gpureport.results.cases import Case, CaseWarning, KnownEntry
 from gpureport.results.coverage import joined
 from gpureport.results.report import Report
 from gpureport.results.verdict import conclude, strictly
+from gpureport.runner.adapters import start_discovery
 from gpureport.runner.bundles import MOST_SECONDS, bundles
-from gpureport.runner.calls import with_calls
-from gpureport.runner.context import SourceFiles
 from gpureport.runner.cut_loops import stood_in
-from gpureport.runner.discovery import start_discovery
 from gpureport.runner.folded_cases import SPARED_PROBES, with_omissions
 from gpureport.runner.hook_shaders import hook_shaders_hash
 from gpureport.runner.known import entries_for, tolerate
 from gpureport.runner.left_out import is_picked, left_out_cases
 from gpureport.runner.messages import Done, Lost, Task
+from gpureport.runner.places import SourceFiles, with_calls
 from gpureport.runner.pool import Pool
 from gpureport.runner.saving import SavedFailures, captured_files
 
@@ -168,7 +167,8 @@ class Suite:
     def _bundled_outcomes(self, wanted: Sequence[int]) -> Iterator[tuple[int, CaseOutcome]]:
         groups = list(bundles({at: self._entries[at].planned for at in wanted}, self._checks))
         tasks = [
-            self._task(self._entries[group[0]])._replace(
+            replace(
+                self._task(self._entries[group[0]]),
                 function="gpureport.worker.case.running:run_cases",
                 arguments=([self._request(self._entries[at]) for at in group],),
                 timeout_s=min(self._timeout_s, MOST_SECONDS),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from gpureport.records import replace
 from gpureport.runner.messages import Progress
 
 
@@ -17,7 +18,7 @@ class Announcer:
 
     @contextmanager
     def compiling(self, key: str) -> Iterator[None]:
-        self._send(self._last._replace(compiling=key))
+        self._send(replace(self._last, compiling=key))
         try:
             yield
         finally:

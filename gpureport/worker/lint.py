@@ -9,8 +9,7 @@ from gpureport.errors import UserError
 from gpureport.plan import limits
 from gpureport.plan.browsers import extension_warnings, storage_uses, texture_warnings
 from gpureport.records import replace
-from gpureport.results.cases import CaseWarning, Finding
-from gpureport.results.lint import Linted
+from gpureport.results.cases import CaseWarning, Finding, Linted
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.loading import read_shader
 from gpureport.wgsl.preprocess.expand import preprocess

@@ -15,7 +15,7 @@ from gpureport.config.loader import load_config
 from gpureport.errors import ConfigError
 from gpureport.records import replace
 from gpureport.report.ceilings import remarks
-from gpureport.results.benchmarks import Benchmark
+from gpureport.results.report import Benchmark
 
 LAVAPIPE = sample_reports.adapter(name="llvmpipe (LLVM 15.0.6, 256 bits)")
 CARD = sample_reports.adapter("card")

@@ -6,7 +6,7 @@ from gpureport.config.loader import builtin_config, builtin_names
 from gpureport.plan.cases import plan_cases
 from gpureport.plan.scope import Scope
 from gpureport.report import markdown, page
-from gpureport.results.accuracy import accuracy_in
+from gpureport.results.cases import accuracy_in
 
 # Sizes that no built-in ships, given with its natural variables alone.
 OWN_SHAPES = {

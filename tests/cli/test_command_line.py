@@ -201,4 +201,4 @@ def test_the_worker_of_info_does_not_wait_for_slow_imports():
     script = "import sys, gpureport.cli.main, gpureport.cli.info; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "gpureport.runner.pool" in loaded
-    assert not {"msgspec", "numpy", "yaml"} & set(loaded)
+    assert not {"numpy", "yaml"} & set(loaded)

@@ -11,7 +11,7 @@ from twins import write_project
 
 from gpureport.cli.main import main
 from gpureport.engines.simulator.adapter import ADAPTER
-from gpureport.runner.selection import choose
+from gpureport.runner.adapters import choose
 
 COPY = elementwise("v", "x").with_keys(shapes={"n": 70})
 WRONG = {"expect": {"y": "x + 1"}}

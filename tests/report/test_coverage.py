@@ -4,8 +4,7 @@ import pytest
 from sanitized_checks import kernel
 
 from gpureport.report.files import clear_reports, write_reports
-from gpureport.results.merge import merge
-from gpureport.results.shards import MergeInput
+from gpureport.results.merge import MergeInput, merge
 
 BY_SIZE = kernel(
     """if (n < 10u) {

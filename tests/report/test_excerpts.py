@@ -11,9 +11,8 @@ from sanitized_checks import kernel
 from gpureport.places import Place
 from gpureport.report import evidence, excerpts
 from gpureport.report.files import read_report, write_reports
-from gpureport.results.merge import merge
-from gpureport.results.shards import MergeInput
-from gpureport.runner.context import SourceFiles
+from gpureport.results.merge import MergeInput, merge
+from gpureport.runner.places import SourceFiles
 
 TILE = "var<workgroup> tile: array<u32, 64>;"
 RACY = kernel("tile[l] = x[l];\n// between the two\ny[l] = tile[63u - l];", "x[::-1]", TILE, n=64, values="uniform")

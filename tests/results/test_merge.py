@@ -10,8 +10,7 @@ from gpureport.errors import ConfigError
 from gpureport.places import Place
 from gpureport.report import files
 from gpureport.results.cases import CaseWarning, KnownEntry, run_error
-from gpureport.results.merge import merge
-from gpureport.results.shards import MergeInput
+from gpureport.results.merge import MergeInput, merge
 from gpureport.results.verdict import conclude
 
 ENTRY = KnownEntry(1, "mismatch", "a driver bug", Place("gpureport.yml", 7))

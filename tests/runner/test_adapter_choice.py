@@ -2,7 +2,7 @@ import pytest
 
 from gpureport.engines.webgpu.naming import adapter_label, vendor_name
 from gpureport.results.adapters import Adapter
-from gpureport.runner.selection import choose
+from gpureport.runner.adapters import choose
 
 
 def adapter(name, vendor, device_type, backend, selected=False):

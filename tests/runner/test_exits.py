@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from gpureport.runner.exits import describe_exit, is_native_crash
+from gpureport.runner.process import describe_exit, is_native_crash
 
 
 @pytest.mark.parametrize("name", ["SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP"])

@@ -4,8 +4,7 @@ import pytest
 from sample_checks import elementwise
 
 from gpureport.config.loader import load_config
-from gpureport.results.merge import merge
-from gpureport.results.shards import MergeInput
+from gpureport.results.merge import MergeInput, merge
 from gpureport.runner.pool import Pool
 from gpureport.runner.suite import Options, Suite
 

@@ -8,6 +8,7 @@ import psutil
 import pytest
 from processes import is_running, wait_for
 
+from gpureport.records import replace
 from gpureport.runner.messages import Done, Task
 from gpureport.runner.pool import Pool
 
@@ -69,7 +70,7 @@ def test_a_worker_that_cannot_import_says_why(tmp_path, monkeypatch):
 
 def test_a_task_gets_its_environment_and_no_other_task_does():
     read = Task("os:getenv", ("SOME_SETTING",))
-    tasks = [read, read._replace(environment=(("SOME_SETTING", "on"),)), read]
+    tasks = [read, replace(read, environment=(("SOME_SETTING", "on"),)), read]
     with Pool() as pool:
         assert [pool.call(task).value for task in tasks] == [None, "on", None]
 

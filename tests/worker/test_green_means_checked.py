@@ -12,8 +12,7 @@ from gpureport.config.loader import load_config
 from gpureport.plan.request import CaseRequest
 from gpureport.records import replace
 from gpureport.report import markdown
-from gpureport.results.merge import merge
-from gpureport.results.shards import MergeInput
+from gpureport.results.merge import MergeInput, merge
 from gpureport.runner import suite
 from gpureport.worker.case import kept, trying
 from gpureport.worker.case import running as case_module

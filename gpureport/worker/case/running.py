@@ -18,9 +18,8 @@ from gpureport.plan import limits
 from gpureport.plan.blueprint import Blueprint, blueprint_of
 from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops
 from gpureport.plan.scope import Scope
-from gpureport.results.accuracy import Accuracy
 from gpureport.results.adapters import SIMULATOR
-from gpureport.results.cases import Case, CaseWarning, Finding
+from gpureport.results.cases import Accuracy, Case, CaseWarning, Finding
 from gpureport.results.kinds import SKIP_KINDS
 from gpureport.wgsl.analysis.loops import is_counted
 from gpureport.worker.case.compiling import experimental_skip, gap_in

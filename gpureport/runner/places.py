@@ -1,0 +1,75 @@
+"""Completes the places of a case's findings and warnings, with the program's calls and the lines around each."""
+
+import contextlib
+from pathlib import Path
+
+from gpureport.config.model import Check, LeftOut
+from gpureport.errors import display_path
+from gpureport.places import Place
+from gpureport.records import replace
+from gpureport.results.cases import MAX_PLACES, Case
+from gpureport.wgsl.source import MAX_SHADER_BYTES
+
+_CALL_ROLES = ("dispatched here", "called from here")
+_MAX_ADDED_TEXT = 400  # a bundle's line may be the whole program
+
+
+def call_places(of: Check | LeftOut) -> tuple[Place, ...]:
+    return tuple(_shown(call, of.folder, _CALL_ROLES[i > 0]) for i, call in enumerate(of.called_from))
+
+
+def with_calls(case: Case, check: Check) -> Case:
+    if not check.called_from or not (case.finding or case.warnings):
+        return case
+    calls = call_places(check)
+
+    def extended(places: tuple[Place, ...]) -> tuple[Place, ...]:
+        shown = max(MAX_PLACES - len(calls), 2)
+        return (*places[:shown], *calls, *places[shown:])
+
+    return replace(
+        case.with_each_finding(lambda finding: replace(finding, places=extended(finding.places))),
+        warnings=tuple(replace(warning, places=extended(warning.places)) for warning in case.warnings),
+    )
+
+
+def _shown(call: Place, folder: Path, role: str) -> Place:
+    if "://" in call.file:
+        return call.with_role(role)
+    return replace(call, file=display_path(folder.resolve() / call.file), role=role)
+
+
+class SourceFiles:
+    """Copies the lines around each place into the case, so that its report can be rendered where the files are not."""
+
+    def __init__(self) -> None:
+        self._lines: dict[str, list[str]] = {}  # each file is read once for a run
+
+    def with_context(self, case: Case) -> Case:
+        if not (case.finding or case.warnings):
+            return case
+        return replace(
+            case.with_each_finding(lambda finding: replace(finding, places=tuple(map(self._quoted, finding.places)))),
+            warnings=tuple(replace(each, places=tuple(map(self._quoted, each.places))) for each in case.warnings),
+        )
+
+    def _quoted(self, place: Place) -> Place:
+        if place.file not in self._lines:
+            self._lines[place.file] = _read(Path(place.file))
+        lines = self._lines[place.file]
+        if not 0 < place.line <= len(lines):
+            return place
+        line = lines[place.line - 1]
+        if not place.text and len(line) <= _MAX_ADDED_TEXT:
+            place = replace(place, text=line)
+        if place.role in _CALL_ROLES:  # reports get published, and the program's other lines may hold secrets
+            return place
+        # Otherwise the file has been edited since the kernel was read.
+        return place.amid(lines) if place.text.rstrip() == line.rstrip() else place
+
+
+def _read(path: Path) -> list[str]:
+    with contextlib.suppress(OSError, ValueError):
+        if path.is_file() and path.stat().st_size <= MAX_SHADER_BYTES:
+            return path.read_text(encoding="utf-8-sig", errors="replace").removesuffix("\n").split("\n")
+    return []
