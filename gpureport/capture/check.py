@@ -17,7 +17,6 @@ from gpureport.init.lines import Entry, quoted
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.browsers import NATIVE_ONLY, TextureUse, features_for
 from gpureport.plan.limits import WEBGPU_LIMITS, WEBGPU_OFFSET_ALIGNMENT, kernel_needs, texture_needs
-from gpureport.wgsl.analysis.sampled import sampled_in
 from gpureport.wgsl.semantics.tree import Variable
 
 Save = Callable[[str, Array], str]  # stores a buffer's array, and returns the file's name
@@ -54,7 +53,7 @@ def _portability(work: Work) -> Iterator[Entry]:
         yield Entry("limits", "adapter", "the program's device allowed finer offsets")
     elif any(
         textures[each.texture.name].format.is_depth and work.bindings[each.sampler.name].sampler.mixes_texels
-        for each in sampled_in(work.kernel)
+        for each in work.kernel.sampled
     ):
         yield Entry("limits", "adapter", "the program's device allowed a linear filter on depths")
     elif NATIVE_ONLY in features:
@@ -69,7 +68,7 @@ def _portability(work: Work) -> Iterator[Entry]:
 def _features(work: Work, textures: dict[str, Texture]) -> Iterator[tuple[str, str]]:
     """With what each is for. A device has only the features that its program asks for, and this one took the work."""
     kernel = work.kernel
-    filtered = {each.texture for each in sampled_in(kernel) if work.bindings[each.sampler.name].sampler.mixes_texels}
+    filtered = {each.texture for each in kernel.sampled if work.bindings[each.sampler.name].sampler.mixes_texels}
     for each in kernel.textures:
         place = kernel.module.source.place(each.start)
         yield from features_for(TextureUse(textures[each.name].format, place, each.kind, each in filtered))

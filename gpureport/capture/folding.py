@@ -11,7 +11,7 @@ from gpureport.capture.calls import program_name
 from gpureport.capture.limits import MIB, Limits
 from gpureport.capture.recording import Call, Recorded
 from gpureport.capture.work import Gap, LeftOutError, Work, entry_of, work_of
-from gpureport.plan.buffers.regions import regions_of
+from gpureport.plan.buffers import regions_of
 from gpureport.wgsl.semantics.tree import Handle
 from gpureport.wgsl.types import runtime_array
 

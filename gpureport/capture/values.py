@@ -8,7 +8,7 @@ import numpy as np
 
 from gpureport.init.lines import quoted
 from gpureport.numerics.dtypes import DTYPES, Array
-from gpureport.plan.buffers.regions import regions_of
+from gpureport.plan.buffers import regions_of
 from gpureport.wgsl.types import DataType, ScalarType, StructType, runtime_array
 
 _MAX_PARAM_BYTES = 512

@@ -14,7 +14,6 @@ from gpureport.places import Place
 from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.results.kinds import Kind
-from gpureport.wgsl.analysis.sampled import sampled_in
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Variable
 from gpureport.wgsl.types import HandleType
@@ -60,9 +59,7 @@ class Dispatch(Struct, frozen=True):
         if not self.samplers:
             return frozenset()
         mixing = {name for name, sampler in self.samplers.items() if sampler.mixes_texels}
-        return frozenset(
-            mixing | {each.texture.name for each in sampled_in(self.kernel) if each.sampler.name in mixing}
-        )
+        return frozenset(mixing | {each.texture.name for each in self.kernel.sampled if each.sampler.name in mixing})
 
     def window(self, variable: Variable) -> Window:
         return self.windows.get(variable.name) or Window(self.buffers[variable.name])

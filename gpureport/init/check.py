@@ -11,8 +11,7 @@ from gpureport.init.axes import fixed_length, sizes_by_axis
 from gpureport.init.lines import Entry
 from gpureport.init.roles import Role, roles_of
 from gpureport.init.textures import TextureDraft
-from gpureport.plan.buffers.params import OTHER_FIELDS
-from gpureport.plan.buffers.regions import Region, data_regions, regions_of
+from gpureport.plan.buffers import OTHER_FIELDS, Region, data_regions, regions_of
 from gpureport.records import replace
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import on_one_line

@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 from gpureport.wgsl.analysis.accesses import Action
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Invalid, Term, Variable
-from gpureport.wgsl.syntax.statements import COMPOUND_ASSIGNMENTS
+from gpureport.wgsl.syntax.parser import COMPOUND_ASSIGNMENTS
 from gpureport.wgsl.syntax.tokens import Token, tokenize
 from gpureport.wgsl.types import ArrayType, runtime_array
 

@@ -6,7 +6,6 @@ from gpureport.config.reading import UNFINISHED
 from gpureport.engines.textures import SAMPLES
 from gpureport.init.lines import Entry
 from gpureport.numerics.textures.formats import FORMATS
-from gpureport.wgsl.analysis.sampled import sampled_in
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Handle
 from gpureport.wgsl.types import HandleType
@@ -47,7 +46,7 @@ class TextureDraft:
     def _sampler(self, handle: Handle) -> Entry:
         if handle.kind.name == "sampler_comparison":
             return Entry(handle.name, "{compare: less}", "a guess")
-        kinds = [each.texture.kind for each in sampled_in(self._kernel) if each.sampler is handle]
+        kinds = [each.texture.kind for each in self._kernel.sampled if each.sampler is handle]
         is_filterable = all(kind.texel.name == "f32" and not kind.is_depth for kind in kinds)
         is_linear = is_filterable and not any(word in handle.name.lower() for word in ("nearest", "point"))
         address = "repeat" if any(word in handle.name.lower() for word in ("repeat", "wrap")) else "clamp-to-edge"

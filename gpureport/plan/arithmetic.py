@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from gpureport.numerics.dtypes import Precision, is_bf16, precision_of
 from gpureport.plan.blueprint import Blueprint
-from gpureport.plan.settings import stated_precision
+from gpureport.plan.scope import stated_precision
 from gpureport.wgsl.analysis.f16 import Passes, arithmetic_sites, holds_f16, stages_f16, stages_packed_f16
 
 HALF, SINGLE = (precision_of(np.dtype(each)) for each in (np.float16, np.float32))
@@ -23,10 +23,6 @@ class FloatUse(Struct, frozen=True):
 
 
 def float_use(blueprint: Blueprint) -> FloatUse:
-    return blueprint.remembered(_float_use)
-
-
-def _float_use(blueprint: Blueprint) -> FloatUse:
     rounds, stages_packed = _rounds_to_half(blueprint), False
     if any(pass_.kernel.calls("pack2x16float") for pass_ in blueprint.passes):
         stages_packed = stages_packed_f16(_bound(blueprint))

@@ -1,26 +1,38 @@
 """A check at one shape: its kernels, which buffer each of their variables gets, and how they are dispatched."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
-from functools import cached_property, lru_cache
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import combinations
-from typing import Any, TypeVar, cast
+from typing import Any
 
-from gpureport.config.model import Check, DataFile, Hook, Pass, Step, TensorSpec, Transfer, WindowSpec, kernel_passes
-from gpureport.config.names import buffer_of
+from gpureport.config.model import DataFile, Hook, Pass, Step, TensorSpec, Transfer, WindowSpec, kernel_passes
+from gpureport.config.names import buffer_of, tensor_names
 from gpureport.errors import ConfigError, ShaderError, did_you_mean
 from gpureport.numerics.dtypes import DType
 from gpureport.places import Place
-from gpureport.plan.buffer_types import BufferTypes
-from gpureport.plan.buffers.regions import data_regions, regions_of
+from gpureport.plan.buffers import regions_of
 from gpureport.plan.files import input_tensors, is_raw
 from gpureport.plan.kernels import LoadedPass, load_kernel, override_names
 from gpureport.plan.placement import UNDECLARED, split_into_fields
 from gpureport.plan.scope import Scope
-from gpureport.plan.textures.binding import Textures
-from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.types import DataType
+from gpureport.plan.textures import Textures
+from gpureport.records import replace
+from gpureport.wgsl.semantics.tree import Variable
+from gpureport.wgsl.types import (
+    U32,
+    ArrayType,
+    DataType,
+    Member,
+    ScalarType,
+    StructType,
+    round_up,
+    runtime_array,
+    scalars_in,
+)
 
-T = TypeVar("T")
+_WORDS = ArrayType(U32, None)
+_Use = tuple[Variable, WindowSpec]
 
 
 class Blueprint:
@@ -34,37 +46,9 @@ class Blueprint:
         self._pass_scratch = {name: spec for step in specs for name, spec in step.scratch.items()}
         self.textures = Textures(scope, self.steps, self._pass_scratch.values())
         texture_types = {name: each.type for name, each in self.textures.declared.items()}
-        self.buffer_types = BufferTypes(scope, self.passes, self.transfers, texture_types)
+        self.buffer_types = _BufferTypes(scope, self.passes, self.transfers, texture_types)
         self.types, self.written_types = self.buffer_types.first, self.buffer_types.written
         self._check_overrides_and_binds()
-        self._remembered: dict[Hashable, Any] = {}
-
-    @property
-    def is_alike_at_every_size(self) -> bool:
-        """Sizes reach a blueprint only through textures, windows, files and fields."""
-        check, tensors = self.check, (*self.check.inputs, *self.check.scratch, *self._pass_scratch)
-        return not (
-            self.textures.declared
-            or any(pass_.kernel.handles for pass_ in self.passes)
-            or any(not window.is_whole for pass_ in self.passes for window in pass_.spec.bind.values())
-            or any(isinstance(spec.value, DataFile) for spec in check.inputs.values())
-            or any("." in name or len(data_regions(self.type_of(name))) > 1 for name in tensors)
-        )
-
-    def at(self, scope: Scope) -> "Blueprint":
-        """For other sizes, where it is alike at every size. The copy has what this one has worked out so far.
-
-        Its `textures` and `buffer_types` keep the first scope, in which they read no size.
-        """
-        other = object.__new__(Blueprint)
-        vars(other).update(vars(self), scope=scope)
-        return other
-
-    def remembered(self, function: Callable[..., T], *arguments: Hashable) -> T:
-        """`function(self, *arguments)`, which must not depend on any size."""
-        if (key := (function, arguments)) not in self._remembered:
-            self._remembered[key] = function(self, *arguments)
-        return cast(T, self._remembered[key])
 
     @cached_property
     def features(self) -> frozenset[str]:
@@ -117,9 +101,6 @@ class Blueprint:
 
     def require_bound(self, tensors: Collection[str]) -> None:
         """Every buffer that a pass uses must be one of the tensors, or a variable's param."""
-        self.remembered(Blueprint._require_bound, tuple(tensors))
-
-    def _require_bound(self, tensors: Collection[str]) -> None:
         check, buffers = self.check, {buffer_of(name) for name in tensors}
         for pass_ in self.passes:
             params = check.params | pass_.spec.params
@@ -189,26 +170,146 @@ class Blueprint:
 
 
 def blueprint_of(scope: Scope, steps: tuple[Step, ...]) -> Blueprint:
-    """Most cases of a check differ only in their sizes, and one analysis then serves them all."""
     loaded = [LoadedPass(step, load_kernel(scope, step)) if isinstance(step, Pass) else step for step in steps]
-    if steps is not scope.check.passes:
-        return Blueprint(scope, loaded)
-    kernels = tuple([step.kernel for step in loaded if isinstance(step, LoadedPass)])
-    words = tuple([variable for variable in scope.variables.items() if isinstance(variable[1], str)])
-    if models := _models(scope.check, kernels, words):
-        return models[0].at(scope)
-    if (blueprint := Blueprint(scope, loaded)).is_alike_at_every_size:
-        models.append(blueprint)
-    return blueprint
-
-
-@lru_cache(64)
-def _models(check: Check, kernels: tuple[Kernel, ...], words: tuple[Any, ...]) -> list[Blueprint]:
-    """A slot for the blueprint that such cases share. The first of them fills it."""
-    return []
+    return Blueprint(scope, loaded)
 
 
 def static_passes(scope: Scope) -> tuple[Step, ...] | None:
     """None where the passes or one of their shaders come from a hook."""
     steps = scope.check.passes
     return None if isinstance(steps, Hook) or any(isinstance(s.wgsl, Hook) for s in kernel_passes(steps)) else steps
+
+
+class _BufferTypes:
+    """Each buffer's type, from the variables bound to it and the passes that copy, clear or count by it."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        passes: Sequence[LoadedPass],
+        transfers: Sequence[Transfer],
+        textures: Mapping[str, DataType],
+    ) -> None:
+        self._scope, self._passes = scope, passes
+        self.first: dict[str, DataType] = dict(textures)  # as first used
+        self.written: dict[str, DataType] = {}  # as last written
+        self.windows: dict[str, tuple[Member, ...]] = {}  # of the buffers that have a field for each window
+        uses: dict[str, list[_Use]] = defaultdict(list)
+        for pass_ in passes:
+            for variable in pass_.kernel.buffers:
+                uses[pass_.buffer(variable)].append((variable, pass_.window(variable)))
+            stored = (pass_.buffer(handle) for handle in pass_.kernel.textures if handle.writable)
+            self.written |= {name: textures[name] for name in stored}
+        for buffer, own in uses.items():
+            self._add_bound(buffer, own)
+        self._add_unbound(transfers)
+
+    def declared(self, buffer: str) -> DataType | None:
+        """By a variable of its name, whether or not an entry point uses that."""
+        return next(filter(None, (pass_.kernel.declared_type(buffer) for pass_ in self._passes)), None)
+
+    def overlap(self, one: str, other: str) -> bool:
+        """Whether two tensors lie in different windows that share bytes."""
+        first, second = (self.window_of(name) for name in (one, other))
+        if not (first and second) or first is second or buffer_of(one) != buffer_of(other):
+            return False
+        return first.offset < second.offset + second.type.size and second.offset < first.offset + first.type.size
+
+    def window_of(self, name: str) -> Member | None:
+        buffer, field, *_ = [*name.split("."), ""]
+        return next((member for member in self.windows.get(buffer, ()) if member.name == field), None)
+
+    def _add_bound(self, buffer: str, uses: list[_Use]) -> None:
+        whole = [variable for variable, window in uses if window.is_whole]
+        if len(whole) < len(uses) and self._goes_by_windows(buffer, uses, bool(whole)):
+            self.first[buffer] = struct = self._struct_of_windows(buffer, uses)
+            self.windows[buffer], whole = struct.members, []
+        else:
+            self.first[buffer] = whole[0].type if whole else self._common_array(buffer, uses)
+        if any(variable.writable for variable, _ in uses):
+            self.written[buffer] = next((each.type for each in reversed(whole) if each.writable), self.first[buffer])
+
+    def _raw_size(self, buffer: str) -> int | None:
+        spec = self._scope.check.inputs.get(buffer)
+        if spec and isinstance(spec.value, DataFile) and not (spec.dtype or spec.shape):
+            array = self._scope.outline(spec.value)
+            return round_up(array.nbytes, 4) if self._scope.is_bytes(spec, array) else None
+        return None
+
+    def _goes_by_windows(self, buffer: str, uses: list[_Use], is_bound_whole: bool) -> bool:
+        fields = {name.split(".")[1] for name in tensor_names(self._scope.check) if name.startswith(f"{buffer}.")}
+        is_named = any(variable.name in (field, field.rpartition("_")[0]) for variable, _ in uses for field in fields)
+        return is_named or (not is_bound_whole and self._raw_size(buffer) is not None)
+
+    def _struct_of_windows(self, buffer: str, uses: list[_Use]) -> StructType:
+        members: dict[object, Member] = {}
+        end = 0
+        for variable, window in uses:
+            offset = self._scope.integer(window.offset) if window.offset else 0
+            if window.size:
+                size = self._scope.integer(window.size)
+            elif not runtime_array(variable.type):
+                size = variable.type.size
+            elif (total := self._raw_size(buffer)) is not None:
+                size = total - offset
+            else:
+                cause = f"'{variable.name}' needs a `size` under `bind`, since '{buffer}' goes by its windows"
+                raise ConfigError(cause, window.buffer.location)
+            type_, taken = _of_size(variable.type, size), {member.name for member in members.values()}
+            names = (variable.name, *(f"{variable.name}_{number}" for number in range(2, len(taken) + 2)))
+            member = Member(next(name for name in names if name not in taken), type_, offset)
+            members.setdefault((offset, regions_of(type_)), member)
+            end = max(end, offset + size, offset + type_.size)
+        return StructType(f"windows of '{buffer}'", tuple(members.values()), end, 4)
+
+    def _common_array(self, buffer: str, uses: list[_Use]) -> DataType:
+        if found := _array_of(variable.type for variable, _ in uses):
+            return found
+        check = self._scope.check
+        specs = [table[buffer] for table in (check.inputs, check.outputs) if buffer in table]
+        is_judged = specs or (isinstance(check.expect, dict) and buffer in check.expect)
+        if is_judged and not any(spec.dtype for spec in specs):
+            names = ", ".join(dict.fromkeys(f"{buffer}.{variable.name}" for variable, _ in uses))
+            cause = f"the windows of '{buffer}' have different types; give it a `dtype`, or name each one: {names}"
+            raise ConfigError(cause, specs[0].location if specs else uses[0][1].buffer.location)
+        return _WORDS
+
+    def _add_unbound(self, transfers: Sequence[Transfer]) -> None:
+        counts = [pass_.spec.dispatch for pass_ in self._passes if isinstance(pass_.spec.dispatch, WindowSpec)]
+        for buffer in (window.buffer.text for window in (*counts, *(end for each in transfers for end in each.ends))):
+            if buffer not in self.first and (declared := self.declared(buffer)):
+                self.first[buffer] = declared
+        for window in counts:
+            self.first.setdefault(window.buffer.text, _WORDS)
+        pairs = [pair for each in transfers if each.source for pair in (each.ends, each.ends[::-1])]
+        while pair := next(
+            (p for p in pairs if p[0].buffer.text in self.first and p[1].buffer.text not in self.first), None
+        ):
+            known, other = pair
+            type_ = self.written.get(known.buffer.text) or self.first[known.buffer.text]
+            is_alike = known.is_whole and other.is_whole and not known.part and isinstance(type_, StructType)
+            self.first[other.buffer.text] = type_ if is_alike else _array_of([type_]) or _WORDS
+        for buffer in (each.target.buffer.text for each in transfers):
+            if buffer in self.first:
+                self.written.setdefault(buffer, self.first[buffer])
+
+
+def _of_size(type_: DataType, size: int) -> DataType:
+    """With the length that a runtime-sized array has in a binding of that size."""
+    if not (tail := runtime_array(type_)):
+        return type_
+    assert isinstance(tail.type, ArrayType)
+    array = ArrayType(tail.type.element, max(1, (size - tail.offset) // tail.type.stride))
+    if not isinstance(type_, StructType):
+        return array
+    return replace(type_, members=(*type_.members[:-1], replace(tail, type=array)), size=tail.offset + array.size)
+
+
+def _array_of(given: Iterable[DataType]) -> ArrayType | None:
+    """An array that each of the types is a part of."""
+    types = list(given)
+    arrays = [ArrayType(each.element, None) for each in types if isinstance(each, ArrayType)]
+    if len(arrays) == len(types) and len(set(map(regions_of, arrays))) == 1:
+        return arrays[0]
+    scalars = {scalar.name for each in types for scalar in scalars_in(each)}
+    return ArrayType(ScalarType(scalars.pop()), None) if len(scalars) == 1 else None

@@ -14,12 +14,11 @@ from gpureport.errors import ConfigError, UserError
 from gpureport.numerics.dtypes import stored_as
 from gpureport.plan.blueprint import Blueprint, blueprint_of, static_passes
 from gpureport.plan.commands import commands_of
-from gpureport.plan.folded_shapes import folded_shapes
+from gpureport.plan.folds import folded_shapes
 from gpureport.plan.kernels import forget_shaders
 from gpureport.plan.limits import WEBGPU_LIMITS, texture_needs
 from gpureport.plan.placement import element_type, fixed_shape, place
-from gpureport.plan.scope import Scope, ShapeUnknownError
-from gpureport.plan.settings import input_range, stated_precision, tolerance_figures
+from gpureport.plan.scope import Scope, ShapeUnknownError, input_range, stated_precision, tolerance_figures
 from gpureport.plan.sweeps import MAX_CASES, expand_shapes, least_count, shape_label
 from gpureport.records import replace
 

@@ -11,10 +11,10 @@ from gpureport.engines.textures import Texture
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.blueprint import Blueprint
-from gpureport.plan.buffers.params import ParamError, pack
+from gpureport.plan.buffers import ParamError, pack
 from gpureport.plan.kernels import LoadedPass
 from gpureport.plan.scope import Scope
-from gpureport.plan.textures.transfers import texture_transfers
+from gpureport.plan.textures import texture_transfers
 from gpureport.records import replace
 from gpureport.wgsl.semantics.tree import Variable
 from gpureport.wgsl.types import DataType

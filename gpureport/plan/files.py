@@ -14,8 +14,7 @@ from gpureport.numerics import views
 from gpureport.numerics.dtypes import Array, DType, convert, short_name, stored_as
 from gpureport.numerics.textures.formats import Format
 from gpureport.numerics.textures.images import texel_values, with_channels
-from gpureport.plan.buffers.regions import regions_of
-from gpureport.plan.buffers.tensors import buffer_bytes
+from gpureport.plan.buffers import buffer_bytes, regions_of
 from gpureport.plan.placement import (
     UNDECLARED,
     element_type,

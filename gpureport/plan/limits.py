@@ -127,7 +127,7 @@ def buffer_needs(blueprint: Blueprint, sizes: Mapping[str, int]) -> Iterator[Nee
         if buffer in blueprint.textures.declared:  # only the copy that fills it is a buffer
             yield Need("max_buffer_size", size, f"bytes in '{buffer}'", is_of_data=True, is_of_program=False)
         elif buffer not in bound_whole:
-            places = (blueprint.remembered(_config_place, buffer),)
+            places = (_config_place(blueprint, buffer),)
             yield Need("max_buffer_size", size, f"bytes in '{buffer}'", places, is_of_data=True)
 
 

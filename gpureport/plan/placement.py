@@ -11,8 +11,7 @@ from gpureport.config.model import DataFile, Hook, TensorSpec
 from gpureport.config.names import buffer_of
 from gpureport.errors import ConfigError, did_you_mean
 from gpureport.numerics.dtypes import DType
-from gpureport.plan.buffers.regions import Region, data_regions, flat_region, raw_region, regions_of
-from gpureport.plan.buffers.tensors import Tensor
+from gpureport.plan.buffers import Region, Tensor, data_regions, flat_region, raw_region, regions_of
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
 from gpureport.wgsl.types import ArrayType, DataType, ScalarType

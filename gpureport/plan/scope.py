@@ -1,4 +1,4 @@
-"""What a check's expressions can see at one shape: its variables, and the view of each buffer."""
+"""A check at one shape: its variables, the view of each buffer, and the values of its expressions."""
 
 import ast
 import math
@@ -11,12 +11,14 @@ import numpy as np
 from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.expressions.syntax import VIEW_QUERIES, Expression, function_name
 from gpureport.config.files import is_png, open_array
-from gpureport.config.model import Check, CommaText, DataFile, Define, Layout, Shape, TensorSpec, Word
+from gpureport.config.model import Check, CommaText, DataFile, Define, Layout, Shape, TensorSpec, Tolerance, Word
 from gpureport.config.names import buffer_of
 from gpureport.errors import ConfigError, did_you_mean
 from gpureport.numerics import views
-from gpureport.numerics.dtypes import DTYPES, NUMPY_VALUES, Array, DType
+from gpureport.numerics.dtypes import DTYPES, NUMPY_VALUES, Array, DType, Precision, is_bf16, precision_of
 from gpureport.numerics.textures.formats import Format, format_named
+from gpureport.numerics.tolerance import Figures
+from gpureport.numerics.values import Range, representable_range, texel_draw
 from gpureport.numerics.views import View
 
 MAX_AXES = 16
@@ -232,3 +234,35 @@ def _names_read(node: ast.AST) -> set[str]:
     if isinstance(node, ast.Call) and (called := function_name(node.func)):
         children = [] if called in VIEW_QUERIES else [*node.args, *node.keywords]
     return {name for child in children for name in _names_read(child)}
+
+
+def input_range(scope: Scope, spec: TensorSpec, dtype: DType) -> Range | None:
+    if spec.range is None:
+        return None
+    if len(ends := scope.numbers(spec.range)) != 2 or ends[0] > ends[1]:
+        raise spec.range.error(f"`range` is [least, greatest], and this is {ends}{scope.at()}")
+    try:
+        representable_range(dtype, (ends[0], ends[1]))
+        if format_ := scope.format_of(spec.name):
+            texel_draw(format_, (), (ends[0], ends[1]))
+    except ValueError as error:
+        raise spec.range.error(str(error)) from None
+    return ends[0], ends[1]
+
+
+def stated_precision(scope: Scope) -> Precision | None:
+    if not (word := scope.check.precision):
+        return None
+    if (chosen := scope.dtype(word)).kind != "f" or is_bf16(chosen):
+        raise ConfigError("`precision` is f32 or f16", word.location)
+    return precision_of(chosen)
+
+
+def tolerance_figures(scope: Scope, tolerance: Tolerance | None) -> Figures | None:
+    if tolerance is None or tolerance.mode != "figures":
+        return None
+    figures = {name: scope.number(expression) for name, expression in tolerance.figures.items()}
+    for name, figure in figures.items():
+        if not 0 <= figure < math.inf:
+            raise tolerance.figures[name].error("a tolerance is finite and not negative")
+    return Figures(**figures)

@@ -1,22 +1,33 @@
-"""Expands `shapes` and `where` into the list of a check's shapes."""
+"""Expands `shapes` and `where` into a check's shapes. `auto` stands for awkward sizes, none of them random."""
+
+from __future__ import annotations
 
 import ast
+import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
 
-from gpureport.config.expressions.syntax import Expression
-from gpureport.config.model import Auto, Check, Shape, Sweep
-from gpureport.errors import ConfigError
+from gpureport.config.expressions.syntax import Expression, function_name
+from gpureport.config.model import Auto, Check, Hook, Shape, Sweep, kernel_passes
+from gpureport.errors import ConfigError, UserError
 from gpureport.plan.scope import Scope
-from gpureport.plan.sizes import Axis, Condition, Sizes, awkward_sizes
 from gpureport.records import replace
+from gpureport.wgsl.types import ArrayType
 
 MAX_CASES = 100_000
 _STAND_IN = 64  # for an `auto` variable, while the shader is read for its tile sizes
+
+Sizes = dict[str, int]
+_Condition = Callable[[Sizes], bool]
+
+_USUAL_TILE = 64
+_LARGEST_TILE = 4096
+_VOLUME = 1 << 18  # the most that the product of a row's sizes may be, where `min` allows
+_SEARCH = 4096  # how far a size may move to meet `where`
 
 
 def shape_label(shape: Shape) -> str:
@@ -46,8 +57,8 @@ class Combination(Struct, frozen=True):
     check: Check
     sweep: Sweep
     fixed: dict[str, Any]
-    axes: dict[str, Axis]
-    conditions: list[Condition]
+    axes: dict[str, _Axis]
+    conditions: list[_Condition]
 
     def shape(self, sizes: Sizes) -> Shape:
         resolved = _resolved(self.check, self.fixed | sizes)
@@ -56,7 +67,7 @@ class Combination(Struct, frozen=True):
 
 def _expand(check: Check, sweep: Sweep) -> Iterator[Shape]:
     for each in combinations(check, sweep):
-        for row in awkward_sizes(each.axes, each.conditions) if each.axes else [{}]:
+        for row in _awkward_sizes(each.axes, each.conditions) if each.axes else [{}]:
             if all(test(row) for test in each.conditions):
                 yield each.shape(row)
 
@@ -80,11 +91,9 @@ def combinations(check: Check, sweep: Sweep) -> Iterator[Combination]:
         yield Combination(check, sweep, fixed, axes, conditions)
 
 
-def _axis(scope: Scope, name: str, auto: Auto) -> Axis:
-    from gpureport.plan.tiles import tile_sizes  # only `auto` needs the WGSL front end, which is slow to load
-
+def _axis(scope: Scope, name: str, auto: Auto) -> _Axis:
     least, most, multiple = (scope.integer(end) if end else None for end in (auto.min, auto.max, auto.multiple_of))
-    axis = Axis(1 if least is None else least, most, multiple or 1, tile_sizes(scope, name))
+    axis = _Axis(1 if least is None else least, most, multiple or 1, _tile_sizes(scope, name))
     if multiple == 0 or axis.snap(axis.least, 1) < axis.least:
         raise ConfigError(f"no size of '{name}' is within these limits", auto.location)
     return axis
@@ -104,7 +113,7 @@ def _conjuncts(where: Expression | None) -> list[Expression]:
     ]
 
 
-def _condition(check: Check, fixed: dict[str, Any], part: Expression) -> Condition:
+def _condition(check: Check, fixed: dict[str, Any], part: Expression) -> _Condition:
     return lambda sizes: bool(Scope(check, _resolved(check, fixed | sizes)).number(part))
 
 
@@ -120,3 +129,149 @@ def _resolved(check: Check, variables: dict[str, Any]) -> Shape:
         value = Scope(replace(check, defaults={}), constants | known).number(waiting.pop(name))
         known[name] = int(value) if isinstance(value, float) and value.is_integer() else value
     return known
+
+
+def _tile_sizes(scope: Scope, variable: str) -> list[int]:
+    """First what `dispatch` divides the variable by, then the kernels' own sizes. Hooks are not run for this."""
+    from gpureport.plan.kernels import load_kernel  # only `auto` needs the WGSL front end, which is slow to load
+
+    passes = kernel_passes(scope.check.passes)
+    counts = [spec.dispatch for spec in passes if isinstance(spec.dispatch, Expression)]
+    sizes = [size for dispatch in counts for size in _divisors(scope, dispatch, variable)]
+    for spec in passes:
+        if not isinstance(spec.wgsl, Hook):
+            with contextlib.suppress(UserError):  # reported when the case is validated or run
+                kernel = load_kernel(scope, spec)
+                arrays = [each.type for each in kernel.workgroup_variables if isinstance(each.type, ArrayType)]
+                sizes += kernel.workgroup_size
+                sizes += [size for size in kernel.integer_constants if 4 <= size <= 1024]
+                sizes += [array.count for array in arrays if array.count and array.count <= 1024]
+    return sizes
+
+
+def _divisors(scope: Scope, dispatch: Expression, variable: str) -> Iterator[int]:
+    for node in ast.walk(dispatch.tree):
+        match node:
+            case ast.BinOp(left=dividend, op=ast.Div() | ast.FloorDiv(), right=divisor):
+                pass
+            case ast.Call(args=[dividend, divisor]) if function_name(node.func) == "cdiv":
+                pass
+            case _:
+                continue
+        if any(isinstance(name, ast.Name) and name.id == variable for name in ast.walk(dividend)):
+            with contextlib.suppress(UserError):
+                yield scope.integer(replace(dispatch, tree=divisor))
+
+
+class _Axis(Struct, frozen=True):
+    least: int
+    most: int | None
+    multiple: int
+    tiles: Sequence[int]  # the sizes that the kernel works in, most telling first
+
+    def snap(self, size: int, direction: int) -> int:
+        """The nearest allowed size, looking first in `direction`."""
+        size = (-(-size // self.multiple) if direction >= 0 else size // self.multiple) * self.multiple
+        highest = math.inf if self.most is None else self.most // self.multiple * self.multiple
+        return int(min(max(size, -(-self.least // self.multiple) * self.multiple), highest))
+
+    def candidates(self, alone: bool) -> list[tuple[int, int]]:
+        """Each size with the direction that keeps its point: one under a tile must not move up to it."""
+        tiles = [tile for tile in dict.fromkeys(self.tiles) if 1 < tile <= _LARGEST_TILE][: 3 if alone else 2]
+        tiles = tiles or [_USUAL_TILE]
+        wanted = [(1, 1), (3, 1), *([(2, 1), (7, 1)] if alone else [])]
+        wanted += [(tile + step, step) for tile in tiles for step in (-1, 0, 1)]
+        wanted += [(_prime_from(2 * max(tiles) + 2), 1), (3 * max(tiles), 1)]
+        wanted += [(_prime_from(max(1025, 4 * min(max(tiles), 256))), 1)] if alone else []
+        if self.least > 1:
+            above = -(-self.least // tiles[0]) * tiles[0] + tiles[0]
+            wanted += [(above - 1, -1), (above, 1), (above + 1, 1), (_prime_from(self.least), 1)]
+        if self.most is not None:
+            wanted += [(self.most - 1, -1), (self.most, -1)]
+        return sorted({self.snap(size, direction): direction for size, direction in reversed(wanted)}.items())
+
+
+def _prime_from(start: int) -> int:
+    if start > 2**40:
+        return start
+    return next(n for n in itertools.count(max(start, 2)) if all(n % d for d in range(2, math.isqrt(n) + 1)))
+
+
+def _awkward_sizes(axes: dict[str, _Axis], conditions: Sequence[_Condition]) -> list[Sizes]:
+    """Rows in which every axis takes each of its candidates, and in which the axes differ both ways round."""
+    options = {name: axis.candidates(alone=len(axes) == 1) for name, axis in axes.items()}
+    count = max(map(len, options.values()))
+    rows = [
+        {
+            name: own[(row + shift * (len(own) // len(axes) + 1)) % len(own)]
+            for shift, (name, own) in enumerate(options.items())
+        }
+        for row in range(count)
+    ]
+    if len(axes) > 1:
+        first_tiles = {
+            name: next((t for t in axis.tiles if 1 < t <= _LARGEST_TILE), _USUAL_TILE) for name, axis in axes.items()
+        }
+        rows.append({name: own[0] for name, own in options.items()})
+        rows.append({name: (axis.snap(first_tiles[name], 1), 1) for name, axis in axes.items()})
+        # Several groups and a ragged edge on every axis at once, both ways round; then each axis long in turn.
+        for order in (list(axes), list(axes)[::-1]):
+            ragged = {name: _prime_from(first_tiles[name] * (1 + place) + 2) for place, name in enumerate(order)}
+            rows.append({name: (axis.snap(ragged[name], 1), 1) for name, axis in axes.items()})
+        for long in axes:
+            size = _prime_from(max(258, 2 * first_tiles[long]))
+            rows.append({name: (axis.snap(size if name == long else 5, 1), 1) for name, axis in axes.items()})
+    found = (_repaired(_shrunk(row, options), axes, conditions) for row in rows)
+    unique = {tuple(row.values()): row for row in found if row}
+    return sorted(unique.values(), key=lambda row: (math.prod(row.values()), tuple(row.values())))
+
+
+def nearest_allowed(sizes: Sizes, axes: dict[str, _Axis], conditions: Sequence[_Condition]) -> Sizes | None:
+    """Looks upwards first."""
+    return _repaired({name: (size, 1) for name, size in sizes.items()}, axes, conditions)
+
+
+def _shrunk(row: dict[str, tuple[int, int]], options: dict[str, list[tuple[int, int]]]) -> dict[str, tuple[int, int]]:
+    """Keeps the largest axis, and steps the next largest down until the row is cheap to run."""
+    row, keep = dict(row), max(row, key=lambda name: row[name])
+    while math.prod(size for size, _ in row.values()) > _VOLUME:
+        smaller = {name: [o for o in options[name] if o[0] < row[name][0]] for name in row if name != keep}
+        if not (movable := [name for name in smaller if smaller[name]]):
+            break
+        name = max(movable, key=lambda name: row[name])
+        row[name] = smaller[name][-1]
+    return row
+
+
+def _repaired(
+    row: dict[str, tuple[int, int]], axes: dict[str, _Axis], conditions: Sequence[_Condition]
+) -> Sizes | None:
+    """Meets each condition in turn, by the smallest move of one axis, or of all, that breaks none before it."""
+    sizes = {name: size for name, (size, _) in row.items()}
+    for count in range(1, len(conditions) + 1):
+        if conditions[count - 1](sizes):
+            continue
+        groups = [*([name] for name in axes), *([list(axes)] if len(axes) > 1 else [])]
+        walks = [_walk(sizes, names, axes, row[names[0]][1]) for names in groups]
+        moves = (moved for step in itertools.zip_longest(*walks) for moved in step if moved)
+        tests = conditions[count - 1 :: -1]
+        if not (met := next((moved for moved in _distinct(moves) if all(test(moved) for test in tests)), None)):
+            return None
+        sizes = met
+    return sizes
+
+
+def _walk(sizes: Sizes, names: list[str], axes: dict[str, _Axis], direction: int) -> Iterator[Sizes]:
+    """First up to a factor of two in `direction`, so that one under a tile stays under it; then both ways."""
+    reach = min(sizes[names[0]] // axes[names[0]].multiple, _SEARCH)
+    preferred = range(-1, -reach // 2 - 1, -1) if direction < 0 else range(1, reach + 1)
+    for step in itertools.chain(preferred, (side * distance for distance in range(1, _SEARCH) for side in (1, -1))):
+        yield sizes | {name: axes[name].snap(sizes[name] + step * axes[name].multiple, step) for name in names}
+
+
+def _distinct(moves: Iterable[Sizes]) -> Iterator[Sizes]:
+    seen = set()
+    for moved in moves:
+        if (key := tuple(moved.values())) not in seen:
+            seen.add(key)
+            yield moved

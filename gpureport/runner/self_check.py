@@ -2,8 +2,7 @@
 
 from gpureport.config.loader import CATALOG, load_config
 from gpureport.plan.request import CaseRequest
-from gpureport.plan.scope import Scope
-from gpureport.plan.settings import tolerance_figures
+from gpureport.plan.scope import Scope, tolerance_figures
 from gpureport.plan.sweeps import expand_shapes
 from gpureport.results.adapters import Adapter, SelfCheck
 from gpureport.runner.messages import Done, Task

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from gpureport.errors import ShaderError, UserError
 from gpureport.places import Place
-from gpureport.wgsl.analysis.accesses import Access, AccessAnalysis
+from gpureport.wgsl.analysis.accesses import Access, AccessAnalysis, Sampled, sampled_in
 from gpureport.wgsl.analysis.influence import Influence
 from gpureport.wgsl.semantics.program import Overrides, Program
 from gpureport.wgsl.semantics.tree import (
@@ -123,6 +123,10 @@ class Kernel:
 
     def accesses(self, *variables: Variable) -> list[Access]:
         return self.analysis.accesses_to(variables)
+
+    @cached_property
+    def sampled(self) -> tuple[Sampled, ...]:
+        return sampled_in(self.functions) if self.textures else ()
 
     def calls(self, *names: str) -> list[Operation]:
         """Of these built-in functions. One that is a constant has been worked out already, and is not among them."""

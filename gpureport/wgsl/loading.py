@@ -32,7 +32,7 @@ def read_shader(path: Path) -> Source:
     file, name = split_name(path)
     if not (language := _LANGUAGES.get(file.suffix.lower())):
         return Source.read(file)
-    from gpureport.wgsl.embedded.choosing import HostFile  # its parsers would slow the start of every run
+    from gpureport.wgsl.embedded import HostFile  # its parsers would slow the start of every run
 
     return HostFile(Source.read(file), language).shader(name)
 
@@ -45,7 +45,7 @@ def every_shader(paths: Sequence[Path]) -> list[Path]:
 def _shaders_in(path: Path) -> list[Path]:
     if not (language := _LANGUAGES.get(path.suffix.lower())) or split_name(path)[1]:
         return [path]
-    from gpureport.wgsl.embedded.choosing import HostFile
+    from gpureport.wgsl.embedded import HostFile
 
     try:
         return [path.with_name(f"{path.name}:{name}") for name in HostFile(Source.read(path), language).shader_names()]

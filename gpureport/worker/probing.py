@@ -13,7 +13,7 @@ from gpureport.errors import ShaderError
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.values import POSITIVE_INTEGERS
 from gpureport.plan.request import CaseRequest, Sanitized
-from gpureport.plan.textures.binding import Textures
+from gpureport.plan.textures import Textures
 from gpureport.records import replace
 from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.results.kinds import Kind

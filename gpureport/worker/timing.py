@@ -15,7 +15,7 @@ from gpureport.engines.webgpu.engine import open_webgpu
 from gpureport.engines.webgpu.timing import MAX_REPEATS, KernelClock, TransferClock
 from gpureport.numerics.dtypes import short_name
 from gpureport.numerics.values import EVERYDAY
-from gpureport.plan.buffers.tensors import Tensor
+from gpureport.plan.buffers import Tensor
 from gpureport.plan.request import CaseRequest
 from gpureport.records import replace
 from gpureport.results.adapters import Adapter

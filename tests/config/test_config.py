@@ -6,8 +6,7 @@ from sample_checks import elementwise
 from gpureport.config.loader import load_config
 from gpureport.errors import ConfigError
 from gpureport.plan.cases import config_hash, plan_cases
-from gpureport.plan.scope import Scope
-from gpureport.plan.settings import tolerance_figures
+from gpureport.plan.scope import Scope, tolerance_figures
 
 KERNEL = elementwise("v", "x").kernel
 CONFIG = """checks:

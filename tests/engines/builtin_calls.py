@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpureport.wgsl.operations.values import dtype_of
 from gpureport.wgsl.types import ScalarType
+from gpureport.wgsl.values import dtype_of
 
 FLOATS, INTEGERS = "f32 f16", "u32 i32"
 

@@ -9,8 +9,7 @@ from engines.running import kernel_of, run
 from engines.test_subgroups import MODELS
 
 from gpureport.engines.tint import refusal_of
-from gpureport.wgsl.semantics.memory_functions import _FURTHER_ARGUMENTS
-from gpureport.wgsl.semantics.signatures import OVERLOADS
+from gpureport.wgsl.semantics.builtins import _FURTHER_ARGUMENTS, OVERLOADS
 
 ATOMICS = "var<workgroup> w: atomic<u32>; var<workgroup> s: atomic<i32>;"
 # Declarations, a body for two invocations, and what it leaves of [10, 20, 30, 40].

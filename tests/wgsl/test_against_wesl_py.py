@@ -8,7 +8,7 @@ from wesl_samples import CONDITIONS, FEATURES, IMPORTS
 
 from gpureport.wgsl.loading import read_shader
 from gpureport.wgsl.preprocess.expand import preprocess
-from gpureport.wgsl.preprocess.outline import outline
+from gpureport.wgsl.preprocess.linker import outline
 from gpureport.wgsl.source import Source
 from gpureport.wgsl.syntax.tokens import tokenize
 

@@ -7,10 +7,10 @@ import numpy as np
 from gpureport.engines.simulator import atomics
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Footprint, Scalars, Stray, gather, scatter
-from gpureport.wgsl.operations.values import Lanes, Value, each_array, element_at
-from gpureport.wgsl.semantics.memory_functions import COMPARE_EXCHANGE
+from gpureport.wgsl.semantics.builtins import COMPARE_EXCHANGE
 from gpureport.wgsl.semantics.tree import Operation, Term
 from gpureport.wgsl.types import ArrayType, DataType, IndexableType, runtime_array
+from gpureport.wgsl.values import Lanes, Value, each_array, element_at
 
 
 def load(thread: Thread, reference: Term, address: Address, footprint: Footprint) -> Value:

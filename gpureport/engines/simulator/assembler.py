@@ -3,8 +3,8 @@
 from collections.abc import Callable, Hashable
 
 from gpureport.engines.simulator.machine import BasicBlock, Frame, Pause, Thread
-from gpureport.wgsl.operations.values import Value
 from gpureport.wgsl.semantics.tree import Call, Function, Operation
+from gpureport.wgsl.values import Value
 
 Evaluator = Callable[[Thread], Value]
 Exit = Callable[[Thread], Pause | None]

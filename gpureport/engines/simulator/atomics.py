@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gpureport.numerics.dtypes import Array
-from gpureport.wgsl.operations.values import Lanes
+from gpureport.wgsl.values import Lanes
 
 _COMBINERS: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
     **{"atomicAdd": np.add, "atomicSub": np.add, "atomicMax": np.maximum, "atomicMin": np.minimum},

@@ -11,10 +11,10 @@ from gpureport.engines.simulator.machine import BasicBlock, Thread
 from gpureport.engines.simulator.statements import StatementCompiler
 from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.operations.values import Value
 from gpureport.wgsl.semantics.tree import Alias, Assign, Declare, Load, Use, Variable
-from gpureport.wgsl.syntax.reader import room_for_deep_trees
+from gpureport.wgsl.syntax.nodes import room_for_deep_trees
 from gpureport.wgsl.types import ArrayType, DataType, StructType, runtime_array
+from gpureport.wgsl.values import Value
 
 _MAX_REGISTER_BYTES = 64
 _MAX_VALUE_BYTES = 64 << 20

@@ -7,8 +7,8 @@ from gpureport.engines.interface import Clear, Copy, Window
 from gpureport.engines.simulator.memory import Address, Memory, Stray
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.formats import Format
-from gpureport.wgsl.operations.values import Lanes, Value
 from gpureport.wgsl.semantics.tree import Operation, Statement, Term, Variable
+from gpureport.wgsl.values import Lanes, Value
 
 if TYPE_CHECKING:
     from gpureport.engines.simulator.machine import Slice, Thread

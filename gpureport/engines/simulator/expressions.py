@@ -12,10 +12,8 @@ from gpureport.engines.simulator.memory import Scalars, footprint_of
 from gpureport.engines.simulator.subgroups import is_subgroup_operation, subgroup_operation
 from gpureport.engines.simulator.texture_functions import NEEDS_DERIVATIVES, texture_operation
 from gpureport.wgsl.analysis.references import route_to
-from gpureport.wgsl.operations.table import pure_function
-from gpureport.wgsl.operations.values import Value, each_array
-from gpureport.wgsl.semantics.memory_functions import BUFFER_VIEWS
-from gpureport.wgsl.semantics.texture_functions import takes_texture
+from gpureport.wgsl.operations import pure_function
+from gpureport.wgsl.semantics.builtins import BUFFER_VIEWS, takes_texture
 from gpureport.wgsl.semantics.tree import (
     Alias,
     Call,
@@ -32,6 +30,7 @@ from gpureport.wgsl.semantics.tree import (
 )
 from gpureport.wgsl.source import Source
 from gpureport.wgsl.types import BOOL, ArrayType, IndexableType, MemoryView, StructType, Type
+from gpureport.wgsl.values import Value, each_array
 
 
 class ExpressionCompiler:

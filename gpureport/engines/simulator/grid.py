@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gpureport.engines.interface import Dispatch
-from gpureport.wgsl.operations.values import Lanes
+from gpureport.wgsl.values import Lanes
 
 # How a workgroup's invocations may be dealt to subgroups: the keys to sort them by, the most significant last.
 _SORT_KEYS: dict[str, Callable[[Lanes, Lanes, Lanes], tuple[Lanes, ...]]] = {

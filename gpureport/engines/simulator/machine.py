@@ -14,8 +14,8 @@ from gpureport.engines.simulator.grid import Grid
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.engines.simulator.masks import Mask
 from gpureport.engines.simulator.memory import Address, Memory
-from gpureport.wgsl.operations.values import Lanes
 from gpureport.wgsl.semantics.tree import Call, Loop, Statement, Variable
+from gpureport.wgsl.values import Lanes
 
 _LANES_PER_STEP = 2048  # so many lanes take about as long as a step's own overhead
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpureport.wgsl.operations.values import Lanes
+from gpureport.wgsl.values import Lanes
 
 
 class Mask:

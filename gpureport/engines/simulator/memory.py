@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from gpureport.engines.simulator.masks import Mask
 from gpureport.numerics.dtypes import Array
-from gpureport.wgsl.operations.values import Lanes, Value, dtype_of
 from gpureport.wgsl.semantics.tree import Term, Variable
 from gpureport.wgsl.types import DataType, ScalarType, StructType, round_up
+from gpureport.wgsl.values import Lanes, Value, dtype_of
 
 
 class Memory:

@@ -7,10 +7,10 @@ import numpy as np
 
 from gpureport.engines.simulator.machine import BasicBlock, Pause, Thread
 from gpureport.wgsl.analysis.loops import ExitCauses
-from gpureport.wgsl.operations.values import Lanes, Value, each_array
 from gpureport.wgsl.semantics.tree import (
     Loop,
 )
+from gpureport.wgsl.values import Lanes, Value, each_array
 
 _FIRST_SAMPLE, _FIRST_SAMPLE_WHEN_POLLING = 128, 8
 _FIRST_LANDMARK = 8  # in samples

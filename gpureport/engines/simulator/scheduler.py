@@ -6,7 +6,7 @@ import numpy as np
 
 from gpureport.engines.simulator.halts import StuckError
 from gpureport.engines.simulator.machine import Pause, Thread
-from gpureport.wgsl.operations.values import Lanes
+from gpureport.wgsl.values import Lanes
 
 _PATIENCE = 64  # rounds of polling with no change to shared memory, after which subgroups go their own ways
 

@@ -27,7 +27,7 @@ from gpureport.engines.simulator.memory import Memory
 from gpureport.engines.simulator.scheduler import run_to_end
 from gpureport.numerics.dtypes import Array
 from gpureport.records import replace
-from gpureport.wgsl.syntax.reader import room_for_deep_trees
+from gpureport.wgsl.syntax.nodes import room_for_deep_trees
 
 _SLICE_LANES = 1 << 14  # so that a value still fits in the processor's cache
 _SLICE_BYTES = 32 << 20  # of variables

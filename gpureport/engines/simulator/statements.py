@@ -13,7 +13,6 @@ from gpureport.engines.simulator.memory import footprint_of
 from gpureport.engines.simulator.progress import LoopWatch
 from gpureport.engines.simulator.strides import overstep_test
 from gpureport.wgsl.analysis.loops import exit_causes
-from gpureport.wgsl.operations.values import Lanes, Value, each_array, zero
 from gpureport.wgsl.semantics.tree import (
     Assign,
     Block,
@@ -32,6 +31,7 @@ from gpureport.wgsl.semantics.tree import (
     stored_type,
 )
 from gpureport.wgsl.types import MemoryView
+from gpureport.wgsl.values import Lanes, Value, each_array, zero
 
 Exits = dict[str, BasicBlock]  # where break, continue and return lead
 

@@ -7,7 +7,6 @@ import numpy as np
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.subgroups import is_subgroup_operation
 from gpureport.wgsl.analysis.loops import is_exit
-from gpureport.wgsl.operations.values import Lanes, Value
 from gpureport.wgsl.semantics.tree import (
     Assign,
     Load,
@@ -19,6 +18,7 @@ from gpureport.wgsl.semantics.tree import (
     statements_in,
     terms_within,
 )
+from gpureport.wgsl.values import Lanes, Value
 
 _TOO_MANY_PASSES = 1 << 30  # seconds on any GPU, whose watchdog then resets it
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpureport.engines.simulator.machine import Thread
-from gpureport.wgsl.operations.values import Lanes
 from gpureport.wgsl.semantics.tree import Operation
+from gpureport.wgsl.values import Lanes
 
 _COMBINERS: dict[str, np.ufunc] = {
     **{"Add": np.add, "Mul": np.multiply, "Min": np.fmin, "Max": np.fmax, "All": np.logical_and, "Any": np.logical_or},

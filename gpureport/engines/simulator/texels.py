@@ -11,9 +11,9 @@ from gpureport.engines.simulator.events import MissedTexel
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Scalars, footprint_of, gather
 from gpureport.numerics.dtypes import short_name
-from gpureport.wgsl.operations.values import Lanes, stacked
 from gpureport.wgsl.semantics.tree import Operation, Term, stored_type
 from gpureport.wgsl.types import MemoryView, ScalarType, VectorType
+from gpureport.wgsl.values import Lanes, stacked
 
 ZERO = np.zeros(1, np.int64)
 

@@ -20,10 +20,10 @@ from gpureport.numerics.textures.sampling import (
     weighted_sum,
 )
 from gpureport.records import replace
-from gpureport.wgsl.operations.values import Lanes, Value, components, stacked
-from gpureport.wgsl.semantics.texture_functions import MEASURES, texture_of
+from gpureport.wgsl.semantics.builtins import MEASURES, texture_of
 from gpureport.wgsl.semantics.tree import Operation
 from gpureport.wgsl.types import HandleType
+from gpureport.wgsl.values import Lanes, Value, components, stacked
 
 NEEDS_DERIVATIVES = ("textureSample", "textureSampleBias", "textureSampleCompare")
 

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gpureport.engines.webgpu.aborts import fatal_terms
+from gpureport.wgsl.analysis.loops import can_reach_end
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import LINEAR_BUILTINS, Edit, Rewrite, erase, ids_from_index, on_one_line
-from gpureport.wgsl.semantics.behaviours import can_reach_end
 from gpureport.wgsl.semantics.tree import (
     Call,
     Declare,

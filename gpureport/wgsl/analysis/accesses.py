@@ -9,21 +9,30 @@ from msgspec import Struct
 
 from gpureport.wgsl.analysis.influence import reachable
 from gpureport.wgsl.analysis.references import Holder, route_to
-from gpureport.wgsl.semantics.memory_functions import BUFFER_VIEWS, takes_pointer
-from gpureport.wgsl.semantics.texture_functions import MEASURES, WGPU_ATOMICS, takes_texture, texture_of
+from gpureport.wgsl.semantics.builtins import (
+    BUFFER_VIEWS,
+    MEASURES,
+    WGPU_ATOMICS,
+    takes_pointer,
+    takes_texture,
+    texture_of,
+)
 from gpureport.wgsl.semantics.tree import (
     Assign,
     Call,
     Declare,
     Function,
+    Handle,
     Invalid,
     Load,
     Named,
     Operation,
     Statement,
     Term,
+    Use,
     Variable,
     statements_in,
+    terms_in,
     terms_of,
     terms_within,
 )
@@ -37,6 +46,8 @@ _ACTIONS: dict[str, Action] = {
     **dict.fromkeys(WGPU_ATOMICS, "update"),
 }
 _Path = tuple[Holder, tuple[str, ...]]  # with the struct members that lead into it
+
+_Pair = tuple[Holder, Holder, bool]
 
 
 class Access(Struct, frozen=True):
@@ -152,3 +163,36 @@ def _path_of(term: Term) -> _Path | None:
     if not (holder := route.holder) or (isinstance(holder, Variable) and holder.space == "function"):
         return None
     return holder, route.members
+
+
+class Sampled(NamedTuple):
+    texture: Handle
+    sampler: Handle
+    is_gather: bool
+
+
+def sampled_in(functions: Sequence[Function]) -> tuple[Sampled, ...]:
+    """Which sampler the first function uses on which texture. Each function comes before those that it calls."""
+    pairs: dict[Function, dict[_Pair, None]] = {}
+    for function in reversed(functions):
+        own = pairs[function] = {}
+        for term in terms_in(function.body):
+            handles = {
+                position: each.target
+                for position, each in enumerate(term.operands)
+                if isinstance(each, Use) and isinstance(each.type, HandleType)
+            }
+            if isinstance(term, Operation) and len(handles) == 2:
+                texture, sampler = handles.values()
+                own[texture, sampler, "Gather" in term.name] = None
+            elif isinstance(term, Call):
+                given: dict[Holder, Holder] = {
+                    term.function.parameters[position]: handle for position, handle in handles.items()
+                }
+                for texture, sampler, is_gather in pairs.get(term.function, ()):
+                    own[given.get(texture, texture), given.get(sampler, sampler), is_gather] = None
+    return tuple(
+        Sampled(texture, sampler, is_gather)
+        for texture, sampler, is_gather in pairs[functions[0]]
+        if isinstance(texture, Handle) and isinstance(sampler, Handle)
+    )

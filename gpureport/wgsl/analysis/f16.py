@@ -7,7 +7,6 @@ from functools import lru_cache
 from gpureport.wgsl.analysis.influence import reachable
 from gpureport.wgsl.analysis.references import Holder, route_to
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.operations.values import arrays_of
 from gpureport.wgsl.semantics.tree import (
     Assign,
     Call,
@@ -23,6 +22,7 @@ from gpureport.wgsl.semantics.tree import (
     terms_of,
 )
 from gpureport.wgsl.types import DataType, MemoryView, Type, scalars_in
+from gpureport.wgsl.values import arrays_of
 
 # These give one of their operands with either sign, or a whole number near one.
 _EXACT = frozenset(

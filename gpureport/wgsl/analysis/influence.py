@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from gpureport.wgsl.analysis.references import Holder, route_to
-from gpureport.wgsl.semantics.texture_functions import MEASURES, WGPU_ATOMICS
+from gpureport.wgsl.semantics.builtins import MEASURES, WGPU_ATOMICS
 from gpureport.wgsl.semantics.tree import (
     Assign,
     Call,

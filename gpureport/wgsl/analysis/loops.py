@@ -1,4 +1,4 @@
-"""What a loop's end depends on, which tells one that is only long from one that may wait for ever."""
+"""How loops end, and the blocks around them. That tells a loop that is only long from one that may wait for ever."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -21,6 +21,7 @@ from gpureport.wgsl.semantics.tree import (
     Named,
     Operation,
     Statement,
+    Switch,
     Term,
     Use,
     Variable,
@@ -29,12 +30,15 @@ from gpureport.wgsl.semantics.tree import (
     terms_of,
     terms_within,
 )
+from gpureport.wgsl.syntax.nodes import room_for_deep_trees
 from gpureport.wgsl.types import HandleType, MemoryView
 
 _ORDERINGS = ("<", "<=", ">", ">=")
 # Besides variables and named values, what a loop's end can depend on.
 _EXIT, _MEMORY = "exit", "memory"
 _Node = Variable | Named | Statement | str
+
+_NEXT = "next"
 
 
 class ExitCauses(Struct, frozen=True):
@@ -132,3 +136,31 @@ def may_wait(kernel: Kernel) -> bool:
     used = (call for call in calls if call not in kernel.discarded)
     looks = any(call.start <= each.start < call.end for call in used for each in shared)
     return looks and bool(kernel.loops)
+
+
+def can_reach_end(block: Block) -> bool:
+    """As the spec's "Statement Behavior Analysis" has it."""
+    with room_for_deep_trees():
+        return _NEXT in _ends_of_block(block)
+
+
+def _ends_of_block(block: Block) -> set[str]:
+    ways = {_NEXT}
+    for statement in block:
+        if _NEXT in ways:
+            ways = ways - {_NEXT} | _ends_of_statement(statement)
+    return ways
+
+
+def _ends_of_statement(statement: Statement) -> set[str]:
+    inner = {way for block in blocks_of(statement) for way in _ends_of_block(block)}
+    match statement:
+        case Jump() if statement.keyword != "discard":
+            return {statement.keyword}
+        case If():
+            return inner
+        case Switch():
+            return {_NEXT if way == "break" else way for way in inner}
+        case Loop():
+            return (inner & {"return"}) | ({_NEXT} if "break" in inner or statement.condition else set())
+    return {_NEXT}

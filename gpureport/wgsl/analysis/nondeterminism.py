@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 
 from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.semantics.memory_functions import RELAXATIONS
+from gpureport.wgsl.semantics.builtins import RELAXATIONS
 from gpureport.wgsl.semantics.tree import Constant, Field, Handle, Index, Operation, Term, Variable
 from gpureport.wgsl.types import scalar_of
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpureport.wgsl.semantics.memory_functions import BUFFER_VIEWS
+from gpureport.wgsl.semantics.builtins import BUFFER_VIEWS
 from gpureport.wgsl.semantics.tree import (
     Alias,
     Call,

@@ -3,20 +3,31 @@
 import io
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from functools import cache, partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import pcpp
+from pcpp.evaluator import Value
+from pcpp.parser import default_lexer
 
 from gpureport.places import Place
 from gpureport.wgsl.preprocess import templates
-from gpureport.wgsl.preprocess.budget import ExpansionBudget, OverLimitError, RunawayError
-from gpureport.wgsl.preprocess.inert import InertRuns
-from gpureport.wgsl.preprocess.macros import MeteredPreprocessor
+from gpureport.wgsl.preprocess.budget import CHARACTERS_PER_STEP, ExpansionBudget, OverLimitError, RunawayError
 from gpureport.wgsl.preprocess.missing import missing_file
 from gpureport.wgsl.source import DEFINED_MACRO, HASH_PLACEHOLDER, Source, as_wgsl, error_at
 from gpureport.wgsl.syntax.tokens import blank_comments
+
+_MAX_MACRO_DEPTH = 150
+_MAX_SHIFT = 4096
+_STEPS_PER_FILE = 500
+_STEPS_PER_TOKEN = 3
+_STEPS_PER_EXPANSION = 20
+_COPIES_PER_STEP = 256
+_lexer = cache(default_lexer)
 
 _MASK = "gpureport_masked_"
 _MAX_INCLUDE_DEPTH = 50
@@ -25,6 +36,12 @@ _CONDITION = re.compile(r"\s*#\s*(?:el)?if\b")
 _COMPARISON = re.compile(r'("[^"]*"|\b\w++)\s*+([=!]=)\s*+("[^"]*"|\w+)')
 _DECLARED = re.compile(r"\b(?:const|override|let|var|alias)\s+(\w+)")
 _WORD = re.compile(r"\b[^\W\d]\w*")
+
+_Line = tuple[str, Place]
+
+# With these, a line can mean something to pcpp that does not show in its own words.
+_FAR_REACHING = re.compile(r"#\s*include\b|#\s*define\s+\w+\(|\\\s*$|\b__[A-Z]+__\b", re.MULTILINE)
+_NAME = re.compile(r"[^\W\d]\w*")
 
 
 def expand_directives(
@@ -51,11 +68,80 @@ def expand_directives(
     return expanded, own
 
 
+class _MeteredPreprocessor(pcpp.Preprocessor):  # type: ignore[misc]
+    """pcpp, with every line and expansion charged to a budget."""
+
+    def __init__(self, budget: ExpansionBudget) -> None:
+        super().__init__(_lexer().clone())
+        self.budget = budget
+        self._read = ("", 1)
+        self._expanding = ""
+        self._depth = 0
+        self._copies = 1  # that the macro at work will make of an argument
+        for rule in self.evaluator.parser.productions:
+            if "CPP_LSHIFT" in rule.str:
+                rule.callable = partial(_shift_left, rule.callable)
+
+    @property
+    def at_work(self) -> tuple[str, int]:
+        """The file and line of the outermost macro that is being expanded, or else of the line last read."""
+        return (self._expanding, self.linemacro) if self._depth and self._expanding and self.linemacro else self._read
+
+    def pay_for_file(self, text: str) -> None:
+        self.budget.spend(_STEPS_PER_FILE + len(text) // 4)
+
+    def group_lines(self, text: str, file: str) -> Iterator[list[Any]]:
+        for number, line in enumerate(text.split("\n"), 1):
+            if quotes := line.count('"') + line.count("'"):  # from each, the lexer may search to the end of the line
+                self._read = file, number
+                self.budget.spend(quotes * len(line) // CHARACTERS_PER_STEP)
+        for tokens in super().group_lines(text, file):
+            self._read = file, tokens[0].lineno
+            self.budget.spend(_STEPS_PER_TOKEN * len(tokens))
+            yield tokens
+
+    def expand_macros(self, tokens: list[Any], expanding_from: Sequence[str] = ()) -> list[Any]:
+        if not self._depth and tokens:
+            self._expanding = tokens[0].source
+        if self._depth > _MAX_MACRO_DEPTH:
+            raise OverLimitError(f"macros nest over the limit of {_MAX_MACRO_DEPTH} deep")
+        self.budget.spend(_STEPS_PER_EXPANSION + len(tokens) * (_STEPS_PER_TOKEN if self._depth else 0))
+        copies, self._copies, self._depth = self._copies, 1, self._depth + 1
+        expanded: list[Any] = super().expand_macros(tokens, list(expanding_from))
+        self.budget.spend(copies * _size(expanded))
+        self._copies, self._depth = copies, self._depth - 1
+        return expanded
+
+    def macro_expand_args(self, macro: Any, args: list[list[Any]]) -> Any:
+        uses = Counter([index for _, index, _ in macro.patch] + [index for index, _ in macro.str_patch])
+        self.budget.spend(sum(times * _size(args[index]) for index, times in uses.items()))
+        self._copies = max(uses.values(), default=1)
+        replacement = super().macro_expand_args(macro, args)
+        self._copies = 1
+        return replacement
+
+    def collect_args(self, tokenlist: list[Any], ignore_errors: bool = False) -> Any:
+        self.budget.spend(len(tokenlist) // _COPIES_PER_STEP)  # pcpp has copied all that follows the macro
+        return super().collect_args(tokenlist, ignore_errors)
+
+
+def _size(tokens: list[Any]) -> int:
+    return len(tokens) + sum(len(token.value) for token in tokens) // CHARACTERS_PER_STEP
+
+
+def _shift_left(shift: Callable[[Any], None], operands: Any) -> None:
+    """pcpp shifts first and cuts to 64 bits afterwards."""
+    if 0 <= int(operands[3]) <= _MAX_SHIFT:
+        shift(operands)
+    else:
+        operands[0] = Value(0, exception=OverflowError(f"a shift must be by 0 to {_MAX_SHIFT:,} bits"))
+
+
 def _masked(line: str, names: set[str]) -> str:
     return _WORD.sub(lambda word: _MASK * (word[0] in names) + word[0], line)
 
 
-class _Preprocessor(MeteredPreprocessor):
+class _Preprocessor(_MeteredPreprocessor):
     def __init__(
         self,
         defines: Mapping[str, object],
@@ -66,7 +152,7 @@ class _Preprocessor(MeteredPreprocessor):
     ) -> None:
         super().__init__(budget)
         self._always_masked = set() if replaces_words else set(defines)
-        self._runs = InertRuns()
+        self._runs = _InertRuns()
         self._defines = defines
         self._inherited = inherited
         self._folders = folders
@@ -217,3 +303,29 @@ class _Preprocessor(MeteredPreprocessor):
 
     def on_error(self, file: str, line: int, msg: str) -> None:
         raise error_at(self._files[file].place_at(line) if file in self._files else self._last, msg)
+
+
+class _InertRuns:
+    """Keeps lines with no directive or macro from pcpp, which takes ten times as long to pass them on."""
+
+    def __init__(self) -> None:
+        self._by_stand_in: dict[str, list[_Line]] = {}
+
+    def set_aside(self, source: Source, macros: Set[str]) -> Source:
+        """The source with one word in place of each run of such lines."""
+        if _FAR_REACHING.search(source.text):
+            return source
+        lines: list[_Line] = []
+        for is_inert, run in groupby(
+            source.lines(), lambda it: "#" not in it[0] and macros.isdisjoint(_NAME.findall(it[0]))
+        ):
+            if is_inert:
+                self._by_stand_in[stand_in := f"gpureport_run_{len(lines)}"] = listed = list(run)
+                lines.append((stand_in, listed[0][1]))
+            else:
+                lines += run
+        return Source.from_lines(lines)
+
+    def restored(self, lines: Iterable[_Line]) -> Iterator[_Line]:
+        for line in lines:
+            yield from self._by_stand_in.get(line[0], [line])

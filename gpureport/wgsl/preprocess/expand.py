@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from gpureport.wgsl.preprocess.budget import ExpansionBudget, RunawayError
-from gpureport.wgsl.source import HASH_PLACEHOLDER, TEMPLATE_MARK, Source
+from gpureport.wgsl.source import TEMPLATE_MARK, Source
 from gpureport.wgsl.syntax.tokens import blank_comments
 
 _NEEDS_PREPROCESSING = re.compile(rf"::|{TEMPLATE_MARK.pattern}")
@@ -41,13 +41,11 @@ def preprocess(
     code = blank_comments(source)
     # The linkers are imported here because they, pcpp and Jinja2 would slow the start of every run with plain shaders.
     if is_wesl(code):
-        from gpureport.wgsl.preprocess.wesl.linker import link
+        from gpureport.wgsl.preprocess.wesl import link
     elif not defines and not _NEEDS_PREPROCESSING.search(code.text):
         return source
-    elif filled := _with_text_filled(code, defines):
-        return filled
     else:
-        from gpureport.wgsl.preprocess.oil.linker import link
+        from gpureport.wgsl.preprocess.oil import link
 
     variant = Path(source.origins[0].file).absolute(), source.text, repr(defines), tuple(folders)
     if variant not in _runaways:
@@ -58,12 +56,3 @@ def preprocess(
             _runaways_by_file.update({os.path.abspath(it.file) for it in (source.origins[0], error.location) if it})
             _runaways[variant] = RunawayError(error.cause, error.location)
     raise _runaways[variant].with_traceback(None)
-
-
-def _with_text_filled(source: Source, defines: Mapping[str, object]) -> Source | None:
-    """Where `#{X}` with plain text is all there is to do, as in the kernels of `info --check`, no library is needed."""
-    texts = {name: value for name, value in defines.items() if isinstance(value, str) and "\n" not in value}
-    if not defines.keys() == texts.keys() == set(HASH_PLACEHOLDER.findall(source.text)):
-        return None
-    text = HASH_PLACEHOLDER.sub(lambda match: texts[match[1]], source.text)
-    return None if _NEEDS_PREPROCESSING.search(text) else Source(text, source.origins)

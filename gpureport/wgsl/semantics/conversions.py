@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from gpureport.wgsl.operations.table import pure_function
+from gpureport.wgsl.operations import pure_function
 from gpureport.wgsl.semantics.tree import Constant, Operation, Term
 from gpureport.wgsl.source import Span
 from gpureport.wgsl.types import (

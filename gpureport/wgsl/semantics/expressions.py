@@ -1,24 +1,46 @@
 """Types expressions, and the types that are written in them, within nested scopes."""
 
+import re
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import cast
+
+import numpy as np
 
 from gpureport.errors import ShaderError
 from gpureport.records import replace
-from gpureport.wgsl.semantics import accessors, constructors, predeclared
-from gpureport.wgsl.semantics.conversions import FoldingBudget, TypingError, coerced
-from gpureport.wgsl.semantics.literals import literal
-from gpureport.wgsl.semantics.memory_functions import memory_call, takes_pointer
-from gpureport.wgsl.semantics.overloads import is_overloaded, overloaded_call
-from gpureport.wgsl.semantics.texture_functions import takes_texture, texture_call
+from gpureport.wgsl.semantics.builtins import (
+    bitcast,
+    construct,
+    inferred_type,
+    is_overloaded,
+    memory_call,
+    overloaded_call,
+    takes_pointer,
+    takes_texture,
+    texture_call,
+)
+from gpureport.wgsl.semantics.conversions import (
+    FoldingBudget,
+    TypingError,
+    coerced,
+    concrete,
+    folded,
+    is_const_expression,
+)
 from gpureport.wgsl.semantics.tree import (
+    Alias,
     Call,
     Constant,
+    Field,
     Function,
     Handle,
+    Index,
     Invalid,
+    Load,
     Named,
+    Swizzle,
     Term,
     Use,
     Variable,
@@ -34,16 +56,57 @@ from gpureport.wgsl.syntax.nodes import (
     NameSyntax,
     OperatorSyntax,
 )
-from gpureport.wgsl.types import UNKNOWN_TYPE, ArrayType, DataType, MemoryView, ScalarType, Type, fields_in, nesting_of
+from gpureport.wgsl.types import (
+    ABSTRACT_FLOAT,
+    ABSTRACT_INT,
+    BOOL,
+    F16,
+    F32,
+    I32,
+    SCALAR_BYTES,
+    U32,
+    UNKNOWN_TYPE,
+    ArrayType,
+    DataType,
+    HandleType,
+    IndexableType,
+    MatrixType,
+    MemoryView,
+    ScalarType,
+    Space,
+    StructType,
+    Type,
+    VectorType,
+    fields_in,
+    nesting_of,
+    runtime_array,
+)
+from gpureport.wgsl.values import dtype_of, element_at
 
 Meaning = Type | Variable | Named | Function | Term  # a Term is the value of a const or an override
 _MAX_TYPE_NESTING = 64  # WGSL promises 15
 _MAX_FIELDS = 1 << 15  # WGSL promises 1,023 in one struct
 
+# Those that start with l are wgpu's own.
+_LITERAL_SUFFIXES = {"i": "i32", "u": "u32", "f": "f32", "h": "f16", "li": "i64", "lu": "u64", "lf": "f64"}
+_INTEGER = re.compile(r"(0[xX][0-9a-fA-F]+|[0-9]+)(l?[iu])?")
+_HEX_FLOAT = re.compile(r"(0[xX][0-9a-fA-F.]+)(?:([pP][+-]?[0-9]+)(l?f|h)?)?")
+_FLOAT = re.compile(r"([0-9.]+)([eE][+-]?[0-9]+)?(l?f|h)?")
+
+_VECTOR_OR_MATRIX = re.compile(r"(?:vec|mat(?P<columns>[234])x)(?P<rows>[234])(?P<suffix>[iufh]?)")
+_TYPE_SUFFIXES = {"i": I32, "u": U32, "f": F32, "h": F16}
+_HANDLE = re.compile(
+    r"sampler(_comparison)?|texel_buffer|acceleration_structure|texture_external"
+    r"|texture_(depth_|storage_)?(multisampled_)?([123]d|cube)(_array)?"
+)
+_SPACES = ("function", "private", "workgroup", "storage", "uniform", "immediate")
+_TypeOf = Callable[[ExpressionSyntax], Type]
+_CountOf = Callable[[ExpressionSyntax], int]
+
 
 def is_predeclared(name: str) -> bool:
     is_function = name == "bitcast" or takes_pointer(name) or takes_texture(name) or is_overloaded(name)
-    return (is_function and name != "negate") or predeclared.names_a_type(name)
+    return (is_function and name != "negate") or _names_a_type(name)
 
 
 class UndeclaredError(ShaderError):
@@ -83,7 +146,7 @@ class ExpressionTyper:
         return Invalid(span.start, span.end, UNKNOWN_TYPE, tuple(operands))
 
     def value(self, node: ExpressionSyntax) -> Term:
-        return accessors.loaded(self.term(node))
+        return loaded(self.term(node))
 
     def value_as(self, node: ExpressionSyntax, type_: Type) -> Term:
         value = self.value(node)
@@ -95,22 +158,22 @@ class ExpressionTyper:
             case NameSyntax():
                 return self.attempt(node, (), lambda: self._name(node))
             case LiteralSyntax():
-                number = self.attempt(node, (), lambda: literal(node))
+                number = self.attempt(node, (), lambda: _literal(node))
                 self._note(number.type)
                 return number
             case OperatorSyntax(operator="&" | "*", operands=[inner]):
                 base = self.term(inner)
-                return self.attempt(node, [base], lambda: accessors.aliased(node, base, node.operator == "&"))
+                return self.attempt(node, [base], lambda: _aliased(node, base, node.operator == "&"))
             case OperatorSyntax():
                 operands = [self.value(operand) for operand in node.operands]
                 name = "negate" if node.operator == "-" and len(operands) == 1 else node.operator
                 return self.attempt(node, operands, lambda: overloaded_call(node, name, operands))
             case IndexSyntax():
                 base, index = self.term(node.base), self.value(node.index)
-                return self.attempt(node, [base, index], lambda: accessors.indexed(node, base, index))
+                return self.attempt(node, [base, index], lambda: _indexed(node, base, index))
             case MemberSyntax():
                 base = self.term(node.base)
-                return self.attempt(node, [base], lambda: accessors.member(node, base, node.name))
+                return self.attempt(node, [base], lambda: _member(node, base, node.name))
             case CallSyntax():
                 arguments = [self.value(argument) for argument in node.arguments]
                 return self.attempt(node, arguments, lambda: self._call(node, arguments))
@@ -137,20 +200,20 @@ class ExpressionTyper:
         meaning = self._meaning(node)
         if isinstance(meaning, Type):
             return meaning
-        if meaning or not predeclared.names_a_type(node.name):
+        if meaning or not _names_a_type(node.name):
             raise (
                 self._undeclared(node, is_type=True)
                 if not meaning
                 else self.source.error("expected a type", node.start)
             )
         with self.located(node):
-            type_ = self.limited(predeclared.predeclared_type(node, self.type, self._count), node)
+            type_ = self.limited(_predeclared_type(node, self.type, self._count), node)
         self._note(type_)
         return type_
 
     def data_type(self, node: ExpressionSyntax) -> DataType:
         with self.located(node):
-            return predeclared.as_data(self.type(node))
+            return as_data(self.type(node))
 
     def limited(self, type_: Type, span: Span) -> Type:
         if isinstance(type_, DataType) and (nesting_of(type_) > _MAX_TYPE_NESTING or type_.size >> 40):
@@ -195,7 +258,7 @@ class ExpressionTyper:
                 return Use(node.start, node.end, named.type, (), named)
             case Term():
                 raise TypingError(f"the value of '{node.name}' could not be worked out")
-            case None if not predeclared.names_a_type(node.name):
+            case None if not _names_a_type(node.name):
                 raise self._undeclared(node)
         raise TypingError(f"'{node.name}' is not a value")
 
@@ -204,14 +267,14 @@ class ExpressionTyper:
         if isinstance(meaning := self._meaning(callee), Function):
             return _user_call(node, meaning, arguments)
         self._budget.spend(arguments)
-        if not meaning and (model := predeclared.model_to_infer(callee)):
-            inferred = self.limited(constructors.inferred_type(model, arguments), node)
-            return constructors.construct(node, inferred, arguments)
-        if meaning or predeclared.names_a_type(name):
-            return constructors.construct(node, self.type(callee), arguments)
+        if not meaning and (model := _model_to_infer(callee)):
+            inferred = self.limited(inferred_type(model, arguments), node)
+            return construct(node, inferred, arguments)
+        if meaning or _names_a_type(name):
+            return construct(node, self.type(callee), arguments)
         template = self.type(callee.template[0]) if callee.template else None
         if name == "bitcast":
-            return constructors.bitcast(node, template, arguments)
+            return bitcast(node, template, arguments)
         if takes_pointer(name):
             return memory_call(node, name, template, arguments)
         if takes_texture(name):
@@ -234,3 +297,190 @@ def _user_call(span: Span, function: Function, arguments: list[Term]) -> Term:
 def _is_buffer_pointer(*types: Type) -> bool:
     """A pointer to a `buffer` converts to one of a smaller size, or of none."""
     return all(isinstance(type_, MemoryView) and isinstance(type_.store, ArrayType) for type_ in types)
+
+
+def _literal(node: LiteralSyntax) -> Constant:
+    try:
+        type_, number = _read_literal(node.text)
+        if not np.isfinite(value := np.array([number], dtype_of(type_))).all():
+            raise OverflowError
+        return folded(node, type_, value, ())
+    except (OverflowError, ValueError):
+        raise TypingError(f"'{node.text[:40]}' is not a number that its type can hold") from None
+
+
+def _read_literal(text: str) -> tuple[ScalarType, float]:
+    if text in ("true", "false"):
+        return BOOL, text == "true"
+    if found := _INTEGER.fullmatch(text):
+        base = 16 if "x" in text.lower() else 10
+        return ScalarType(_LITERAL_SUFFIXES[found[2]]) if found[2] else ABSTRACT_INT, int(found[1], base)
+    if not (found := _HEX_FLOAT.fullmatch(text) or _FLOAT.fullmatch(text)):
+        raise ValueError(text)
+    digits = found[1] + (found[2] or "")
+    number = float.fromhex(digits) if found.re is _HEX_FLOAT else float(digits)
+    return ScalarType(_LITERAL_SUFFIXES[found[3]]) if found[3] else ABSTRACT_FLOAT, number
+
+
+def _is_reference(term: Term) -> bool:
+    return isinstance(term.type, MemoryView) and not term.type.is_pointer
+
+
+def loaded(term: Term) -> Term:
+    if not isinstance(term.type, MemoryView) or term.type.is_pointer:
+        return term
+    if isinstance(term, Swizzle):
+        return Swizzle(term.start, term.end, term.type.store, (loaded(term.operands[0]),), term.components)
+    if pointer := atomic_pointer(term):
+        return memory_call(term, "atomicLoad", None, [pointer])
+    return Load(term.start, term.end, term.type.store, (term,))
+
+
+def atomic_pointer(reference: Term) -> Term | None:
+    """wgpu takes a plain load or store of an atomic for an atomic one."""
+    is_atomic = _is_reference(reference) and isinstance(store := _stored(reference), ScalarType) and store.atomic
+    return _aliased(reference, reference, as_pointer=True) if is_atomic else None
+
+
+def _aliased(span: Span, operand: Term, as_pointer: bool) -> Term:
+    if (
+        not isinstance(operand.type, MemoryView)
+        or operand.type.is_pointer == as_pointer
+        or isinstance(operand, Swizzle)
+    ):
+        raise TypingError(f"'{'&' if as_pointer else '*'}' does not take {operand.type}")
+    return Alias(span.start, span.end, replace(operand.type, is_pointer=as_pointer), (operand,))
+
+
+def _indexed(span: Span, base: Term, index: Term) -> Term:
+    if isinstance(base, Swizzle) and _is_reference(base):
+        order = folded(base, VectorType(U32, len(base.components)), np.array([base.components], np.uint32).T, ())
+        return _indexed(span, base.operands[0], _indexed(span, order, index))
+    base = _through_pointer(base)
+    if not (isinstance(index.type, ScalarType) and (index.type.name[0] in "iu" or index.type.name.endswith("int"))):
+        raise TypingError(f"an index is an integer, and this is {index.type}")
+    base = base if is_const_expression(index) else concrete(base)
+    index, whole = concrete(index), _stored(base)
+    if isinstance(whole, HandleType) and whole.element:
+        return Index(span.start, span.end, whole.element, (base, index))
+    if not isinstance(whole, IndexableType):
+        raise TypingError(f"{whole} has no elements to index")
+    if isinstance(base, Constant) and isinstance(index, Constant) and 0 <= index.value[0] < (whole.count or 0):
+        return folded(span, whole.element, element_at(base.value, index.value), (base, index))
+    return Index(span.start, span.end, _part(base, whole.element), (base, index))
+
+
+def _member(span: Span, base: Term, name: str) -> Term:
+    base = _through_pointer(base)
+    whole = _stored(base)
+    if isinstance(whole, VectorType):
+        return _swizzled(span, base, whole, name)
+    if not isinstance(whole, StructType) or name not in whole.positions:
+        raise TypingError(f"{whole} has no member '{name}'")
+    position = whole.positions[name]
+    if isinstance(base, Constant):
+        return folded(span, whole.members[position].type, base.value[position], (base,))
+    return Field(span.start, span.end, _part(base, whole.members[position].type), (base,), position)
+
+
+def _swizzled(span: Span, base: Term, vector: VectorType, letters: str) -> Term:
+    alphabet = next(
+        (each[: vector.count] for each in ("xyzw", "rgba") if set(letters) <= set(each[: vector.count])), ""
+    )
+    if not alphabet or len(letters) > 4:
+        raise TypingError(f"{vector} has no component '{letters}'")
+    chosen = [alphabet.index(letter) for letter in letters]
+    if isinstance(base, Swizzle):
+        chosen, base = [base.components[position] for position in chosen], base.operands[0]
+    if len(chosen) == 1:
+        return _indexed(span, base, folded(span, U32, np.array(chosen, np.uint32), ()))
+    result = VectorType(vector.element, len(chosen))
+    if isinstance(base, Constant):
+        return folded(span, result, base.value[chosen], (base,))
+    return Swizzle(span.start, span.end, _part(base, result), (base,), tuple(chosen))
+
+
+def _through_pointer(base: Term) -> Term:
+    is_pointer = isinstance(base.type, MemoryView) and base.type.is_pointer
+    return _aliased(base, base, as_pointer=False) if is_pointer else base
+
+
+def _stored(term: Term) -> Type:
+    return term.type.store if isinstance(term.type, MemoryView) else term.type
+
+
+def _part(base: Term, part: DataType) -> Type:
+    return replace(base.type, store=part) if isinstance(base.type, MemoryView) else part
+
+
+def _names_a_type(name: str) -> bool:
+    is_generator = name in ("array", "atomic", "ptr", "buffer", "binding_array")
+    return is_generator or name in SCALAR_BYTES or bool(_VECTOR_OR_MATRIX.fullmatch(name) or _HANDLE.fullmatch(name))
+
+
+def _model_to_infer(node: NameSyntax) -> DataType | None:
+    """For a constructor that leaves its element type to its arguments."""
+    if node.template:
+        return None
+    if node.name == "array":
+        return ArrayType(ABSTRACT_INT, None)
+    found = _VECTOR_OR_MATRIX.fullmatch(node.name)
+    return _vector_or_matrix(found, ABSTRACT_INT) if found and not found["suffix"] else None
+
+
+def _predeclared_type(node: NameSyntax, type_of: _TypeOf, count_of: _CountOf) -> Type:
+    name, template = node.name, node.template
+    if name in SCALAR_BYTES:
+        return ScalarType(name)
+    if name == "buffer":
+        # Only its size shows, through bufferLength and the views that are taken of it.
+        size = count_of(template[0]) if template else None
+        return ArrayType(U32, size and size // 4) if not size or size % 4 == 0 else ArrayType(F16, max(size // 2, 1))
+    if _HANDLE.fullmatch(name):
+        return _handle(node, type_of)
+    if name == "ptr" and len(template) > 1:
+        space, writable = space_and_access((template[0], *template[2:]))
+        return MemoryView(space, as_data(type_of(template[1])), writable, is_pointer=True)
+    found = _VECTOR_OR_MATRIX.fullmatch(name)
+    element = (
+        _TYPE_SUFFIXES[found["suffix"]] if found and found["suffix"] else type_of(template[0]) if template else None
+    )
+    if name == "binding_array" and isinstance(element, HandleType):
+        return HandleType(name, element=element)
+    if name == "array" and element:
+        if runtime_array(as_data(element)):
+            raise TypingError(f"the elements of an array need a fixed size, which {element} lacks")
+        return ArrayType(as_data(element), count_of(template[1]) if len(template) > 1 else None)
+    if name == "atomic" and isinstance(element, ScalarType):
+        return ScalarType(element.name, atomic=True)
+    if found and isinstance(element, ScalarType):
+        return _vector_or_matrix(found, element)
+    raise TypingError(f"'{name}' needs other arguments between < and >")
+
+
+def space_and_access(template: tuple[ExpressionSyntax, ...]) -> tuple[Space, bool]:
+    space, access, *_ = [*(each.name if isinstance(each, NameSyntax) else "?" for each in template), ""]
+    if space not in _SPACES:
+        raise TypingError(f"'{space}' is not an address space")
+    return cast(Space, space), access == "read_write" or space in ("function", "private", "workgroup")
+
+
+def as_data(type_: Type) -> DataType:
+    if not isinstance(type_, DataType):
+        raise TypingError(f"memory cannot hold {type_}")
+    return type_
+
+
+def _vector_or_matrix(found: re.Match[str], scalar: ScalarType) -> DataType:
+    vector = VectorType(scalar, int(found["rows"]))
+    return MatrixType(vector, int(found["columns"])) if found["columns"] else vector
+
+
+def _handle(node: NameSyntax, type_of: _TypeOf) -> HandleType:
+    first = node.template[0] if node.template else None
+    if isinstance(first, NameSyntax) and ("storage" in node.name or node.name == "texel_buffer"):
+        texel = U32 if first.name.endswith("uint") else I32 if first.name.endswith("sint") else F32
+        texel = ScalarType("u64") if first.name == "r64uint" else texel
+        return HandleType(node.name, texel, first.name, access=getattr(node.template[-1], "name", ""))
+    sampled = type_of(first) if first and node.name.startswith("texture") else F32
+    return HandleType(node.name, sampled if isinstance(sampled, ScalarType) else F32)

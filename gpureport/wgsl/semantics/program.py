@@ -8,10 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from gpureport.errors import ShaderError
-from gpureport.wgsl.operations.values import dtype_of
 from gpureport.wgsl.semantics.conversions import FoldingBudget, TypingError
-from gpureport.wgsl.semantics.expressions import ExpressionTyper, Meaning
-from gpureport.wgsl.semantics.predeclared import as_data, space_and_access
+from gpureport.wgsl.semantics.expressions import ExpressionTyper, Meaning, as_data, space_and_access
 from gpureport.wgsl.semantics.statements import BodyTyper, check_assertion, initial_value
 from gpureport.wgsl.semantics.tree import Constant, Function, Handle, Named, Variable
 from gpureport.wgsl.source import Span
@@ -23,9 +21,10 @@ from gpureport.wgsl.syntax.nodes import (
     Module,
     NameSyntax,
     StructSyntax,
+    room_for_deep_trees,
 )
-from gpureport.wgsl.syntax.reader import room_for_deep_trees
 from gpureport.wgsl.types import VOID, ArrayType, DataType, HandleType, ScalarType, Type, struct_of
+from gpureport.wgsl.values import dtype_of
 
 Overrides = Mapping[str, bool | int | float]
 _NUMBER_ATTRIBUTES = ("workgroup_size", "subgroup_size", "id", "location", "blend_src")

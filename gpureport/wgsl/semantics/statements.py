@@ -4,11 +4,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from gpureport.errors import ShaderError
-from gpureport.wgsl.semantics.accessors import atomic_pointer, loaded
+from gpureport.wgsl.semantics.builtins import memory_call, overload_for
 from gpureport.wgsl.semantics.conversions import TypingError, coerced, common_type, concrete, concrete_type
-from gpureport.wgsl.semantics.expressions import ExpressionTyper
-from gpureport.wgsl.semantics.memory_functions import memory_call
-from gpureport.wgsl.semantics.overloads import overload_for
+from gpureport.wgsl.semantics.expressions import ExpressionTyper, atomic_pointer, loaded
 from gpureport.wgsl.semantics.tree import (
     Assign,
     Block,

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 
 from gpureport.errors import ShaderError
-from gpureport.wgsl.operations.values import Value
 from gpureport.wgsl.source import Span
 from gpureport.wgsl.syntax.nodes import DeclarationSyntax, FunctionSyntax, LoopSyntax
 from gpureport.wgsl.types import DataType, HandleType, MemoryView, Space, Type
+from gpureport.wgsl.values import Value
 
 
 class Variable(Span):

@@ -1,6 +1,8 @@
 """The syntax tree. Parentheses leave no node, and `for`, `while` and `loop` are one kind of statement."""
 
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from msgspec import Struct, field
 from msgspec.structs import astuple
@@ -8,6 +10,9 @@ from msgspec.structs import astuple
 from gpureport.errors import ShaderError
 from gpureport.wgsl.source import Source, Span
 from gpureport.wgsl.syntax.tokens import Token
+
+MAX_DEPTH = 1000  # of expressions and of statements. Chrome stops at 512 and 127.
+_FRAMES_PER_LEVEL = 20
 
 
 class LiteralSyntax(Span):
@@ -185,3 +190,14 @@ def nodes_in(module: Module) -> Iterator[Span]:
     while waiting:
         yield (node := waiting.pop())
         waiting += reversed(list(parts_of(node)))
+
+
+@contextmanager
+def room_for_deep_trees() -> Iterator[None]:
+    """For code that recurses over a tree of MAX_DEPTH."""
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(before + _FRAMES_PER_LEVEL * MAX_DEPTH)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)

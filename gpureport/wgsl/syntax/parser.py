@@ -1,20 +1,50 @@
 """Parses a whole shader. Any text gives a module or a located error, in time linear in its size."""
 
+from __future__ import annotations
+
+from itertools import pairwise
+
+from gpureport.errors import ShaderError
 from gpureport.wgsl.source import Source
-from gpureport.wgsl.syntax.expressions import ExpressionParser
 from gpureport.wgsl.syntax.nodes import (
+    MAX_DEPTH,
+    AssignSyntax,
     Attributes,
+    AttributeSyntax,
+    BlockSyntax,
+    CallSyntax,
     DeclarationSyntax,
     DirectiveSyntax,
+    ExpressionSyntax,
     FunctionSyntax,
     GlobalSyntax,
+    IfSyntax,
+    IndexSyntax,
+    KeywordSyntax,
+    LiteralSyntax,
+    LoopSyntax,
+    MemberSyntax,
     Module,
+    NameSyntax,
+    OperatorSyntax,
+    StatementSyntax,
     StructSyntax,
+    SwitchSyntax,
+    UnreadSyntax,
+    room_for_deep_trees,
 )
-from gpureport.wgsl.syntax.reader import TokenReader, room_for_deep_trees
-from gpureport.wgsl.syntax.statements import StatementParser
+from gpureport.wgsl.syntax.tokens import CLOSE_TEMPLATE, OPEN_TEMPLATE, TokenReader
 
 DIRECTIVES = ("enable", "requires", "diagnostic")
+
+_MAX_NESTING = 255  # twice what WGSL promises
+COMPOUND_ASSIGNMENTS = ("+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=")
+
+# WGSL asks for parentheses between most of these. wgpu does not, and ranks them as C does.
+_LOOSEST_FIRST = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ - --", "* / %")
+_RANKS = {operator: rank for rank, level in enumerate(_LOOSEST_FIRST, 1) for operator in level.split()}
+_PREFIXES = ("-", "--", "!", "~", "*", "&")
+_NEED_AN_ARGUMENT = ("align", "binding", "builtin", "group", "id", "size", "subgroup_size", "workgroup_size")
 
 
 def parse_module(source: Source) -> Module:
@@ -30,8 +60,8 @@ def parse_directives(source: Source) -> Module:
 class _ModuleParser:
     def __init__(self, source: Source) -> None:
         self._reader = TokenReader(source)
-        self._expressions = ExpressionParser(self._reader)
-        self._statements = StatementParser(self._reader, self._expressions)
+        self._expressions = _ExpressionParser(self._reader)
+        self._statements = _StatementParser(self._reader, self._expressions)
         self._module = Module(source, attributes=self._expressions.all_attributes)
 
     def opening(self) -> Module:
@@ -92,3 +122,260 @@ class _ModuleParser:
                 break
         reader.expect(closing)
         return tuple(fields)
+
+
+class _StatementParser:
+    def __init__(self, reader: TokenReader, expressions: _ExpressionParser) -> None:
+        self._reader = reader
+        self._expressions = expressions
+        self._depth = 0
+
+    def function_body(self) -> BlockSyntax:
+        """An error in it costs only this function: another entry point may not need it, and `init` can guess."""
+        opening = self._reader.position
+        try:
+            return self.block()
+        except ShaderError as error:
+            if not (tokens := self._reader.braces_from(opening)):
+                raise
+            self._depth = self._expressions.depth = 0
+            free = [token for before, token in pairwise(tokens) if token.kind == "name" and before.text != "."]
+            self._expressions.mentions += [token.text for token in free]
+            start, end = tokens[0].start, tokens[-1].end
+            names = tuple(NameSyntax(token.start, token.end, token.text) for token in free)
+            return BlockSyntax(start, end, (UnreadSyntax(start, end, error.with_traceback(None), names),))
+
+    def block(self) -> BlockSyntax:
+        start, statements = self._opened()
+        return BlockSyntax(start, self._reader.expect("}").end, statements)
+
+    def declaration(self, attributes: Attributes) -> DeclarationSyntax:
+        """From its keyword up to its semicolon."""
+        reader, expressions = self._reader, self._expressions
+        keyword, template, name = reader.take(), expressions.template(), reader.name()
+        type_ = expressions.type() if reader.accept("=" if keyword.text == "alias" else ":") else None
+        needs_value = keyword.text in ("let", "const") or (keyword.text == "alias" and not type_)
+        has_value = reader.expect("=") if needs_value else reader.accept("=")
+        initializer = expressions.expression() if has_value else None
+        return DeclarationSyntax(
+            keyword.start, reader.end, keyword.text, name, attributes, template, type_, initializer
+        )
+
+    def keyword_statement(self) -> KeywordSyntax:
+        reader, token = self._reader, self._reader.take()
+        keyword = "break if" if token.text == "break" and reader.accept("if") else token.text
+        has_value = keyword in ("break if", "const_assert") or (keyword == "return" and reader.next.text != ";")
+        value = self._expressions.expression() if has_value else None
+        return KeywordSyntax(token.start, reader.end, keyword, value)
+
+    def _opened(self) -> tuple[int, tuple[StatementSyntax, ...]]:
+        """An opening brace, and the statements up to the closing one or to `continuing`."""
+        reader, statements = self._reader, []
+        self._expressions.attributes()
+        start = reader.expect("{").start
+        self._depth += 1
+        if self._depth > _MAX_NESTING:
+            raise reader.source.error(f"blocks are nested deeper than the limit of {_MAX_NESTING}", start)
+        while reader.next.text not in ("}", "continuing"):
+            if reader.is_done:
+                raise reader.source.error("this '{' is never closed", start)
+            if not reader.accept(";"):
+                statements.append(self._statement())
+        self._depth -= 1
+        return start, tuple(statements)
+
+    def _statement(self) -> StatementSyntax:
+        self._expressions.attributes()
+        statement: StatementSyntax
+        match self._reader.next.text:
+            case "{":
+                return self.block()
+            case "if":
+                return self._if()
+            case "switch":
+                return self._switch()
+            case "for" | "while":
+                return self._tested_loop()
+            case "loop":
+                return self._bare_loop()
+            case "break" | "continue" | "return" | "discard" | "const_assert":
+                statement = self.keyword_statement()
+            case _:
+                statement = self._simple_statement()
+        self._reader.expect(";")
+        return statement
+
+    def _simple_statement(self) -> StatementSyntax:
+        """One that may also stand in the head of a `for`."""
+        reader, start = self._reader, self._reader.next.start
+        if reader.next.text in ("var", "let", "const"):
+            return self.declaration({})
+        target = None if reader.accept("_") else self._expressions.unary()
+        if target and reader.next.text in ("++", "--"):
+            step = reader.take()
+            return AssignSyntax(start, step.end, target, step.text[0], LiteralSyntax(step.start, step.end, "1"))
+        if reader.next.text == "=" or (target and reader.next.text in COMPOUND_ASSIGNMENTS):
+            operator, value = reader.take().text[:-1], self._expressions.expression()
+            return AssignSyntax(start, reader.end, target, operator, value)
+        if isinstance(target, CallSyntax):
+            return target
+        raise reader.unexpected("'='")
+
+    def _if(self) -> IfSyntax:
+        reader, start, branches = self._reader, self._reader.next.start, []
+        while reader.accept("if"):
+            branches.append((self._expressions.expression(), self.block()))
+            if not reader.accept("else"):
+                return IfSyntax(start, reader.end, tuple(branches), None)
+        otherwise = self.block()
+        return IfSyntax(start, reader.end, tuple(branches), otherwise)
+
+    def _switch(self) -> SwitchSyntax:
+        reader, start, clauses = self._reader, self._reader.take().start, []
+        selector = self._expressions.expression()
+        self._expressions.attributes()
+        reader.expect("{")
+        while not reader.accept("}"):
+            values: list[ExpressionSyntax | None] = [None] if reader.accept("default") else self._case_values()
+            reader.accept(":")
+            clauses.append((tuple(values), self.block()))
+        return SwitchSyntax(start, reader.end, selector, tuple(clauses))
+
+    def _case_values(self) -> list[ExpressionSyntax | None]:
+        reader = self._reader
+        values: list[ExpressionSyntax | None] = []
+        reader.expect("case")
+        while not values or (reader.accept(",") and reader.next.text not in (":", "{", "@")):
+            values.append(None if reader.accept("default") else self._expressions.expression())
+        return values
+
+    def _tested_loop(self) -> LoopSyntax:
+        reader, keyword = self._reader, self._reader.take()
+        setup = update = condition = None
+        if keyword.text == "while":
+            condition = self._expressions.expression()
+        else:
+            reader.expect("(")
+            setup = None if reader.next.text == ";" else self._simple_statement()
+            reader.expect(";")
+            condition = None if reader.next.text == ";" else self._expressions.expression()
+            reader.expect(";")
+            update = None if reader.next.text == ")" else self._simple_statement()
+            reader.expect(")")
+        body = self.block()
+        return LoopSyntax(keyword.start, body.end, keyword.text, body, setup, condition, update)
+
+    def _bare_loop(self) -> LoopSyntax:
+        reader, start = self._reader, self._reader.take().start
+        opening, statements = self._opened()
+        self._depth += 1
+        continuing = self.block() if reader.accept("continuing") else None
+        self._depth -= 1
+        body = BlockSyntax(opening, reader.expect("}").end, statements)
+        return LoopSyntax(start, body.end, "loop", body, continuing=continuing)
+
+
+class _ExpressionParser:
+    def __init__(self, reader: TokenReader) -> None:
+        self._reader = reader
+        self.depth = 0
+        self._heights: dict[ExpressionSyntax, int] = {}
+        self.mentions: list[str] = []
+        self.all_attributes: list[AttributeSyntax] = []
+
+    def expression(self, least_rank: int = 1) -> ExpressionSyntax:
+        reader, start = self._reader, self._reader.next.start
+        left = self.unary()
+        while (rank := _RANKS.get(reader.next.text, 0)) >= least_rank:
+            operator = self._operator()
+            operands = (left, self.expression(rank + 1))
+            left = self._made(OperatorSyntax(start, reader.end, operator, operands), *operands)
+        return left
+
+    def unary(self) -> ExpressionSyntax:
+        reader, start = self._reader, self._reader.next.start
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise self._too_deep(start)
+        if reader.next.text in _PREFIXES:
+            operator, operand = self._operator(), self.unary()
+            node = self._made(OperatorSyntax(start, reader.end, operator, (operand,)), operand)
+        else:
+            node = self._with_accessors(self._primary(), start)
+        self.depth -= 1
+        return node
+
+    def type(self) -> NameSyntax:
+        token = self._reader.name()
+        self.mentions.append(token.text)
+        template = self.template()
+        node = NameSyntax(token.start, self._reader.end, token.text, template)
+        self._made(node, *template)
+        return node
+
+    def template(self) -> tuple[ExpressionSyntax, ...]:
+        return self._listed(CLOSE_TEMPLATE) if self._reader.accept(OPEN_TEMPLATE) else ()
+
+    def attributes(self) -> Attributes:
+        reader, attributes = self._reader, {}
+        while reader.next.text == "@":
+            start, name = reader.take().start, reader.name()
+            arguments = self._listed(")") if reader.accept("(") else ()
+            if name.text in _NEED_AN_ARGUMENT and not arguments:
+                raise reader.source.error(f"@{name.text} lacks an argument", name.start)
+            attributes[name.text] = AttributeSyntax(start, reader.end, name.text, arguments)
+            self.all_attributes.append(attributes[name.text])
+        return attributes
+
+    def _operator(self) -> str:
+        if self._reader.next.text != "--":
+            return self._reader.take().text
+        self._reader.take_first_character()
+        return "-"
+
+    def _primary(self) -> ExpressionSyntax:
+        reader, token = self._reader, self._reader.next
+        if token.kind == "number" or token.text in ("true", "false"):
+            return LiteralSyntax(token.start, reader.take().end, token.text)
+        if reader.accept("("):
+            inner = self.expression()
+            reader.expect(")")
+            return inner
+        if token.kind != "name":
+            raise reader.unexpected("an expression")
+        name = self.type()
+        if not reader.accept("("):
+            return name
+        arguments = self._listed(")")
+        return self._made(CallSyntax(token.start, reader.end, name, arguments), name, *arguments)
+
+    def _with_accessors(self, base: ExpressionSyntax, start: int) -> ExpressionSyntax:
+        reader = self._reader
+        while reader.next.text in (".", "["):
+            if reader.take().text == ".":
+                name = reader.name()
+                base = self._made(MemberSyntax(start, name.end, base, name.text), base)
+            else:
+                index = self.expression()
+                base = self._made(IndexSyntax(start, reader.expect("]").end, base, index), base, index)
+        return base
+
+    def _listed(self, closing: str) -> tuple[ExpressionSyntax, ...]:
+        items = []
+        while self._reader.next.text != closing:
+            items.append(self.expression())
+            if not self._reader.accept(","):
+                break
+        self._reader.expect(closing)
+        return tuple(items)
+
+    def _made(self, node: ExpressionSyntax, *children: ExpressionSyntax) -> ExpressionSyntax:
+        """A long sum is deep too, although parsing it does not recurse."""
+        if children:
+            self._heights[node] = 1 + max([self._heights.pop(child, 1) for child in children])
+            if self._heights[node] > MAX_DEPTH:
+                raise self._too_deep(node.start)
+        return node
+
+    def _too_deep(self, offset: int) -> ShaderError:
+        return self._reader.source.error(f"this expression is deeper than the limit of {MAX_DEPTH:,}", offset)

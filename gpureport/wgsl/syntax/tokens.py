@@ -1,9 +1,10 @@
-"""WGSL's comments and tokens."""
+"""WGSL's comments and tokens, and a reader that steps through them, knowing which `<` and `>` are brackets."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from gpureport.errors import ShaderError
 from gpureport.wgsl.source import Source
 
 # A Jinja tag is matched only to be passed over: inside one, // divides.
@@ -16,6 +17,9 @@ _TOKEN = re.compile(
       |(?P<symbol><<=|<<|<=|->|&&|\|\||\+\+|--|::|[-+*/%&|^=!]=|[^\s\u200e\u200f])""",
     re.VERBOSE,
 )
+
+OPEN_TEMPLATE, CLOSE_TEMPLATE = "<template", "template>"
+_END = "the end of the shader"
 
 
 class Token(NamedTuple):
@@ -53,3 +57,102 @@ def tokenize(source: Source) -> list[Token]:
     text = blank_comments(source).text
     new = tuple.__new__  # Token's own constructor would take a third of the time
     return [new(Token, (match.lastgroup, match[0], match.start(), match.end())) for match in _TOKEN.finditer(text)]
+
+
+class TokenReader:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        tokens = _with_operators_joined(_with_templates_marked(tokenize(source)))
+        end = tokens[-1].start if tokens else 0
+        self._tokens = [*tokens, Token("end", _END, end, end)]
+        self.position = 0
+        self.next = self._tokens[0]
+        self.end = 0  # of the last token taken
+
+    @property
+    def is_done(self) -> bool:
+        return self.next.kind == "end"
+
+    def take(self) -> Token:
+        token = self.next
+        if token.kind == "end":
+            raise self.source.error("the shader ends too early", token.start)
+        self.position += 1
+        self.next, self.end = self._tokens[self.position], token.end
+        return token
+
+    def braces_from(self, position: int) -> list[Token]:
+        """Goes back to an opening brace, and takes all up to its partner. Empty where there is no such pair."""
+        self.position, self.next, depth = position, self._tokens[position], 0
+        while (depth or self.next.text == "{") and not self.is_done:
+            depth += {"{": 1, "}": -1}.get(self.take().text, 0)
+            if not depth:
+                return self._tokens[position : self.position]
+        return []
+
+    def take_first_character(self) -> None:
+        """For `a--b`, which is `a - -b`."""
+        self.end = self.next.start + 1
+        self.next = self.next._replace(text=self.next.text[1:], start=self.end)
+
+    def accept(self, text: str) -> bool:
+        return self.next.text == text and bool(self.take())
+
+    def expect(self, text: str) -> Token:
+        if self.next.text != text:
+            raise self.unexpected(f"'{text.replace('template', '')}'")
+        return self.take()
+
+    def name(self) -> Token:
+        if self.next.kind != "name":
+            raise self.unexpected("a name")
+        return self.take()
+
+    def unexpected(self, wanted: str) -> ShaderError:
+        found = _END if self.is_done else f"'{self.source.text[self.next.start : self.next.end][:40]}'"
+        return self.source.error(f"expected {wanted}, found {found}", self.next.start)
+
+
+def _with_templates_marked(tokens: list[Token]) -> list[Token]:
+    """The spec's "template list discovery"."""
+    pending: list[tuple[int, int]] = []  # the position of a `<`, and the depth of brackets there
+    depth = 0
+    for position, token in enumerate(tokens):
+        text = token.text
+        if token.kind != "symbol":
+            continue
+        if text == "<" and position and tokens[position - 1].kind == "name":
+            pending.append((position, depth))
+        elif text == ">" and pending and pending[-1][1] == depth:
+            opening = pending.pop()[0]
+            tokens[opening] = tokens[opening]._replace(text=OPEN_TEMPLATE)
+            tokens[position] = token._replace(text=CLOSE_TEMPLATE)
+        elif text in ("(", "["):
+            depth += 1
+        elif text in (")", "]", "&&", "||"):
+            while pending and pending[-1][1] >= depth:
+                pending.pop()
+            depth = max(0, depth - (text in ")]"))
+        elif text in (";", "{", ":") or (_assigns(text) and not _ends_comparison(tokens, position)):
+            pending.clear()
+            depth = 0
+    return tokens
+
+
+def _assigns(symbol: str) -> bool:
+    return symbol.endswith("=") and symbol not in ("==", "!=", "<=")
+
+
+def _ends_comparison(tokens: Sequence[Token], position: int) -> bool:
+    return tokens[position - 1].text == ">" and tokens[position - 1].end == tokens[position].start
+
+
+def _with_operators_joined(tokens: Sequence[Token]) -> list[Token]:
+    """A `>` that closes no template may be the start of `>=`, `>>` or `>>=`."""
+    joined: list[Token] = []
+    for token in tokens:
+        if joined and joined[-1].end == token.start and joined[-1].text + token.text in (">=", ">>", ">>="):
+            joined[-1] = joined[-1]._replace(text=joined[-1].text + token.text, end=token.end)
+        else:
+            joined.append(token)
+    return joined

@@ -9,12 +9,12 @@ import numpy as np
 from gpureport.engines.interface import Clear, Command, Copy, Job, Window
 from gpureport.errors import ShaderError
 from gpureport.numerics.dtypes import Array
-from gpureport.plan.buffers.regions import regions_of
+from gpureport.plan.buffers import regions_of
 from gpureport.records import replace
 from gpureport.wgsl.analysis.f16 import holds_f16
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.operations.values import bits_of
 from gpureport.wgsl.types import F16, F32, ArrayType, DataType, round_up, runtime_array, scalars_in
+from gpureport.wgsl.values import bits_of
 
 _ALL_HALVES = (ArrayType(F16, None), ArrayType(F32, None))
 _ALIGNMENT = 256

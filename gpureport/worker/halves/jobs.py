@@ -8,7 +8,7 @@ from gpureport.engines.interface import Buffers, Job
 from gpureport.numerics.dtypes import Array
 from gpureport.records import replace
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.operations.values import bits_of
+from gpureport.wgsl.values import bits_of
 from gpureport.worker.halves.buffers import WideBuffers, exactly_widened
 from gpureport.worker.halves.shaders import widened
 from gpureport.worker.trial.model import Arrangement

@@ -11,11 +11,11 @@ from gpureport.places import Place
 from gpureport.wgsl.analysis.f16 import holds_f16, rounding_sites
 from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.operations.values import arrays_of
 from gpureport.wgsl.rewrite import Edit, Rewrite, rewritten, unshadowed
 from gpureport.wgsl.semantics.tree import Constant, Term
 from gpureport.wgsl.syntax.tokens import blank_comments, tokenize
 from gpureport.wgsl.types import MatrixType, ScalarType, VectorType
+from gpureport.wgsl.values import arrays_of
 
 _HALF_ALIAS = re.compile(r"(?:vec[234]|mat[234]x[234])h")
 # By hand, since quantised data travels in f16 arrays: the built-in functions may flush subnormals and change NaNs.

@@ -10,12 +10,12 @@ from gpureport.engines.interface import Buffers
 from gpureport.numerics.dtypes import Array, widened
 from gpureport.numerics.judge import Comparison, compare
 from gpureport.numerics.tolerance import Expectation
-from gpureport.plan.buffers.tensors import Tensor
+from gpureport.plan.buffers import Tensor
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
 from gpureport.report.units import counted
 from gpureport.results.kinds import Kind
-from gpureport.wgsl.operations.values import bits_of
+from gpureport.wgsl.values import bits_of
 from gpureport.worker.hooks.calling import accepts
 from gpureport.worker.judging.faults import Fault, all_wrong
 from gpureport.worker.judging.unreferenced import with_no_reference

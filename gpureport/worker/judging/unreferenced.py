@@ -10,11 +10,11 @@ from gpureport.engines.interface import Buffers
 from gpureport.engines.simulator.checkers.origins import FiniteArithmetic
 from gpureport.numerics.dtypes import Array, convert
 from gpureport.numerics.values import EVERYDAY, UNIFORM
-from gpureport.plan.buffers.tensors import poison
+from gpureport.plan.buffers import poison
 from gpureport.plan.scope import Scope
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.operations.values import arrays_of
 from gpureport.wgsl.semantics.tree import Constant, terms_within
+from gpureport.wgsl.values import arrays_of
 from gpureport.worker.hooks.calling import HookError, accepts
 from gpureport.worker.judging.faults import Fault, flagged
 from gpureport.worker.judging.replaying import simulated

@@ -8,7 +8,7 @@ from gpureport.engines.interface import Buffers
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.formats import Format
 from gpureport.numerics.values import is_poison_plain, texel_poison
-from gpureport.wgsl.operations.values import bits_of
+from gpureport.wgsl.values import bits_of
 from gpureport.worker.judging.replaying import simulated
 from gpureport.worker.trial.model import Trial
 

@@ -11,7 +11,7 @@ from gpureport.engines.interface import Engine, Observation, Outcome
 from gpureport.engines.simulator.events import Watcher
 from gpureport.numerics.values import EVERYDAY
 from gpureport.results.cases import CaseWarning
-from gpureport.wgsl.operations.values import Lanes
+from gpureport.wgsl.values import Lanes
 from gpureport.worker.judging.inspection import inspect
 from gpureport.worker.probing import Probe, Run, Subject, is_large
 from gpureport.worker.sanitizer.experiment import Laboratory

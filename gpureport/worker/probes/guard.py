@@ -8,8 +8,7 @@ import numpy as np
 
 from gpureport.engines.interface import Buffers, Command, Copy, Dispatch, Window
 from gpureport.numerics.dtypes import Array, DType, stored_as
-from gpureport.plan.buffers.regions import Region, regions_of
-from gpureport.plan.buffers.tensors import filler
+from gpureport.plan.buffers import Region, filler, regions_of
 from gpureport.plan.files import is_raw
 from gpureport.records import replace
 from gpureport.wgsl.kernel import Kernel

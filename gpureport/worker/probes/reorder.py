@@ -11,7 +11,7 @@ from msgspec import Struct
 from gpureport.engines.interface import Buffers, Dispatch, Engine, Job, Outcome, Window
 from gpureport.numerics.blocks import each_block, is_all
 from gpureport.numerics.dtypes import Array
-from gpureport.plan.buffers.regions import regions_of
+from gpureport.plan.buffers import regions_of
 from gpureport.records import replace
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import Rewrite, added_buffer, ids_from_index

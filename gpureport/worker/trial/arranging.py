@@ -15,7 +15,7 @@ from gpureport.numerics.dtypes import Array
 from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import texel_poison
 from gpureport.plan.blueprint import Blueprint
-from gpureport.plan.buffers.tensors import Tensor, buffer_bytes, poison
+from gpureport.plan.buffers import Tensor, buffer_bytes, poison
 from gpureport.plan.commands import commands_of, fitted
 from gpureport.plan.files import is_raw, raw_content
 from gpureport.plan.placement import fixed_shape, is_data, name_among, place, split_into_fields

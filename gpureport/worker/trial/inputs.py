@@ -16,13 +16,12 @@ from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array, convert, decoded, is_bf16, short_name, stored_as, widened
 from gpureport.numerics.textures.images import texel_values
 from gpureport.numerics.values import UNIFORM, Draw, Values, as_texels, draw, planted, texel_draw
-from gpureport.plan.buffers.regions import data_regions
+from gpureport.plan.buffers import data_regions
 from gpureport.plan.files import file_values
 from gpureport.plan.placement import UNDECLARED, element_type, fixed_shape
-from gpureport.plan.scope import Scope
-from gpureport.plan.settings import input_range
+from gpureport.plan.scope import Scope, input_range
 from gpureport.plan.sweeps import shape_label
-from gpureport.plan.textures.declared import require_channels
+from gpureport.plan.textures import require_channels
 from gpureport.records import replace
 from gpureport.wgsl.types import DataType
 from gpureport.worker.hooks.calling import accepts, call_hook

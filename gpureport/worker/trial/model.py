@@ -15,10 +15,10 @@ from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.formats import Format
 from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import EVERYDAY, Values
-from gpureport.plan.buffers.tensors import Tensor, poison
+from gpureport.plan.buffers import Tensor, poison
 from gpureport.plan.nondeterminism import decided_by_last_store, ordered_by_atomics, scattered_into
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.operations.values import bits_of
+from gpureport.wgsl.values import bits_of
 from gpureport.worker.trial.inputs import Input
 from gpureport.worker.trial.texel_errors import TexelErrors
 

@@ -8,7 +8,7 @@ from gpureport.config.names import buffer_of
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.blueprint import Blueprint
-from gpureport.plan.buffers.tensors import Tensor
+from gpureport.plan.buffers import Tensor
 from gpureport.plan.files import file_texels
 from gpureport.plan.placement import name_among, with_shape
 from gpureport.records import replace

@@ -14,7 +14,7 @@ from gpureport.plan.blueprint import static_passes
 from gpureport.plan.files import input_tensors
 from gpureport.plan.kernels import load_module, program_of
 from gpureport.plan.scope import Scope
-from gpureport.plan.textures.declared import Use, declare
+from gpureport.plan.textures import Use, declare
 from gpureport.records import replace
 from gpureport.wgsl.semantics.tree import Handle, Variable
 from gpureport.wgsl.types import DataType

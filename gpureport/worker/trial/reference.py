@@ -24,8 +24,8 @@ from gpureport.numerics.values import EVERYDAY, UNIFORM, Values, drawn_type
 from gpureport.plan.arithmetic import HALF, MOST_LOST_TO_F16, float_use
 from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.placement import element_type, field_spec, name_among
-from gpureport.plan.settings import tolerance_figures
-from gpureport.plan.textures.declared import require_channels
+from gpureport.plan.scope import tolerance_figures
+from gpureport.plan.textures import require_channels
 from gpureport.records import replace
 from gpureport.worker.hooks.calling import call_hook
 from gpureport.worker.trial.inputs import Input, as_numbers, by_buffer, by_field, fitted, for_hook

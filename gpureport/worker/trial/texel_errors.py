@@ -24,9 +24,7 @@ from gpureport.numerics.bounds.texels import (
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.sensitivity import Arrays, distance
 from gpureport.numerics.textures.sampling import Sampler
-from gpureport.plan.textures.binding import Textures
-from gpureport.plan.textures.declared import DeclaredTexture
-from gpureport.plan.textures.roundings import Rounding
+from gpureport.plan.textures import DeclaredTexture, Rounding, Textures
 from gpureport.records import replace
 from gpureport.worker.trial.inputs import Input
 

@@ -8,8 +8,8 @@ from gpureport.engines.simulator.checkers.naming import first_lane, place_in
 from gpureport.engines.simulator.checkers.stand_ins import with_stand_ins
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.machine import Thread
-from gpureport.wgsl.operations.values import Lanes
 from gpureport.wgsl.semantics.tree import Operation
+from gpureport.wgsl.values import Lanes
 
 
 class AbsentLanes(Checker):

@@ -17,8 +17,8 @@ from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.masks import Mask
 from gpureport.engines.simulator.memory import Address, Footprint, scalar_runs
-from gpureport.wgsl.operations.values import Lanes, Value, arrays_of, bits_of
 from gpureport.wgsl.semantics.tree import Call, Operation, Term, Variable
+from gpureport.wgsl.values import Lanes, Value, arrays_of, bits_of
 
 BARRIER_FOR = {"workgroup": "workgroupBarrier", "storage": "storageBarrier", "handle": "textureBarrier"}
 _SUBGROUP_BARRIER = "subgroupBarrier"

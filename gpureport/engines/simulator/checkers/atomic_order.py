@@ -12,9 +12,9 @@ from gpureport.engines.simulator.checkers.pairs import Side, by_sites, other_ord
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, footprint_of
 from gpureport.records import replace
-from gpureport.wgsl.operations.values import Lanes, bits_of
-from gpureport.wgsl.semantics.memory_functions import RELAXATIONS
+from gpureport.wgsl.semantics.builtins import RELAXATIONS
 from gpureport.wgsl.semantics.tree import Constant, Operation, stored_type
+from gpureport.wgsl.values import Lanes, bits_of
 
 # Updates of one sort may come in any order, so long as nobody looks at what they return.
 _SORTS = {"atomicAdd": 1, "atomicSub": 1, "atomicMax": 2, "atomicMin": 3, "atomicAnd": 4, "atomicOr": 5, "atomicXor": 6}

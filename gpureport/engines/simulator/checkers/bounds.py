@@ -13,9 +13,9 @@ from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Memory, Stray, footprint_of, gather
 from gpureport.numerics.dtypes import DType
 from gpureport.wgsl.kernel import MAX_PLACES
-from gpureport.wgsl.operations.values import Lanes, Value, each_array
 from gpureport.wgsl.semantics.tree import Index, Operation, Term, Variable, stored_type
 from gpureport.wgsl.types import IndexableType
+from gpureport.wgsl.values import Lanes, Value, each_array
 
 _WHY_WRITE = "WGSL lets a write out of range be dropped, or land anywhere in its variable or its buffer."
 _WHY_READ = "WGSL lets a read out of range give zero, or any value from its variable or its buffer."

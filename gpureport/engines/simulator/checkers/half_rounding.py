@@ -9,8 +9,8 @@ from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.places import Place
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.operations.values import Lanes, Value
 from gpureport.wgsl.semantics.tree import Term
+from gpureport.wgsl.values import Lanes, Value
 
 Sites = Mapping[Kernel, Mapping[tuple[int, int], Place]]  # by each term's start and end
 _THROUGH_SQUARES = ("length", "distance", "normalize")  # WGSL defines them by `dot`, in the same type

@@ -12,9 +12,9 @@ from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.subgroups import subgroup_operation
 from gpureport.numerics.bounds.texels import load_error
 from gpureport.numerics.textures.formats import Format
-from gpureport.wgsl.operations.linear import LINEAR
-from gpureport.wgsl.operations.values import Lanes, Value, bits_of
+from gpureport.wgsl.operations import LINEAR
 from gpureport.wgsl.semantics.tree import Operation, Term
+from gpureport.wgsl.values import Lanes, Value, bits_of
 
 # A result moves by up to this many units in the last place. That is more than real rounding, so that few runs will do.
 _UNITS = {2: 2, 4: 8, 8: 8}

@@ -9,8 +9,8 @@ from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address
 from gpureport.places import Place
-from gpureport.wgsl.operations.values import Lanes, Value
 from gpureport.wgsl.semantics.tree import Operation, Term, stored_type
+from gpureport.wgsl.values import Lanes, Value
 
 
 class LastStore(Watcher):

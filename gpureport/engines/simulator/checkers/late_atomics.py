@@ -10,9 +10,9 @@ from gpureport.engines.simulator.checkers.access_log import BARRIER_FOR, barrier
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.memory import Address, Memory
-from gpureport.wgsl.operations.values import Lanes
-from gpureport.wgsl.semantics.memory_functions import COMPARE_EXCHANGE
+from gpureport.wgsl.semantics.builtins import COMPARE_EXCHANGE
 from gpureport.wgsl.semantics.tree import Operation, Term
+from gpureport.wgsl.values import Lanes
 
 
 class _Store(Struct):

@@ -10,10 +10,10 @@ from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.textures import Texture
 from gpureport.places import Place
 from gpureport.wgsl.kernel import MAX_PLACES
-from gpureport.wgsl.operations.values import Lanes
 from gpureport.wgsl.semantics.tree import Call, Variable
 from gpureport.wgsl.source import Source, Span
 from gpureport.wgsl.types import DataType, ScalarType, StructType, VectorType
+from gpureport.wgsl.values import Lanes
 
 
 def texel_name(name: str, texture: Texture, texel: Sequence[int], level: int) -> str:

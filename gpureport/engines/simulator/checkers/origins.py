@@ -10,8 +10,8 @@ from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.subgroups import is_subgroup_operation
 from gpureport.places import Place
-from gpureport.wgsl.operations.values import Lanes, Value
 from gpureport.wgsl.semantics.tree import Term
+from gpureport.wgsl.values import Lanes, Value
 
 
 class Origins(Watcher):

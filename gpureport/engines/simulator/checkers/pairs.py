@@ -10,8 +10,8 @@ from gpureport.engines.simulator.checkers.hazards import Alternative, Hazard
 from gpureport.engines.simulator.checkers.naming import call_path, element_name, places_of
 from gpureport.records import replace
 from gpureport.results.races import Access, Race
-from gpureport.wgsl.operations.values import Lanes
 from gpureport.wgsl.semantics.tree import Operation, Term
+from gpureport.wgsl.values import Lanes
 
 _WHY_WITHIN = "Between barriers, WGSL lets the invocations of a workgroup run in any order, and none in lockstep."
 _WHY_BETWEEN = "WGSL lets workgroups run in any order or all at once, and no barrier holds between them."

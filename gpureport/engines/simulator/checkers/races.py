@@ -22,9 +22,9 @@ from gpureport.engines.simulator.checkers.pairs import Side, by_sites, other_ord
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, footprint_of, gather, scalar_runs
-from gpureport.wgsl.operations.values import Lanes, Value, bits_of, each_array
 from gpureport.wgsl.semantics.tree import Index, Term, stored_type
 from gpureport.wgsl.types import VectorType
+from gpureport.wgsl.values import Lanes, Value, bits_of, each_array
 
 _ONE_COMPONENT = " (a write to one component may touch the whole vector)"
 _Visit = tuple[Term, bool, int]  # a site, whether it is a read, and which time it is reached

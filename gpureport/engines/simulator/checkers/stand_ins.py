@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gpureport.numerics.dtypes import DType
-from gpureport.wgsl.operations.values import Lanes, Value, each_array
+from gpureport.wgsl.values import Lanes, Value, each_array
 
 
 def with_stand_ins(value: Value, flags: Lanes, sign: int, peak: Callable[[DType], Lanes] | None = None) -> Value:

@@ -9,8 +9,8 @@ from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, H
 from gpureport.engines.simulator.checkers.naming import at_lane, by_lane, first_lane, place_in
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.machine import Thread
-from gpureport.wgsl.operations.values import Lanes, Value, bits_of
 from gpureport.wgsl.semantics.tree import Operation, Term
+from gpureport.wgsl.values import Lanes, Value, bits_of
 
 MOVES = ("construct", "select", "transpose")  # which do no arithmetic
 _SMALLEST_NORMAL_BITS = {2: 1 << 10, 4: 1 << 23, 8: 1 << 52}

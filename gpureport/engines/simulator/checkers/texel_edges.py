@@ -9,8 +9,8 @@ from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, H
 from gpureport.engines.simulator.checkers.naming import at_lane, first_lane, place_in
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.machine import Thread
-from gpureport.wgsl.operations.values import Lanes
 from gpureport.wgsl.semantics.tree import Operation
+from gpureport.wgsl.values import Lanes
 
 _DOUBT = 3 * 2.0**-23  # of a coordinate, as after one division
 _WHY = "WGSL lets a coordinate be rounded either way, and GPUs differ in which texel they then take."

@@ -9,8 +9,8 @@ from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, H
 from gpureport.engines.simulator.checkers.naming import at_lane, call_path, calls_of, first_lane, place_in, texel_name
 from gpureport.engines.simulator.events import MissedTexel, Watcher
 from gpureport.engines.simulator.machine import Thread
-from gpureport.wgsl.operations.values import Lanes
 from gpureport.wgsl.semantics.tree import Operation
+from gpureport.wgsl.values import Lanes
 
 _WHY = "WGSL lets a textureLoad out of range give zeros, with an alpha of 0 or 1, or any texel of the texture."
 _FIX = "Clamp the coordinates to textureDimensions, or test them first."

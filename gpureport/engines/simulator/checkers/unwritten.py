@@ -13,8 +13,8 @@ from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Memory, footprint_of, scalar_runs
 from gpureport.numerics.dtypes import Array
 from gpureport.places import Place
-from gpureport.wgsl.operations.values import Lanes, Value, bits_of, each_array
 from gpureport.wgsl.semantics.tree import Operation, Term, stored_type
+from gpureport.wgsl.values import Lanes, Value, bits_of, each_array
 
 _WHY = "A buffer that is used again holds whatever was there before."
 

@@ -10,9 +10,9 @@ from gpureport.engines.simulator.checkers.naming import place_in
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.memory import Address
-from gpureport.wgsl.operations.values import Lanes
-from gpureport.wgsl.semantics.memory_functions import COMPARE_EXCHANGE
+from gpureport.wgsl.semantics.builtins import COMPARE_EXCHANGE
 from gpureport.wgsl.semantics.tree import Operation
+from gpureport.wgsl.values import Lanes
 
 
 class WeakExchange(Checker):

@@ -1,28 +1,51 @@
-"""What each name means in a shader with `#import`."""
+"""`#import`: whole files, as vello has it, or the items that a shader uses, as naga_oil has it."""
+
+from __future__ import annotations
 
 import contextlib
-from collections import deque
+import os
+import re
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from gpureport.errors import ShaderError
+from gpureport.errors import ShaderError, display_path
 from gpureport.places import Place
 from gpureport.wgsl.preprocess.budget import ExpansionBudget, RunawayError
 from gpureport.wgsl.preprocess.directives import expand_directives
-from gpureport.wgsl.preprocess.linker import Import, Linker, ModulePath, Name, Unit
+from gpureport.wgsl.preprocess.linker import Import, Linker, ModulePath, Name, NameUse, Unit, needs_no_import
 from gpureport.wgsl.preprocess.missing import missing_file
-from gpureport.wgsl.preprocess.oil.finder import Finder, declared_path
-from gpureport.wgsl.preprocess.oil.imports import take_imports
-from gpureport.wgsl.preprocess.outline import NameUse
-from gpureport.wgsl.preprocess.predeclared import needs_no_import
-from gpureport.wgsl.source import Source
+from gpureport.wgsl.source import Source, error_at
+from gpureport.wgsl.syntax.tokens import blank_comments
 
 _MAX_IMPORT_DEPTH = 512
 _TYPES_OF_EXTENSIONS = {
     "wgpu_binding_array": ("binding_array",),
     "wgpu_ray_query": ("ray_query", "acceleration_structure", "RayDesc", "RayIntersection"),
 }
+
+_IMPORT_PATH = re.compile(r"^[ \t]*#[ \t]*define_import_path[ \t]+(\S+)", re.MULTILINE)
+
+_IMPORT = re.compile(r"[ \t]*#[ \t]*import\b")
+_VIRTUAL = re.compile(r"\bvirtual(?=\s+fn\b)")  # until it is overridden, an ordinary function
+_WORD = re.compile(r'"[^"]*"|<[^<>]*>|[\w./-]+|::|[{},]')
+
+
+def link(
+    source: Source,
+    defines: Mapping[str, object],
+    include: Sequence[Path],
+    named: Collection[str],
+    budget: ExpansionBudget,
+) -> Source:
+    file = Path(source.origins[0].file)
+    expanded, macros = expand_directives(source, defines, {}, [file.parent, *include], budget)
+    source, imports = _take_imports(expanded)
+    if not imports and "::" not in source.text:
+        return source
+    root = _File(file.resolve(), source, imports, 0, is_namespace=False)
+    return _OilLinker(root, file.parent, defines, macros, include, budget).link(named)
 
 
 class _File(Unit):
@@ -42,28 +65,12 @@ class _File(Unit):
         heads = {path[0] for path in qualifiers}
         return [it for it in self.imports if not (it.alias or it.name in heads or it.path in qualifiers)]
 
-    def with_opened(self) -> list["_File"]:
+    def with_opened(self) -> list[_File]:
         units, seen = [self], {self}
         for unit in units:
             units += [other for other in unit.opened if other not in seen]
             seen.update(unit.opened)
         return units
-
-
-def link(
-    source: Source,
-    defines: Mapping[str, object],
-    include: Sequence[Path],
-    named: Collection[str],
-    budget: ExpansionBudget,
-) -> Source:
-    file = Path(source.origins[0].file)
-    expanded, macros = expand_directives(source, defines, {}, [file.parent, *include], budget)
-    source, imports = take_imports(expanded)
-    if not imports and "::" not in source.text:
-        return source
-    root = _File(file.resolve(), source, imports, 0, is_namespace=False)
-    return _OilLinker(root, file.parent, defines, macros, include, budget).link(named)
 
 
 class _OilLinker(Linker[_File]):
@@ -81,7 +88,7 @@ class _OilLinker(Linker[_File]):
         self._macros = macros
         self._folders = [folder, *include]
         self._budget = budget
-        self._finder = Finder(folder, include)
+        self._finder = _Finder(folder, include)
         by_file = (self._finder.find_by_file_name(it.path[:1], it.place) for it in root.imports if "." in it.path[0])
         self._finder.chosen |= {root.file, *filter(None, by_file)}
         self._files = {root.file: root}
@@ -110,7 +117,7 @@ class _OilLinker(Linker[_File]):
                 raise RunawayError.at(place, f"imports nest over the limit of {_MAX_IMPORT_DEPTH} deep")
             written = Source.read(file)
             expanded, _ = expand_directives(written, self._defines, self._macros, self._folders, self._budget)
-            self._files[file] = _File(file, *take_imports(expanded), importer.depth + 1, bool(declared_path(written)))
+            self._files[file] = _File(file, *_take_imports(expanded), importer.depth + 1, bool(_declared_path(written)))
             self._declared_anywhere.update(self._files[file].declared)
         return self._files[file]
 
@@ -211,3 +218,110 @@ def _without_override_functions(unit: _File) -> _File:
 
 def _declaring(units: Sequence[_File], name: str) -> Name[_File] | None:
     return next(((unit, name) for unit in units if name in unit.declared), None)
+
+
+def _declared_path(source: Source) -> str | None:
+    if "define_import_path" in source.text and (match := _IMPORT_PATH.search(blank_comments(source).text)):
+        return match[1].strip('";')
+    return None
+
+
+class _Finder:
+    """Finds the files that `#import` names."""
+
+    def __init__(self, own_folder: Path, include: Sequence[Path]) -> None:
+        self.chosen = {path.resolve() for path in include}  # files that win over others with their import path
+        self._own_folder = own_folder
+        self._include = include
+        self._by_file_name: dict[tuple[ModulePath, str], Path | None] = {}
+
+    def find(self, path: ModulePath, importer: Place, wanted: Collection[str] = ()) -> Path | None:
+        """Of several files that claim the path, one that lacks a `wanted` name cannot be the one that is meant."""
+        name = "::".join(path)
+        if not (files := self._declared.get(name)):
+            return self.find_by_file_name(path, importer)
+        files = [file for file in files if file in self.chosen] or files
+        if len(files) > 1:
+            files = [file for file in files if set(wanted) <= set(re.findall(r"\w+", _code_of(file)))] or files
+        if len(files) > 1:
+            first, *others = map(display_path, files)
+            raise error_at(
+                importer,
+                f"'{name}' is the #define_import_path of {first} and of {', '.join(others)}; "
+                "to choose one, add that file to `include`",
+            )
+        self._declared[name] = files
+        return files[0]
+
+    def find_by_file_name(self, path: ModulePath, importer: Place) -> Path | None:
+        if (key := (path, importer.file)) not in self._by_file_name:
+            folders = [Path(importer.file).parent, self._own_folder, *self._include]
+            names = (os.path.join(folder, "/".join(path) + suffix) for folder in folders for suffix in (".wgsl", ""))
+            self._by_file_name[key] = next((Path(name).resolve() for name in names if os.path.isfile(name)), None)
+        return self._by_file_name[key]
+
+    @cached_property
+    def _declared(self) -> dict[str, list[Path]]:
+        files = sorted(self._own_folder.glob("*.wgsl"))
+        files += [file for path in self._include for file in (sorted(_shaders_under(path)) or [path])]
+        declared = defaultdict(list)
+        for file in dict.fromkeys(file.resolve() for file in files if os.path.isfile(file)):
+            with contextlib.suppress(ShaderError):  # a broken file that may be nobody's business
+                if name := _declared_path(Source.read(file)):
+                    declared[name].append(file)
+        return declared
+
+
+def _code_of(file: Path) -> str:
+    return blank_comments(Source.read(file)).text
+
+
+def _shaders_under(top: Path) -> Iterator[Path]:
+    for folder, _, names in os.walk(top):
+        yield from (Path(folder, name) for name in names if name.endswith(".wgsl"))
+
+
+def _take_imports(source: Source) -> tuple[Source, list[Import]]:
+    """The source with its statements blanked, and what they import."""
+    kept: list[tuple[str, Place]] = []
+    imports: list[Import] = []
+    words: list[str] = []
+    depth, start = 0, source.origins[0]
+    for line, place in source.lines():
+        if not depth:
+            if not (statement := _IMPORT.match(line)):
+                kept.append((_VIRTUAL.sub(lambda word: " " * len(word[0]), line), place))
+                continue
+            words, start, line = [], place, line[statement.end() :]
+        kept.append(("", place))
+        words += (found := _WORD.findall(line))
+        if not (depth := max(0, depth + found.count("{") - found.count("}"))):
+            imports += _imports(words, start)
+    if depth:
+        raise error_at(start, "the '{' of this #import is never closed")
+    return Source.from_lines(kept), imports
+
+
+def _imports(words: list[str], place: Place) -> Iterator[Import]:
+    """Each full path in `a::b::{c, d as e}`, or in the older form `a::b c, d`."""
+    stems: list[ModulePath] = [()]
+    parts: list[str] = []
+    alias, previous = None, ""
+    for word in [*words, ","]:
+        if previous == "as":
+            alias = word
+        elif word == "{":
+            stems.append((*stems[-1], *parts))
+            parts = []
+        elif word in (",", "}"):
+            if parts:
+                yield Import((*stems[-1], *parts), alias, place)
+            parts, alias = [], None
+            if word == "}" and len(stems) > 1:
+                stems.pop()
+        elif word not in ("::", "as"):
+            if parts and previous != "::":
+                stems.append((*stems[-1], *parts))
+                parts = []
+            parts.append(word.strip('"<>'))
+        previous = word

@@ -1,12 +1,9 @@
-"""The cases of a check share one analysis. Each still gets the result that it gets when it runs alone."""
+"""Each case of a sweep gets the result that it gets when it runs alone."""
 
 import numpy as np
 import pytest
 from sample_checks import Sample, elementwise
 
-from gpureport.config.loader import load_config
-from gpureport.plan.blueprint import blueprint_of
-from gpureport.plan.scope import Scope
 from gpureport.records import replace
 
 SIZES = {"n": [1, 2, 3, 70]}
@@ -72,10 +69,3 @@ def test_each_size_reads_its_own_file(project, run_config, tmp_path):
     sample = COPY.with_keys(inputs={"x": {"file": "x{n}.npy"}})
     report = run_config(project(sample.config, sample.kernel), quick=True)
     assert [(case.status, case.judged) for case in report.cases] == [("passed", n) for n in SIZES["n"]]
-
-
-def test_sizes_alone_share_the_analysis_and_keep_their_own_scope(project):
-    (check,) = load_config(project(COPY.config, COPY.kernel)).checks
-    small, large = (blueprint_of(Scope(check, {"n": n}), check.passes) for n in (1, 70))
-    assert small.buffer_types is large.buffer_types
-    assert (small.scope.variables["n"], large.scope.variables["n"]) == (1, 70)

@@ -1,1 +1,0 @@
-"""Between NumPy arrays and the bytes of a buffer, by the type that the shader declares for it."""

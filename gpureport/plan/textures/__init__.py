@@ -1,1 +1,0 @@
-"""From a config's textures and samplers, and the shaders' declarations of them, to what each pass binds."""

@@ -1,1 +1,0 @@
-"""Shaders that are string literals in JavaScript, TypeScript, Rust and C++."""

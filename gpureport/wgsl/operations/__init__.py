@@ -1,1 +1,0 @@
-"""What WGSL's operators and pure built-in functions compute. Constants and the simulator both use these."""

@@ -1,1 +1,0 @@
-"""WESL: `import`, packages and `@if`."""
