@@ -16,7 +16,7 @@ import numpy as np
 
 from gpureport.config.loader import load_config
 from gpureport.engines.interface import Job
-from gpureport.engines.simulator.engine import Simulator
+from gpureport.engines.simulator.simulation import Simulator
 from gpureport.numerics.judge import compare
 from gpureport.numerics.values import UNIFORM
 from gpureport.plan.blueprint import blueprint_of

@@ -12,7 +12,7 @@ from gpureport.capture.textures import sampler_entry, texture_entries, texture_o
 from gpureport.capture.values import array_of, param_text
 from gpureport.capture.work import Work
 from gpureport.config.model import SUBGROUP_SIZES
-from gpureport.engines.textures import Texture
+from gpureport.engines.interface import Texture
 from gpureport.init.lines import Entry, quoted
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.browsers import NATIVE_ONLY, TextureUse, features_for

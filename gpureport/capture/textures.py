@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gpureport.capture.recording import Binding, Sampler, View
-from gpureport.engines.textures import Texture
+from gpureport.engines.interface import Texture
 from gpureport.init.lines import Entry, quoted
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.formats import FORMATS, Format

@@ -9,7 +9,7 @@ from gpureport.results.adapters import SIMULATOR
 @cache
 def open_engine(label: str) -> Engine:
     if label == SIMULATOR:
-        from gpureport.engines.simulator.engine import Simulator
+        from gpureport.engines.simulator.simulation import Simulator
 
         return Simulator()
     from gpureport.engines.webgpu.engine import open_webgpu

@@ -8,12 +8,9 @@ import sys
 from collections import Counter
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import psutil
-
-from gpureport.hardware.arm import apple_family, core_families
-from gpureport.hardware.quota import cpu_quota
 
 # NumPy's names for the instruction sets that decide a kernel's speed on a CPU.
 _FLAGS = re.compile(r"S+E\d*|AVX\d*|AVX512[A-Z0-9]+|FMA\d|F16C|NEON.*|ASIMD.*|FPHP|SVE\d*|VSX\d*|VXE?\d*|RVV|LSX")
@@ -50,7 +47,7 @@ class Host:
 def describe_host(root: Path = Path("/")) -> Host:
     """`root` is the folder that holds Linux's proc and sys."""
     cpuinfo = _read(root / "proc/cpuinfo")
-    families = core_families(cpuinfo)
+    families = arm_families(cpuinfo)
     logical = os.cpu_count() or 1
     if sys.platform == "darwin":
         model = _sysctl("machdep.cpu.brand_string")
@@ -110,3 +107,107 @@ def _read(path: Path) -> str:
         return path.read_text(errors="replace").strip()
     except OSError:
         return ""
+
+
+def cpu_quota(root: Path) -> float | None:
+    """In CPUs, as `docker run --cpus` sets it: the tightest limit on the process's control group or any above it."""
+    quotas = []
+    for membership in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = membership.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        # Version 2 names no controllers. A container sees its own group at the top, whatever the path says.
+        mount = root / "sys/fs/cgroup" / ("cpu" if controllers else "")
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        group = PurePosixPath(path.lstrip("/"))
+        quotas += [_quota_of_group(mount / folder, files) for folder in (group, *group.parents)]
+    return min((quota for quota in quotas if quota is not None), default=None)
+
+
+def _quota_of_group(group: Path, files: tuple[str, ...]) -> float | None:
+    try:
+        quota_us, period_us = " ".join((group / name).read_text() for name in files).split()
+    except (OSError, ValueError):
+        return None
+    # No limit is "max" in version 2 and -1 in version 1.
+    return int(quota_us) / int(period_us) if quota_us.isdigit() else None
+
+
+# Names of Arm cores, from the implementer and part numbers in their MIDR register.
+
+_IMPLEMENTERS = {
+    0x41: "Arm",
+    0x42: "Broadcom",
+    0x43: "Cavium",
+    0x46: "Fujitsu",
+    0x48: "HiSilicon",
+    0x4E: "NVIDIA",
+    0x51: "Qualcomm",
+    0x53: "Samsung",
+    0x61: "Apple",
+    0x6D: "Microsoft",
+    0xC0: "Ampere",
+}
+_PARTS = {
+    0x41: {
+        0xC07: "Cortex-A7",
+        0xC08: "Cortex-A8",
+        0xC09: "Cortex-A9",
+        0xC0F: "Cortex-A15",
+        0xD03: "Cortex-A53",
+        0xD04: "Cortex-A35",
+        0xD05: "Cortex-A55",
+        0xD07: "Cortex-A57",
+        0xD08: "Cortex-A72",
+        0xD09: "Cortex-A73",
+        0xD0A: "Cortex-A75",
+        0xD0B: "Cortex-A76",
+        0xD0C: "Neoverse-N1",
+        0xD0D: "Cortex-A77",
+        0xD40: "Neoverse-V1",
+        0xD41: "Cortex-A78",
+        0xD42: "Cortex-A78AE",
+        0xD44: "Cortex-X1",
+        0xD46: "Cortex-A510",
+        0xD47: "Cortex-A710",
+        0xD48: "Cortex-X2",
+        0xD49: "Neoverse-N2",
+        0xD4D: "Cortex-A715",
+        0xD4E: "Cortex-X3",
+        0xD4F: "Neoverse-V2",
+        0xD80: "Cortex-A520",
+        0xD81: "Cortex-A720",
+        0xD82: "Cortex-X4",
+        0xD84: "Neoverse-V3",
+        0xD85: "Cortex-X925",
+        0xD87: "Cortex-A725",
+        0xD8E: "Neoverse-N3",
+    },
+    0x43: {0x0AF: "ThunderX2"},
+    0x46: {0x001: "A64FX"},
+    0x48: {0xD01: "TaiShan-v110"},
+    0x4E: {0x003: "Denver 2", 0x004: "Carmel"},
+    0x51: {0x001: "Oryon"},
+    0x61: dict.fromkeys(range(0x022, 0x02A), "Apple M1") | dict.fromkeys(range(0x032, 0x03A), "Apple M2"),
+    0x6D: {0xD49: "Cobalt 100"},
+    0xC0: {0xAC3: "AmpereOne", 0xAC4: "AmpereOne A"},
+}
+
+
+def arm_families(cpuinfo: str) -> tuple[str, ...]:
+    """Each kind of core in the text of /proc/cpuinfo, once. Empty on other architectures."""
+    implementers, parts = (
+        [int(number, 16) for number in re.findall(rf"^CPU {field}\s*:\s*0x([0-9a-fA-F]+)", cpuinfo, re.MULTILINE)]
+        for field in ("implementer", "part")
+    )
+    return tuple(dict.fromkeys(map(_arm_family, implementers, parts)))
+
+
+def apple_family(model: str) -> tuple[str, ...]:
+    """macOS hides the register, but its model name starts with the family."""
+    return tuple(re.findall(r"^Apple [AM]\d+", model))
+
+
+def _arm_family(implementer: int, part: int) -> str:
+    maker = _IMPLEMENTERS.get(implementer, f"implementer {implementer:#04x}")
+    return _PARTS.get(implementer, {}).get(part, f"{maker} part {part:#05x}")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gpureport.config.reading import UNFINISHED
-from gpureport.engines.textures import SAMPLES
+from gpureport.engines.interface import SAMPLES
 from gpureport.init.lines import Entry
 from gpureport.numerics.textures.formats import FORMATS
 from gpureport.wgsl.kernel import Kernel

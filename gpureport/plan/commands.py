@@ -6,8 +6,7 @@ from typing import Any
 from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import LocatedParam, Param, Transfer, WindowSpec
 from gpureport.config.names import buffer_of, expressions_in
-from gpureport.engines.interface import COUNTS_BYTES, Clear, Command, Copy, Dispatch, Groups, Window
-from gpureport.engines.textures import Texture
+from gpureport.engines.interface import COUNTS_BYTES, Clear, Command, Copy, Dispatch, Groups, Texture, Window
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.blueprint import Blueprint

@@ -7,8 +7,7 @@ from msgspec import Struct
 
 from gpureport.config.expressions.syntax import Expression
 from gpureport.config.names import buffer_of
-from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Dispatch
-from gpureport.engines.textures import Texture
+from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Dispatch, Texture
 from gpureport.places import Place
 from gpureport.plan.blueprint import Blueprint
 from gpureport.records import replace

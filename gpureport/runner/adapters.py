@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 
-from gpureport.engines.simulator import adapter as simulator
+from gpureport.engines import simulator
 from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR, Adapter
 from gpureport.results.cases import Case, run_error

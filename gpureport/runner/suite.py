@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gpureport.config.locating import DEFAULT_NAMES, no_config_notice
 from gpureport.config.model import Check, Config
-from gpureport.engines.simulator import adapter as simulator
+from gpureport.engines import simulator
 from gpureport.errors import display_path
 from gpureport.plan.cases import Planned, config_hash, plan_cases, take_shard
 from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, Sanitized, step_budget

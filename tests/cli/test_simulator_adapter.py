@@ -10,7 +10,7 @@ from sample_checks import BEYOND_WGPU, elementwise
 from twins import write_project
 
 from gpureport.cli.main import main
-from gpureport.engines.simulator.adapter import ADAPTER
+from gpureport.engines.simulator import ADAPTER
 from gpureport.runner.adapters import choose
 
 COPY = elementwise("v", "x").with_keys(shapes={"n": 70})

@@ -11,8 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from gpureport.engines.webgpu.vulkan.diagnosis import likely_causes
-from gpureport.engines.webgpu.vulkan.manifests import find_manifests, library_of, load_error
+from gpureport.engines.webgpu.vulkan import find_manifests, library_of, likely_causes, load_error
 
 LIBRARY = "libGLX_nvidia.so.0"
 COUNT = "from gpureport.engines.webgpu.adapters import *; print(sum(a.backend == 'Vulkan' for a in list_adapters()))"

@@ -4,10 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gpureport.hardware.arm import apple_family, core_families
 from gpureport.hardware.bandwidth import measure_bandwidth, thread_counts
-from gpureport.hardware.host import Cache, describe_host
-from gpureport.hardware.quota import cpu_quota
+from gpureport.hardware.host import Cache, apple_family, arm_families, cpu_quota, describe_host
 from gpureport.hardware.text import host_lines
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's proc and sys")
@@ -49,8 +47,8 @@ def test_a_big_little_board_names_both_cores_and_counts_a_shared_cache_once(tmp_
 
 def test_an_unknown_arm_core_keeps_its_numbers():
     cpuinfo = arm_cpuinfo(("0x41", "0xfff"), ("0x99", "0x001"))
-    assert core_families(cpuinfo) == ("Arm part 0xfff", "implementer 0x99 part 0x001")
-    assert core_families("model name\t: AMD EPYC") == ()
+    assert arm_families(cpuinfo) == ("Arm part 0xfff", "implementer 0x99 part 0x001")
+    assert arm_families("model name\t: AMD EPYC") == ()
     assert apple_family("Apple M3 Max") == ("Apple M3",)
 
 

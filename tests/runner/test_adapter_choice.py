@@ -1,6 +1,6 @@
 import pytest
 
-from gpureport.engines.webgpu.naming import adapter_label, vendor_name
+from gpureport.engines.webgpu.adapters import adapter_label, vendor_name
 from gpureport.results.adapters import Adapter
 from gpureport.runner.adapters import choose
 

@@ -9,8 +9,8 @@ from engines.random_programs import RandomProgram
 
 from gpureport.engines.simulator.compiler import compiled
 from gpureport.engines.tint import refusal_of
-from gpureport.engines.webgpu.gaps import fill_gaps
-from gpureport.engines.webgpu.promises import keep_promises
+from gpureport.engines.webgpu.workarounds.refusals import avoid_refusals
+from gpureport.engines.webgpu.workarounds.wrong_results import correct_results
 from gpureport.errors import ShaderError
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import render
@@ -155,7 +155,7 @@ def test_a_damaged_shader_gives_a_tree_or_a_located_error():
             module = parse_module(Source.of("".join(tokens), "kernel.wgsl"))
             for entry in module.entry_points:
                 kernel = Kernel(module, entry, {})
-                render(kernel, keep_promises(kernel) + fill_gaps(kernel))
+                render(kernel, correct_results(kernel) + avoid_refusals(kernel))
                 compiled(kernel, False)
                 outcomes.add("tree")
         except ShaderError as error:

@@ -1,6 +1,6 @@
 import pytest
 
-from gpureport.engines.webgpu.gaps import fill_gaps
+from gpureport.engines.webgpu.workarounds.refusals import avoid_refusals
 from gpureport.errors import ShaderError
 from gpureport.wgsl.analysis.influence import Influence, Where
 from gpureport.wgsl.kernel import Kernel
@@ -68,7 +68,7 @@ def test_writes_are_told_from_reads():
 def test_enable_subgroups_is_taken_out_and_lines_stay(directive, kept):
     entry = "@compute @workgroup_size(1) fn main() {}"
     small = Kernel(parse_module(Source.of(f"{directive}\n{entry}", "s")), "main", {})
-    *opening, line, _ = render(small, fill_gaps(small)).text.split("\n")
+    *opening, line, _ = render(small, avoid_refusals(small)).text.split("\n")
     assert (" ".join(opening).split(), len(opening), line) == (kept, directive.count("\n") + 1, entry)
 
 

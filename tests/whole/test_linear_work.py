@@ -9,7 +9,7 @@ from engines.running import kernel_of
 from large_shaders import LOOPS, POINTERS
 
 from gpureport.engines.simulator.compiler import compiled
-from gpureport.engines.webgpu.gaps import fill_gaps
+from gpureport.engines.webgpu.workarounds.refusals import avoid_refusals
 
 
 def work_of(analyse, text):
@@ -45,7 +45,7 @@ def test_finding_what_ends_each_loop(name):
 @pytest.mark.parametrize("name", POINTERS)
 def test_following_pointers(name):
     def analyse(kernel):
-        fill_gaps(kernel)
+        avoid_refusals(kernel)
         assert kernel.analysis
         for variable in (*kernel.buffers, *kernel.workgroup_variables):
             assert kernel.accesses(variable)

@@ -10,7 +10,7 @@ from sample_checks import TREE_SUM, elementwise, red_cases
 
 from gpureport.config.loader import load_config
 from gpureport.engines.simulator.memory import Memory
-from gpureport.engines.webgpu.transfers import PIECE_BYTES
+from gpureport.engines.webgpu.device import PIECE_BYTES
 from gpureport.numerics.values import FAMILIES
 from gpureport.plan.blueprint import blueprint_of
 from gpureport.plan.kernels import forget_shaders

@@ -1,12 +1,13 @@
-"""A thread's loads, stores and indexes. Out of range, a load gives zero and a store is dropped."""
+"""A thread's loads, stores, atomics and indexes. Out of range, a load gives zero and a store is dropped."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gpureport.engines.simulator import atomics
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Footprint, Scalars, Stray, gather, scatter
+from gpureport.numerics.dtypes import Array
+from gpureport.records import replace
 from gpureport.wgsl.semantics.builtins import COMPARE_EXCHANGE
 from gpureport.wgsl.semantics.tree import Operation, Term
 from gpureport.wgsl.types import ArrayType, DataType, IndexableType, runtime_array
@@ -37,21 +38,22 @@ def atomic(thread: Thread, call: Operation, address: Address, footprint: Scalars
     lane_count, scalars = thread.part.grid.lane_count, address.memory.as_scalars(footprint.dtype)
     found, exchanged = np.zeros(lane_count, footprint.dtype), np.zeros(lane_count, bool)
     active = address.within_range(thread.active)
-    for watcher in thread.watchers if call.name == COMPARE_EXCHANGE else ():
-        held = np.broadcast_to(gather(address.memory, footprint, address.start), lane_count)
-        if active and (refused := watcher.refusing(thread, call, active.flags & (held == operands[0]))) is not None:
-            found[refused], active = held[refused], active.where(~refused)
+    if call.name == COMPARE_EXCHANGE:
+        for watcher in thread.watchers:
+            held = np.broadcast_to(gather(address.memory, footprint, address.start), lane_count)
+            if active and (refused := watcher.refusing(thread, call, active.flags & (held == operands[0]))) is not None:
+                found[refused], active = held[refused], active.where(~refused)
     if active:
         lanes, positions = active.lanes, footprint.positions(active.spread(address.start))
         given = list(map(active.spread, operands))
-        for watcher in thread.watchers if operands else ():
-            if (order := watcher.queued(thread, lanes, positions)) is not None:
+        for watcher in thread.watchers:
+            if operands and (order := watcher.queued(thread, lanes, positions)) is not None:
                 lanes, positions, *given = (each[order] for each in (lanes, positions, *given))
         before = scalars[positions]
         if call.name == COMPARE_EXCHANGE:
-            found[lanes], exchanged[lanes] = atomics.compare_exchange(scalars, positions, *given)
+            found[lanes], exchanged[lanes] = _compare_exchange(scalars, positions, *given)
         else:
-            found[lanes] = atomics.update(call.name, scalars, positions, *given) if operands else before
+            found[lanes] = update_in_order(call.name, scalars, positions, *given) if operands else before
         if before.tobytes() != scalars[positions].tobytes():
             thread.part.note_change(address.variable)
     for watcher in thread.watchers:
@@ -89,7 +91,7 @@ def buffer_view(thread: Thread, call: Term, base: Address, viewed: DataType, siz
     is_outside = (offset < 0) | (offset + least > end) | (end > size)
     stray = Stray(call, offset, size, is_outside) if thread.active.where(is_outside) else None
     moved = base.moved(np.where(is_outside, 0, offset), stray)
-    return moved._replace(end=base.offset + np.where(is_outside, size, end))
+    return replace(moved, end=base.offset + np.where(is_outside, size, end))
 
 
 def _in_range(thread: Thread, term: Term, index: Lanes, length: Lanes | int) -> tuple[Lanes, Stray | None]:
@@ -106,3 +108,42 @@ def _in_range(thread: Thread, term: Term, index: Lanes, length: Lanes | int) -> 
 
 def _zeroed(value: Value, flags: Lanes) -> Value:
     return each_array(lambda array: np.where(flags, np.zeros((), array.dtype), array), value)
+
+
+# Atomic operations of many lanes at once, with the result of taking them one after another.
+
+_COMBINERS: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
+    **{"atomicAdd": np.add, "atomicSub": np.add, "atomicMax": np.maximum, "atomicMin": np.minimum},
+    **{"atomicAnd": np.bitwise_and, "atomicOr": np.bitwise_or, "atomicXor": np.bitwise_xor},
+    **dict.fromkeys(("atomicExchange", "atomicStore"), lambda old, new: new),
+}
+
+
+def update_in_order(name: str, scalars: Array, positions: Lanes, operand: Lanes) -> Lanes:
+    """What each lane found there. Those at one position go in the order of their lanes."""
+    combine, order = _COMBINERS[name], np.argsort(positions, kind="stable")
+    places, totals = positions[order], (-operand if name == "atomicSub" else operand)[order]
+    is_first = np.concatenate([[True], places[1:] != places[:-1]])
+    initial = scalars[places]
+    # A scan by doubling, which stops at the edges of each position's lanes.
+    totals, distance = np.where(is_first, combine(initial, totals), totals), 1
+    while (is_same := places[distance:] == places[:-distance]).any():
+        totals[distance:] = np.where(is_same, combine(totals[:-distance], totals[distance:]), totals[distance:])
+        distance *= 2
+    is_last = np.append(is_first[1:], True)
+    scalars[places[is_last]] = totals[is_last]
+    found = np.empty_like(totals)
+    found[order] = np.where(is_first, initial, np.roll(totals, 1))
+    return found
+
+
+def _compare_exchange(scalars: Array, positions: Lanes, expected: Lanes, new: Lanes) -> tuple[Lanes, Lanes]:
+    """What each lane found, and whether it exchanged. Lanes that would change nothing go first."""
+    found = scalars[positions]
+    exchanged = found == expected
+    contenders = np.flatnonzero(exchanged & (new != found))
+    winners = contenders[np.unique(positions[contenders], return_index=True)[1]]
+    scalars[positions[winners]] = new[winners]
+    losers = np.setdiff1d(contenders, winners, assume_unique=True)
+    found[losers], exchanged[losers] = scalars[positions[losers]], False
+    return found, exchanged

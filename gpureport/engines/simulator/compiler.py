@@ -1,23 +1,60 @@
-"""Turns a kernel into code for threads."""
+"""Turns a kernel into code for threads: basic blocks, whose steps are Python closures over NumPy calls.
 
-from functools import lru_cache, partial
+`compiled` drives the three parts below it. `Assembler` lays out blocks and hands out registers, `ExpressionCompiler`
+turns an expression into a function of the running thread, and `StatementCompiler` turns statements into blocks.
+"""
 
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, lru_cache, partial
+
+import numpy as np
 from msgspec import Struct
 
-from gpureport.engines.simulator.assembler import Assembler
-from gpureport.engines.simulator.expressions import ExpressionCompiler
-from gpureport.engines.simulator.grid import BUILTIN_VALUES
-from gpureport.engines.simulator.machine import BasicBlock, Thread
-from gpureport.engines.simulator.statements import StatementCompiler
+from gpureport.engines.simulator import accessing
+from gpureport.engines.simulator.machine import BUILTIN_VALUES, BasicBlock, Frame, Pause, Thread
+from gpureport.engines.simulator.memory import Scalars, footprint_of
+from gpureport.engines.simulator.progress import LoopWatch, overstep_test
+from gpureport.engines.simulator.subgroups import is_subgroup_operation, subgroup_operation
+from gpureport.engines.simulator.textures import NEEDS_DERIVATIVES, texture_operation
+from gpureport.wgsl.analysis.loops import exit_causes
 from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.semantics.tree import Alias, Assign, Declare, Load, Use, Variable
+from gpureport.wgsl.operations import pure_function
+from gpureport.wgsl.semantics.builtins import BUFFER_VIEWS, takes_texture
+from gpureport.wgsl.semantics.tree import (
+    Alias,
+    Assign,
+    Block,
+    Call,
+    Constant,
+    Declare,
+    Evaluate,
+    Field,
+    Function,
+    Handle,
+    If,
+    Jump,
+    Load,
+    Loop,
+    Named,
+    Operation,
+    Switch,
+    Swizzle,
+    Term,
+    Use,
+    Variable,
+    stored_type,
+)
+from gpureport.wgsl.source import Source
 from gpureport.wgsl.syntax.nodes import room_for_deep_trees
-from gpureport.wgsl.types import ArrayType, DataType, StructType, runtime_array
-from gpureport.wgsl.values import Value
+from gpureport.wgsl.types import BOOL, ArrayType, DataType, IndexableType, MemoryView, StructType, Type, runtime_array
+from gpureport.wgsl.values import Lanes, Value, each_array, zero
 
 _MAX_REGISTER_BYTES = 64
 _MAX_VALUE_BYTES = 64 << 20
+Evaluator = Callable[[Thread], Value]
+Exit = Callable[[Thread], Pause | None]
+Exits = dict[str, BasicBlock]  # where break, continue and return lead
 
 
 class Code(Struct, frozen=True):
@@ -73,7 +110,7 @@ def _require_complete(kernel: Kernel) -> None:
             raise source.error(f"'{each.name.text}' is not a built-in value of compute shaders", each.start)
 
 
-def _receive_builtins(kernel: Kernel, out: Assembler) -> None:
+def _receive_builtins(kernel: Kernel, out: "Assembler") -> None:
     def values(names: list[str], is_struct: bool, thread: Thread) -> Value:
         members = tuple(map(thread.part.grid.builtin, names))
         return members if is_struct else members[0]
@@ -81,3 +118,442 @@ def _receive_builtins(kernel: Kernel, out: Assembler) -> None:
     for parameter in kernel.entry.parameters:
         names = [each.builtin or "" for each in kernel.builtin_inputs(parameter)]
         out.keep(partial(values, names, isinstance(parameter.type, StructType)), out.register(parameter))
+
+
+def _return(thread: Thread) -> Pause | None:
+    if not thread.frames:
+        return Pause.FINISHED
+    frame = thread.frames.pop()
+    thread.block, thread.waiting = frame.resume_at, frame.waiting
+    return None
+
+
+def _new_block() -> BasicBlock:
+    """Until it is given another way out, it ends its function."""
+    return BasicBlock(_return)
+
+
+class Assembler:
+    """WGSL has no recursion, so each value of each function has one register for good."""
+
+    def __init__(self, functions: list[Function]) -> None:
+        self.starts = {function: _new_block() for function in functions}
+        self.block = _new_block()
+        self.registers: dict[Hashable, int] = {}
+        self._placed = 0
+
+    def register(self, owner: Hashable | None = None) -> int:
+        """The owner's, or a new one."""
+        return self.registers.setdefault(object() if owner is None else owner, len(self.registers))
+
+    def place(self, block: BasicBlock) -> None:
+        self._placed += 1
+        self.block, block.position = block, self._placed
+
+    def add(self, step: Callable[[Thread], object]) -> None:
+        self.block.steps.append(step)
+
+    def keep(self, evaluate: Evaluator, register: int | None = None) -> Evaluator:
+        """Evaluates it now, for use later."""
+        kept = self.register() if register is None else register
+
+        def step(thread: Thread) -> None:
+            thread.registers[kept] = evaluate(thread)
+
+        self.add(step)
+        return lambda thread: thread.registers[kept]
+
+    def leave(self, exit_: Exit, following: BasicBlock | None = None) -> None:
+        self.block.leave = exit_
+        self.place(following or _new_block())
+
+    def jump(self, target: BasicBlock, following: BasicBlock | None = None) -> None:
+        self.leave(lambda thread: thread.go_to(target), following)
+
+    def join_at(self, block: BasicBlock) -> None:
+        self.jump(block, block)
+
+    def skip_unless(self, condition: Evaluator, target: BasicBlock) -> None:
+        following = _new_block()
+
+        def branch(thread: Thread) -> None:
+            active = thread.active
+            if not (staying := active.where(condition(thread))):
+                return thread.go_to(target)
+            if staying is not active:
+                thread.wait_at(target, active.without(staying))
+            thread.active, thread.block = staying, following
+            return None
+
+        self.leave(branch, following)
+
+    def call(self, call: Call, arguments: list[Evaluator]) -> Evaluator:
+        start, following = self.starts[call.function], _new_block()
+        passed = list(zip(map(self.register, call.function.parameters), arguments, strict=True))
+        result = self.register(call.function)
+
+        def enter(thread: Thread) -> None:
+            for register, evaluate in passed:
+                thread.registers[register] = evaluate(thread)
+            thread.registers[result] = None
+            thread.frames.append(Frame(call, following, thread.waiting))
+            thread.block, thread.waiting = start, {}
+
+        self.leave(enter, following)
+        return self.keep(lambda thread: thread.registers[result])
+
+    def barrier(self, call: Operation) -> None:
+        following = _new_block()
+
+        def arrive(thread: Thread) -> Pause | None:
+            for watcher in thread.watchers:
+                watcher.synchronised(thread, call)
+            thread.block = following
+            # Lanes in lockstep have all arrived already.
+            return Pause.AT_BARRIER if thread.part.is_divided and call.name != "subgroupBarrier" else None
+
+        self.leave(arrive, following)
+
+
+class ExpressionCompiler:
+    """An expression's calls and barriers become steps before it."""
+
+    def __init__(
+        self, source: Source, assembler: Assembler, in_register: Callable[[Variable], bool], reports_operations: bool
+    ) -> None:
+        self._source, self._out, self._in_register = source, assembler, in_register
+        self._reports_operations = reports_operations
+        self.leaves_block = cache(self._leaves_block)
+
+    def _leaves_block(self, term: Term) -> bool:
+        is_barrier = isinstance(term, Operation) and term.name.endswith(("Barrier", "UniformLoad"))
+        return is_barrier or isinstance(term, Call) or sum([self.leaves_block(each) for each in term.operands]) > 0
+
+    def in_order(self, terms: Sequence[Term]) -> list[Evaluator]:
+        """One that comes before a call has to be evaluated before it, too."""
+        last = max((position for position, term in enumerate(terms) if self.leaves_block(term)), default=0)
+        return [
+            self._out.keep(self.compile(term)) if at < last else self.compile(term) for at, term in enumerate(terms)
+        ]
+
+    def is_in_register(self, reference: Term) -> bool:
+        holder = route_to(reference).holder
+        return isinstance(holder, Variable) and self._in_register(holder)
+
+    def compile(self, term: Term) -> Evaluator:
+        """A reference gives an Address. One into a register gives the value that is there."""
+        match term:
+            case Constant(value=value):
+                return lambda thread: value
+            case Use(target=Handle() as handle) if handle.kind.is_sampler:
+                return lambda thread: thread.part.dispatch.samplers[handle.name]
+            case Use(target=Variable() as variable) if not self._in_register(variable):
+                return lambda thread: thread.part.address_of(variable)
+            case Use():
+                register = self._out.register(term.target)
+                return lambda thread: thread.registers[register]
+            case Alias():
+                return self.compile(term.operands[0])
+            case Load():
+                return self._load(term.operands[0])
+            case Call():
+                return self._out.call(term, self.in_order(term.operands))
+            case Operation():
+                return self._operation(term)
+        self._out.block.cost += 1
+        if isinstance(term.type, MemoryView) and not self.is_in_register(term):
+            return self._part_of_memory(term)
+        return self._part_of_value(term)
+
+    def pure(self, term: Term, name: str, result: Type, operands: list[Evaluator]) -> Evaluator | None:
+        if not (function := pure_function(name, result)):
+            return None
+        self._out.block.cost += 1
+        if self._reports_operations:
+            return lambda thread: _reported(thread, term, name, function, [each(thread) for each in operands])
+        match operands:
+            case [only]:
+                return lambda thread: function(only(thread))
+            case [left, right]:
+                return lambda thread: function(left(thread), right(thread))
+        return lambda thread: function(*[each(thread) for each in operands])
+
+    def _load(self, reference: Term) -> Evaluator:
+        source = self.compile(reference)
+        if self.is_in_register(reference):
+            return source
+        self._out.block.cost += 4
+        footprint = footprint_of(stored_type(reference))
+        return lambda thread: accessing.load(thread, reference, source(thread), footprint)
+
+    def _part_of_memory(self, term: Term) -> Evaluator:
+        whole, (base, *rest) = stored_type(term.operands[0]), self.in_order(term.operands)
+        if isinstance(term, Field) and isinstance(whole, StructType):
+            offset = whole.members[term.position].offset
+        elif isinstance(whole, IndexableType) and (position := _fixed_index(term, whole)) is not None:
+            offset = position * whole.stride
+        else:
+            assert isinstance(whole, IndexableType)
+            self._out.block.cost += 4
+            return lambda thread: accessing.element_address(thread, term, base(thread), whole, rest[0](thread))
+        return (lambda thread: base(thread).moved(offset)) if offset else base
+
+    def _part_of_value(self, term: Term) -> Evaluator:
+        whole, (base, *rest) = stored_type(term.operands[0]), self.in_order(term.operands)
+        if isinstance(term, Field | Swizzle):
+            chosen = term.position if isinstance(term, Field) else list(term.components)
+            return lambda thread: base(thread)[chosen]
+        assert isinstance(whole, IndexableType)
+        if (position := _fixed_index(term, whole)) is None:
+            return lambda thread: accessing.element_value(thread, term, base(thread), whole.count or 1, rest[0](thread))
+        if isinstance(whole, ArrayType):
+            return lambda thread: each_array(lambda array: array[position], base(thread))
+        return lambda thread: base(thread)[position]
+
+    def _operation(self, term: Operation) -> Evaluator:
+        name = term.name
+        if name in ("&&", "||") and term.type == BOOL:
+            return self._short_circuit(term, settles=name == "||")
+        operands = self.in_order(term.operands)
+        if evaluate := self.pure(term, name, term.type, operands):
+            return evaluate
+        if name.endswith("Barrier"):
+            self._out.barrier(term)
+            return lambda thread: None
+        self._out.block.cost += 20
+        if is_subgroup_operation(name):
+            return self._across_lanes(term, operands)
+        if takes_texture(name):
+            if name in NEEDS_DERIVATIVES:
+                raise self._source.error(f"'{name}' is only for fragment shaders", term.start)
+            self._out.block.cost += 100 if "Sample" in name or "Gather" in name else 0
+            return lambda thread: texture_operation(thread, term, [each(thread) for each in operands])
+        if not (operands and isinstance(term.operands[0].type, MemoryView)):
+            raise self._source.error(f"the simulator does not have '{name}'", term.start)
+        return self._through_pointer(term, operands[0], operands[1:])
+
+    def _across_lanes(self, term: Operation, operands: list[Evaluator]) -> Evaluator:
+        def evaluate(thread: Thread) -> Value:
+            values = [each(thread) for each in operands]
+            result = subgroup_operation(thread, term, values)
+            return _reported(thread, term, term.name, lambda *_: result, values) if self._reports_operations else result
+
+        return evaluate
+
+    def _through_pointer(self, term: Operation, pointer: Evaluator, rest: list[Evaluator]) -> Evaluator:
+        store = stored_type(term.operands[0])
+        if term.name == "workgroupUniformLoad":
+            address, whole = self._out.keep(pointer), footprint_of(store)
+            self._out.barrier(term)
+            value = self._out.keep(lambda thread: accessing.load(thread, term.operands[0], address(thread), whole))
+            self._out.barrier(term)
+            return value
+        if not isinstance(store, ArrayType):
+            footprint = footprint_of(store)
+            assert isinstance(footprint, Scalars)
+            return lambda thread: accessing.atomic(
+                thread, term, pointer(thread), footprint, [each(thread) for each in rest]
+            )
+
+        def measured(thread: Thread) -> Value:
+            address = pointer(thread)
+            length = np.array([store.count]) if store.count else accessing.array_length(address, store)
+            if term.name in BUFFER_VIEWS:
+                numbers = [each(thread) for each in rest]
+                return accessing.buffer_view(thread, term, address, stored_type(term), length * store.stride, *numbers)
+            return (length * (store.stride if term.name == "bufferLength" else 1)).astype(np.uint32)
+
+        return measured
+
+    def _short_circuit(self, term: Operation, settles: bool) -> Evaluator:
+        out, join = self._out, np.logical_or if settles else np.logical_and
+        left = self.compile(term.operands[0])
+        out.block.cost += 3
+        if self.leaves_block(term.operands[1]):
+            result, after = out.register(), _new_block()
+            first = out.keep(left, result)
+            out.skip_unless(lambda thread: first(thread) != settles, after)
+            second = self.compile(term.operands[1])
+            out.keep(lambda thread: join(first(thread), second(thread)), result)
+            out.join_at(after)
+            return first
+        right = self.compile(term.operands[1])
+
+        def evaluate(thread: Thread) -> Value:
+            value, active = left(thread), thread.active
+            if undecided := active.where(~value if settles else value):
+                thread.active = undecided
+                value = join(value, right(thread))
+                thread.active = active
+            return value
+
+        return evaluate
+
+
+def _fixed_index(term: Term, whole: IndexableType) -> int | None:
+    index = term.operands[-1]
+    is_fixed = isinstance(index, Constant) and 0 <= index.value[0] < (whole.count or 0)
+    return int(index.value[0]) if is_fixed and isinstance(index, Constant) else None
+
+
+def _reported(thread: Thread, term: Term, name: str, function: Callable[..., Value], operands: list[Value]) -> Value:
+    value = function(*operands)
+    for watcher in thread.watchers:
+        value = watcher.computed(thread, term, name, operands, value)
+    return value
+
+
+class StatementCompiler:
+    def __init__(
+        self,
+        assembler: Assembler,
+        expressions: ExpressionCompiler,
+        in_register: Callable[[Variable], bool],
+        privates: Sequence[Variable],
+    ) -> None:
+        self._out, self._expressions = assembler, expressions
+        self._in_register, self._privates = in_register, list(map(assembler.register, filter(in_register, privates)))
+
+    def function(self, function: Function) -> None:
+        self._function, end = function, _new_block()
+        self._block(function.body, {"return": end, "discard": end})
+        self._out.join_at(end)
+
+    def declare(self, target: Variable | Named, value: Term | None) -> None:
+        out, evaluate = self._out, value and self._expressions.compile(value)
+        if isinstance(target, Named):
+            out.keep(evaluate or (lambda thread: None), out.register(target))
+        elif self._in_register(target):
+            out.keep(evaluate or partial(_constant, zero(target.type)), out.register(target))
+            out.keep(lambda thread: thread.active.count, out.register(("lanes of", target)))
+        elif evaluate:
+            reference = Use(target.start, target.end, MemoryView(target.space, target.type, True), (), target)
+            self._store(reference, self._expressions.compile(reference), evaluate)
+        else:
+            out.add(partial(_clear, target))
+
+    def _block(self, block: Block, exits: Exits) -> None:
+        for statement in block:
+            self._out.block.statements.append(statement)
+            self._out.block.cost += 1
+            match statement:
+                case Declare():
+                    self.declare(statement.target, statement.value)
+                case Assign():
+                    self._assign(statement)
+                case Evaluate():
+                    self._out.add(self._expressions.compile(statement.value))
+                case If():
+                    tests = [(partial(self._expressions.compile, test), body) for test, body in statement.branches]
+                    self._first_of(tests, statement.otherwise, _new_block(), exits)
+                case Switch():
+                    self._switch(statement, exits)
+                case Loop():
+                    self._loop(statement, exits)
+                case Jump():
+                    if statement.value:
+                        self._merge(self._function, self._expressions.compile(statement.value))
+                    self._out.jump(exits[statement.keyword])
+
+    def _assign(self, statement: Assign) -> None:
+        out, expressions, target = self._out, self._expressions, statement.target
+        reference = target.operands[0] if isinstance(target, Swizzle) else target
+        in_register, place = expressions.is_in_register(target), expressions.compile(reference)
+        if not in_register and (
+            statement.operation or expressions.leaves_block(statement.value) or reference is not target
+        ):
+            place = out.keep(place)
+        if statement.operation:
+            old = place if in_register else _loader(reference, place)
+            old = partial(_components, old, list(target.components)) if isinstance(target, Swizzle) else old
+            old = out.keep(old) if expressions.leaves_block(statement.value) else old
+            operands = [old, expressions.compile(statement.value)]
+            value = expressions.pure(target, statement.operation, stored_type(target), operands)
+            assert value
+        else:
+            value = expressions.compile(statement.value)
+        if isinstance(target, Swizzle):
+            value = partial(_with_components, out.keep(value), _loader(reference, place), list(target.components))
+        if in_register and isinstance(target, Use):
+            self._merge(target.target, value)
+        else:
+            self._store(reference, place, value)
+
+    def _store(self, reference: Term, place: Evaluator, value: Evaluator) -> None:
+        footprint = footprint_of(stored_type(reference))
+        self._out.block.cost += 6
+        self._out.add(lambda thread: accessing.store(thread, reference, place(thread), footprint, value(thread)))
+
+    def _merge(self, owner: Hashable, evaluate: Evaluator) -> None:
+        """Sets a register in the active lanes. Where no other lane can need its old value, it is simply replaced."""
+        register, declared = self._out.register(owner), self._out.register(("lanes of", owner))
+
+        def step(thread: Thread) -> None:
+            value, registers, active = evaluate(thread), thread.registers, thread.active
+            if active.count != registers[declared] and (old := registers[register]) is not None:
+                value = each_array(active.blend, value, old)
+            registers[register] = value
+
+        self._out.add(step)
+
+    def _first_of(
+        self, tests: Sequence[tuple[Callable[[], Evaluator], Block]], otherwise: Block, end: BasicBlock, exits: Exits
+    ) -> None:
+        for position, (compile_test, body) in enumerate(tests, 1):
+            following = _new_block() if otherwise or position < len(tests) else end
+            self._out.skip_unless(compile_test(), following)
+            self._block(body, exits)
+            self._out.jump(end, following)
+        if otherwise or not tests:
+            self._block(otherwise, exits)
+            self._out.join_at(end)
+
+    def _switch(self, statement: Switch, exits: Exits) -> None:
+        selector, end = self._out.keep(self._expressions.compile(statement.selector)), _new_block()
+
+        def test_of(values: tuple[int | None, ...]) -> Evaluator:
+            return lambda thread: np.logical_or.reduce([selector(thread) == value for value in values])
+
+        tests = [(partial(test_of, values), body) for values, body in statement.clauses if None not in values]
+        default = next((body for values, body in statement.clauses if None in values), ())
+        self._first_of(tests, default, end, exits | {"break": end})
+
+    def _loop(self, loop: Loop, exits: Exits) -> None:
+        out, (head, continuing, end) = self._out, (_new_block() for _ in range(3))
+        causes = exit_causes(loop, self._in_register)
+        own = list(map(out.register, causes.variables))
+        watch = LoopWatch(loop, causes, own, self._privates, out.register)
+        if len(causes.variables) == 1 and not causes.has_memory:
+            watch.oversteps = overstep_test(loop, causes.variables[0], self._expressions.compile)
+        out.add(watch.enter)
+        out.join_at(head)
+        if loop.condition:
+            out.skip_unless(self._expressions.compile(loop.condition), end)
+        self._block(loop.body, exits | {"break": end, "continue": continuing})
+        out.join_at(continuing)
+        self._block(loop.continuing, exits | {"break": end, "continue": end})
+        out.leave(watch.back_to(head), end)
+
+
+def _constant(value: Value, thread: Thread) -> Value:
+    return value
+
+
+def _loader(reference: Term, place: Evaluator) -> Evaluator:
+    footprint = footprint_of(stored_type(reference))
+    return lambda thread: accessing.load(thread, reference, place(thread), footprint)
+
+
+def _components(vector: Evaluator, chosen: list[int], thread: Thread) -> Value:
+    return vector(thread)[chosen]
+
+
+def _with_components(parts: Evaluator, vector: Evaluator, chosen: list[int], thread: Thread) -> Lanes:
+    old = vector(thread)
+    new = np.array(np.broadcast_to(old, (len(old), thread.part.grid.lane_count)))
+    new[chosen] = parts(thread)
+    return new
+
+
+def _clear(variable: Variable, thread: Thread) -> None:
+    thread.part.address_of(variable).memory.rows[thread.active.lanes] = 0

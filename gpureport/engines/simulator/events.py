@@ -1,7 +1,9 @@
 """What a simulation tells those who watch it. The machine knows no checker, and a checker needs nothing else."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from gpureport.engines.interface import Clear, Copy, Window
 from gpureport.engines.simulator.memory import Address, Memory, Stray
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from gpureport.engines.simulator.machine import Slice, Thread
 
 
-class MissedTexel(NamedTuple):
+class MissedTexel(Struct, frozen=True):
     """A textureLoad that is out of range in some lanes."""
 
     variable: Variable

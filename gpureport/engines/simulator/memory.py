@@ -1,17 +1,60 @@
-"""Bytes that lanes load and store, in any address space."""
+"""Bytes in any address space, and how a set of lanes reads, writes and copies them."""
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from gpureport.engines.simulator.masks import Mask
+from gpureport.engines.interface import Copy
 from gpureport.numerics.dtypes import Array
 from gpureport.wgsl.semantics.tree import Term, Variable
 from gpureport.wgsl.types import DataType, ScalarType, StructType, round_up
 from gpureport.wgsl.values import Lanes, Value, dtype_of
+
+
+class Mask:
+    """A set of lanes. Never changed once it is made."""
+
+    __slots__ = ("_lanes", "count", "flags", "is_full")
+
+    def __init__(self, flags: Lanes) -> None:
+        self.flags = flags
+        self.count = int(np.count_nonzero(flags))
+        self.is_full = self.count == len(flags)
+        self._lanes: Lanes | None = None
+
+    @property
+    def lanes(self) -> Lanes:
+        if self._lanes is None:
+            self._lanes = self.flags.nonzero()[0]
+        return self._lanes
+
+    def where(self, condition: Lanes) -> "Mask | None":
+        """None in place of an empty one."""
+        if len(condition) == 1:
+            return self if condition[0] else None
+        part = Mask(condition if self.is_full else condition & self.flags)
+        return self if part.count == self.count else part if part.count else None
+
+    def without(self, part: "Mask") -> "Mask":
+        return Mask(self.flags ^ part.flags)
+
+    def joined(self, other: "Mask | None") -> "Mask":
+        return Mask(self.flags | other.flags) if other else self
+
+    def pick(self, array: Lanes) -> Lanes:
+        """The entries of these lanes, or the single one that all lanes share."""
+        return array if self.is_full or array.shape[-1] == 1 else array.take(self.lanes, axis=-1)
+
+    def spread(self, array: Lanes) -> Lanes:
+        """One entry for each of these lanes."""
+        picked = self.pick(array)
+        return picked if picked.shape[-1] == self.count else np.repeat(picked, self.count, axis=-1)
+
+    def blend(self, inside: Lanes, outside: Lanes) -> Lanes:
+        return np.where(self.flags, inside, outside)
 
 
 class Memory:
@@ -51,7 +94,7 @@ class Stray(Struct, frozen=True):
     flags: Lanes
 
 
-class Address(NamedTuple):
+class Address(Struct, frozen=True):
     """A reference or a pointer. It always lies within its row: where an index strays, that is noted beside it."""
 
     variable: Variable
@@ -76,7 +119,7 @@ class Address(NamedTuple):
         return remaining
 
 
-class Scalars(NamedTuple):
+class Scalars(Struct, frozen=True):
     """Where the scalars of one array of a value lie, counted in scalars from the value's start."""
 
     dtype: np.dtype[Any]
@@ -128,3 +171,27 @@ def scatter(memory: Memory, footprint: Footprint, start: Lanes, value: Value, ac
     before = compares and scalars[positions].tobytes()
     scalars[positions] = value if len(start) > 1 else value[..., -1:]
     return compares and before != scalars[positions].tobytes()
+
+
+def carried(copy: Copy, source: Array) -> Array:
+    """What a copy carries: between a texture and a buffer, texels change their form.
+
+    `source` has a row of bytes for each set of buffers.
+    """
+    if not (view := copy.source.texels or copy.target.texels) or (copy.source.texels and copy.target.texels):
+        return source
+    format_, source = view.texture.format, np.ascontiguousarray(source)
+    if copy.source.texels:
+        return format_.encoded(source.view(format_.dtype).reshape(-1, format_.channels)).reshape(len(source), -1)
+    texels = format_.decoded(source.reshape(-1, format_.texel_bytes))
+    return np.ascontiguousarray(texels).reshape(len(source), -1).view(np.uint8)
+
+
+def carried_flags(copy: Copy, flags: Array) -> Array:
+    """Likewise for a flag on each byte, which there goes to its whole texel."""
+    if not (view := copy.source.texels or copy.target.texels) or (copy.source.texels and copy.target.texels):
+        return flags
+    before, after = (
+        view.texture.stride if end.texels else view.texture.format.texel_bytes for end in (copy.source, copy.target)
+    )
+    return np.repeat(flags.reshape(len(flags), -1, before).any(axis=-1), after, axis=-1)

@@ -1,29 +1,39 @@
 """Tells a loop that works from one that waits, by sampling a pass of it now and then."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.engines.simulator.machine import BasicBlock, Pause, Thread
-from gpureport.wgsl.analysis.loops import ExitCauses
+from gpureport.engines.simulator.subgroups import is_subgroup_operation
+from gpureport.wgsl.analysis.loops import ExitCauses, is_exit
 from gpureport.wgsl.semantics.tree import (
+    Assign,
+    Load,
     Loop,
+    Operation,
+    Term,
+    Use,
+    Variable,
+    statements_in,
+    terms_within,
 )
 from gpureport.wgsl.values import Lanes, Value, each_array
 
 _FIRST_SAMPLE, _FIRST_SAMPLE_WHEN_POLLING = 128, 8
 _FIRST_LANDMARK = 8  # in samples
+_TOO_MANY_PASSES = 1 << 30  # seconds on any GPU, whose watchdog then resets it
 
 
-class _Sample(NamedTuple):
+class _Sample(Struct, frozen=True):
     lane_count: int
     values: list[Value]
     changes: int
     shared_changes: int
 
 
-class _Landmark(NamedTuple):
+class _Landmark(Struct, frozen=True):
     """An earlier state, to tell a loop that goes round a ring of several. It moves on ever more rarely."""
 
     samples: int = 0  # taken so far
@@ -86,8 +96,9 @@ class LoopWatch:
         return self._is_undisturbed(earlier, now) and all(_is_same(thread, *pair) for pair in pairs)
 
     def _is_in_ring(self, thread: Thread, now: _Sample) -> bool:
-        samples, state, is_in_ring = thread.registers[self._landmark]
-        if state and (self._is_undisturbed(state, now) if is_in_ring else self._repeats(thread, state, now)):
+        landmark: _Landmark = thread.registers[self._landmark]
+        samples, state = landmark.samples, landmark.state
+        if state and (self._is_undisturbed(state, now) if landmark.is_in_ring else self._repeats(thread, state, now)):
             thread.registers[self._landmark] = _Landmark(samples, state, True)
             return True
         if samples >= _FIRST_LANDMARK and samples.bit_count() == 1:
@@ -117,3 +128,43 @@ def _is_same(thread: Thread, before: Value, after: Value) -> bool:
 
     each_array(compare, before, after)
     return not any(differences)
+
+
+def overstep_test(
+    loop: Loop, counter: Variable, compile_term: Callable[[Term], Callable[[Thread], Value]]
+) -> Callable[[Thread], Lanes] | None:
+    """Flags the lanes that never meet the limit. `counter` has to be all that the loop's end depends on.
+
+    A loop that counts never ends if `i != n` steps over `n`, and as good as never if `n` has wrapped round.
+    """
+
+    def has_counter(term: Term) -> bool:
+        return any(isinstance(each, Use) and each.target is counter for each in terms_within(term))
+
+    match loop.condition, loop.continuing:
+        case Operation(name="!=", operands=sides), (Assign(target=Use() as target, operation="+" | "-", value=step),):
+            (own, limit), counts_up = sides if has_counter(sides[0]) else sides[::-1], False
+        case Operation(name="<" | "<=", operands=sides), (Assign(target=Use() as target, operation="+", value=step),):
+            (own, limit), counts_up = sides, True
+        case _:
+            return None
+    if not (isinstance(own, Load) and isinstance(own.operands[0], Use) and has_counter(own) and has_counter(target)):
+        return None
+    operations = [each.name for each in terms_within(limit, step) if isinstance(each, Operation)]
+    if has_counter(limit) or has_counter(step) or any(map(is_subgroup_operation, operations)):
+        return None
+    for statement in statements_in(loop.body):
+        if is_exit(statement) or (isinstance(statement, Assign) and has_counter(statement.target)):
+            return None
+    evaluators = [compile_term(term) for term in (own, limit, step)]
+
+    def test(thread: Thread) -> Lanes:
+        now, end, stride = (evaluate(thread) for evaluate in evaluators)
+        if now.dtype.kind == "f":
+            return np.zeros(1, bool)
+        if counts_up:
+            return np.asarray((stride > 0) & (end.astype(np.float64) - now > stride * float(_TOO_MANY_PASSES)))
+        # However often it wraps round, the bits below the stride's lowest stay as they are.
+        return np.asarray((now ^ end) & (stride - 1) & ~stride != 0)
+
+    return test

@@ -1,7 +1,9 @@
 """Runs commands on one or several sets of buffers, a slice of workgroups at a time."""
 
 import math
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 from msgspec import Struct
@@ -13,27 +15,34 @@ from gpureport.engines.interface import (
     Command,
     Copy,
     Dispatch,
+    Engine,
     Groups,
+    Job,
+    Observation,
+    Outcome,
+    RefusedError,
     Window,
     buffers_in,
 )
+from gpureport.engines.simulator import ADAPTER
 from gpureport.engines.simulator.compiler import compiled
-from gpureport.engines.simulator.copying import carried
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.grid import LANE_ORDERS, Grid
-from gpureport.engines.simulator.halts import OverBudgetError
-from gpureport.engines.simulator.machine import Budget, Slice, Thread
-from gpureport.engines.simulator.memory import Memory
-from gpureport.engines.simulator.scheduler import run_to_end
+from gpureport.engines.simulator.halts import HaltError, OverBudgetError, StuckError
+from gpureport.engines.simulator.machine import LANE_ORDERS, Budget, Grid, Pause, Slice, Thread
+from gpureport.engines.simulator.memory import Memory, carried
+from gpureport.errors import ShaderError
 from gpureport.numerics.dtypes import Array
 from gpureport.records import replace
+from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.syntax.nodes import room_for_deep_trees
+from gpureport.wgsl.values import Lanes
 
 _SLICE_LANES = 1 << 14  # so that a value still fits in the processor's cache
 _SLICE_BYTES = 32 << 20  # of variables
 _MAX_WORKGROUP_BYTES = 1 << 30
 _BYTES_PER_STEP = 1 << 14  # of a copy or a clear
 _OVERSHOOT = 1.5  # a dispatch whose pace so far would take it this far over the budget is given up at once
+_PATIENCE = 64  # rounds of polling with no change to shared memory, after which subgroups go their own ways
 
 
 class Conditions(Struct, frozen=True):
@@ -65,6 +74,45 @@ def simulate(
         for command in commands:
             simulation.run(command)
     return [{name: buffers[name].row(number) for name in used if used[name]} for number in range(len(starts))]
+
+
+class Simulator(Engine):
+    """`simulate` behind the engines' interface."""
+
+    adapter = ADAPTER
+    features = frozenset({"f16", "subgroups", "immediates", "f64", "i64", "f32-atomics", "i64-atomics"})
+
+    def prepare(self, kernel: Kernel) -> None:
+        try:
+            compiled(kernel, False)
+        except ShaderError as error:
+            raise RefusedError(error.cause, error.location) from None
+
+    def execute(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
+        for _, alike in groupby(jobs, _likeness):
+            yield from self._together(list(alike))
+
+    def _together(self, jobs: list[Job]) -> Iterator[Outcome]:
+        conditions = Conditions(self.subgroup_size(jobs[0].subgroup_sizes))
+        try:
+            results = simulate([job.contents for job in jobs], jobs[0].commands, conditions)
+        except HaltError as halt:
+            if len(jobs) == 1:
+                yield Outcome({}, (Observation(halt.kind, halt.cause, halt.places),))
+            else:  # which of them halted is not known
+                for job in jobs:
+                    yield from self._together([job])
+        else:
+            yield from map(Outcome, results)
+
+    def subgroup_size(self, wanted: Sequence[int] = ()) -> int:
+        return wanted[0] if wanted and Conditions().subgroup_size not in wanted else Conditions().subgroup_size
+
+
+def _likeness(job: Job) -> object:
+    """Jobs that differ only in their data run as one."""
+    sizes = {name: len(content) for name, content in job.contents.items()}
+    return list(job.commands), sizes, job.subgroup_sizes
 
 
 class _Simulation(Struct):
@@ -118,7 +166,7 @@ class _Simulation(Struct):
             for watcher in watchers:
                 watcher.started(part)
             thread = Thread(part, code.start, code.registers, watchers)
-            run_to_end(thread, conditions.invocation_cut, conditions.is_reversed)
+            _run_to_end(thread, conditions.invocation_cut, conditions.is_reversed)
             done += max(len(workgroups), _SLICE_LANES // grid.invocations if conditions.workgroup_cut else 0)
         for watcher in watchers:
             watcher.ended()
@@ -138,3 +186,98 @@ def _slices(
             offsets = copies[first : first + together, None] * len(every)
             for start in stretch[::most]:
                 yield np.ravel(offsets + np.arange(start, min(start + most, stretch.stop)))
+
+
+def _run_to_end(thread: Thread, cut: int, is_reversed: bool) -> None:
+    """Between barriers, the invocations from `cut` on run after the others, or before them."""
+    threads, grid = [thread], thread.part.grid
+    if 0 < cut < grid.invocations and (late := _from_cut_on(thread, cut)).any():
+        thread.part.is_divided = True
+        threads.append(thread.split_off(late))
+    _Scheduler(threads[::-1] if is_reversed else threads).run()
+
+
+def _from_cut_on(thread: Thread, cut: int) -> Lanes:
+    grid = thread.part.grid
+    if thread.part.dispatch.kernel.subgroup_uses:
+        return np.asarray(grid.subgroup % grid.subgroups > grid.subgroup[cut - 1])
+    return np.asarray(grid.local_index >= cut)
+
+
+class _Scheduler:
+    """Lanes stay in lockstep until some wait for others, and only then are they parted."""
+
+    def __init__(self, threads: list[Thread]) -> None:
+        self._part = threads[0].part
+        self._workgroups_of = self._part.grid.workgroups_of
+        self._ready = deque(threads)
+        self._at_barriers: list[Thread] = []
+        self._fruitless_rounds: Counter[int] = Counter()  # by the count of shared changes at the time
+
+    def run(self) -> None:
+        idle: list[Pause] = []  # the latest turns, for as long as none has got anywhere
+        while self._ready:
+            thread, changes = self._ready.popleft(), self._part.shared_changes
+            pause = thread.advance()
+            if pause is Pause.ENDLESS:
+                raise self._stuck(thread)
+            if pause is Pause.AT_BARRIER:
+                thread.barriers += self._workgroups_of(thread.active.flags)
+                self._at_barriers.append(thread)
+            is_waiting = pause in (Pause.POLLING, Pause.STUCK)
+            if is_waiting:
+                self._ready.append(thread)
+            if not is_waiting or self._let_others_pass(thread, self._part.grid.workgroup):
+                idle = []
+            else:
+                idle = [*idle, pause] if changes == self._part.shared_changes else []
+            self._release()
+            # A sample of a loop may span two turns, so it takes two rounds to be sure.
+            if (self._ready or self._at_barriers) and len(idle) >= 2 * len(self._ready):
+                self._unblock(is_stuck=Pause.POLLING not in idle)
+                idle = []
+
+    def _let_others_pass(self, thread: Thread, groups: Lanes) -> bool:
+        """Parts the lanes in a loop, and those of their groups, from the rest. Whether there was any rest."""
+        rest = thread.lanes() & ~np.isin(groups, thread.active.pick(groups))
+        if is_parted := bool(rest.any()):
+            self._ready.appendleft(thread.split_off(rest))
+        return is_parted
+
+    def _held_workgroups(self) -> list[Lanes]:
+        """For each thread at a barrier, the workgroups in which another has yet to get as far."""
+        threads = [*self._ready, *self._at_barriers]
+        counts = [
+            np.where(self._workgroups_of(each.lanes()), each.barriers, np.iinfo(np.int64).max) for each in threads
+        ]
+        least = np.min(counts, axis=0)
+        return [self._workgroups_of(each.active.flags) & (each.barriers > least) for each in self._at_barriers]
+
+    def _release(self) -> None:
+        if self._at_barriers:
+            pairs = list(zip(self._at_barriers, self._held_workgroups(), strict=True))
+            self._ready += [thread for thread, held in pairs if not held.any()]
+            self._at_barriers = [thread for thread, held in pairs if held.any()]
+
+    def _unblock(self, is_stuck: bool) -> None:
+        grid = self._part.grid
+        for thread, held in zip(self._at_barriers, self._held_workgroups(), strict=True):
+            if (free := thread.lanes() & ~held[grid.workgroup]).any():
+                self._ready.appendleft(thread.split_off(free))
+                return
+        self._fruitless_rounds[self._part.shared_changes] += 1
+        if not is_stuck and self._fruitless_rounds[self._part.shared_changes] % _PATIENCE:
+            return
+        # A loop that only polls may yet end by itself, and its subgroup has to be whole then.
+        for groups in (grid.subgroup, np.arange(grid.lane_count)) if is_stuck else (grid.subgroup,):
+            if any(self._let_others_pass(thread, groups) for thread in tuple(self._ready)):
+                self._part.is_divided = True
+                return
+        if is_stuck:
+            raise self._stuck(*self._ready)
+
+    def _stuck(self, *threads: Thread) -> StuckError:
+        thread, grid = next(thread for thread in threads if thread.loop), self._part.grid
+        assert thread.loop
+        lane, place = int(thread.active.lanes[0]), self._part.dispatch.kernel.module.source.place(thread.loop.start)
+        return StuckError(grid.describe(lane), int(grid.copy[lane]), (place.with_role("stuck here"),))

@@ -1,22 +1,38 @@
 """The machine's adapters, and one device on each."""
 
+import re
 from collections import Counter
 from functools import cache
 from typing import Any
 
 from gpureport.engines.webgpu.device import Device
-from gpureport.engines.webgpu.naming import adapter_label, vendor_name
 from gpureport.engines.webgpu.native import wgpu
-from gpureport.engines.webgpu.vulkan import nvidia
+from gpureport.engines.webgpu.vulkan import supply_nvidia_manifest
 from gpureport.errors import UserError
 from gpureport.results.adapters import Adapter
 
 _DEVICE_TYPES = {"DiscreteGPU": "DiscreteGpu", "IntegratedGPU": "IntegratedGpu", "CPU": "Cpu"}
+_VENDORS = {
+    **{0x1002: "AMD", 0x1022: "AMD", 0x10DE: "NVIDIA", 0x8086: "Intel", 0x106B: "Apple", 0x5143: "Qualcomm"},
+    **{0x13B5: "Arm", 0x1010: "Imagination", 0x14E4: "Broadcom", 0x10005: "Mesa"},
+}
+_LABEL_SUFFIXES = {"OpenGL": "-gl", "D3D12": "-d3d12"}
+
+
+def list_adapters() -> list[Adapter]:
+    return [adapter for adapter, _ in _found().values()]
+
+
+@cache
+def open_device(label: str) -> Device:
+    if label not in _found():
+        raise UserError(f"the adapter '{label}' is no longer listed")
+    return Device(*_found()[label])
 
 
 @cache
 def _found() -> dict[str, tuple[Adapter, Any]]:
-    nvidia.supply_manifest()
+    supply_nvidia_manifest()
     handles = wgpu.gpu.enumerate_adapters_sync()
     preferred = dict(wgpu.gpu.request_adapter_sync(power_preference="high-performance").info) if handles else None
     selected = next((handle for handle in handles if dict(handle.info) == preferred), None)
@@ -46,12 +62,16 @@ def _found() -> dict[str, tuple[Adapter, Any]]:
     return found
 
 
-def list_adapters() -> list[Adapter]:
-    return [adapter for adapter, _ in _found().values()]
+def vendor_name(vendor_id: int, backend: str) -> str:
+    if vendor_id == 0:
+        return "Apple" if backend == "Metal" else "unknown"
+    return _VENDORS.get(vendor_id, f"0x{vendor_id:04x}")
 
 
-@cache
-def open_device(label: str) -> Device:
-    if label not in _found():
-        raise UserError(f"the adapter '{label}' is no longer listed")
-    return Device(*_found()[label])
+def adapter_label(name: str, backend: str) -> str:
+    """One that stays the same when the driver is updated."""
+    if name.startswith("llvmpipe") and backend == "Vulkan":
+        return "lavapipe"
+    # Drivers put their versions in brackets, and NVIDIA's OpenGL adds "/PCIe/SSE2".
+    bare = re.sub(r"\([^()]*\)|/PCIe.*", " ", re.sub(r"\([^()]*\)", " ", name))
+    return ("-".join(re.findall(r"[^\W_]+", bare.lower())) or "adapter") + _LABEL_SUFFIXES.get(backend, "")

@@ -1,18 +1,27 @@
 """Compiles kernels on one adapter and runs them, many at a time."""
 
-from collections.abc import Collection, Sequence
+import itertools
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
-from gpureport.engines.interface import Buffers, Job, Window, buffers_in, dispatches_in, textures_in
-from gpureport.engines.webgpu import transfers
+from gpureport.engines.interface import (
+    Buffers,
+    Clear,
+    Copy,
+    Dispatch,
+    Job,
+    Window,
+    buffers_in,
+    dispatches_in,
+    textures_in,
+)
 from gpureport.engines.webgpu.native import wgpu
-from gpureport.engines.webgpu.recording import Pipeline, Recorder, Work
-from gpureport.engines.webgpu.texture_support import TEXTURE_FEATURES
-from gpureport.engines.webgpu.textures import DeviceTexture, binding_layout, sampler_on
+from gpureport.engines.webgpu.textures import TEXTURE_FEATURES, DeviceTexture, binding_layout, sampler_on
 from gpureport.errors import UserError
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.sampling import Sampler
@@ -21,7 +30,7 @@ from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Handle, Variable
 from gpureport.wgsl.types import round_up
 
-WGPU_FEATURES = {
+_WGPU_FEATURES = {
     **{"f16": "shader-f16", "subgroups": "subgroup", "immediates": "immediates", "timestamps": "timestamp-query"},
     **{"f64": "shader-f64", "i64": "shader-int64", "f32-atomics": "shader-float32-atomic"},
     "i64-atomics": "shader-int64-atomic-all-ops",
@@ -30,6 +39,27 @@ _EXTRA_FEATURES = ("subgroup-barrier", *TEXTURE_FEATURES)
 _ALIGNMENT = 256
 _KEPT_BYTES = 64 << 20  # larger buffers are released after use
 _CACHED = 256
+
+
+class Pipeline(Struct, frozen=True, eq=False):
+    handle: Any
+    # Each one's layout, and its variables in the order of their bindings.
+    groups: tuple[tuple[Any, list[Variable]], ...]
+    immediates: list[Variable]
+    has_dynamic_offsets: bool
+
+
+Work = tuple[Job, Sequence[Pipeline]]  # a pipeline for each dispatch
+
+
+Slot = tuple[Any, int, int]  # a buffer, an offset and a size
+
+
+Slots = Mapping[str, Any]  # a Slot for each buffer, and a DeviceTexture for each texture
+
+
+# From a layout, and each binding's number with its slot, or else with its texture's view or its sampler.
+BindGroups = Callable[[Any, tuple[tuple[Any, ...], ...]], Any]
 
 
 class DriverError(UserError):
@@ -46,12 +76,12 @@ def _refusal(error: Exception) -> DriverError:
 class Device:
     def __init__(self, adapter: Adapter, handle: Any) -> None:
         self.adapter = adapter
-        features = [name for name in (*WGPU_FEATURES.values(), *_EXTRA_FEATURES) if name in handle.features]
+        features = [name for name in (*_WGPU_FEATURES.values(), *_EXTRA_FEATURES) if name in handle.features]
         try:
             self.handle = handle.request_device_sync(required_features=features)
         except RuntimeError as error:
             raise _refusal(error) from None
-        self.features = frozenset(name for name, native in WGPU_FEATURES.items() if native in features)
+        self.features = frozenset(name for name, native in _WGPU_FEATURES.items() if native in features)
         self._buffers: dict[int, Any] = {}
         self._module = lru_cache(_CACHED)(self._new_module)
         self._bind_group = lru_cache(_CACHED)(self._new_bind_group)
@@ -125,7 +155,7 @@ class Device:
                 extents[slot[0]] = max(extents.get(slot[0], 0), slot[1] + slot[2])
         staged, for_reading = {}, wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
         for index, (buffer, extent) in enumerate(extents.items(), 1):
-            if extent <= transfers.PIECE_BYTES:
+            if extent <= PIECE_BYTES:
                 staged[buffer] = self._buffer(-index, extent, for_reading)
                 encoder.copy_buffer_to_buffer(buffer, 0, staged[buffer], 0, extent)
         self.handle.queue.submit([encoder.finish()])
@@ -137,8 +167,8 @@ class Device:
             mapped[buffer] = np.frombuffer(staging.read_mapped(0, extents[buffer]), np.uint8)
             staging.unmap()
         for buffer in extents.keys() - staged.keys():
-            stagings = [self._buffer(key, transfers.PIECE_BYTES, for_reading) for key in (-1, -2)]
-            mapped[buffer] = transfers.read(self.handle, buffer, extents[buffer], stagings)
+            stagings = [self._buffer(key, PIECE_BYTES, for_reading) for key in (-1, -2)]
+            mapped[buffer] = _read_in_pieces(self.handle, buffer, extents[buffer], stagings)
         for result, name, slot in wanted:
             is_texture = isinstance(slot, DeviceTexture)
             result[name] = slot.read() if is_texture else mapped[slot[0]][slot[1] : slot[1] + slot[2]]
@@ -170,10 +200,13 @@ class Device:
                         end = start + len(content)
                     users.append((own, *placed[key]))
             buffer = self._buffer(index, end, usual | (usage.INDIRECT if name in counts else 0))
-            whole = users[0][2] if len(placed) == 1 else np.zeros(end, np.uint8)
-            for offset, content in placed.values() if len(placed) > 1 else ():
-                whole[offset : offset + len(content)] = content
-            transfers.write(self.handle.queue, buffer, whole)
+            if len(placed) == 1:
+                whole = users[0][2]
+            else:
+                whole = np.zeros(end, np.uint8)
+                for offset, content in placed.values():
+                    whole[offset : offset + len(content)] = content
+            _write_in_pieces(self.handle.queue, buffer, whole)
             for own, offset, content in users:
                 own[name] = buffer, offset, len(content)
         return slots, written
@@ -187,7 +220,7 @@ class Device:
                 own[name] = made[key] = made.get(key) or DeviceTexture(self.handle, texture, job.contents[name])
         return slots
 
-    def recorder(self, encoder: Any) -> Recorder:
+    def recorder(self, encoder: Any) -> "Recorder":
         return Recorder(encoder, self._bind_group)
 
     def _new_bind_group(self, layout: Any, bindings: tuple[tuple[Any, ...], ...]) -> Any:
@@ -213,3 +246,132 @@ def _layout_entry(variable: Variable, is_dynamic: bool, filters: bool) -> dict[s
         return entry | binding_layout(variable.kind, filters)
     kind = "uniform" if variable.space == "uniform" else "storage" if variable.writable else "read-only-storage"
     return entry | {"buffer": {"type": kind, "has_dynamic_offset": is_dynamic}}
+
+
+class Recorder:
+    """Dispatches share a compute pass until a copy or a clear ends it."""
+
+    def __init__(self, encoder: Any, bind_groups: BindGroups) -> None:
+        self._encoder, self._bind_groups = encoder, bind_groups
+        self._compute: Any = None
+        self._bound: tuple[Dispatch, Job] | None = None
+        self._pipeline: Pipeline | None = None
+
+    def begin_pass(self, timestamp_writes: Mapping[str, Any] | None = None) -> None:
+        self.end_pass()
+        self._compute = self._encoder.begin_compute_pass(timestamp_writes=timestamp_writes)
+
+    def end_pass(self) -> None:
+        if self._compute:
+            self._compute.end()
+        self._compute = self._bound = self._pipeline = None
+
+    def record(self, work: Work, slots: Slots) -> None:
+        job, pipelines = work[0], iter(work[1])
+        for command in job.commands:
+            match command:
+                case Dispatch():
+                    self._dispatch(command, next(pipelines), job, slots)
+                case Copy(source, target):
+                    self.end_pass()
+                    self._copy(source, target, slots)
+                case Clear(target) if target.texels:
+                    self.end_pass()
+                    slots[target.buffer].clear(self._encoder, target.texels)
+                case Clear(target):
+                    self.end_pass()
+                    self._encoder.clear_buffer(*_slot_of(target, slots))
+
+    def _copy(self, source: Window, target: Window, slots: Slots) -> None:
+        encoder, origin, goal = self._encoder, slots[source.buffer], slots[target.buffer]
+        if source.texels and target.texels:
+            ends = origin.start_of(source.texels), goal.start_of(target.texels)
+            encoder.copy_texture_to_texture(*ends, source.texels.extent)
+        elif source.texels:
+            for in_texture, in_buffer, size in origin.rows(source.texels, *_slot_of(target, slots)[:2]):
+                encoder.copy_texture_to_buffer(in_texture, in_buffer, size)
+        elif target.texels:
+            for in_texture, in_buffer, size in goal.rows(target.texels, *_slot_of(source, slots)[:2]):
+                encoder.copy_buffer_to_texture(in_buffer, in_texture, size)
+        else:
+            encoder.copy_buffer_to_buffer(*_slot_of(source, slots)[:2], *_slot_of(target, slots))
+
+    def _dispatch(self, dispatch: Dispatch, pipeline: Pipeline, job: Job, slots: Slots) -> None:
+        if not self._compute:
+            self.begin_pass()
+        if not (self._bound and self._bound[0] is dispatch and self._bound[1] is job):
+            self._bind(dispatch, pipeline, job, slots)
+            self._bound = dispatch, job
+        if isinstance(dispatch.groups, Window):
+            self._compute.dispatch_workgroups_indirect(*_slot_of(dispatch.groups, slots)[:2])
+        else:
+            self._compute.dispatch_workgroups(*dispatch.groups)
+
+    def _bind(self, dispatch: Dispatch, pipeline: Pipeline, job: Job, slots: Slots) -> None:
+        if pipeline is not self._pipeline:
+            self._compute.set_pipeline(pipeline.handle)
+            self._pipeline = pipeline
+        for variable in pipeline.immediates:
+            content = job.contents[dispatch.buffers[variable.name]]
+            self._compute.set_immediates(0, content, 0, round_up(variable.type.size, 4))
+        for index, (layout, variables) in enumerate(pipeline.groups):
+            bindings: list[tuple[Any, ...]] = []
+            offsets = []
+            for variable in variables:
+                if isinstance(variable, Handle):
+                    bindings.append((variable.binding, _resource(variable, dispatch, slots)))
+                    continue
+                window = dispatch.windows.get(variable.name)
+                buffer, offset, size = _slot_of(window, slots) if window else slots[dispatch.buffers[variable.name]]
+                if pipeline.has_dynamic_offsets:
+                    offsets.append(offset)
+                    offset = 0
+                bindings.append((variable.binding, buffer, offset, size))
+            self._compute.set_bind_group(index, self._bind_groups(layout, tuple(bindings)), offsets)
+
+
+def _resource(handle: Handle, dispatch: Dispatch, slots: Slots) -> Any:
+    if handle.kind.is_sampler:
+        return dispatch.samplers[handle.name]
+    return slots[dispatch.buffers[handle.name]].view(handle.kind, dispatch.textures[handle.name])
+
+
+def _slot_of(window: Window, slots: Slots) -> Slot:
+    buffer, offset, size = slots[window.buffer]
+    return buffer, offset + window.offset, window.size_in(size)
+
+
+# A large buffer's bytes move a piece at a time, since wgpu would stage a whole second copy of them.
+
+PIECE_BYTES = 4 << 20
+
+
+def _write_in_pieces(queue: Any, buffer: Any, content: Array) -> None:
+    if len(content) <= PIECE_BYTES:
+        queue.write_buffer(buffer, 0, content)
+        return
+    for start in range(0, len(content), PIECE_BYTES):
+        queue.write_buffer(buffer, start, content[start : start + PIECE_BYTES])
+        queue.on_submitted_work_done_sync()  # for the piece before, which the adapter has copied meanwhile
+        queue.submit([])
+
+
+def _read_in_pieces(device: Any, buffer: Any, size: int, stagings: Sequence[Any]) -> Array:
+    """Each of the two `stagings` holds a piece, so that the adapter fills one while the other is emptied."""
+    content = np.empty(size, np.uint8)
+    pieces = list(zip(range(0, size, PIECE_BYTES), itertools.cycle(stagings), strict=False))
+
+    def fetch(start: int, staging: Any) -> None:
+        encoder = device.create_command_encoder()
+        encoder.copy_buffer_to_buffer(buffer, start, staging, 0, min(PIECE_BYTES, size - start))
+        device.queue.submit([encoder.finish()])
+
+    fetch(*pieces[0])
+    for (start, staging), following in itertools.zip_longest(pieces, pieces[1:]):
+        piece = content[start : start + PIECE_BYTES]
+        staging.map_sync("READ_NOSYNC", 0, len(piece))
+        if following:
+            fetch(*following)
+        piece[:] = np.frombuffer(staging.read_mapped(0, len(piece), copy=False), np.uint8)
+        staging.unmap()
+    return content

@@ -4,23 +4,23 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import TypeVar
 
-from gpureport.engines.interface import Engine, Job, Outcome, RefusedError
-from gpureport.engines.textures import Texture
-from gpureport.engines.webgpu import loop_cap
-from gpureport.engines.webgpu.aborts import refuse_what_aborts
+import numpy as np
+
+from gpureport.engines.interface import Dispatch, Engine, Job, Outcome, RefusedError, Texture
 from gpureport.engines.webgpu.adapters import open_device
-from gpureport.engines.webgpu.complaints import located
-from gpureport.engines.webgpu.device import Device, DriverError
-from gpureport.engines.webgpu.gaps import fill_gaps
-from gpureport.engines.webgpu.promises import keep_promises
-from gpureport.engines.webgpu.recording import Pipeline
-from gpureport.engines.webgpu.texture_support import beyond_wgpu, lacking
-from gpureport.engines.webgpu.traits import caps_loops, subgroup_size
+from gpureport.engines.webgpu.device import Device, DriverError, Pipeline
+from gpureport.engines.webgpu.textures import beyond_wgpu, lacking
+from gpureport.engines.webgpu.workarounds import loop_limit
+from gpureport.engines.webgpu.workarounds.messages import located
+from gpureport.engines.webgpu.workarounds.refusals import avoid_refusals, refuse_what_crashes
+from gpureport.engines.webgpu.workarounds.wrong_results import correct_results
 from gpureport.errors import ShaderError
 from gpureport.records import replace
 from gpureport.wgsl.analysis.loops import may_wait
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import render, rewritten, unshadowed
+from gpureport.wgsl.source import Source
+from gpureport.wgsl.syntax.parser import parse_module
 from gpureport.wgsl.types import HandleType
 
 T = TypeVar("T")
@@ -48,22 +48,25 @@ class WebGpuEngine(Engine):
         outcomes = list(self._outcomes(jobs)) if any(waits) else self._outcomes(jobs)
         for job, wait, outcome in zip(jobs, waits, outcomes, strict=True):
             # How long one workgroup waits for another is up to the system's scheduler, so a cut is mere bad luck.
-            for _ in range(_ATTEMPTS_AT_WAITING if wait else 0):
-                (outcome,) = self._outcomes([job]) if outcome.observations else (outcome,)
+            for _ in range(_ATTEMPTS_AT_WAITING):
+                if not (wait and outcome.observations):
+                    break
+                (outcome,) = self._outcomes([job])
             yield outcome
 
     def _outcomes(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
-        work = list(zip(jobs, _by_commands(self.pipelines, jobs), strict=True))
-        yield from map(loop_cap.outcome_of, jobs, self.device.execute(work) if jobs else ())
+        if jobs:
+            work = list(zip(jobs, _by_commands(self.pipelines, jobs), strict=True))
+            yield from map(loop_limit.outcome_of, jobs, self.device.execute(work))
 
     def subgroup_size(self, wanted: Sequence[int] = ()) -> int | None:
-        return subgroup_size(self.device)
+        return _measured_subgroup_size(self.device)
 
     def most_loop_passes(self) -> int | None:
-        return loop_cap.MOST_PASSES if caps_loops(self.device) else None
+        return loop_limit.MOST_PASSES if _caps_loops(self.device) else None
 
     def _may_be_cut_while_waiting(self, job: Job) -> bool:
-        if not any(may_wait(each.kernel) for each in job.dispatches) or not caps_loops(self.device):
+        if not any(may_wait(each.kernel) for each in job.dispatches) or not _caps_loops(self.device):
             return False
         try:
             self.pipelines(self._with_audit(job))
@@ -72,30 +75,31 @@ class WebGpuEngine(Engine):
         return True
 
     def _with_audit(self, job: Job) -> Job:
-        if not caps_loops(self.device):
+        if not _caps_loops(self.device):
             return job
         watched = [
-            replace(each, kernel=_watched(each.kernel), buffers={**each.buffers, loop_cap.FLAG: loop_cap.FLAG})
+            replace(each, kernel=_watched(each.kernel), buffers={**each.buffers, loop_limit.FLAG: loop_limit.FLAG})
             for each in job.dispatches
         ]
-        return replace(job, contents={**job.contents, **loop_cap.CONTENTS}).with_dispatches(watched)
+        return replace(job, contents={**job.contents, **loop_limit.CONTENTS}).with_dispatches(watched)
 
     def _new_pipeline(self, given: Kernel, filtering: frozenset[str]) -> Pipeline:
-        for handle in (each for each in given.textures if beyond_wgpu(each.kind)):
-            place = given.module.source.place(handle.start)
-            raise RefusedError(f"wgpu-py cannot bind a {beyond_wgpu(handle.kind)}", place, is_engines_fault=True)
+        for handle in given.textures:
+            if unbindable := beyond_wgpu(handle.kind):
+                place = given.module.source.place(handle.start)
+                raise RefusedError(f"wgpu-py cannot bind a {unbindable}", place, is_engines_fault=True)
         if self.adapter.backend == "OpenGL" and (calls := given.calls("textureSampleBaseClampToEdge")):
             raise RefusedError("on OpenGL it leaves out the clamp", given.places(calls)[0], is_engines_fault=True)
         if self.adapter.backend == "Vulkan":
-            refuse_what_aborts(given)
+            refuse_what_crashes(given)
         kernel = unshadowed(given)
-        source = render(kernel, keep_promises(kernel) + fill_gaps(kernel))
+        source = render(kernel, correct_results(kernel) + avoid_refusals(kernel))
         try:
             return self.device.pipeline(kernel, source.text, filtering)
         except DriverError as error:
             refusal = located(error, source, kernel)
         # The complaint about the author's own text is the one to show. If there is none, the rewrite is at fault.
-        source = render(kernel, fill_gaps(kernel))
+        source = render(kernel, avoid_refusals(kernel))
         try:
             self.device.pipeline(kernel, source.text, filtering)
         except DriverError as error:
@@ -114,9 +118,40 @@ def _by_commands(function: Callable[[Job], T], jobs: Iterable[Job]) -> Iterator[
 
 @lru_cache(256)
 def _watched(kernel: Kernel) -> Kernel:
-    return rewritten(plain := unshadowed(kernel), loop_cap.watch(plain))
+    return rewritten(plain := unshadowed(kernel), loop_limit.watch(plain))
 
 
 @cache
 def open_webgpu(label: str) -> WebGpuEngine:
     return WebGpuEngine(open_device(label))
+
+
+# What only a kernel can find out about an adapter.
+
+_LONG_LOOP = 70_000
+
+
+def _measure(device: Device, statements: str, argument: int = 0) -> int:
+    text = f"""
+        @group(0) @binding(0) var<storage, read_write> io: array<u32, 2>;
+        @compute @workgroup_size(128) fn main(@builtin(local_invocation_index) lane: u32) {{
+            var result = 0u;
+            {statements}
+            if lane == 0u {{ io[1] = result; }}
+        }}"""
+    kernel = Kernel(parse_module(Source.of(text, "traits")), "main", {})
+    job = Job({"io": np.array([argument, 0], np.uint32).view(np.uint8)}, [Dispatch(kernel, (1, 1, 1), {"io": "io"})])
+    (buffers,) = device.execute([(job, [device.pipeline(kernel, text)])])
+    return int(buffers["io"].view(np.uint32)[1])
+
+
+@cache
+def _measured_subgroup_size(device: Device) -> int | None:
+    return _measure(device, "result = subgroupAdd(1u);") if "subgroups" in device.features else None
+
+
+@cache
+def _caps_loops(device: Device) -> bool:
+    """Mesa 22.3's llvmpipe ends every loop once a shader has made 65,535 passes in all."""
+    counting = "for (var i = 0u; i < io[0]; i++) { result = max(result, i + 1u); }"
+    return device.adapter.is_software and _measure(device, counting, _LONG_LOOP) < _LONG_LOOP

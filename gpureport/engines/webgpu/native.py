@@ -1,13 +1,10 @@
-"""Imports wgpu without the slow parts of its start.
+"""Imports wgpu with its C declarations from a cache.
 
 Left to itself, wgpu-py 0.33 has cffi parse the C header at import, and all of its typedefs again for each new type
 string. That is most of a short run. cffi's own out-of-line mode does the parsing once, and the result is cached.
-It also generates the methods of sixty dataclasses, in whose place gpureport passes dicts.
 """
 
 import contextlib
-import dataclasses
-import functools
 import hashlib
 import importlib.util
 import io
@@ -19,25 +16,7 @@ from typing import Any
 
 import cffi
 
-_FFI, _dataclass = cffi.FFI, dataclasses.dataclass
-_unfinished_structs: list[tuple[type, dict[str, Any]]] = []
-
-
-def finish_structs() -> None:
-    """Call before any code of the user's runs, which may use wgpu too."""
-    while _unfinished_structs:
-        cls, options = _unfinished_structs.pop()
-        _dataclass(cls, **options)
-
-
-def _postponed_dataclass(cls: type | None = None, /, **options: Any) -> Any:
-    """Stands in for `dataclass` while wgpu is imported."""
-    if cls is None:
-        return functools.partial(_postponed_dataclass, **options)
-    if cls.__module__ != "wgpu.structs":
-        return _dataclass(cls, **options)
-    _unfinished_structs.append((cls, options))
-    return cls
+_FFI = cffi.FFI
 
 
 class _PrecompiledFFI:
@@ -101,10 +80,10 @@ def _store(cached: Path, code: bytes) -> None:
 if "LP_NATIVE_VECTOR_WIDTH" in os.environ:
     os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"  # up to Mesa 25, the cache's key leaves the width out
 
-cffi.FFI, dataclasses.dataclass = _PrecompiledFFI, _postponed_dataclass
+cffi.FFI = _PrecompiledFFI
 try:
     import wgpu.backends.wgpu_native
 finally:
-    cffi.FFI, dataclasses.dataclass = _FFI, _dataclass
+    cffi.FFI = _FFI
 
 __all__ = ["wgpu"]

@@ -1,4 +1,4 @@
-"""Textures and samplers on a device: making them, filling them and reading them back."""
+"""Textures and samplers on a device: making them, filling them, reading them back, and which ones it has."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from gpureport.engines.textures import SAMPLES, Extent, Texture, TextureView
+from gpureport.engines.interface import SAMPLES, Extent, Texture, TextureView
 from gpureport.engines.webgpu.native import wgpu
-from gpureport.engines.webgpu.painting import paint
-from gpureport.numerics.dtypes import Array
+from gpureport.numerics.dtypes import Array, short_name
+from gpureport.numerics.textures.formats import Format
 from gpureport.numerics.textures.sampling import Sampler
+from gpureport.records import replace
 from gpureport.wgsl.types import HandleType, round_up
 
-ACCESS_MODES = {"read": "read-only", "write": "write-only", "read_write": "read-write"}
-ROW_ALIGNMENT = 256
+_ACCESS_MODES = {"read": "read-only", "write": "write-only", "read_write": "read-write"}
+_ROW_ALIGNMENT = 256
 
 
 def binding_layout(kind: HandleType, filters: bool) -> dict[str, Any]:
@@ -23,7 +24,7 @@ def binding_layout(kind: HandleType, filters: bool) -> dict[str, Any]:
         plain = "filtering" if filters else "non-filtering"
         return {"sampler": {"type": "comparison" if kind.name == "sampler_comparison" else plain}}
     if kind.access:
-        access = ACCESS_MODES[kind.access]
+        access = _ACCESS_MODES[kind.access]
         return {"storage_texture": {"access": access, "format": kind.format, "view_dimension": _dimension(kind)}}
     floats = "depth" if kind.is_depth else "float" if filters else "unfilterable-float"
     sample_type = {"u32": "uint", "i32": "sint"}.get(kind.texel.name, floats)
@@ -32,7 +33,8 @@ def binding_layout(kind: HandleType, filters: bool) -> dict[str, Any]:
 
 
 def _dimension(kind: HandleType) -> str:
-    return ("cube" if kind.is_cube else f"{kind.dimensions}d") + "-array" * kind.is_array
+    dimension = "cube" if kind.is_cube else f"{kind.dimensions}d"
+    return f"{dimension}-array" if kind.is_array else dimension
 
 
 @lru_cache(64)
@@ -59,7 +61,7 @@ class DeviceTexture:
             sample_count=SAMPLES if texture.is_multisampled else 1,
             dimension=f"{texture.dimensions}d",
             format=texture.format.name,
-            usage=filling | usage.TEXTURE_BINDING | usage.STORAGE_BINDING * texture.is_storage,
+            usage=filling | usage.TEXTURE_BINDING | (usage.STORAGE_BINDING if texture.is_storage else 0),
         )
         self._views: dict[tuple[HandleType, TextureView], Any] = {}
         self._staging: Any = None
@@ -68,7 +70,7 @@ class DeviceTexture:
 
     def _fill(self, content: Array) -> None:
         if self._is_painted:
-            return paint(self._device, self.handle, self.texture, content)
+            return _paint(self._device, self.handle, self.texture, content)
         for level in range(self.texture.mips):
             texels, (width, height, _) = self.texture.level_of(content, level), self.texture.extent(level)
             layout = {"bytes_per_row": width * self.texture.format.texel_bytes, "rows_per_image": height}
@@ -85,7 +87,7 @@ class DeviceTexture:
 
     def clear(self, encoder: Any, view: TextureView) -> None:
         width, height, depth = view.extent
-        pitch = round_up(width * self.texture.format.texel_bytes, ROW_ALIGNMENT)
+        pitch = round_up(width * self.texture.format.texel_bytes, _ROW_ALIGNMENT)
         zeros = self._device.create_buffer(size=pitch * height * depth, usage=wgpu.BufferUsage.COPY_SRC)
         source = {"buffer": zeros, "bytes_per_row": pitch, "rows_per_image": height}
         encoder.copy_buffer_to_texture(source, self.start_of(view), view.extent)
@@ -96,7 +98,7 @@ class DeviceTexture:
         pitch = width * self.texture.format.texel_bytes
         for layer, row in np.ndindex(depth, height):
             start = offset + (layer * height + row) * pitch
-            in_buffer = {"buffer": buffer, "offset": start, "bytes_per_row": round_up(pitch, ROW_ALIGNMENT)}
+            in_buffer = {"buffer": buffer, "offset": start, "bytes_per_row": round_up(pitch, _ROW_ALIGNMENT)}
             yield self.at(view.levels.start, view.layers.start + layer, row), in_buffer, (width, 1, 1)
 
     def view(self, kind: HandleType, view: TextureView) -> Any:
@@ -118,7 +120,7 @@ class DeviceTexture:
         levels, end = [], 0
         for level in range(self.texture.mips):
             width, height, depth = self.texture.extent(level)
-            pitch = round_up(width * self.texture.format.texel_bytes, ROW_ALIGNMENT)
+            pitch = round_up(width * self.texture.format.texel_bytes, _ROW_ALIGNMENT)
             layout = {"offset": end, "bytes_per_row": pitch, "rows_per_image": height}
             levels.append((level, layout, end := end + pitch * height * depth))
         return levels
@@ -141,3 +143,137 @@ class DeviceTexture:
             texels = rows[:, : self.texture.extent(level)[0] * format_.texel_bytes].reshape(-1, format_.texel_bytes)
             levels.append(format_.decoded(texels).reshape(-1))
         return np.concatenate(levels).view(np.uint8)
+
+
+# Depth and multisampled textures are painted, since WebGPU lets only a render pass write them.
+
+_PAINTING_SHADER = """
+@group(0) @binding(0) var texels: texture_2d<{scalar}>;
+@vertex fn corner(@builtin(vertex_index) i: u32) -> @builtin(position) vec4f {{
+    return vec4f(f32(i & 1u) * 4 - 1, f32(i >> 1u) * 4 - 1, 0, 1);
+}}
+@fragment fn texel(@builtin(position) at: vec4f) -> {result} {{
+    return textureLoad(texels, vec2u(at.xy), 0){channels};
+}}"""
+
+
+def _paint(device: Any, target: Any, texture: Texture, content: Array) -> None:
+    format_, encoder = texture.format, device.create_command_encoder()
+    for level in range(texture.mips):
+        for index, texels in enumerate(texture.level_of(content, level)):
+            layer, sample = (0, index) if texture.is_multisampled else (index, None)
+            view = target.create_view(
+                dimension="2d", base_mip_level=level, mip_level_count=1, base_array_layer=layer, array_layer_count=1
+            )
+            pipeline, layout = _painting_pipeline(device, format_, sample)
+            entries = [{"binding": 0, "resource": _source_texture(device, texels).create_view()}]
+            render = encoder.begin_render_pass(**_attachments(format_, view, "load" if sample else "clear"))
+            render.set_pipeline(pipeline)
+            render.set_bind_group(0, device.create_bind_group(layout=layout, entries=entries))
+            render.draw(3)
+            render.end()
+    device.queue.submit([encoder.finish()])
+
+
+def _sample_type(dtype: np.dtype[Any]) -> str:
+    return {"u": "uint", "i": "sint", "f": "float"}[dtype.kind]
+
+
+def _source_texture(device: Any, texels: Array) -> Any:
+    height, width, channels = texels.shape
+    usage = wgpu.TextureUsage.TEXTURE_BINDING | wgpu.TextureUsage.COPY_DST
+    source = device.create_texture(size=(width, height, 1), format=f"rgba32{_sample_type(texels.dtype)}", usage=usage)
+    padded = np.pad(texels, [(0, 0), (0, 0), (0, 4 - channels)])
+    device.queue.write_texture({"texture": source}, padded, {"bytes_per_row": 16 * width}, source.size)
+    return source
+
+
+def _attachments(format_: Format, view: Any, load: str) -> dict[str, Any]:
+    if not format_.is_depth:
+        colour = {"view": view, "load_op": load, "store_op": "store", "clear_value": (0, 0, 0, 0)}
+        return {"color_attachments": [colour]}
+    depth = {"view": view, "depth_load_op": load, "depth_store_op": "store", "depth_clear_value": 0.0}
+    if "stencil" in format_.name:
+        depth |= {"stencil_load_op": "clear", "stencil_store_op": "store"}
+    return {"color_attachments": [], "depth_stencil_attachment": depth}
+
+
+@lru_cache(64)
+def _painting_pipeline(device: Any, format_: Format, sample: int | None) -> tuple[Any, Any]:
+    scalar = short_name(format_.dtype)
+    result, channels = ("@builtin(frag_depth) f32", ".x") if format_.is_depth else (f"@location(0) vec4<{scalar}>", "")
+    module = device.create_shader_module(code=_PAINTING_SHADER.format(scalar=scalar, result=result, channels=channels))
+    binding = {"sample_type": _sample_type(format_.dtype).replace("float", "unfilterable-float")}
+    entry = {"binding": 0, "visibility": wgpu.ShaderStage.FRAGMENT, "texture": binding}
+    layout = device.create_bind_group_layout(entries=[entry])
+    depth = {"format": format_.name, "depth_write_enabled": True, "depth_compare": "always"}
+    pipeline = device.create_render_pipeline(
+        layout=device.create_pipeline_layout(bind_group_layouts=[layout]),
+        vertex={"module": module},
+        fragment={"module": module, "targets": [] if format_.is_depth else [{"format": format_.name}]},
+        depth_stencil=depth if format_.is_depth else None,
+        multisample=None if sample is None else {"count": SAMPLES, "mask": 1 << sample},
+    )
+    return pipeline, layout
+
+
+# What a device can do with each format. wgpu has no call that tells, so the smallest texture is tried.
+
+TEXTURE_FEATURES = (
+    *("float32-filterable", "bgra8unorm-storage", "depth32float-stencil8", "rg11b10ufloat-renderable"),
+    *("texture-format16bit-norm", "texture-adapter-specific-format-features"),
+)
+
+
+def beyond_wgpu(kind: HandleType) -> str | None:
+    """wgpu-py 0.33 has no way to bind these."""
+    if kind.name == "texture_external":
+        return kind.name
+    return f"{kind.name}<{kind.format}, {kind.access}>" if kind.access == "atomic" or kind.format == "r64uint" else None
+
+
+def lacking(device: Any, backend: str, texture: Texture, kind: HandleType | None, filters: bool) -> str | None:
+    if kind and beyond_wgpu(kind):
+        return None  # that is a gap in wgpu, and no lack of the adapter's
+    if texture.format.name == "r64uint":
+        return f"the format {texture.format}"
+    if backend == "OpenGL" and (lack := _lacking_in_opengl(texture)):
+        return lack
+    return _lacking(device, kind, replace(texture, mips=1, is_storage=bool(kind and kind.access)), filters)
+
+
+def _lacking_in_opengl(texture: Texture) -> str | None:
+    """What wgpu-native 29 accepts there, and gets wrong. It has no views, and reads a texture back as a screen."""
+    if texture.size[2] > 1 or texture.dimensions == 1:
+        return "textures that are 1D, or have layers or several samples"
+    if texture.is_storage and (texture.mips > 1 or texture.format.encoding == "snorm"):
+        return f"storage textures of {texture.format}" + (" with mip levels" if texture.mips > 1 else "")
+    return None
+
+
+@lru_cache(256)
+def _lacking(device: Any, kind: HandleType | None, texture: Texture, filters: bool) -> str | None:
+    format_ = texture.format
+    if not _can_bind(device, None, replace(texture, is_storage=False), False):
+        return f"the format {format_}" + (" with several samples" if texture.is_multisampled else "")
+    if not kind or _can_bind(device, kind, texture, filters):
+        return None
+    if kind.access:
+        feature = " (bgra8unorm-storage)" if format_.name == "bgra8unorm" and kind.access == "write" else ""
+        return f"{_ACCESS_MODES[kind.access]} storage textures of {format_}{feature}"
+    if filters:
+        return f"linear filtering of {format_}" + ("" if format_.is_narrow else " (float32-filterable)")
+    return f"{kind} of {format_}"
+
+
+def _can_bind(device: Any, kind: HandleType | None, texture: Texture, filters: bool) -> bool:
+    try:
+        made = DeviceTexture(device, texture)
+        if kind:
+            entry = {"binding": 0, "visibility": wgpu.ShaderStage.COMPUTE, **binding_layout(kind, filters)}
+            resource = made.view(kind, TextureView(texture, range(1), range(6 if kind.is_cube else 1)))
+            layout = device.create_bind_group_layout(entries=[entry])
+            device.create_bind_group(layout=layout, entries=[{"binding": 0, "resource": resource}])
+    except wgpu.GPUError:
+        return False
+    return True

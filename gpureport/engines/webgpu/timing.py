@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpureport.engines.webgpu.device import Device
+from gpureport.engines.webgpu.device import Device, Work
 from gpureport.engines.webgpu.native import wgpu
-from gpureport.engines.webgpu.recording import Work
 from gpureport.engines.webgpu.textures import DeviceTexture
 from gpureport.numerics.dtypes import Array
 

@@ -1,4 +1,8 @@
-"""Which rule bounds each function of the library."""
+"""Which rule bounds each function of the library.
+
+A function that WGSL lacks, or defines by a formula, is bounded by evaluating that formula. Those formulas follow
+`call_bounded`, and the tables of all the rules come last.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,117 +11,33 @@ from typing import Any
 
 import numpy as np
 
-from gpureport.numerics.bounds import arithmetic, composites, decisions, moves, sums, texels
-from gpureport.numerics.bounds.arithmetic import add, clip, divide, maximum, minimum, multiply, selection, subtract
+from gpureport.numerics.bounds import arithmetic, decisions, moves, sums, texels
+from gpureport.numerics.bounds.arithmetic import (
+    add,
+    clip,
+    divide,
+    exp,
+    log,
+    maximum,
+    minimum,
+    multiply,
+    power,
+    selection,
+    signed,
+    sqrt,
+    subtract,
+)
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
+from gpureport.numerics.bounds.decisions import comparison, floor, step, trunc, where
+from gpureport.numerics.bounds.moves import index, join
+from gpureport.numerics.bounds.sums import count_along, total
 from gpureport.numerics.library import FUNCTIONS, TEXTURE_READERS
 
 Rule = Callable[..., Any]
 
-# These round even when every operand is an integer.
-_FLOAT_VALUED: dict[str, Rule] = {
-    **{
-        name: getattr(arithmetic, name)
-        for name in "arccos arcsin arctan arctan2 cos erf exp exp2 log log2 rsqrt sigmoid sin sqrt tan tanh".split()  # noqa: SIM905
-    },
-    "arccosh": partial(composites.inverse_hyperbolic, shift=-1),
-    "arcsinh": partial(composites.inverse_hyperbolic, shift=1),
-    "arctanh": lambda ar, x: multiply(ar, 0.5, arithmetic.log(ar, divide(ar, add(ar, 1.0, x), subtract(ar, 1.0, x)))),
-    "average": composites.average,
-    "cbrt": lambda ar, x: composites.copysign(ar, arithmetic.power(ar, composites.absolute(ar, x), 1 / 3), x),
-    "cosh": partial(composites.hyperbolic, name="add"),
-    "degrees": lambda ar, x: multiply(ar, x, 180 / math.pi),
-    "divide": divide,
-    "expm1": lambda ar, x: subtract(ar, arithmetic.exp(ar, x), 1),
-    "hypot": lambda ar, a, b: arithmetic.sqrt(ar, add(ar, multiply(ar, ar.real(a), a), multiply(ar, ar.real(b), b))),
-    "interp": composites.interp,
-    "linalg.norm": composites.norm,
-    "log10": lambda ar, x: multiply(ar, arithmetic.log(ar, x), 1 / math.log(10)),
-    "log1p": lambda ar, x: arithmetic.log(ar, add(ar, 1.0, x)),
-    "log_softmax": lambda ar, x, axis=-1: subtract(ar, x, composites.logsumexp(ar, x, axis, keepdims=True)),
-    "logaddexp": composites.logaddexp,
-    "logsumexp": composites.logsumexp,
-    "mean": composites.mean,
-    "median": composites.median,
-    "radians": lambda ar, x: multiply(ar, x, math.pi / 180),
-    "reciprocal": lambda ar, x: divide(ar, 1.0, x),
-    "sinh": partial(composites.hyperbolic, name="subtract"),
-    "softmax": sums.softmax,
-    "std": lambda ar, *args, **kwargs: arithmetic.sqrt(ar, composites.variance(ar, *args, **kwargs)),
-    "var": composites.variance,
-}
-# On integers in doubt, these are discrete instead.
-_ON_FLOATS: dict[str, Rule] = {
-    "bits": decisions.bits,
-    "floor_divide": composites.floor_divide,
-    "fmod": partial(composites.modulo, toward_zero=True),
-    "mod": composites.modulo,
-    "power": arithmetic.power,
-}
-# These apply to exact integers too: they have ties, may round, or may write one element twice.
-_ALWAYS: dict[str, Rule] = {
-    **{name: decisions.ranking(name) for name in ("argmax", "argmin", "argsort")},
-    "astype": decisions.astype,
-    **{name: getattr(texels, name) for name in ("as_format", *TEXTURE_READERS)},
-    "scatter": sums.scattering("scatter"),
-}
-_GENERAL: dict[str, Rule] = {
-    **{name: decisions.discrete(name) for name in decisions.DISCRETE},
-    **{name: moves.move(name) for name in moves.MOVES},
-    **{name: moves.fill(name) for name in moves.FILLS},
-    **{name: moves.join(name) for name in moves.JOINS},
-    **{name: moves.take(name) for name in ("take", "take_along_axis")},
-    **{name: decisions.step(FUNCTIONS[name]) for name in ("ceil", "floor", "sign", "trunc")},
-    **{name: decisions.comparison(name) for name in ("equal", "not_equal", "less", "less_equal")},
-    **{name: decisions.comparison(name) for name in ("greater", "greater_equal")},
-    **{name: decisions.finiteness(name) for name in ("isfinite", "isinf", "isnan")},
-    **{
-        name: selection(FUNCTIONS[name])
-        for name in ("amax", "amin", "sort", "maximum.accumulate", "minimum.accumulate")
-    },
-    **{name: sums.multilinear(name) for name in ("add.reduce", "add.reduceat", "sum", "trace")},
-    **{name: sums.multilinear(name, 2) for name in ("convolve", "correlate", "dot", "inner", "kron")},
-    **{name: sums.multilinear(name, 2) for name in ("outer", "tensordot", "vecdot")},
-    **{name: sums.product(name) for name in ("cumprod", "prod")},
-    **{name: sums.scattering(name) for name in ("scatter_add", "scatter_max", "scatter_min")},
-    "abs": composites.absolute,
-    "add": add,
-    "append": composites.append,
-    "array": lambda ar, x, dtype=None: ar.lift(x) if dtype is None else decisions.astype(ar, x, dtype),
-    "bincount": decisions.bincount,
-    "clip": clip,
-    "copysign": composites.copysign,
-    "cross": composites.cross,
-    "cumsum": sums.cumsum,
-    "add.accumulate": lambda ar, x, axis=0: sums.cumsum(ar, x, axis),
-    "add.outer": composites.outer(add),
-    "subtract.outer": composites.outer(subtract),
-    "multiply.outer": composites.outer(multiply),
-    "maximum.reduce": selection(np.maximum.reduce),
-    "minimum.reduce": selection(np.minimum.reduce),
-    "heaviside": lambda ar, x, at_zero: composites.select(
-        ar, [decisions.comparison(name)(ar, x, 0) for name in ("less", "greater")], [0.0, 1.0], at_zero
-    ),
-    "ldexp": lambda ar, x, exponent: multiply(ar, x, np.exp2(plain(exponent), dtype=np.float64)),
-    "polyval": composites.polyval,
-    "select": composites.select,
-    "signbit": lambda ar, x: decisions.comparison("less")(ar, x, 0),
-    "diff": composites.diff,
-    "einsum": sums.multilinear("einsum", operands=0, skip=1),
-    "fract": lambda ar, x: subtract(ar, x, decisions.floor(ar, x)),
-    "full": lambda ar, shape, x, dtype=None: moves.move("broadcast_to")(ar, x, shape),
-    "full_like": lambda ar, like, x, dtype=None: moves.move("broadcast_to")(ar, x, ar.lift(like).shape),
-    "matmul": sums.matmul,
-    "maximum": maximum,
-    "minimum": minimum,
-    "multiply": multiply,
-    "negative": composites.negative,
-    "round": composites.round_to,
-    **{name: moves.split(name) for name in ("array_split", "split")},
-    "square": composites.square,
-    "subtract": subtract,
-    "where": decisions.where,
-}
+_negative = signed(np.negative)
+_absolute = signed(np.abs)
+_largest = selection(np.max)
 
 
 def call_bounded(ar: Arithmetic, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -125,7 +45,7 @@ def call_bounded(ar: Arithmetic, name: str, args: list[Any], kwargs: dict[str, A
     operands = _leaves([*args, *kwargs.values()])
     has_floats = any(map(_is_float, operands))
     if ar.through_pow and has_floats and (exponent := _exponent_of(name, args)):
-        return arithmetic.power(ar, args[0], exponent)
+        return power(ar, args[0], exponent)
     rule = _FLOAT_VALUED.get(name) or _ALWAYS.get(name) or (has_floats and _ON_FLOATS.get(name))
     if not rule and (has_floats or any(isinstance(operand, Bounded) for operand in operands)):
         rule = _GENERAL.get(name)
@@ -157,3 +77,237 @@ def _is_float(operand: Any) -> bool:
     if isinstance(operand, Bounded):
         return operand.is_float
     return isinstance(operand, float) or (isinstance(operand, np.ndarray | np.generic) and operand.dtype.kind == "f")
+
+
+def _square(ar: Arithmetic, x: Any) -> Bounded:
+    return multiply(ar, x, x)
+
+
+def _mean(ar: Arithmetic, x: Any, axis: Any = None, keepdims: bool = False) -> Bounded:
+    x = ar.real(x)
+    return divide(ar, total(ar, x, axis=axis, keepdims=keepdims), float(count_along(x, axis)))
+
+
+def _average(ar: Arithmetic, x: Any, axis: Any = None, weights: Any = None, keepdims: bool = False) -> Bounded:
+    if weights is None:
+        return _mean(ar, x, axis, keepdims)
+    x, weights = ar.real(x), ar.real(weights)
+    if weights.shape != x.shape:
+        along = [-1 if each == plain(axis) % len(x.shape) else 1 for each in range(len(x.shape))]
+        weights = weights.rearranged(lambda array: np.broadcast_to(array.reshape(along), x.shape))
+    return divide(
+        ar, *(total(ar, terms, axis=axis, keepdims=keepdims) for terms in (multiply(ar, x, weights), weights))
+    )
+
+
+def _variance(ar: Arithmetic, x: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Bounded:
+    squares = _square(ar, subtract(ar, x, _mean(ar, x, axis, keepdims=True)))
+    return divide(ar, total(ar, squares, axis=axis, keepdims=keepdims), float(count_along(squares, axis) - ddof))
+
+
+def _norm(ar: Arithmetic, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Bounded:
+    x, ord = ar.real(x), plain(ord)
+    if ord is None or ord == "fro":
+        return sqrt(ar, total(ar, _square(ar, x), axis=axis, keepdims=keepdims))
+    if (axis is None and len(x.shape) > 1) or isinstance(axis, tuple) or ord <= 0:
+        raise ValueError("only vector norms of positive order have a derived tolerance; give `axis`")
+    if ord == math.inf:
+        return _largest(ar, _absolute(ar, x), axis=axis, keepdims=keepdims)
+    return power(ar, total(ar, power(ar, _absolute(ar, x), ord), axis=axis, keepdims=keepdims), 1 / ord)
+
+
+def _logsumexp(ar: Arithmetic, x: Any, axis: Any = -1, keepdims: bool = False) -> Bounded:
+    peak = _largest(ar, x, axis=axis, keepdims=True)
+    result = add(ar, peak, log(ar, total(ar, exp(ar, subtract(ar, x, peak)), axis=axis, keepdims=True)))
+    if ar.precision.dtype.itemsize > 2 and (is_lost := np.isnan(result.error)).any():
+        # In a row of masks the bound on the shift overflows `exp`, but the shift itself is exact.
+        row = ar.real(x)
+        is_exact = (row.errors == 0).all(axis=plain(axis), keepdims=True) & np.isfinite(result.value)
+        result = Bounded(result.value, np.where(is_lost & is_exact, 4 * ar.unit * np.abs(result.value), result.error))
+    return result if keepdims else result.rearranged(lambda array: np.squeeze(array, plain(axis)))
+
+
+def _logaddexp(ar: Arithmetic, a: Any, b: Any) -> Bounded:
+    gap = _negative(ar, _absolute(ar, subtract(ar, ar.real(a), b)))
+    return add(ar, maximum(ar, a, b), log(ar, add(ar, 1, exp(ar, gap))))
+
+
+def _hyperbolic(ar: Arithmetic, x: Any, name: str) -> Bounded:
+    return multiply(ar, 0.5, add(ar, exp(ar, x), exp(ar, _negative(ar, ar.real(x))), name))
+
+
+def _inverse_hyperbolic(ar: Arithmetic, x: Any, shift: int) -> Bounded:
+    return log(ar, add(ar, x, sqrt(ar, add(ar, _square(ar, ar.real(x)), shift))))
+
+
+def _floor_divide(ar: Arithmetic, a: Any, b: Any) -> Bounded:
+    return floor(ar, divide(ar, a, b))
+
+
+def _modulo(ar: Arithmetic, a: Any, b: Any, toward_zero: bool = False) -> Bounded:
+    return subtract(ar, a, multiply(ar, b, (trunc if toward_zero else floor)(ar, divide(ar, a, b))))
+
+
+def _round_to(ar: Arithmetic, x: Any, decimals: int = 0) -> Bounded:
+    nearest = step(np.rint)
+    return divide(ar, nearest(ar, multiply(ar, x, 10.0**decimals)), 10.0**decimals) if decimals else nearest(ar, x)
+
+
+def _copysign(ar: Arithmetic, x: Any, sign: Any) -> Bounded:
+    return where(ar, comparison("less")(ar, sign, 0), _negative(ar, _absolute(ar, x)), _absolute(ar, x))
+
+
+def _median(ar: Arithmetic, x: Any, *args: Any, **kwargs: Any) -> Bounded:
+    x = ar.real(x)
+    middle = selection(np.median)(ar, x, *args, **kwargs)
+    return ar.result(middle.value, middle.error + ar.unit * np.median(np.abs(x.value), *args, **kwargs))
+
+
+def _diff(ar: Arithmetic, x: Any, n: int = 1, axis: int = -1) -> Bounded:
+    x = ar.lift(x)
+    before = (slice(None),) * (axis % len(x.shape))
+    for _ in range(n):
+        x = subtract(ar, index(ar, x, (*before, slice(1, None))), index(ar, x, (*before, slice(-1))))
+    return ar.lift(x)
+
+
+def _cross(ar: Arithmetic, a: Any, b: Any) -> Bounded:
+    def term(first: list[int], second: list[int]) -> Bounded:
+        return multiply(ar, index(ar, a, (..., first)), index(ar, b, (..., second)))
+
+    return subtract(ar, term([1, 2, 0], [2, 0, 1]), term([2, 0, 1], [1, 2, 0]))
+
+
+def _select(ar: Arithmetic, conditions: Any, choices: Any, default: Any = 0) -> Bounded:
+    for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
+        default = where(ar, condition, choice, default)
+    return ar.lift(default)
+
+
+def _polyval(ar: Arithmetic, coefficients: Any, x: Any) -> Bounded:
+    result, coefficients = ar.lift(0), ar.lift(coefficients)
+    for position in range(coefficients.shape[0]):
+        result = add(ar, multiply(ar, result, x), index(ar, coefficients, position))
+    return result
+
+
+def _interp(ar: Arithmetic, x: Any, knots: Any, heights: Any) -> Bounded:
+    x, knots = ar.real(x), ar.real(knots)
+    right = np.clip(np.searchsorted(knots.value, x.value), 1, knots.shape[0] - 1)
+    (x0, x1), (y0, y1) = ([index(ar, table, at) for at in (right - 1, right)] for table in (knots, heights))
+    share = clip(ar, divide(ar, subtract(ar, x, x0), subtract(ar, x1, x0)), 0, 1)
+    return add(ar, y0, multiply(ar, share, subtract(ar, y1, y0)))
+
+
+def _outer(rule: Callable[..., Bounded]) -> Callable[..., Bounded]:
+    return lambda ar, a, b: rule(ar, index(ar, a, (..., *[None] * len(ar.lift(b).shape))), b)
+
+
+def _append(ar: Arithmetic, a: Any, b: Any, axis: Any = None) -> Bounded:
+    return join("concatenate")(ar, [a, b], axis=axis)
+
+
+# These round even when every operand is an integer.
+_FLOAT_VALUED: dict[str, Rule] = {
+    **{
+        name: getattr(arithmetic, name)
+        for name in "arccos arcsin arctan arctan2 cos erf exp exp2 log log2 rsqrt sigmoid sin sqrt tan tanh".split()  # noqa: SIM905
+    },
+    "arccosh": partial(_inverse_hyperbolic, shift=-1),
+    "arcsinh": partial(_inverse_hyperbolic, shift=1),
+    "arctanh": lambda ar, x: multiply(ar, 0.5, log(ar, divide(ar, add(ar, 1.0, x), subtract(ar, 1.0, x)))),
+    "average": _average,
+    "cbrt": lambda ar, x: _copysign(ar, power(ar, _absolute(ar, x), 1 / 3), x),
+    "cosh": partial(_hyperbolic, name="add"),
+    "degrees": lambda ar, x: multiply(ar, x, 180 / math.pi),
+    "divide": divide,
+    "expm1": lambda ar, x: subtract(ar, exp(ar, x), 1),
+    "hypot": lambda ar, a, b: sqrt(ar, add(ar, multiply(ar, ar.real(a), a), multiply(ar, ar.real(b), b))),
+    "interp": _interp,
+    "linalg.norm": _norm,
+    "log10": lambda ar, x: multiply(ar, log(ar, x), 1 / math.log(10)),
+    "log1p": lambda ar, x: log(ar, add(ar, 1.0, x)),
+    "log_softmax": lambda ar, x, axis=-1: subtract(ar, x, _logsumexp(ar, x, axis, keepdims=True)),
+    "logaddexp": _logaddexp,
+    "logsumexp": _logsumexp,
+    "mean": _mean,
+    "median": _median,
+    "radians": lambda ar, x: multiply(ar, x, math.pi / 180),
+    "reciprocal": lambda ar, x: divide(ar, 1.0, x),
+    "sinh": partial(_hyperbolic, name="subtract"),
+    "softmax": sums.softmax,
+    "std": lambda ar, *args, **kwargs: sqrt(ar, _variance(ar, *args, **kwargs)),
+    "var": _variance,
+}
+# On integers in doubt, these are discrete instead.
+_ON_FLOATS: dict[str, Rule] = {
+    "bits": decisions.bits,
+    "floor_divide": _floor_divide,
+    "fmod": partial(_modulo, toward_zero=True),
+    "mod": _modulo,
+    "power": power,
+}
+# These apply to exact integers too: they have ties, may round, or may write one element twice.
+_ALWAYS: dict[str, Rule] = {
+    **{name: decisions.ranking(name) for name in ("argmax", "argmin", "argsort")},
+    "astype": decisions.astype,
+    **{name: getattr(texels, name) for name in ("as_format", *TEXTURE_READERS)},
+    "scatter": sums.scattering("scatter"),
+}
+_GENERAL: dict[str, Rule] = {
+    **{name: decisions.discrete(name) for name in decisions.DISCRETE},
+    **{name: moves.move(name) for name in moves.MOVES},
+    **{name: moves.fill(name) for name in moves.FILLS},
+    **{name: join(name) for name in moves.JOINS},
+    **{name: moves.take(name) for name in ("take", "take_along_axis")},
+    **{name: step(FUNCTIONS[name]) for name in ("ceil", "floor", "sign", "trunc")},
+    **{name: comparison(name) for name in ("equal", "not_equal", "less", "less_equal")},
+    **{name: comparison(name) for name in ("greater", "greater_equal")},
+    **{name: decisions.finiteness(name) for name in ("isfinite", "isinf", "isnan")},
+    **{
+        name: selection(FUNCTIONS[name])
+        for name in ("amax", "amin", "sort", "maximum.accumulate", "minimum.accumulate")
+    },
+    **{name: sums.multilinear(name) for name in ("add.reduce", "add.reduceat", "sum", "trace")},
+    **{name: sums.multilinear(name, 2) for name in ("convolve", "correlate", "dot", "inner", "kron")},
+    **{name: sums.multilinear(name, 2) for name in ("outer", "tensordot", "vecdot")},
+    **{name: sums.product(name) for name in ("cumprod", "prod")},
+    **{name: sums.scattering(name) for name in ("scatter_add", "scatter_max", "scatter_min")},
+    "abs": _absolute,
+    "add": add,
+    "append": _append,
+    "array": lambda ar, x, dtype=None: ar.lift(x) if dtype is None else decisions.astype(ar, x, dtype),
+    "bincount": decisions.bincount,
+    "clip": clip,
+    "copysign": _copysign,
+    "cross": _cross,
+    "cumsum": sums.cumsum,
+    "add.accumulate": lambda ar, x, axis=0: sums.cumsum(ar, x, axis),
+    "add.outer": _outer(add),
+    "subtract.outer": _outer(subtract),
+    "multiply.outer": _outer(multiply),
+    "maximum.reduce": selection(np.maximum.reduce),
+    "minimum.reduce": selection(np.minimum.reduce),
+    "heaviside": lambda ar, x, at_zero: _select(
+        ar, [comparison(name)(ar, x, 0) for name in ("less", "greater")], [0.0, 1.0], at_zero
+    ),
+    "ldexp": lambda ar, x, exponent: multiply(ar, x, np.exp2(plain(exponent), dtype=np.float64)),
+    "polyval": _polyval,
+    "select": _select,
+    "signbit": lambda ar, x: comparison("less")(ar, x, 0),
+    "diff": _diff,
+    "einsum": sums.multilinear("einsum", operands=0, skip=1),
+    "fract": lambda ar, x: subtract(ar, x, floor(ar, x)),
+    "full": lambda ar, shape, x, dtype=None: moves.move("broadcast_to")(ar, x, shape),
+    "full_like": lambda ar, like, x, dtype=None: moves.move("broadcast_to")(ar, x, ar.lift(like).shape),
+    "matmul": sums.matmul,
+    "maximum": maximum,
+    "minimum": minimum,
+    "multiply": multiply,
+    "negative": _negative,
+    "round": _round_to,
+    **{name: moves.split(name) for name in ("array_split", "split")},
+    "square": _square,
+    "subtract": subtract,
+    "where": where,
+}

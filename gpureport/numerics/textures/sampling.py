@@ -6,7 +6,7 @@ The simulator and the expressions' `sample` share this. Coordinates and extents 
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -47,7 +47,7 @@ class Sampler(Struct, frozen=True):
         return not self.compare and "linear" in (self.mag_filter, self.min_filter, self.mipmap_filter)
 
 
-class Tap(NamedTuple):
+class Tap(Struct, frozen=True):
     texel: tuple[Array, ...]  # for a cube, its face comes third
     weight: Array
 
@@ -94,7 +94,7 @@ def cube_taps(face: Array, positions: Sequence[Array], size: Any, is_linear: boo
             Tap((*tap.texel, face), tap.weight) for tap in taps(positions, [size] * 2, ADDRESS_MODES[:1] * 2, False)
         ]
     flat = _unbounded(positions, is_linear)
-    corners = [((x < 0) | (x >= size)) & ((y < 0) | (y >= size)) for (x, y), _ in flat]
+    corners = [((x < 0) | (x >= size)) & ((y < 0) | (y >= size)) for x, y in (tap.texel for tap in flat)]
     spare = sum(tap.weight * is_corner for tap, is_corner in zip(flat, corners, strict=True)) / 3
     folded = []
     for tap, is_corner in zip(flat, corners, strict=True):

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from gpureport.config.model import Hook
-from gpureport.engines.webgpu.native import finish_structs
 from gpureport.errors import ConfigError, UserError, did_you_mean, display_path
 from gpureport.places import Place
 from gpureport.worker.hooks import imports
@@ -33,7 +32,6 @@ class HookError(UserError):
 @cache
 def _load(path: Path) -> tuple[ModuleType, dict[str, Any]]:
     """With what it has changed by `np.seterr`."""
-    finish_structs()
     # In the action's container, a __pycache__ would be left in the workspace, owned by root.
     sys.dont_write_bytecode = True
     name = f"gpureport_hooks_{next(_MODULE_NUMBERS)}"

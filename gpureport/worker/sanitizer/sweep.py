@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 from gpureport.config.names import buffer_of
 from gpureport.engines.simulator.checkers.reach import Reach
-from gpureport.engines.simulator.grid import LANE_ORDERS
 from gpureport.engines.simulator.halts import OverBudgetError
+from gpureport.engines.simulator.machine import LANE_ORDERS
 from gpureport.engines.simulator.simulation import Conditions
 from gpureport.plan.request import Found, Sanitized
 from gpureport.records import replace

@@ -9,7 +9,7 @@ import numpy as np
 from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import Hook, TensorSpec
 from gpureport.config.names import buffer_of
-from gpureport.engines.textures import Texture
+from gpureport.engines.interface import Texture
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.tolerance import Expectation

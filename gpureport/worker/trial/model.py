@@ -8,8 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from gpureport.config.names import buffer_of
-from gpureport.engines.interface import Buffers, Command, Dispatch, Job, Window, dispatches_in
-from gpureport.engines.textures import Texture
+from gpureport.engines.interface import Buffers, Command, Dispatch, Job, Texture, Window, dispatches_in
 from gpureport.numerics.blocks import mean_magnitude
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.formats import Format

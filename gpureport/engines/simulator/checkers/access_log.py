@@ -15,8 +15,7 @@ from gpureport.engines.simulator.checkers.hazards import Checker
 from gpureport.engines.simulator.checkers.naming import calls_of
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.engines.simulator.machine import Slice, Thread
-from gpureport.engines.simulator.masks import Mask
-from gpureport.engines.simulator.memory import Address, Footprint, scalar_runs
+from gpureport.engines.simulator.memory import Address, Footprint, Mask, scalar_runs
 from gpureport.wgsl.semantics.tree import Call, Operation, Term, Variable
 from gpureport.wgsl.values import Lanes, Value, arrays_of, bits_of
 

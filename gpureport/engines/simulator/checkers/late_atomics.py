@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from msgspec import Struct
 
-from gpureport.engines.simulator.atomics import update
+from gpureport.engines.simulator.accessing import update_in_order
 from gpureport.engines.simulator.checkers.access_log import BARRIER_FOR, barrier_name
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.machine import Slice, Thread
@@ -59,7 +59,7 @@ class LateAtomics(Watcher):
             store, operand = self._overtaken.pop()
             start, own = (_picked(each, store.is_pending) for each in (address.start, operand))
             _land(store, store.is_pending)
-            update(call.name, address.memory.as_scalars(found.dtype), start // found.itemsize, own)
+            update_in_order(call.name, address.memory.as_scalars(found.dtype), start // found.itemsize, own)
         earlier = self._earlier.get((BARRIER_FOR[address.variable.space], address.memory))
         if call not in self._sites or call.name != "atomicLoad" or call in self._have_looked or earlier is None:
             return found

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from gpureport.engines.interface import Window
+from gpureport.engines.interface import Texture, Window
 from gpureport.engines.simulator.machine import Slice, Thread
-from gpureport.engines.textures import Texture
 from gpureport.places import Place
 from gpureport.wgsl.kernel import MAX_PLACES
 from gpureport.wgsl.semantics.tree import Call, Variable

@@ -8,9 +8,8 @@ import numpy as np
 from gpureport.engines.interface import Clear, Copy, Window
 from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, Hazard, sites_of
 from gpureport.engines.simulator.checkers.naming import call_path, calls_of, element_name, pass_place, place_in
-from gpureport.engines.simulator.copying import carried_flags
 from gpureport.engines.simulator.machine import Thread
-from gpureport.engines.simulator.memory import Address, Memory, footprint_of, scalar_runs
+from gpureport.engines.simulator.memory import Address, Memory, carried_flags, footprint_of, scalar_runs
 from gpureport.numerics.dtypes import Array
 from gpureport.places import Place
 from gpureport.wgsl.semantics.tree import Operation, Term, stored_type

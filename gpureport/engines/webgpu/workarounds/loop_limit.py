@@ -1,4 +1,4 @@
-"""Tells whether Mesa 22.3 cut a kernel's loops short."""
+"""Tells whether Mesa 22.3's llvmpipe cut a kernel's loops short, as it does after 65,535 passes in all."""
 
 import numpy as np
 

@@ -1,14 +1,16 @@
-"""Rewrites the valid WGSL that wgpu-native 29 refuses or Mesa gets wrong, where that is cheap.
+"""The valid WGSL that wgpu-native 29 refuses, or crashes on.
 
-The rest is left to the simulator.
+It is rewritten where that is cheap, and the rest is left to the simulator. One of the rewrites unpacks f16 values, so
+the workaround for Mesa 22.3's `unpack2x16float` is here too.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gpureport.engines.webgpu.aborts import fatal_terms
+from gpureport.engines.interface import CompilerCrashError
 from gpureport.wgsl.analysis.loops import can_reach_end
+from gpureport.wgsl.analysis.references import arguments_to_parts
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import LINEAR_BUILTINS, Edit, Rewrite, erase, ids_from_index, on_one_line
 from gpureport.wgsl.semantics.tree import (
@@ -16,6 +18,7 @@ from gpureport.wgsl.semantics.tree import (
     Declare,
     Function,
     Jump,
+    Load,
     Loop,
     Named,
     Operation,
@@ -29,9 +32,22 @@ from gpureport.wgsl.semantics.tree import (
 from gpureport.wgsl.source import Span
 from gpureport.wgsl.syntax.nodes import AttributeSyntax, Module, NameSyntax
 from gpureport.wgsl.syntax.tokens import blank_comments
-from gpureport.wgsl.types import F16, I32, HandleType, MemoryView, VectorType, scalar_of
+from gpureport.wgsl.types import (
+    F16,
+    I32,
+    ArrayType,
+    HandleType,
+    MatrixType,
+    MemoryView,
+    StructType,
+    Type,
+    VectorType,
+    scalar_of,
+    without_arrays,
+)
 
 _LANE_READERS = ("subgroupBroadcast", "subgroupShuffle", "quadBroadcast")
+# wgpu-native 29 lacks this built-in function.
 _ELECT = "fn subgroupElect() -> bool { return subgroupExclusiveAdd(1u) == 0u; }\n"
 _UNPACK_CALL = re.compile(r"\bunpack2x16float(?=\s*\()")
 _UNPACK = """
@@ -47,7 +63,7 @@ fn gpureport_halves4(words: vec2<u32>) -> vec4<f16> {
 """
 
 
-def fill_gaps(kernel: Kernel) -> Rewrite:
+def avoid_refusals(kernel: Kernel) -> Rewrite:
     module = kernel.module
     functions = [each for each in kernel.program.declarations if isinstance(each, Function)]
     called = {term.name for each in functions for term in terms_in(each.body) if isinstance(term, Operation)}
@@ -58,12 +74,14 @@ def fill_gaps(kernel: Kernel) -> Rewrite:
         reached = set(kernel.functions)
         edits += [edit for each in functions if each not in reached for edit in _erased(module, each)]
     halves = Rewrite(_unpacking(kernel)) + _halves(kernel)
-    declarations = _ELECT * ("subgroupElect" in called) + _UNPACK * bool(halves.edits)
+    declarations = _ELECT if "subgroupElect" in called else ""
+    if halves.edits:
+        declarations += _UNPACK
     return Rewrite(tuple(edits), declarations) + halves + _builtin_values(kernel)
 
 
 def _directives(module: Module) -> Iterator[Edit]:
-    """It has the subgroup built-ins, but rejects the directive that the spec demands for them."""
+    """wgpu-native 29 has the subgroup built-ins, but rejects the directive that the spec demands for them."""
     for directive in module.directives:
         if directive.keyword == "requires":
             yield erase(module.source, directive)
@@ -78,6 +96,7 @@ def _is_linear_builtin(attribute: AttributeSyntax) -> bool:
 
 
 def _attributes(module: Module) -> Iterator[Edit]:
+    """wgpu-native 29 takes neither `@diagnostic` nor the built-in values that are linear indexes."""
     for attribute in module.attributes:
         if attribute.name == "diagnostic" or _is_linear_builtin(attribute):
             yield erase(module.source, attribute)
@@ -89,19 +108,19 @@ def _erased(module: Module, function: Function) -> Iterator[Edit]:
 
 
 def _has_gap(function: Function) -> bool:
-    is_refused = any(map(_is_refused_parameter, function.parameters)) or any(fatal_terms(function))
+    is_refused = any(map(_is_refused_parameter, function.parameters)) or any(_fatal_terms(function))
     return is_refused or any(map(_regroups_bits, terms_in(function.body)))
 
 
 def _unsigned_lanes(function: Function) -> Iterator[Edit]:
-    """It takes a lane's number only as a u32, which even a plain `0` is not."""
+    """wgpu-native 29 takes a lane's number only as a u32, which even a plain `0` is not."""
     for term in terms_in(function.body):
         if isinstance(term, Operation) and term.name in _LANE_READERS and (lane := term.operands[1]).type == I32:
             yield from (Edit.insert(lane.start, "u32("), Edit.insert(lane.end, ")"))
 
 
 def _last_return(module: Module, function: Function) -> Iterator[Edit]:
-    """It wants a `return` after a loop that is only ever left by one."""
+    """wgpu-native 29 wants a `return` after a loop that is only ever left by one."""
     result, body = function.syntax.result, function.body
     has_loop = any(isinstance(statement, Loop) for statement in statements_in(body))
     if result and has_loop and not isinstance(body[-1], Jump) and not can_reach_end(body):
@@ -124,7 +143,10 @@ def _is_refused_parameter(parameter: Named) -> bool:
 
 
 def _whole_variable_parameters(kernel: Kernel) -> Iterator[Edit]:
-    """A pointer or a storage texture that is always the same whole variable is no longer passed."""
+    """wgpu-native 29 refuses parameters that are storage textures, or pointers to shared memory.
+
+    One that is always the same whole variable is no longer passed.
+    """
     calls: dict[Function, list[Call]] = defaultdict(list)
     for call in (term for term in kernel.terms if isinstance(term, Call)):
         calls[call.function].append(call)
@@ -164,7 +186,10 @@ def _unpacking(kernel: Kernel) -> tuple[Edit, ...]:
 
 
 def _halves(kernel: Kernel) -> Rewrite:
-    """Words to f16 only. On their way through f32, the bits of a NaN may change, and the way back would show that."""
+    """wgpu-native 29 has no `bitcast` between words and f16.
+
+    This is for words to f16 only. On their way through f32, the bits of a NaN may change, and the way back would show.
+    """
     casts = list(filter(_regroups_bits, kernel.terms))
     edits = []
     for cast in casts:
@@ -177,12 +202,50 @@ def _halves(kernel: Kernel) -> Rewrite:
             Edit(cast.start, cast.start + opening.index("("), f"gpureport_halves{cast.type.count}(bitcast<{words}>")
         )
         edits.append(Edit.insert(cast.end, ")"))
-    return Rewrite(tuple(edits), _HALVES * bool(edits))
+    return Rewrite(tuple(edits), _HALVES if edits else "")
 
 
 def _builtin_values(kernel: Kernel) -> Rewrite:
-    """It refuses subgroup ids in a workgroup of two or three axes, so that one is run as a single row."""
+    """wgpu-native 29 refuses subgroup ids in a workgroup of two or three axes, so that one is run as a single row."""
     has_ids = bool(kernel.builtins.keys() & {"subgroup_id", "subgroup_invocation_id"})
     if has_ids and kernel.workgroup_size[0] != kernel.invocations:
         return Rewrite(before=ids_from_index(kernel), invocations=kernel.invocations)
-    return Rewrite(before="\n" * bool(kernel.builtins.keys() & set(LINEAR_BUILTINS)))  # any wrapper works these out
+    if kernel.builtins.keys() & set(LINEAR_BUILTINS):
+        return Rewrite(before="\n")  # any wrapper works these out
+    return Rewrite()
+
+
+# What makes wgpu-native 29 end the whole process, as it translates to SPIR-V.
+
+
+def refuse_what_crashes(kernel: Kernel) -> None:
+    for function in kernel.functions:
+        for term, cause in _fatal_terms(function):
+            raise CompilerCrashError(f"it would crash on {cause}", kernel.module.source.place(term.start).location)
+
+
+def _fatal_terms(function: Function) -> Iterator[tuple[Term, str]]:
+    for argument in arguments_to_parts(function):
+        if isinstance(argument.type, MemoryView) and argument.type.space in ("function", "private"):
+            yield argument, "an argument that is a pointer to a member or an element"
+    for load in filter(_loads_mixed_uniform, terms_in(function.body)):
+        yield load, "a load of a whole uniform struct that has a matrix of two rows"
+
+
+def _loads_mixed_uniform(term: Term) -> bool:
+    view = term.operands[0].type if isinstance(term, Load) else None
+    if not (isinstance(view, MemoryView) and view.space == "uniform"):
+        return False
+    type_ = without_arrays(view.store)
+    members = [member.type for member in type_.members] if isinstance(type_, StructType) else []
+    return any(map(_has_two_rows, members)) and not all(map(_holds_two_rows, members))
+
+
+def _has_two_rows(type_: Type) -> bool:
+    return isinstance(type_, MatrixType) and type_.element.count == 2
+
+
+def _holds_two_rows(type_: Type) -> bool:
+    if isinstance(type_, StructType):
+        return any(_holds_two_rows(member.type) for member in type_.members)
+    return _holds_two_rows(type_.element) if isinstance(type_, ArrayType) else _has_two_rows(type_)

@@ -1,4 +1,4 @@
-"""Makes good the promises of WGSL that wgpu-native 29 does not keep."""
+"""Rewrites the valid WGSL that wgpu-native 29 accepts, and then runs wrongly."""
 
 from collections.abc import Iterator
 from math import prod
@@ -10,7 +10,7 @@ from gpureport.wgsl.syntax.nodes import DeclarationSyntax, Module, StructSyntax
 from gpureport.wgsl.types import ArrayType, DataType, ScalarType, StructType, without_arrays
 
 
-def keep_promises(kernel: Kernel) -> Rewrite:
+def correct_results(kernel: Kernel) -> Rewrite:
     aligned: dict[StructType, list[Edit]] = {}
     for variable in kernel.buffers:
         _align_nested_structs(kernel.module, variable.type, aligned)
@@ -19,7 +19,7 @@ def keep_promises(kernel: Kernel) -> Rewrite:
 
 
 def _initialise_variables(kernel: Kernel) -> Iterator[Edit]:
-    """It zeroes a `var` once for each call, where WGSL does on each pass of a loop."""
+    """wgpu-native 29 zeroes a `var` once for each call, where WGSL does on each pass of a loop."""
     for function in kernel.functions:
         loop_end = 0
         for statement in statements_in(function.body):
@@ -30,7 +30,7 @@ def _initialise_variables(kernel: Kernel) -> Iterator[Edit]:
 
 
 def _align_nested_structs(module: Module, type_: DataType, done: dict[StructType, list[Edit]]) -> None:
-    """It places a struct within another as if none of its members had an @align."""
+    """wgpu-native 29 places a struct within another as if none of its members had an @align."""
     if not isinstance(struct := without_arrays(type_), StructType) or struct in done:
         return
     syntax, done[struct] = module.declarations[struct.name], []
@@ -42,7 +42,7 @@ def _align_nested_structs(module: Module, type_: DataType, done: dict[StructType
 
 
 def _clear_workgroup_memory(kernel: Kernel) -> str:
-    """It builds its pipelines with zero_initialize_workgroup_memory off."""
+    """wgpu-native 29 builds its pipelines with zero_initialize_workgroup_memory off."""
     statements = []
     for variable in kernel.workgroup_variables:
         for store, count in _zero_stores(variable.name, variable.type, ()):

@@ -1,4 +1,4 @@
-"""Points wgpu's complaints at the author's own file."""
+"""Points the errors of wgpu-native 29 at the author's own file. It only knows the lines of the rewritten text."""
 
 import re
 
