@@ -45,7 +45,7 @@ def _discovery(pool: Pool, outcome: Done | Lost, use: Sequence[str], require: Se
             problems[f"required-adapter[{selector}]"] = f"the required adapter '{selector}' {why}"
     if not problems:
         return Discovery(listed, chosen, [])
-    causes = pool.call(Task("gpureport.engines.webgpu.vulkan.diagnosis:likely_causes"))
+    causes = pool.call(Task("gpureport.engines.webgpu.vulkan:likely_causes"))
     notes = [f"likely cause: {cause}" for cause in causes.value[:3]] if isinstance(causes, Done) else []
     if listed:
         names = ", ".join(f"{adapter.label} ({adapter.backend}, {adapter.device_type})" for adapter in listed)
