@@ -114,11 +114,10 @@ class Blueprint:
                 for name, location in spare.items():
                     if did_you_mean(name, [buffer]).endswith("?") or len(spare) == 1:
                         raise ConfigError(f"the kernel uses no '{name}'; did you mean '{buffer}'?", location)
-                keys = (
-                    "`expect`, `scratch` or `inputs`"
-                    if variable.writable
-                    else "`inputs`" + " or `params`" * (not is_texture)
-                )
+                if variable.writable:
+                    keys = "`expect`, `scratch` or `inputs`"
+                else:
+                    keys = "`inputs`" if is_texture else "`inputs` or `params`"
                 raise ConfigError(
                     f"the kernel uses '{buffer}' ({place.file}:{place.line}); add it to {keys}", check.location
                 )
@@ -131,7 +130,7 @@ class Blueprint:
             if word.text not in buffers:
                 hint = did_you_mean(word.text, buffers)
                 cause = f"there is no buffer '{word.text}' under `inputs`, `scratch`, `expect` or `outputs`"
-                raise ConfigError(cause + hint * hint.endswith("?"), word.location)
+                raise ConfigError(cause + hint if hint.endswith("?") else cause, word.location)
 
     def _require_windows(self, tensors: Collection[str]) -> None:
         """Each window has data of its own, or lies over one that has."""
@@ -143,7 +142,9 @@ class Blueprint:
                 raise ConfigError(cause, self.inputs[other].location)
         for buffer, members in types.windows.items():
             own = [name for name in tensors if buffer_of(name) == buffer]
-            for member in () if buffer in own else members:
+            if buffer in own:
+                continue
+            for member in members:
                 window = f"{buffer}.{member.name}"
                 if not any(types.window_of(name) is member or types.overlap(name, window) for name in own):
                     cause = f"the kernel uses '{window}'; add it to `expect`, `scratch` or `inputs`"

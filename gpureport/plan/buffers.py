@@ -309,6 +309,6 @@ def _items(type_: Any, value: Any, path: tuple[str | int, ...]) -> list[Any]:
     if width and is_flat and len(value) == width * (type_.count or len(value) // width):
         return [value[start : start + width] for start in range(0, len(value), width)]
     if len(value) != (type_.count or len(value)):
-        hint = '; add "*": 0 for the rest' * (len(value) < type_.count)
+        hint = '; add "*": 0 for the rest' if len(value) < type_.count else ""
         raise ParamError(path, f"is of type {type_}, so it takes {type_.count} items, not {len(value)}{hint}")
     return list(value)

@@ -27,11 +27,12 @@ def commands_of(
     What needs a texture whose size is not given is left out.
     """
     builder = _Builder(blueprint, tensors, textures)
-    commands = [
-        command
-        for index, step in enumerate(blueprint.steps)
-        for command in (builder.transfers(step) if isinstance(step, Transfer) else [builder.dispatch(step, index)])
-    ]
+    commands: list[Command] = []
+    for index, step in enumerate(blueprint.steps):
+        if isinstance(step, Transfer):
+            commands += builder.transfers(step)
+        else:
+            commands.append(builder.dispatch(step, index))
     return commands, builder.params
 
 

@@ -161,7 +161,8 @@ def _raw_parts(scope: Scope, spec: TensorSpec, size: int, type_: DataType) -> It
     if size % unit or round_up(size, 4) < type_.size:
         need = f"a multiple of {unit}" if size % unit else f"at least {type_.size:,}"
         cause = f"the file of '{spec.name}' has {size:,} bytes, and the shader's {type_} needs {need}"
-        raise ConfigError(cause + "; for packed bytes, set `dtype: u8`" * bool(size % unit), spec.location)
+        hint = "; for packed bytes, set `dtype: u8`" if size % unit else ""
+        raise ConfigError(cause + hint, spec.location)
     records = max(1, (size - tail.offset) // tail.type.size) if tail else 1
     shapes = {each.path: (records, *each.shape[1:]) if each.grows else each.shape for each in regions}
     is_array = isinstance(type_.members[0].type if isinstance(type_, StructType) else type_, ArrayType)

@@ -56,8 +56,8 @@ def folded_shapes(check: Check, usual: Sequence[Shape]) -> FoldedShapes:
         for dispatch in dispatches:
             search = _Search(combination, dispatch, usual)
             if sizes := search.cheapest():
-                shape = combination.shape(sizes)
-                found.shapes += [shape] * (shape not in (*usual, *found.shapes))
+                if (shape := combination.shape(sizes)) not in (*usual, *found.shapes):
+                    found.shapes.append(shape)
             elif search.too_large:
                 at = Scope(check, combination.shape(search.too_large)).at()
                 found.left_out.append(

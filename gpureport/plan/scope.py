@@ -92,7 +92,7 @@ class Scope(Mapping[str, Any]):
             return None
         format_ = self.format(spec.format) if spec.format else self.format_of(spec.name)
         if format_ and is_png(spec.value, self.variables):
-            return (*array.shape[:2], *[format_.channels] * (format_.channels > 1))
+            return (*array.shape[:2], format_.channels) if format_.channels > 1 else array.shape[:2]
         return None if self.is_bytes(spec, array) else array.shape
 
     def is_bytes(self, spec: TensorSpec, array: Array) -> bool:

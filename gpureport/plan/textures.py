@@ -84,8 +84,8 @@ class Textures:
         for name in self.declared:
             for spec in self._specs.get(name, ()):
                 with contextlib.suppress(ShapeUnknownError):
-                    shape = _given_shape(self._scope, spec)
-                    tensors += [] if shape is None else [(spec.name, shape, spec.location)]
+                    if (shape := _given_shape(self._scope, spec)) is not None:
+                        tensors.append((spec.name, shape, spec.location))
         return self.sized(tensors)
 
     def samplers(self, pass_: LoadedPass) -> dict[str, Sampler]:
@@ -94,7 +94,7 @@ class Textures:
             if (name := pass_.buffer(handle)) not in check.samplers:
                 place, hint = pass_.kernel.module.source.place(handle.start), did_you_mean(name, check.samplers)
                 cause = f"the kernel uses the sampler '{name}' ({place.file}:{place.line}); add it to `samplers`"
-                raise ConfigError(cause + hint * hint.endswith("?"), check.location)
+                raise ConfigError(cause + hint if hint.endswith("?") else cause, check.location)
             samplers[handle.name] = _sampler_for(self._scope, check.samplers[name], handle)
         for texture, sampler, _ in pass_.kernel.sampled:
             if samplers[sampler.name].mixes_texels and (declared := self.declared.get(pass_.buffer(texture))):
@@ -164,9 +164,10 @@ class Textures:
         axes: dict[Variable, int] = {texture: texture.kind.dimensions for texture, _ in self._filtered(step)}
         for variable in kernel.resources:
             names = self._tensors(step.window(variable), isinstance(variable, Handle) and bool(variable.kind.access))
-            writes += names * variable.writable
-            for name in names if any(access.reads for access in kernel.accesses(variable)) else ():
-                reads[name] = max(reads.get(name, 0), axes.get(variable, 0))
+            if variable.writable:
+                writes += names
+            if any(access.reads for access in kernel.accesses(variable)):
+                reads |= {name: max(reads.get(name, 0), axes.get(variable, 0)) for name in names}
         return _Flow(reads, writes, reads_own_stores=bool(kernel.calls("textureBarrier")))
 
 
@@ -227,8 +228,8 @@ class DeclaredTexture(Struct, frozen=True):
         channels = self.format.channels
         rank = self.rank_of(shape)
         if shape[rank:] not in ((channels,), () if channels == 1 else None) or len(shape) < rank or not all(shape):
-            axes = [*[self.layers] * bool(self.layers), *["depth", "h", "w"][-(self.dimensions or 2) :]]
-            wanted = ", ".join(axes + [str(channels)] * (channels > 1))
+            axes = [self.layers, *["depth", "h", "w"][-(self.dimensions or 2) :], str(channels) if channels > 1 else ""]
+            wanted = ", ".join(filter(None, axes))
             cause = f"'{self.name}' is a texture of {self.format}, so its shape is [{wanted}] with no size of 0"
             raise ConfigError(f"{cause}, and not {list(shape)}{scope.at()}", location)
         width, height, depth, *_ = [*shape[:rank][::-1], 1, 1]
@@ -265,7 +266,9 @@ def declare(
             raise ConfigError(f"'{name}' has the format {format_}, and is bound to a {use} of {of}", location)
     picks_layers = any(use.part and (use.part.layer or use.part.layers) for use in uses)
     has_layers = any(kind.is_array or kind.is_cube or (picks_layers and kind.dimensions == 2) for kind in kinds)
-    layers = "samples" if kinds and kinds[0].is_multisampled else "layers" * has_layers
+    layers = "layers" if has_layers else ""
+    if kinds and kinds[0].is_multisampled:
+        layers = "samples"
     roles = any(kind.access for kind in kinds), any(kind.is_cube for kind in kinds)
     declared = DeclaredTexture(name, location, format_, kinds[0].dimensions if kinds else None, layers, *roles)
     if like and like.dimensions != 2:  # else its shape tells whether it has layers
@@ -310,7 +313,7 @@ def _level_shapes(scope: Scope, declared: DeclaredTexture, specs: Sequence[Tenso
     texture = declared.texture(scope, shape, spec.location)
     is_single = texture.dimensions == 1 or texture.is_multisampled
     if count > (most := 1 if is_single else max(texture.size[: texture.dimensions]).bit_length()):
-        raise mips.error(f"'{name}' can have at most {most} mip level{'s' * (most > 1)}{scope.at()}")
+        raise mips.error(f"'{name}' can have at most {most} mip level{'s' if most > 1 else ''}{scope.at()}")
     rank = declared.rank_of(shape)
     return tuple((*texture.extent(level)[:rank][::-1], *shape[rank:]) for level in range(count))
 
@@ -390,7 +393,7 @@ def _view_for(scope: Scope, name: str, texture: Texture, use: Use, location: Pla
     if kind.is_cube and (
         texture.size[0] != texture.size[1] or (len(layers) % 6 if kind.is_array else len(layers) != 6)
     ):
-        need = f"square faces, and {'a multiple of ' * kind.is_array}6 layers"
+        need = "square faces, and a multiple of 6 layers" if kind.is_array else "square faces, and 6 layers"
         found = f"{len(layers)} of {texture.size[0]} x {texture.size[1]}{scope.at()}"
         raise ConfigError(f"a {use} needs {need}; '{name}' gives it {found}", part.location if part else location)
     return TextureView(texture, _chosen_levels(scope, part, texture.mips, bool(kind.access)), layers)
@@ -479,7 +482,8 @@ def _roundings_before(flows: Iterable[_Flow], formats: Mapping[str, Format]) -> 
         taken: set[Rounding] = set()
         for name, axes in flow.reads.items():
             taken |= before[name] | stores.get(name, set())
-            taken |= own.get(name, set()) if flow.reads_own_stores else set()
+            if flow.reads_own_stores:
+                taken |= own.get(name, set())
             if axes:
                 taken.add(Rounding(step, name, formats[name], axes, name not in stores))
         for name in flow.writes:

@@ -186,7 +186,8 @@ def _nodes_in(root: Node) -> Iterator[Node]:
     waiting = [root]
     while waiting:
         yield (node := waiting.pop())
-        waiting += [] if node.type in _LITERALS else reversed(node.named_children)
+        if node.type not in _LITERALS:
+            waiting += reversed(node.named_children)
 
 
 def _texts_in(root: Node, marks: re.Pattern[str]) -> Iterator[_Text]:

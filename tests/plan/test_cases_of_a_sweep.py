@@ -54,7 +54,7 @@ def comparable(case):
 
 
 @pytest.mark.parametrize("name", VARYING)
-def test_what_varies_with_the_shape_is_not_shared(project, run_config, name):
+def test_what_varies_with_the_shape_is_worked_out_for_each_case(project, run_config, name):
     sample, kinds = VARYING[name]
     path = project(sample.config, sample.kernel)
     together = run_config(path, quick=True).cases

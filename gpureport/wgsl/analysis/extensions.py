@@ -85,9 +85,10 @@ def language_extensions(program: Program) -> dict[str, list[ExtensionUse]]:
             uses += _in_function(each, targets)
         elif isinstance(each, Variable) and each.space == "immediate":
             uses += [ExtensionUse("immediate_address_space", "`var<immediate>`", each)]
-        elif isinstance(each, Variable) and each.space == "uniform" and not _has_buffer_type(syntax, module):
+        elif isinstance(each, Variable) and each.space == "uniform":
             packed = _closely_packed(each.type)
-            uses += [ExtensionUse("uniform_buffer_standard_layout", f"{packed} in a uniform", each)] if packed else []
+            if packed and not _has_buffer_type(syntax, module):
+                uses.append(ExtensionUse("uniform_buffer_standard_layout", f"{packed} in a uniform", each))
     for directive in (each for each in module.directives if each.keyword == "requires"):
         uses += [ExtensionUse(name, "the `requires` directive", directive) for name in directive.names]
     by_name = defaultdict(list)
@@ -137,8 +138,10 @@ def _closely_packed(type_: DataType) -> str | None:
         return (
             f"an array with a stride of {type_.stride} bytes" if type_.stride % 16 else _closely_packed(type_.element)
         )
+    if not isinstance(type_, StructType):
+        return None
     free_from = 0
-    for member in type_.members if isinstance(type_, StructType) else ():
+    for member in type_.members:
         if member.offset < free_from or (isinstance(member.type, ArrayType | StructType) and member.offset % 16):
             return f"'{type_}.{member.name}' at byte {member.offset}"
         if inner := _closely_packed(member.type):

@@ -101,9 +101,11 @@ class Influence:
         edges = self._edges
         if isinstance(term, Operation) and term.name in _MEASURES:
             return
-        for source in (term.target,) if isinstance(term, Use) else term.operands:
-            edges[source].append(term)
-        if isinstance(term, Call):
+        for operand in term.operands:
+            edges[operand].append(term)
+        if isinstance(term, Use):
+            edges[term.target].append(term)
+        elif isinstance(term, Call):
             edges[statement].append(term.function)
             edges[_Result(term.function)].append(term)
             for parameter, argument in zip(term.function.parameters, term.operands, strict=True):

@@ -138,7 +138,7 @@ def _shift_left(shift: Callable[[Any], None], operands: Any) -> None:
 
 
 def _masked(line: str, names: set[str]) -> str:
-    return _WORD.sub(lambda word: _MASK * (word[0] in names) + word[0], line)
+    return _WORD.sub(lambda word: _MASK + word[0] if word[0] in names else word[0], line)
 
 
 class _Preprocessor(_MeteredPreprocessor):
@@ -190,7 +190,7 @@ class _Preprocessor(_MeteredPreprocessor):
         for token in iter(self.token, None):
             if token.value != "\n":
                 is_fused = token.value == "-" and words[-1:] == ["-"]  # `a-X` with X negative is no decrement
-                words.append(" " * is_fused + self._unmasked(token.value))
+                words.append(" -" if is_fused else self._unmasked(token.value))
             else:
                 lines.append((self._with_macros_filled("".join(words).replace("\n", " ")), self._place(token)))
                 words = []
@@ -276,7 +276,7 @@ class _Preprocessor(_MeteredPreprocessor):
         if not os.path.isfile(includepath):
             raise FileNotFoundError(includepath)
         if self.include_depth > _MAX_INCLUDE_DEPTH:
-            cause = "this file includes itself, or " * (includepath in self._files)
+            cause = "this file includes itself, or " if includepath in self._files else ""
             raise RunawayError.at(self._last, f"{cause}includes nest over the limit of {_MAX_INCLUDE_DEPTH} deep")
         return io.StringIO(self._prepare(Source.read(Path(includepath)), includepath))
 

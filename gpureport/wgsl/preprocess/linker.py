@@ -152,8 +152,10 @@ class Linker(ABC, Generic[U]):
         absent -= {key for _, unit, item in kept if not item.stages for key in _config_keys(unit, item)}
         absent -= {item.name.text for item in self._entry_points if item.name}
         needs_entry_points = not any("compute" in item.stages for item in self._entry_points)
+        if not (absent or needs_entry_points):
+            return
         called = set(self._targets.values())
-        for unit in dict.fromkeys([*self._units, *self._within_reach()]) if absent or needs_entry_points else ():
+        for unit in dict.fromkeys([*self._units, *self._within_reach()]):
             for name, (item, *_) in unit.declared.items():
                 keys = _config_keys(unit, item) if (unit, name) not in called else set()
                 if keys & absent or (keys and item.stages and needs_entry_points):
@@ -270,8 +272,10 @@ class _ItemReader:
 
     def read(self) -> Item:
         item = self._item
+        if item.is_directive:
+            return item
         words = self._words
-        for index, token in enumerate(() if item.is_directive else self._tokens):
+        for index, token in enumerate(self._tokens):
             if index < self._index or not (token.kind == "name" or token.text in _SYMBOLS_THAT_MATTER):
                 continue
             self._index = index + 1
@@ -344,11 +348,10 @@ class _ItemReader:
         while self._peek() == "::" and self._peek(1):
             path.append(self._peek(1))
             self._index += 2
-        for _, names in self._scopes if len(path) == 1 else ():
-            if path[0] in names:
-                self._item.locals.append(first)
-                return
-        self._item.uses.append(NameUse(tuple(path), first.start, self._tokens[self._index - 1].end))
+        if len(path) == 1 and any(path[0] in names for _, names in self._scopes):
+            self._item.locals.append(first)
+        else:
+            self._item.uses.append(NameUse(tuple(path), first.start, self._tokens[self._index - 1].end))
 
 
 def needs_no_import(name: str) -> bool:

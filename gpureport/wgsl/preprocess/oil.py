@@ -145,7 +145,8 @@ class _OilLinker(Linker[_File]):
                     file, is_whole = self._file_of(statement)
                     if file:
                         other = self._read(file, unit, statement.place)
-                        waiting += [other] * (other not in reachable)
+                        if other not in reachable:
+                            waiting.append(other)
                         reachable[other] = reachable.get(other) or (is_whole and statement in unit.plain_imports)
         return reachable
 
@@ -183,9 +184,11 @@ class _OilLinker(Linker[_File]):
         if is_predeclared and name not in self._declared_anywhere:
             return None
         shared = self._root.with_opened()
-        if target := _declaring(unit.with_opened() + shared * (unit in shared or not is_predeclared), name):
+        if is_predeclared and unit not in shared:
+            return _declaring(unit.with_opened(), name)
+        if (target := _declaring(unit.with_opened() + shared, name)) or is_predeclared:
             return target
-        for other, is_plain in () if is_predeclared else self._reachable.items():
+        for other, is_plain in self._reachable.items():
             if name in other.declared and (is_plain or other.declared[name][0].is_named_in_configs):
                 return other, name
         return None

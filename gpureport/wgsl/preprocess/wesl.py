@@ -185,7 +185,8 @@ def _needing_imports(module: _Module) -> set[Item]:
     for item in module.items:
         for head, *rest in (use.path for use in item.uses):
             users[head].append(item)
-            found += [item] * bool(rest or head in module.imported)
+            if rest or head in module.imported:
+                found.append(item)
     for item in found:
         found += users.pop(item.name.text, []) if item.name else []
     return set(found)
@@ -413,7 +414,7 @@ def _read_module(
 def _defines_filled(module: _Module, defines: Mapping[str, object]) -> Iterator[Edit]:
     """In place of `constants::X`, and of a bare `X` that means nothing else."""
     values = {name: as_wgsl(value) for name, value in defines.items() if not isinstance(value, list | dict)}
-    for use in (use for item in module.items for use in item.uses) if values else ():
+    for use in (use for item in module.items for use in item.uses):
         head, *rest = use.path
         if rest or head not in module.declared:
             statements = module.imported.get(head)
@@ -634,4 +635,5 @@ class _ImportTree:
 
     def _expected(self, what: str) -> ShaderError:
         word, offset = self._words[-1]
-        return self._source.error(f"expected {what} in this import" + f", not '{word}'" * bool(word), offset)
+        instead = f", not '{word}'" if word else ""
+        return self._source.error(f"expected {what} in this import{instead}", offset)

@@ -1,6 +1,6 @@
 """Types WGSL's operators and built-in functions.
 
-Most are listed in `_OVERLOADS`; constructors, and functions on pointers and textures, have code of their own.
+Most are listed in `OVERLOADS`; constructors, and functions on pointers and textures, have code of their own.
 An overload is its parameters, `->`, and its result, then the scalar types that T may be. In those:
 
     T        the scalar type that all the parameters share
@@ -143,7 +143,7 @@ OVERLOADS: dict[str, tuple[str, ...]] = {
 
 _BY_NAME = {name: overloads for names, overloads in OVERLOADS.items() for name in names.split()}
 _OVERLOAD = re.compile(r"(?P<parameters>.*)->(?P<result>[^,]*)(?:, (?P<scalars>\S+))?(?: as (?P<operation>\S+))?")
-Counts = dict[str, int]  # by the letter that stands for each. G is 1 for a scalar.
+_Sizes = dict[str, int]  # by the letter that stands for each. G is 1 for a scalar.
 
 ATOMIC_UPDATES = tuple(f"atomic{verb}" for verb in ("Add", "Sub", "Max", "Min", "And", "Or", "Xor", "Exchange"))
 COMPARE_EXCHANGE = "atomicCompareExchangeWeak"
@@ -196,7 +196,7 @@ def _first_fit(name: str, types: tuple[Type, ...], may_stay_abstract: bool) -> O
     for text in _BY_NAME[name]:
         parts = _OVERLOAD.fullmatch(text)
         assert parts
-        patterns, sizes = parts["parameters"].split(), Counts()
+        patterns, sizes = parts["parameters"].split(), _Sizes()
         if len(patterns) != len(types) or not all(
             _has_shape(*pair, sizes) for pair in zip(types, patterns, strict=True)
         ):
@@ -210,11 +210,11 @@ def _first_fit(name: str, types: tuple[Type, ...], may_stay_abstract: bool) -> O
             scalar_converts(given, scalar_of(wanted) or I32) for given, wanted in zip(scalars, parameters, strict=True)
         ):
             computed_by = "abstract>>" if name == ">>" and chosen.is_abstract else parts["operation"] or name
-            return Overload(computed_by, tuple(parameters), _result(name, parts["result"], sizes, chosen))
+            return Overload(computed_by, tuple(parameters), _overload_result(name, parts["result"], sizes, chosen))
     return None
 
 
-def _has_shape(type_: Type, pattern: str, sizes: Counts) -> bool:
+def _has_shape(type_: Type, pattern: str, sizes: _Sizes) -> bool:
     form = pattern.partition(":")[0]
     match type_, form[0]:
         case ScalarType(atomic=False), "T" | "G":
@@ -239,7 +239,7 @@ def _shared_scalar(given: list[ScalarType], scalar_class: str, may_stay_abstract
     return None
 
 
-def _filled(pattern: str, sizes: Counts, shared: ScalarType, given: ScalarType = I32) -> DataType:
+def _filled(pattern: str, sizes: _Sizes, shared: ScalarType, given: ScalarType = I32) -> DataType:
     form, _, own = pattern.partition(":")
     scalar = (U32 if given == U32 else I32) if own == "int" else ScalarType(own) if own else shared
     counts = [sizes.get(letter) or int(letter) for letter in (form if form == "G" else form[1:])]
@@ -249,7 +249,7 @@ def _filled(pattern: str, sizes: Counts, shared: ScalarType, given: ScalarType =
     return MatrixType(vector, counts[0]) if len(counts) == 2 else vector
 
 
-def _result(name: str, pattern: str, sizes: Counts, shared: ScalarType) -> Type:
+def _overload_result(name: str, pattern: str, sizes: _Sizes, shared: ScalarType) -> Type:
     if not pattern.strip():
         return VOID
     result = _filled(pattern.strip(), sizes, shared)
@@ -290,13 +290,10 @@ def _part_types(type_: DataType, given: list[Type]) -> list[Type]:
     match type_:
         case StructType():
             return [member.type for member in type_.members]
-        case ArrayType():
-            return [type_.element] * (len(given) if len(given) == type_.count else 0)
-        case MatrixType():
-            column = type_.element
-            return [column if len(given) == type_.count else column.element] * (
-                type_.count * (1 if len(given) == type_.count else column.count)
-            )
+        case ArrayType() | MatrixType() if len(given) == type_.count:
+            return [type_.element] * len(given)
+        case MatrixType(element=column):
+            return [column.element] * (type_.count * column.count)
         case VectorType():
             counts = [each.count if isinstance(each, VectorType) else 1 for each in given]
             parts: list[Type] = [VectorType(type_.element, count) if count > 1 else type_.element for count in counts]

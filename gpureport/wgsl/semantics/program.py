@@ -80,8 +80,8 @@ class Program:
     def errors(self) -> list[ShaderError]:
         """Of the whole module."""
         found = [[each] if isinstance(each, ShaderError) else getattr(each, "errors", []) for each in self.declarations]
-        for attribute in self.module.attributes:
-            for argument in attribute.arguments if attribute.name in _NUMBER_ATTRIBUTES else ():
+        for attribute in (each for each in self.module.attributes if each.name in _NUMBER_ATTRIBUTES):
+            for argument in attribute.arguments:
                 try:
                     self.integer(argument)
                 except ShaderError as error:

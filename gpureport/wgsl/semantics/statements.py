@@ -73,7 +73,8 @@ class BodyTyper:
     @contextmanager
     def _scope(self, leaves_by: str = "") -> Iterator[None]:
         outer, self._typer.locals = self._typer.locals, self._typer.locals.new_child()
-        self._exits += [leaves_by] * bool(leaves_by)
+        if leaves_by:
+            self._exits.append(leaves_by)
         yield
         self._typer.locals = outer
         if leaves_by:

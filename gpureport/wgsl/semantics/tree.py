@@ -1,4 +1,36 @@
-"""The typed tree. Loads and conversions that WGSL implies are nodes, and a constant expression is a single node."""
+"""The typed tree, which the analyses, the rewrites and the simulator all read. This is what they may rely on.
+
+Order of evaluation. A term is evaluated where it stands, each time that its statement runs: its operands from left to
+right, then itself. Only `&&` and `||` on scalars may skip an operand. An Assign evaluates its target, loads the old
+value if it has an `operation`, evaluates its value, and stores. An If tries its conditions in turn. Each pass of a
+Loop is its condition, its body, then `continuing`, which is also where `continue` goes.
+
+Scope. Names are resolved: a Use holds the Variable or Named that it means, and two of those may have one name. So
+blocks carry no scope. A bare block is merged into the one around it, and the set-up of a `for` comes before its Loop.
+A Declare takes effect each time that it runs, and a variable with no value then starts again from zero.
+
+Side effects. A Use of a variable is a reference, and touches no memory. The loads and conversions that WGSL implies
+are nodes. Memory is read by a Load, written by an Assign or a Declare, and otherwise reached only by a Call or by an
+Operation on a pointer or a texture. Those two, like barriers and subgroup operations, may stand anywhere in any term,
+conditions and indexes included. A plain load or store of an atomic is an `atomicLoad` or an `atomicStore`.
+
+Folding. A pure operation on constants is one Constant with no operands, as is each mention of a const, or of an
+override that has a value. So a tree holds for one set of overrides. A mention of a `let` is never folded, nor is an
+index that is out of range, nor `false && x`. A local const and a const_assert leave no statement. Dead branches stay.
+
+Identity. Nodes compare and hash by identity, and a term or a statement stands at one place, so it can key a table.
+Nothing changes a node once its function is typed. Each Program has its own nodes, even for the same text. Types
+compare by value, but for structs.
+
+Spans. They are offsets into the module's preprocessed text. That of a term leaves out any parentheses around it, and
+that of a statement its semicolon. A span is no identity: a node that WGSL implies has the span of what implies it.
+
+Errors. An expression that cannot be typed is an Invalid of UNKNOWN_TYPE, which keeps its operands and may do anything
+with them. A body that cannot be parsed is one Invalid, of all the names in it. Either way the Function lists an error,
+as it does for faults that leave no node, such as a misplaced `break`. A driver may yet compile such a function, so the
+analyses take it, but the simulator does not. Having no errors does not make a shader valid: uniformity, aliasing and
+much else are left to the compilers.
+"""
 
 from collections.abc import Iterator
 
@@ -118,8 +150,6 @@ class Switch(Span):
 
 
 class Loop(Span):
-    """The set-up of a `for` comes before it, as a statement of its own."""
-
     condition: Term | None
     body: "Block"
     continuing: "Block"
@@ -132,7 +162,7 @@ class Jump(Span):
 
 
 Statement = Declare | Assign | Evaluate | If | Switch | Loop | Jump
-Block = tuple[Statement, ...]  # scopes are already resolved, so a bare block is merged into the one around it
+Block = tuple[Statement, ...]
 
 
 class Function(Struct, eq=False):

@@ -37,7 +37,7 @@ from gpureport.wgsl.syntax.tokens import CLOSE_TEMPLATE, OPEN_TEMPLATE, TokenRea
 
 DIRECTIVES = ("enable", "requires", "diagnostic")
 
-_MAX_NESTING = 255  # twice what WGSL promises
+_MAX_BLOCK_NESTING = 255  # twice what WGSL promises
 COMPOUND_ASSIGNMENTS = ("+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=")
 
 # WGSL asks for parentheses between most of these. wgpu does not, and ranks them as C does.
@@ -174,8 +174,8 @@ class _StatementParser:
         self._expressions.attributes()
         start = reader.expect("{").start
         self._depth += 1
-        if self._depth > _MAX_NESTING:
-            raise reader.source.error(f"blocks are nested deeper than the limit of {_MAX_NESTING}", start)
+        if self._depth > _MAX_BLOCK_NESTING:
+            raise reader.source.error(f"blocks are nested deeper than the limit of {_MAX_BLOCK_NESTING}", start)
         while reader.next.text not in ("}", "continuing"):
             if reader.is_done:
                 raise reader.source.error("this '{' is never closed", start)
