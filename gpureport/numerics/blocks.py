@@ -21,6 +21,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 Key = tuple[slice, ...]  # for the leading axes
 Sampling = Callable[[np.random.Generator, tuple[int, ...]], Any]  # draws an array of a shape
+
 _IS_SHARING = contextvars.ContextVar("is_sharing", default=False)
 
 

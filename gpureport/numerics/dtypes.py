@@ -18,7 +18,6 @@ _SHORT_NAMES = {f"{kind}{bits}": np.dtype(f"<{kind}{bits // 8}") for kind in "iu
 # This compares equal to float32, so ask `is_bf16`, and round to it with `convert`.
 BF16 = np.dtype(np.float32, metadata={"name": "bf16"})
 DTYPES: dict[str, DType] = _SHORT_NAMES | {dtype.name: dtype for dtype in _SHORT_NAMES.values()}
-
 DTYPES |= {"bf16": BF16, "bfloat16": BF16}
 
 

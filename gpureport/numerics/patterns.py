@@ -27,11 +27,12 @@ def describe_position(wrong: Array) -> str:
     if wrong.all():
         return "every element"
     names = [*(f"index of axis {axis}" for axis in range(wrong.ndim - 2)), "row", "column"]
-    for axis in reversed(range(wrong.ndim) if wrong.ndim > 1 and np.count_nonzero(wrong) > 1 else ()):
-        share = wrong.mean(axis=tuple(other for other in range(wrong.ndim) if other != axis))
-        # A few elements of a bad row or column may be right by chance.
-        if share[share > 0].mean() >= 0.75 and (words := _run(np.flatnonzero(share), len(share), names[axis], str)):
-            return words
+    if wrong.ndim > 1 and np.count_nonzero(wrong) > 1:
+        for axis in reversed(range(wrong.ndim)):
+            share = wrong.mean(axis=tuple(other for other in range(wrong.ndim) if other != axis))
+            # A few elements of a bad row or column may be right by chance.
+            if share[share > 0].mean() >= 0.75 and (words := _run(np.flatnonzero(share), len(share), names[axis], str)):
+                return words
 
     def coordinates(index: int) -> str:
         return str([int(each) for each in np.unravel_index(index, wrong.shape)])
@@ -48,7 +49,7 @@ def _run(indexes: Array, size: int, noun: str, name: Callable[[int], str], numbe
             f"only the {'last' if last else 'first'} {noun}" if last in (0, size - 1) else f"only {noun} {name(last)}"
         )
     if count >= 0.9 * (last - first + 1):
-        every = f"{'nearly ' * (count <= last - first)}every {noun}"
+        every = f"nearly every {noun}" if count <= last - first else f"every {noun}"
         if last == size - 1:
             return f"{every} from {name(first)}" if first else ""
         return f"{every} before {name(last + 1)}" if first == 0 else f"{every} from {name(first)} to {name(last)}"
@@ -56,7 +57,8 @@ def _run(indexes: Array, size: int, noun: str, name: Callable[[int], str], numbe
     whole_count = len(range(first % period, size, period))
     if period > 1 and count > 2 and count >= 0.75 * whole_count:
         which = f"whose {numbering} is" if numbering else "that is"
-        return f"{'nearly ' * (count < whole_count)}every {noun} {which} {first % period} modulo {period}"
+        every = "nearly every" if count < whole_count else "every"
+        return f"{every} {noun} {which} {first % period} modulo {period}"
     return ""
 
 

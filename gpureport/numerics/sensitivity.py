@@ -17,13 +17,13 @@ from gpureport.numerics.bounds.bounded import WHOLE_SLACK, Bounded
 from gpureport.numerics.dtypes import Array, Precision
 from gpureport.numerics.tolerance import Span
 
-_TRIALS = 3
 Arrays = Mapping[str, Array]
 Reference = Callable[[Arrays], Arrays]
 
+_TRIALS = 3
 _UNITS = 16  # of rounding, in the largest nudge
 # One element may round well by luck, so a small output is sampled at several inputs.
-FEW_ELEMENTS, TRIALS_FOR_FEW = 16, 6
+_FEW_ELEMENTS, _TRIALS_FOR_FEW = 16, 6
 _MEDIAN_SAMPLE = 10_000
 
 
@@ -149,8 +149,8 @@ class Sensitivity(Struct):
     def _own_rounding(self, inputs: Arrays, varied: list[str], wanted: Arrays, rng: np.random.Generator) -> Arrays:
         """How far the reference is off when it is given its inputs in the kernel's own float type."""
         off = {name: np.zeros(array.shape) for name, array in wanted.items()}
-        is_small = min(array.size for array in wanted.values()) < FEW_ELEMENTS
-        for trial in range(0 if not varied else TRIALS_FOR_FEW if is_small else 1):
+        is_small = min(array.size for array in wanted.values()) < _FEW_ELEMENTS
+        for trial in range(0 if not varied else _TRIALS_FOR_FEW if is_small else 1):
             near = _scaled(inputs, {name: rng.uniform(-0.01, 0) for name in varied}) if trial else inputs
             narrow = {name: near[name].astype(self.precision.dtype) for name in varied}
             try:
@@ -217,9 +217,11 @@ def _masks(experiment: Experiment, name: str, own_rounding: Array) -> Array:
 
 def _shifted(experiment: Experiment) -> Iterator[Arrays]:
     inputs, varied = experiment.inputs, experiment.varied
-    for side in (1, -1) if varied else ():
+    if not varied:
+        return
+    for side in (1, -1):
         yield {name: _tilted(inputs[name], side) for name in varied}
-    for _ in range(_TRIALS if varied else 0):
+    for _ in range(_TRIALS):
         shifts = {name: share * (peak(inputs[name]) or 1.0) for name, share in experiment.nudges().items()}
         for side in (1, -1):
             yield {name: np.asarray(inputs[name] + side * shift) for name, shift in shifts.items()}
@@ -283,7 +285,7 @@ def _cancelled_terms(experiment: Experiment, name: str, moved: Array) -> Array:
 
 
 def _noise_trials(experiment: Experiment, name: str) -> range:
-    return range(TRIALS_FOR_FEW if experiment.wanted[name].size < FEW_ELEMENTS else 1)
+    return range(_TRIALS_FOR_FEW if experiment.wanted[name].size < _FEW_ELEMENTS else 1)
 
 
 def _noise(experiment: Experiment, name: str) -> Array:
@@ -306,7 +308,7 @@ def _terms_from_integers(experiment: Experiment, name: str) -> float:
     if not integers or size > _VANISHED * max(map(peak, integers.values())):
         return 0.0
     terms = 0.0
-    for _ in range(TRIALS_FOR_FEW):
+    for _ in range(_TRIALS_FOR_FEW):
         thinned = {each: array * (experiment.rng.random(array.shape) < 0.5) for each, array in integers.items()}
         if results := experiment.given({each: np.asarray(array) for each, array in thinned.items()}):
             terms = max(terms, peak(results[name]))

@@ -20,6 +20,7 @@ PREFIX, SCATTERED, WHOLE_ROW = PATTERNS = ("at the start of each row", "scattere
 # rounding, so a fused `x * c - peak * c` is zero at the peak, as it would not be at 1e30 itself.
 _MASK, _F16_MASK = 2.0**99, 2.0**15
 _SCATTERED_SHARE = 0.4
+
 EVERYDAY = ("uniform", "integers")
 FAMILIES = (*EVERYDAY, "wide", "negative", "offset", "huge", "tiny", "constant", "masked", "nonfinite")
 # Each step makes the integers smaller or sparser, until their sums are exact: (largest value, share that is not zero).

@@ -52,6 +52,7 @@ from gpureport.wgsl.values import Lanes, Value, each_array, zero
 
 _MAX_REGISTER_BYTES = 64
 _MAX_VALUE_BYTES = 64 << 20
+
 Evaluator = Callable[[Thread], Value]
 Exit = Callable[[Thread], Pause | None]
 Exits = dict[str, BasicBlock]  # where break, continue and return lead
@@ -283,8 +284,7 @@ class ExpressionCompiler:
         if self.is_in_register(reference):
             return source
         self._out.block.cost += 4
-        footprint = footprint_of(stored_type(reference))
-        return lambda thread: accessing.load(thread, reference, source(thread), footprint)
+        return _loader(reference, source)
 
     def _part_of_memory(self, term: Term) -> Evaluator:
         whole, (base, *rest) = stored_type(term.operands[0]), self.in_order(term.operands)
@@ -343,9 +343,9 @@ class ExpressionCompiler:
     def _through_pointer(self, term: Operation, pointer: Evaluator, rest: list[Evaluator]) -> Evaluator:
         store = stored_type(term.operands[0])
         if term.name == "workgroupUniformLoad":
-            address, whole = self._out.keep(pointer), footprint_of(store)
+            address = self._out.keep(pointer)
             self._out.barrier(term)
-            value = self._out.keep(lambda thread: accessing.load(thread, term.operands[0], address(thread), whole))
+            value = self._out.keep(_loader(term.operands[0], address))
             self._out.barrier(term)
             return value
         if not isinstance(store, ArrayType):
@@ -388,6 +388,11 @@ class ExpressionCompiler:
             return value
 
         return evaluate
+
+
+def _loader(reference: Term, place: Evaluator) -> Evaluator:
+    footprint = footprint_of(stored_type(reference))
+    return lambda thread: accessing.load(thread, reference, place(thread), footprint)
 
 
 def _fixed_index(term: Term, whole: IndexableType) -> int | None:
@@ -537,11 +542,6 @@ class StatementCompiler:
 
 def _constant(value: Value, thread: Thread) -> Value:
     return value
-
-
-def _loader(reference: Term, place: Evaluator) -> Evaluator:
-    footprint = footprint_of(stored_type(reference))
-    return lambda thread: accessing.load(thread, reference, place(thread), footprint)
 
 
 def _components(vector: Evaluator, chosen: list[int], thread: Thread) -> Value:

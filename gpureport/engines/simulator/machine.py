@@ -229,7 +229,7 @@ class Thread:
         self.waiting[target] = lanes.joined(self.waiting.get(target))
 
     def _take_hindmost(self) -> None:
-        self.block = min(self.waiting, key=_position)
+        self.block = min(self.waiting, key=lambda block: block.position)
         self.active = self.waiting.pop(self.block)
 
     def lanes(self) -> Lanes:
@@ -260,10 +260,6 @@ class Thread:
         while not self.waiting:
             self.waiting = self.frames.pop().waiting
         self._take_hindmost()
-
-
-def _position(block: BasicBlock) -> int:
-    return block.position
 
 
 def _coordinates(index: Lanes, extent: tuple[int, int, int]) -> Lanes:

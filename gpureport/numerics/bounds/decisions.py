@@ -53,7 +53,7 @@ def where(ar: Arithmetic, condition: Any, a: Any, b: Any) -> Bounded:
     if not test.is_exact:
         either = np.abs(np.subtract(a.value, b.value, dtype=np.float64)) + a.error + b.error
         error = np.where(test.error == 0, error, either + 0.0 * test.error)
-    return Bounded(value, error, min(a.quantum, b.quantum) * test.is_exact)
+    return Bounded(value, error, min(a.quantum, b.quantum) if test.is_exact else 0.0)
 
 
 def astype(ar: Arithmetic, operand: Any, dtype: Any) -> Bounded:

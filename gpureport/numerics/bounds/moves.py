@@ -68,10 +68,12 @@ def _gather(ar: Arithmetic, operand: Any, key: tuple[Any, ...], pick: Callable[[
     unsure = [position for position, part in enumerate(key) if isinstance(part, Bounded) and np.any(ar.doubt(part))]
     if not unsure:
         return picked
+    if any(key[position].value.dtype.kind == "b" for position in unsure):  # one flag moves all that follow it
+        return Bounded(picked.value, np.full(np.shape(picked.error), np.nan))
     # An element that was fetched with an index in doubt is undefined. To find those, change just these indexes.
     positions = np.arange(x.value.size).reshape(x.shape)
-    in_doubt: Any = any(key[position].value.dtype.kind == "b" for position in unsure)
-    for position in () if in_doubt else unsure:
+    in_doubt: Any = False
+    for position in unsure:
         part = key[position]
         other = np.where(part.errors != 0, np.where(part.value == 0, -1, 0), part.value)
         changed = plain((*key[:position], other, *key[position + 1 :]))

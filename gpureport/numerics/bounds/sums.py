@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from gpureport.numerics.library import FUNCTIONS, combined, fitted_to, scatter, 
 
 _EXP_IS_ZERO = -746.0  # in float64, from here down
 _NEAR = 1 / 16  # up to here, a ratio stands in for exp(x) - 1 to within 0.04% of it
-_IS_FLOAT, _IS_EXACT, _VALUE, _QUANTUM = map(attrgetter, ("is_float", "is_exact", "value", "quantum"))
 
 
 def _sum_units(ar: Arithmetic, terms: Any) -> Any:
@@ -50,7 +48,7 @@ def matmul(ar: Arithmetic, a: Any, b: Any, *, dtype: Any = None, **kwargs: Any) 
 
 def sum_of_products(ar: Arithmetic, apply: Callable[..., Any], factors: list[Bounded], terms: Any) -> Bounded:
     value, magnitude, padded, quantum = _summed(ar, apply, factors)
-    if not any(map(_IS_FLOAT, factors)):
+    if not any(x.is_float for x in factors):
         return Bounded(value, np.rint(padded - magnitude), quantum)
     return _rounded(ar, value, magnitude, padded, quantum, terms + len(factors) - 1)
 
@@ -69,14 +67,14 @@ def total_of_blocks(ar: Arithmetic, part: Callable[[Key], Any], keys: Iterable[K
 
 def _summed(ar: Arithmetic, apply: Callable[..., Any], factors: list[Bounded]) -> tuple[Array, Array, Array, float]:
     """The sum, that of the terms' magnitudes, the same with their errors, and the quantum."""
-    in_floats = any(map(_IS_FLOAT, factors))
+    in_floats = any(x.is_float for x in factors)
     reals = [ar.real(x) if in_floats else Bounded(x.value.astype(np.float64), x.error, x.quantum) for x in factors]
-    value = np.asarray(apply(*map(_VALUE, reals if in_floats else factors)))
+    value = np.asarray(apply(*(x.value for x in (reals if in_floats else factors))))
     sizes = [np.abs(x.value) for x in reals]
     magnitude = padded = np.asarray(apply(*sizes))
-    if not all(map(_IS_EXACT, reals)):
+    if not all(x.is_exact for x in reals):
         padded = apply(*(size + x.error for size, x in zip(sizes, reals, strict=True)))
-    return value, magnitude, padded, math.prod(map(_QUANTUM, reals))
+    return value, magnitude, padded, math.prod(x.quantum for x in reals)
 
 
 def _rounded(ar: Arithmetic, value: Array, magnitude: Array, padded: Array, quantum: float, roundings: Any) -> Bounded:

@@ -85,14 +85,15 @@ def nearby(texels: Array, axes: Sequence[int], modes: Sequence[str]) -> tuple[Ar
 
 def weight_doubt(extent: Sequence[int], mixes_exactly: bool) -> float:
     """Summed over the axes, with the rounding of coordinates up to 1."""
-    return sum(_WEIGHT_DOUBT * (not mixes_exactly) + 4 * _F32_UNIT * size for size in extent)
+    of_weights = 0.0 if mixes_exactly else _WEIGHT_DOUBT
+    return sum(of_weights + 4 * _F32_UNIT * size for size in extent)
 
 
 def blend_error(format_: Format, sizes: Array, dimensions: int, mixes_exactly: bool) -> Any:
     """A texture unit may round to the format's own precision after it has mixed along each axis."""
     if mixes_exactly or not format_.is_narrow:
         return 4 * dimensions * _F32_UNIT * sizes
-    return dimensions * format_.step(sizes) + SMALLEST_NORMAL * (not format_.is_normalised)
+    return dimensions * format_.step(sizes) + (0.0 if format_.is_normalised else SMALLEST_NORMAL)
 
 
 def _read(ar: Arithmetic, lookup: Lookup, texels: Bounded, coordinates: Sequence[Bounded]) -> Bounded:
@@ -112,7 +113,8 @@ def _read(ar: Arithmetic, lookup: Lookup, texels: Bounded, coordinates: Sequence
     else:  # near the edge between two texels, either may be taken
         error = lookup.read(texels.errors, centre)
         reaches = [(own + 1 / SUBTEXELS) / scale for own, scale in zip(slips, scales, strict=True)]
-        for sides in () if ar.firm else itertools.product((-1, 1), repeat=len(centre)):
+        corners = [] if ar.firm else list(itertools.product((-1, 1), repeat=len(centre)))
+        for sides in corners:
             moved = [each + side * reach for each, side, reach in zip(centre, sides, reaches, strict=True)]
             change = np.abs(lookup.read(data, moved) - value)
             if change.any():
@@ -136,12 +138,11 @@ def sample(
     results, lod = [_read(ar, lookup, texels, coordinates) for texels in levels], ar.real(level)
     if len(results) == 1:
         return results[0]
-    how = (mipmap_filter or lookup.filter) == "linear", levels[0].value.ndim > lookup.axes
+    is_linear = (mipmap_filter or lookup.filter) == "linear"
+    how = is_linear, levels[0].value.ndim > lookup.axes
     values, errors = [each.value for each in results], [each.errors for each in results]
-    value, doubt = (
-        between_levels(values, lod.value, *how),
-        lod.error + _LEVEL_DOUBT * (lod.value % 1 != 0) * (not (ar.mixes_exactly and how[0])),
-    )
+    value = between_levels(values, lod.value, *how)
+    doubt = lod.error + np.where(lod.value % 1 != 0, 0.0 if ar.mixes_exactly and is_linear else _LEVEL_DOUBT, 0.0)
     ends = (lod.value + side * doubt for side in (-1, 0, 1))
     moves = [np.abs(between_levels(values, end, *how) - value) + between_levels(errors, end, *how) for end in ends]
     return Bounded(value, np.maximum.reduce(moves))

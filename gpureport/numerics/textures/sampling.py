@@ -149,7 +149,7 @@ class Lookup(Struct, frozen=True):
 
     def extent(self, texels: Array) -> tuple[int, ...]:
         if texels.ndim - self.axes not in (0, 1) or (texels.ndim > self.axes and texels.shape[-1] > 4):
-            hint = "; for an array texture, give `layer`" * (texels.ndim > self.axes and not self.first_axis)
+            hint = "; for an array texture, give `layer`" if texels.ndim > self.axes and not self.first_axis else ""
             raise ValueError(f"{self.dimensions} coordinates do not fit a texture of shape {list(texels.shape)}{hint}")
         return tuple(texels.shape[self.first_axis : self.axes][::-1])
 
