@@ -13,7 +13,7 @@ import torch
 from gpureport.bench.sampling import sample
 from gpureport.bench.session import BenchOptions, Session
 from gpureport.config.loader import builtin_config
-from gpureport.report.units import percent, si
+from gpureport.report.text import percent, si
 from gpureport.results.report import Benchmark
 from gpureport.runner.pool import Pool
 

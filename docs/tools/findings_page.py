@@ -3,7 +3,7 @@
 import textwrap
 from pathlib import Path
 
-from gpureport.report.explanations import Explanation, explanations
+from gpureport.report.evidence import Explanation, explanations
 
 PAGE = Path(__file__).parents[1] / "findings.md"
 OPENING = """\

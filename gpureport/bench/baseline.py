@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from gpureport.errors import ConfigError, display_path
-from gpureport.report.rankings import title
-from gpureport.report.units import percent, si
+from gpureport.report.benchmarks import title
+from gpureport.report.text import percent, si
 from gpureport.results.adapters import Adapter
 from gpureport.results.report import Benchmark, Header, require_known_format
 

@@ -2,9 +2,10 @@
 
 import math
 import os
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+
+from msgspec import Struct
 
 from gpureport.bench.sampling import Timing
 from gpureport.config.expressions.syntax import Expression
@@ -27,8 +28,7 @@ _TRANSFER_BYTES = 64 << 20
 _KEEP_FREED_MEMORY = (("MALLOC_MMAP_MAX_", "0"), ("MALLOC_TRIM_THRESHOLD_", str(1 << 40)))
 
 
-@dataclass(frozen=True, kw_only=True)
-class Subject:
+class Subject(Struct, frozen=True, kw_only=True):
     """One thing to time, at one shape, on one adapter."""
 
     request: CaseRequest
@@ -46,16 +46,14 @@ class Subject:
         return f"{self.request.adapter}/{self.request.name}"
 
 
-@dataclass(frozen=True)
-class Measurement:
+class Measurement(Struct, frozen=True):
     case: Case  # the verification
     timing: Timing | None = None  # only where that passed
     dtype: str = ""
     moved_bytes: int = 0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(Struct, frozen=True, kw_only=True):
     seed: int
     duration_s: float  # of the sampling
     timeout_s: float

@@ -4,7 +4,8 @@ import math
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _BATCH_S = 0.01  # long enough that a clock's resolution and a submission's cost do not show
 _FEWEST_SAMPLES = 3
@@ -16,8 +17,7 @@ _LEAST_WARM_UP, _MOST_WARM_UP = 0.1, 2  # times the duration
 Clock = Callable[[int], float]
 
 
-@dataclass(frozen=True)
-class Timing:
+class Timing(Struct, frozen=True):
     seconds: float  # the median
     spread: float  # the interquartile range, as a share of the median
 

@@ -1,22 +1,20 @@
 """Takes the measurements one at a time, so that none disturbs another, and holds them to the baseline."""
 
-import argparse
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Self
 
-from gpureport.bench.baseline import Baseline, read_baseline
+from msgspec import Struct
+
+from gpureport.bench.baseline import Baseline
 from gpureport.bench.plan import Measurement, Settings, Subject, plan_subjects
-from gpureport.bench.standing import place
 from gpureport.config.model import Config
 from gpureport.errors import ConfigError, display_path
 from gpureport.hardware.bandwidth import measure_bandwidth
 from gpureport.hardware.host import describe_host
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
-from gpureport.report.ceilings import ROOFLINE, is_kernel
-from gpureport.report.units import si
+from gpureport.report.benchmarks import ROOFLINE, Ceilings, is_kernel, title
+from gpureport.report.text import si
 from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import Case, Finding
 from gpureport.results.report import Benchmark, HostBandwidth, Report
@@ -26,13 +24,12 @@ from gpureport.runner.known import entries_for, tolerate
 from gpureport.runner.messages import Done
 from gpureport.runner.pool import Pool
 
-HOST_ID = "host/bench:bandwidth"
+_HOST_ID = "host/bench:bandwidth"
 _REFERENCE_BYTES = 200  # for each input element: softmax's float64 values and bounds take 150
 _LONGEST_DISPATCH_S = 1.0  # Windows resets a GPU that is busy for two seconds
 
 
-@dataclass(frozen=True, kw_only=True)
-class BenchOptions:
+class BenchOptions(Struct, frozen=True, kw_only=True):
     """Where one is not set, the config decides."""
 
     filter: str | None = None
@@ -44,23 +41,8 @@ class BenchOptions:
     baseline: Baseline | None = None
     threshold: float  # a share of the baseline's time
 
-    @classmethod
-    def from_flags(cls, args: argparse.Namespace) -> Self:
-        """Those that `bench` and `run` have in common."""
-        return cls(
-            filter=args.filter,
-            use=args.adapter,
-            require=args.require,
-            seed=args.seed,
-            timeout_s=args.timeout,
-            duration_s=args.duration,
-            baseline=args.baseline and read_baseline(args.baseline),
-            threshold=args.threshold / 100,
-        )
 
-
-@dataclass(frozen=True)
-class Results:
+class Results(Struct, frozen=True):
     bandwidth: tuple[HostBandwidth, ...]
     benchmarks: tuple[Benchmark, ...]
     cases: tuple[Case, ...]  # what was not timed, and what was too slow
@@ -98,7 +80,7 @@ class Session:
         )
         subjects = [each for adapter in self.found.chosen for each in plan_subjects(config, adapter, self._settings)]
         self._subjects = _matching(subjects, options.filter or "")
-        self._with_host = (options.filter or "") in HOST_ID
+        self._with_host = (options.filter or "") in _HOST_ID
 
     def require_work(self) -> None:
         if self.found.chosen and not (self._subjects or self._with_host):
@@ -107,7 +89,7 @@ class Session:
     def run(self, on_start: Callable[[str], None] = lambda progress: None) -> Results:
         bandwidth: tuple[HostBandwidth, ...] = ()
         if self._with_host and not self._pool.interrupted:
-            on_start(HOST_ID)
+            on_start(_HOST_ID)
             bandwidth = measure_bandwidth(self.host, self._options.duration_s / 4)
         benchmarks: list[Benchmark] = []
         cases = []
@@ -119,10 +101,12 @@ class Session:
                 cases.append(subject.request.case(Finding(kind="unsupported", message=why)))
                 continue
             benchmark, case = self._judged(subject)
-            benchmarks += [benchmark] if benchmark else []
-            cases += [self._completed(subject, case)] if case.status != "passed" and not self._pool.interrupted else []
+            if benchmark:
+                benchmarks.append(benchmark)
+            if case.status != "passed" and not self._pool.interrupted:
+                cases.append(self._completed(subject, case))
         complete = not self._pool.interrupted
-        return Results(bandwidth, place(benchmarks), tuple(cases), complete, self.host.model, self._options.baseline)
+        return Results(bandwidth, _placed(benchmarks), tuple(cases), complete, self.host.model, self._options.baseline)
 
     def _judged(self, subject: Subject) -> tuple[Benchmark | None, Case]:
         baseline, threshold = self._options.baseline, self._options.threshold
@@ -193,3 +177,17 @@ def why_left_out(subject: Subject, earlier: Sequence[Benchmark], memory_bytes: i
     if not (subject.variant and subject.flops and rate) or subject.flops / rate <= _LONGEST_DISPATCH_S:
         return None
     return f"one dispatch would take about {si(subject.flops / rate, 's')}, long enough for a driver to reset the GPU"
+
+
+def _placed(benchmarks: Sequence[Benchmark]) -> tuple[Benchmark, ...]:
+    """With where each stands: among its variants, and under its adapter's roofline."""
+    fastest: dict[tuple[str, str], Benchmark] = {}
+    for benchmark in sorted(benchmarks, key=lambda benchmark: benchmark.seconds):
+        fastest.setdefault((benchmark.adapter, title(benchmark)), benchmark)
+    ceilings = {adapter: Ceilings.among(benchmarks, adapter) for adapter, _ in fastest}
+    return tuple(
+        replace(
+            each, best=fastest[each.adapter, title(each)] is each, roofline_share=ceilings[each.adapter].share(each)
+        )
+        for each in benchmarks
+    )

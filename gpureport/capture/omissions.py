@@ -10,8 +10,7 @@ from gpureport.capture.folding import Captured
 from gpureport.capture.recording import Call, Recordings
 from gpureport.config.model import Level
 from gpureport.init.lines import quoted
-from gpureport.report.plaintext import one_line
-from gpureport.report.units import counted
+from gpureport.report.text import counted, one_line
 
 _CUT = "whatever ran after the recording stopped short, as it does on a full disk"
 

@@ -20,7 +20,7 @@ from gpureport.init.lines import Entry, render
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.cases import plan_case
 from gpureport.plan.kernels import forget_shaders
-from gpureport.report.units import counted
+from gpureport.report.text import counted
 
 _OPENING = """\
 # Written by `gpureport capture`. Each check replays one dispatch, on what its buffers and textures held just before.

@@ -1,11 +1,29 @@
-"""`gpureport bench`"""
+"""`gpureport bench`, and the benchmarks on the console, which `run --bench` prints too."""
 
 import argparse
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from gpureport.cli import arguments
-from gpureport.cli.signals import abandoned_on_signal, interruptible_pool
+from gpureport.report import evidence
+from gpureport.report.benchmarks import footnote, rank, rates, timing
+from gpureport.report.console import Style, echo, echo_spans
+from gpureport.report.text import one_line, percent, si
+from gpureport.results.cases import Case
+from gpureport.results.report import Benchmark, Header, HostBandwidth
+from gpureport.runner.pool import abandoned_on_signal, interruptible_pool
+
+if TYPE_CHECKING:
+    from gpureport.bench.baseline import Baseline
+    from gpureport.bench.session import BenchOptions, Results
+
+# A variant's colour, by its share of the fastest one's speed.
+_COLOURS: tuple[tuple[float, Style], ...] = ((0.9, "green"), (0.5, "yellow"), (0.0, "red"))
+_LEVELS = {"l1": "L1", "memory": "memory"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,19 +38,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     with interruptible_pool() as pool:
         # Imported only now, while the worker is starting.
-        import msgspec
-
-        from gpureport.bench import text
-        from gpureport.bench.session import BenchOptions, Session
+        from gpureport.bench.session import Session
         from gpureport.config.loader import load_config
         from gpureport.hardware.text import host_lines
-        from gpureport.report.console import echo
-        from gpureport.results.report import Header
 
         with abandoned_on_signal(pool):
-            session = Session(load_config(args.config), BenchOptions.from_flags(args), pool)
+            session = Session(load_config(args.config), options_from(args), pool)
         session.require_work()
-        results = session.run(text.print_progress)
+        results = session.run(print_progress)
     cases = (*session.found.errors, *results.cases)
     if args.json:
         document = asdict(Header()) | {
@@ -45,8 +58,78 @@ def execute(args: argparse.Namespace) -> int:
         print(json.dumps(document, indent=2, allow_nan=False))
     else:
         echo("\n".join(host_lines(session.host)))
-        text.print_results(results)
-    text.print_cases(cases)
+        print_results(results)
+    _print_cases(cases)
     if not results.complete:
         echo("The benchmarks were interrupted.", error=True)
     return 0 if results.complete and not any(case.is_red for case in cases) else 1
+
+
+def options_from(args: argparse.Namespace) -> "BenchOptions":
+    """The flags that `bench` and `run` have in common."""
+    from gpureport.bench.baseline import read_baseline
+    from gpureport.bench.session import BenchOptions
+
+    return BenchOptions(
+        filter=args.filter,
+        use=args.adapter,
+        require=args.require,
+        seed=args.seed,
+        timeout_s=args.timeout,
+        duration_s=args.duration,
+        baseline=args.baseline and read_baseline(args.baseline),
+        threshold=args.threshold / 100,
+    )
+
+
+def print_progress(step: str) -> None:
+    echo(one_line(step), error=True)
+
+
+def print_results(results: "Results") -> None:
+    _print_bandwidth(results.bandwidth)
+    _print_rankings(results.benchmarks, results.baseline)
+
+
+def _print_cases(cases: Sequence[Case]) -> None:
+    """On standard error, like the progress, so that standard output holds only the figures."""
+    for case in cases:
+        heading = one_line(f"{case.status} ({case.kind}) {case.id}")
+        if case.is_red:
+            echo("\n  ".join([heading, *evidence.describe(case)]), error=True)
+        else:
+            echo(f"{heading}: {one_line(case.message)}", error=True)
+
+
+def _print_bandwidth(rows: Sequence[HostBandwidth]) -> None:
+    if rows:
+        echo("")
+        echo_spans((f"{'Host reads':<12}{'threads':>8}{'total':>12}{'per thread':>12}", "bold"))
+    for row in rows:
+        speeds = (si(rate, "B/s") for rate in (row.bytes_per_s, row.bytes_per_s_per_thread))
+        echo(f"  {_LEVELS[row.level]:<10}{row.threads:>8}" + "".join(f"{rate:>12}" for rate in speeds))
+
+
+def _print_rankings(benchmarks: Sequence[Benchmark], baseline: "Baseline | None") -> None:
+    adapter = None
+    for ranking in rank(benchmarks):
+        if ranking.adapter != adapter:
+            echo("")
+            echo_spans((adapter := ranking.adapter, "bold"))
+        echo(f"  {one_line(ranking.title)}")
+        for variant in ranking.variants:
+            colour = next(style for least, style in _COLOURS if ranking.share_of_fastest(variant) >= least)
+            speeds = "".join(f"{rate:>14}" for rate in rates(variant))
+            remarks = [] if variant.roofline_share is None else [f"{percent(variant.roofline_share)} of roofline"]
+            if baseline:
+                old = baseline.counterpart(variant)
+                remarks.append(f"time {variant.seconds / old.seconds - 1:+.0%}" if old else "not in the baseline")
+            marks = ", ".join(ranking.marks(variant))
+            echo_spans(
+                (f"    {variant.variant:<14}", "plain"),
+                (f"{speeds:<28}", colour if len(ranking.variants) > 1 else "plain"),
+                (f"  {', '.join([timing(variant), *remarks])}", "dim"),
+                (marks and f"  <- {marks}", "cyan"),
+            )
+    if benchmarks:
+        echo(f"\n{footnote(benchmarks)}")

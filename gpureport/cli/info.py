@@ -2,12 +2,13 @@
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 
-from gpureport.cli.signals import interruptible_pool
 from gpureport.hardware import OPENCL_DEVICE_TYPES
 from gpureport.results.adapters import Adapter, SelfCheck
+from gpureport.runner.messages import Done, Task
+from gpureport.runner.pool import Pool, interruptible_pool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,13 +30,11 @@ def execute(args: argparse.Namespace) -> int:
         from gpureport.runner.adapters import start_discovery
 
         discovered = start_discovery(pool, ["selected"])
-        from gpureport.report.adapter_list import adapter_lines, self_check_lines
         from gpureport.report.console import echo
         from gpureport.runner.adapters import with_subgroup_sizes
-        from gpureport.runner.self_check import run_self_check
 
         found = discovered()
-        checks = run_self_check(pool, found.chosen[0]) if args.check and found.chosen else []
+        checks = _run_self_check(pool, found.chosen[0]) if args.check and found.chosen else []
         adapters = with_subgroup_sizes(pool, found.listed) if is_full else found.listed
     if pool.interrupted:
         return 1
@@ -43,7 +42,7 @@ def execute(args: argparse.Namespace) -> int:
         print(_as_json(adapters, checks if args.check else None, args.opencl_type or "all"))
     else:
         inventory = _inventory_lines(adapters, args.opencl_type or "all") if is_full else []
-        echo("\n".join([*adapter_lines(adapters), *inventory, *self_check_lines(checks)]))
+        echo("\n".join([*_adapter_lines(adapters), *inventory, *_self_check_lines(checks)]))
     for error in found.errors:
         echo(error.message, error=True)
     return 1 if found.errors or not all(check.passed for check in checks) else 0
@@ -72,3 +71,52 @@ def _inventory_lines(adapters: Sequence[Adapter], opencl_type: str) -> list[str]
         text.opencl_lines(opencl.list_platforms(opencl_type)) or [f"OpenCL: {absent}"],
     ]
     return [line for section in sections for line in ("", *section)]
+
+
+def _adapter_lines(adapters: Iterable[Adapter]) -> Iterator[str]:
+    for adapter in adapters:
+        heading = f"{adapter.label}: {adapter.name}"
+        yield f"* {heading} (selected)" if adapter.selected else f"- {heading}"
+        rows = {
+            "vendor": adapter.vendor,
+            "type": adapter.device_type,
+            "backend": adapter.backend,
+            "driver": adapter.driver,
+            "max buffer size": f"{adapter.max_buffer_size:,}",
+            "max storage binding": f"{adapter.max_storage_buffer_binding_size:,}",
+            "max workgroup invocations": f"{adapter.max_compute_invocations_per_workgroup:,}",
+            "max workgroup memory": f"{adapter.max_compute_workgroup_storage_size:,}",
+            "f16": "yes" if adapter.shader_f16 else "no",
+        }
+        yield from (f"    {name:27}{value}" for name, value in rows.items())
+
+
+def _self_check_lines(checks: Iterable[SelfCheck]) -> Iterator[str]:
+    for check in checks:
+        error = "none measured" if check.max_abs_err is None else f"{check.max_abs_err:.2e}"
+        verdict = "ok    " if check.passed else "FAILED"
+        yield f"{verdict} {check.name:22} max error {error}, tolerance {check.tolerance:.0e} {check.message}".rstrip()
+
+
+def _run_self_check(pool: Pool, adapter: Adapter) -> list[SelfCheck]:
+    """The three checks of `--check` are an ordinary config, run by the same code as any other."""
+    from gpureport.config.loader import CATALOG, load_config
+    from gpureport.plan.request import CaseRequest
+    from gpureport.plan.scope import Scope, tolerance_figures
+    from gpureport.plan.sweeps import expand_shapes
+
+    results = []
+    for check in load_config(CATALOG / "info/check.yml").checks:
+        (shape,) = expand_shapes(check, check.sweeps)
+        figures = tolerance_figures(Scope(check, shape), check.tolerance)
+        assert figures
+        request = CaseRequest(check.name, shape, adapter.label)
+        outcome = pool.call(
+            Task("gpureport.worker.case.running:run_case", (request,), adapter=adapter.label, shared=check)
+        )
+        if isinstance(outcome, Done):
+            case = outcome.value.case
+            results.append(SelfCheck(check.name, case.max_abs_err, figures.abs, case.status == "passed", case.message))
+        else:
+            results.append(SelfCheck(check.name, None, figures.abs, False, outcome.message))
+    return results

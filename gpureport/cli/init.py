@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from gpureport.cli import preprocessing
+from gpureport.cli import arguments
 from gpureport.config.loader import SCHEMA
 from gpureport.config.locating import DEFAULT_NAMES
 from gpureport.config.reading import UNFINISHED
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--out", metavar="FILE", help=f"default: {DEFAULT_NAMES[0]}; with -, only print the draft"
     )
-    preprocessing.add_arguments(parser)
+    arguments.add_preprocessing(parser)
     parser.add_argument("--schema", action="store_true", help="print the config's JSON Schema instead, for an editor")
 
 
@@ -29,7 +29,7 @@ def execute(args: argparse.Namespace) -> int:
         return 0
     if not args.shaders:
         raise ConfigError("name at least one shader (see `gpureport init --help`)")
-    defines, folders = preprocessing.from_arguments(args)
+    defines, folders = arguments.defines_and_folders(args)
     target = None if args.out == "-" else Path(args.out or _default_name())
     draft = draft_config(args.shaders, target.parent if target else Path(), defines, folders)
     if target:

@@ -3,15 +3,14 @@
 import argparse
 from pathlib import Path
 
-from gpureport.cli import preprocessing
-from gpureport.cli.signals import interruptible_pool
+from gpureport.cli import arguments
 from gpureport.errors import ConfigError, display_path
 from gpureport.report.console import echo, echo_spans
 from gpureport.report.evidence import place_line
-from gpureport.report.plaintext import one_line
-from gpureport.report.units import counted
+from gpureport.report.text import counted, one_line
 from gpureport.results.cases import Linted
 from gpureport.runner.messages import Done, Task
+from gpureport.runner.pool import interruptible_pool
 from gpureport.wgsl.loading import SHADER_SUFFIXES, every_shader, split_name
 
 
@@ -19,12 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "shaders", nargs="+", type=Path, metavar="SHADER", help="a file, a folder of shaders, or FILE:NAME for a string"
     )
-    preprocessing.add_arguments(parser)
+    arguments.add_preprocessing(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
     paths = every_shader([path for given in args.shaders for path in _shaders_at(given)])
-    defines, folders = preprocessing.from_arguments(args)
+    defines, folders = arguments.defines_and_folders(args)
     red = warned = 0
     with interruptible_pool() as pool:
         for path in paths:

@@ -11,7 +11,6 @@ from pathlib import Path
 from gpureport.cli import arguments
 from gpureport.errors import ConfigError, display_path
 from gpureport.report import console, files
-from gpureport.report.ownership import is_ours
 from gpureport.results.cases import Case
 from gpureport.results.merge import MergeInput, is_another_machine, merge, vanished_case
 from gpureport.results.report import Report
@@ -84,7 +83,7 @@ def _instead_of_earlier_merge(paths: list[Path], out: Path, named: Report | None
     others = [path for path in paths if not files.is_same_file(path, own)]
     if named and others and all(is_another_machine(files.read_report(path), named) for path in others):
         return [own, *others]
-    if is_ours(kept) and not _is_among(kept, others) and ((named and others) or not files.is_earlier_merge(kept)):
+    if files.is_ours(kept) and not _is_among(kept, others) and ((named and others) or not files.is_earlier_merge(kept)):
         others.append(kept)
     if not others:
         raise ConfigError(f"there is no report to merge: {display_path(own)} is the output of an earlier merge")
@@ -143,7 +142,7 @@ class _SavedFiles:
 
     def _is_in_the_way(self, name: str, origin: Path) -> bool:
         path = self._folder / name
-        if not os.path.lexists(path) or is_ours(path):
+        if not os.path.lexists(path) or files.is_ours(path):
             return False
         with contextlib.suppress(OSError):
             return path.is_symlink() or not filecmp.cmp(path, origin, shallow=False)
@@ -152,5 +151,5 @@ class _SavedFiles:
     def copy(self) -> None:
         for name, origin in self._origins.items():
             path = self._folder / name
-            if not path.exists() or (is_ours(path) and not files.is_same_file(path, origin)):
+            if not path.exists() or (files.is_ours(path) and not files.is_same_file(path, origin)):
                 files.copy_file(origin, path)

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gpureport.cli import arguments
-from gpureport.cli.signals import abandoned_on_signal, interruptible_pool
+from gpureport.cli import arguments, bench
 from gpureport.config.loader import load_config
 from gpureport.config.model import Config
 from gpureport.errors import ConfigError
@@ -23,7 +22,7 @@ from gpureport.report.files import (
 )
 from gpureport.results.report import Report
 from gpureport.results.verdict import conclude
-from gpureport.runner.pool import Pool, default_jobs
+from gpureport.runner.pool import Pool, abandoned_on_signal, default_jobs, interruptible_pool
 from gpureport.runner.suite import Options, Suite
 
 
@@ -115,14 +114,13 @@ def _benchmarks(args: argparse.Namespace, config: Config, pool: Pool) -> Callabl
     if args.shard and args.shard[0] > 1:
         return lambda report: replace(report, notes=(*report.notes, "only shard 1 runs the benchmarks"))
 
-    from gpureport.bench import text
-    from gpureport.bench.session import BenchOptions, Session
+    from gpureport.bench.session import Session
 
-    session = Session(config, BenchOptions.from_flags(args), pool)
+    session = Session(config, bench.options_from(args), pool)
 
     def run_and_add(report: Report) -> Report:
-        results = session.run(text.print_progress)
-        text.print_results(results)
+        results = session.run(bench.print_progress)
+        bench.print_results(results)
         return results.added_to(report)
 
     return run_and_add

@@ -13,6 +13,7 @@ from gpureport.report.console import echo
 
 # Windows has no SIGHUP.
 CANCELLATIONS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+PIP_INSTALL = ("-I", "-m", "pip", "install", "--disable-pip-version-check", "--no-input", "--progress-bar=off")
 _LAST_LINES = 20
 
 

@@ -1,4 +1,7 @@
-"""The action's inputs, and the command line that they stand for. The command line itself checks most values."""
+"""What a workflow gives the action: its inputs, as the command line that they stand for, and where it is from.
+
+The command line itself checks most values.
+"""
 
 import glob
 import os
@@ -6,6 +9,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from gpureport.errors import ConfigError
 from gpureport.results.report import DEFAULT_OUT
@@ -26,6 +30,9 @@ _LIST_FLAGS = {"adapter": "--adapter", "require": "--require"}
 _SWITCH_FLAGS = {"quick": "--quick", "bench": "--bench", "strict": "--strict"}
 _FLAGS = {"out": "--out", **_VALUE_FLAGS, **_LIST_FLAGS, **_SWITCH_FLAGS}
 INPUT_NAMES = (*_FLAGS, "merge", "packages", "fail-on-error", "image", "registry", "container")
+_GITHUB = "https://github.com"
+_REPOSITORY = re.compile(r"[\w.-]+/[\w.-]+", re.ASCII)
+_DOWNLOADED = re.compile(r".*?/_actions/([^/]+/[^/]+)/(.+)")
 
 
 def variable_of(name: str) -> str:
@@ -112,3 +119,34 @@ class Inputs:
 
 def _matches(pattern: str) -> list[str]:
     return [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The repository and the ref that a workflow took the action from."""
+
+    repository: str
+    ref: str
+    is_on_github: bool  # on another server, the same name at github.com and ghcr.io may be a stranger's
+
+    @property
+    def manual(self) -> str:
+        """The address of its docs folder, where that is sure."""
+        return f"{_GITHUB}/{self.repository}/blob/{quote(self.ref)}/docs" if self.is_on_github else ""
+
+
+def origin_of(environment: Mapping[str, str], workspace: Path) -> Origin | None:
+    """None for `uses: ./`.
+
+    GitHub's runner says it by where it puts the action. Its variables are empty in a composite action, or name an
+    action around this one; they serve on other runners.
+    """
+    folder = Path(environment.get("GITHUB_ACTION_PATH") or workspace)
+    if folder.resolve().is_relative_to(workspace.resolve()):
+        return None
+    repository, ref = (environment.get(f"GITHUB_ACTION_{name}", "") for name in ("REPOSITORY", "REF"))
+    if downloaded := _DOWNLOADED.fullmatch(folder.as_posix()):
+        repository, ref = downloaded.groups()
+    if not (ref and _REPOSITORY.fullmatch(repository)):
+        return None
+    return Origin(repository, ref, environment.get("GITHUB_SERVER_URL") == _GITHUB)

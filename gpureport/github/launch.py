@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import platform
+import shutil
 import signal
 import sys
 import tempfile
@@ -9,17 +11,15 @@ import time
 from pathlib import Path
 
 from gpureport.errors import ConfigError
-from gpureport.github.children import CANCELLATIONS, run_child
+from gpureport.github.children import CANCELLATIONS, PIP_INSTALL, run_child, run_setup
 from gpureport.github.container import container_command
-from gpureport.github.host import host_command
-from gpureport.github.inputs import Inputs
-from gpureport.github.origin import origin_of
-from gpureport.github.publish import run_or_refuse
-from gpureport.github.runner import MANUAL_VARIABLE, Runner
+from gpureport.github.inputs import Inputs, bad_input, origin_of
+from gpureport.github.runner import MANUAL_VARIABLE, Runner, log_group, run_or_refuse
 from gpureport.report.console import echo
 from gpureport.report.markup import escape
 
-ACTION_FOLDER = Path(__file__).absolute().parents[2]
+_ACTION_FOLDER = Path(__file__).absolute().parents[2]
+_OLDEST_PYTHON = (3, 11)
 
 
 def main() -> int:
@@ -35,10 +35,10 @@ def _launch(runner: Runner, inputs: Inputs) -> int:
     os.environ[MANUAL_VARIABLE] = origin.manual if origin else ""
     with contextlib.ExitStack() as stack:
         if inputs.switch("container", default=True):
-            command, way = stack.enter_context(container_command(runner, inputs, ACTION_FOLDER, origin))
+            command, way = stack.enter_context(container_command(runner, inputs, _ACTION_FOLDER, origin))
         else:
             scratch = tempfile.TemporaryDirectory(prefix="gpureport-", dir=runner.temp, ignore_cleanup_errors=True)
-            command, way = host_command(ACTION_FOLDER, Path(stack.enter_context(scratch))), "installed on the host"
+            command, way = _host_command(_ACTION_FOLDER, Path(stack.enter_context(scratch))), "installed on the host"
         set_up = f"Set-up took {time.monotonic() - started:.1f} s: {way}."
         echo(set_up)
         code = run_child(command)
@@ -48,6 +48,22 @@ def _launch(runner: Runner, inputs: Inputs) -> int:
     # 125 is Docker's own code for a container that never started.
     cause = "Docker could not start the image" if code == 125 else f"gpureport was stopped with exit code {code}"
     raise ConfigError(f"{cause}; the step's log has the details")
+
+
+def _host_command(action: Path, scratch: Path) -> list[str]:
+    """Starts the entry point on the runner itself, in a new virtual environment."""
+    if sys.version_info < _OLDEST_PYTHON:
+        found = platform.python_version()
+        raise bad_input(
+            "container", f"the host needs Python 3.11 or later, not {found}; run actions/setup-python first"
+        )
+    python = str(scratch / "venv" / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python"))
+    with log_group("Install gpureport"):
+        run_setup([sys.executable, "-I", "-m", "venv", str(scratch / "venv")], "cannot create a virtual environment")
+        pins = f"--constraint={action / 'requirements.txt'}"
+        run_setup([python, *PIP_INSTALL, pins, str(action)], "pip could not install gpureport")
+    # A copy, since beside the sources it would import those and not the installed package.
+    return [python, str(shutil.copy(action / "entrypoint.py", scratch))]
 
 
 if __name__ == "__main__":

@@ -1,14 +1,19 @@
 """The entry point: turns the inputs into a command, runs it, and shows GitHub the result."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+import shlex
+import site
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from gpureport.cli import main as cli
 from gpureport.errors import ConfigError
-from gpureport.github.inputs import Inputs
-from gpureport.github.packages import extra_packages
-from gpureport.github.publish import publish_report, run_or_refuse
-from gpureport.github.runner import Runner
+from gpureport.github.children import PIP_INSTALL, run_setup
+from gpureport.github.inputs import Inputs, bad_input
+from gpureport.github.runner import Runner, publish_report, run_or_refuse
 from gpureport.report.console import echo
 from gpureport.report.files import read_report
 
@@ -22,7 +27,7 @@ def main(arguments: Sequence[str]) -> int:
 
 def _run_command_line(arguments: Sequence[str], inputs: Inputs) -> int:
     try:
-        with extra_packages(inputs.values.get("packages", "")):
+        with _extra_packages(inputs.values.get("packages", "")):
             return cli.main(arguments)
     except ConfigError as error:
         echo(f"error: {error}", error=True)
@@ -34,10 +39,54 @@ def _run_command_line(arguments: Sequence[str], inputs: Inputs) -> int:
 def _run_step(runner: Runner, inputs: Inputs) -> int:
     fail_on_error = inputs.switch("fail-on-error", default=True)
     arguments = inputs.arguments()
-    with extra_packages(inputs.values.get("packages", "")):
+    with _extra_packages(inputs.values.get("packages", "")):
         try:
             code = cli.dispatch(arguments)
         except ConfigError as error:
             raise inputs.reword(error) from None
     publish_report(runner, read_report(inputs.out / "report.json"), inputs.out)
     return 0 if code == 1 and not fail_on_error else code
+
+
+@contextlib.contextmanager
+def _extra_packages(requirements: str) -> Iterator[None]:
+    """Make `requirements`, as typed after `pip install`, importable here and in the workers that call hooks.
+
+    They go in a folder of their own, since there may be no write access to gpureport's.
+    """
+    if not (arguments := split_requirements(requirements)):
+        yield
+        return
+    with tempfile.TemporaryDirectory(prefix="gpureport-packages-", ignore_cleanup_errors=True) as scratch:
+        # Held to what is installed, pip reuses NumPy and the rest, and reports a conflict rather than replace them.
+        constraints, prefix = Path(scratch, "installed.txt"), Path(scratch, "prefix")
+        constraints.write_text(_installed_versions(), encoding="utf-8")
+        options = ["--no-cache-dir", "--no-warn-script-location", f"--prefix={prefix}", f"--constraint={constraints}"]
+        run_setup([sys.executable, *PIP_INSTALL, *options, *arguments], "input 'packages': pip could not install them")
+        for folder in _site_folders(prefix):
+            site.addsitedir(folder)
+            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), folder]))
+        yield
+
+
+def split_requirements(requirements: str) -> list[str]:
+    lexer = shlex.shlex(requirements, posix=True)
+    lexer.whitespace_split = True
+    lexer.escape = lexer.commenters = ""  # Windows paths have backslashes, and URLs have fragments
+    try:
+        return list(lexer)
+    except ValueError:
+        raise bad_input("packages", "a quote is not closed") from None
+
+
+def _installed_versions() -> str:
+    from importlib.metadata import distributions
+
+    # The first on the path is the one that is imported.
+    versions = {found.name: found.version for found in reversed(list(distributions()))}
+    return "".join(f"{name}=={version}\n" for name, version in versions.items())
+
+
+def _site_folders(prefix: Path) -> list[str]:
+    """Their place under a prefix differs with the system, and on Debian with the way Python was installed."""
+    return sorted({os.path.realpath(info.parent) for info in prefix.glob("**/*-packages/*.dist-info")})

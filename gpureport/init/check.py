@@ -1,25 +1,41 @@
 """Drafts the keys that drive one kernel. A value is guessed only where the kernel leaves one likely answer."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from gpureport.config.expressions.syntax import CONSTANTS
 from gpureport.config.reading import UNFINISHED
-from gpureport.init.axes import fixed_length, sizes_by_axis
+from gpureport.engines.interface import SAMPLES
 from gpureport.init.lines import Entry
 from gpureport.init.roles import Role, roles_of
-from gpureport.init.textures import TextureDraft
+from gpureport.numerics.textures.formats import FORMATS
 from gpureport.plan.buffers import OTHER_FIELDS, Region, data_regions, regions_of
 from gpureport.records import replace
+from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import on_one_line
-from gpureport.wgsl.semantics.tree import Constant, Field, Handle, Index, Named, Swizzle, Term, Use
+from gpureport.wgsl.semantics.tree import (
+    Constant,
+    Declare,
+    Field,
+    Handle,
+    Index,
+    Load,
+    Named,
+    Operation,
+    Swizzle,
+    Term,
+    Use,
+    Variable,
+    stored_type,
+)
 from gpureport.wgsl.syntax.tokens import blank_comments
 from gpureport.wgsl.types import (
     U32,
     DataType,
+    HandleType,
     MatrixType,
     Member,
     ScalarType,
@@ -35,6 +51,9 @@ _SIZE = re.compile(
 )
 _ONE_OF_SEVERAL_AXES = re.compile(r"rows|col|width|height|depth", re.IGNORECASE)
 _PADDING = re.compile(r"_pad\w*|_?(pad|padding|unused|reserved)_?\d+|_unused|_\d+", re.IGNORECASE)
+_USUAL_FORMATS = {"u32": "r32uint", "i32": "r32sint"}
+_FEW_LAYERS = 3
+_COMPARISONS = ("<", "<=", ">", ">=")
 
 
 class CheckDraft:
@@ -50,7 +69,7 @@ class CheckDraft:
         self._params = [entry for role in self._roles for entry in self._params_of(role)]
         if not (self._sizes or kernel.textures) and any(runtime_array(role.variable.type) for role in self._roles):
             self._size_variable("n")
-        self._textures = TextureDraft(kernel, self._sizes_on_axes(), self._side_variable)
+        self._textures = _TextureDraft(kernel, self._sizes_on_axes(), self._side_variable)
         self._grid = self._textures.grid
         if self._vectorised and self._length and not self._counts_scalars():
             self._params = [self._in_vectors(entry) for entry in self._params]
@@ -76,7 +95,7 @@ class CheckDraft:
 
     def _sizes_on_axes(self) -> list[str]:
         """For a kernel with one invocation for each cell of a grid: the size of each axis, from x on."""
-        by_axis = sizes_by_axis(self._kernel)
+        by_axis = _sizes_by_axis(self._kernel)
         names = [by_axis.get(axis, "") for axis in range(len(by_axis))]
         return names if len(names) > 1 and sorted(names) == sorted(self._sizes) else []
 
@@ -127,12 +146,11 @@ class CheckDraft:
     def _struct(self, name: str, members: Sequence[Member]) -> Entry:
         fields = [self._param(member.name, member.type) for member in members]
         plain = (each for each in fields if isinstance(each.value, str) and each.value not in self._sizes)
-        is_spare = (each for each in plain if not self._mentions(each.key))
-        if spare := [each.key for each in is_spare]:
+        if spare := [each.key for each in plain if not self._mentions(each.key)]:
             rest = Entry(OTHER_FIELDS, "0", f"what the shader never reads: {', '.join(spare)}")
             return Entry(name, [*(each for each in fields if each.key not in spare), rest])
         is_long = sum(each.value == UNFINISHED for each in fields) > 1
-        return Entry(name, fields, f'"{OTHER_FIELDS}": 0 stands for any fields that you leave out' * is_long)
+        return Entry(name, fields, f'"{OTHER_FIELDS}": 0 stands for any fields that you leave out' if is_long else "")
 
     def _mentions(self, field: str) -> bool:
         return bool(re.search(rf"\.\s*{re.escape(field)}\b", self._text))
@@ -171,7 +189,7 @@ class CheckDraft:
             return Entry(variable.name, "null", f"{type_}; read too, so updated in place")
         if isinstance(variable, Handle):
             return self._textures.entry(variable)
-        if len(regions) == 1 and regions[0].grows and (length := fixed_length(self._kernel, variable)):
+        if len(regions) == 1 and regions[0].grows and (length := _fixed_length(self._kernel, variable)):
             return Entry(variable.name, str([length, *regions[0].shape[1:]]), str(variable.type))
         return self._input(role)
 
@@ -189,7 +207,7 @@ class CheckDraft:
             shape = self._shape(regions[0], regions[0].shape[1:] if len(regions) == 1 else ())
         comment = str(type_) + ("; its length is a guess" if regions[0].grows and (self._length or self._grid) else "")
         if role.is_read and role.is_written and all(scalar.atomic for scalar in scalars_in(type_)):
-            length = f"[{fixed_length(self._kernel, role.variable) or UNFINISHED}]" if regions[0].grows else shape
+            length = f"[{_fixed_length(self._kernel, role.variable) or UNFINISHED}]" if regions[0].grows else shape
             return Entry(name, f"{{shape: {length}, fill: 0}}", str(type_))
         return Entry(name, shape, comment)
 
@@ -244,3 +262,97 @@ def _is_builtin_value(term: Term) -> bool:
         isinstance(root, Use) and isinstance(root.target, Named) and root.target.syntax.keyword == "parameter"
     )
     return is_parameter and term.type == VectorType(U32, 3)
+
+
+class _TextureDraft:
+    """A kernel's textures and samplers. All are taken to have one size, which is that of the dispatch."""
+
+    def __init__(self, kernel: Kernel, grid: list[str], new_size: Callable[[str], str]) -> None:
+        """`grid` has the sizes that the params give the dispatch's axes, from x on. `new_size` adds a variable."""
+        self._kernel = kernel
+        kinds = [handle.kind for handle in kernel.textures]
+        count = max((kind.dimensions for kind in kinds), default=0)
+        self._sides = [*grid, *map(new_size, "whd"[len(grid) : count])]
+        written = [each.kind for each in kernel.textures if each.writable] or kinds
+        self.grid = grid or (self._axes(written[0]) if written else [])
+
+    def _axes(self, kind: HandleType) -> list[str]:
+        """From x on, without the channels."""
+        if kind.is_cube:
+            return [self._sides[0], self._sides[0], str(12 if kind.is_array else 6)]
+        sides = self._sides[: kind.dimensions]
+        if kind.is_multisampled:
+            return [*sides, str(SAMPLES)]
+        return [*sides, str(_FEW_LAYERS)] if kind.is_array else sides
+
+    def entry(self, handle: Handle) -> Entry:
+        kind = handle.kind
+        name = kind.format or ("depth32float" if kind.is_depth else _USUAL_FORMATS.get(kind.texel.name, "rgba8unorm"))
+        channels = str(FORMATS[name].channels) if name in FORMATS else UNFINISHED
+        axes = self._axes(kind)[::-1]
+        shape = f"[{', '.join(axes if channels == '1' else [*axes, channels])}]"
+        if kind.format:
+            return Entry(handle.name, shape, f"{kind}<{name}>; its size is a guess")
+        return Entry(handle.name, f"{{shape: {shape}, format: {name}}}", f"{kind}; its size and format are guesses")
+
+    def samplers(self) -> list[Entry]:
+        return [self._sampler(handle) for handle in self._kernel.handles if handle.kind.is_sampler]
+
+    def _sampler(self, handle: Handle) -> Entry:
+        if handle.kind.name == "sampler_comparison":
+            return Entry(handle.name, "{compare: less}", "a guess")
+        kinds = [each.texture.kind for each in self._kernel.sampled if each.sampler is handle]
+        is_filterable = all(kind.texel.name == "f32" and not kind.is_depth for kind in kinds)
+        is_linear = is_filterable and not any(word in handle.name.lower() for word in ("nearest", "point"))
+        address = "repeat" if any(word in handle.name.lower() for word in ("repeat", "wrap")) else "clamp-to-edge"
+        return Entry(handle.name, f"{{filter: {'linear' if is_linear else 'nearest'}, address: {address}}}", "a guess")
+
+
+def _sizes_by_axis(kernel: Kernel) -> dict[int, str]:
+    """As in `if id.y >= params.height`: the axis, and the name of the param or field."""
+    values = {each.target: each.value for each in kernel.statements if isinstance(each, Declare) and each.value}
+
+    def plain(term: Term) -> Term:
+        while True:
+            if isinstance(term, Use) and isinstance(term.target, Named) and term.target in values:
+                term = values[term.target]
+            elif isinstance(term, Load) or (isinstance(term, Operation) and term.name == "convert"):
+                term = term.operands[0]
+            else:
+                return term
+
+    def axis_of(term: Term) -> int | None:
+        if not (isinstance(term, Index) and isinstance(position := term.operands[1], Constant)):
+            return None
+        axis, whole = int(position.value[0]), plain(term.operands[0])
+        if isinstance(whole, Swizzle):
+            axis, whole = whole.components[axis], plain(whole.operands[0])
+        is_id = isinstance(whole, Use) and isinstance(whole.target, Named) and whole.target.syntax is global_id
+        return axis if is_id else None
+
+    global_id, found = kernel.builtins.get("global_invocation_id"), dict[int, str]()
+    for comparison in kernel.calls(*_COMPARISONS):
+        left, right = map(plain, comparison.operands)
+        for index, size in ((left, right), (right, left)):
+            if (axis := axis_of(index)) is not None and (name := _name_of(size)):
+                found.setdefault(axis, name)
+    return found
+
+
+def _name_of(term: Term) -> str | None:
+    if isinstance(term, Field) and isinstance(struct := stored_type(term.operands[0]), StructType):
+        return struct.members[term.position].name
+    return term.target.name if isinstance(term, Use) and isinstance(term.target, Variable) else None
+
+
+def _fixed_length(kernel: Kernel, variable: Variable) -> int | None:
+    """Of an array that is written only at constant indexes, as a total is."""
+    indexes = []
+    for access in kernel.accesses(variable):
+        if access.writes:
+            steps = route_to(access.reference).steps
+            index = next((step.operands[1] for step in steps if isinstance(step, Index)), None)
+            if not isinstance(index, Constant):
+                return None
+            indexes.append(int(index.value[0]))
+    return max(indexes) + 1 if indexes else None

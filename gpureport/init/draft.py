@@ -3,15 +3,15 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from gpureport.config.reading import UNFINISHED
 from gpureport.errors import ConfigError, ShaderError, UserError, display_path
 from gpureport.init.check import CheckDraft
 from gpureport.init.lines import Entry, quoted, render
-from gpureport.init.undeclared import bare_defines, with_stand_ins
-from gpureport.init.variant import Variant, read_variant
+from gpureport.init.variant import Variant, bare_defines, read_variant, with_stand_ins
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.loading import every_shader, short_name
 from gpureport.wgsl.source import as_wgsl
@@ -21,8 +21,7 @@ _HEADER = "# Drafted by `gpureport init`. Fill in anything that is marked, revie
 _STAND_INS = (64, 32)  # two, to tell whether the workgroup size depends on them
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(Struct, frozen=True):
     text: str
     obstacles: list[str]  # one for each shader that could not be read, and has only a stub
 
@@ -42,7 +41,8 @@ def draft_config(
         variant = Variant([])
         try:
             variant = read_variant(path, defines, include)
-            obstacles += [variant.obstacle] * (variant.module is None)
+            if variant.module is None:
+                obstacles.append(variant.obstacle)
             for drafted in _checks_of(path, folder, defines, variant, left_out):
                 check = drafted.reworded(variant.in_own_words)
                 names = (check.key if count == 1 else f"{check.key}_{count}" for count in range(1, len(checks) + 2))
@@ -82,7 +82,7 @@ def _checks_of(
         if len(entries) == 1:
             yield Entry(stem, [shader, *preprocessing, *driving])
         else:
-            comment = "entry points that run in turn can be one check, with `passes`" * (entry == entries[0])
+            comment = "entry points that run in turn can be one check, with `passes`" if entry == entries[0] else ""
             name = stem if entry == "main" else entry
             yield Entry(name, [shader, Entry("entry", quoted(entry)), *preprocessing, *driving], comment)
 

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gpureport.records import replace
 
@@ -11,8 +12,7 @@ _PLAIN = re.compile(r"(?!(?:null|Null|NULL)\Z)(?!.*TODO)[\w./][\w./-]*")
 _COMMENT_COLUMN = 40
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     key: str
     value: "str | Sequence[Entry]"  # text that is YAML already, or a mapping, which is left out if it is empty
     comment: str = ""

@@ -1,8 +1,9 @@
 """What a kernel does with each buffer and texture. `read_write` alone does not make one an output."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
 from itertools import islice, pairwise
+
+from msgspec import Struct
 
 from gpureport.wgsl.analysis.accesses import Action
 from gpureport.wgsl.kernel import Kernel
@@ -14,8 +15,7 @@ from gpureport.wgsl.types import ArrayType, runtime_array
 _UPDATES = (*COMPOUND_ASSIGNMENTS, "++", "--")
 
 
-@dataclass(frozen=True)
-class Role:
+class Role(Struct, frozen=True):
     variable: Variable
     is_read: bool
     is_written: bool

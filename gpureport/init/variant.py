@@ -1,32 +1,36 @@
-"""Reads one variant of a shader that has no config yet, and notes what it needs to be preprocessed."""
+"""Reads one variant of a shader that has no config yet, with stand-ins for what only a config could give it."""
 
 import contextlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from gpureport.errors import ShaderError
 from gpureport.wgsl.loading import read_shader
 from gpureport.wgsl.preprocess.budget import RunawayError
 from gpureport.wgsl.preprocess.expand import preprocess
 from gpureport.wgsl.preprocess.missing import MissingError
+from gpureport.wgsl.semantics.expressions import UndeclaredError
+from gpureport.wgsl.semantics.program import Program
+from gpureport.wgsl.semantics.tree import Function
 from gpureport.wgsl.source import DEFINED_MACRO, Source
 from gpureport.wgsl.syntax.nodes import Module
 from gpureport.wgsl.syntax.parser import parse_module
 from gpureport.wgsl.syntax.tokens import blank_comments
 
-UNKNOWN = "gpureport_unknown"  # begins the stand-in for a placeholder: a name that nothing declares
+_UNKNOWN = "gpureport_unknown"  # begins the stand-in for a placeholder: a name that nothing declares
 _OTHER_STAND_INS: tuple[object, ...] = (4, "", [])
 _MAX_ATTEMPTS = 100
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:else[ \t]+|el)?if(?:n?def)?\b(.*)", re.MULTILINE)
 _WESL_CONDITION = re.compile(r"@\s*(?:el)?if\s*\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
 _COMPARED = re.compile(r'\b(\w++)\s*+(?:[=!<>]=|[<>])\s*(?:"[^"]*"|\w+)')
 _NAME = re.compile(r"\b(?!(?:defined|true|false)\b)[^\W\d]\w*")
+_MAX_ROUNDS = 32  # a declaration shows one missing name at a time
 
 
-@dataclass
-class Variant:
+class Variant(Struct):
     include: list[Path]
     module: Module | None = None  # None where no stand-ins made the shader readable
     obstacle: str = ""  # why not
@@ -37,7 +41,7 @@ class Variant:
 
     def in_own_words(self, text: str) -> str:
         """With each placeholder's name in place of its stand-in."""
-        return re.sub(rf"{UNKNOWN}\d+_", lambda match: self.stand_ins[match[0]], text)
+        return re.sub(rf"{_UNKNOWN}\d+_", lambda match: self.stand_ins[match[0]], text)
 
 
 def read_variant(path: Path, given: Mapping[str, object], include: Sequence[Path]) -> Variant:
@@ -102,7 +106,7 @@ class _Search:
     def _supplying(self, missing: MissingError, defines: dict[str, object]) -> Iterator[dict[str, object]]:
         if missing.key == "defines" and missing.name not in defines:
             self._variant.unset.append(missing.name)
-            name = f"{UNKNOWN}{self._attempts}_"  # one of its own, since one may be a type and the next a number
+            name = f"{_UNKNOWN}{self._attempts}_"  # one of its own, since one may be a type and the next a number
             self._variant.stand_ins[name] = missing.name
             yield from (defines | {missing.name: stand_in} for stand_in in (name, *_OTHER_STAND_INS))
         elif missing.key == "include" and (folder := self._folder_with(missing.name)):
@@ -134,3 +138,29 @@ def _conditions(sources: Sequence[Source]) -> tuple[list[str], list[str]]:
     compared = _NAME.findall(" ".join(_COMPARED.findall(conditions)))
     switches = _NAME.findall(_COMPARED.sub("", conditions))
     return [n for n in dict.fromkeys(switches) if n not in own], [n for n in dict.fromkeys(compared) if n not in own]
+
+
+def bare_defines(module: Module) -> list[str]:
+    """Names that a shader uses and leaves to its host to define, such as BLOCK_SIZE."""
+    added = with_stand_ins(module, 64).declarations.keys() - module.declarations.keys()
+    in_order = dict.fromkeys([*(name for names in module.mentions.values() for name in names), *sorted(added)])
+    return [name for name in in_order if name in added and _UNKNOWN not in name]
+
+
+def with_stand_ins(module: Module, number: int) -> Module:
+    """The module with each such name declared, as f32 or as `number`."""
+    for _ in range(_MAX_ROUNDS):
+        if not (names := _undeclared(Program(module, {}))):
+            break
+        added = [f"alias {name} = f32;" if is_type else f"const {name} = {number};" for name, is_type in names.items()]
+        lines = [*module.source.lines(), *((line, module.source.origins[-1]) for line in added)]
+        module = parse_module(Source.from_lines(lines))
+    return module
+
+
+def _undeclared(program: Program) -> dict[str, bool]:
+    """Each with whether it stands for a type. In a body, a name in lower case is more likely a slip."""
+    in_bodies = {error for each in program.declarations if isinstance(each, Function) for error in each.errors}
+    errors = [error for error in program.errors() if isinstance(error, UndeclaredError)]
+    errors.sort(key=lambda error: error.is_type)  # a type's name may also be called
+    return {e.name: e.is_type for e in errors if e not in in_bodies or e.name[0].isupper() or _UNKNOWN in e.name}

@@ -1,24 +1,27 @@
-"""Progress and the verdict: a live line on a terminal, plain lines in a log."""
+"""The console: progress, the verdict, and a way to print in which no text can act as a command."""
 
+import contextlib
 import os
+import re
 import sys
 import time
 from collections import Counter
 from collections.abc import Hashable, Sized
 from pathlib import Path
+from typing import Literal, TextIO
 
 from gpureport.errors import display_path
-from gpureport.report import coverage, evidence, overview, terminal
-from gpureport.report.accuracy import accuracy_table
-from gpureport.report.findings import cause_of, group_known, group_skips
-from gpureport.report.outline import Entry, Outline
-from gpureport.report.plaintext import left_out, one_line
-from gpureport.report.terminal import Style, StyledText
+from gpureport.report import evidence, overview
+from gpureport.report.findings import Entry, Outline, Tone, cause_of, group_known, group_skips
+from gpureport.report.text import left_out, one_line, printable
 from gpureport.results.cases import Case
 from gpureport.results.kinds import Status
 from gpureport.results.report import Report
 
-_STYLES: dict[overview.Tone, Style] = {
+Style = Literal["plain", "bold", "dim", "red", "green", "yellow", "cyan"]
+_StyledText = tuple[str, Style]
+
+_STYLES: dict[Tone, Style] = {
     "passed": "green",
     "failed": "red",
     "error": "red",
@@ -31,16 +34,19 @@ _LOG_INTERVAL_S = 5.0
 _BAR_WIDTH = 20
 _MAX_ROWS = 200
 _MAX_FINDINGS = 50
+_CODES: dict[Style, int] = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+# GitHub obeys "::" after any indent and "##[" anywhere; Azure and TeamCity obey "##vso[" and "##teamcity[".
+_COMMAND_START = re.compile(r"^([^\S\n]*:)(?=:)|(##)(?=(?:vso|teamcity)?\[)", re.MULTILINE)
 
 
 def echo(text: str, *, error: bool = False) -> None:
     """The one safe way to print: the text cannot become a workflow command or a terminal escape."""
-    terminal.write_line(sys.stderr if error else sys.stdout, (text, "plain"))
+    _write_line(sys.stderr if error else sys.stdout, (text, "plain"))
 
 
-def echo_spans(*spans: StyledText) -> None:
+def echo_spans(*spans: _StyledText) -> None:
     """`echo` for one line of (text, style) pieces, coloured on a terminal unless NO_COLOR is set."""
-    terminal.write_line(sys.stdout, *spans)
+    _write_line(sys.stdout, *spans)
 
 
 class ProgressLine:
@@ -50,7 +56,7 @@ class ProgressLine:
         self._total = total
         self._counts: Counter[Status] = Counter()
         self._causes: set[Hashable] = set()
-        self._live = terminal.is_interactive(sys.stdout)
+        self._live = _is_interactive(sys.stdout)
         self._drawn_width = 0
         self._shown_at = time.monotonic()
         if self._live:
@@ -82,12 +88,12 @@ class ProgressLine:
         line = f"{self._position()} {bar:-<{_BAR_WIDTH}} {overview.tally(self._counts) if self._counts else ''}"
         # A line that wraps cannot be drawn over.
         line = line.ljust(self._drawn_width)[: _terminal_width() - 1]
-        terminal.write_raw(sys.stdout, f"\r{line}")
+        write_raw(sys.stdout, f"\r{line}")
         self._drawn_width, self._shown_at = len(line), time.monotonic()
 
     def _erase(self) -> None:
         if self._drawn_width:
-            terminal.write_raw(sys.stdout, f"\r{' ' * self._drawn_width}\r")
+            write_raw(sys.stdout, f"\r{' ' * self._drawn_width}\r")
             self._drawn_width = 0
 
 
@@ -129,15 +135,16 @@ def _print_checks(report: Report, outline: Outline) -> None:
     width = min(48, max((len(name) for name, _, _ in cells), default=0))
     for name, cell, entries in cells:
         kinds = dict.fromkeys(kind for entry in entries if entry.is_red for kind in evidence.kinds(entry.group))
-        margin = f" (see {', '.join(kinds)} below)" if kinds else f" ({cell.margin})" * bool(cell.margin)
-        echo_spans((f"{name:<{width}}  ", "plain"), (cell.tally, _STYLES[cell.tone]), (margin, "dim"))
+        remark = f"see {', '.join(kinds)} below" if kinds else cell.margin
+        remark = f" ({remark})" if remark else ""
+        echo_spans((f"{name:<{width}}  ", "plain"), (cell.tally, _STYLES[cell.tone]), (remark, "dim"))
     _print_left_out(table.rows, _MAX_ROWS, "check")
 
 
 def _print_tolerated(report: Report) -> None:
     groups = group_known(report.cases) + group_skips(report.cases)
-    notes = coverage.notes(report)
-    if accuracy := accuracy_table(report):
+    notes = overview.notes(report)
+    if accuracy := overview.accuracy_table(report):
         notes.append(f"{accuracy.summary} The table is in report.html and summary.md.")
     if groups or notes:
         echo("")
@@ -163,3 +170,41 @@ def _print_entries(entries: list[Entry], noun: str, page: str) -> None:
 def _print_left_out(entries: Sized, limit: int, noun: str) -> None:
     if len(entries) > limit:
         echo(left_out(len(entries) - limit, noun))
+
+
+def _escape(text: str) -> str:
+    """Text that neither a terminal nor a CI runner will act on."""
+    return _COMMAND_START.sub(r"\g<0> ", printable(text))
+
+
+def _is_interactive(stream: TextIO | None) -> bool:
+    with contextlib.suppress(ValueError):
+        return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
+    return False
+
+
+def _write_line(stream: TextIO | None, *spans: _StyledText) -> None:
+    whole = _escape("".join(text for text, _ in spans))
+    pieces = [_escape(text) for text, _ in spans]
+    # Two harmless spans can join into a command; such a line loses its colour instead.
+    if _is_interactive(stream) and not os.environ.get("NO_COLOR") and "".join(pieces) == whole:
+        whole = "".join(_paint(piece, style) for piece, (_, style) in zip(pieces, spans, strict=True))
+    write_raw(stream, whole + "\n")
+
+
+def _paint(text: str, style: Style) -> str:
+    return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if text and style != "plain" else text
+
+
+def write_raw(stream: TextIO | None, text: str) -> None:
+    """Write unescaped text. A reader that has gone away, as `head` does, must not cost the reports."""
+    if stream is None or stream.closed:
+        return
+    encoding = stream.encoding or "utf-8"
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except OSError:
+        # Python flushes again as it exits, and would turn a second failure into exit code 120.
+        with contextlib.suppress(OSError), open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())

@@ -1,21 +1,62 @@
-"""What a finding says, in the same words and order in every format."""
+"""What a finding says, in the same words and order in every format: its facts, error map, source and race."""
 
+import functools
 import math
-from collections.abc import Iterable
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
 
-from gpureport.places import Place
-from gpureport.report import excerpts, races
+from gpureport.places import CONTEXT_LINES, Place
 from gpureport.report.findings import FindingGroup, Group, WarningGroup, finding_of, is_led_by_smallest
-from gpureport.report.plaintext import clip, listed, one_line
-from gpureport.report.units import counted, number, percent
-from gpureport.results.cases import Case, Element, ErrorMap, Finding, Pictures
+from gpureport.report.text import clip, counted, listed, number, one_line, percent, printable
+from gpureport.results.cases import MAX_PLACES, Case, Element, ErrorMap, Finding, Pictures
 from gpureport.results.kinds import Kind
+from gpureport.results.races import Access, Race
 
 MAX_DETAIL_CHARACTERS = 4000
 MAX_COMMAND_CHARACTERS = 4000
 DOCKER_PREFIX = 'docker run --rm --user "$(id -u):$(id -g)" -v "$PWD:/work" -w /work IMAGE'
 _TEXT_MAP_ROWS = 16
 _ALL_WRONG_MAP_ROWS = 3
+_TEXT_CONTEXT_LINES = 2
+_MAX_WIDTH = 200
+_TAB_WIDTH = 4
+_TOKEN = re.compile(r"\w+|\S")
+# For a place that has no role of its own, as in a report of 0.1.0.
+_ROLES = {"compile": "refused here", "setup": "the error is here", "limit": "over the limit here"}
+
+
+def describe(case: Case) -> list[str]:
+    """The finding as plain lines, for JUnit and wherever else a case stands alone."""
+    return _plain(finding_of(case), case, facts(finding_of(case)) + _other_findings([case]), [])
+
+
+def describe_group(group: Group) -> list[str]:
+    """For the console and annotations."""
+    return _plain(group.finding, group.lead, group_facts(group), case_facts(group)[:1])
+
+
+def _plain(finding: Finding, case: Case, told: list[tuple[str, str]], cases: list[tuple[str, str]]) -> list[str]:
+    lines = [one_line(finding.message, 2000), *cause_lines(finding)]
+    if finding.race:
+        lines.append("")
+    known = [("Known failure", case.reason)] if case.reason and finding.kind == case.kind else []
+    lines += [f"{label}: {one_line(text, 1000)}" for label, text in known + told]
+    if finding.detail:
+        lines += clip(finding.detail, MAX_DETAIL_CHARACTERS).strip("\n").splitlines()
+    lines += [f"{label}: {one_line(text)}" for label, text in [*cases, ("Saved", finding.saved or "")] if text]
+    if case.rerun:
+        lines.append(f"Rerun: {one_line(case.rerun, MAX_COMMAND_CHARACTERS)}")
+    return lines
+
+
+def cause_lines(finding: Finding) -> list[str]:
+    """The source, and a race's two sides."""
+    source, race = _excerpt_lines(finding), _race_lanes(finding.race) if finding.race else []
+    return [*source, "", *race] if source and race else source + race
 
 
 def kinds(group: Group) -> list[Kind]:
@@ -47,7 +88,7 @@ def in_brief(group: FindingGroup) -> str:
     lead = group.lead
     reason = f"{lead.reason}; " if lead.reason else ""
     cases = f" (in {listed([case.id for case in group.cases], limit=3)})" if lead.reason else ""
-    others = "".join(f". {label}: {text}" for label, text in other_findings(group.cases))
+    others = "".join(f". {label}: {text}" for label, text in _other_findings(group.cases))
     return f"{title(group)}, {extent(group)}: {reason}{lead.message}{cases}{others}"
 
 
@@ -59,14 +100,14 @@ def case_facts(group: Group) -> list[tuple[str, str]]:
     if not others:
         return [("Case", lead.id)]
     shared = f"{lead.adapter}/{lead.check}"
-    names = [case.id.removeprefix(shared * (case.check == lead.check)) or case.id for case in others]
+    names = [(case.id.removeprefix(shared) or case.id) if case.check == lead.check else case.id for case in others]
     return [
         ("Smallest case" if is_led_by_smallest(group) else "Smallest case that shows the race", lead.id),
         ("Also at", listed(names)),
     ]
 
 
-def other_findings(cases: Iterable[Case]) -> list[tuple[str, str]]:
+def _other_findings(cases: Iterable[Case]) -> list[tuple[str, str]]:
     """Labelled sentences for the faults of these cases that do not follow from their first, each told once."""
     told: dict[object, tuple[str, str]] = {}
     for each in (finding for case in cases for finding in case.other_findings):
@@ -77,7 +118,7 @@ def other_findings(cases: Iterable[Case]) -> list[tuple[str, str]]:
 
 
 def group_facts(group: Group) -> list[tuple[str, str]]:
-    return facts(group.finding) + (other_findings(group.cases) if isinstance(group, FindingGroup) else [])
+    return facts(group.finding) + (_other_findings(group.cases) if isinstance(group, FindingGroup) else [])
 
 
 def facts(finding: Finding) -> list[tuple[str, str]]:
@@ -109,7 +150,7 @@ def worst_element(finding: Finding) -> str:
     if not finding.worst:
         return ""
     name, got, wanted, allowed = element_row(finding, finding.worst[0])
-    return f"{name}: got {got}" + f", wanted {wanted}, allowed {allowed}" * bool(wanted)
+    return f"{name}: got {got}, wanted {wanted}, allowed {allowed}" if wanted else f"{name}: got {got}"
 
 
 def place_line(place: Place) -> str:
@@ -176,29 +217,150 @@ def cell_level(cell: str) -> int:
     return "123456789".find(cell) + 1
 
 
-def cause_lines(finding: Finding) -> list[str]:
-    """The source, and a race's two sides."""
-    source, race = excerpts.as_text(finding), races.as_text(finding.race) if finding.race else []
-    return [*source, *[""] * bool(source and race), *race]
+@dataclass(frozen=True, slots=True)
+class Mark:
+    role: str
+    start: int  # within the line as it is shown
+    end: int
 
 
-def describe(case: Case) -> list[str]:
-    """The finding as plain lines, for JUnit and wherever else a case stands alone."""
-    return _plain(finding_of(case), case, facts(finding_of(case)) + other_findings([case]), [])
+@dataclass(frozen=True, slots=True)
+class Line:
+    number: int
+    text: str
+    marks: tuple[Mark, ...]
+    follows_gap: bool
+
+    @property
+    def pieces(self) -> list[tuple[str, bool]]:
+        """The text, cut where a mark starts or ends, with whether each piece is marked."""
+        cuts = sorted({0, len(self.text), *(cut for mark in self.marks for cut in (mark.start, mark.end))})
+        return [
+            (self.text[start:end], any(mark.start <= start < mark.end for mark in self.marks))
+            for start, end in pairwise(cuts)
+        ]
 
 
-def describe_group(group: Group) -> list[str]:
-    """For the console and annotations."""
-    return _plain(group.finding, group.lead, group_facts(group), case_facts(group)[:1])
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    """A finding's places in one file, as stretches of source with each place marked and labelled."""
+
+    heading: str  # its places, as editors and terminals open them
+    lines: list[Line]
 
 
-def _plain(finding: Finding, case: Case, told: list[tuple[str, str]], cases: list[tuple[str, str]]) -> list[str]:
-    lines = [one_line(finding.message, 2000), *cause_lines(finding), *[""] * bool(finding.race)]
-    known = [("Known failure", case.reason)] * bool(case.reason and finding.kind == case.kind)
-    lines += [f"{label}: {one_line(text, 1000)}" for label, text in known + told]
-    if finding.detail:
-        lines += clip(finding.detail, MAX_DETAIL_CHARACTERS).strip("\n").splitlines()
-    lines += [f"{label}: {one_line(text)}" for label, text in [*cases, ("Saved", finding.saved or "")] if text]
-    if case.rerun:
-        lines.append(f"Rerun: {one_line(case.rerun, MAX_COMMAND_CHARACTERS)}")
-    return lines
+def excerpts(finding: Finding, context_lines: int = CONTEXT_LINES) -> list[Excerpt]:
+    by_file: dict[str, list[Place]] = defaultdict(list)
+    for place in finding.places[:MAX_PLACES]:
+        role = place.role or (_ROLES.get(finding.kind, "look here") if place.text else "")
+        by_file[place.file].append(place.with_role(role))
+    return [Excerpt(_heading(places), _source_lines(places, context_lines)) for places in by_file.values()]
+
+
+def _excerpt_lines(finding: Finding) -> list[str]:
+    text = []
+    for excerpt in excerpts(finding, _TEXT_CONTEXT_LINES):
+        text.append(f"Look at: {excerpt.heading}")
+        width = max((len(str(line.number)) for line in excerpt.lines), default=0)
+        for line in excerpt.lines:
+            if line.follows_gap:
+                text.append(f"  {'':>{width}} :")
+            text.append(f"{'>' if line.marks else ' '} {line.number:>{width}} | {line.text}".rstrip())
+            for mark in line.marks:
+                text.append(f"  {'':>{width}} | {'':>{mark.start}}{'^' * max(1, mark.end - mark.start)} {mark.role}")
+    return text
+
+
+def _heading(places: Sequence[Place]) -> str:
+    """A place whose line is not known has its role here."""
+    names = (f"{place} ({place.role})" if place.role and not place.text else str(place) for place in places)
+    return ", ".join(dict.fromkeys(map(one_line, names)))
+
+
+def _source_lines(places: Sequence[Place], context_lines: int) -> list[Line]:
+    marked: dict[int, list[Place]] = defaultdict(list)
+    texts: dict[int, str] = {}
+    for place in (place for place in places if place.text):
+        marked[place.line].append(place)
+        before = place.before[::-1][:context_lines]
+        texts |= {place.line - distance: text for distance, text in enumerate(before, 1)}
+        texts |= dict(enumerate(place.after[:context_lines], place.line + 1))
+    texts |= {number: on_line[0].text for number, on_line in marked.items()}
+    numbers = sorted(texts)
+    for end in (0, -1):
+        while numbers and numbers[end] not in marked and not texts[numbers[end]].strip():
+            del numbers[end]
+    shown = [_shown(texts[number]) for number in numbers]
+    indent = min((len(text) - len(text.lstrip()) for text in shown if text.strip()), default=0)
+    return [
+        _source_line(
+            number, texts[number], marked.get(number, []), indent, number > numbers[0] and number - 1 not in texts
+        )
+        for number in numbers
+    ]
+
+
+def _source_line(number: int, written: str, places: Sequence[Place], indent: int, follows_gap: bool) -> Line:
+    text = _shown(written)[indent:].rstrip()
+    starts = [max(0, len(_shown(written[: place.column - 1])) - indent) for place in places]
+    if len(text) > _MAX_WIDTH + len("..."):  # minified, perhaps: keep the part around the first mark
+        left = max(0, min(starts, default=0) - _MAX_WIDTH // 4)
+        lead = "..." if left else ""
+        text = lead + text[left : left + _MAX_WIDTH] + ("..." if left + _MAX_WIDTH < len(text) else "")
+        starts = [start - left + len(lead) for start in starts]
+    marks = []
+    for place, start in zip(places, starts, strict=True):
+        token = _TOKEN.search(text, start)
+        marks.append(Mark(one_line(place.role, 200), *(token.span() if token else (len(text), len(text)))))
+    return Line(number, text, tuple(sorted(dict.fromkeys(marks), key=lambda mark: mark.start)), follows_gap)
+
+
+def _shown(text: str) -> str:
+    return printable(text.removesuffix("\r")).replace("\n", " ").expandtabs(_TAB_WIDTH)
+
+
+def race_divide(race: Race) -> str:
+    if race.missing_barrier:
+        wrong = f"; {race.wrong_barrier}() will not do" if race.wrong_barrier else ""
+        return f"missing {race.missing_barrier}(){wrong}"
+    return "no barrier parts workgroups" if race.crosses_workgroups else "one statement, so no barrier can part them"
+
+
+def race_line(race: Race, access: Access) -> str:
+    place = access.place
+    return f"line {place.line}" if race.first.place.file == race.second.place.file else f"{place.file}:{place.line}"
+
+
+def _race_lanes(race: Race) -> list[str]:
+    """One lane for each invocation, with time running down and what should part them between."""
+    names = [one_line(side.invocation, 60) for side in (race.first, race.second)]
+    first, second = (
+        one_line(f"{side.verb} {side.element}, {race_line(race, side)}", 120) for side in (race.first, race.second)
+    )
+    left, right = max(len(names[0]), len(first)), max(len(names[1]), len(second))
+    rule = f"{f'-- {one_line(race_divide(race), 120)} --':-^{left + right + 3}}"
+    head = f"{names[0]:<{left}} | {names[1]}"
+    if race.missing_barrier:
+        return [head, f"{first:<{left}} |", rule, f"{'':<{left}} | {second}"]
+    return [head, f"{first:<{left}} | {second}", rule]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """What a kind of finding means, for the reports and docs/findings.md. Its sentences mark code with backticks."""
+
+    meaning: str
+    as_warning: str = ""
+    example: str
+    language: str = "wgsl"
+    fixes: tuple[str, ...]
+    tolerate: str
+    see: tuple[str, ...] = ()  # Markdown links within the manual
+
+
+@functools.cache
+def explanations() -> dict[Kind, Explanation]:
+    import msgspec  # the action's launcher loads this module with no package installed
+
+    content = Path(__file__).with_name("explanations.toml").read_bytes()
+    return msgspec.toml.decode(content, type=dict[Kind, Explanation])

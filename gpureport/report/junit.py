@@ -14,17 +14,16 @@ import junit_xml
 
 from gpureport.places import Place
 from gpureport.report import evidence
-from gpureport.report.findings import finding_of
-from gpureport.report.outline import Outline
+from gpureport.report.findings import Outline, finding_of
 from gpureport.report.overview import remarks_on_pass
-from gpureport.report.plaintext import one_line, printable
+from gpureport.report.text import one_line, printable
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case
 from gpureport.results.report import Report
 
-# Some readers fold all but ASCII letters and digits, so that "a=-1" becomes "a=1", and drop the duplicate.
-_FOLDED = re.compile(r"[^0-9a-z]+")
-_LOST_IN_FOLDING = re.compile(r"[^ -~]|=[^0-9A-Za-z]")
+# Some readers drop all but ASCII letters and digits, so that "a=-1" becomes "a=1", and lose the duplicate.
+_PUNCTUATION = re.compile(r"[^0-9a-z]+")
+_LOST_WITH_PUNCTUATION = re.compile(r"[^ -~]|=[^0-9A-Za-z]")
 
 
 def render(report: Report) -> bytes:
@@ -56,14 +55,14 @@ def _escape(root: ElementTree.Element) -> None:
 
 
 def _names(cases: Sequence[Case]) -> list[str]:
-    """Each case's id, with a checksum of that id where folding could confuse it with another."""
-    folded = [_FOLDED.sub("-", case.id.lower()).strip("-") for case in cases]
-    uses = Counter(folded)
+    """Each case's id, with a checksum of that id where such a reader could confuse it with another."""
+    keys = [_PUNCTUATION.sub("-", case.id.lower()).strip("-") for case in cases]
+    uses = Counter(keys)
     return [
         f"{case.id} #{zlib.crc32(ascii(case.id).encode()):08x}"
-        if uses[key] > 1 or _LOST_IN_FOLDING.search(case.id)
+        if uses[key] > 1 or _LOST_WITH_PUNCTUATION.search(case.id)
         else case.id
-        for case, key in zip(cases, folded, strict=True)
+        for case, key in zip(cases, keys, strict=True)
     ]
 
 
@@ -80,7 +79,7 @@ def _suite_files(cases: Sequence[Case]) -> list[str | None]:
 def _test_case(case: Case, name: str, link: str) -> junit_xml.TestCase:
     # Jenkins reads the class name as package.class, split at the last dot.
     classname = ".".join(part.replace(".", "_") for part in (case.adapter, case.check))
-    more = [f"More: {link}"] * bool(link)
+    more = [f"More: {link}"] if link else []
     remarks = _remarks(case, more if case.status == "passed" else [])
     test = junit_xml.TestCase(name, classname=classname, elapsed_sec=case.seconds, stdout=remarks)
     if case.status == "passed":

@@ -1,17 +1,24 @@
 """summary.md, for a CI job's summary page."""
 
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from gpureport.report import coverage, evidence, overview, rankings
-from gpureport.report.accuracy import accuracy_table
-from gpureport.report.findings import FindingGroup, group_findings, group_known, group_skips
-from gpureport.report.markdown_findings import ICONS, Anchors, render_entry, render_kind
+from gpureport.report import benchmarks, evidence, overview
+from gpureport.report.findings import (
+    Entry,
+    FindingGroup,
+    Outline,
+    Tone,
+    finding_of,
+    group_findings,
+    group_known,
+    group_skips,
+)
 from gpureport.report.markup import code_block, collapsed, escape, prose
-from gpureport.report.outline import Entry, Outline
-from gpureport.report.plaintext import clip, left_out
-from gpureport.report.units import percent, si
+from gpureport.report.text import clip, left_out, percent, si
 from gpureport.results.adapters import Adapter
+from gpureport.results.kinds import Kind
 from gpureport.results.report import HostBandwidth, Report
 
 Item = TypeVar("Item")
@@ -25,17 +32,21 @@ _WARNINGS_BYTES = 60_000
 _LIST_BYTES = 30_000
 _MAX_FULL_FINDINGS = 50
 _MAX_COLUMNS = 24
+_ICONS: dict[Tone, str] = {
+    **{"passed": "✅", "failed": "❌", "error": "❌"},
+    **{"known": "⚠️", "warning": "⚠️", "skipped": "⏭️"},
+}
 
 
 def render(report: Report) -> bytes:
-    outline, anchors = Outline(report), Anchors(report)
-    findings = _within(_FULL_FINDINGS_BYTES, (render_entry(it, anchors) for it in outline.red[:_MAX_FULL_FINDINGS]))
-    warnings = _within(_WARNINGS_BYTES, (render_entry(it, anchors) for it in outline.warnings))
+    outline, anchors = Outline(report), _Anchors(report)
+    findings = _within(_FULL_FINDINGS_BYTES, (_entry(it, anchors) for it in outline.red[:_MAX_FULL_FINDINGS]))
+    warnings = _within(_WARNINGS_BYTES, (_entry(it, anchors) for it in outline.warnings))
     shown = outline.red[: len(findings)] + outline.warnings[: len(warnings)]
     rest = _bullets(_in_brief(group_findings(report.cases)[len(findings) :]), "finding", _BRIEF_FINDINGS_BYTES)
     kinds = dict.fromkeys(kind for entry in shown for kind in evidence.kinds(entry.group))
     blocks = [
-        f"## {ICONS['passed' if report.passed else 'failed']} gpureport: {overview.verdict_word(report)}",
+        f"## {_ICONS['passed' if report.passed else 'failed']} gpureport: {overview.verdict_word(report)}",
         report.notice and f"> ⚠️ **{prose(report.notice, 2000)}**",
         f"**{overview.verdict_counts(report)}.** {escape(overview.scope_of_verdict(report))}",
         anchors.target("checks") if shown else "",
@@ -44,18 +55,32 @@ def render(report: Report) -> bytes:
         *_section("More findings, with their evidence left out", rest),
         *_section("Warnings", *warnings, _left_out(len(outline.warnings) - len(warnings), "warning").strip()),
         _docker_hint(shown),
-        *_section("About these kinds", *(render_kind(kind, anchors) for kind in kinds)),
+        *_section("About these kinds", *(_kind(kind, anchors) for kind in kinds)),
         *_section("Known failures", _bullets(_in_brief(group_known(report.cases)), "known failure")),
-        *_section("Not covered", _bullets(coverage.not_covered(report), "gap")),
+        *_section("Not covered", _bullets(overview.not_covered(report), "gap")),
         *_section("Skipped", _bullets(_in_brief(group_skips(report.cases)), "skipped check")),
         *_section("Benchmarks", *_benchmarks(report)),
-        *_section("Covered", _bullets(coverage.covered(report), "line")),
-        *_section("Notes", _bullets(coverage.notes(report), "note"), _accuracy(report)),
-        *_section("Tolerances", _bullets(coverage.tolerances(report), "tolerance")),
+        *_section("Covered", _bullets(overview.covered(report), "line")),
+        *_section("Notes", _bullets(overview.notes(report), "note"), _accuracy(report)),
+        *_section("Tolerances", _bullets(overview.tolerances(report), "tolerance")),
         *_section("Adapters", _table(["Adapter", "Kind", "Device", "Driver"], report.adapters, _adapter_row)),
         f"<sub>{escape(overview.run_facts(report))}</sub>",
     ]
     return ("\n\n".join(filter(None, blocks)) + "\n").encode()
+
+
+class _Anchors:
+    """GitHub puts its prefix on an id that lacks it, and not on a link. It shows many summaries on one page."""
+
+    def __init__(self, report: Report) -> None:
+        identity = ascii((report.machine, report.seconds, [case.id for case in report.cases[:100]]))
+        self._prefix = f"user-content-{zlib.crc32(identity.encode()):08x}-"
+
+    def target(self, name: str) -> str:
+        return f'<a id="{self._prefix}{name}"></a>'
+
+    def link(self, label: str, name: str) -> str:
+        return f"[{label}](#{self._prefix}{name})"
 
 
 def _section(heading: str, *blocks: str) -> list[str]:
@@ -108,7 +133,7 @@ def _cell_text(text: str) -> str:
     return escape(text, 160)
 
 
-def _check_table(table: overview.Table, outline: Outline, shown: set[Entry], anchors: Anchors) -> str:
+def _check_table(table: overview.Table, outline: Outline, shown: set[Entry], anchors: _Anchors) -> str:
     adapters = table.adapters[:_MAX_COLUMNS]
 
     def cell_at(row: overview.Row, adapter: str) -> str:
@@ -117,10 +142,11 @@ def _check_table(table: overview.Table, outline: Outline, shown: set[Entry], anc
         entries = [entry for entry in outline.of_cell(row.check, adapter) if entry in shown]
         links = [anchors.link(evidence.kinds_in_words(entry.group), entry.anchor) for entry in entries]
         margin = f" ({_cell_text(cell.margin)})" if cell.margin else ""
-        return f"{ICONS[cell.tone]} {cell.tally}{': ' * bool(links)}{', '.join(links)}{margin}"
+        tally = f"{cell.tally}: {', '.join(links)}" if links else cell.tally
+        return f"{_ICONS[cell.tone]} {tally}{margin}"
 
     def cells(row: overview.Row) -> list[str]:
-        name = f"{ICONS['failed']} {row.check} ({row.red_on})" if row.is_red and len(adapters) > 1 else row.check
+        name = f"{_ICONS['failed']} {row.check} ({row.red_on})" if row.is_red and len(adapters) > 1 else row.check
         return [_cell_text(name), *(cell_at(row, adapter) for adapter in adapters)]
 
     text = _marked_up_table(["Check", *adapters], table.rows, cells, _TABLE_BYTES)
@@ -139,7 +165,7 @@ def _docker_hint(entries: list[Entry]) -> str:
 
 
 def _accuracy(report: Report) -> str:
-    if not (table := accuracy_table(report)):
+    if not (table := overview.accuracy_table(report)):
         return ""
     columns = slice(1 + _MAX_COLUMNS)
     rows = _table(table.header[columns], table.rows, lambda row: row[columns])
@@ -152,18 +178,63 @@ def _benchmarks(report: Report) -> list[str]:
             ranking.adapter,
             ranking.title,
             ", ".join(filter(None, [variant.variant, *ranking.marks(variant)])),
-            ", ".join(rankings.rates(variant)),
-            rankings.timing(variant),
+            ", ".join(benchmarks.rates(variant)),
+            benchmarks.timing(variant),
             "" if variant.roofline_share is None else percent(variant.roofline_share),
         ]
-        for ranking in rankings.rank(report.benchmarks)
+        for ranking in benchmarks.rank(report.benchmarks)
         for variant in ranking.variants
     ]
     kernels = _table(["Adapter", "Benchmark", "Variant", "Rate", "Time", "Of roofline"], rows, list)
     host = _table(["Host", "Threads", "Total", "Per thread"], report.host_bandwidth, _bandwidth_row)
-    return [kernels, kernels and escape(rankings.footnote(report.benchmarks), 2000), host]
+    return [kernels, kernels and escape(benchmarks.footnote(report.benchmarks), 2000), host]
 
 
 def _bandwidth_row(row: HostBandwidth) -> list[str]:
     rates = (si(rate, "B/s") for rate in (row.bytes_per_s, row.bytes_per_s_per_thread))
     return [row.level.capitalize(), str(row.threads), *rates]
+
+
+def _entry(entry: Entry, anchors: _Anchors) -> str:
+    group, finding = entry.group, entry.group.finding
+    facts = [(label, prose(text)) for label, text in evidence.group_facts(group)]
+    names = [*evidence.case_facts(group), ("Saved", finding.saved or "")]
+    facts += [(label, escape(text)) for label, text in names if text]
+    cause, rerun = "\n".join(evidence.cause_lines(finding)), group.lead.rerun
+    links = [anchors.link(f"About {kind}", f"about-{kind}") for kind in evidence.kinds(group)]
+    links += [] if group.lead.is_run_error else [anchors.link("Back to the table", "checks")]
+    blocks = [
+        anchors.target(entry.anchor),
+        f"#### {_ICONS[entry.tone]} {escape(evidence.title(group), 200)} ({escape(evidence.extent(group))})",
+        prose(finding.message, 2000),
+        cause and code_block(cause),
+        "\n".join(f"- **{label}:** {text}" for label, text in facts),
+        finding.detail and code_block(clip(finding.detail, evidence.MAX_DETAIL_CHARACTERS)),
+        rerun and f"Rerun:\n\n{code_block(clip(rerun, evidence.MAX_COMMAND_CHARACTERS), 'sh')}",
+        _error_map(group) if isinstance(group, FindingGroup) else "",
+        " · ".join(links),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _error_map(group: FindingGroup) -> str:
+    case = group.clearest
+    if not (drawn := evidence.text_map(case)):
+        return ""
+    caption, cells = drawn
+    worst = "" if case is group.lead else evidence.worst_element(finding_of(case))
+    if worst:
+        caption += f" The worst there is {worst}."
+    return f"{escape(caption)}\n\n{code_block(cells)}"
+
+
+def _kind(kind: Kind, anchors: _Anchors) -> str:
+    about = evidence.explanations()[kind]
+    blocks = [
+        prose(about.meaning),
+        about.as_warning and f"**As a warning:** {prose(about.as_warning)}",
+        code_block(about.example, about.language),
+        "\n".join(f"- {prose(fix)}" for fix in about.fixes),
+        f"**To tolerate it:** {prose(about.tolerate)}",
+    ]
+    return f"{anchors.target(f'about-{kind}')}\n\n{collapsed(kind, *filter(None, blocks))}"

@@ -3,7 +3,7 @@
 import html
 import re
 
-from gpureport.report.plaintext import code_spans, one_line, printable
+from gpureport.report.text import code_spans, one_line, printable
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;"}
 # Only what Markdown would act on, so that `rms_norm[n=3]` still reads well in the raw file.

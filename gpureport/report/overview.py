@@ -1,20 +1,22 @@
-"""The verdict, what ran it, and the check-by-adapter table: the top of every report."""
+"""What every format says of a run as a whole: the check-by-adapter table, the verdict, and what was covered."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from itertools import groupby
 
-from gpureport.report.findings import group_findings
-from gpureport.report.plaintext import listed
-from gpureport.report.units import counted, percent, si
-from gpureport.results.cases import Case
+from gpureport.report.findings import Tone, group_findings
+from gpureport.report.text import counted, listed, percent, si
+from gpureport.results.cases import Accuracy, Case, accuracy_in
+from gpureport.results.coverage import FileCoverage
 from gpureport.results.kinds import Status
 from gpureport.results.report import Report
 
-Tone = Status | Literal["warning"]
 WORST_FIRST: tuple[Status, ...] = ("failed", "error", "known", "passed", "skipped")
 _NEARLY_ALL = 0.95
+_SANITIZED = "The sanitizer saw only these shapes and values: others may lead a kernel to other accesses."
+_NOT_SANITIZED = "The sanitizer did not run, so a pass says little about races, or about other subgroup sizes."
 
 
 @dataclass(slots=True)
@@ -34,8 +36,8 @@ class Cell:
 
     @property
     def tally(self) -> str:
-        warnings = f", {counted(self.warnings, 'warning')}" * bool(self.warnings)
-        return tally(self.counts) + warnings + ", cut short" * self.is_cut_short
+        warnings = f", {counted(self.warnings, 'warning')}" if self.warnings else ""
+        return tally(self.counts) + warnings + (", cut short" if self.is_cut_short else "")
 
     @property
     def tone(self) -> Tone:
@@ -51,24 +53,26 @@ class Cell:
         if self.status != "passed":
             return ""
         used = "" if self.tolerance_used is None else f"{percent(self.tolerance_used)} of tolerance"
-        return ", ".join(filter(None, [used, partly_judged(self.judged_share), "no reference" * self.lacks_reference]))
+        reference = "no reference" if self.lacks_reference else ""
+        return ", ".join(filter(None, [used, _partly_judged(self.judged_share), reference]))
 
 
-def partly_judged(share: float | None) -> str:
+def _partly_judged(share: float | None) -> str:
     """Empty where nearly all of the output was judged."""
     return "" if share is None or share >= _NEARLY_ALL else f"only {percent(share)} of the output judged"
 
 
-def not_compared(case: Case) -> str:
+def _not_compared(case: Case) -> str:
     names = [f"'{name}'" for name in case.unreferenced]
     return f"the values of {listed(names)} were not compared with a reference" if names else ""
 
 
 def remarks_on_pass(case: Case) -> list[str]:
-    return list(filter(None, [partly_judged(case.judged_share), not_compared(case)]))
+    return list(filter(None, [_partly_judged(case.judged_share), _not_compared(case)]))
 
 
-class Row(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Row:
     check: str
     cells: dict[str, Cell]  # by adapter; absent where the check had no case
 
@@ -79,10 +83,12 @@ class Row(NamedTuple):
     @property
     def red_on(self) -> str:
         """Goes beside the check's name, since a narrow screen may not show the red cell."""
-        return f"red on {listed([name for name, cell in self.cells.items() if cell.is_red], 3)}" * self.is_red
+        red = [name for name, cell in self.cells.items() if cell.is_red]
+        return f"red on {listed(red, 3)}" if red else ""
 
 
-class Table(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Table:
     adapters: list[str]  # those with a red cell first
     rows: list[Row]  # red ones first, so that a table cut short keeps them
 
@@ -94,10 +100,7 @@ def check_table(report: Report) -> Table:
         if case.is_run_error:
             continue
         adapters[case.adapter] = None
-        if case.check not in rows:
-            rows[case.check] = Row(case.check, {})
-        cells = rows[case.check].cells
-        cell = cells[case.adapter] = cells.get(case.adapter) or Cell()
+        cell = rows.setdefault(case.check, Row(case.check, {})).cells.setdefault(case.adapter, Cell())
         cell.counts[case.status] += 1
         cell.warnings += len(case.warnings)
         cell.lacks_reference |= bool(case.unreferenced)
@@ -167,3 +170,134 @@ def run_facts(report: Report) -> str:
         si(report.seconds, "s") if report.seconds else "",
     ]
     return ", ".join(filter(None, facts))
+
+
+def covered(report: Report) -> list[str]:
+    ran = [case for case in report.cases if case.runs]
+    if not ran:
+        return []
+    judged = sum(case.judged for case in ran)
+    work = f"{counted(sum(case.runs for case in ran), 'run')} in {counted(len(ran), 'case')}"
+    lines = [f"{work}; {counted(judged, 'output element')} judged." if judged else f"{work}."]
+    if families := _reach(name for case in ran for name in case.values):
+        lines.append(f"Value families, with the cases that ran each: {families}.")
+    if probes := _reach(name for case in ran for name in case.probes):
+        lines.append(f"Probes, with the cases that ran each: {probes}.")
+    if sizes := sorted({size for case in ran for size in case.subgroup_sizes}):
+        lines.append(f"Subgroup sizes, on an adapter or simulated: {', '.join(map(str, sizes))}.")
+    if total := sum(len(file.reached) + len(file.missed) for file in report.coverage):
+        reached = sum(len(file.reached) for file in report.coverage)
+        lines.append(f"Shader lines that the sanitizer's runs reached: {reached:,} of {total:,}.")
+    return lines
+
+
+def not_covered(report: Report) -> list[str]:
+    """So that a pass is not read as more than it is."""
+    lines = [_SANITIZED if report.coverage else _NOT_SANITIZED]
+    for file in report.coverage:
+        if file.missed:
+            lines.append(f"Lines of {file.file} that no simulated run reached: {_spans(file)}.")
+    for (_, gap), cases in _by_text(("", _not_compared(c), c) for c in report.cases if c.unreferenced).items():
+        lines.append(f"In {_checks(cases)}, {gap}.")
+    if report.quick:
+        lines.append(
+            "This was a --quick run: everyday values only, and no probe but the sanitizer on outputs with no reference."
+        )
+    elif not any(case.probes for case in report.cases):
+        lines.append("No probe ran.")
+    if report.filter:
+        lines.append(f"Only the cases whose id contains '{report.filter}' ran.")
+    if report.shard:
+        lines.append(f"This is shard {report.shard}: the verdict on the whole comes from gpureport merge.")
+    lacking = (case for case in report.cases if case.status == "skipped" and case.kind == "unsupported")
+    for (adapter, why), cases in _by_text((case.adapter, case.message, case) for case in lacking).items():
+        lines.append(f"{counted(len(cases), 'case')} of {_checks(cases)} did not run on {adapter}: {why}.")
+    if loose := sum(case.loose for case in report.cases):
+        checks = _checks(case for case in report.cases if case.loose)
+        lines.append(f"{counted(loose, 'element')} not judged, the bound being as large as the output, in {checks}.")
+    if undefined := sum(case.undefined for case in report.cases):
+        checks = _checks(case for case in report.cases if case.undefined)
+        lines.append(
+            f"{counted(undefined, 'element')} not judged, where the reference overflowed or left its domain,"
+            f" in {checks}."
+        )
+    gaps = _by_text((probe, why, case) for case in report.cases for probe, why in case.not_applied.items())
+    for (probe, why), cases in gaps.items():
+        extent = "applied only in part" if all(probe in case.probes for case in cases) else "not applied"
+        lines.append(f"Probe {probe} {extent} to {_checks(cases)}: {why}")
+    return lines
+
+
+def tolerances(report: Report) -> list[str]:
+    """Each way in which a tolerance was found, and the checks it served."""
+    ways = _by_text(("", case.tolerance, case) for case in report.cases if case.tolerance)
+    return [f"{_checks(cases)}: {way}" for (_, way), cases in ways.items()]
+
+
+def notes(report: Report) -> list[str]:
+    """The run's notes, then each distinct note of its cases, once. Those on accuracy have a table of their own."""
+    of_cases = _by_text(
+        (case.adapter, note, case) for case in report.cases for note in case.notes if not accuracy_in(note)
+    )
+    return [*report.notes, *(f"{_checks(cases)} on {adapter}: {note}" for (adapter, note), cases in of_cases.items())]
+
+
+def _by_text(entries: Iterable[tuple[str, str, Case]]) -> dict[tuple[str, str], list[Case]]:
+    cases: dict[tuple[str, str], list[Case]] = defaultdict(list)
+    for subject, text, case in entries:
+        cases[subject, text].append(case)
+    return cases
+
+
+def _checks(cases: Iterable[Case]) -> str:
+    return listed(dict.fromkeys(case.check for case in cases))
+
+
+def _reach(names: Iterable[str]) -> str:
+    return listed([f"{name} ({count:,})" for name, count in Counter(names).items()], limit=12)
+
+
+def _spans(file: FileCoverage) -> str:
+    """Lines that hold no statement do not break a span."""
+    missed = set(file.missed)
+    stretches = groupby(sorted([*file.reached, *missed]), missed.__contains__)
+    spans = [list(lines) for is_missed, lines in stretches if is_missed]
+    return listed([f"{lines[0]}-{lines[-1]}" if len(lines) > 1 else str(lines[0]) for lines in spans], limit=30)
+
+
+@dataclass(frozen=True, slots=True)
+class AccuracyTable:
+    """The notes on errors against WGSL's accuracy table, as one table in place of a line each."""
+
+    header: list[str]
+    rows: list[list[str]]
+    summary: str  # for a table that is collapsed or left out
+
+
+def accuracy_table(report: Report) -> AccuracyTable | None:
+    measured = [(case.adapter, each) for case in report.cases for each in map(accuracy_in, case.notes) if each]
+    if not measured:
+        return None
+    adapters = list(dict.fromkeys(adapter for adapter, _ in measured))
+    cells: dict[str, dict[str, str]] = defaultdict(dict)
+    for adapter, each in measured:
+        cells[each.name][adapter] = _figures(each)
+    adapter, worst = max(measured, key=lambda entry: _share(entry[1]))
+    title = f"Errors against what WGSL allows, in {counted(len(measured), 'case')}"
+    return AccuracyTable(
+        ["Case", *adapters],
+        [[name, *(row.get(adapter, "") for adapter in adapters)] for name, row in cells.items()],
+        f"{title}. The most is {_figures(worst)}, in {adapter}/{worst.name}.",
+    )
+
+
+def _share(accuracy: Accuracy) -> float:
+    if not accuracy.error:
+        return 0.0
+    return accuracy.error / accuracy.allowed if accuracy.allowed and math.isfinite(accuracy.error) else math.inf
+
+
+def _figures(accuracy: Accuracy) -> str:
+    share = _share(accuracy)
+    figures = f"{accuracy.error:.3g} of {accuracy.allowed:.3g}"
+    return f"{figures} ({percent(share)})" if math.isfinite(share) else figures

@@ -1,26 +1,29 @@
 """report.html: one file that works offline. The templates are in templates/."""
 
+import base64
 import functools
+import io
+import math
 from collections import defaultdict
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
+from msgspec import Struct
 
-from gpureport.report import coverage, evidence, overview, races, rankings, roofline, units
-from gpureport.report.accuracy import accuracy_table
-from gpureport.report.excerpts import excerpts
-from gpureport.report.explanations import explanations
-from gpureport.report.findings import group_skips
-from gpureport.report.outline import MAX_IN_PAGE, Outline
-from gpureport.report.pictures import map_picture, side_by_side
-from gpureport.report.plaintext import clip, code_spans, left_out, one_line, printable
-from gpureport.results.cases import Case
+from gpureport.report import benchmarks, evidence, overview
+from gpureport.report.findings import MAX_IN_PAGE, Outline, group_skips
+from gpureport.report.text import clip, code_spans, counted, left_out, one_line, percent, printable, si
+from gpureport.results.cases import Case, ErrorMap, Pictures
 from gpureport.results.report import Report
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _MAX_ROWS = 1000
 _MAX_LINES = 200
+_MAP_SIDE_PX = 320
+_TEXTURE_SIDE_PX = 220
+# Right cells are transparent, which suits both themes. The faintest red must still stand out: it is often the edge.
+_PALETTE = [(0, 0, 0, 0), *((229, 57, 53, 120 + 15 * level) for level in range(1, 10))]
 
 
 def _escape(value: object) -> object:
@@ -51,15 +54,13 @@ def template() -> jinja2.Template:
     environment.filters["prose"] = _prose
     environment.globals.update(
         evidence=evidence,
-        excerpts=excerpts,
-        explanations=explanations,
         overview=overview,
-        races=races,
-        rankings=rankings,
-        roofline=roofline,
-        units=units,
-        map_picture=map_picture,
-        side_by_side=side_by_side,
+        benchmarks=benchmarks,
+        counted=counted,
+        percent=percent,
+        si=si,
+        map_picture=_map_picture,
+        side_by_side=_side_by_side,
         style=Markup((_TEMPLATES / "page.css").read_text("utf-8")),
         script=Markup((_TEMPLATES / "page.js").read_text("utf-8")),
     )
@@ -72,22 +73,22 @@ def render(report: Report) -> bytes:
     findings = outline.red + outline.known
     table = overview.check_table(report)
     by_adapter = defaultdict(list)
-    for ranking in rankings.rank(report.benchmarks):
+    for ranking in benchmarks.rank(report.benchmarks):
         by_adapter[ranking.adapter].append(ranking)
     gaps = {
-        "Not covered": coverage.not_covered(report),
+        "Not covered": overview.not_covered(report),
         "Skipped": [evidence.in_brief(group) for group in group_skips(report.cases)],
     }
     lists = {
-        "Covered": coverage.covered(report),
-        "Notes": coverage.notes(report),
-        "Tolerances": coverage.tolerances(report),
+        "Covered": overview.covered(report),
+        "Notes": overview.notes(report),
+        "Tolerances": overview.tolerances(report),
         "Adapters": [
             f"{adapter.label}: {adapter.name}, {adapter.backend}, {adapter.driver}" for adapter in report.adapters
         ],
     }
     row_numbers = {row.check: number for number, row in enumerate(table.rows[:_MAX_ROWS], 1)}
-    accuracy = accuracy_table(report)
+    accuracy = overview.accuracy_table(report)
     page = template().render(
         report=report,
         adapters=table.adapters,
@@ -124,8 +125,8 @@ def _case_data(report: Report, outline: Outline, row_numbers: dict[str, int]) ->
             "status": case.status,
             "message": one_line(_case_message(case), 240),
             "warned": bool(case.warnings),
-            "used": "" if case.tolerance_used is None else units.percent(case.tolerance_used),
-            "time": units.si(case.seconds, "s"),
+            "used": "" if case.tolerance_used is None else percent(case.tolerance_used),
+            "time": si(case.seconds, "s"),
             "rerun": one_line(case.rerun, evidence.MAX_COMMAND_CHARACTERS),
             "row": row_numbers.get(case.check),
             "ranks": {entry.anchor: rank for entry, rank in outline.of_case(case).items() if entry.is_in_page},
@@ -140,3 +141,60 @@ def _case_message(case: Case) -> str:
     if case.warnings:
         return f"warning: {case.warnings[0].message}"
     return case.message or "; ".join(overview.remarks_on_pass(case))
+
+
+class _Picture(Struct, frozen=True):
+    """An error map or a texture, sized for the page, with the indices for its axes."""
+
+    url: str
+    width_px: int
+    height_px: int
+    last_row: int
+    last_column: int
+    legend: tuple[tuple[str, str], ...] = ()  # a CSS colour, and what it means
+
+
+def _map_picture(error_map: ErrorMap | None) -> _Picture | None:
+    if error_map is None or not any(error_map.cells):
+        return None
+    rows, columns = len(error_map.cells), max(map(len, error_map.cells))
+    # Whole pixels for each cell keep a one-cell edge sharp; a thin map is stretched until it can be seen.
+    cell_px = max(1, min(24, _MAP_SIDE_PX // max(rows, columns)))
+    width_px, height_px = (count * max(cell_px, math.ceil(24 / count)) for count in (columns, rows))
+    *leading, length = error_map.shape or (1,)
+    url, legend = _url(_map_png(error_map)), _map_legend(error_map)
+    return _Picture(url, width_px, height_px, math.prod(leading) - 1, length - 1, legend)
+
+
+def _side_by_side(pictures: Pictures) -> dict[str, _Picture]:
+    sizes = pictures.width, pictures.height
+    scale = min(24, _TEXTURE_SIDE_PX / max(*sizes, 1))
+    width_px, height_px = (max(24, round(size * (int(scale) or scale))) for size in sizes)
+    files = {"Got": pictures.got, "Wanted": pictures.wanted, "Difference": pictures.difference}
+    return {
+        label: _Picture(_url(content), width_px, height_px, pictures.height - 1, pictures.width - 1)
+        for label, content in files.items()
+    }
+
+
+def _url(content: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(content).decode()}"
+
+
+def _map_png(error_map: ErrorMap) -> bytes:
+    """One pixel for each cell."""
+    import png  # type: ignore[import-untyped]  # a green run needs none
+
+    width = max(map(len, error_map.cells))
+    rows = [bytes(map(evidence.cell_level, row.ljust(width))) for row in error_map.cells]
+    image = io.BytesIO()
+    png.Writer(width, len(rows), palette=_PALETTE).write(image, rows)
+    return image.getvalue()
+
+
+def _map_legend(error_map: ErrorMap) -> tuple[tuple[str, str], ...]:
+    """A CSS colour for each end of the scale, with its meaning."""
+    levels = {0: "right", 9: "wrong"}
+    if error_map.rows_per_cell * error_map.columns_per_cell > 1:
+        levels = {0: "all right", 1: "a few wrong", 5: "about half", 9: "all or nearly all wrong"}
+    return tuple((f"#{bytes(_PALETTE[level]).hex()}", meaning) for level, meaning in levels.items())

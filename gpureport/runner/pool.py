@@ -2,9 +2,13 @@
 
 import os
 import queue
+import signal
+import sys
+import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Self
 
 from gpureport.records import replace
@@ -143,3 +147,41 @@ class Pool:
     def _retire(self, worker: Worker) -> None:
         self._workers.remove(worker)
         worker.stop()
+
+
+@contextmanager
+def interruptible_pool(jobs: int = 1) -> Iterator[Pool]:
+    """SIGINT, SIGTERM and SIGHUP end its work in order, so that what has finished is still reported."""
+    with Pool(jobs) as pool, _on_signal(pool.interrupt):
+        yield pool
+
+
+@contextmanager
+def abandoned_on_signal(pool: Pool) -> Iterator[None]:
+    """For loading and planning, which never look at the pool: a signal raises KeyboardInterrupt in them."""
+
+    def abandon() -> None:
+        if not pool.interrupted:  # a second signal must not break into the cleaning up
+            pool.interrupt()
+            raise KeyboardInterrupt
+
+    with _on_signal(abandon):
+        if pool.interrupted:
+            raise KeyboardInterrupt
+        yield
+
+
+@contextmanager
+def _on_signal(action: Callable[[], None]) -> Iterator[None]:
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as `nohup` leaves it
+        numbers.append(signal.SIGHUP)
+    is_main = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.getsignal(number) for number in numbers if is_main}
+    try:
+        for number in previous:
+            signal.signal(number, lambda *_: action())
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

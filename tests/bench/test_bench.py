@@ -9,12 +9,11 @@ import sample_reports
 from gpureport.bench import sampling
 from gpureport.bench.baseline import Baseline, read_baseline
 from gpureport.bench.plan import Settings, plan_subjects
-from gpureport.bench.session import why_left_out
-from gpureport.bench.standing import place
+from gpureport.bench.session import place, why_left_out
 from gpureport.config.loader import load_config
 from gpureport.errors import ConfigError
 from gpureport.records import replace
-from gpureport.report.ceilings import remarks
+from gpureport.report.benchmarks import remarks
 from gpureport.results.report import Benchmark
 
 LAVAPIPE = sample_reports.adapter(name="llvmpipe (LLVM 15.0.6, 256 bits)")

@@ -10,8 +10,7 @@ import gpureport
 from gpureport.cli.main import main
 from gpureport.errors import ConfigError
 from gpureport.github.inputs import Inputs
-from gpureport.github.publish import publish_refusal
-from gpureport.github.runner import Runner
+from gpureport.github.runner import Runner, publish_refusal
 from gpureport.report import files
 
 WRONG = elementwise("-v", "x")

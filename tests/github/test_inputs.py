@@ -4,7 +4,7 @@ import pytest
 
 from gpureport.errors import ConfigError
 from gpureport.github.inputs import Inputs
-from gpureport.github.packages import split_requirements
+from gpureport.github.step import split_requirements
 from gpureport.places import Place
 
 

@@ -14,11 +14,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from gpureport.errors import ConfigError
-from gpureport.github.devices import gpu_options
-from gpureport.github.inputs import DEFAULT_OUT, INPUT_NAMES, variable_of
-from gpureport.github.origin import Origin, origin_of
+from gpureport.github.container import gpu_options, prove_shared
+from gpureport.github.inputs import DEFAULT_OUT, INPUT_NAMES, Origin, origin_of, variable_of
 from gpureport.github.runner import Runner
-from gpureport.github.sharing import prove_shared
 from gpureport.github.source import source_tag
 
 ROOT = Path(__file__).parents[2]
@@ -99,7 +97,6 @@ def test_the_image_runs_as_the_caller_and_gets_inputs_by_name(launch, tmp_path):
         ({"on_build": "echo disk full; exit 1", "image": ""}, "the image did not build\ndisk full"),
         ({"on_run": "exit 125"}, "Docker could not start the image"),
         ({"on_shell": "echo no such image; exit 125"}, "Docker could not start the image\nno such image"),
-        ({"strict": "true", "help_text": "--quick"}, "input 'strict': the image given:1 is too old"),
         ({"out": "../elsewhere"}, "input 'out': the container sees only the workspace"),
         ({"registry": "mirror", "image": ""}, "input 'registry': expected a host"),
         ({"container": "maybe"}, "input 'container'"),
@@ -135,12 +132,12 @@ def test_nothing_runs_in_a_container_that_does_not_see_the_job(launch, tmp_path,
 
 def test_the_proof_leaves_nothing_behind(launch, tmp_path):
     (tmp_path / "step.md").write_text("earlier")
-    launcher = launch(strict="true", help_text="--strict")
+    launcher = launch(strict="true")
     launcher.communicate()
     assert launcher.returncode == 0
     assert [*(tmp_path / "workspace").iterdir(), *(tmp_path / "temp").iterdir()] == []
     assert (tmp_path / "step.md").read_text().startswith("earlier\n<sub>Set-up took ")
-    assert (tmp_path / "outputs").read_text() == "warnings=0\n"  # for an image that sets none
+    assert (tmp_path / "outputs").read_text() == ""
 
 
 def test_a_cancelled_proof_leaves_nothing_behind(launch, tmp_path):

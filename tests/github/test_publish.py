@@ -5,10 +5,8 @@ import pytest
 import yaml
 
 from gpureport.errors import ConfigError
-from gpureport.github.commands import Annotation
 from gpureport.github.inputs import Inputs
-from gpureport.github.publish import publish_refusal, publish_report
-from gpureport.github.runner import MAX_SUMMARY_BYTES, Runner
+from gpureport.github.runner import MAX_SUMMARY_BYTES, Annotation, Runner, publish_refusal, publish_report
 from gpureport.places import Place
 from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.results.report import Report

@@ -9,7 +9,7 @@ from sample_reports import failed, finding, raced
 from sanitized_checks import kernel
 
 from gpureport.places import Place
-from gpureport.report import evidence, excerpts
+from gpureport.report import evidence
 from gpureport.report.files import read_report, write_reports
 from gpureport.results.merge import MergeInput, merge
 from gpureport.runner.places import SourceFiles
@@ -20,7 +20,7 @@ RACY = kernel("tile[l] = x[l];\n// between the two\ny[l] = tile[63u - l];", "x[:
 
 def shown(lines, *places):
     marked = (Place("k.wgsl", line, column, lines[line - 1], role).amid(lines) for line, column, role in places)
-    return excerpts.as_text(finding(places=tuple(marked)))
+    return evidence.cause_lines(finding(places=tuple(marked)))
 
 
 def test_near_places_share_their_context_and_far_ones_have_a_gap():

@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 from sanitized_checks import kernel
 
-from gpureport.report.explanations import explanations
+from gpureport.report.evidence import explanations
 from gpureport.results.kinds import Kind
 
 DOCS = Path(__file__).parents[2] / "docs"

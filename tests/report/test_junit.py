@@ -71,7 +71,7 @@ def test_a_plain_name_is_the_id_and_the_class_splits_once():
         (passed("sum"), passed("Sum")),
     ],
 )
-def test_names_differ_for_a_reader_that_folds_punctuation(pair):
+def test_names_differ_for_a_reader_that_drops_punctuation(pair):
     assert len({re.sub("[^a-z0-9]+", "-", name.lower()) for name in names(*pair)}) == 2
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import png
 from sample_reports import benchmarked, failed, passed, report
 
-from gpureport.report import page, rankings, roofline
+from gpureport.report import benchmarks, page
 
 
 def test_the_error_map_has_a_pixel_for_each_cell_and_shows_the_edge():
@@ -31,7 +31,7 @@ def test_a_case_with_no_evidence_is_still_shown():
 
 
 def test_the_roofline_puts_kernels_under_the_measured_ceilings():
-    chart = roofline.roofline(rankings.rank(benchmarked().benchmarks))
+    chart = benchmarks.roofline(benchmarks.rank(benchmarked().benchmarks))
     x_at = {tick.label: tick.at for tick in chart.x_ticks}
     y_at = {tick.label: tick.at for tick in chart.y_ticks}
     f32, f16 = chart.roofs

@@ -1,6 +1,6 @@
 import pytest
 
-from gpureport.report.units import percent, si
+from gpureport.report.text import percent, si
 
 
 @pytest.mark.parametrize(

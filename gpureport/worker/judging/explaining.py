@@ -11,7 +11,7 @@ from gpureport.numerics.textures.images import pictures_of
 from gpureport.numerics.values import EVERYDAY, TO_ENDS_OF_RANGE, Values
 from gpureport.places import Place
 from gpureport.records import replace
-from gpureport.report import units
+from gpureport.report.text import number
 from gpureport.results.cases import Element, Finding, Pictures
 from gpureport.results.kinds import Kind
 from gpureport.worker.judging.faults import Fault
@@ -56,8 +56,8 @@ def explain(run: Run, fault: Fault) -> Finding:
         if fault.kind == "mismatch" and not probe and (wrong & fault.expectation.masked).any():
             finding = replace(finding, fix=_FIX_FOR_MASKS.format(fault.expectation.stand_in))
         where = (
-            f"worst at {list(first.index)}: got {units.number(first.got)}, wanted {units.number(first.wanted)},"
-            f" allowed {units.number(first.allowed, 3)}"
+            f"worst at {list(first.index)}: got {number(first.got)}, wanted {number(first.wanted)},"
+            f" allowed {number(first.allowed, 3)}"
             if fault.has_wanted_values
             else f"at {', '.join(str(list(each.index)) for each in worst)}{', ...' * (count > len(worst))}"
         )

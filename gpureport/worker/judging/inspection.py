@@ -13,7 +13,7 @@ from gpureport.numerics.tolerance import Expectation
 from gpureport.plan.buffers import Tensor
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
-from gpureport.report.units import counted
+from gpureport.report.text import counted
 from gpureport.results.kinds import Kind
 from gpureport.wgsl.values import bits_of
 from gpureport.worker.hooks.calling import accepts
