@@ -17,7 +17,7 @@ DEFAULT_FOLDER = "gpureport-capture"
 _DRAFT = ".gpureport-draft"  # a capture that was killed outright leaves it, and the next one removes it
 
 
-def obstacle(folder: Path) -> str:
+def _obstacle(folder: Path) -> str:
     """Why the folder is the user's. Empty if it is not."""
     try:
         if not (folder.exists() or folder.is_symlink()):
@@ -38,7 +38,7 @@ def obstacle(folder: Path) -> str:
 
 def require_free(folder: Path) -> None:
     """Called before the program runs, so that its time is not lost."""
-    if why := obstacle(folder):
+    if why := _obstacle(folder):
         raise ConfigError(f"{display_path(folder)} {why}, so it is left alone; name another folder, or remove this one")
     try:
         nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
@@ -49,7 +49,7 @@ def require_free(folder: Path) -> None:
 
 def free_folder(wanted: Path) -> Path:
     """One beside it, if the program has written there meanwhile."""
-    if not obstacle(wanted):
+    if not _obstacle(wanted):
         return wanted
     return Path(tempfile.mkdtemp(prefix=f"{wanted.resolve().name}-", dir=wanted.resolve().parent))
 
@@ -88,30 +88,25 @@ def _move_up(draft: Path) -> None:
     (folder / DEFAULT_NAMES[0]).unlink(missing_ok=True)
     for path in reversed(list(_entries(folder))):
         path.rmdir() if path.is_dir() else path.unlink()
-    for path in sorted(
-        draft.iterdir(), key=lambda path: (path.name != CAPTURE_MANIFEST, path.name == DEFAULT_NAMES[0])
-    ):
+    order = {CAPTURE_MANIFEST: -1, DEFAULT_NAMES[0]: 1}
+    for path in sorted(draft.iterdir(), key=lambda path: order.get(path.name, 0)):
         path.replace(folder / path.name)
 
 
 def _entries(folder: Path, is_top: bool = True) -> Iterable[Path]:
     """Each folder comes before what it holds."""
     for path in sorted(folder.iterdir()):
-        if not (
-            is_top and (path.name in (DEFAULT_OUT, _DRAFT) or (path.name == CAPTURE_MANIFEST and _manifest(folder)))
-        ):
+        is_ours = path.name in (DEFAULT_OUT, _DRAFT) or (path.name == CAPTURE_MANIFEST and _manifest(folder))
+        if not (is_top and is_ours):
             yield path
             if path.is_dir() and not path.is_symlink():
                 yield from _entries(path, is_top=False)
 
 
 def _manifest(folder: Path) -> dict[str, str]:
+    path = folder / CAPTURE_MANIFEST
     try:
-        return (
-            {}
-            if (folder / CAPTURE_MANIFEST).is_symlink()
-            else dict(json.loads((folder / CAPTURE_MANIFEST).read_bytes())["sha256"])
-        )
+        return {} if path.is_symlink() else dict(json.loads(path.read_bytes())["sha256"])
     except (OSError, ValueError, LookupError, TypeError):
         return {}
 

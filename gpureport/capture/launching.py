@@ -1,16 +1,18 @@
-"""The folder that a program's processes record into, and the environment in which they load the recorders."""
+"""Runs the user's program so that its processes load the recorders, and collects what they record."""
 
 import contextlib
 import json
 import os
 import shutil
+import signal
+import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gpureport.capture import signals
-from gpureport.capture.limits import Limits
-from gpureport.capture.recording import Recordings
+from gpureport.capture.recording import Limits, Recordings
 from gpureport.errors import ConfigError
 
 PYTHON_RECORDER = Path(__file__).with_name("python")
@@ -28,7 +30,8 @@ def recording_folder(limits: Limits) -> Iterator[Path]:
             with signals.held():
                 folder = Path(tempfile.mkdtemp(prefix="gpureport-"))
             (folder / _WHOLE).touch()
-            settings = {"limits": limits.for_recorders(), "variables": _additions()}
+            own = {"sizes": limits.sizes, "dispatchMib": limits.dispatch_mib, "totalMib": limits.total_mib}
+            settings = {"limits": own, "variables": _additions()}
             (folder / "settings.json").write_text(json.dumps(settings))
         except OSError as error:
             raise ConfigError(f"cannot write to the temporary folder: {error.strerror}") from None
@@ -63,3 +66,31 @@ def recordings_in(folder: Path) -> Recordings:
     for path in sorted(folder.glob("*.recording")):
         recordings.add(path)
     return recordings
+
+
+def run_program(command: Sequence[str], variables: Mapping[str, str]) -> int:
+    """A signal for this process goes on to the program, so that what it had recorded is still written."""
+    try:
+        # `which` finds npm.cmd on Windows. Open descriptors stay open, as for make's jobserver.
+        program = subprocess.Popen(
+            command, executable=shutil.which(command[0]), env={**os.environ, **variables}, close_fds=False
+        )
+    except OSError as error:
+        raise ConfigError(f"cannot run '{command[0]}': {error.strerror}") from None
+
+    def pass_on(number: int) -> None:
+        if number != signal.SIGINT or not _shares_keyboard():
+            program.send_signal(number)
+
+    with signals.handled(pass_on):
+        code = program.wait()
+    return code if code >= 0 else signals.KILLED_BY_SIGNAL - code
+
+
+def _shares_keyboard() -> bool:
+    """Ctrl-C then reaches the program too, and must not reach it twice."""
+    if sys.platform == "win32":
+        return True
+    with contextlib.suppress(OSError), open("/dev/tty", "rb") as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False

@@ -12,7 +12,7 @@ import pytest
 from gpureport.capture import signals
 from gpureport.capture.folder import DEFAULT_FOLDER, require_free
 from gpureport.capture.launching import PYTHON_RECORDER, recording_folder, recording_variables, recordings_in
-from gpureport.capture.limits import Limits
+from gpureport.capture.recording import Limits
 from gpureport.errors import ConfigError
 
 
@@ -61,7 +61,7 @@ class CapturedSession:
             return False
         finally:
             self._cleanups.close()
-        self._lines += [*outcome.lines, *[f"error: {outcome.error}"] * bool(outcome.error)]
+        self._lines += [*outcome.lines, f"error: {outcome.error}"] if outcome.error else outcome.lines
         if not outcome.config:
             return False
         command = [sys.executable, "-m", "gpureport", "run", "-c", str(outcome.config), *self._flags]

@@ -1,22 +1,41 @@
-"""Reads what the recorders write.
+"""What passes between gpureport and its recorders: the limits that they are given, and the recordings that they write.
 
 A recording is a run of records. Each is one line of JSON, followed by as many raw bytes as its field `bytes` says.
 Unknown records and fields are passed over, so a later recorder can add both.
 """
 
 import json
+import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
+from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
 
 import msgspec
 
 from gpureport.errors import ConfigError, display_path
 from gpureport.places import Place
 
+MIB = 1 << 20
 FORMAT = 1
 _MAX_LINE_BYTES = 16 << 20
+_LIBRARY_FOLDERS = {"node_modules", "site-packages", "dist-packages"}
 _START = {"record": "start", "format": FORMAT}
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How much a capture keeps."""
+
+    sizes: int = 4  # checks of one kernel under one set of overrides
+    variants: int = 8  # sets of overrides of one kernel
+    checks: int = 500
+    dispatch_mib: float = 64
+    total_mib: float = 512
+
+    def explained(self, name: str) -> str:
+        return f"over the limit --max-{name.replace('_', '-')} {getattr(self, name):g}"
 
 
 @dataclass(frozen=True)
@@ -78,6 +97,21 @@ class Call:
     line: int
     column: int = 1
 
+    @property
+    def is_own(self) -> bool:
+        return not _LIBRARY_FOLDERS & {*Path(self.file).parts}
+
+    def located(self) -> Path | str:
+        """A page's script is taken to be the file of that path under the working folder, if there is one."""
+        scheme, is_url, rest = self.file.partition("://")
+        if not is_url:
+            return Path(self.file) if os.path.isabs(self.file) else self.file
+        path = urlsplit(f"{scheme}://host/{rest.partition('/')[2]}").path
+        if scheme == "file":
+            return Path(url2pathname(path))
+        served = Path(os.path.abspath(unquote(path).lstrip("/")))
+        return served if served.is_relative_to(Path.cwd()) and os.path.isfile(served) else self.file.partition("?")[0]
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -123,7 +157,7 @@ class Recorded:
 
 @dataclass
 class Recordings:
-    dispatches: list[Recorded] = field(default_factory=list)  # those that the recorders did not fold away
+    dispatches: list[Recorded] = field(default_factory=list)  # those that the recorders did not drop as repeats
     submitted: int = 0
     troubles: dict[str, bool] = field(default_factory=dict)  # the recorders' own faults, and whether each cost work
     in_submit: list[Recorded] = field(default_factory=list)  # those that their process died in the act of submitting

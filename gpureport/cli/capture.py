@@ -10,10 +10,14 @@ from pathlib import Path
 
 from gpureport.capture import signals
 from gpureport.capture.folder import DEFAULT_FOLDER, require_free
-from gpureport.capture.launching import JAVASCRIPT_RECORDER, recording_folder, recording_variables, recordings_in
-from gpureport.capture.limits import Limits
-from gpureport.capture.program import run_program
-from gpureport.capture.recording import Recordings
+from gpureport.capture.launching import (
+    JAVASCRIPT_RECORDER,
+    recording_folder,
+    recording_variables,
+    recordings_in,
+    run_program,
+)
+from gpureport.capture.recording import Limits, Recordings
 from gpureport.capture.writing import write_capture
 from gpureport.cli import arguments
 from gpureport.cli.main import USAGE_ERROR

@@ -10,7 +10,7 @@ from capturing import checks, data, left_out
 from twins import assert_all_pass
 
 from gpureport.capture.launching import JAVASCRIPT_RECORDER
-from gpureport.capture.limits import Limits
+from gpureport.capture.recording import Limits
 from gpureport.cli.main import main
 
 pytestmark = pytest.mark.usefixtures("here")

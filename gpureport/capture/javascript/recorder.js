@@ -60,7 +60,7 @@
   const kernels = new Map();
   let [spent, lent] = [0, 0]; // bytes of snapshots; those that are lent will most likely be thrown away
 
-  /** Its size, which says why if it gets no snapshot, and false for a repeat that is folded away. */
+  /** Its size, which says why if it gets no snapshot, and false for a repeat that is dropped. */
   function sample(kernelKey, sizeKey, groups, bytes, encoder) {
     const work = [bytes, groups]; // apart, since a program may reuse one large buffer at every size
     if (!kernels.has(kernelKey)) kernels.set(kernelKey, { sizes: new Map(), least: work, most: work });

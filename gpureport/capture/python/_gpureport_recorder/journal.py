@@ -81,7 +81,7 @@ class Journal:
     def sample(
         self, kernel_key: Hashable, size_key: Hashable, groups: int, size_bytes: int, in_encoder: Collection[Size]
     ) -> tuple[Size, bool]:
-        """False for a repeat that is folded away. More are taken than the config will keep, so that it can choose."""
+        """False for a repeat that is dropped. More are taken than the config will keep, so that it can choose."""
         work = size_bytes, groups
         kernel, total = self._kernels.setdefault(kernel_key, _Kernel(work, work)), self.limits["totalMib"] * MIB
         if size := kernel.sizes.get(size_key):
@@ -104,12 +104,12 @@ class Journal:
         """Room for a snapshot that will most likely be thrown away."""
         total = self.limits["totalMib"] * MIB
         has_room = self._lent + size_bytes <= min(total / 2, total - self._spent)
-        self._lent += size_bytes * has_room
+        self._lent += size_bytes if has_room else 0
         return has_room
 
     def take_back(self, size_bytes: int, is_kept: bool) -> None:
         self._lent -= size_bytes
-        self._spent += size_bytes * is_kept
+        self._spent += size_bytes if is_kept else 0
 
 
 _journals: dict[tuple[str, int], Journal | None] = {}

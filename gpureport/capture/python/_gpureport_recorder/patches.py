@@ -9,8 +9,7 @@ from typing import Any
 
 from . import snapshots
 from .journal import Journal, current, guarded
-from .snapshots import COPY_SRC, Binding, Commands, Pass, Pipeline
-from .textures import view_of
+from .snapshots import COPY_SRC, Binding, Commands, Pass, Pipeline, view_of
 
 _BINDABLE = 64 | 128 | 256  # UNIFORM, STORAGE and INDIRECT
 _PASS_SETTERS = (

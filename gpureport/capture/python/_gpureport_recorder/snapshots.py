@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 import os
+import re
+import struct
 import sys
 import threading
 from collections.abc import Hashable, Iterator
@@ -12,9 +14,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .journal import MIB, Journal, Size
-from .textures import View, reading
 
-MAP_READ, COPY_SRC, COPY_DST = 1, 4, 8
+_MAP_READ, COPY_SRC, _COPY_DST, _UNIFORM, _STORAGE = 1, 4, 8, 64, 128
 # A snapshot opens with a word that shows that its commands ran, and then any indirect counts.
 _MARK, _COUNTS_AT, _OPENING_BYTES = b"GPUR", 4, 16
 _MAX_CALLS = 60
@@ -101,10 +102,7 @@ def note_dispatch(journal: Journal, target: Any, groups: list[int] | None, indir
     kernel_key, size_key = replace(pipeline, layout=None), (tuple(groups or ()), *shapes)
     size, is_wanted = journal.sample(kernel_key, size_key, math.prod(groups or ()), size_bytes, commands.sizes)
     commands.sizes[size] = None
-    hindrance = (
-        "statistics" * state.is_counted or "offsets" * (not are_offsets_known) or "pipeline" * (not state.pipeline)
-    )
-    left_out, lent = size.left_out or hindrance, None
+    left_out, lent = size.left_out or _hindrance(state, are_offsets_known), None
     has_snapshot = not left_out
     if not is_wanted:
         # Only the device knows indirect counts, so every repeat is looked at until one has any workgroups.
@@ -130,6 +128,11 @@ def note_dispatch(journal: Journal, target: Any, groups: list[int] | None, indir
     }
     commands.notes.append(Note(size, pipeline.code, record, staging, lent))
     size.first = size.first or Note(size, pipeline.code, record)
+
+
+def _hindrance(state: Pass, are_offsets_known: bool) -> str:
+    hindrances = {"statistics": state.is_counted, "offsets": not are_offsets_known, "pipeline": not state.pipeline}
+    return next((name for name, applies in hindrances.items() if applies), "")
 
 
 def _bindings(state: Pass) -> tuple[list[Binding], bool]:
@@ -184,7 +187,7 @@ def _snapshot(
 ) -> Any:
     """A copy cannot be made inside a pass, so the pass is ended and another takes its place."""
     device, encoder = state.commands.device, state.encoder
-    staging = device.create_buffer(size=size_bytes, usage=MAP_READ | COPY_DST)
+    staging = device.create_buffer(size=size_bytes, usage=_MAP_READ | _COPY_DST)
     copies = [(device.create_buffer_with_data(data=_MARK, usage=COPY_SRC), 0, 0, len(_MARK))]
     copies += [(*indirect, _COUNTS_AT, 12)] if indirect else []
     readers = []
@@ -192,7 +195,7 @@ def _snapshot(
         source = each.source
         if each.view:
             try:
-                *reader, source = reading(device, source)
+                *reader, source = _reading(device, source)
             except Exception:  # such as a format that only allows stores
                 for same in (same for same in bindings if same.source is source):
                     same.at, same.is_unreadable = None, True
@@ -254,7 +257,7 @@ def note_return(journal: Journal, commands: Commands) -> None:
 
 def read_snapshots(journal: Journal, commands: Commands) -> None:
     for note in (note for note in commands.notes if note.staging):
-        (getattr(note.staging, "map_sync", None) or note.staging.map)(MAP_READ)  # `map` before wgpu-py 0.19
+        (getattr(note.staging, "map_sync", None) or note.staging.map)(_MAP_READ)  # `map` before wgpu-py 0.19
         contents = note.staging.read_mapped()
         if contents[: len(_MARK)] != _MARK:
             _refuse(journal, commands, is_caught=False)
@@ -309,3 +312,108 @@ def _causes(error: BaseException | None, seen: set[int]) -> Iterator[BaseExcepti
         yield error
         for cause in (error.__cause__, error.__context__, *getattr(error, "exceptions", ())):
             yield from _causes(cause, seen)
+
+
+# A kernel of the recorder's own reads textures. A copy would need COPY_SRC, and cannot read every depth format,
+# several samples or compressed blocks.
+
+
+_TEXTURE_BINDING = _COMPUTE = 4
+_READER = """
+@group(0) @binding(0) var source: {type};
+@group(0) @binding(1) var<storage, read_write> words: array<u32>;
+@group(0) @binding(2) var<uniform> extent: vec4<u32>;
+@compute @workgroup_size(8, 8) fn main(@builtin(global_invocation_id) id: vec3<u32>) {{
+    var size = extent.xyz;
+    var start = 0u;
+    for (var level = 0; level < i32(extent.w) && all(id < size); level++) {{
+        let texel = textureLoad(source, {address});
+        var bits = {bits};
+        let at = start + (id.z * size.y + id.y) * size.x + id.x;
+        for (var i = 0u; i < {words}u; i++) {{ words[{words}u * at + i] = bits[i]; }}
+        start += size.x * size.y * size.z;
+        size = max(size >> vec3(1u, 1u, {halves_depth:d}u), vec3(1u));
+    }}
+}}"""
+
+
+@dataclass(frozen=True)
+class View:
+    """As `recording.View` describes it."""
+
+    format: str
+    dimension: str
+    size: tuple[int, ...]
+    level: int
+    levels: int
+    layer: int
+    is_multisampled: bool
+    words: int
+    is_packed: bool
+
+    @property
+    def size_bytes(self) -> int:
+        total, (width, height, depth) = 0, self.size
+        for level in range(self.levels):
+            layers = max(depth >> level, 1) if self.dimension == "3d" else depth
+            total += max(width >> level, 1) * max(height >> level, 1) * layers
+        return 4 * self.words * total
+
+
+def view_of(texture: Any, given: dict[str, Any]) -> View:
+    """From the arguments of `create_view`, with wgpu-py's defaults."""
+    format_ = "stencil8" if given.get("aspect") == "stencil-only" else given.get("format") or texture.format
+    format_, dimension = format_.replace("-stencil8", ""), given.get("dimension") or texture.dimension
+    level, layer = int(given.get("base_mip_level") or 0), int(given.get("base_array_layer") or 0)
+    width, height, depth = (max(int(each) >> level, 1) for each in texture.size)
+    if dimension != "3d":
+        rest = texture.size[2] - layer if dimension.endswith("array") else 6 if dimension == "cube" else 1
+        depth = int(given.get("array_layer_count") or rest) * texture.sample_count
+    levels = int(given.get("mip_level_count") or texture.mip_level_count - level)
+    is_packed, channels = format_ in ("rgba8unorm", "bgra8unorm"), re.match(r"(rg?)\d+[usf]", format_)
+    words = 1 if is_packed or format_.startswith(("depth", "stencil")) else len(channels[1]) if channels else 4
+    size = width, height, depth
+    return View(format_, dimension, size, level, levels, layer, texture.sample_count > 1, words, is_packed)
+
+
+def _reading(device: Any, handle: Any) -> tuple[Any, Any, Any]:
+    """A pipeline, its bind group and the buffer that it fills. Raises what the device does if it cannot read that."""
+    view, usage, arguments = handle._gpureport
+    # A cube has no `textureLoad`, and SwiftShader's counts a view's first level twice if more follow.
+    if view.dimension.startswith("cube"):
+        arguments = {**arguments, "dimension": "2d-array", "array_layer_count": view.size[2]}
+    skipped = view.level if view.levels > 1 else 0
+    levels = {"base_mip_level": view.level - skipped, "mip_level_count": skipped + view.levels}
+    handle = handle.texture.create_view(**{**arguments, **levels})
+    code, binding = _reader(view, skipped, is_sampled=bool(usage & _TEXTURE_BINDING))
+    pipelines = vars(device).setdefault("_gpureport", {})
+    if code not in pipelines:
+        kinds = [binding, {"buffer": {"type": "storage"}}, {"buffer": {"type": "uniform"}}]
+        entries = [{"binding": number, "visibility": _COMPUTE, **kind} for number, kind in enumerate(kinds)]
+        layout = device.create_bind_group_layout(entries=entries)
+        stage = {"module": device.create_shader_module(code=code), "entry_point": "main"}
+        whole = device.create_pipeline_layout(bind_group_layouts=[layout])
+        pipelines[code] = device.create_compute_pipeline(layout=whole, compute=stage), layout
+    pipeline, layout = pipelines[code]
+    words = device.create_buffer(size=view.size_bytes, usage=_STORAGE | COPY_SRC)
+    extent = device.create_buffer_with_data(data=struct.pack("<4I", *view.size, view.levels), usage=_UNIFORM)
+    resources = [handle, *({"buffer": each, "offset": 0, "size": each.size} for each in (words, extent))]
+    entries = [{"binding": number, "resource": resource} for number, resource in enumerate(resources)]
+    return pipeline, device.create_bind_group(layout=layout, entries=entries), words
+
+
+def _reader(view: View, skipped: int, is_sampled: bool) -> tuple[str, dict[str, Any]]:
+    """Its code, and the layout of its first binding."""
+    dimension = "2d-array" if view.dimension.startswith("cube") else view.dimension
+    sort = "sint" if view.format.endswith("sint") else "uint" if view.format.endswith(("uint", "stencil8")) else "float"
+    name, address = dimension.replace("-", "_"), {"1d": "id.x", "2d": "id.xy", "3d": "id"}.get(dimension, "id.xy, id.z")
+    if is_sampled:
+        type_ = f"texture_{'multisampled_' if view.is_multisampled else ''}{name}<{sort[0].replace('s', 'i')}32>"
+        address += ", i32(id.z)" if view.is_multisampled else f", {skipped} + level"
+        sampled = {"sample_type": sort.replace("float", "unfilterable-float"), "multisampled": view.is_multisampled}
+        binding = {"texture": {"view_dimension": dimension, **sampled}}
+    else:
+        type_ = f"texture_storage_{name}<{view.format}, read>"
+        binding = {"storage_texture": {"view_dimension": dimension, "access": "read-only", "format": view.format}}
+    bits = "vec4(pack4x8unorm(texel))" if view.is_packed else "bitcast<vec4<u32>>(texel)"
+    return _READER.format(type=type_, address=address, bits=bits, words=view.words, halves_depth=name == "3d"), binding

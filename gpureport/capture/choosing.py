@@ -1,0 +1,403 @@
+"""Chooses the few recorded dispatches of each kernel that become checks, and says why each other one does not."""
+
+import itertools
+import math
+import re
+import struct
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple, TypeVar, get_args
+
+from gpureport.capture.recording import MIB, Binding, Call, Dispatch, Limits, Recorded, Recordings, Snapshot, View
+from gpureport.config.model import Level
+from gpureport.errors import ShaderError, UserError
+from gpureport.init.roles import Role, roles_of
+from gpureport.numerics.textures.formats import FORMATS, Format
+from gpureport.plan.buffers import regions_of
+from gpureport.plan.kernels import override_names, program_of
+from gpureport.report.text import counted, one_line
+from gpureport.wgsl.kernel import Kernel
+from gpureport.wgsl.semantics.tree import Handle, Variable
+from gpureport.wgsl.source import MAX_SHADER_BYTES, Source
+from gpureport.wgsl.syntax.nodes import Module
+from gpureport.wgsl.syntax.parser import parse_module
+from gpureport.wgsl.types import BOOL, I32, U32, runtime_array
+
+T = TypeVar("T")
+_MAX_NAME = 48
+_CUT = "whatever ran after the recording stopped short, as it does on a full disk"
+_COMPRESSED = re.compile("(bc[1-7]h?|etc2|eac|astc)-")
+_RECORDERS_LIMITS = {"sizes": "sizes", "total": "total_mib"}
+_RECORDERS_REASONS = {
+    "statistics": "it is inside a pipeline statistics query, where its pass cannot be split",
+    "offsets": "the recorder could not tell which of its bindings the dynamic offsets are for",
+}
+
+
+class _Gap(NamedTuple):
+    """Why a dispatch gets no check, and how reports show that."""
+
+    reason: str
+    alone: Level = "error"  # where its kernel has no check at all
+    beside_checks: Level = "note"
+
+    @property
+    def is_routine(self) -> bool:
+        """Not worth a word if a repeat of the dispatch is checked."""
+        return self.beside_checks == "note" and self != _CAUGHT
+
+
+_REFUSED = _Gap("the device refused the program's commands, so it never ran", beside_checks="error")
+_CAUGHT = _Gap("the device refused the program's commands, and the program caught the error", alone="note")
+_UNFINISHED = _Gap(
+    "the program ended, hung or lost its device, or the recording stopped, before its buffers were read",
+    beside_checks="warning",
+)
+_IDLE = _Gap("its indirect counts asked for no workgroups, so it did not run", alone="note")
+_MAYBE_IDLE = _Gap("its indirect counts asked for no workgroups, and later ones were not recorded", alone="warning")
+
+
+class _LeftOutError(Exception):
+    def __init__(self, gap: _Gap | str) -> None:
+        self.gap = _Gap(gap) if isinstance(gap, str) else gap
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    dispatch: Dispatch
+    kernel: Kernel
+    snapshot: Snapshot
+    groups: tuple[int, ...]
+    bindings: dict[str, Binding]  # by variable; an immediate one has none
+
+    @property
+    def roles(self) -> list[Role]:
+        return _roles(self.kernel)
+
+    def bytes_of(self, variable: Variable) -> bytes:
+        if variable.space == "immediate":
+            return bytes(self.dispatch.immediates).ljust(variable.type.size, b"\0")[: variable.type.size]
+        return self.snapshot.read(self.bindings[variable.name].at or 0, self.bindings[variable.name].size)
+
+    @cached_property
+    def aliases(self) -> list[list[Variable]]:
+        """Its buffers, in sets whose bindings overlap, each with its largest first."""
+        sets = [[variable] for variable in self.kernel.buffers if variable.name not in self.bindings]
+        bound = [(self.bindings[each.name], each) for each in self.kernel.buffers if each.name in self.bindings]
+        reach = (-1, 0)
+        for binding, variable in sorted(bound, key=lambda pair: (pair[0].buffer, pair[0].offset)):
+            if (binding.buffer, binding.offset) >= reach:
+                sets.append([])
+            sets[-1].append(variable)
+            reach = max(reach, (binding.buffer, binding.offset + binding.size))
+        for variables in (variables for variables in sets if len(variables) > 1):
+            variables.sort(key=lambda variable: -self.bindings[variable.name].size)
+        return sorted(sets, key=lambda variables: min(variable.start for variable in variables))
+
+    @property
+    def size(self) -> tuple[object, ...]:
+        """What repeats of a dispatch have in common."""
+        aliases = (tuple(variable.name for variable in variables) for variables in self.aliases)
+        return self.groups, *(binding.shape for binding in self.bindings.values()), *aliases
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(binding.size for binding in self.bindings.values())
+
+    @property
+    def weight(self) -> tuple[int, int]:
+        return math.prod(self.groups), self.size_bytes
+
+
+@dataclass
+class Captured:
+    """One entry point of one shader."""
+
+    name: str
+    code: str
+    kept: list[Work] = field(default_factory=list)
+    # The calls of each size, or under None those of a repeat whose size has a check.
+    left_out: dict[_Gap, dict[Hashable, tuple[Call, ...]]] = field(default_factory=lambda: defaultdict(dict))
+
+    def leave_out(self, works: Iterable[Work], reason: str) -> None:
+        for work in works:
+            self.left_out[_Gap(reason)].setdefault((id(work.kernel), work.size), work.dispatch.calls)
+
+
+@dataclass(frozen=True)
+class Omission:
+    level: Level
+    what: str
+    kernel: str = ""
+    calls: tuple[Call, ...] = ()
+
+    @property
+    def message(self) -> str:
+        return f"Left out: {one_line(self.what, 400)}"
+
+
+def choose(dispatches: list[Recorded], limits: Limits) -> list[Captured]:
+    kernels, taken = [], set[str]()
+    by_kernel = _grouped(dispatches, lambda each: (each.code or each.dispatch.labels, _entry_of(each)))
+    entries = Counter(_entry_of(same[0]) for same in by_kernel)
+    for same in by_kernel:
+        kernels.append(Captured(_name(same[0], entries[_entry_of(same[0])] > 1, taken), same[0].code or ""))
+        _choose_among(kernels[-1], same, limits)
+    _share_out(kernels, limits)
+    return kernels
+
+
+def omissions_of(kernels: Sequence[Captured], recordings: Recordings) -> list[Omission]:
+    """The gravest first."""
+    found = [Omission("error", _CUT)] if recordings.is_cut else []
+    for kernel in kernels:
+        for gap, sizes in kernel.left_out.items():
+            level = gap.beside_checks if kernel.kept else gap.alone
+            others = len(sizes.keys() - {None})
+            extent = f" at {counted(others, 'other size')}" if others else " in a repeat"
+            what = f"{kernel.name}{extent if kernel.kept else ''}: {gap.reason}"
+            found.append(Omission(level, what, kernel.name, next(iter(sizes.values()))))
+    for trouble, cost_work in recordings.troubles.items():
+        level, what = ("error", "work") if cost_work else ("note", "a call")
+        found.append(Omission(level, f"{what} that the recorder could not follow: {trouble}"))
+    return sorted(found, key=lambda omission: get_args(Level).index(omission.level))
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def _name(recorded: Recorded, is_entry_common: bool, taken: set[str]) -> str:
+    """Fit for a file, on a system that ignores letter case too."""
+    label, entry = next(filter(None, map(_as_word, recorded.dispatch.labels)), ""), _entry_of(recorded)
+    is_enough = label and (entry in ("", "main", "_start") or entry.casefold() in label.casefold())
+    if is_entry_common and not label:
+        label = next((_as_word(Path(call.located()).stem) for call in recorded.dispatch.calls if call.is_own), "")
+    stem = (label if is_enough else "_".join(filter(None, (label, entry))))[:_MAX_NAME] or "kernel"
+    names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+    name = next(name for name in names if name.casefold() not in taken)
+    taken.add(name.casefold())
+    return name
+
+
+def _as_word(label: str) -> str:
+    return re.sub(r"\W+", "_", label.removesuffix(".wgsl")).strip("_")
+
+
+def _choose_among(kernel: Captured, dispatches: list[Recorded], limits: Limits) -> None:
+    works: list[Work] = []
+    for same in _grouped(dispatches, _recorded_size):
+        found, gaps = [], []
+        for recorded in same:
+            try:
+                found.append(_work_of(recorded, limits))
+            except _LeftOutError as error:
+                gaps.append((error.gap, recorded))
+        works += found
+        for gap, recorded in gaps:
+            if not (found and gap.is_routine):
+                size = None if found else _recorded_size(recorded)
+                kernel.left_out[gap].setdefault(size, recorded.dispatch.calls)
+    variants = _grouped(works, lambda work: tuple(work.kernel.overrides.items()))
+    chosen = _spread(sorted(variants, key=lambda variant: variant[0].weight), limits.variants)
+    for variant in variants:
+        if variant in chosen:
+            kernel.kept += _few_sizes(kernel, variant, limits)
+        else:
+            kernel.leave_out(variant, limits.explained("variants"))
+
+
+def _recorded_size(recorded: Recorded) -> Hashable:
+    dispatch = recorded.dispatch
+    return (
+        *dispatch.constants.items(),
+        dispatch.groups,
+        frozenset(Counter(each.shape for each in dispatch.bindings).items()),
+    )
+
+
+def _spread(items: list[T], count: int) -> list[T]:
+    """Evenly, from the first to the last."""
+    if len(items) <= count:
+        return items
+    return [items[round(i * (len(items) - 1) / max(count - 1, 1))] for i in range(count)]
+
+
+def _few_sizes(kernel: Captured, works: list[Work], limits: Limits) -> list[Work]:
+    """The smallest and the largest, and between them those that do not fill their workgroups, as faults are there."""
+    sizes = _grouped(works, lambda work: work.size)
+    firsts = sorted((same[0] for same in sizes), key=lambda work: work.weight)
+    kept = _spread(firsts, min(2, limits.sizes))
+    for wants_ragged in (True, False):
+        candidates = [work for work in firsts if work not in kept and _is_ragged(work) == wants_ragged]
+        kept += _spread(candidates, limits.sizes - len(kept))
+    kernel.leave_out((work for work in firsts if work not in kept), limits.explained("sizes"))
+    repeats = [work for same in sizes if same[0] in kept for work in _telling_repeats(same)]
+    kept += _spread(repeats, limits.sizes - len(kept))
+    return sorted(kept, key=lambda work: work.weight)
+
+
+def _is_ragged(work: Work) -> bool:
+    tails = (
+        (work.bindings[each.name], runtime_array(each.type)) for each in work.kernel.buffers if each.space == "storage"
+    )
+    lengths = ((binding.size - tail.offset) // tail.type.size for binding, tail in tails if tail)
+    views = (binding.view for binding in work.bindings.values() if binding.view)
+    sides = (pair for view in views for pair in zip(view.size, work.kernel.workgroup_size, strict=True))
+    return any(length % work.kernel.invocations for length in lengths) or any(side % step for side, step in sides)
+
+
+def _telling_repeats(same: list[Work]) -> list[Work]:
+    """A repeat may take other paths if its integer params differ, or if it reads data where the first read zeros."""
+    return [works[0] for works in _grouped(same, _character)[1:]] if len(same) > 1 else []
+
+
+def _character(work: Work) -> Hashable:
+    integers, has_data = [], False
+    for role in (role for role in work.roles if role.is_read):
+        data = work.bytes_of(role.variable)
+        if isinstance(role.variable, Handle) or not role.is_param:
+            has_data = has_data or bool(data.strip(b"\0"))
+        elif len(data) >= role.variable.type.size:
+            fields = (region for region in regions_of(role.variable.type) if region.dtype.kind in "iu")
+            integers += [region.of(data, 1).tobytes() for region in fields]  # type: ignore[arg-type]
+    return has_data, *integers
+
+
+def _share_out(kernels: list[Captured], limits: Limits) -> None:
+    """Every kernel gets its first check before any gets a second."""
+    checks = size_bytes = 0
+    offered = [(turn, kernel, work) for kernel in kernels for turn, work in enumerate(kernel.kept)]
+    for _, kernel, work in sorted(offered, key=lambda offer: offer[0]):
+        if checks < limits.checks and size_bytes + work.size_bytes <= limits.total_mib * MIB:
+            checks, size_bytes = checks + 1, size_bytes + work.size_bytes
+        else:
+            kernel.kept.remove(work)
+            kernel.leave_out([work], limits.explained("total_mib" if checks < limits.checks else "checks"))
+
+
+# Matching a dispatch with its shader: which bytes each variable had, or why it cannot be replayed.
+
+
+def _work_of(recorded: Recorded, limits: Limits) -> Work:
+    """Raises _LeftOutError."""
+    dispatch, snapshot = recorded.dispatch, recorded.snapshot
+    if recorded.is_refused:
+        raise _LeftOutError(_CAUGHT if recorded.is_caught else _REFUSED)
+    groups = dispatch.groups or (struct.unpack("<3I", snapshot.read(4, 12)) if snapshot else ())
+    if 0 in groups:
+        raise _LeftOutError(_IDLE if dispatch.is_watched else _MAYBE_IDLE)
+    if not (snapshot or dispatch.left_out or recorded.code is None):
+        raise _LeftOutError(_UNFINISHED)
+    kernel = _kernel_of(recorded)
+    if not any(role.is_written for role in _roles(kernel)):
+        raise _LeftOutError(_Gap("it writes to no buffer or texture, so it has no result to check", alone="note"))
+    if dispatch.left_out or not snapshot:
+        raise _LeftOutError(_why_no_snapshot(dispatch.left_out, limits))
+    offered = {(binding.group, binding.binding): binding for binding in dispatch.bindings}
+    bindings = {}
+    for variable in (each for each in kernel.buffers if each.space != "immediate"):
+        binding = offered.get((variable.group, variable.binding))
+        if not binding or binding.kind != "buffer":
+            raise _LeftOutError(_too_old(variable.name))
+        if binding.at is None:
+            raise _LeftOutError(f"its buffers are {limits.explained('dispatch_mib')}")
+        bindings[variable.name] = binding
+    for handle in kernel.handles:
+        bindings[handle.name] = _bound_to(handle, offered.get((handle.group, handle.binding)), limits)
+    for one, other in itertools.combinations(kernel.textures, 2):
+        if (one.writable or other.writable) and _overlap(bindings[one.name], bindings[other.name]):
+            cause = f"'{one.name}' and '{other.name}' get the same texels and one can write them"
+            raise _LeftOutError(f"{cause}, which WebGPU forbids")
+    return Work(dispatch, kernel, snapshot, groups, bindings)
+
+
+def _entry_of(recorded: Recorded) -> str:
+    """Empty if there is no telling."""
+    try:
+        return recorded.dispatch.entry or next(iter(_module(recorded.code or "").entry_points), "")
+    except ShaderError:
+        return ""
+
+
+def _bound_to(handle: Handle, binding: Binding | None, limits: Limits) -> Binding:
+    name, kind = handle.name, handle.kind
+    if not (kind.is_texture or kind.is_sampler):
+        raise _LeftOutError(f"'{name}' is a {kind}, which a config cannot bind")
+    if binding and binding.kind == "sampler":
+        return binding
+    if binding and binding.kind == "swizzled":
+        raise _LeftOutError(f"'{name}' is a view with a swizzle, which a config cannot describe")
+    if not (binding and binding.view):
+        is_video = kind.name == "texture_external"
+        raise _LeftOutError(f"'{name}' is an external texture, which is not recorded" if is_video else _too_old(name))
+    if not format_for(binding.view):
+        raise _LeftOutError(f"'{name}' has the format {binding.view.format}, which a config cannot name")
+    if binding.is_unreadable and kind.access != "write":
+        raise _LeftOutError(f"the program's device gave the recorder no way to read '{name}'")
+    if binding.at is None and not binding.is_unreadable:
+        raise _LeftOutError(f"its textures and buffers are {limits.explained('dispatch_mib')}")
+    return binding
+
+
+def format_for(view: View) -> Format | None:
+    """One that a config can name, and from which a kernel loads what it did from the view."""
+    name = "rgba16float" if _COMPRESSED.match(view.format) else "r8uint" if view.format == "stencil8" else view.format
+    return FORMATS.get(name)
+
+
+def _overlap(one: Binding, other: Binding) -> bool:
+    def ranges(view: View) -> tuple[range, range]:
+        layers = 1 if view.dimension == "3d" or view.is_multisampled else view.size[2]
+        return range(view.level, view.level + view.levels), range(view.layer, view.layer + layers)
+
+    if not (one.view and other.view and one.buffer == other.buffer):
+        return False
+    return all({*own} & {*theirs} for own, theirs in zip(ranges(one.view), ranges(other.view), strict=True))
+
+
+@lru_cache(1024)
+def _module(code: str) -> Module:
+    return parse_module(Source.of(code, "the shader"))
+
+
+@lru_cache(1024)
+def _kernel(code: str, entry: str, constants: tuple[tuple[str, float], ...]) -> Kernel:
+    module, overrides = _module(code), {}
+    for key, value in constants:
+        if name := override_names(module).get(key):
+            type_: object = getattr(program_of(module).meaning(name), "type", None)
+            overrides[name] = int(value != 0) if type_ == BOOL else int(value) if type_ in (I32, U32) else value
+    return Kernel(module, entry, overrides)
+
+
+_roles = lru_cache(1024)(roles_of)
+
+
+def _too_old(name: str) -> str:
+    return f"what it binds to '{name}' was made before the recorder was loaded"
+
+
+def _kernel_of(recorded: Recorded) -> Kernel:
+    if recorded.code is None:
+        raise _LeftOutError(_Gap("its shader is not WGSL", alone="warning"))
+    if len(recorded.code.encode()) > MAX_SHADER_BYTES:
+        raise _LeftOutError(f"its shader is over {MAX_SHADER_BYTES >> 20} MiB")
+    try:
+        if (entry := _entry_of(recorded)) not in _module(recorded.code).entry_points:
+            raise _LeftOutError("its shader has no such entry point")
+        return _kernel(recorded.code, entry, tuple(sorted(recorded.dispatch.constants.items())))
+    except UserError as error:
+        raise _LeftOutError(f"gpureport cannot read its shader ({error})") from None
+
+
+def _why_no_snapshot(reason: str, limits: Limits) -> str:
+    if reason in _RECORDERS_LIMITS:
+        return limits.explained(_RECORDERS_LIMITS[reason])
+    return _RECORDERS_REASONS.get(reason, f"the recorder took no snapshot of it ({reason})")
