@@ -30,8 +30,7 @@ def recording_folder(limits: Limits) -> Iterator[Path]:
             with signals.held():
                 folder = Path(tempfile.mkdtemp(prefix="gpureport-"))
             (folder / _WHOLE).touch()
-            own = {"sizes": limits.sizes, "dispatchMib": limits.dispatch_mib, "totalMib": limits.total_mib}
-            settings = {"limits": own, "variables": _additions()}
+            settings = {"limits": limits.for_recorders(), "variables": _additions(folder)}
             (folder / "settings.json").write_text(json.dumps(settings))
         except OSError as error:
             raise ConfigError(f"cannot write to the temporary folder: {error.strerror}") from None
@@ -42,12 +41,13 @@ def recording_folder(limits: Limits) -> Iterator[Path]:
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-def _additions() -> dict[str, tuple[str, str]]:
+def _additions(folder: Path) -> dict[str, tuple[str, str]]:
     """Each with what parts it from the variable's own value."""
     preload = JAVASCRIPT_RECORDER.with_name("node.cjs").as_posix().replace('"', '\\"')
     return {
         "PYTHONPATH": (str(PYTHON_RECORDER), os.pathsep),
-        "NODE_OPTIONS": (f'--require "{preload}"', " "),
+        # Deno may read this variable alone without --allow-env. No package exports anything under this condition.
+        "NODE_OPTIONS": (f'--require "{preload}" --conditions=gpureport-{os.fsencode(folder).hex()}', " "),
         "BUN_OPTIONS": (f'"--preload={preload}"' if " " in preload else f"--preload={preload}", " "),
     }
 
@@ -56,7 +56,7 @@ def recording_variables(folder: Path) -> dict[str, str]:
     """To lay over the environment. Each process that does compute work then writes a recording into `folder`."""
     return {FOLDER_VARIABLE: str(folder)} | {
         name: separator.join(filter(None, (value, os.environ.get(name))))
-        for name, (value, separator) in _additions().items()
+        for name, (value, separator) in _additions(folder).items()
     }
 
 

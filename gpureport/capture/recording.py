@@ -34,6 +34,9 @@ class Limits:
     dispatch_mib: float = 64
     total_mib: float = 512
 
+    def for_recorders(self) -> dict[str, float]:
+        return {"sizes": self.sizes, "dispatchMib": self.dispatch_mib, "totalMib": self.total_mib}
+
     def explained(self, name: str) -> str:
         return f"over the limit --max-{name.replace('_', '-')} {getattr(self, name):g}"
 

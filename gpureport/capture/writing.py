@@ -41,7 +41,7 @@ _OPENING = """\
 _NO_WORK = (
     "the program did no compute work that could be seen. It must submit a dispatch through wgpu-py or Node's `webgpu`"
     " package, and keep the PYTHONPATH or NODE_OPTIONS that it is given. Bun ignores NODE_OPTIONS, so it must keep"
-    " BUN_OPTIONS, and use that package too. Deno needs --allow-env, --allow-read and --allow-write; without those,"
+    " BUN_OPTIONS, and use that package too. Deno needs --allow-read and --allow-write; without those,"
     " and in a page, import the recorder (`gpureport capture --recorder`)"
 )
 _MAX_SAID = 20

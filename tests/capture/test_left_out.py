@@ -84,6 +84,7 @@ def test_a_dispatch_that_never_finishes(name, level):
 
 
 REFUSED = "run(good, y, offsets=[0])"
+TASK = f"import asyncio\nasync def work(): {REFUSED}\n"
 
 
 @pytest.mark.parametrize(
@@ -93,12 +94,26 @@ REFUSED = "run(good, y, offsets=[0])"
         (f"try: {REFUSED}\nexcept wgpu.GPUValidationError: pass", "note"),
         (f"try: {REFUSED}\nexcept wgpu.GPUValidationError as error: raise OSError from error", "error"),
         (f"import threading; threading.Thread(target=lambda: {REFUSED}).start()", "error"),
+        (f"import traceback\ntry: {REFUSED}\nexcept wgpu.GPUValidationError: traceback.print_exc()", "note"),
+        (f"import atexit; atexit.register(lambda: {REFUSED})", "error"),
+        (f"{TASK}async def main(): asyncio.create_task(work())\nasyncio.run(main())", "error"),
+        (f"{TASK}async def main(): await asyncio.gather(work(), return_exceptions=True)\nasyncio.run(main())", "note"),
         ("run(good, y, before_submit=y.destroy)", "error"),  # wgpu-native aborts
     ],
 )
 def test_a_refused_repeat_is_red_unless_it_is_caught(code, level):
     ran = steps(f"for _ in range(20): run(good, y)\n{code}")
     assert (list(checks()), left_out()) == (["good"], {"good": level}), ran.stderr
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_refusal_that_ends_a_child_process_is_not_caught(method):
+    Path("child.py").write_text(
+        "def work():\n    import steps as s\n    s.run(s.pipeline('bad'), s.buffer([7]), 70000)\n"
+    )
+    program = f"import child, multiprocessing as m; m.get_context('{method}').Process(target=child.work).start()"
+    ran = capture("--", sys.executable, "-c", program)
+    assert left_out() == {"bad": "error"}, ran.stderr
 
 
 def test_an_indirect_dispatch_is_followed_until_it_has_workgroups():

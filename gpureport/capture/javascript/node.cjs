@@ -5,7 +5,8 @@ const path = require("node:path");
 
 // Deno throws, or asks the user, where a script does what it has no permission for.
 const isAllowed = (request) => !globalThis.Deno || globalThis.Deno.permissions.querySync(request).state === "granted";
-const folder = isAllowed({ name: "env", variable: "GPUREPORT_CAPTURE" }) && process.env.GPUREPORT_CAPTURE;
+const mayReadVariable = isAllowed({ name: "env", variable: "GPUREPORT_CAPTURE" });
+const folder = mayReadVariable ? process.env.GPUREPORT_CAPTURE : folderInOptions();
 const RECORDER = path.join(__dirname, "recorder.js");
 const ASYNC_METHODS = {
   GPU: ["requestAdapter"],
@@ -17,6 +18,12 @@ const ASYNC_METHODS = {
 };
 const PATIENCE_MS = 10_000;
 const [now, { openSync, unlinkSync, writeFileSync }] = [Date.now, fs]; // tests replace these
+
+/** Deno lets any script read NODE_OPTIONS. */
+function folderInOptions() {
+  const hex = /--conditions=gpureport-(\w+)/.exec(process.env.NODE_OPTIONS)?.[1];
+  return hex && require("node:buffer").Buffer.from(hex, "hex").toString();
+}
 
 function around(owner, name, call) {
   const original = owner[name];
@@ -114,7 +121,7 @@ function explainDeno() {
   for (const name of ["dispatchWorkgroups", "dispatchWorkgroupsIndirect"]) {
     around(globalThis.GPUComputePassEncoder.prototype, name, (call) => {
       if (!isSaid && !globalThis.gpureport)
-        console.error("gpureport: Deno's work is not recorded without --allow-env, --allow-read and --allow-write");
+        console.error("gpureport: Deno's work is not recorded without --allow-read and --allow-write");
       isSaid = true;
       return call();
     });

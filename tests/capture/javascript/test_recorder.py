@@ -143,11 +143,16 @@ def test_a_recording_that_cannot_be_written():
     assert (ran.returncode, left_out()) == (2, {None: "error"}), ran.stderr
 
 
-@pytest.mark.parametrize("flags", [[], ["--allow-env"], ["-RW"]])
+@pytest.mark.parametrize("flags", [[], ["--allow-env"], ["-R"]])
 def test_deno_without_permissions_runs_and_is_told_why_it_is_not_recorded(flags):
     ran = steps(["deno", "run", *flags], 'run(good, y); console.log("ran");')
     assert (ran.returncode, ran.stdout) == (2, "ran\n"), ran.stderr
-    assert "Deno's work is not recorded without --allow-env" in ran.stderr
+    assert "Deno's work is not recorded without --allow-read" in ran.stderr
+
+
+def test_deno_is_recorded_without_permission_to_read_the_environment():
+    ran = steps(["deno", "run", "-RW"], "run(good, y); await device.queue.onSubmittedWorkDone();")
+    assert (ran.returncode, firsts()) == (0, [(1, 7)]), ran.stderr
 
 
 def test_under_bun():

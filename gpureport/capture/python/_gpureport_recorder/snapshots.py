@@ -9,6 +9,7 @@ import re
 import struct
 import sys
 import threading
+import traceback
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -290,20 +291,31 @@ def note_refusal(journal: Journal, commands: Commands, error: BaseException) -> 
     """wgpu-py raises the error. It counts as caught until it reaches a hook for those that nothing caught."""
     vars(error).setdefault("_gpureport", {}).setdefault(os.getpid(), []).extend(_refuse(journal, commands, True))
 
-    def watch(owner: Any, error_in: Any) -> None:
-        original = owner.excepthook
+    def watch(owner: Any, name: str, error_in: Any) -> None:
+        original = getattr(owner, name)
 
-        def hook(*args: Any) -> Any:
-            for each in _causes(error_in(*args), set()):
+        def hook(*args: Any, **kwargs: Any) -> Any:
+            for each in _causes(error_in(*args, **kwargs), set()):
                 for id_ in getattr(each, "_gpureport", {}).get(os.getpid(), ()):
                     journal.write({"record": "refused", "id": id_})
-            return original(*args)
+            return original(*args, **kwargs)
 
         if getattr(original, "_gpureport", None) is not journal:
-            vars(hook)["_gpureport"], owner.excepthook = journal, hook
+            vars(hook)["_gpureport"] = journal
+            setattr(owner, name, hook)
 
-    watch(sys, lambda _, value, __: value)
-    watch(threading, lambda given: given.exc_value)
+    watch(sys, "excepthook", lambda _, value, __: value)
+    watch(sys, "unraisablehook", lambda given: given.exc_value)
+    watch(threading, "excepthook", lambda given: given.exc_value)
+    watch(traceback, "print_exc", _error_that_ends_child)
+    if asyncio := sys.modules.get("asyncio"):
+        watch(asyncio.BaseEventLoop, "default_exception_handler", lambda _, context: context.get("exception"))
+
+
+def _error_that_ends_child(*_: Any, **__: Any) -> BaseException | None:
+    """A child of multiprocessing has no hook: it catches whatever is left, and prints it."""
+    _type, error, trace = sys.exc_info()
+    return error if trace and trace.tb_frame.f_globals.get("__name__") == "multiprocessing.process" else None
 
 
 def _causes(error: BaseException | None, seen: set[int]) -> Iterator[BaseException]:
