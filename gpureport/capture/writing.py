@@ -16,8 +16,7 @@ import numpy as np
 from gpureport.capture.choosing import Captured, Omission, Work, choose, format_for, omissions_of
 from gpureport.capture.folder import fill, free_folder, replacing
 from gpureport.capture.recording import Binding, Call, Limits, Recordings, Sampler, View
-from gpureport.config.loader import load_config
-from gpureport.config.locating import DEFAULT_NAMES
+from gpureport.config.loader import DEFAULT_NAMES, load_config
 from gpureport.config.model import SUBGROUP_SIZES
 from gpureport.engines.interface import Texture
 from gpureport.errors import ConfigError, display_path

@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 
 from gpureport.cli import arguments
-from gpureport.config.loader import SCHEMA
-from gpureport.config.locating import DEFAULT_NAMES
+from gpureport.config.loader import DEFAULT_NAMES, SCHEMA
 from gpureport.config.reading import UNFINISHED
 from gpureport.errors import ConfigError, display_path
 from gpureport.init.draft import draft_config

@@ -3,8 +3,7 @@
 import argparse
 
 from gpureport.cli import arguments
-from gpureport.config.loader import load_config
-from gpureport.config.locating import no_config_notice
+from gpureport.config.loader import load_config, no_config_notice
 from gpureport.plan.cases import plan_cases, take_shard
 from gpureport.report.console import echo
 

@@ -1,50 +1,83 @@
-"""Reads one check."""
+"""Reads one check, with its shapes and passes. The keys of each are declared at the end."""
 
+import ast
+import contextlib
+import itertools
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import get_args
 
 from gpureport.config import reading
-from gpureport.config.expressions.syntax import FINITENESS_TESTS, Expression
+from gpureport.config.expressions.syntax import CONSTANTS, FINITENESS_TESTS, Expression, parse_expression
 from gpureport.config.files import read_file
 from gpureport.config.model import (
     BROWSER_FEATURES,
     FEATURES,
     PROBES,
     SUBGROUP_SIZES,
+    Auto,
     Bench,
     Check,
+    CommaText,
     DataFile,
+    Define,
     Hook,
     Known,
+    Layout,
     LeftOut,
     Level,
+    LocatedParam,
+    Param,
     Pass,
     Step,
+    Sweep,
     TensorSpec,
+    TexturePart,
     Tolerance,
+    Transfer,
+    WindowSpec,
+    Word,
+    kernel_passes,
 )
-from gpureport.config.nodes import Entries, Items, Node, Scalar
-from gpureport.config.passes import read_defines, read_dispatch, read_overrides, read_params, read_passes, read_shader
-from gpureport.config.shapes import ShapeReader
-from gpureport.config.tensors import INPUT_KEYS, OUTPUT_KEYS, SCRATCH_KEYS, read_tensors, read_tolerance
-from gpureport.config.textures import read_samplers
+from gpureport.config.nodes import Entries, Items, Node, Scalar, canonical
+from gpureport.config.reading import (
+    EXPRESSION,
+    HOOK,
+    SCALAR,
+    TEXT,
+    WORDS,
+    Form,
+    Key,
+    Schema,
+    either,
+    expression_key,
+    list_of,
+    mapping_of,
+    nested,
+    word_key,
+)
+from gpureport.config.tensors import (
+    INPUT,
+    LAYOUT,
+    OUTPUT,
+    SAMPLER,
+    SCRATCH,
+    TOLERANCE,
+    read_layout,
+    read_samplers,
+    read_tensors,
+    read_tolerance,
+    tensors_of,
+)
 from gpureport.errors import ConfigError
 from gpureport.numerics.values import FAMILIES
 from gpureport.places import Place
+from gpureport.results.cases import ShapeValue
 from gpureport.results.kinds import RED_KINDS
+from gpureport.wgsl.loading import split_name
 
-CHECK_KEYS = (
-    *("wgsl", "entry", "use", "shapes", "defaults", "where", "inputs", "params", "scratch", "expect", "outputs"),
-    *("verify", "dispatch", "passes", "overrides", "defines", "include", "requires", "tolerance", "precision"),
-    *("same_as", "values", "probes", "subgroup_sizes", "limits", "known", "advisory", "called_from", "bench"),
-    "samplers",
-)
-KNOWN_KEYS = ("adapter", "where", "kind", "reason")
-LEFT_OUT_KEYS = ("kernel", "level", "message", "called_from")
-BENCH_KEYS = ("shapes", "flops", "bytes")
-LIMITS = ("webgpu", "adapter")
+_LIMITS = ("webgpu", "adapter")
 _FEATURE_SPELLINGS = {
     **{"shader-f16": "f16", "subgroup": "subgroups", "timestamp-query": "timestamps"},
     **{"immediate_address_space": "immediates", "texture_formats_tier1": "texture-formats-tier1"},
@@ -54,17 +87,17 @@ _FEATURE_SPELLINGS = {
 def read_check(
     name: str, where: Place, node: Entries, folder: Path, default_tolerance: Tolerance, builtin: bool
 ) -> Check:
-    fields = reading.mapping(node, f"check '{name}'", CHECK_KEYS)
-    shapes = ShapeReader()
+    fields = reading.mapping(node, f"check '{name}'", CHECK.keys)
+    shapes = _ShapeReader()
     defaulted = reading.mapping(fields.get("defaults"), "`defaults`")
     sweeps = shapes.sweeps(fields.get("shapes"), defaulted)
-    wgsl, entry = read_shader(fields.get("wgsl"), folder), reading.word(fields.get("entry"), "`entry`")
+    wgsl, entry = _read_shader(fields.get("wgsl"), folder), reading.word(fields.get("entry"), "`entry`")
     if ("dispatch" in fields) == ("passes" in fields):
         raise ConfigError(f"check '{name}' needs `dispatch` or `passes`, and only one of them", where)
     if "dispatch" in fields:
         if wgsl is None:
             raise ConfigError(f"check '{name}' needs `wgsl`", where)
-        passes: tuple[Step, ...] | Hook = (Pass(where, wgsl, entry, read_dispatch(fields["dispatch"])),)
+        passes: tuple[Step, ...] | Hook = (Pass(where, wgsl, entry, _read_dispatch(fields["dispatch"])),)
     else:
         passes = reading.hook(fields["passes"], folder) or read_passes(fields["passes"], folder, wgsl, entry)
     verify = reading.hook(fields.get("verify"), folder)
@@ -74,7 +107,7 @@ def read_check(
     listed = {} if hook else dict(_expectations(fields.get("expect"), "", folder))
     expect = hook or {name: each for name, each in listed.items() if not isinstance(each, DataFile)}
     golden = {name: each for name, each in listed.items() if isinstance(each, DataFile)}
-    outputs = read_tensors(fields.get("outputs"), "outputs", OUTPUT_KEYS, folder)
+    outputs = read_tensors(fields.get("outputs"), "outputs", OUTPUT, folder)
     outputs = {name: TensorSpec(name, file.location) for name, file in golden.items()} | outputs
     if not (expect or outputs or same_as or verify):
         raise ConfigError(f"check '{name}' needs `outputs`, `expect` or `verify`, or it has nothing to judge", where)
@@ -90,35 +123,24 @@ def read_check(
         defaults=shapes.defaults(fields.get("defaults"), {variable for sweep in sweeps for variable in sweep}),
         bench=_bench(fields["bench"], shapes, defaulted) if "bench" in fields else None,
         layouts=shapes.layouts,
-        where=reading.optional_expression(fields, "where"),
-        inputs=read_tensors(fields.get("inputs"), "inputs", INPUT_KEYS, folder),
-        params=read_params(fields.get("params")),
-        scratch=read_tensors(fields.get("scratch"), "scratch", SCRATCH_KEYS, folder),
+        inputs=read_tensors(fields.get("inputs"), "inputs", INPUT, folder),
+        scratch=read_tensors(fields.get("scratch"), "scratch", SCRATCH, folder),
         expect=expect,
         golden=golden,
-        samplers=read_samplers(fields.get("samplers")),
         same_as=same_as,
         outputs=outputs,
         verify=verify,
         passes=passes,
-        overrides=read_overrides(fields.get("overrides")),
-        defines=read_defines(fields.get("defines")),
         include=tuple(
             reading.folder_or_file(item, folder, "`include`") for item in reading.items(fields.get("include"))
         ),
         requires=required.intersection(FEATURES),
         browser_features=required.difference(FEATURES),
-        tolerance=read_tolerance(fields.get("tolerance")),
         default_tolerance=default_tolerance,
-        precision=reading.word(fields.get("precision"), "`precision`"),
         values=_families(fields.get("values"), expect),
         named_values=_named_families(fields.get("values")),
         probes=() if builtin and "probes" not in fields else _narrowed(fields.get("probes"), "probe", PROBES),
-        subgroup_sizes=_subgroup_sizes(fields.get("subgroup_sizes")),
-        limits=reading.choice(fields["limits"], "kind of limits", LIMITS) if "limits" in fields else LIMITS[0],
-        known=tuple(_known(item) for item in reading.items(fields.get("known"))),
-        advisory=reading.reason(fields.get("advisory"), "`advisory`"),
-        called_from=tuple(map(_call, reading.items(fields.get("called_from")))),
+        **CHECK.values(fields),
     )
 
 
@@ -168,25 +190,33 @@ def _families(node: Node | None, expect: dict[str, Expression | Hook] | Hook) ->
     return tuple(name for name in chosen if name != "nonfinite" or is_tested or name in _named_families(node))
 
 
-def _subgroup_sizes(node: Node | None) -> tuple[int, ...]:
+def _subgroup_sizes(node: Node | None, _: str) -> tuple[int, ...]:
     return tuple(map(int, _narrowed(node, "subgroup size", tuple(map(str, SUBGROUP_SIZES)), may_be_empty=False)))
 
 
-def _known(node: Node) -> Known:
-    fields = reading.mapping(node, "an entry of `known`", KNOWN_KEYS)
+def _limits(node: Node | None, _: str) -> str:
+    return _LIMITS[0] if node is None else reading.choice(node, "kind of limits", _LIMITS)
+
+
+def _known_entries(node: Node | None, what: str) -> tuple[Known, ...]:
+    return tuple(_known(item, what) for item in reading.items(node))
+
+
+def _known(node: Node, what: str) -> Known:
+    fields = reading.mapping(node, f"an entry of {what}", _KNOWN.keys)
     if "reason" not in fields:
         raise ConfigError("a known failure needs a `reason`", node.location)
     return Known(
         node.location,
         " ".join(reading.text(fields["reason"], "`reason`").split()),
         selectors(fields.get("adapter")),
-        reading.optional_expression(fields, "where"),
-        reading.choice(fields["kind"], "kind", RED_KINDS) if "kind" in fields else None,
+        kind=reading.choice(fields["kind"], "kind", RED_KINDS) if "kind" in fields else None,
+        **_KNOWN.values(fields),
     )
 
 
 def read_left_out(node: Node, folder: Path, prefix: str) -> LeftOut:
-    fields = reading.mapping(node, "an entry of `left_out`", LEFT_OUT_KEYS)
+    fields = reading.mapping(node, "an entry of `left_out`", LEFT_OUT.keys)
     if "message" not in fields:
         raise ConfigError("an entry of `left_out` needs a `message`", node.location)
     return LeftOut(
@@ -194,28 +224,418 @@ def read_left_out(node: Node, folder: Path, prefix: str) -> LeftOut:
         reading.choice(fields["level"], "level", get_args(Level)) if "level" in fields else "error",
         " ".join(reading.text(fields["message"], "`message`").split()),
         folder,
-        tuple(map(_call, reading.items(fields.get("called_from")))),
+        **LEFT_OUT.values(fields),
     )
 
 
-def _call(node: Node) -> Place:
-    text = reading.text(node, "each item of `called_from`")
+def _calls(node: Node | None, what: str) -> tuple[Place, ...]:
+    return tuple(_call(item, what) for item in reading.items(node))
+
+
+def _call(node: Node, what: str) -> Place:
+    text = reading.text(node, f"each item of {what}")
     if not (parts := re.fullmatch(r"([^\0]+?):([0-9]{1,9})(?::([0-9]{1,9}))?", text)):
         raise ConfigError("a call is written as FILE:LINE or FILE:LINE:COLUMN", node.location)
     return Place(parts[1], int(parts[2]), int(parts[3] or 1))
 
 
-def _bench(node: Node, shapes: ShapeReader, defaulted: Collection[str]) -> Bench:
-    fields = reading.mapping(node, "`bench`", BENCH_KEYS)
+class _ShapeReader:
+    """Reads `shapes` and `defaults`."""
+
+    def __init__(self) -> None:
+        self.layouts: dict[str, Layout] = {}
+        self._spellings: dict[str, str] = {}  # of the layout that each label stands for
+
+    def sweeps(self, node: Node | None, others: Collection[str]) -> tuple[Sweep, ...]:
+        if isinstance(node, Items) and not node.items:
+            raise ConfigError("`shapes` is an empty list", node.location)
+        entries = node.items if isinstance(node, Items) else [node]
+        return tuple(self._sweep(reading.mapping(entry, "each entry of `shapes`"), others) for entry in entries)
+
+    def defaults(self, node: Node | None, others: Collection[str]) -> dict[str, ShapeValue | Expression]:
+        fields = reading.mapping(node, "`defaults`")
+        return {name: self._value(value, name, {*fields, *others}) for name, value in fields.items()}
+
+    def _sweep(self, fields: dict[str, Node], others: Collection[str]) -> Sweep:
+        sweep: Sweep = {}
+        for name, node in fields.items():
+            if not name.isidentifier():
+                hint = "; inside {}, put [] around a list" if reading.is_null(node) else ""
+                raise ConfigError(f"'{name}' cannot be a shape variable's name{hint}", node.location)
+            if isinstance(node, Scalar) and node.text.lower() == "auto":
+                sweep[name] = Auto(node.location)
+            elif isinstance(node, Entries) and not _is_layout(node):
+                limits = reading.mapping(node, f"the sizes of '{name}'", _AUTO.keys)
+                sweep[name] = Auto(node.location, **_AUTO.values(limits))
+            elif values := reading.items(node):
+                sweep[name] = tuple(self._value(value, name, {*fields, *others}) for value in values)
+            else:
+                raise ConfigError(f"'{name}' has no values", node.location)
+        return sweep
+
+    def _value(self, node: Node, name: str, variables: Collection[str]) -> ShapeValue | Expression:
+        if isinstance(node, Entries) and _is_layout(node):
+            label = self._label(node)
+            self.layouts[label] = read_layout(node)
+            return label
+        if not isinstance(node, Scalar) or node.text.lower() == "auto":
+            cause = f"'{name}' lists single values; give `auto` or {{min, max}} an entry of its own in `shapes`"
+            raise ConfigError(cause, node.location)
+        if (number := reading.literal_number(node)) is not None:
+            is_size = isinstance(number, float) and number.is_integer() and "." not in node.text
+            return int(number) if is_size else number
+        if node.text.lower() in ("true", "false"):
+            return node.text.lower() == "true"
+        if not re.search(r"[^\w\s<>,./+-]", node.text):
+            # Words such as f16 and row-major are text, unless they are made of other variables.
+            with contextlib.suppress(ConfigError):
+                formula = reading.expression(node, f"'{name}'")
+                if formula.names <= set(variables) - {name}:
+                    return formula
+            return node.text
+        formula = reading.expression(node, f"'{name}'")
+        formula.require_names(set(variables) - {name} - CONSTANTS.keys())
+        return formula
+
+    def _label(self, layout: Entries) -> str:
+        """It goes into the ids of cases, so it has no operators, and layouts that differ only in those are numbered."""
+        parts = canonical(layout)
+        stem = "+".join(key + "_".join(re.findall(r"[\w-]+", str(part))) for key, part in parts.items())
+        spelling = re.sub(r"[\s']", "", str(parts))
+        labels = (f"{stem}_{number}" if number > 1 else stem for number in itertools.count(1))
+        return next(label for label in labels if self._spellings.setdefault(label, spelling) == spelling)
+
+
+def _is_layout(node: Entries) -> bool:
+    return bool(node.values) and node.values.keys() <= LAYOUT.keys.keys()
+
+
+def _bench(node: Node, shapes: _ShapeReader, defaulted: Collection[str]) -> Bench:
+    fields = reading.mapping(node, "`bench`", _BENCH.keys)
     sweeps = shapes.sweeps(fields["shapes"], defaulted) if "shapes" in fields else ()
-    return Bench(sweeps, reading.optional_expression(fields, "flops"), reading.optional_expression(fields, "bytes"))
+    return Bench(sweeps, **_BENCH.values(fields))
 
 
-def anchor_paths(node: Node, folder: Path, key: str = "") -> Node:
-    """A built-in's keys with their paths made absolute, so that a user's keys can be laid over them."""
+def _read_shader(node: Node | None, folder: Path) -> Path | Hook | None:
+    if node is None:
+        return None
+    if hook := reading.hook(node, folder):
+        return hook
+    written = Path(reading.text(node, "`wgsl`").replace("\\", "/"))
+    reading.existing(folder, str(split_name(written)[0]), node.location)
+    return folder / written
+
+
+def read_passes(node: Node, folder: Path, wgsl: Path | Hook | None, entry: Word | None) -> tuple[Step, ...]:
+    if not isinstance(node, Items) or not node.items:
+        raise ConfigError("`passes` must be a list of at least one pass", node.location)
+    steps = tuple(_read_transfer(item, folder) or _read_pass(item, folder, wgsl, entry) for item in node.items)
+    if not kernel_passes(steps):
+        raise ConfigError("`passes` needs at least one that has a `dispatch`", node.location)
+    return steps
+
+
+def _read_pass(node: Node, folder: Path, wgsl: Path | Hook | None, entry: Word | None) -> Pass:
+    fields = reading.mapping(node, "a pass", _PASS.keys | _TRANSFER.keys)
+    shader = _read_shader(fields.get("wgsl"), folder) or wgsl
+    if shader is None or "dispatch" not in fields:
+        raise ConfigError(f"this pass needs `{'dispatch' if shader else 'wgsl'}`", node.location)
+    return Pass(
+        node.location,
+        shader,
+        reading.word(fields.get("entry"), "`entry`") or (entry if shader == wgsl else None),
+        _read_dispatch(fields["dispatch"]),
+        scratch=read_tensors(fields.get("scratch"), "scratch", SCRATCH, folder),
+        **_PASS.values(fields),
+    )
+
+
+def _read_transfer(node: Node, folder: Path) -> Transfer | None:
+    if not (isinstance(node, Entries) and (key := next((key for key in node.values if key in ("copy", "clear")), ""))):
+        return None
+    if other := next((name for name in node.values if name not in (key, "scratch")), None):
+        hint = "; write it beside the buffer, as {buffer: NAME, offset: 0, size: 4}" if other in _WINDOW.keys else ""
+        raise ConfigError(f"a pass with `{key}` takes no `{other}`{hint}", node.keys[other])
+    ends = list(map(_read_resource, reading.items(node.values[key])))
+    if len(ends) != (2 if key == "copy" else 1):
+        raise ConfigError("`copy` takes [FROM, TO], and `clear` one buffer", node.values[key].location)
+    scratch = read_tensors(node.values.get("scratch"), "scratch", SCRATCH, folder)
+    return Transfer(node.location, ends[0] if key == "copy" else None, ends[-1], scratch)
+
+
+def _read_dispatch(node: Node) -> Expression | WindowSpec:
+    return _read_window(node, _INDIRECT) if isinstance(node, Entries) else reading.expression(node, "`dispatch`")
+
+
+def _read_resource(node: Node) -> WindowSpec:
+    return _read_texture_part(node) or _read_window(node, _WINDOW)
+
+
+def _read_window(node: Node, form: Form) -> WindowSpec:
+    """The form's first key names the buffer."""
+    keys = list(form.keys)
+    given = node if isinstance(node, Entries) else Entries({keys[0]: node}, {}, node.location)
+    fields = reading.mapping(given, "a part of a buffer", keys)
+    if (name := fields.get(keys[0])) is None:
+        raise ConfigError(f"this needs `{keys[0]}`, with a buffer's name", node.location)
+    if "." in (buffer := reading.text(name, "a buffer's name")):
+        raise ConfigError(f"'{buffer}' is a field; name its buffer, and give the field's `offset`", name.location)
+    return WindowSpec(Word(buffer, name.location), **form.values(fields))
+
+
+def _read_texture_part(node: Node) -> WindowSpec | None:
+    """None for what is not written as a part of a texture."""
+    if isinstance(node, Scalar) and (level := re.fullmatch(r"(\w+)\.mip([0-9]{1,9})", node.text)):
+        part = TexturePart(node.location, parse_expression(str(int(level[2])), node.location))
+        return WindowSpec(Word(level[1], node.location), part=part)
+    if not (isinstance(node, Entries) and node.values.keys() & _TEXTURE_PART.keys.keys()):
+        return None
+    fields = reading.mapping(node, "a part of a texture", _TEXTURE_PART.keys)
+    if not (name := reading.word(fields.get("texture"), "`texture`")):
+        raise ConfigError("this needs `texture`, with a texture's name", node.location)
+    return WindowSpec(name, part=TexturePart(node.location, **_TEXTURE_PART.values(fields)))
+
+
+def _read_bindings(node: Node | None, what: str) -> dict[str, WindowSpec]:
+    return {name: _read_resource(value) for name, value in reading.mapping(node, what).items()}
+
+
+def _read_overrides(node: Node | None, what: str) -> dict[str, Expression]:
+    return {name: reading.expression(value, f"'{name}'") for name, value in reading.mapping(node, what).items()}
+
+
+def _read_params(node: Node | None, what: str) -> dict[str, LocatedParam]:
+    fields = reading.mapping(node, what)
+    keys = node.keys if isinstance(node, Entries) else {}
+    return {name: LocatedParam(_param(value, name), keys[name]) for name, value in fields.items()}
+
+
+def _param(node: Node, name: str) -> Param:
     if isinstance(node, Entries):
-        values = {name: anchor_paths(value, folder, name) for name, value in node.values.items()}
-        return Entries(values, node.keys, node.location)
+        return {field: _param(value, field) for field, value in node.values.items()}
     if isinstance(node, Items):
-        return Items([anchor_paths(item, folder, key) for item in node.items], node.location)
-    return Scalar(str(folder / node.text), node.location, True) if key in ("wgsl", "include", "python") else node
+        return [_param(item, name) for item in reading.items(node)]
+    if node.text == "*":
+        return {"*": reading.expression(Scalar("0", node.location), f"'{name}'")}
+    return reading.expression(node, f"'{name}'")
+
+
+def _read_defines(node: Node | None, what: str) -> dict[str, Define]:
+    if node is not None and not isinstance(node, Entries):
+        return {reading.text(item, f"each name in {what}"): True for item in reading.items(node)}
+    fields = reading.mapping(node, what)
+    for name, value in fields.items():
+        if not name.isidentifier():
+            raise ConfigError(f"'{name}' cannot be the name of a define", value.location)
+    return {name: _define(value) for name, value in fields.items()}
+
+
+def _define(node: Node) -> Define:
+    """Text that parses may be a formula or may be WGSL. Which one is settled later, by the names in it."""
+    if isinstance(node, Entries):
+        return {name: _define(value) for name, value in node.values.items()}
+    if isinstance(node, Items):
+        return [_define(item) for item in reading.items(node)]
+    if node.is_null or (not node.quoted and node.text.lower() in ("true", "false")):
+        return node.text.lower() != "false"
+    with contextlib.suppress(ConfigError):
+        formula = reading.expression(Scalar(node.text, node.location, quoted=True), "a define")
+        if node.quoted and isinstance(formula.tree, ast.Tuple):
+            parts = reading.items(Scalar(node.text, node.location))
+            return CommaText(tuple(map(_part_of_text, parts))) if len(parts) > 1 else formula
+        return formula
+    return node.text
+
+
+def _part_of_text(node: Node) -> Define:
+    """A part with no name in it stays as it is written."""
+    assert isinstance(node, Scalar)
+    part = _define(node)
+    return part if isinstance(part, Expression) and part.names else node.text
+
+
+def _some_of(choices: Collection[object]) -> Schema:
+    """One, a list, or text with commas."""
+    return either({"enum": choices}, list_of({"enum": choices}), TEXT | {"pattern": ","})
+
+
+_AUTO = Form(
+    "auto",
+    keys={
+        "min": expression_key("The least size."),
+        "max": expression_key("The greatest size."),
+        "multiple_of": expression_key("What every size is a multiple of."),
+    },
+)
+_SWEEP = Form("sweep", mapping_of(either(EXPRESSION, _AUTO, LAYOUT, list_of(either(EXPRESSION, LAYOUT)))))
+_SHAPES = Form("shapes", either(_SWEEP, list_of(_SWEEP) | {"minItems": 1}))
+_PARAM = Form("param", either(SCALAR, list_of(nested("param")), mapping_of(nested("param")) | {"type": "object"}))
+_EXPECTATION = Form("expectation", either(EXPRESSION, mapping_of(nested("expectation")) | {"type": "object"}))
+_CALLS = list_of(TEXT) | {"type": ["string", "array"]}
+
+_OFFSET_KEY = expression_key("In bytes. Default: 0.")
+_WINDOW = Form(
+    "window",
+    {"type": ["string", "object"], "required": ["buffer"]},
+    {
+        "buffer": Key(TEXT, "The buffer's name."),
+        "offset": _OFFSET_KEY,
+        "size": expression_key("In bytes. Default: the rest."),
+    },
+)
+_INDIRECT = Form(
+    "indirect",
+    {"required": ["indirect"]},
+    {"indirect": Key(TEXT, "The buffer that holds the three workgroup counts."), "offset": _OFFSET_KEY},
+)
+_TEXTURE_PART = Form(
+    "texturePart",
+    {"required": ["texture"]},
+    {
+        "texture": Key(TEXT, "The texture's name."),
+        "mip": expression_key("The first mip level, or with no `mips` the only one."),
+        "mips": expression_key("How many mip levels."),
+        "layer": expression_key("The first layer, or with no `layers` the only one."),
+        "layers": expression_key("How many layers."),
+    },
+)
+_PART = Form("part", either(_WINDOW, _TEXTURE_PART))
+_SCRATCH_BUFFERS = either(tensors_of(SCRATCH), WORDS)
+_DEFINES = either({"type": "object"}, WORDS)
+
+# Those that a check and a pass both have.
+_KERNEL_KEYS = {
+    "wgsl": Key(
+        either(TEXT, HOOK),
+        "The shader's path, relative to the config: WGSL, WESL, or FILE:NAME for a string in a program.",
+    ),
+    "entry": Key(TEXT, "The entry point, where the shader has several."),
+    "dispatch": Key(either(EXPRESSION, _INDIRECT), "One to three workgroup counts, or the buffer that holds them."),
+    "overrides": Key(mapping_of(EXPRESSION), "Pipeline constants, by name or @id.", _read_overrides),
+    "params": Key(
+        mapping_of(_PARAM),
+        'Values for uniform, storage or immediate variables. "*": 0 fills the fields not named, and pads short lists.',
+        _read_params,
+    ),
+}
+_SCRATCH_KEY = Key(_SCRATCH_BUFFERS, "Buffers that are not judged. An input named here may be overwritten.")
+_PASS = Form(
+    "pass",
+    {"required": ["dispatch"]},
+    {
+        **_KERNEL_KEYS,
+        "bind": Key(
+            mapping_of(_PART),
+            "For a shader's variable, the buffer that it gets in this pass, or a window of one.",
+            _read_bindings,
+        ),
+        "scratch": _SCRATCH_KEY,
+        "defines": Key(_DEFINES, "Laid over the check's.", _read_defines),
+    },
+)
+_TRANSFER = Form(
+    "transfer",
+    {"oneOf": [{"required": ["copy"]}, {"required": ["clear"]}]},
+    {
+        "copy": Key(
+            {"type": ["array", "string"], "items": _PART, "minItems": 2, "maxItems": 2},
+            "[FROM, TO]: each a buffer, or a part of one.",
+        ),
+        "clear": Key(_PART, "A buffer to zero, or a part of one."),
+        "scratch": Key(_SCRATCH_BUFFERS, "More scratch buffers."),
+    },
+)
+_KNOWN = Form(
+    "known",
+    {"required": ["reason"]},
+    {
+        "adapter": Key(WORDS, "Selectors of the adapters on which it fails."),
+        "where": expression_key("A condition on the shapes that fail."),
+        "kind": Key({"enum": RED_KINDS}, "The kind of finding to tolerate."),
+        "reason": Key(TEXT, "Why it is tolerated."),
+    },
+)
+_BENCH = Form(
+    "bench",
+    keys={
+        "shapes": Key(_SHAPES, "The shapes to time."),
+        "flops": expression_key("Floating-point operations in one run."),
+        "bytes": expression_key("Bytes moved in one run."),
+    },
+)
+LEFT_OUT = Form(
+    "leftOut",
+    {"required": ["message"]},
+    {
+        "kernel": Key(TEXT, "Its name, which -k matches."),
+        "level": Key({"enum": get_args(Level)}, "How reports show it. An error is red."),
+        "message": Key(TEXT, "What was left out, and why."),
+        "called_from": Key(_CALLS, "FILE:LINE of the dispatch in your program, and then of its callers.", _calls),
+    },
+)
+_CHECK_KEYS = {
+    **_KERNEL_KEYS,
+    "use": Key(TEXT, "A built-in check to start from."),
+    "shapes": Key(
+        _SHAPES,
+        "Variables and their values: all combinations, or a list of such mappings. `auto` picks awkward sizes, and one"
+        " past a fold in `dispatch`.",
+    ),
+    "defaults": Key(mapping_of(either(EXPRESSION, LAYOUT)), "Variables that shapes may leave out."),
+    "where": expression_key("A condition that shapes must meet."),
+    "inputs": Key(tensors_of(INPUT), "Each input's shape, or its keys."),
+    "samplers": Key(mapping_of(SAMPLER), "Each sampler of the shader, by its name.", read_samplers),
+    "scratch": _SCRATCH_KEY,
+    "expect": Key(
+        either(HOOK, mapping_of(_EXPECTATION)),
+        "Each output as a NumPy-style expression of the inputs, or as {file: x.npy}. Optional.",
+    ),
+    "outputs": Key(
+        tensors_of(OUTPUT) | {"type": ["object", "array", "null"], "items": TEXT},
+        "The shape, type, layout or tolerance of an output. A list names inputs that are outputs too.",
+    ),
+    "same_as": Key(TEXT, "Another check. The reference is what its kernel computes from the same inputs."),
+    "verify": Key(HOOK, "A Python function that checks a property of the results."),
+    "passes": Key(
+        either(list_of(either(_PASS, _TRANSFER)) | {"minItems": 1}, HOOK),
+        "In place of `dispatch`: dispatches, copies and clears that share buffers.",
+    ),
+    "defines": Key(
+        _DEFINES, "Preprocessor values, which may use shape variables. false leaves a name undefined.", _read_defines
+    ),
+    "include": Key(
+        WORDS, "Folders to include and import from, or a .wgsl file that wins over others with its import path."
+    ),
+    "requires": Key(
+        _some_of([*FEATURES, *BROWSER_FEATURES, *_FEATURE_SPELLINGS]),
+        "Features that your program makes sure of. A case is skipped on an adapter without them, and no browser's lack"
+        " of them is warned of.",
+    ),
+    "tolerance": Key(TOLERANCE, "How far off a result may be.", read_tolerance),
+    "precision": word_key(
+        "The float type whose bound the kernel must meet. Default: read from the shader and its buffers."
+    ),
+    "values": Key(
+        _some_of([*FAMILIES, "all"]),
+        "The families of input values to run. The default, `all`, includes `nonfinite` only if `expect` calls isnan,"
+        " isinf or isfinite.",
+    ),
+    "probes": Key(_some_of([*PROBES, "all", "none"]), "The probes to run. Default: all that apply."),
+    "subgroup_sizes": Key(
+        _some_of([*SUBGROUP_SIZES, "all"]),
+        "The subgroup sizes at which your program uses this kernel. Default: all.",
+        _subgroup_sizes,
+    ),
+    "limits": Key(
+        {"enum": _LIMITS}, "Hold the kernel to what every browser guarantees, or only to the adapter's limits.", _limits
+    ),
+    "known": Key(either(_KNOWN, list_of(_KNOWN)), "Failures to tolerate.", _known_entries),
+    "advisory": Key(
+        SCALAR, "Report this check's mismatches as known, with this reason. false turns that off.", reading.reason
+    ),
+    "called_from": Key(
+        _CALLS, "FILE:LINE of the dispatch in your program, and then of its callers. Findings point there too.", _calls
+    ),
+    "bench": Key(_BENCH, "How to time this check."),
+}
+CHECK = Form("check", {"type": ["object", "null"]}, _CHECK_KEYS)

@@ -1,32 +1,102 @@
-"""Loads a config from a file or a mapping, or the built-in checks."""
+"""Finds a config, and loads it with all that it includes: from a file, a mapping, or the built-in checks."""
 
+import contextlib
+import glob
 import hashlib
 import json
-from collections.abc import Mapping
+import os
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from gpureport.config import reading
-from gpureport.config.checks import CHECK_KEYS, anchor_paths, read_check, read_left_out, selectors
-from gpureport.config.including import included_files, refuse_cycle, settled
-from gpureport.config.locating import default_config
-from gpureport.config.model import DEFAULT_TIMEOUT_S, Check, Config, LeftOut, Tolerance
-from gpureport.config.names import check_names
-from gpureport.config.nodes import MAX_NESTING, Entries, Node, canonical, from_mapping, from_python
-from gpureport.config.peers import with_peers
-from gpureport.config.tensors import read_tolerance
-from gpureport.config.yaml_file import read_yaml
-from gpureport.errors import ConfigError, did_you_mean
+from gpureport.config.checks import CHECK, LEFT_OUT, read_check, read_left_out, selectors
+from gpureport.config.model import (
+    DEFAULT_TIMEOUT_S,
+    Check,
+    Config,
+    Hook,
+    LeftOut,
+    Pass,
+    Tolerance,
+    buffer_of,
+    expressions_in,
+    tensor_names,
+)
+from gpureport.config.nodes import (
+    MAX_NESTING,
+    Entries,
+    Items,
+    Node,
+    Scalar,
+    canonical,
+    from_mapping,
+    from_python,
+    read_yaml,
+)
+from gpureport.config.reading import (
+    TEXT,
+    WORDS,
+    Form,
+    Key,
+    either,
+    list_of,
+    mapping_of,
+)
+from gpureport.config.tensors import TOLERANCE, read_tolerance
+from gpureport.errors import ConfigError, did_you_mean, display_path
 from gpureport.places import Place
 from gpureport.records import replace
 
 CATALOG = Path(__file__).parent.parent / "catalog"
 SCHEMA = Path(__file__).with_name("schema.json")
-TOP_KEYS = ("adapters", "seed", "timeout", "tolerance", "include", "checks", "left_out")
-ADAPTER_KEYS = ("use", "require")
-MAX_INCLUDED = 1000
+_MAX_INCLUDED = 1000
 # Top-level keys that only hold anchors for the rest of the file.
-_ANCHOR_PREFIXES = ("x-", ".", "_")
+_ANCHOR_KEY = re.compile("^(x-|[._])")
+
+_ADAPTERS = Form(
+    "adapters",
+    keys={
+        "use": Key(WORDS, "Selectors of the adapters to run on."),
+        "require": Key(WORDS, "Selectors that must each match an adapter."),
+    },
+)
+_INCLUDED = Form("included", either(TEXT, mapping_of(WORDS) | {"type": "object"}))
+CONFIG = Form(
+    "gpureport.yml",
+    {
+        "anyOf": [{"required": ["checks"]}, {"required": ["include"]}, {"required": ["left_out"]}],
+        "patternProperties": {_ANCHOR_KEY.pattern: {"description": "Holds YAML anchors."}},
+    },
+    {
+        "adapters": Key(
+            either(_ADAPTERS, WORDS), "all, hardware, software, selected, a backend, a vendor or part of a label."
+        ),
+        "seed": Key({"type": "integer", "minimum": 0}, "For the input values."),
+        "timeout": Key({"type": "number", "exclusiveMinimum": 0}, "Seconds for one case."),
+        "tolerance": Key(TOLERANCE, "The default for every check."),
+        "include": Key(
+            either(_INCLUDED, list_of(_INCLUDED)),
+            "Other config files whose checks run too: paths or patterns with *, relative to this file. As PREFIX: FILE,"
+            " their checks are named PREFIX.NAME.",
+        ),
+        "checks": Key(
+            mapping_of(CHECK) | {"type": "object", "minProperties": 1},
+            "Each check by its name. One with no `wgsl` is a built-in.",
+        ),
+        "left_out": Key(
+            list_of(LEFT_OUT), "Work of a captured program that no check replays. `gpureport capture` writes it."
+        ),
+    },
+)
+_RUN_SETTINGS = ("adapters", "seed", "timeout")
+DEFAULT_NAMES = ("gpureport.yml", "gpureport.yaml")
+_MAX_FOLDERS = 5000  # the working folder may be a whole home or disk
+_MAX_NAMED = 5
+_PASSED_OVER = (".git", "node_modules", "site-packages", "__pycache__")
+_WORKFLOWS = Path(".github/workflows")  # a gpureport.yml there is a workflow
 
 
 def builtin_names() -> list[str]:
@@ -35,7 +105,7 @@ def builtin_names() -> list[str]:
 
 def load_config(path: Path | None = None) -> Config:
     """With no path: gpureport.yml in the working folder, or else the built-in checks."""
-    path = path or default_config()
+    path = path or _default_config()
     return _read_config(read_yaml(path), path, path.absolute().parent) if path else builtin_config()
 
 
@@ -55,12 +125,12 @@ def _read_config(root: Node, path: Path | None, folder: Path) -> Config:
     fields = reader.read(root, folder, [path] if path else [], "", Tolerance())
     adapters = fields.get("adapters")
     choices = (
-        reading.mapping(adapters, "`adapters`", ADAPTER_KEYS) if isinstance(adapters, Entries) else {"use": adapters}
+        reading.mapping(adapters, "`adapters`", _ADAPTERS.keys) if isinstance(adapters, Entries) else {"use": adapters}
     )
     return Config(
         path=path,
         digest=hashlib.sha256("".join(reader.contents).encode()).hexdigest(),
-        checks=with_peers(reader.checks),
+        checks=tuple(_with_peer(check, reader.checks) for check in reader.checks.values()),
         left_out=tuple(reader.left_out),
         use=selectors(choices.get("use")),
         require=selectors(choices.get("require")),
@@ -81,9 +151,9 @@ class _FileReader:
     def read(self, root: Node, folder: Path, chain: list[Path], prefix: str, tolerance: Tolerance) -> dict[str, Node]:
         """Returns the settings of the run. `chain` holds the files that lead here, with this one last."""
         reading.refuse_unfinished(root)
-        holders = [key for key in reading.mapping(root, "the config") if key.startswith(_ANCHOR_PREFIXES)]
-        fields = reading.mapping(root, "the config", (*TOP_KEYS, *holders))
-        files = list(included_files(fields.get("include"), folder, chain[-1] if chain else None))
+        holders = [key for key in reading.mapping(root, "the config") if _ANCHOR_KEY.match(key)]
+        fields = reading.mapping(root, "the config", (*CONFIG.keys, *holders))
+        files = list(_included_files(fields.get("include"), folder, chain[-1] if chain else None))
         listed = fields.get("checks", Entries({}, {}, root.location))
         left_out = [read_left_out(item, folder, prefix) for item in reading.items(fields.get("left_out"))]
         self.left_out += left_out
@@ -92,21 +162,21 @@ class _FileReader:
                 "the config needs `checks`: a mapping from each check's name to its keys", listed.location
             )
         self.contents.append(json.dumps(canonical(root)))
-        tolerance = read_tolerance(fields.get("tolerance")) or tolerance
+        tolerance = read_tolerance(fields.get("tolerance"), "`tolerance`") or tolerance
         for name in listed.values:
             check = _read_listed(name, listed, folder, tolerance)
             same_as = check.same_as and replace(check.same_as, text=prefix + check.same_as.text)
             self._add(replace(check, name=prefix + name, same_as=same_as))
         included = []
         for own_prefix, path, where in files:
-            refuse_cycle(chain, path, where)
+            _refuse_cycle(chain, path, where)
             if (key := (prefix + own_prefix, path.resolve())) in self._seen:
                 continue
             self._seen.add(key)
-            if len(self._seen) > MAX_INCLUDED or len(chain) >= MAX_NESTING:
-                raise ConfigError(f"`include` is over the limit of {MAX_INCLUDED:,} files, {MAX_NESTING} deep", where)
+            if len(self._seen) > _MAX_INCLUDED or len(chain) >= MAX_NESTING:
+                raise ConfigError(f"`include` is over the limit of {_MAX_INCLUDED:,} files, {MAX_NESTING} deep", where)
             included.append(self.read(read_yaml(path), path.absolute().parent, [*chain, path], key[0], tolerance))
-        return settled(fields, included)
+        return _settled(fields, included)
 
     def _add(self, check: Check) -> None:
         if (other := self.checks.setdefault(check.name, check)) is not check:
@@ -120,7 +190,7 @@ def _read_listed(name: str, listed: Entries, folder: Path, tolerance: Tolerance)
     where, node = listed.keys[name], listed.values[name]
     if not name.strip():
         raise ConfigError("a check needs a name", where)
-    fields = reading.mapping(node, f"check '{name}'", CHECK_KEYS)
+    fields = reading.mapping(node, f"check '{name}'", CHECK.keys)
     own = Entries(fields, node.keys if isinstance(node, Entries) else {}, where)
     # A check that is named like a built-in and has lost its `wgsl` must not pass on the built-in's shader.
     builtin = "use" in fields or not own.keys.keys() & {"wgsl", "passes", "dispatch", "params", "expect"}
@@ -131,9 +201,141 @@ def _read_listed(name: str, listed: Entries, folder: Path, tolerance: Tolerance)
         if chosen not in builtin_names():
             cause = f"'{chosen}' is not a built-in check" + ("" if "use" in fields else " and has no `wgsl`")
             raise ConfigError(cause + did_you_mean(chosen, builtin_names()), own.keys.get("use", where))
-        shipped = anchor_paths(read_yaml(CATALOG / f"{chosen}.yml"), CATALOG)
+        shipped = _anchor_paths(read_yaml(CATALOG / f"{chosen}.yml"), CATALOG)
         assert isinstance(shipped, Entries)
         own = own.over(shipped)
     check = read_check(name, where, own, folder, tolerance, builtin)
-    check_names(check)
+    _check_names(check)
     return check
+
+
+def _check_names(check: Check) -> None:
+    """Every name in an expression must mean something, before any of them is evaluated."""
+    inputs, buffers = {buffer_of(name) for name in check.inputs}, set(map(buffer_of, tensor_names(check)))
+    # A define with an unknown name in it is WGSL.
+    steps = () if isinstance(check.passes, Hook) else check.passes
+    passes = [replace(step, defines={}) if isinstance(step, Pass) else step for step in steps]
+    sweeps = (*check.sweeps, *(check.bench.sweeps if check.bench else ()))
+    for variables in {frozenset([*sweep, *check.defaults]) for sweep in sweeps}:
+        for name, spec in check.inputs.items():
+            if buffer_of(name) in variables:
+                raise ConfigError(f"'{name}' is both an input and a shape variable; rename the variable", spec.location)
+        parts = (check.where, check.inputs, check.params, check.scratch, check.expect, check.outputs, passes)
+        for expression in expressions_in((*parts, check.samplers, check.overrides, check.tolerance)):
+            expression.require_names(variables | buffers)
+    every_variable = {name for sweep in sweeps for name in sweep} | check.defaults.keys()
+    for expression in expressions_in((check.known, check.bench, check.default_tolerance, check.layouts)):
+        expression.require_names(every_variable | buffers)
+    for name, spec in check.inputs.items():
+        if spec.shape is None and spec.value is None and "." not in name:
+            raise ConfigError(f"input '{name}' needs a `shape` or a `value`", spec.location)
+    for name, spec in check.scratch.items():
+        if spec.shape is None and buffer_of(name) not in inputs:
+            raise ConfigError(f"scratch buffer '{name}' needs a shape", spec.location)
+
+
+def _anchor_paths(node: Node, folder: Path, key: str = "") -> Node:
+    """A built-in's keys with their paths made absolute, so that a user's keys can be laid over them."""
+    if isinstance(node, Entries):
+        values = {name: _anchor_paths(value, folder, name) for name, value in node.values.items()}
+        return Entries(values, node.keys, node.location)
+    if isinstance(node, Items):
+        return Items([_anchor_paths(item, folder, key) for item in node.items], node.location)
+    return Scalar(str(folder / node.text), node.location, True) if key in ("wgsl", "include", "python") else node
+
+
+def _with_peer(check: Check, checks: Mapping[str, Check]) -> Check:
+    """With the check that its `same_as` names."""
+    chain = [check]
+    while word := chain[-1].same_as:
+        if word.text not in checks:
+            raise ConfigError(f"there is no check '{word.text}'{did_you_mean(word.text, checks)}", word.location)
+        if (peer := checks[word.text]) in chain:
+            names = " -> ".join(each.name for each in [*chain[chain.index(peer) :], peer])
+            raise ConfigError(f"`same_as` goes in a circle: {names}", word.location)
+        chain.append(peer)
+    linked = chain.pop()
+    for each in reversed(chain):
+        linked = replace(each, peer=linked)
+    return linked
+
+
+def _included_files(node: Node | None, folder: Path, own: Path | None) -> Iterator[tuple[str, Path, Place]]:
+    """Each with the prefix for its checks' names, and the place that names it."""
+    for item in reading.items(node):
+        by_prefix = item.values if isinstance(item, Entries) else {"": item}
+        for prefix, listed in by_prefix.items():
+            for entry in reading.items(listed) or [listed]:
+                yield from ((prefix and f"{prefix}.", path, entry.location) for path in _files(entry, folder, own))
+
+
+def _files(node: Node, folder: Path, own: Path | None) -> list[Path]:
+    name = reading.text(node, "each config under `include`").replace("\\", "/")
+    if "*" not in name:
+        if name.isprintable() and glob.glob(f"{glob.escape(name)}/", root_dir=folder):
+            cause = f"'{name}' is a folder. Here `include` lists config files; shader folders go in a check's `include`"
+            raise ConfigError(cause, node.location)
+        return [reading.existing(folder, reading.text(node, "`include`"), node.location)]
+    matches = (folder / match for match in sorted(glob.glob(name, root_dir=folder, recursive=True)))
+    if not (files := [path for path in matches if path.is_file() and path.resolve() != (own and own.resolve())]):
+        raise ConfigError(f"no other config matches '{name}'", node.location)
+    return files
+
+
+def _refuse_cycle(chain: Sequence[Path], path: Path, where: Place) -> None:
+    resolved = [each.resolve() for each in chain]
+    if path.resolve() in resolved:
+        names = map(display_path, [*chain[resolved.index(path.resolve()) :], path])
+        raise ConfigError(f"these configs include each other: {' -> '.join(names)}", where)
+
+
+def _settled(own: dict[str, Node], included: Sequence[dict[str, Node]]) -> dict[str, Node]:
+    """The including file decides. Where it is silent, the others must agree, but the longest time-out serves all."""
+    settings = {key: own[key] for key in _RUN_SETTINGS if key in own}
+    for key in (key for key in _RUN_SETTINGS if key not in own):
+        if not (nodes := [each[key] for each in included if key in each]):
+            continue
+        if key == "timeout":
+            nodes = [max(nodes, key=lambda node: reading.number(node, "`timeout`", 0.001))]
+        if other := next((node for node in nodes if canonical(node) != canonical(nodes[0])), None):
+            cause = f"`{key}` differs from that at {nodes[0].location}; set it in the config that includes both"
+            raise ConfigError(cause, other.location)
+        settings[key] = nodes[0]
+    return settings
+
+
+def _default_config() -> Path | None:
+    found = [Path(name) for name in DEFAULT_NAMES if os.path.lexists(name)]
+    if len(found) > 1:
+        raise ConfigError(f"both {' and '.join(DEFAULT_NAMES)} exist; choose one with -c")
+    if found and found[0].is_symlink() and not os.path.exists(found[0]):
+        raise ConfigError(f"{found[0]} is a link to '{os.readlink(found[0])}', which does not exist")
+    return found[0] if found else None
+
+
+def no_config_notice() -> str:
+    notice = (
+        f"No {DEFAULT_NAMES[0]} was found in the working folder, so none of your shaders ran:"
+        " these are the built-in checks, which test this machine."
+    )
+    if not (others := _configs_below()):
+        return notice
+    more = f" and {len(others) - _MAX_NAMED:,} more" if len(others) > _MAX_NAMED else ""
+    return f"{notice} There is {', '.join(others[:_MAX_NAMED])}{more}; name one with -c, or the action's `config`."
+
+
+def _configs_below() -> list[str]:
+    """Nearest first. A name that is nearly right, such as .gpureport.yml, counts too."""
+    found, waiting = [], deque([Path()])
+    for _ in range(_MAX_FOLDERS):
+        if not waiting:
+            break
+        folder = waiting.popleft()
+        with contextlib.suppress(OSError):
+            for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+                if entry.is_dir(follow_symlinks=False):
+                    if entry.name not in _PASSED_OVER and folder / entry.name != _WORKFLOWS:
+                        waiting.append(folder / entry.name)
+                elif entry.name.lower().lstrip(".") in DEFAULT_NAMES:
+                    found.append((folder / entry.name).as_posix())
+    return found

@@ -1,9 +1,11 @@
 """A config after loading. Anything that may depend on the shape is still an expression."""
 
+from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
-from typing import Literal, Union
+from typing import Any, Literal, TypeVar, Union
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from gpureport.config.expressions.syntax import Expression
 from gpureport.places import Place
@@ -23,6 +25,7 @@ BROWSER_FEATURES = (
 DEFAULT_TIMEOUT_S = 60.0
 
 Shape = dict[str, ShapeValue]
+T = TypeVar("T")
 
 
 class Word(Struct, frozen=True):
@@ -265,3 +268,30 @@ class Config(Struct, frozen=True, kw_only=True):
     require: tuple[str, ...] = ()
     seed: int = 0
     timeout_s: float = DEFAULT_TIMEOUT_S
+
+
+@lru_cache(4096)  # a case asks this many times, and a hit runs no Python
+def buffer_of(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def found_in(value: Any, kind: type[T]) -> Iterator[T]:
+    """Every `kind` within a part of a check."""
+    if isinstance(value, kind):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from found_in(item, kind)
+    elif isinstance(value, Struct):
+        yield from found_in(structs.astuple(value), kind)
+
+
+def expressions_in(value: Any) -> Iterator[Expression]:
+    return found_in(value, Expression)
+
+
+def tensor_names(check: Check) -> list[str]:
+    """All that are known before any hook has run."""
+    expected = [] if isinstance(check.expect, Hook) else list(check.expect)
+    pass_scratch = [] if isinstance(check.passes, Hook) else [name for step in check.passes for name in step.scratch]
+    return [*check.inputs, *expected, *check.outputs, *check.scratch, *pass_scratch]

@@ -1,11 +1,17 @@
-"""Reads one node as the kind of value that its key calls for."""
+"""Declares a key, and reads a node as the kind of value that its key calls for.
+
+Each reader declares the keys of its mappings as a `Form`. That settles which keys it takes, reads those that stand
+alone, and is the source of schema.json, which docs/tools/config_schema.py writes.
+"""
 
 import math
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
+
+from msgspec import Struct
 
 from gpureport.config.expressions.syntax import Expression, parse_expression
 from gpureport.config.model import Hook, Word
@@ -19,6 +25,61 @@ _TRUE_WORDS = ("true", "yes", "on")
 _FALSE_WORDS = ("false", "no", "off")
 _NO_REASON = (*_FALSE_WORDS, "n", "f", "none", "null", "nil", "never", "disable", "disabled")
 _YAML_INFINITY = re.compile(r"(?<![\w)\]])\.(?:inf|Inf|INF)\b")
+
+
+Schema = dict[str, Any]  # JSON Schema, in which a Form may stand for any part
+
+
+class Key(Struct, frozen=True):
+    form: "Form | Schema"
+    description: str  # one line, which an editor shows
+    # Takes the value, if any, and the key's name for messages. Keys that depend on others are left to their reader.
+    read: Callable[[Node | None, str], Any] | None = None
+
+
+class Form(Struct, frozen=True):
+    """A named way to write a value. With `keys`, it is a mapping of those and no others."""
+
+    name: str
+    schema: Schema = {}
+    keys: dict[str, Key] = {}
+
+    def values(self, fields: dict[str, Node]) -> dict[str, Any]:
+        """Those of the keys that have a `read`. Each is also the name of a field in the model."""
+        return {name: key.read(fields.get(name), f"`{name}`") for name, key in self.keys.items() if key.read}
+
+
+def either(*forms: Form | Schema) -> Schema:
+    return {"anyOf": forms}
+
+
+def list_of(form: Form | Schema) -> Schema:
+    return {"type": "array", "items": form}
+
+
+def mapping_of(form: Form | Schema) -> Schema:
+    return {"type": ["object", "null"], "additionalProperties": form}
+
+
+def nested(name: str) -> Schema:
+    """For a form that holds itself."""
+    return {"$ref": f"#/definitions/{name}"}
+
+
+def expression_key(description: str) -> Key:
+    return Key(EXPRESSION, description, optional_expression)
+
+
+def word_key(description: str) -> Key:
+    return Key(TEXT, description, word)
+
+
+TEXT = {"type": "string"}
+SCALAR = {"type": ["string", "number", "boolean"]}
+WORDS = Form("words", either(TEXT, list_of(TEXT)))
+EXPRESSION = Form("expression", either(SCALAR, list_of(nested("expression"))))
+_PYTHON = Key(TEXT | {"pattern": ".+:.+"}, "file.py:function. Hooks are trusted code.")
+HOOK = Form("hook", {"required": ["python"]}, {"python": _PYTHON})
 
 
 def is_null(node: Node | None) -> bool:
@@ -105,8 +166,8 @@ def expression(node: Node, what: str) -> Expression:
     return parse_expression(_YAML_INFINITY.sub("inf", _source(node)), node.location)
 
 
-def optional_expression(fields: dict[str, Node], key: str) -> Expression | None:
-    return expression(fields[key], f"`{key}`") if key in fields else None
+def optional_expression(node: Node | None, what: str) -> Expression | None:
+    return None if node is None else expression(node, what)
 
 
 def literal_number(node: Scalar) -> int | float | None:
@@ -125,7 +186,8 @@ def literal_number(node: Scalar) -> int | float | None:
 def number(node: Node, what: str, least: float, whole: bool = False) -> float:
     value = literal_number(node) if isinstance(node, Scalar) else None
     if value is None or value < least or (whole and value != int(value)):
-        raise ConfigError(f"{what} must be a {'whole ' * whole}number of at least {least:g}", node.location)
+        kind = "whole number" if whole else "number"
+        raise ConfigError(f"{what} must be a {kind} of at least {least:g}", node.location)
     return int(value) if whole else value
 
 
@@ -160,7 +222,7 @@ def existing(folder: Path, name: str, where: Place, is_folder: bool = False) -> 
 def hook(node: Node | None, folder: Path, other_keys: Collection[str] = ()) -> Hook | None:
     if not (isinstance(node, Entries) and "python" in node.values):
         return None
-    mapping(node, "a Python hook", ("python", *other_keys))
+    mapping(node, "a Python hook", (*HOOK.keys, *other_keys))
     target = node.values["python"]
     file, _, function = text(target, "`python`").rpartition(":")
     if not file or not function.strip().isidentifier():

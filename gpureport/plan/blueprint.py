@@ -6,8 +6,18 @@ from functools import cached_property
 from itertools import combinations
 from typing import Any
 
-from gpureport.config.model import DataFile, Hook, Pass, Step, TensorSpec, Transfer, WindowSpec, kernel_passes
-from gpureport.config.names import buffer_of, tensor_names
+from gpureport.config.model import (
+    DataFile,
+    Hook,
+    Pass,
+    Step,
+    TensorSpec,
+    Transfer,
+    WindowSpec,
+    buffer_of,
+    kernel_passes,
+    tensor_names,
+)
 from gpureport.errors import ConfigError, ShaderError, did_you_mean
 from gpureport.numerics.dtypes import DType
 from gpureport.places import Place

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gpureport.config.names import buffer_of
+from gpureport.config.model import buffer_of
 from gpureport.engines.interface import Window
 from gpureport.errors import did_you_mean
 from gpureport.numerics.blocks import each_block

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from gpureport.config.files import MAX_CASE_BYTES, path_of
-from gpureport.config.model import Auto, Check, Config, DataFile, Hook, Shape
-from gpureport.config.names import found_in
+from gpureport.config.model import Auto, Check, Config, DataFile, Hook, Shape, found_in
 from gpureport.errors import ConfigError, UserError
 from gpureport.numerics.dtypes import stored_as
 from gpureport.plan.blueprint import Blueprint, blueprint_of, static_passes

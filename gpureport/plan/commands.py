@@ -4,8 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from gpureport.config.expressions.syntax import Expression
-from gpureport.config.model import LocatedParam, Param, Transfer, WindowSpec
-from gpureport.config.names import buffer_of, expressions_in
+from gpureport.config.model import LocatedParam, Param, Transfer, WindowSpec, buffer_of, expressions_in
 from gpureport.engines.interface import COUNTS_BYTES, Clear, Command, Copy, Dispatch, Groups, Texture, Window
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array

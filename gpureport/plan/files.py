@@ -7,8 +7,7 @@ from functools import reduce
 import numpy as np
 
 from gpureport.config.files import is_png
-from gpureport.config.model import DataFile, TensorSpec, Word
-from gpureport.config.names import buffer_of
+from gpureport.config.model import DataFile, TensorSpec, Word, buffer_of
 from gpureport.errors import ConfigError
 from gpureport.numerics import views
 from gpureport.numerics.dtypes import Array, DType, convert, short_name, stored_as

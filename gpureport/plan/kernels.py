@@ -7,8 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from gpureport.config.model import GeneratedShader, Hook, Pass, WindowSpec, Word, kernel_passes
-from gpureport.config.names import buffer_of
+from gpureport.config.model import GeneratedShader, Hook, Pass, WindowSpec, Word, buffer_of, kernel_passes
 from gpureport.errors import ConfigError, ShaderError, did_you_mean
 from gpureport.plan.scope import Scope
 from gpureport.wgsl.kernel import Kernel

@@ -6,7 +6,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from gpureport.config.expressions.syntax import Expression
-from gpureport.config.names import buffer_of
+from gpureport.config.model import buffer_of
 from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Dispatch, Texture
 from gpureport.places import Place
 from gpureport.plan.blueprint import Blueprint

@@ -7,8 +7,7 @@ import numpy as np
 from msgspec.structs import asdict
 
 from gpureport.config.expressions.syntax import parse_expression
-from gpureport.config.model import DataFile, Hook, TensorSpec
-from gpureport.config.names import buffer_of
+from gpureport.config.model import DataFile, Hook, TensorSpec, buffer_of
 from gpureport.errors import ConfigError, did_you_mean
 from gpureport.numerics.dtypes import DType
 from gpureport.plan.buffers import Region, Tensor, data_regions, flat_region, raw_region, regions_of

@@ -11,8 +11,18 @@ import numpy as np
 from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.expressions.syntax import VIEW_QUERIES, Expression, function_name
 from gpureport.config.files import is_png, open_array
-from gpureport.config.model import Check, CommaText, DataFile, Define, Layout, Shape, TensorSpec, Tolerance, Word
-from gpureport.config.names import buffer_of
+from gpureport.config.model import (
+    Check,
+    CommaText,
+    DataFile,
+    Define,
+    Layout,
+    Shape,
+    TensorSpec,
+    Tolerance,
+    Word,
+    buffer_of,
+)
 from gpureport.errors import ConfigError, did_you_mean
 from gpureport.numerics import views
 from gpureport.numerics.dtypes import DTYPES, NUMPY_VALUES, Array, DType, Precision, is_bf16, precision_of

@@ -13,8 +13,7 @@ from msgspec import Struct
 
 from gpureport.config.expressions.syntax import Expression
 from gpureport.config.files import is_png
-from gpureport.config.model import DataFile, SamplerSpec, TensorSpec, TexturePart, Transfer, WindowSpec, Word
-from gpureport.config.names import buffer_of
+from gpureport.config.model import DataFile, SamplerSpec, TensorSpec, TexturePart, Transfer, WindowSpec, Word, buffer_of
 from gpureport.engines.interface import SAMPLES, Clear, Command, Copy, Extent, Texture, TextureView, Window
 from gpureport.errors import ConfigError, ShaderError, did_you_mean
 from gpureport.numerics.dtypes import short_name

@@ -4,8 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, groupby, islice
 
-from gpureport.config.model import Check, Hook
-from gpureport.config.names import found_in
+from gpureport.config.model import Check, Hook, found_in
 from gpureport.plan.cases import Planned
 
 MOST_SECONDS = 10.0  # so that a hang does not cost its time-out twice

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpureport.config.locating import DEFAULT_NAMES, no_config_notice
+from gpureport.config.loader import DEFAULT_NAMES, no_config_notice
 from gpureport.config.model import Check, Config
 from gpureport.engines import simulator
 from gpureport.errors import display_path

@@ -34,4 +34,5 @@ def number(node):
     ],
 )
 def test_feeds(text, wanted):
-    assert set(feeds(parse_expression(text, Place("test")), ["x", "y", "p.mass"], number)) == wanted
+    found = feeds(parse_expression(text, Place("test")), ["x", "y", "p.mass"], number)
+    assert {(feed.input, feed.sign, feed.gain) for feed in found} == wanted

@@ -1,38 +1,16 @@
 import json
+import runpy
 from pathlib import Path
 
 import jsonschema
 import pytest
 import yaml
 
-from gpureport.config import checks, loader, model, passes, shapes, tensors, textures
-from gpureport.numerics.values import FAMILIES
-from gpureport.results.kinds import RED_KINDS
+from gpureport.config import loader
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads(loader.SCHEMA.read_text(encoding="utf-8"))
-DEFINITIONS = SCHEMA["definitions"] | {"top": SCHEMA}
 VALIDATOR = jsonschema.Draft7Validator(SCHEMA)
-KEYS = {
-    "top": loader.TOP_KEYS,
-    "adapters": loader.ADAPTER_KEYS,
-    "check": checks.CHECK_KEYS,
-    "known": checks.KNOWN_KEYS,
-    "leftOut": checks.LEFT_OUT_KEYS,
-    "bench": checks.BENCH_KEYS,
-    "pass": passes.PASS_KEYS,
-    "transfer": passes.TRANSFER_KEYS,
-    "window": passes.WINDOW_KEYS,
-    "indirect": passes.INDIRECT_KEYS,
-    "texturePart": textures.PART_KEYS,
-    "sampler": textures.SAMPLER_KEYS,
-    "auto": shapes.AUTO_KEYS,
-    "input": tensors.INPUT_KEYS,
-    "output": tensors.OUTPUT_KEYS,
-    "scratch": tensors.SCRATCH_KEYS,
-    "layout": tensors.LAYOUT_KEYS,
-    "figures": tensors.FIGURE_KEYS,
-}
 CONFIGS = [*ROOT.glob("tests/corpus/*/gpureport.yml"), *ROOT.glob("examples/*/gpureport.yml")]
 
 
@@ -40,27 +18,9 @@ def test_schema_is_valid():
     jsonschema.Draft7Validator.check_schema(SCHEMA)
 
 
-def test_every_key_table_is_compared():
-    modules = (checks, loader, passes, shapes, tensors, textures)
-    tables = {table for module in modules for name, table in vars(module).items() if name.endswith("_KEYS")}
-    assert tables == set(KEYS.values())
-
-
-@pytest.mark.parametrize("name", KEYS)
-def test_keys_are_the_loaders_and_are_described(name):
-    properties = DEFINITIONS[name]["properties"]
-    assert set(properties) == set(KEYS[name])
-    assert DEFINITIONS[name]["additionalProperties"] is False
-    assert all(entry["description"] for entry in properties.values())
-
-
-def test_choices_are_the_loaders():
-    assert set(DEFINITIONS["family"]["enum"]) == {*FAMILIES, "all"}
-    assert set(DEFINITIONS["probe"]["enum"]) == {*model.PROBES, "all", "none"}
-    assert set(DEFINITIONS["feature"]["enum"]) == {*model.FEATURES, *model.BROWSER_FEATURES, *checks._FEATURE_SPELLINGS}
-    assert set(DEFINITIONS["kind"]["enum"]) == set(RED_KINDS)
-    assert set(DEFINITIONS["tolerance"]["anyOf"][0]["enum"]) == set(tensors.TOLERANCE_WORDS)
-    assert set(DEFINITIONS["check"]["properties"]["limits"]["enum"]) == set(checks.LIMITS)
+def test_schema_is_what_the_readers_declare():
+    made = runpy.run_path(str(ROOT / "docs/tools/config_schema.py"))["render"]()
+    assert loader.SCHEMA.read_text(encoding="utf-8") == made, "run docs/tools/config_schema.py"
 
 
 @pytest.mark.parametrize("path", sorted(CONFIGS), ids=lambda path: f"{path.parents[1].name}/{path.parent.name}")

@@ -3,7 +3,8 @@
 import ast
 import math
 from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpureport.config.expressions.syntax import Expression, called, dotted_name, has_infinity
 from gpureport.numerics.bounds.moves import FILLS, JOINS, MOVES
@@ -20,13 +21,13 @@ _PAIRWISE = ("maximum", "minimum", "logaddexp")
 _KEEP_SIZE = {*MOVES, *FILLS, "array", "take", "take_along_axis", "f32", "sort", "max", "amax", "min", "amin"}
 
 
-class Feed(NamedTuple):
+class Feed(Struct, frozen=True):
     input: str
     sign: int  # of the input's values that are passed over
     gain: float  # the most that the operand is beside its inputs, if all of them are as large
 
 
-class _Term(NamedTuple):
+class _Term(Struct, frozen=True):
     input: str
     factor: float
 
@@ -38,7 +39,7 @@ def feeds(
     return _Reader(inputs, number).feeds(expression.tree)
 
 
-class _Reader(NamedTuple):
+class _Reader(Struct, frozen=True):
     inputs: Collection[str]
     number: Callable[[ast.expr], float | None]
 

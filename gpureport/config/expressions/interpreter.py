@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gpureport.config.expressions.growth import refuse_elements, refuse_growth
 from gpureport.config.expressions.syntax import CONSTANTS, NAMESPACES, VIEW_QUERIES, Expression, called, function_name
 from gpureport.errors import did_you_mean
 from gpureport.numerics import views
@@ -23,8 +22,8 @@ from gpureport.numerics.library import FUNCTIONS, TEXTURE_READERS, TYPE_NAMES
 from gpureport.numerics.views import View
 from gpureport.records import replace
 
-MAX_ELEMENTS_WITH_DATA = 1 << 28
-MAX_ELEMENTS_WITHOUT = 1 << 20
+_MAX_ELEMENTS_WITH_DATA = 1 << 28
+_MAX_ELEMENTS_WITHOUT = 1 << 20
 
 _OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.FloorDiv: "floor_divide"},
@@ -221,14 +220,14 @@ class _Interpreter(Struct, frozen=True):
             if name in ("shape", "size", "ndim") and isinstance(args[0], Deferred):
                 return FUNCTIONS[name](np.broadcast_to(0, args[0].shape), *args[1:], **kwargs)
             if (in_blocks := call_in_blocks(self.arithmetic, self._call_at_once, name, args, kwargs)) is not None:
-                refuse_elements(name, math.prod(getattr(in_blocks, "shape", ())), MAX_ELEMENTS_WITH_DATA)
+                _refuse_elements(name, math.prod(getattr(in_blocks, "shape", ())), _MAX_ELEMENTS_WITH_DATA)
                 return in_blocks
         return self._call_at_once(name, list(map(forced, args)), kwargs)
 
     def _call_at_once(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if name == "add" and all(isinstance(arg, tuple) for arg in args):
             return args[0] + args[1]
-        refuse_growth(name, args, kwargs, MAX_ELEMENTS_WITHOUT if self.data is None else MAX_ELEMENTS_WITH_DATA)
+        _refuse_growth(name, args, kwargs, _MAX_ELEMENTS_WITHOUT if self.data is None else _MAX_ELEMENTS_WITH_DATA)
         result = (
             call_bounded(self.arithmetic, name, args, kwargs) if self.arithmetic else FUNCTIONS[name](*args, **kwargs)
         )
@@ -262,3 +261,67 @@ def _call_on_view(name: str, view: View, args: list[Any], kwargs: dict[str, Any]
     if name == "transpose" and args:
         views.permutation(args[0], view.ndim)
     return view.derive(lambda array: FUNCTIONS[name](array, *args, **kwargs))
+
+
+def _refuse_growth(name: str, args: list[Any], kwargs: dict[str, Any], max_elements: int) -> None:
+    """Works out how large a result will be, so that a runaway call is refused before it takes the memory."""
+    if name not in _SIZES:
+        return
+    try:
+        elements = _SIZES[name](*map(plain, args), **{key: plain(option) for key, option in kwargs.items()})
+    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError):
+        return  # wrong arguments get a better message from the function itself
+    _refuse_elements(name, elements, max_elements)
+
+
+def _refuse_elements(name: str, elements: float, max_elements: int) -> None:
+    if elements > max_elements:
+        raise ValueError(f"`{name}` would make {elements:.3g} elements, over the limit of {max_elements:,}")
+
+
+def _count(shape: Any) -> float:
+    return math.prod(float(size) for size in np.ravel(shape))
+
+
+def _arange(start: Any, stop: Any = None, step: Any = 1, **_: Any) -> float:
+    return float(start if stop is None else (stop - start) / step)
+
+
+def _padded(array: Any, pad_width: Any, *_: Any, **__: Any) -> float:
+    return _count(np.shape(array) + np.broadcast_to(pad_width, (np.ndim(array), 2)).sum(axis=1, dtype=float))
+
+
+def _contracted(a: Any, b: Any, *_: Any, **__: Any) -> float:
+    return float(np.size(a) * np.size(b) / max(1, np.shape(a)[-1]) ** 2) if np.ndim(a) < 3 or np.ndim(b) < 3 else 0
+
+
+def _broadcast(*operands: Any, **_: Any) -> float:
+    shapes = [operand.shape for operand in operands if getattr(operand, "ndim", 0) > 1 or np.size(operand) > 1]
+    return _count(np.broadcast_shapes(*shapes)) if len(set(shapes)) > 1 else 0
+
+
+_SIZES: dict[str, Callable[..., float]] = {
+    **{name: _broadcast for name, f in FUNCTIONS.items() if isinstance(f, np.ufunc) and f.nin == 2},
+    **dict.fromkeys([*OPERATORS, "where", "clip", "cdiv"], _broadcast),
+    **dict.fromkeys(["zeros", "ones", "full", "indices"], lambda shape, *_, **__: _count(shape)),
+    **dict.fromkeys(["broadcast_to", "repeat_to"], lambda array, shape: _count(shape)),
+    **dict.fromkeys(["zeros_like", "ones_like", "full_like"], lambda *_, shape=0, **__: _count(shape)),
+    **dict.fromkeys(["eye", "identity", "tri"], lambda rows, columns=None, *_, **__: _count([rows, columns or rows])),
+    **dict.fromkeys(
+        ["kron", "meshgrid", "outer", "add.outer", "multiply.outer", "subtract.outer"],
+        lambda *arrays, **_: _count([np.size(x) for x in arrays]),
+    ),
+    **dict.fromkeys(["dot", "inner", "matmul"], _contracted),
+    **dict.fromkeys(TEXTURE_READERS, lambda texture, *coordinates, **_: _broadcast(*coordinates)),
+    "arange": _arange,
+    "centres": lambda *shape: _count(shape),
+    "bincount": lambda keys, weights=None, minlength=0: float(max(np.max(keys, initial=0), minlength)),
+    "diag": lambda array, k=0: _count([len(array) + abs(k)] * 2) if np.ndim(array) == 1 else 0,
+    "diff": lambda array, n=1, **_: float(n),
+    "histogram": lambda array, bins=10, *_, **__: float(bins),
+    "linspace": lambda start, stop, num=50, *_, **__: float(num),
+    "pad": _padded,
+    "repeat": lambda array, repeats, *_, **__: float(np.size(array) * np.mean(repeats)),
+    **dict.fromkeys(["array_split", "split"], lambda array, sections, *_, **__: float(sections)),
+    "tile": lambda array, reps: float(np.size(array) * _count(reps)),
+}

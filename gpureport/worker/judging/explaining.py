@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gpureport.config.names import buffer_of
+from gpureport.config.model import buffer_of
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.patterns import describe_pattern, describe_position, error_map
 from gpureport.numerics.textures.images import pictures_of

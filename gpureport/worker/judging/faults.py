@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from gpureport.config.names import buffer_of
+from gpureport.config.model import buffer_of
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.judge import Comparison
 from gpureport.numerics.tolerance import Expectation

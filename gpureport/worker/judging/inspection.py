@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from msgspec import Struct, field
 
-from gpureport.config.names import buffer_of
+from gpureport.config.model import buffer_of
 from gpureport.engines.interface import Buffers
 from gpureport.numerics.dtypes import Array, widened
 from gpureport.numerics.judge import Comparison, compare

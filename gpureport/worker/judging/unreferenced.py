@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gpureport.config.names import buffer_of
+from gpureport.config.model import buffer_of
 from gpureport.engines.interface import Buffers
 from gpureport.engines.simulator.checkers.origins import FiniteArithmetic
 from gpureport.numerics.dtypes import Array, convert

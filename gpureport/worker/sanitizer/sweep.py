@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from gpureport.config.names import buffer_of
+from gpureport.config.model import buffer_of
 from gpureport.engines.simulator.checkers.reach import Reach
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.engines.simulator.machine import LANE_ORDERS

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpureport.config.expressions.syntax import Expression
-from gpureport.config.model import Hook, TensorSpec
-from gpureport.config.names import buffer_of
+from gpureport.config.model import Hook, TensorSpec, buffer_of
 from gpureport.engines.interface import Texture
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array

@@ -10,8 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from gpureport.config.expressions.interpreter import evaluate
-from gpureport.config.model import DataFile, Hook, TensorSpec, Word
-from gpureport.config.names import buffer_of
+from gpureport.config.model import DataFile, Hook, TensorSpec, Word, buffer_of
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array, convert, decoded, is_bf16, short_name, stored_as, widened
 from gpureport.numerics.textures.images import texel_values

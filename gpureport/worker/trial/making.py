@@ -7,8 +7,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from gpureport.config.model import Check
-from gpureport.config.names import buffer_of
+from gpureport.config.model import Check, buffer_of
 from gpureport.errors import ConfigError
 from gpureport.numerics.blocks import LARGE
 from gpureport.numerics.dtypes import Precision

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from gpureport.config.names import buffer_of
+from gpureport.config.model import buffer_of
 from gpureport.engines.interface import Buffers, Command, Dispatch, Job, Texture, Window, dispatches_in
 from gpureport.numerics.blocks import mean_magnitude
 from gpureport.numerics.dtypes import Array

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from gpureport.config.files import is_png
-from gpureport.config.model import Check, TensorSpec
-from gpureport.config.names import buffer_of
+from gpureport.config.model import Check, TensorSpec, buffer_of
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.blueprint import Blueprint

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gpureport.config.model import GeneratedShader, Hook, Pass, Step, kernel_passes
-from gpureport.config.names import buffer_of
+from gpureport.config.checks import read_passes
+from gpureport.config.model import GeneratedShader, Hook, Pass, Step, buffer_of, kernel_passes
 from gpureport.config.nodes import from_python
-from gpureport.config.passes import read_passes
 from gpureport.errors import ConfigError, display_path
 from gpureport.numerics.values import UNIFORM
 from gpureport.plan.blueprint import static_passes

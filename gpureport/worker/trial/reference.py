@@ -10,8 +10,7 @@ from msgspec import Struct
 
 from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.expressions.syntax import Expression
-from gpureport.config.model import Hook, TensorSpec, Tolerance
-from gpureport.config.names import buffer_of
+from gpureport.config.model import Hook, TensorSpec, Tolerance, buffer_of
 from gpureport.errors import ConfigError
 from gpureport.numerics.blocks import LARGE
 from gpureport.numerics.bounds.arithmetic import TANH_ABSOLUTE, log_absolute, sine_absolute

@@ -7,8 +7,7 @@ from functools import cached_property, partial
 
 from gpureport.config.expressions.extremes import Feed, feeds
 from gpureport.config.expressions.syntax import FINITENESS_TESTS, Expression, dotted_name
-from gpureport.config.model import Hook
-from gpureport.config.names import buffer_of
+from gpureport.config.model import Hook, buffer_of
 from gpureport.errors import ConfigError
 from gpureport.numerics.sensitivity import passes_over
 from gpureport.numerics.values import UNIFORM, Values, drawn_type, mask_magnitude

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpureport.config.names import buffer_of
+from gpureport.config.model import buffer_of
 from gpureport.numerics.bounds.bounded import Bounded
 from gpureport.numerics.bounds.deferred import forced
 from gpureport.numerics.bounds.texels import (
