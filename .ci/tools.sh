@@ -18,6 +18,18 @@ install_program() {
     PATH=$prefix/bin:$PATH
 }
 
+# need_shared WHAT: sets $shared. With no such folder, it ends the stage as skipped; one that lacks WHAT fails later.
+need_shared() {
+    shared=$root/../shared
+    if [[ -e $shared || -L $shared ]]; then
+        shared=$(realpath "$shared")
+        return 0
+    fi
+    echo "Skipped: there is no ../shared for $1."
+    echo "no ../shared for $1" >"${GPUREPORT_CI_SKIPPED:-/dev/null}"
+    exit 0
+}
+
 # Where no Docker engine answers, podman stands in for it, and a bootstrapped Debian for the registry's base image.
 provide_docker() {
     if docker info &>/dev/null; then return 0; fi
