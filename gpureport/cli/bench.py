@@ -18,8 +18,7 @@ from gpureport.results.report import Benchmark, Header, HostBandwidth
 from gpureport.runner.pool import abandoned_on_signal, interruptible_pool
 
 if TYPE_CHECKING:
-    from gpureport.bench.baseline import Baseline
-    from gpureport.bench.session import BenchOptions, Results
+    from gpureport.bench.session import Baseline, BenchOptions, Results
 
 # A variant's colour, by its share of the fastest one's speed.
 _COLOURS: tuple[tuple[float, Style], ...] = ((0.9, "green"), (0.5, "yellow"), (0.0, "red"))
@@ -67,8 +66,7 @@ def execute(args: argparse.Namespace) -> int:
 
 def options_from(args: argparse.Namespace) -> "BenchOptions":
     """The flags that `bench` and `run` have in common."""
-    from gpureport.bench.baseline import read_baseline
-    from gpureport.bench.session import BenchOptions
+    from gpureport.bench.session import BenchOptions, read_baseline
 
     return BenchOptions(
         filter=args.filter,

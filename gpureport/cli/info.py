@@ -27,11 +27,10 @@ def execute(args: argparse.Namespace) -> int:
     is_full = args.full or args.json or args.opencl_type
     with interruptible_pool() as pool:
         # Imported only now, while the worker starts and lists the adapters.
-        from gpureport.runner.adapters import start_discovery
+        from gpureport.runner.adapters import start_discovery, with_subgroup_sizes
 
         discovered = start_discovery(pool, ["selected"])
         from gpureport.report.console import echo
-        from gpureport.runner.adapters import with_subgroup_sizes
 
         found = discovered()
         checks = _run_self_check(pool, found.chosen[0]) if args.check and found.chosen else []

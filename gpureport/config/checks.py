@@ -459,13 +459,10 @@ def _some_of(choices: Collection[object]) -> Schema:
     return either({"enum": choices}, list_of({"enum": choices}), TEXT | {"pattern": ","})
 
 
-_AUTO = Form(
-    "auto",
-    keys={
-        "min": expression_key("The least size."),
-        "max": expression_key("The greatest size."),
-        "multiple_of": expression_key("What every size is a multiple of."),
-    },
+_AUTO = Form("auto").with_keys(
+    min=expression_key("The least size."),
+    max=expression_key("The greatest size."),
+    multiple_of=expression_key("What every size is a multiple of."),
 )
 _SWEEP = Form("sweep", mapping_of(either(EXPRESSION, _AUTO, LAYOUT, list_of(either(EXPRESSION, LAYOUT)))))
 _SHAPES = Form("shapes", either(_SWEEP, list_of(_SWEEP) | {"minItems": 1}))
@@ -474,30 +471,18 @@ _EXPECTATION = Form("expectation", either(EXPRESSION, mapping_of(nested("expecta
 _CALLS = list_of(TEXT) | {"type": ["string", "array"]}
 
 _OFFSET_KEY = expression_key("In bytes. Default: 0.")
-_WINDOW = Form(
-    "window",
-    {"type": ["string", "object"], "required": ["buffer"]},
-    {
-        "buffer": Key(TEXT, "The buffer's name."),
-        "offset": _OFFSET_KEY,
-        "size": expression_key("In bytes. Default: the rest."),
-    },
+_WINDOW = Form("window", {"type": ["string", "object"], "required": ["buffer"]}).with_keys(
+    buffer=Key(TEXT, "The buffer's name."), offset=_OFFSET_KEY, size=expression_key("In bytes. Default: the rest.")
 )
-_INDIRECT = Form(
-    "indirect",
-    {"required": ["indirect"]},
-    {"indirect": Key(TEXT, "The buffer that holds the three workgroup counts."), "offset": _OFFSET_KEY},
+_INDIRECT = Form("indirect", {"required": ["indirect"]}).with_keys(
+    indirect=Key(TEXT, "The buffer that holds the three workgroup counts."), offset=_OFFSET_KEY
 )
-_TEXTURE_PART = Form(
-    "texturePart",
-    {"required": ["texture"]},
-    {
-        "texture": Key(TEXT, "The texture's name."),
-        "mip": expression_key("The first mip level, or with no `mips` the only one."),
-        "mips": expression_key("How many mip levels."),
-        "layer": expression_key("The first layer, or with no `layers` the only one."),
-        "layers": expression_key("How many layers."),
-    },
+_TEXTURE_PART = Form("texturePart", {"required": ["texture"]}).with_keys(
+    texture=Key(TEXT, "The texture's name."),
+    mip=expression_key("The first mip level, or with no `mips` the only one."),
+    mips=expression_key("How many mip levels."),
+    layer=expression_key("The first layer, or with no `layers` the only one."),
+    layers=expression_key("How many layers."),
 )
 _PART = Form("part", either(_WINDOW, _TEXTURE_PART))
 _SCRATCH_BUFFERS = either(tensors_of(SCRATCH), WORDS)
@@ -519,123 +504,103 @@ _KERNEL_KEYS = {
     ),
 }
 _SCRATCH_KEY = Key(_SCRATCH_BUFFERS, "Buffers that are not judged. An input named here may be overwritten.")
-_PASS = Form(
-    "pass",
-    {"required": ["dispatch"]},
-    {
-        **_KERNEL_KEYS,
-        "bind": Key(
-            mapping_of(_PART),
-            "For a shader's variable, the buffer that it gets in this pass, or a window of one.",
-            _read_bindings,
-        ),
-        "scratch": _SCRATCH_KEY,
-        "defines": Key(_DEFINES, "Laid over the check's.", _read_defines),
-    },
-)
-_TRANSFER = Form(
-    "transfer",
-    {"oneOf": [{"required": ["copy"]}, {"required": ["clear"]}]},
-    {
-        "copy": Key(
-            {"type": ["array", "string"], "items": _PART, "minItems": 2, "maxItems": 2},
-            "[FROM, TO]: each a buffer, or a part of one.",
-        ),
-        "clear": Key(_PART, "A buffer to zero, or a part of one."),
-        "scratch": Key(_SCRATCH_BUFFERS, "More scratch buffers."),
-    },
-)
-_KNOWN = Form(
-    "known",
-    {"required": ["reason"]},
-    {
-        "adapter": Key(WORDS, "Selectors of the adapters on which it fails."),
-        "where": expression_key("A condition on the shapes that fail."),
-        "kind": Key({"enum": RED_KINDS}, "The kind of finding to tolerate."),
-        "reason": Key(TEXT, "Why it is tolerated."),
-    },
-)
-_BENCH = Form(
-    "bench",
-    keys={
-        "shapes": Key(_SHAPES, "The shapes to time."),
-        "flops": expression_key("Floating-point operations in one run."),
-        "bytes": expression_key("Bytes moved in one run."),
-    },
-)
-LEFT_OUT = Form(
-    "leftOut",
-    {"required": ["message"]},
-    {
-        "kernel": Key(TEXT, "Its name, which -k matches."),
-        "level": Key({"enum": get_args(Level)}, "How reports show it. An error is red."),
-        "message": Key(TEXT, "What was left out, and why."),
-        "called_from": Key(_CALLS, "FILE:LINE of the dispatch in your program, and then of its callers.", _calls),
-    },
-)
-_CHECK_KEYS = {
+_PASS = Form("pass", {"required": ["dispatch"]}).with_keys(
     **_KERNEL_KEYS,
-    "use": Key(TEXT, "A built-in check to start from."),
-    "shapes": Key(
+    bind=Key(
+        mapping_of(_PART),
+        "For a shader's variable, the buffer that it gets in this pass, or a window of one.",
+        _read_bindings,
+    ),
+    scratch=_SCRATCH_KEY,
+    defines=Key(_DEFINES, "Laid over the check's.", _read_defines),
+)
+_TRANSFER = Form("transfer", {"oneOf": [{"required": ["copy"]}, {"required": ["clear"]}]}).with_keys(
+    copy=Key(
+        {"type": ["array", "string"], "items": _PART, "minItems": 2, "maxItems": 2},
+        "[FROM, TO]: each a buffer, or a part of one.",
+    ),
+    clear=Key(_PART, "A buffer to zero, or a part of one."),
+    scratch=Key(_SCRATCH_BUFFERS, "More scratch buffers."),
+)
+_KNOWN = Form("known", {"required": ["reason"]}).with_keys(
+    adapter=Key(WORDS, "Selectors of the adapters on which it fails."),
+    where=expression_key("A condition on the shapes that fail."),
+    kind=Key({"enum": RED_KINDS}, "The kind of finding to tolerate."),
+    reason=Key(TEXT, "Why it is tolerated."),
+)
+_BENCH = Form("bench").with_keys(
+    shapes=Key(_SHAPES, "The shapes to time."),
+    flops=expression_key("Floating-point operations in one run."),
+    bytes=expression_key("Bytes moved in one run."),
+)
+LEFT_OUT = Form("leftOut", {"required": ["message"]}).with_keys(
+    kernel=Key(TEXT, "Its name, which -k matches."),
+    level=Key({"enum": get_args(Level)}, "How reports show it. An error is red."),
+    message=Key(TEXT, "What was left out, and why."),
+    called_from=Key(_CALLS, "FILE:LINE of the dispatch in your program, and then of its callers.", _calls),
+)
+CHECK = Form("check", {"type": ["object", "null"]}).with_keys(
+    **_KERNEL_KEYS,
+    use=Key(TEXT, "A built-in check to start from."),
+    shapes=Key(
         _SHAPES,
         "Variables and their values: all combinations, or a list of such mappings. `auto` picks awkward sizes, and one"
         " past a fold in `dispatch`.",
     ),
-    "defaults": Key(mapping_of(either(EXPRESSION, LAYOUT)), "Variables that shapes may leave out."),
-    "where": expression_key("A condition that shapes must meet."),
-    "inputs": Key(tensors_of(INPUT), "Each input's shape, or its keys."),
-    "samplers": Key(mapping_of(SAMPLER), "Each sampler of the shader, by its name.", read_samplers),
-    "scratch": _SCRATCH_KEY,
-    "expect": Key(
+    defaults=Key(mapping_of(either(EXPRESSION, LAYOUT)), "Variables that shapes may leave out."),
+    where=expression_key("A condition that shapes must meet."),
+    inputs=Key(tensors_of(INPUT), "Each input's shape, or its keys."),
+    samplers=Key(mapping_of(SAMPLER), "Each sampler of the shader, by its name.", read_samplers),
+    scratch=_SCRATCH_KEY,
+    expect=Key(
         either(HOOK, mapping_of(_EXPECTATION)),
         "Each output as a NumPy-style expression of the inputs, or as {file: x.npy}. Optional.",
     ),
-    "outputs": Key(
+    outputs=Key(
         tensors_of(OUTPUT) | {"type": ["object", "array", "null"], "items": TEXT},
         "The shape, type, layout or tolerance of an output. A list names inputs that are outputs too.",
     ),
-    "same_as": Key(TEXT, "Another check. The reference is what its kernel computes from the same inputs."),
-    "verify": Key(HOOK, "A Python function that checks a property of the results."),
-    "passes": Key(
+    same_as=Key(TEXT, "Another check. The reference is what its kernel computes from the same inputs."),
+    verify=Key(HOOK, "A Python function that checks a property of the results."),
+    passes=Key(
         either(list_of(either(_PASS, _TRANSFER)) | {"minItems": 1}, HOOK),
         "In place of `dispatch`: dispatches, copies and clears that share buffers.",
     ),
-    "defines": Key(
+    defines=Key(
         _DEFINES, "Preprocessor values, which may use shape variables. false leaves a name undefined.", _read_defines
     ),
-    "include": Key(
+    include=Key(
         WORDS, "Folders to include and import from, or a .wgsl file that wins over others with its import path."
     ),
-    "requires": Key(
+    requires=Key(
         _some_of([*FEATURES, *BROWSER_FEATURES, *_FEATURE_SPELLINGS]),
         "Features that your program makes sure of. A case is skipped on an adapter without them, and no browser's lack"
         " of them is warned of.",
     ),
-    "tolerance": Key(TOLERANCE, "How far off a result may be.", read_tolerance),
-    "precision": word_key(
+    tolerance=Key(TOLERANCE, "How far off a result may be.", read_tolerance),
+    precision=word_key(
         "The float type whose bound the kernel must meet. Default: read from the shader and its buffers."
     ),
-    "values": Key(
+    values=Key(
         _some_of([*FAMILIES, "all"]),
         "The families of input values to run. The default, `all`, includes `nonfinite` only if `expect` calls isnan,"
         " isinf or isfinite.",
     ),
-    "probes": Key(_some_of([*PROBES, "all", "none"]), "The probes to run. Default: all that apply."),
-    "subgroup_sizes": Key(
+    probes=Key(_some_of([*PROBES, "all", "none"]), "The probes to run. Default: all that apply."),
+    subgroup_sizes=Key(
         _some_of([*SUBGROUP_SIZES, "all"]),
         "The subgroup sizes at which your program uses this kernel. Default: all.",
         _subgroup_sizes,
     ),
-    "limits": Key(
+    limits=Key(
         {"enum": _LIMITS}, "Hold the kernel to what every browser guarantees, or only to the adapter's limits.", _limits
     ),
-    "known": Key(either(_KNOWN, list_of(_KNOWN)), "Failures to tolerate.", _known_entries),
-    "advisory": Key(
+    known=Key(either(_KNOWN, list_of(_KNOWN)), "Failures to tolerate.", _known_entries),
+    advisory=Key(
         SCALAR, "Report this check's mismatches as known, with this reason. false turns that off.", reading.reason
     ),
-    "called_from": Key(
+    called_from=Key(
         _CALLS, "FILE:LINE of the dispatch in your program, and then of its callers. Findings point there too.", _calls
     ),
-    "bench": Key(_BENCH, "How to time this check."),
-}
-CHECK = Form("check", {"type": ["object", "null"]}, _CHECK_KEYS)
+    bench=Key(_BENCH, "How to time this check."),
+)

@@ -56,12 +56,9 @@ _MAX_INCLUDED = 1000
 # Top-level keys that only hold anchors for the rest of the file.
 _ANCHOR_KEY = re.compile("^(x-|[._])")
 
-_ADAPTERS = Form(
-    "adapters",
-    keys={
-        "use": Key(WORDS, "Selectors of the adapters to run on."),
-        "require": Key(WORDS, "Selectors that must each match an adapter."),
-    },
+_ADAPTERS = Form("adapters").with_keys(
+    use=Key(WORDS, "Selectors of the adapters to run on."),
+    require=Key(WORDS, "Selectors that must each match an adapter."),
 )
 _INCLUDED = Form("included", either(TEXT, mapping_of(WORDS) | {"type": "object"}))
 CONFIG = Form(
@@ -70,26 +67,23 @@ CONFIG = Form(
         "anyOf": [{"required": ["checks"]}, {"required": ["include"]}, {"required": ["left_out"]}],
         "patternProperties": {_ANCHOR_KEY.pattern: {"description": "Holds YAML anchors."}},
     },
-    {
-        "adapters": Key(
-            either(_ADAPTERS, WORDS), "all, hardware, software, selected, a backend, a vendor or part of a label."
-        ),
-        "seed": Key({"type": "integer", "minimum": 0}, "For the input values."),
-        "timeout": Key({"type": "number", "exclusiveMinimum": 0}, "Seconds for one case."),
-        "tolerance": Key(TOLERANCE, "The default for every check."),
-        "include": Key(
-            either(_INCLUDED, list_of(_INCLUDED)),
-            "Other config files whose checks run too: paths or patterns with *, relative to this file. As PREFIX: FILE,"
-            " their checks are named PREFIX.NAME.",
-        ),
-        "checks": Key(
-            mapping_of(CHECK) | {"type": "object", "minProperties": 1},
-            "Each check by its name. One with no `wgsl` is a built-in.",
-        ),
-        "left_out": Key(
-            list_of(LEFT_OUT), "Work of a captured program that no check replays. `gpureport capture` writes it."
-        ),
-    },
+).with_keys(
+    adapters=Key(
+        either(_ADAPTERS, WORDS), "all, hardware, software, selected, a backend, a vendor or part of a label."
+    ),
+    seed=Key({"type": "integer", "minimum": 0}, "For the input values."),
+    timeout=Key({"type": "number", "exclusiveMinimum": 0}, "Seconds for one case."),
+    tolerance=Key(TOLERANCE, "The default for every check."),
+    include=Key(
+        either(_INCLUDED, list_of(_INCLUDED)),
+        "Other config files whose checks run too: paths or patterns with *, relative to this file. As PREFIX: FILE,"
+        " their checks are named PREFIX.NAME.",
+    ),
+    checks=Key(
+        mapping_of(CHECK) | {"type": "object", "minProperties": 1},
+        "Each check by its name. One with no `wgsl` is a built-in.",
+    ),
+    left_out=Key(list_of(LEFT_OUT), "Work of a captured program that no check replays. `gpureport capture` writes it."),
 )
 _RUN_SETTINGS = ("adapters", "seed", "timeout")
 DEFAULT_NAMES = ("gpureport.yml", "gpureport.yaml")

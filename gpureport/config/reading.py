@@ -44,6 +44,9 @@ class Form(Struct, frozen=True):
     schema: Schema = {}
     keys: dict[str, Key] = {}
 
+    def with_keys(self, **keys: Key) -> "Form":
+        return Form(self.name, self.schema, keys)
+
     def values(self, fields: dict[str, Node]) -> dict[str, Any]:
         """Those of the keys that have a `read`. Each is also the name of a field in the model."""
         return {name: key.read(fields.get(name), f"`{name}`") for name, key in self.keys.items() if key.read}
@@ -78,8 +81,9 @@ TEXT = {"type": "string"}
 SCALAR = {"type": ["string", "number", "boolean"]}
 WORDS = Form("words", either(TEXT, list_of(TEXT)))
 EXPRESSION = Form("expression", either(SCALAR, list_of(nested("expression"))))
-_PYTHON = Key(TEXT | {"pattern": ".+:.+"}, "file.py:function. Hooks are trusted code.")
-HOOK = Form("hook", {"required": ["python"]}, {"python": _PYTHON})
+HOOK = Form("hook", {"required": ["python"]}).with_keys(
+    python=Key(TEXT | {"pattern": ".+:.+"}, "file.py:function. Hooks are trusted code.")
+)
 
 
 def is_null(node: Node | None) -> bool:

@@ -122,25 +122,18 @@ def tensors_of(form: Form | Schema) -> Schema:
     return mapping_of(either(EXPRESSION, form, {"type": "null"}))
 
 
-_FIGURES = Form(
-    "figures",
-    {"minProperties": 1},
-    {
-        "abs": Key(EXPRESSION, "An absolute error."),
-        "rel": Key(EXPRESSION, "A share of the wanted value."),
-        "ulp": Key(EXPRESSION, "Units in the last place."),
-    },
+_FIGURES = Form("figures", {"minProperties": 1}).with_keys(
+    abs=Key(EXPRESSION, "An absolute error."),
+    rel=Key(EXPRESSION, "A share of the wanted value."),
+    ulp=Key(EXPRESSION, "Units in the last place."),
 )
 TOLERANCE = Form("tolerance", either({"enum": _TOLERANCE_WORDS}, _FIGURES))
-LAYOUT = Form(
-    "layout",
-    keys={
-        "order": Key(EXPRESSION, "row-major, column-major, or the axes from slowest to fastest.", _order),
-        "pad": expression_key("Extra elements on the fastest axis, or on each axis."),
-        "offset": expression_key("Elements before the first."),
-        "strides": expression_key("Each axis's stride, in elements."),
-        "ggml": Key({"type": "boolean"}, "Number the axes from the last, as ggml does.", _switch),
-    },
+LAYOUT = Form("layout").with_keys(
+    order=Key(EXPRESSION, "row-major, column-major, or the axes from slowest to fastest.", _order),
+    pad=expression_key("Extra elements on the fastest axis, or on each axis."),
+    offset=expression_key("Elements before the first."),
+    strides=expression_key("Each axis's stride, in elements."),
+    ggml=Key({"type": "boolean"}, "Number the axes from the last, as ggml does.", _switch),
 )
 _ARRAY_KEYS = {
     "shape": expression_key("The logical shape, as a list of sizes."),
@@ -155,45 +148,35 @@ _LAYOUT_KEY = Key(
     "Where the elements lie in the buffer. A shape variable, or an expression that gives a name, may stand for it.",
     _layout_of_tensor,
 )
-INPUT = Form(
-    "input",
-    keys={
-        **_ARRAY_KEYS,
-        "range": expression_key("[least, greatest]: the kernel's contract. No value leaves it."),
-        "fill": Key(EXPRESSION, "One value for every element."),
-        "value": Key(either(EXPRESSION, HOOK), "An expression of the other inputs."),
-        "layout": _LAYOUT_KEY,
-        "python": Key(TEXT, "file.py:function that makes this input."),
-        "file": Key(
-            TEXT,
-            "A .npy file with its values or the buffer's bytes, an array of a .npz file as data.npz:name, or a .png"
-            " file. {name} stands for a shape variable.",
-        ),
-        "fields": Key(tensors_of(nested("input")), "The keys of single fields of a struct."),
-        **_TEXTURE_KEYS,
-    },
+INPUT = Form("input").with_keys(
+    **_ARRAY_KEYS,
+    range=expression_key("[least, greatest]: the kernel's contract. No value leaves it."),
+    fill=Key(EXPRESSION, "One value for every element."),
+    value=Key(either(EXPRESSION, HOOK), "An expression of the other inputs."),
+    layout=_LAYOUT_KEY,
+    python=Key(TEXT, "file.py:function that makes this input."),
+    file=Key(
+        TEXT,
+        "A .npy file with its values or the buffer's bytes, an array of a .npz file as data.npz:name, or a .png"
+        " file. {name} stands for a shape variable.",
+    ),
+    fields=Key(tensors_of(nested("input")), "The keys of single fields of a struct."),
+    **_TEXTURE_KEYS,
 )
-OUTPUT = Form(
-    "output",
-    keys={
-        **_ARRAY_KEYS,
-        "layout": _LAYOUT_KEY,
-        "tolerance": Key(TOLERANCE, "For this output alone.", read_tolerance),
-        "fields": Key(tensors_of(nested("output")), "The keys of single fields of a struct."),
-        **_TEXTURE_KEYS,
-    },
+OUTPUT = Form("output").with_keys(
+    **_ARRAY_KEYS,
+    layout=_LAYOUT_KEY,
+    tolerance=Key(TOLERANCE, "For this output alone.", read_tolerance),
+    fields=Key(tensors_of(nested("output")), "The keys of single fields of a struct."),
+    **_TEXTURE_KEYS,
 )
-SCRATCH = Form("scratch", keys=_ARRAY_KEYS | _TEXTURE_KEYS)
-SAMPLER = Form(
-    "sampler",
-    {"type": ["object", "null"]},
-    {
-        "filter": Key(TEXT, "nearest (the default) or linear, for all three filters."),
-        "mag_filter": Key(TEXT, "In place of `filter`, at a level of 0."),
-        "min_filter": Key(TEXT, "In place of `filter`, at a level above 0."),
-        "mipmap_filter": Key(TEXT, "In place of `filter`, between mip levels."),
-        "address": Key(WORDS, "clamp-to-edge (the default), repeat or mirror-repeat; or a list for u, v and w."),
-        "compare": word_key("For a sampler_comparison: less, greater-equal and so on."),
-        "lod": expression_key("[least, greatest] for the level. Default: [0, 32]."),
-    },
+SCRATCH = Form("scratch").with_keys(**_ARRAY_KEYS, **_TEXTURE_KEYS)
+SAMPLER = Form("sampler", {"type": ["object", "null"]}).with_keys(
+    filter=Key(TEXT, "nearest (the default) or linear, for all three filters."),
+    mag_filter=Key(TEXT, "In place of `filter`, at a level of 0."),
+    min_filter=Key(TEXT, "In place of `filter`, at a level above 0."),
+    mipmap_filter=Key(TEXT, "In place of `filter`, between mip levels."),
+    address=Key(WORDS, "clamp-to-edge (the default), repeat or mirror-repeat; or a list for u, v and w."),
+    compare=word_key("For a sampler_comparison: less, greater-equal and so on."),
+    lod=expression_key("[least, greatest] for the level. Default: [0, 32]."),
 )

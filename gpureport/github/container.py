@@ -24,6 +24,7 @@ _GITHUB_REGISTRY = "ghcr.io"
 # Docker takes a first part with no dot or port for an account on Docker Hub.
 _REGISTRY = re.compile(r"(?=localhost(/|$)|[^/]*[.:])[a-z0-9][a-z0-9.-]*(:\d+)?(/[a-z0-9][a-z0-9._-]*)*")
 _SHARED_TAG = f"gpureport-action:{VERSION}"  # keeps the layers for later builds
+# Run in the container: it adds a line to each file that it is given, and prints each folder's identity.
 _ANSWER = (
     'for path; do if [ -f "$path" ]; then echo >>"$path"; elif [ -d "$path" ]; then stat -c %d:%i "$path"; fi; done'
 )
@@ -31,9 +32,9 @@ _REMEDY = (
     "Docker looks for a mounted path on its engine's machine, so a job with 'container:' or a remote engine gets"
     " an empty folder. Set the action's input 'container: false', or run the job directly on the runner."
 )
+_NVIDIA_TOOLKIT = ("nvidia-container-runtime-hook", "nvidia-ctk")
 
 _Question = tuple[Path, Callable[[list[str]], bool]]  # a path for _ANSWER, and the test of what it printed and did
-_NVIDIA_TOOLKIT = ("nvidia-container-runtime-hook", "nvidia-ctk")
 
 
 @contextlib.contextmanager

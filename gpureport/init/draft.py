@@ -1,24 +1,40 @@
-"""Drafts a whole config: one check for each entry point of each shader."""
+"""Drafts a whole config: one check for each entry point of each shader, read with stand-ins for what it lacks."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from gpureport.config.reading import UNFINISHED
 from gpureport.errors import ConfigError, ShaderError, UserError, display_path
 from gpureport.init.check import CheckDraft
 from gpureport.init.lines import Entry, quoted, render
-from gpureport.init.variant import Variant, bare_defines, read_variant, with_stand_ins
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.loading import every_shader, short_name
-from gpureport.wgsl.source import as_wgsl
+from gpureport.wgsl.loading import every_shader, read_shader, short_name
+from gpureport.wgsl.preprocess.budget import RunawayError
+from gpureport.wgsl.preprocess.expand import preprocess
+from gpureport.wgsl.preprocess.missing import MissingError
+from gpureport.wgsl.semantics.expressions import UndeclaredError
+from gpureport.wgsl.semantics.program import Program
+from gpureport.wgsl.semantics.tree import Function
+from gpureport.wgsl.source import DEFINED_MACRO, Source, as_wgsl
 from gpureport.wgsl.syntax.nodes import Module
+from gpureport.wgsl.syntax.parser import parse_module
+from gpureport.wgsl.syntax.tokens import blank_comments
 
 _HEADER = "# Drafted by `gpureport init`. Fill in anything that is marked, review the guesses, then run `gpureport`."
 _STAND_INS = (64, 32)  # two, to tell whether the workgroup size depends on them
+_UNKNOWN = "gpureport_unknown"  # begins the stand-in for a placeholder: a name that nothing declares
+_OTHER_STAND_INS: tuple[object, ...] = (4, "", [])
+_MAX_ATTEMPTS = 100
+_CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:else[ \t]+|el)?if(?:n?def)?\b(.*)", re.MULTILINE)
+_WESL_CONDITION = re.compile(r"@\s*(?:el)?if\s*\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
+_COMPARED = re.compile(r'\b(\w++)\s*+(?:[=!<>]=|[<>])\s*(?:"[^"]*"|\w+)')
+_NAME = re.compile(r"\b(?!(?:defined|true|false)\b)[^\W\d]\w*")
+_MAX_ROUNDS = 32  # a declaration shows one missing name at a time
 
 
 class Draft(Struct, frozen=True):
@@ -28,6 +44,20 @@ class Draft(Struct, frozen=True):
     @property
     def is_unfinished(self) -> bool:
         return bool(re.search(rf"\b{UNFINISHED}\b", self.text))
+
+
+class Variant(Struct):
+    include: list[Path]
+    module: Module | None = None  # None where no stand-ins made the shader readable
+    obstacle: str = ""  # why not
+    assumes_numbers: bool = False  # a placeholder had to stand for a number, so sizes in the module may be made up
+    switches: list[str] = field(default_factory=list)  # that `#ifdef` tests, and that may stay off
+    unset: list[str] = field(default_factory=list)  # defines that need a value
+    stand_ins: dict[str, str] = field(default_factory=dict)  # the placeholder that each stands for
+
+    def in_own_words(self, text: str) -> str:
+        """With each placeholder's name in place of its stand-in."""
+        return re.sub(rf"{_UNKNOWN}\d+_", lambda match: self.stand_ins[match[0]], text)
 
 
 def draft_config(
@@ -89,11 +119,11 @@ def _checks_of(
 
 def _kernel(module: Module, entry: str, stand_in: int) -> Kernel:
     unset = {name: stand_in for name, override in module.declared("override").items() if not override.initializer}
-    return Kernel(with_stand_ins(module, stand_in), entry, unset).runnable()
+    return Kernel(_with_stand_ins(module, stand_in), entry, unset).runnable()
 
 
 def _defines(variant: Variant, given: Mapping[str, object]) -> list[Entry]:
-    bare = [name for name in bare_defines(variant.module) if name not in variant.unset] if variant.module else []
+    bare = [name for name in _bare_defines(variant.module) if name not in variant.unset] if variant.module else []
     return [
         *(Entry(name, quoted(as_wgsl(value))) for name, value in given.items()),
         *(Entry(name, UNFINISHED) for name in variant.unset),
@@ -107,3 +137,125 @@ def _relative(path: Path, folder: Path) -> str:
         return quoted(Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix())
     except ValueError:  # on another Windows drive
         return quoted(path.resolve().as_posix())
+
+
+def read_variant(path: Path, given: Mapping[str, object], include: Sequence[Path]) -> Variant:
+    """Raises ShaderError for a shader that no define could mend."""
+    source, variant = read_shader(path), Variant(list(include))
+    search = _Search(source, variant)
+    try:
+        variant.module = search.module(dict(given))
+    except ShaderError as error:
+        switches, compared = _conditions([source])
+        may_be_mended = variant.unset or switches or compared or isinstance(error, MissingError)
+        if isinstance(error, RunawayError) or not may_be_mended:
+            raise ShaderError(variant.in_own_words(error.cause), error.location) from None
+        variant.obstacle = variant.in_own_words(str(error))
+        for switch in (name for name in switches if name not in given):
+            if search.has_given_up:
+                break
+            with contextlib.suppress(ShaderError):
+                variant.module = search.module({**given, switch: True})
+                variant.unset.append(switch)
+                break
+    files = {origin.file for origin in variant.module.source.origins} if variant.module else set()
+    switches, compared = _conditions(
+        [source, *(Source.read(Path(file)) for file in sorted(files - {source.origins[0].file}))]
+    )
+    variant.unset = [name for name in dict.fromkeys([*variant.unset, *compared]) if name not in given]
+    variant.switches = [name for name in switches if name not in (*given, *variant.unset)]
+    return variant
+
+
+class _Search:
+    def __init__(self, source: Source, variant: Variant) -> None:
+        self._source = source
+        self._variant = variant
+        self._attempts = 0
+        self._ran_away = False
+
+    @property
+    def has_given_up(self) -> bool:
+        return self._ran_away or self._attempts > _MAX_ATTEMPTS
+
+    def module(self, defines: dict[str, object]) -> Module:
+        self._attempts += 1
+        try:
+            module = parse_module(preprocess(self._source, defines, self._variant.include))
+            self._variant.assumes_numbers = any(type(defines.get(name)) is int for name in self._variant.unset)
+            return module
+        except RunawayError:
+            self._ran_away = True
+            raise
+        except MissingError as missing:
+            failure: ShaderError = missing
+            for supplied in self._supplying(missing, defines):
+                if self.has_given_up:
+                    break
+                try:
+                    return self.module(supplied)
+                except ShaderError as error:
+                    failure = error if failure is missing else failure
+            raise failure from None
+
+    def _supplying(self, missing: MissingError, defines: dict[str, object]) -> Iterator[dict[str, object]]:
+        if missing.key == "defines" and missing.name not in defines:
+            self._variant.unset.append(missing.name)
+            name = f"{_UNKNOWN}{self._attempts}_"  # one of its own, since one may be a type and the next a number
+            self._variant.stand_ins[name] = missing.name
+            yield from (defines | {missing.name: stand_in} for stand_in in (name, *_OTHER_STAND_INS))
+        elif missing.key == "include" and (folder := self._folder_with(missing.name)):
+            self._variant.include.append(folder)
+            yield defines
+
+    def _folder_with(self, name: str) -> Path | None:
+        """Looks below the shader's folder, and a little way into its neighbours."""
+        own = Path(self._source.origins[0].file).absolute().parent
+        tops = [own, own.parent, *own.glob("*/"), *own.glob("*/*/"), *own.parent.glob("*/")]
+        relative = name.replace("::", "/")
+        declared = re.compile(rf"#define_import_path\s+({re.escape(name)}|{re.escape(name.rpartition('::')[0])})\s")
+        for folder in (top for top in tops if top not in self._variant.include):
+            with contextlib.suppress(OSError):
+                if any((folder / (relative + suffix)).is_file() for suffix in ("", ".wgsl")):
+                    return folder
+                if folder != own and any(declared.search(f.read_text(errors="replace")) for f in folder.glob("*.wgsl")):
+                    return folder
+        return None
+
+
+def _conditions(sources: Sequence[Source]) -> tuple[list[str], list[str]]:
+    """The names that `#if` and `@if` test, and those that they compare. Any that the shader defines is left out."""
+    text = "\n".join(blank_comments(source).text for source in sources)
+    own, conditions = (
+        set(DEFINED_MACRO.findall(text)),
+        " ; ".join(_CONDITION.findall(text) + _WESL_CONDITION.findall(text)),
+    )
+    compared = _NAME.findall(" ".join(_COMPARED.findall(conditions)))
+    switches = _NAME.findall(_COMPARED.sub("", conditions))
+    return [n for n in dict.fromkeys(switches) if n not in own], [n for n in dict.fromkeys(compared) if n not in own]
+
+
+def _bare_defines(module: Module) -> list[str]:
+    """Names that a shader uses and leaves to its host to define, such as BLOCK_SIZE."""
+    added = _with_stand_ins(module, 64).declarations.keys() - module.declarations.keys()
+    in_order = dict.fromkeys([*(name for names in module.mentions.values() for name in names), *sorted(added)])
+    return [name for name in in_order if name in added and _UNKNOWN not in name]
+
+
+def _with_stand_ins(module: Module, number: int) -> Module:
+    """The module with each such name declared, as f32 or as `number`."""
+    for _ in range(_MAX_ROUNDS):
+        if not (names := _undeclared(Program(module, {}))):
+            break
+        added = [f"alias {name} = f32;" if is_type else f"const {name} = {number};" for name, is_type in names.items()]
+        lines = [*module.source.lines(), *((line, module.source.origins[-1]) for line in added)]
+        module = parse_module(Source.from_lines(lines))
+    return module
+
+
+def _undeclared(program: Program) -> dict[str, bool]:
+    """Each with whether it stands for a type. In a body, a name in lower case is more likely a slip."""
+    in_bodies = {error for each in program.declarations if isinstance(each, Function) for error in each.errors}
+    errors = [error for error in program.errors() if isinstance(error, UndeclaredError)]
+    errors.sort(key=lambda error: error.is_type)  # a type's name may also be called
+    return {e.name: e.is_type for e in errors if e not in in_bodies or e.name[0].isupper() or _UNKNOWN in e.name}

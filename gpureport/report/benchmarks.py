@@ -43,7 +43,7 @@ def rank(benchmarks: Iterable[Benchmark]) -> list[Ranking]:
 
 
 def footnote(benchmarks: Sequence[Benchmark]) -> str:
-    return " ".join([*_remarks(benchmarks), _FLOP_COUNTING])
+    return " ".join([*remarks(benchmarks), _FLOP_COUNTING])
 
 
 def title(benchmark: Benchmark) -> str:
@@ -93,7 +93,7 @@ class Ceilings(Struct, frozen=True):
         return max((rate / ceiling for rate, ceiling in pairs if rate and ceiling), default=None)
 
 
-def _remarks(benchmarks: Sequence[Benchmark]) -> list[str]:
+def remarks(benchmarks: Sequence[Benchmark]) -> list[str]:
     """For each adapter, why its roofline is missing or was exceeded."""
     kernels = [each for each in benchmarks if is_kernel(each.name, each.variant)]
     said = []

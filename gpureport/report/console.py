@@ -49,6 +49,44 @@ def echo_spans(*spans: _StyledText) -> None:
     _write_line(sys.stdout, *spans)
 
 
+def _write_line(stream: TextIO | None, *spans: _StyledText) -> None:
+    whole = _escape("".join(text for text, _ in spans))
+    pieces = [_escape(text) for text, _ in spans]
+    # Two harmless spans can join into a command; such a line loses its colour instead.
+    if _is_interactive(stream) and not os.environ.get("NO_COLOR") and "".join(pieces) == whole:
+        whole = "".join(_paint(piece, style) for piece, (_, style) in zip(pieces, spans, strict=True))
+    write_raw(stream, whole + "\n")
+
+
+def _escape(text: str) -> str:
+    """Text that neither a terminal nor a CI runner will act on."""
+    return _COMMAND_START.sub(r"\g<0> ", printable(text))
+
+
+def _is_interactive(stream: TextIO | None) -> bool:
+    with contextlib.suppress(ValueError):
+        return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
+    return False
+
+
+def _paint(text: str, style: Style) -> str:
+    return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if text and style != "plain" else text
+
+
+def write_raw(stream: TextIO | None, text: str) -> None:
+    """Write unescaped text. A reader that has gone away, as `head` does, must not cost the reports."""
+    if stream is None or stream.closed:
+        return
+    encoding = stream.encoding or "utf-8"
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except OSError:
+        # Python flushes again as it exits, and would turn a second failure into exit code 120.
+        with contextlib.suppress(OSError), open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
 class ProgressLine:
     """Names each fault once, as it first appears, and otherwise only counts."""
 
@@ -170,41 +208,3 @@ def _print_entries(entries: list[Entry], noun: str, page: str) -> None:
 def _print_left_out(entries: Sized, limit: int, noun: str) -> None:
     if len(entries) > limit:
         echo(left_out(len(entries) - limit, noun))
-
-
-def _escape(text: str) -> str:
-    """Text that neither a terminal nor a CI runner will act on."""
-    return _COMMAND_START.sub(r"\g<0> ", printable(text))
-
-
-def _is_interactive(stream: TextIO | None) -> bool:
-    with contextlib.suppress(ValueError):
-        return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
-    return False
-
-
-def _write_line(stream: TextIO | None, *spans: _StyledText) -> None:
-    whole = _escape("".join(text for text, _ in spans))
-    pieces = [_escape(text) for text, _ in spans]
-    # Two harmless spans can join into a command; such a line loses its colour instead.
-    if _is_interactive(stream) and not os.environ.get("NO_COLOR") and "".join(pieces) == whole:
-        whole = "".join(_paint(piece, style) for piece, (_, style) in zip(pieces, spans, strict=True))
-    write_raw(stream, whole + "\n")
-
-
-def _paint(text: str, style: Style) -> str:
-    return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if text and style != "plain" else text
-
-
-def write_raw(stream: TextIO | None, text: str) -> None:
-    """Write unescaped text. A reader that has gone away, as `head` does, must not cost the reports."""
-    if stream is None or stream.closed:
-        return
-    encoding = stream.encoding or "utf-8"
-    try:
-        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
-        stream.flush()
-    except OSError:
-        # Python flushes again as it exits, and would turn a second failure into exit code 120.
-        with contextlib.suppress(OSError), open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), stream.fileno())

@@ -26,48 +26,6 @@ _TEXTURE_SIDE_PX = 220
 _PALETTE = [(0, 0, 0, 0), *((229, 57, 53, 120 + 15 * level) for level in range(1, 10))]
 
 
-def _escape(value: object) -> object:
-    """Applied to every value in the templates, before Jinja escapes its markup."""
-    if isinstance(value, str) and not isinstance(value, Markup):
-        return printable(clip(value, evidence.MAX_DETAIL_CHARACTERS))
-    return value
-
-
-def _prose(advice: str) -> Markup:
-    pieces = code_spans(str(_escape(advice)))
-    return Markup().join(Markup("<code>{}</code>").format(text) if is_code else text for text, is_code in pieces)
-
-
-@functools.cache
-def template() -> jinja2.Template:
-    """The parts for findings and benchmarks are compiled only when a page includes them."""
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        finalize=_escape,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-        optimized=False,  # each template runs about once, so compiling is the larger cost
-    )
-    environment.filters["prose"] = _prose
-    environment.globals.update(
-        evidence=evidence,
-        overview=overview,
-        benchmarks=benchmarks,
-        counted=counted,
-        percent=percent,
-        si=si,
-        map_picture=_map_picture,
-        side_by_side=_side_by_side,
-        style=Markup((_TEMPLATES / "page.css").read_text("utf-8")),
-        script=Markup((_TEMPLATES / "page.js").read_text("utf-8")),
-    )
-    environment.get_template("checks.html")  # nearly every page includes it
-    return environment.get_template("page.html")
-
-
 def render(report: Report) -> bytes:
     outline = Outline(report)
     findings = outline.red + outline.known
@@ -109,6 +67,48 @@ def render(report: Report) -> bytes:
         cases=_case_data(report, outline, row_numbers),
     )
     return page.encode()
+
+
+def _escape(value: object) -> object:
+    """Applied to every value in the templates, before Jinja escapes its markup."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return printable(clip(value, evidence.MAX_DETAIL_CHARACTERS))
+    return value
+
+
+def _prose(advice: str) -> Markup:
+    pieces = code_spans(str(_escape(advice)))
+    return Markup().join(Markup("<code>{}</code>").format(text) if is_code else text for text, is_code in pieces)
+
+
+@functools.cache
+def template() -> jinja2.Template:
+    """The parts for findings and benchmarks are compiled only when a page includes them."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        finalize=_escape,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        optimized=False,  # each template runs about once, so compiling is the larger cost
+    )
+    environment.filters["prose"] = _prose
+    environment.globals.update(
+        evidence=evidence,
+        overview=overview,
+        benchmarks=benchmarks,
+        counted=counted,
+        percent=percent,
+        si=si,
+        map_picture=_map_picture,
+        side_by_side=_side_by_side,
+        style=Markup((_TEMPLATES / "page.css").read_text("utf-8")),
+        script=Markup((_TEMPLATES / "page.js").read_text("utf-8")),
+    )
+    environment.get_template("checks.html")  # nearly every page includes it
+    return environment.get_template("page.html")
 
 
 def _first_lines(lines: list[str]) -> list[str]:

@@ -7,9 +7,8 @@ import pytest
 import sample_reports
 
 from gpureport.bench import sampling
-from gpureport.bench.baseline import Baseline, read_baseline
 from gpureport.bench.plan import Settings, plan_subjects
-from gpureport.bench.session import place, why_left_out
+from gpureport.bench.session import Baseline, place, read_baseline, why_left_out
 from gpureport.config.loader import load_config
 from gpureport.errors import ConfigError
 from gpureport.records import replace

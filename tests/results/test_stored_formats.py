@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gpureport.bench.baseline import read_baseline
+from gpureport.bench.session import read_baseline
 from gpureport.report.files import read_report, write_reports
 
 STORED = Path(__file__).parent.parent / "stored"

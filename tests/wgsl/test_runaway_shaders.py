@@ -2,7 +2,7 @@ import pytest
 from twins import write_project
 
 from gpureport.errors import ShaderError
-from gpureport.init.variant import read_variant
+from gpureport.init.draft import read_variant
 from gpureport.wgsl.preprocess.expand import forget_runaways, preprocess
 from gpureport.wgsl.source import Source
 
