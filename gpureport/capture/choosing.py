@@ -9,7 +9,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple, TypeVar, get_args
+from typing import TypeVar, get_args
+
+from msgspec import Struct
 
 from gpureport.capture.recording import MIB, Binding, Call, Dispatch, Limits, Recorded, Recordings, Snapshot, View
 from gpureport.config.model import Level
@@ -37,7 +39,7 @@ _RECORDERS_REASONS = {
 }
 
 
-class _Gap(NamedTuple):
+class _Gap(Struct, frozen=True):
     """Why a dispatch gets no check, and how reports show that."""
 
     reason: str

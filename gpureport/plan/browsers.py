@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpureport.numerics.textures.formats import FORMATS, Format
 from gpureport.places import Place
@@ -58,7 +59,7 @@ _TO_MULTISAMPLE = {
 }
 
 
-class TextureUse(NamedTuple):
+class TextureUse(Struct, frozen=True):
     format: Format
     place: Place
     kind: HandleType | None = None  # None for one that no shader sees

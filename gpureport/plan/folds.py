@@ -11,7 +11,7 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import Struct, field
@@ -133,7 +133,7 @@ class _Search(Struct):
         return max(size_bytes, 4 * _largest_array(small, doubled, sizes[grown] / sample))
 
 
-class _Fold(NamedTuple):
+class _Fold(Struct, frozen=True):
     first: int  # the least size that is past it
     size: int  # an odd number of workgroups just past it, which no grid of two rows holds without one to spare
 

@@ -70,8 +70,8 @@ def module_needs(program: Program) -> Iterator[Need]:
 
 
 def _wgsl_needs(measures: Iterable[Measure], source: Source) -> Iterator[Need]:
-    for amount, limit, what, spans in measures:
-        yield Need("", amount, what, places_of(spans, source), wgsl_limit=limit)
+    for each in measures:
+        yield Need("", each.amount, each.what, places_of(each.spans, source), wgsl_limit=each.limit)
 
 
 def _kernel_needs(kernel: Kernel) -> Iterator[Need]:

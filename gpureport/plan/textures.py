@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 from itertools import combinations
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -95,9 +94,9 @@ class Textures:
                 cause = f"the kernel uses the sampler '{name}' ({place.file}:{place.line}); add it to `samplers`"
                 raise ConfigError(cause + hint if hint.endswith("?") else cause, check.location)
             samplers[handle.name] = _sampler_for(self._scope, check.samplers[name], handle)
-        for texture, sampler, _ in pass_.kernel.sampled:
-            if samplers[sampler.name].mixes_texels and (declared := self.declared.get(pass_.buffer(texture))):
-                _require_filterable(self._scope, declared, pass_.buffer(sampler))
+        for each in pass_.kernel.sampled:
+            if samplers[each.sampler.name].mixes_texels and (declared := self.declared.get(pass_.buffer(each.texture))):
+                _require_filterable(self._scope, declared, pass_.buffer(each.sampler))
         return samplers
 
     def views(self, pass_: LoadedPass, sized: Mapping[str, Texture]) -> dict[str, TextureView]:
@@ -131,9 +130,9 @@ class Textures:
 
     def _filtered(self, pass_: LoadedPass) -> Iterator[tuple[Handle, Sampler]]:
         samplers = self.samplers(pass_)
-        for texture, sampler, is_gather in pass_.kernel.sampled:
-            if samplers[sampler.name].mixes_texels and not is_gather:
-                yield texture, samplers[sampler.name]
+        for each in pass_.kernel.sampled:
+            if samplers[each.sampler.name].mixes_texels and not each.is_gather:
+                yield each.texture, samplers[each.sampler.name]
 
     @cached_property
     def filters(self) -> dict[str, set[Sampler]]:
@@ -177,7 +176,7 @@ def _use(pass_: LoadedPass, handle: Handle) -> Use:
     return Use(handle, window.part, pass_.kernel.module.source.place(handle.start))
 
 
-class Use(NamedTuple):
+class Use(Struct, frozen=True):
     """A variable that a pass binds the texture to."""
 
     handle: Handle
@@ -453,7 +452,7 @@ def _with_buffer(scope: Scope, spec: Transfer, is_from_texture: bool, levels: li
     return Copy(levels[0], window) if is_from_texture else Copy(window, levels[0])
 
 
-class Rounding(NamedTuple):
+class Rounding(Struct, frozen=True):
     """One store to a texture that is read again, or one filtering. A reference spells out neither."""
 
     step: int  # the pass that does it
@@ -463,7 +462,7 @@ class Rounding(NamedTuple):
     is_of_input: bool = False  # no pass has written the texels that it filters
 
 
-class _Flow(NamedTuple):
+class _Flow(Struct, frozen=True):
     """What one pass may read and write. A mip level counts as a tensor of its own."""
 
     reads: Mapping[str, int]  # with the axes along which it filters each

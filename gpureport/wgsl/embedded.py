@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import NamedTuple
 
 import tree_sitter_cpp
 import tree_sitter_rust
@@ -293,7 +292,7 @@ def _is_code(scope: Node, offset: int) -> bool:
     return bool(node and node.type == "identifier")
 
 
-class _Literal(NamedTuple):
+class _Literal(Struct, frozen=True):
     start: int  # offsets into the file, with the quotes
     end: int
     is_raw: bool  # whatever its quotes say

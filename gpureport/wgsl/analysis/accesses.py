@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
@@ -68,7 +68,7 @@ class Access(Struct, frozen=True):
         return self.action in ("write", "update")
 
 
-class _Site(NamedTuple):
+class _Site(Struct, frozen=True):
     """An access as it is written, with the members counted from the variable or pointer that it names."""
 
     members: tuple[str, ...]
@@ -117,7 +117,10 @@ class AccessAnalysis:
             holder, outer = waiting.pop()
             for site in self._sites.get(holder, ()):
                 if site.is_atomic or holder not in visited:
-                    yield Access(variable, (*outer, *site.members) if site.is_atomic else (), *site[1:])
+                    atomic = (*outer, *site.members) if site.is_atomic else ()
+                    yield Access(
+                        variable, atomic, site.action, site.is_atomic, site.reference, site.statement, site.function
+                    )
             visited.add(holder)
             for pointer, members in self._flows_to.get(holder, ()):
                 if (path := (pointer, (*outer, *members) if pointer in self._leads_to_atomics else ())) not in seen:
@@ -165,7 +168,7 @@ def _path_of(term: Term) -> _Path | None:
     return holder, route.members
 
 
-class Sampled(NamedTuple):
+class Sampled(Struct, frozen=True):
     texture: Handle
     sampler: Handle
     is_gather: bool

@@ -1,7 +1,8 @@
 """Measures a shader for WGSL's own limits, the spec's "Quantifiable shader complexity limits"."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.program import Program
@@ -28,7 +29,7 @@ _CASE_VALUES = 1023
 _CONSTRUCTOR_ELEMENTS = 2047
 
 
-class Measure(NamedTuple):
+class Measure(Struct, frozen=True):
     amount: int
     limit: int
     what: str

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpureport.wgsl.analysis.references import arguments_to_parts
 from gpureport.wgsl.rewrite import LINEAR_BUILTINS
@@ -39,7 +40,7 @@ _EXPERIMENTAL = ("atomic_vec2u_min_max",)
 _POINTERS = "unrestricted_pointer_parameters"
 
 
-class ExtensionUse(NamedTuple):
+class ExtensionUse(Struct, frozen=True):
     extension: str
     what: str
     span: Span

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from msgspec import Struct
 
 from gpureport.wgsl.analysis.references import Holder, route_to
 from gpureport.wgsl.semantics.builtins import MEASURES, WGPU_ATOMICS
@@ -36,13 +38,13 @@ _MEASURES = ("arrayLength", "bufferLength", *MEASURES)
 _Node = TypeVar("_Node", bound=Hashable)
 
 
-class Where(NamedTuple):
+class Where(Struct, frozen=True):
     """Which of its elements are written, as opposed to what they then hold."""
 
     holder: Holder
 
 
-class _Result(NamedTuple):
+class _Result(Struct, frozen=True):
     function: Function
 
 

@@ -1,7 +1,8 @@
 """Follows a reference or a pointer, such as `&(*p).rows[i].x`, back to the name that it starts from."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpureport.wgsl.semantics.builtins import BUFFER_VIEWS
 from gpureport.wgsl.semantics.tree import (
@@ -26,7 +27,7 @@ from gpureport.wgsl.types import MemoryView, StructType
 Holder = Variable | Named  # a variable, or a pointer or a texture with a name
 
 
-class Route(NamedTuple):
+class Route(Struct, frozen=True):
     """The way from a root to a part of it. A named pointer is a root: `accesses` follows those further."""
 
     root: Term

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 from msgspec import Struct, field
 
@@ -34,7 +34,7 @@ _PREDECLARED_WORDS = (
 )
 
 
-class Import(NamedTuple):
+class Import(Struct, frozen=True):
     path: ModulePath  # of a module, or of an item in one
     alias: str | None
     place: Place
@@ -222,7 +222,7 @@ def _config_keys(unit: Unit, item: Item) -> set[str]:
     return {item.name.text, *ids}
 
 
-class NameUse(NamedTuple):
+class NameUse(Struct, frozen=True):
     path: tuple[str, ...]
     start: int
     end: int

@@ -152,7 +152,7 @@ class _OilLinker(Linker[_File]):
 
     def _file_of(self, statement: Import) -> tuple[Path | None, bool]:
         """With whether the statement names the file, and not an item in it. None where several files claim it."""
-        path, _, place = statement
+        path, place = statement.path, statement.place
         with contextlib.suppress(ShaderError):
             whole = self._finder.find(path, place)
             return whole or (self._finder.find(path[:-1], place) if path[:-1] else None), bool(whole)
@@ -200,8 +200,8 @@ class _OilLinker(Linker[_File]):
         statement = unit.only_import([it for it in unit.imported.get(head, ()) if rest or it.path[1:]], use.start)
         if not statement and not rest:
             return self._resolve_unimported(unit, head)
-        start, _, place = statement or Import((head,), None, unit.source.place(use.start))
-        path = (*start, *rest)
+        place = statement.place if statement else unit.source.place(use.start)
+        path = (*statement.path, *rest) if statement else use.path
         wanted = {path[-1], *(it[-1] for it in unit.qualified_uses if rest and it[:-1] == use.path[:-1])}
         file = self._finder.find(path[:-1], place, wanted)
         if file and (target := _declaring(self._as_module(self._read(file, unit, place)).with_opened(), path[-1])):

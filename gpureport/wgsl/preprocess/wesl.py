@@ -14,13 +14,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from gpureport.errors import ShaderError, did_you_mean, display_path
 from gpureport.places import Place
+from gpureport.records import replace
 from gpureport.wgsl.preprocess.budget import ExpansionBudget
 from gpureport.wgsl.preprocess.linker import Import, Item, Linker, ModulePath, Name, NameUse, Unit, needs_no_import
 from gpureport.wgsl.preprocess.missing import missing_define, missing_file
@@ -128,10 +128,10 @@ class _WeslLinker(Linker[_Module]):
         self._keep_as_written(self._joined(target[0]), target[0].declared[target[1]])
 
     def _within_reach(self) -> Iterator[_Module]:
-        for path, _, place in self._root.imports:
-            for module_path in filter(None, (path, path[:-1])):
+        for statement in self._root.imports:
+            for module_path in filter(None, (statement.path, statement.path[:-1])):
                 with contextlib.suppress(ShaderError):
-                    yield self._paths.module(self._root, module_path, place)
+                    yield self._paths.module(self._root, module_path, statement.place)
 
     def _resolve(self, unit: _Module, use: NameUse) -> Name[_Module] | None:
         head, *rest = use.path
@@ -151,7 +151,8 @@ class _WeslLinker(Linker[_Module]):
     def _from_wildcards(self, unit: _Module, use: NameUse) -> Name[_Module] | None:
         (name,) = use.path
         offers: dict[Name[_Module], str] = {}
-        for path, _, place in unit.wildcards:
+        for wildcard in unit.wildcards:
+            path, place = wildcard.path, wildcard.place
             module = self._paths.module(unit, path[:-1], place)
             if (name in module.declared and name not in module.private) or name in module.exported:
                 offers[self._paths.item(unit, (*path[:-1], name), place)] = "::".join(path)
@@ -222,7 +223,7 @@ class _PathResolver:
             if (module, name) in passed:
                 raise error_at(place, f"'{name}' is passed on in a circle, and never declared")
             passed.add((module, name))
-            user, (path, _, place) = module, module.exported[name]
+            user, path, place = module, module.exported[name].path, module.exported[name].place
 
     def module(self, user: _Module, path: ModulePath, place: Place, wanted: str = "") -> _Module:
         """`wanted` is an item of it, which may tell where a package's root is."""
@@ -403,7 +404,7 @@ def _read_module(
 
     def module_of(text: str) -> _Module:
         return _Module(
-            file.resolve(), package, imports._replace(source=Source(text, source.origins)), private, left_out
+            file.resolve(), package, replace(imports, source=Source(text, source.origins)), private, left_out
         )
 
     module = module_of(_VISIBILITY.sub(lambda match: " " * len(match[0]), imports.source.text))
@@ -425,7 +426,7 @@ def _defines_filled(module: _Module, defines: Mapping[str, object]) -> Iterator[
                 yield Edit(use.start, use.end, f"({text})" if is_grouped else text)
 
 
-class _LeftOut(NamedTuple):
+class _LeftOut(Struct, frozen=True):
     text: str
     condition: str
     place: Place
@@ -569,7 +570,7 @@ class _Conditions:
         return self._source.error(cause, self._tokens[index].start())
 
 
-class _Imports(NamedTuple):
+class _Imports(Struct, frozen=True):
     source: Source  # with the statements and the module's own attributes blanked
     statements: list[Import]
     exported: list[Import]

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpureport.errors import ShaderError
+from gpureport.records import replace
 from gpureport.wgsl.source import Source
 
 # A Jinja tag is matched only to be passed over: inside one, // divides.
@@ -22,7 +24,7 @@ OPEN_TEMPLATE, CLOSE_TEMPLATE = "<template", "template>"
 _END = "the end of the shader"
 
 
-class Token(NamedTuple):
+class Token(Struct, frozen=True):
     kind: str  # name, number or symbol
     text: str
     start: int
@@ -55,8 +57,7 @@ def blank_comments(source: Source) -> Source:
 
 def tokenize(source: Source) -> list[Token]:
     text = blank_comments(source).text
-    new = tuple.__new__  # Token's own constructor would take a third of the time
-    return [new(Token, (match.lastgroup, match[0], match.start(), match.end())) for match in _TOKEN.finditer(text)]
+    return [Token(match.lastgroup or "", match[0], match.start(), match.end()) for match in _TOKEN.finditer(text)]
 
 
 class TokenReader:
@@ -93,7 +94,7 @@ class TokenReader:
     def take_first_character(self) -> None:
         """For `a--b`, which is `a - -b`."""
         self.end = self.next.start + 1
-        self.next = self.next._replace(text=self.next.text[1:], start=self.end)
+        self.next = replace(self.next, text=self.next.text[1:], start=self.end)
 
     def accept(self, text: str) -> bool:
         return self.next.text == text and bool(self.take())
@@ -125,8 +126,8 @@ def _with_templates_marked(tokens: list[Token]) -> list[Token]:
             pending.append((position, depth))
         elif text == ">" and pending and pending[-1][1] == depth:
             opening = pending.pop()[0]
-            tokens[opening] = tokens[opening]._replace(text=OPEN_TEMPLATE)
-            tokens[position] = token._replace(text=CLOSE_TEMPLATE)
+            tokens[opening] = replace(tokens[opening], text=OPEN_TEMPLATE)
+            tokens[position] = replace(token, text=CLOSE_TEMPLATE)
         elif text in ("(", "["):
             depth += 1
         elif text in (")", "]", "&&", "||"):
@@ -152,7 +153,7 @@ def _with_operators_joined(tokens: Sequence[Token]) -> list[Token]:
     joined: list[Token] = []
     for token in tokens:
         if joined and joined[-1].end == token.start and joined[-1].text + token.text in (">=", ">>", ">>="):
-            joined[-1] = joined[-1]._replace(text=joined[-1].text + token.text, end=token.end)
+            joined[-1] = replace(joined[-1], text=joined[-1].text + token.text, end=token.end)
         else:
             joined.append(token)
     return joined
