@@ -14,6 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
+from gpureport.case.trial.making import TrialMaker
+from gpureport.case.trial.passes import resolve_passes
 from gpureport.config.loader import load_config
 from gpureport.engines.interface import Job
 from gpureport.engines.simulator.simulation import Simulator
@@ -24,8 +26,6 @@ from gpureport.plan.scope import Scope
 from gpureport.wgsl.rewrite import Edit, apply_edits
 from gpureport.wgsl.semantics.tree import Use
 from gpureport.wgsl.types import StructType
-from gpureport.worker.trial.making import TrialMaker
-from gpureport.worker.trial.passes import resolve_passes
 
 HERE = Path(__file__).parent
 ROUNDS = 3

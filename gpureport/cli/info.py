@@ -110,9 +110,7 @@ def _run_self_check(pool: Pool, adapter: Adapter) -> list[SelfCheck]:
         figures = tolerance_figures(Scope(check, shape), check.tolerance)
         assert figures
         request = CaseRequest(check.name, shape, adapter.label)
-        outcome = pool.call(
-            Task("gpureport.worker.case.running:run_case", (request,), adapter=adapter.label, shared=check)
-        )
+        outcome = pool.call(Task("gpureport.case.pipeline:run_case", (request,), adapter=adapter.label, shared=check))
         if isinstance(outcome, Done):
             case = outcome.value.case
             results.append(SelfCheck(check.name, case.max_abs_err, figures.abs, case.status == "passed", case.message))

@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from gpureport.numerics.textures.formats import FORMATS, Format
 from gpureport.places import Place
-from gpureport.results.cases import CaseWarning
 from gpureport.wgsl.analysis.extensions import language_extensions
 from gpureport.wgsl.kernel import MAX_PLACES, Kernel, places_of
 from gpureport.wgsl.semantics.program import Program
@@ -59,6 +58,14 @@ _TO_MULTISAMPLE = {
 }
 
 
+class Lack(Struct, frozen=True):
+    construct: str  # that needs it
+    feature: str
+    browsers: tuple[str, ...]  # that lack it on every device. With none, any may on some.
+    places: tuple[Place, ...]
+    is_of_language: bool = False
+
+
 class TextureUse(Struct, frozen=True):
     format: Format
     place: Place
@@ -95,32 +102,26 @@ def _to_store(name: str, access: str) -> str | None:
     return None if name in _STORAGE else _TIER1 if name in _TIER1_STORAGE else NATIVE_ONLY
 
 
-def texture_warnings(uses: Iterable[TextureUse], required: Collection[str] = ()) -> Iterator[CaseWarning]:
+def texture_lacks(uses: Iterable[TextureUse], required: Collection[str] = ()) -> Iterator[Lack]:
     granted, places = _with_implied(required), defaultdict[tuple[str, str], dict[Place, None]](dict)
     for use in uses:
         for need in features_for(use):
             places[need][use.place] = None
-    for (feature, purpose), own in places.items():
-        if feature == NATIVE_ONLY:
-            message = f"WebGPU does not allow {purpose}, so Chrome, Firefox and Safari refuse it"
-        elif feature in (_TIER1, _TIER2):
-            message = f"{purpose} needs the optional feature {feature}, which Firefox lacks"
-        else:
-            message = f"{purpose} needs the optional feature {feature}, which Chrome, Firefox and Safari may each lack"
+    for (feature, construct), own in places.items():
         if feature not in granted:
-            yield CaseWarning("portability", message, tuple(own)[:MAX_PLACES])
+            browsers = ("Firefox",) if feature in (_TIER1, _TIER2) else ()
+            yield Lack(construct, feature, browsers, tuple(own)[:MAX_PLACES])
 
 
-def extension_warnings(program: Program, required: Collection[str] = ()) -> Iterator[CaseWarning]:
+def extension_lacks(program: Program, required: Collection[str] = ()) -> Iterator[Lack]:
     granted = _with_implied(required)
     if "subgroups" in program.module.enabled:  # a browser that has subgroups has these too
         granted.update(_WITH_SUBGROUPS)
     for name, uses in language_extensions(program).items():
-        lacking = [browser for browser, extensions in _EXTENSIONS_OF.items() if name not in extensions]
-        if lacking and name not in granted:
-            who = " and ".join(lacking) + (" lack" if lacking[1:] else " lacks")
+        browsers = tuple(browser for browser, extensions in _EXTENSIONS_OF.items() if name not in extensions)
+        if browsers and name not in granted:
             places = places_of((use.span for use in uses[:MAX_PLACES]), program.module.source)
-            yield CaseWarning("portability", f"{uses[0].what} needs the language extension {name}, which {who}", places)
+            yield Lack(uses[0].what, name, browsers, places, is_of_language=True)
 
 
 def _with_implied(required: Collection[str]) -> set[str]:

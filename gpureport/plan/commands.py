@@ -35,7 +35,7 @@ def commands_of(
     return commands, builder.params
 
 
-def fitted(scope: Scope, commands: Sequence[Command], sizes: Mapping[str, int]) -> list[Command]:
+def fitted_commands(scope: Scope, commands: Sequence[Command], sizes: Mapping[str, int]) -> list[Command]:
     """Every window lies within its buffer, and every copy and clear has its size."""
 
     def within(window: Window, least: int) -> Window:

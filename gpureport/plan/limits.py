@@ -1,17 +1,17 @@
 """Holds a case to WebGPU's default limits, WGSL's and the adapter's, before wgpu can miss or trip over them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Literal
 
 from msgspec import Struct
 
 from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import buffer_of
-from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Dispatch, Texture
+from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Dispatch, Texture, Window
 from gpureport.places import Place
 from gpureport.plan.blueprint import Blueprint
 from gpureport.records import replace
-from gpureport.results.cases import Finding
 from gpureport.wgsl.analysis.complexity import Measure, kernel_excesses, module_excesses
 from gpureport.wgsl.kernel import Kernel, places_of
 from gpureport.wgsl.semantics.program import Program
@@ -44,9 +44,6 @@ WEBGPU_LIMITS = {
     "max_uniform_buffer_binding_size": 65536,
     "max_uniform_buffers_per_shader_stage": 12,
 }
-_WHY = "Browsers grant only WebGPU's default limits unless a page asks for more, and some devices have no more to give."
-_WHY_WGSL = "WGSL lets a browser refuse a shader beyond this limit, as Safari does, and a page cannot ask for more."
-_FIX_WGSL = "Stay within the limit, or set `limits: adapter` if the shader is not for every browser."
 
 
 class Need(Struct, frozen=True):
@@ -57,6 +54,28 @@ class Need(Struct, frozen=True):
     is_of_data: bool = False  # the case is large, which is no fault of the kernel
     is_of_program: bool = True  # else only gpureport needs it, and no browser would
     wgsl_limit: int | None = None
+
+
+class Excess(Struct, frozen=True):
+    need: Need
+    most: int
+    whose: Literal["WGSL", "WebGPU", "adapter"]
+
+    @property
+    def is_fault(self) -> bool:
+        return self.whose != "adapter"
+
+
+class BadBinding(Struct, frozen=True):
+    """A window that starts at the wrong offset, or that shares bytes with another. Native wgpu relaxes both rules."""
+
+    variable: str
+    window: Window
+    place: Place
+    limit: str
+    alignment: int = 0
+    alias: str = ""
+    is_fault: bool = True  # else only this adapter cannot bind it
 
 
 @lru_cache(256)
@@ -160,20 +179,34 @@ def dispatch_needs(blueprint: Blueprint, dispatches: Sequence[Dispatch], sizes: 
                 yield _binding_need(variable, variable.name, window.size_in(sizes[window.buffer]))
 
 
-def over_limit(needs: Iterable[Need], adapter_limits: Mapping[str, int], hold_to_webgpu: bool) -> Finding | None:
-    """A finding of the kind `limit`, or of the kind `unsupported` where the case has to be skipped."""
-    skip = None
+def over_browsers(needs: Iterable[Need], adapter_limits: Mapping[str, int]) -> Excess | None:
+    """Data that is too much for the adapter as well is no fault of the kernel."""
     for need in needs:
-        if hold_to_webgpu and need.wgsl_limit and need.amount > need.wgsl_limit:
-            message = f"needs {need.amount:,} {need.what}, over WGSL's limit of {need.wgsl_limit:,}"
-            return Finding(kind="limit", message=message, why=_WHY_WGSL, fix=_FIX_WGSL, places=need.places)
-        default, own = need.is_of_program and WEBGPU_LIMITS.get(need.limit), adapter_limits.get(need.limit)
-        is_over_own = own is not None and need.amount > own
-        if hold_to_webgpu and default and need.amount > default and not (need.is_of_data and is_over_own):
-            message = f"needs {need.amount:,} {need.what}, over WebGPU's default {need.limit} of {default:,}"
-            fix = "Stay within the default, or set `limits: adapter` if your program asks for higher limits."
-            return Finding(kind="limit", message=message, why=_WHY, fix=fix, places=need.places)
-        if is_over_own and not skip:
-            message = f"needs {need.amount:,} {need.what}, over this adapter's {need.limit} of {own:,}"
-            skip = Finding(kind="unsupported", message=message)
-    return skip
+        if need.wgsl_limit and need.amount > need.wgsl_limit:
+            return Excess(need, need.wgsl_limit, "WGSL")
+        default = WEBGPU_LIMITS.get(need.limit) if need.is_of_program else None
+        if default and need.amount > default and not (need.is_of_data and over_adapter([need], adapter_limits)):
+            return Excess(need, default, "WebGPU")
+    return None
+
+
+def over_adapter(needs: Iterable[Need], adapter_limits: Mapping[str, int]) -> Excess | None:
+    for need in needs:
+        if (own := adapter_limits.get(need.limit)) is not None and need.amount > own:
+            return Excess(need, own, "adapter")
+    return None
+
+
+def bad_bindings(
+    blueprint: Blueprint, dispatches: Sequence[Dispatch], adapter_limits: Mapping[str, int]
+) -> Iterator[BadBinding]:
+    for pass_, dispatch in zip(blueprint.passes, dispatches, strict=True):
+        for variable in (each for each in dispatch.kernel.buffers if each.name in pass_.spec.bind):
+            window, limit = dispatch.window(variable), f"min_{variable.space}_buffer_offset_alignment"
+            bad = partial(BadBinding, variable.name, window, pass_.window(variable).buffer.location, limit)
+            if window.offset % WEBGPU_OFFSET_ALIGNMENT:
+                yield bad(WEBGPU_OFFSET_ALIGNMENT)
+            if variable.writable and (aliases := dispatch.aliases_of(variable)):
+                yield bad(alias=aliases[0].name)
+            if window.offset % (own := adapter_limits.get(limit) or 1):
+                yield bad(own, is_fault=False)

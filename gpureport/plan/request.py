@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from gpureport.config.model import Shape
 from gpureport.places import Place
 from gpureport.plan.sweeps import shape_label
-from gpureport.results.cases import Case, CaseWarning, Finding
+from gpureport.results.cases import Case, Finding
 from gpureport.results.coverage import FileCoverage
 from gpureport.results.kinds import status_of
 
@@ -20,33 +20,6 @@ def step_budget(cases: int) -> int:
     return min(max(_STEPS_FOR_A_CHECK // cases, _LEAST_STEPS), _MOST_STEPS)
 
 
-class Found(Struct, frozen=True):
-    finding: Finding
-    saved: bytes | None = None
-    spoils: frozenset[str] = frozenset()  # the buffers that its fault may make wrong
-
-
-class Sanitized(Struct):
-    """What the sanitizer made of a case. It is the same for every adapter."""
-
-    findings: list[Found] = field(default_factory=list)
-    warnings: dict[object, CaseWarning] = field(default_factory=dict)  # by their lines
-    left_out: list[str] = field(default_factory=list)
-    remarks: dict[str, None] = field(default_factory=dict)  # on outputs that could not be compared in full
-    is_complete: bool = True  # on the trials that it ran
-    turns: frozenset[int] = frozenset()  # of those trials
-    sizes: tuple[int, ...] = ()
-    # Wrong with no hazard to explain it, by subgroup size. That may be the simulator's own fault.
-    plainly_wrong: dict[int, str] = field(default_factory=dict)
-    coverage: tuple[FileCoverage, ...] = ()
-    runs: int = 0
-    most_steps: float = 0  # that one simulation took
-
-    @property
-    def spoiled(self) -> frozenset[str]:
-        return frozenset().union(*(each.spoils for each in self.findings))
-
-
 class CaseRequest(Struct, frozen=True):
     check: str
     shape: Shape
@@ -55,8 +28,8 @@ class CaseRequest(Struct, frozen=True):
     quick: bool = False
     without_probes: tuple[str, ...] = ()  # those under which a driver has crashed
     timeout_s: float = math.inf
-    max_steps: int = _MOST_STEPS  # for one of the sanitizer's simulations
-    sanitized: Sanitized | None = None  # where another adapter's case has had it done
+    max_steps: int = _MOST_STEPS  # for one simulation
+    sanitized: bytes | None = None  # from the outcome of the same case on another adapter
     is_brief: bool = False  # a large case, with everyday values only and no simulation
     size: int = 0  # in elements, for the report
 
@@ -92,7 +65,8 @@ class CutLoops(Struct, frozen=True):
 class CaseOutcome(Struct, frozen=True):
     case: Case
     saved: tuple[bytes | None, ...] = ()  # an .npz for each of its findings
-    sanitized: Sanitized | None = None
+    coverage: tuple[FileCoverage, ...] = ()
+    sanitized: bytes | None = None  # the sanitizer's result where it found no harm, which only a worker can read
     needs_simulator: bool = False  # the kernel is valid, and this adapter cannot run it
     cut_loops: CutLoops | None = None  # if that is why
     is_unfinished: bool = False  # the simulator, as its adapter, ran out of steps

@@ -13,13 +13,13 @@ from gpureport.config.model import Check, Config
 from gpureport.engines import simulator
 from gpureport.errors import display_path
 from gpureport.plan.cases import Planned, config_hash, plan_cases, take_shard
-from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, Sanitized, step_budget
+from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, step_budget
 from gpureport.plan.scope import Scope
 from gpureport.plan.sweeps import least_count
 from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR, Adapter
 from gpureport.results.cases import Case, CaseWarning, KnownEntry
-from gpureport.results.coverage import joined
+from gpureport.results.coverage import FileCoverage, joined
 from gpureport.results.report import Report
 from gpureport.results.verdict import conclude, strictly
 from gpureport.runner.adapters import start_discovery
@@ -35,6 +35,7 @@ from gpureport.runner.pool import Pool
 from gpureport.runner.saving import SavedFailures, captured_files
 
 _CASES_WORTH_A_WORKER = 4
+_BUNDLE_FUNCTION = "gpureport.case.pipeline:run_bundle"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +103,8 @@ class Suite:
         # A worker gets each check once, and does not need its list of shapes.
         self._checks: dict[str, Check] = {check.name: replace(check, sweeps=()) for check in config.checks}
         self._case_counts = Counter(case.check.name for case in planned if not case.is_past_fold)
-        self._sanitized: dict[str, Sanitized] = {}  # by the case's name
+        self._sanitized: dict[str, bytes] = {}  # by the case's name, for the next adapter
+        self._coverage: dict[str, tuple[FileCoverage, ...]] = {}  # likewise
         self._saved = SavedFailures(options.out, self._checks)
         self._captured = {name for name, check in self._checks.items() if captured_files(check)}
         self._cut_loops: dict[str, CutLoops] = {}  # likewise
@@ -148,9 +150,11 @@ class Suite:
     def _outcomes(self, wanted: Sequence[int]) -> Iterator[tuple[int, CaseOutcome]]:
         """A driver that falls over a probe's rewrite is no fault of the kernel, so that case runs again without."""
         crashes: dict[int, dict[str, str]] = {position: {} for position in wanted}  # by probe
-        for position, outcome in self._bundled_outcomes(wanted) if self._options.quick else ():
-            del crashes[position]
-            yield position, outcome
+        lost_bundles: dict[int, Lost] = {}
+        if self._options.quick:
+            for position, outcome in self._bundled_outcomes(wanted, lost_bundles):
+                del crashes[position]
+                yield position, outcome
         waiting = list(crashes)
         while waiting:
             positions, waiting = waiting, []
@@ -162,14 +166,16 @@ class Suite:
                     waiting.append(position)
                 else:
                     outcome = self._outcome(position, result)
-                    yield position, replace(outcome, case=_without_probes(outcome.case, crashed))
+                    case = _after_bundle(_without_probes(outcome.case, crashed), lost_bundles.get(position))
+                    yield position, replace(outcome, case=case)
 
-    def _bundled_outcomes(self, wanted: Sequence[int]) -> Iterator[tuple[int, CaseOutcome]]:
+    def _bundled_outcomes(self, wanted: Sequence[int], lost: dict[int, Lost]) -> Iterator[tuple[int, CaseOutcome]]:
+        """The cases of a bundle that gives no result go into `lost`."""
         groups = list(bundles({at: self._entries[at].planned for at in wanted}, self._checks))
         tasks = [
             replace(
                 self._task(self._entries[group[0]]),
-                function="gpureport.worker.case.running:run_cases",
+                function=_BUNDLE_FUNCTION,
                 arguments=([self._request(self._entries[at]) for at in group],),
                 timeout_s=min(self._timeout_s, MOST_SECONDS),
                 announces=False,
@@ -177,8 +183,10 @@ class Suite:
             for group in groups
         ]
         for index, result in self._pool.run(tasks):
-            for position, outcome in zip(groups[index], result.value, strict=True) if isinstance(result, Done) else ():
-                yield position, self._outcome(position, Done(outcome))
+            if isinstance(result, Lost):
+                lost |= dict.fromkeys(groups[index], result)
+            else:
+                yield from ((at, self._outcome(at, Done(x))) for at, x in zip(groups[index], result.value, strict=True))
 
     def _request(self, entry: _Entry, without_probes: tuple[str, ...] = ()) -> CaseRequest:
         check = entry.planned.check
@@ -199,7 +207,7 @@ class Suite:
     def _task(self, entry: _Entry, without_probes: tuple[str, ...] = ()) -> Task:
         check = self._checks[entry.planned.check.name]
         return Task(
-            "gpureport.worker.case.running:run_case",
+            "gpureport.case.pipeline:run_case",
             (self._request(entry, without_probes),),
             timeout_s=self._timeout_s,
             adapter=entry.adapter.label,
@@ -227,9 +235,10 @@ class Suite:
         self._saved.offer(case, next((saved for each, saved in arrays if each.message == case.message), None))
         if result.cut_loops:
             self._cut_loops[entry.planned.name] = result.cut_loops
-        if result.sanitized:
-            findings = [replace(each, saved=None) for each in result.sanitized.findings]
-            self._sanitized[entry.planned.name] = replace(result.sanitized, findings=findings)
+        if result.sanitized and len(self._found.chosen) > 1:
+            self._sanitized[entry.planned.name] = result.sanitized
+        if result.coverage:
+            self._coverage[entry.planned.name] = result.coverage
         return replace(result, case=case)
 
     def _completed(self, position: int, case: Case) -> Case:
@@ -275,7 +284,7 @@ class Suite:
             adapters=tuple({each.label: each for each in (*self._found.chosen, *used)}.values()),
             cases=(*self._found.errors, *cases, *(map(strictly, left_out) if options.strict else left_out)),
             notes=tuple(each.message for each in said),
-            coverage=joined(file for each in self._sanitized.values() for file in each.coverage),
+            coverage=joined(file for files in self._coverage.values() for file in files),
         )
         return conclude(report)
 
@@ -285,3 +294,15 @@ def _without_probes(case: Case, crashes: dict[str, str]) -> Case:
         return case
     warning = CaseWarning("crash", f"it ran without the probes {', '.join(crashes)}, since a driver crashed under them")
     return replace(case.with_warning(warning), not_applied=case.not_applied | crashes)
+
+
+def _after_bundle(case: Case, lost: Lost | None) -> Case:
+    """A bundle's time-out is short, so that alone is no fault."""
+    if not lost or case.kind == lost.kind:
+        return case
+    said = f"it ran again alone, since the bundle of small cases that it was in was lost: {lost.message}"
+    return (
+        replace(case, notes=(*case.notes, said))
+        if lost.kind == "timeout"
+        else case.with_warning(CaseWarning(lost.kind, said))
+    )

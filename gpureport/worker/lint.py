@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
+from gpureport.case import messages
 from gpureport.engines.tint import NoTintError, Refusal, pipeline_refusal_of, refusal_of
 from gpureport.errors import UserError
 from gpureport.plan import limits
-from gpureport.plan.browsers import extension_warnings, storage_uses, texture_warnings
+from gpureport.plan.browsers import extension_lacks, storage_uses, texture_lacks
 from gpureport.records import replace
 from gpureport.results.cases import CaseWarning, Finding, Linted
 from gpureport.wgsl.kernel import Kernel
@@ -17,7 +18,6 @@ from gpureport.wgsl.preprocess.missing import MissingError
 from gpureport.wgsl.semantics.program import Program
 from gpureport.wgsl.syntax.nodes import Module
 from gpureport.wgsl.syntax.parser import parse_module
-from gpureport.worker.judging.user_errors import explain_error
 
 _Result = Finding | CaseWarning | str  # a string says what could not be checked
 
@@ -30,7 +30,7 @@ def lint_shader(path: Path, defines: Mapping[str, object], folders: Sequence[Pat
     except NoTintError as error:
         return error.cause
     except UserError as error:
-        finding = explain_error(error)
+        finding = messages.finding_of(error)
         if isinstance(error, MissingError) and error.key == "defines":
             finding = replace(finding, message=_undefined(error.name))
         return Linted((finding,))
@@ -57,7 +57,7 @@ def _refused(refusal: Refusal) -> Finding:
 def _of_module(module: Module) -> Iterator[_Result]:
     program = Program(module, {})
     yield from _over_limits(limits.module_needs(program))
-    yield from extension_warnings(program)
+    yield from map(messages.warning_of, extension_lacks(program))
     if not module.entry_points:
         yield "it has no @compute entry point, so the limits of a kernel were not checked"
     for entry in module.entry_points:
@@ -83,8 +83,8 @@ def _of_entry(module: Module, entry: str) -> Iterator[_Result]:
     if refusal and (refusal.is_of_binding or not stand_ins or has_values):
         yield _refused(refusal)
     else:
-        yield from texture_warnings(storage_uses(kernel))
+        yield from map(messages.warning_of, texture_lacks(storage_uses(kernel)))
 
 
 def _over_limits(needs: Iterable[limits.Need]) -> Iterator[Finding]:
-    return filter(None, (limits.over_limit([need], {}, hold_to_webgpu=True) for need in needs))
+    return map(messages.finding_of, filter(None, (limits.over_browsers([need], {}) for need in needs)))

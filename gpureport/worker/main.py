@@ -8,11 +8,32 @@ import queue
 import sys
 import threading
 import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
+from gpureport.records import replace
 from gpureport.runner.family import end_own_family, end_with_keeper
 from gpureport.runner.messages import GREETING, Done, Lost, Progress, Task
-from gpureport.worker.announcing import Announcer
+
+
+class _Announcer:
+    """Tells the parent what a task is doing, for when it never comes back."""
+
+    def __init__(self, send: Callable[[Progress], None]) -> None:
+        self._send, self._last = send, Progress("")
+
+    def announce(self, *words: Any) -> None:
+        self._last = Progress(*words)
+        self._send(self._last)
+
+    @contextmanager
+    def compiling(self, key: str) -> Iterator[None]:
+        self._send(replace(self._last, compiling=key))
+        try:
+            yield
+        finally:
+            self._send(self._last)
 
 
 def main() -> None:
@@ -31,10 +52,10 @@ def main() -> None:
         outgoing.flush()
 
     # Only now, so that nothing they print reaches the pipe. The parent plans meanwhile.
-    import gpureport.engines.webgpu.engine
-    import gpureport.worker.case.running  # noqa: F401
+    import gpureport.case.pipeline
+    import gpureport.engines.webgpu.engine  # noqa: F401
+    from gpureport.case.loading import WATCH, CompilerWatch
     from gpureport.engines.opening import open_engine
-    from gpureport.worker.case.compiler_crashes import WATCH, CompilerWatch
 
     gc.freeze()  # the collector need not walk the modules again and again
     gc.enable()
@@ -48,7 +69,7 @@ def main() -> None:
             if task.adapter:
                 open_engine(task.adapter)
             send(Progress("", starts_clock=True))
-            announcer = Announcer(send)
+            announcer = _Announcer(send)
             WATCH.set(CompilerWatch(task.compiler_crashes, announcer.compiling))
             options: dict[str, Any] = {"announce": announcer.announce} if task.announces else {}
             send(Done(function(*([] if shared is None else [shared]), *task.arguments, **options)))

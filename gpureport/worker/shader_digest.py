@@ -2,11 +2,11 @@
 
 import hashlib
 
+from gpureport.case.trial.passes import resolve_passes
 from gpureport.config.model import Check, Shape, kernel_passes
 from gpureport.errors import UserError
 from gpureport.plan.kernels import load_source
 from gpureport.plan.scope import Scope
-from gpureport.worker.trial.passes import resolve_passes
 
 
 def shader_digest(check: Check, shape: Shape, seed: int) -> str:

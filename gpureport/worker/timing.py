@@ -1,5 +1,6 @@
 """The worker's side of `gpureport bench`: verifies a piece of work, and only then times it."""
 
+import contextlib
 import math
 import time
 from collections.abc import Hashable
@@ -8,25 +9,81 @@ import numpy as np
 
 from gpureport.bench.plan import Measurement
 from gpureport.bench.sampling import Clock, Timing, sample
+from gpureport.case.context import Announce, Context
+from gpureport.case.loading import gap_in
+from gpureport.case.oracles.inspection import inspect
+from gpureport.case.pipeline import run_case
+from gpureport.case.runs import Run
+from gpureport.case.trial.model import Arrangement, Trial
 from gpureport.config.model import Check
-from gpureport.engines.interface import buffers_in
+from gpureport.engines.interface import Buffers, buffers_in
 from gpureport.engines.webgpu.adapters import open_device
 from gpureport.engines.webgpu.engine import open_webgpu
 from gpureport.engines.webgpu.timing import MAX_REPEATS, KernelClock, TransferClock
+from gpureport.errors import UserError
 from gpureport.numerics.dtypes import short_name
 from gpureport.numerics.values import EVERYDAY
+from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.buffers import Tensor
+from gpureport.plan.commands import commands_of, fitted_commands
 from gpureport.plan.request import CaseRequest
 from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case, Finding
-from gpureport.worker.case.running import run_case
-from gpureport.worker.case.trying import Announce
-from gpureport.worker.trial.model import Arrangement, Trial
-from gpureport.worker.variants import SharedTrial
+
+_SAMPLED_AT: dict[str, float] = {}  # when each adapter was last kept busy
+
+
+class SharedTrial:
+    """Lets the variants of a benchmark share one float64 reference, which costs far more than running them does.
+
+    It holds one trial at a time, since a large one takes gigabytes.
+    """
+
+    def __init__(self) -> None:
+        self._work: Hashable = None
+        self._trial: Trial | None = None
+        self._right: Buffers = {}  # a result that was judged. Most variants repeat it bit for bit.
+
+    def keep(self, work: Hashable, trial: Trial | None) -> None:
+        self._work, self._trial, self._right = work, trial, {}
+
+    def passed_by(self, work: Hashable, check: Check, request: CaseRequest) -> Trial | None:
+        """The trial with this check's kernels in it, if it is of the same `work` and they get all of it right.
+
+        None is no verdict: the check then needs a case of its own, which can say what is wrong.
+        """
+        if self._trial and work == self._work:
+            with contextlib.suppress(UserError), np.errstate(all="ignore"):
+                if passed := self._tried(self._trial, check, request):
+                    return passed
+        self.keep(None, None)
+        return None
+
+    def _tried(self, shared: Trial, check: Check, request: CaseRequest) -> Trial | None:
+        context = Context(check, request)
+        if gap_in(context.engine, context.kernels):
+            return None
+        trial = _with_kernels(shared, context.blueprint)
+        (outcome,) = context.engine.execute([trial.job])
+        if outcome.observations:
+            return None
+        result = outcome.buffers
+        is_same = bool(result) and all(np.array_equal(result[name], self._right.get(name, ())) for name in result)
+        if not is_same and inspect(context, Run(trial), result).fault:
+            return None
+        self._right = result
+        return trial
+
+
+def _with_kernels(trial: Trial, blueprint: Blueprint) -> Trial:
+    sizes = trial.arrangement.sizes
+    commands, params = commands_of(blueprint, sizes, trial.arrangement.textures)
+    arrangement = replace(trial.arrangement, commands=fitted_commands(blueprint.scope, commands, sizes), params=params)
+    return replace(trial, arrangement=arrangement, contents={name: trial.contents[name] for name in sizes} | params)
+
 
 _SHARED = SharedTrial()
-_SAMPLED_AT: dict[str, float] = {}  # when each adapter was last kept busy
 
 
 def time_kernel(

@@ -171,7 +171,7 @@ def cases_without(pool, deletion, folder):
         passes = tuple(replace(step, wgsl=folder / step.wgsl.name) for step in planned.check.passes)
         check = replace(planned.check, passes=passes, probes=("sanitize", "math"), values=VALUES)
         request = CaseRequest(check.name, planned.shape, "lavapipe")
-        outcome = pool.call(Task("gpureport.worker.case.running:run_case", (check, request), adapter="lavapipe"))
+        outcome = pool.call(Task("gpureport.case.pipeline:run_case", (check, request), adapter="lavapipe"))
         assert isinstance(outcome, Done), outcome.message
         # A mutant that does not compile, or is skipped, would prove nothing either way.
         assert outcome.value.case.status in ("passed", "failed"), outcome.value.case.message

@@ -1,4 +1,4 @@
-"""With --quick, small cases share a task and a submission. Each still gets the result that it would get alone."""
+"""With --quick, small cases share a task. Each still gets the result that it would get alone."""
 
 import pytest
 from sample_checks import elementwise
@@ -6,7 +6,7 @@ from sample_checks import elementwise
 from gpureport.config.loader import load_config
 from gpureport.plan.cases import plan_cases
 from gpureport.records import replace
-from gpureport.runner import bundles
+from gpureport.runner import bundles, suite
 
 SIZES = {"n": [1, 2, 3, 70, 71, 72]}
 
@@ -32,6 +32,7 @@ def test_bundled_cases_give_what_single_ones_do(run_sample, monkeypatch):
     )
     together = run_sample(sample, quick=True)
     assert [case.kind for case in together.cases] == [None, "limit", None, None, "mismatch", None]
+    assert not any(case.notes or case.warnings for case in together.cases)  # as they would if the bundle were lost
     monkeypatch.setattr(bundles, "_LEAST_CASES", 100)
     assert comparable(run_sample(sample, quick=True)) == comparable(together)
 
@@ -45,6 +46,14 @@ def test_case_that_hangs_takes_no_other_with_it(run_sample):
     sample = elementwise("v", "x", extra=spin).edited("if (i >= n)", "let s = spin(); if (i >= n || s > 1.0)")
     report = run_sample(sample.with_keys(shapes=SIZES, dispatch="60000 if n == 3 else 2"), quick=True, timeout_s=2)
     assert [case.kind for case in report.cases] == [None, None, "timeout", None, None, None]
+    assert "ran again alone" in report.cases[0].notes[0]
+
+
+def test_bundle_that_breaks_with_no_case_to_blame_is_a_warning(run_sample, monkeypatch):
+    monkeypatch.setattr(suite, "_BUNDLE_FUNCTION", "gpureport.case.pipeline:no_such_function")
+    report = run_sample(elementwise("v", "x").with_keys(shapes=SIZES), quick=True)
+    assert {(case.status, *(each.kind for each in case.warnings)) for case in report.cases} == {("passed", "crash")}
+    assert "no_such_function" in report.cases[0].warnings[0].message
 
 
 @pytest.mark.parametrize(("count", "lengths"), [(3, []), (31, [31]), (200, [64, 64, 36, 18, 18])])

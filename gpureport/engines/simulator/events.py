@@ -16,6 +16,17 @@ if TYPE_CHECKING:
     from gpureport.engines.simulator.machine import Slice, Thread
 
 
+class Invocation(Struct, frozen=True):
+    """Each id has only the axes that are in use."""
+
+    local_id: tuple[int, ...]
+    workgroup_id: tuple[int, ...]
+
+    def __str__(self) -> str:
+        local, workgroup = (each if len(each) > 1 else each[0] for each in (self.local_id, self.workgroup_id))
+        return f"invocation {local} of workgroup {workgroup}"
+
+
 class MissedTexel(Struct, frozen=True):
     """A textureLoad that is out of range in some lanes."""
 

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from gpureport.engines.interface import Dispatch
-from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.events import Invocation, Watcher
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.engines.simulator.memory import Address, Mask, Memory
 from gpureport.wgsl.semantics.tree import Call, Loop, Statement, Variable
@@ -58,9 +58,8 @@ class Grid:
     def workgroups_of(self, flags: Lanes) -> Lanes:
         return np.asarray(flags.reshape(-1, self.invocations).any(axis=1))
 
-    def describe(self, lane: int) -> str:
-        local, group = _shown(self.local_index[lane], self._size), _shown(self.workgroup_index[lane], self._groups)
-        return f"invocation {local} of workgroup {group}"
+    def invocation_in(self, lane: int) -> Invocation:
+        return Invocation(_id(self.local_index[lane], self._size), _id(self.workgroup_index[lane], self._groups))
 
     @cached_property
     def _rank(self) -> Lanes:
@@ -266,6 +265,6 @@ def _coordinates(index: Lanes, extent: tuple[int, int, int]) -> Lanes:
     return np.stack(np.unravel_index(index, extent[::-1])[::-1])
 
 
-def _shown(index: Lanes, extent: tuple[int, int, int]) -> str:
-    x, y, z = _coordinates(index, extent)
-    return f"({x}, {y}, {z})" if extent[2] > 1 else f"({x}, {y})" if extent[1] > 1 else str(x)
+def _id(index: Lanes, extent: tuple[int, int, int]) -> tuple[int, ...]:
+    axes = 3 if extent[2] > 1 else 2 if extent[1] > 1 else 1
+    return tuple(map(int, _coordinates(index, extent)))[:axes]

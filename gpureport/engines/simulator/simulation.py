@@ -280,4 +280,4 @@ class _Scheduler:
         thread, grid = next(thread for thread in threads if thread.loop), self._part.grid
         assert thread.loop
         lane, place = int(thread.active.lanes[0]), self._part.dispatch.kernel.module.source.place(thread.loop.start)
-        return StuckError(grid.describe(lane), int(grid.copy[lane]), (place.with_role("stuck here"),))
+        return StuckError(grid.invocation_in(lane), int(grid.copy[lane]), (place.with_role("stuck here"),))

@@ -1,1 +1,1 @@
-"""What watches the simulator: one module for each kind of fault, and for each question of a diagnosis."""
+"""What watches the simulator for hazards: one module for each sort."""

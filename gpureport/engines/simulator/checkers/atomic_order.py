@@ -1,26 +1,113 @@
 """Atomic operations never race, but a result may depend on their order, or one may wait for another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
-from gpureport.engines.simulator.checkers.access_log import AccessLog, Pairs
-from gpureport.engines.simulator.checkers.hazards import Alternative, Hazard
-from gpureport.engines.simulator.checkers.late_atomics import LateAtomics
-from gpureport.engines.simulator.checkers.pairs import Side, by_sites, other_orders, sides, unordered, wrong_barrier
-from gpureport.engines.simulator.machine import Thread
-from gpureport.engines.simulator.memory import Address, footprint_of
+from gpureport.engines.simulator.accessing import update_in_order
+from gpureport.engines.simulator.checkers.races import (
+    BARRIER_FOR,
+    AccessLog,
+    Pairs,
+    Side,
+    barrier_name,
+    by_sites,
+    other_orders,
+    race_in,
+    sides,
+)
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.hazards import (
+    Alternative,
+    Hazard,
+    Variation,
+)
+from gpureport.engines.simulator.machine import Slice, Thread
+from gpureport.engines.simulator.memory import Address, Memory, footprint_of
 from gpureport.records import replace
-from gpureport.wgsl.semantics.builtins import RELAXATIONS
-from gpureport.wgsl.semantics.tree import Constant, Operation, stored_type
+from gpureport.wgsl.semantics.builtins import COMPARE_EXCHANGE, RELAXATIONS
+from gpureport.wgsl.semantics.tree import Constant, Operation, Term, stored_type
 from gpureport.wgsl.values import Lanes, bits_of
 
 # Updates of one sort may come in any order, so long as nobody looks at what they return.
 _SORTS = {"atomicAdd": 1, "atomicSub": 1, "atomicMax": 2, "atomicMin": 3, "atomicAnd": 4, "atomicOr": 5, "atomicXor": 6}
 _STORES, _UNIQUE = 1 << 40, 1 << 41
 _MAX_HAZARDS_TRIED = 3
-_FIX_SLOTS = "Do not count on which invocation gets there first. If any order will do, judge the result with `verify`."
+
+
+class _Store(Struct):
+    address: Address
+    value: Lanes
+    is_pending: Lanes
+
+
+class _LateAtomics(Watcher):
+    """A barrier for another memory holds the invocations back, and not their atomic operations.
+
+    So at its sites, a store lands only at the next barrier for its memory, and a load sees what the last one left.
+    """
+
+    def __init__(self, sites: Collection[Term]) -> None:
+        self._sites = sites
+        self._stores: list[_Store] = []
+        # Stores whose makers now update the same place: both land after the others' updates.
+        self._overtaken: list[tuple[_Store, Lanes]] = []
+        self._earlier: dict[tuple[str, Memory], Lanes] = {}  # by the barrier that ends their validity
+        self._have_looked: set[Term] = set()  # only the first look is stale, since a loop may be waiting
+
+    def started(self, part: Slice) -> None:
+        self.ended()
+
+    def ended(self) -> None:
+        for store in self._stores:
+            _land(store, store.is_pending)
+        self._stores, self._earlier, self._have_looked = [], {}, set()
+
+    def updating(self, thread: Thread, call: Operation, address: Address, operands: Sequence[Lanes]) -> None:
+        if not (active := address.within_range(thread.active)):
+            return
+        if (key := (BARRIER_FOR[address.variable.space], address.memory)) not in self._earlier:
+            self._earlier[key] = address.memory.rows.copy()
+        for store in (store for store in self._stores if store.address.memory is address.memory):
+            # An invocation's own accesses to one place stay in order.
+            is_own = store.is_pending & active.flags & (store.address.start == address.start)
+            store.is_pending = store.is_pending & ~is_own
+            if operands and call.name not in ("atomicStore", COMPARE_EXCHANGE) and is_own.any():
+                self._overtaken.append((_Store(store.address, store.value, is_own), operands[0]))
+        if call in self._sites and call.name == "atomicStore":
+            self._stores.append(_Store(address, operands[0], active.flags))
+
+    def updated(self, thread: Thread, call: Operation, address: Address, found: Lanes) -> Lanes:
+        while self._overtaken:
+            store, operand = self._overtaken.pop()
+            start, own = (_picked(each, store.is_pending) for each in (address.start, operand))
+            _land(store, store.is_pending)
+            update_in_order(call.name, address.memory.as_scalars(found.dtype), start // found.itemsize, own)
+        earlier = self._earlier.get((BARRIER_FOR[address.variable.space], address.memory))
+        if call not in self._sites or call.name != "atomicLoad" or call in self._have_looked or earlier is None:
+            return found
+        self._have_looked.add(call)
+        return earlier.reshape(-1).view(found.dtype).take(address.start // found.itemsize, mode="clip")
+
+    def synchronised(self, thread: Thread, barrier: Operation) -> None:
+        name, grid = barrier_name(barrier), thread.part.grid
+        passing = grid.workgroups_of(thread.active.flags)[grid.workgroup]
+        for store in (store for store in self._stores if BARRIER_FOR[store.address.variable.space] == name):
+            _land(store, store.is_pending & passing)
+        self._stores = [store for store in self._stores if store.is_pending.any()]
+        self._earlier = {key: rows for key, rows in self._earlier.items() if key[0] != name}
+
+
+def _picked(array: Lanes, flags: Lanes) -> Lanes:
+    return np.asarray(np.broadcast_to(array, flags.shape)[flags])
+
+
+def _land(store: _Store, flags: Lanes) -> None:
+    start, value = (_picked(each, flags) for each in (store.address.start, store.value))
+    store.address.memory.as_scalars(value.dtype)[start // value.itemsize] = value
+    store.is_pending = store.is_pending & ~flags
 
 
 class AtomicOrder(AccessLog):
@@ -60,22 +147,13 @@ class AtomicOrder(AccessLog):
         )
         for sites, chosen in by_sites(pairs, may_matter):
             if sites not in self.hazards:
-                hazard = self.hazards[sites] = unordered(
-                    pairs, chosen[0], "; both are atomic, and may come in either order"
-                )
-                hazard.breaks_rule = bool(wrong_barrier(*sides(pairs, chosen[0]), pairs.variable.space))
-                if all(side.action == "updated" for side in sides(pairs, chosen[0])) and len(sites) == 1:
-                    hazard.fix = _FIX_SLOTS
-                # Another order disturbs every pair, so the blame goes first to two statements, not one with itself.
-                hazard.moment += (len(sites) == 1) * 1e12
+                hazard = self.hazards[sites] = replace(race_in(pairs, chosen[0]), is_atomic=True)
                 self._examples[hazard] = [sides(pairs, chosen[0]), sides(pairs, chosen[-1])]
 
     def alternatives(self, hazards: Sequence[Hazard]) -> Iterator[Alternative]:
         for hazard in (hazard for hazard in hazards[:_MAX_HAZARDS_TRIED] if hazard.breaks_rule):
             sites = {side.event.site for side in self._examples[hazard][0]}
-            yield Alternative(
-                "the first taking effect after the second", partial(LateAtomics, sites), keeps_order=False
-            )
+            yield Alternative(Variation.LATE_ATOMIC, partial(_LateAtomics, sites), keeps_order=False)
         # Those that hand out slots go last, so that they take no other hazard's turn.
         for hazard in sorted(hazards, key=self._hands_out_slots)[:_MAX_HAZARDS_TRIED]:
             for alternative in other_orders(self._examples[hazard]):

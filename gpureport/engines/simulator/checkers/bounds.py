@@ -5,22 +5,27 @@ from functools import partial
 
 import numpy as np
 
-from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, Hazard, sites_of
-from gpureport.engines.simulator.checkers.naming import at_lane, call_path, calls_of, first_lane, place_in
-from gpureport.engines.simulator.checkers.stand_ins import with_stand_ins
 from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.hazards import (
+    Alternative,
+    Hazard,
+    StrayIndex,
+    Variation,
+)
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Memory, Stray, footprint_of, gather
+from gpureport.engines.simulator.watching import (
+    Checker,
+    at_lane,
+    first_lane,
+    sighted,
+    terms_at,
+    with_stand_ins,
+)
 from gpureport.numerics.dtypes import DType
-from gpureport.wgsl.kernel import MAX_PLACES
 from gpureport.wgsl.semantics.tree import Index, Operation, Term, Variable, stored_type
 from gpureport.wgsl.types import IndexableType
 from gpureport.wgsl.values import Lanes, Value, each_array
-
-_WHY_WRITE = "WGSL lets a write out of range be dropped, or land anywhere in its variable or its buffer."
-_WHY_READ = "WGSL lets a read out of range give zero, or any value from its variable or its buffer."
-_FIX = "Test this index against the length first."
-_ABOUT_SELECT = " A `select` does not do that: it evaluates both of its sides."
 
 
 class Bounds(Checker):
@@ -31,7 +36,8 @@ class Bounds(Checker):
     def loaded(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
         for stray in address.strays:
             self._note(thread, reference, stray, address.variable, is_write=False)
-            self._open_ended.update([reference] * _is_buffer(address))
+            if _is_buffer(address):
+                self._open_ended.add(reference)
         return value
 
     def storing(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
@@ -51,33 +57,22 @@ class Bounds(Checker):
         if (site, is_write) in self.hazards or (lane := first_lane(thread, stray.flags)) is None:
             return
         source = thread.part.dispatch.kernel.module.source
-        name = " ".join(source.text_of(stray.term.operands[0]).split())[:60]
         index, length = (int(at_lane(np.atleast_1d(each), lane)) for each in (stray.index, stray.length))
-        where = f"at index {index}, and its length is {length}"
-        if not isinstance(stray.term, Index):
-            where = f"through a view at byte {index:,} that does not fit its {length:,} bytes"
-        places = place_in(thread, site, "written here" if is_write else "read here")
-        if source.place(stray.term.start).line != places[0].line:
-            places = (*places[: MAX_PLACES - 1], source.place(stray.term.start).with_role("indexed here"))
-        self.hazards[site, is_write] = Hazard(
-            kind="out-of-bounds",
-            message=f"{thread.part.grid.describe(lane)} {'writes' if is_write else 'reads'} '{name}' {where}",
-            places=places,
-            moment=thread.part.budget.steps,
-            why=_WHY_WRITE if is_write else _WHY_READ,
-            fix=_FIX + _ABOUT_SELECT * (not is_write and "select" in places[0].text),
-            detail=call_path(source, "access", calls_of(thread)),
-            is_fault=is_write,
-            sites=(site,),
-            variable=variable,
-            invocation=thread.part.grid.describe(lane),
+        self.hazards[site, is_write] = StrayIndex(
+            sighted(thread, lane, site, variable),
+            " ".join(source.text_of(stray.term.operands[0]).split()),
+            source.place(stray.term.start),
+            index,
+            length,
+            is_write,
+            is_view=not isinstance(stray.term, Index),
         )
 
     def alternatives(self, hazards: Sequence[Hazard]) -> Iterator[Alternative]:
-        sites = sites_of(hazards)
-        yield Alternative("that read giving the last element", partial(_OtherValues, sites, 1, is_clamped=True))
+        sites = terms_at(hazards)
+        yield Alternative(Variation.LAST_ELEMENT, partial(_OtherValues, sites, 1, is_clamped=True))
         for sign in (-1, 1) if sites & self._open_ended else (-1,):
-            yield Alternative("that read giving another value than zero", partial(_OtherValues, sites, sign))
+            yield Alternative(Variation.OTHER_VALUE, partial(_OtherValues, sites, sign))
 
 
 class _OtherValues(Watcher):

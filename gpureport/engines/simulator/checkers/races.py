@@ -1,36 +1,393 @@
-"""Plain accesses to workgroup, storage or texture memory that nothing orders against a write."""
+"""The race detector: accesses to workgroup, storage or texture memory that nothing orders against a write.
+
+The algorithm. In WGSL only a barrier orders two invocations, and only within one workgroup and for one address space.
+So it needs no vector clocks:
+
+1. `AccessLog` records every access to a variable that the kernel can write, with the number of barriers for that
+   memory that its workgroup has passed.
+2. When a slice or a dispatch ends, it sorts the writes by byte and by that number. Two accesses are a pair if one
+   writes and both touch one byte, and they come from two workgroups, or from two invocations with the same number.
+   wgpu's `subgroupBarrier` adds a third level, within a subgroup.
+3. `Races` makes one `Race` for each two places in the shader. What a driver's schedule would have been plays no part.
+4. To learn whether a race matters, it proposes runs in which each read gives what the other order would have given,
+   or another of the writes stays. The sanitizer judges those.
+
+Atomics never race. `atomic_order.py` uses the same log to ask whether their order matters.
+
+What it can miss:
+
+- A race on a path, or at an index, that these inputs do not reach.
+- Harm that needs several pairs to go different ways. The race is then only a warning.
+- Harm behind a change of course: once a patched read takes another branch, later patches lapse.
+- Everything, in a dispatch with more accesses than the log holds. It then raises OverBudgetError.
+
+Atomics order nothing else in WGSL, so plain data behind an atomic flag is a race here too.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
-from gpureport.engines.simulator.checkers.access_log import (
-    BITS,
-    EVENT,
-    INVOCATION,
-    LANE,
-    OLD_BITS,
-    POSITION,
-    AccessLog,
-    Pairs,
-)
-from gpureport.engines.simulator.checkers.hazards import Alternative, Hazard
-from gpureport.engines.simulator.checkers.pairs import Side, by_sites, other_orders, sides, unordered
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.machine import Thread
-from gpureport.engines.simulator.memory import Address, footprint_of, gather, scalar_runs
-from gpureport.wgsl.semantics.tree import Index, Term, stored_type
+from gpureport.engines.simulator.halts import OverBudgetError
+from gpureport.engines.simulator.hazards import (
+    Access,
+    Alternative,
+    Cut,
+    Hazard,
+    Race,
+    Variation,
+)
+from gpureport.engines.simulator.machine import Slice, Thread
+from gpureport.engines.simulator.memory import Address, Footprint, Mask, footprint_of, gather, scalar_runs
+from gpureport.engines.simulator.watching import (
+    Checker,
+    calls_of,
+    element_name,
+    sighted_in,
+)
+from gpureport.records import replace
+from gpureport.wgsl.semantics.tree import Call, Index, Operation, Term, Variable, stored_type
 from gpureport.wgsl.types import VectorType
-from gpureport.wgsl.values import Lanes, Value, bits_of, each_array
+from gpureport.wgsl.values import Lanes, Value, arrays_of, bits_of, each_array
 
-_ONE_COMPONENT = " (a write to one component may touch the whole vector)"
+BARRIER_FOR = {"workgroup": "workgroupBarrier", "storage": "storageBarrier", "handle": "textureBarrier"}
+_SUBGROUP_BARRIER = "subgroupBarrier"
+_ROWS_PER_STEP = 32
+_ROWS_AT_ONCE = 1 << 18
+_MAX_ROWS = 24 << 20  # that wait to be compared. A write counts as several, since all are compared at once.
+_WRITE_WEIGHT = 6
+MOST_WRITES = _MAX_ROWS // _WRITE_WEIGHT
+# The columns of a table that has a row for each scalar that each lane accessed.
+EVENT, LANE, POSITION, BITS, OLD_BITS, INVOCATION, BARRIERS, SUBGROUP, SUBGROUP_BARRIERS = range(9)
 _Visit = tuple[Term, bool, int]  # a site, whether it is a read, and which time it is reached
 
 
-class _Patch(NamedTuple):
+class Event(Struct, frozen=True):
+    """One load or store, by all the lanes that were active."""
+
+    site: Term
+    variable: Variable
+    ordinal: int  # among those of its site, by which a second run finds it
+    moment: float
+    calls: tuple[Call, ...]
+    part: Slice
+    active: Mask
+    start: Lanes
+    footprint: Footprint
+    barriers: dict[str, Lanes]  # how many of each sort each workgroup had passed
+    new: Value = None  # for a write
+    old: Value = None
+
+
+class Pairs(Struct, frozen=True):
+    """Rows of accesses, each with a write that nothing orders against it."""
+
+    variable: Variable
+    events: Sequence[Event]
+    rows: Lanes
+    writes: Lanes
+    all_writes: Lanes
+    # Where the accesses are writes too: the least and the greatest bits that the position may be left with.
+    extremes: Lanes | None = None
+
+
+class AccessLog(Checker):
+    writes_replace = True  # all that was there, so that only each writer's last one to a position can stay
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._events: dict[Variable, list[Event]] = defaultdict(list)
+        self._since_barrier: dict[Variable, list[Event]] = defaultdict(list)
+        self._waiting_rows: Counter[Variable] = Counter()
+
+    def found(self, pairs: Pairs) -> None:
+        raise NotImplementedError
+
+    def started(self, part: Slice) -> None:
+        self._settle("workgroup")
+        kernel = part.dispatch.kernel
+        shared = (variable for variable in kernel.variables if variable.space in BARRIER_FOR)
+        self.watched = {access.variable for access in kernel.accesses(*shared) if access.writes}
+        # Variables that share bytes are logged as one, under the first of them.
+        self._logged_as: dict[Variable, Variable] = {}
+        for variable in (each for each in kernel.buffers if each.writable and part.dispatch.aliases_of(each)):
+            buffer = part.dispatch.buffers[variable.name]
+            self._logged_as[variable] = next(v for v in kernel.buffers if part.dispatch.buffers[v.name] == buffer)
+        self.watched |= self._logged_as.keys()
+        self._has_subgroup_barriers = bool(kernel.calls(_SUBGROUP_BARRIER))
+        self._barriers = dict.fromkeys(
+            [*BARRIER_FOR.values(), _SUBGROUP_BARRIER], np.zeros(part.grid.workgroup_count, np.int64)
+        )
+
+    def ended(self) -> None:
+        for space in BARRIER_FOR:
+            self._settle(space)
+
+    def synchronised(self, thread: Thread, barrier: Operation) -> None:
+        if (name := barrier_name(barrier)) not in self._barriers:
+            return
+        passing = thread.part.grid.workgroups_of(thread.active.flags)
+        self._barriers = self._barriers | {name: self._barriers[name] + passing}
+        if name == "workgroupBarrier" and passing.all() and not thread.part.is_divided:
+            for variable in [variable for variable in self._since_barrier if variable.space == "workgroup"]:
+                window = self._since_barrier.pop(variable)
+                if any(event.new is not None for event in window):
+                    self._events[variable] += window
+                else:
+                    self._waiting_rows[variable] -= sum(map(_row_count, window))
+            if self._waiting_rows.total() > _ROWS_AT_ONCE:
+                self._settle("workgroup")
+
+    def record(
+        self,
+        thread: Thread,
+        site: Term,
+        ordinal: int,
+        address: Address,
+        footprint: Footprint,
+        new: Value = None,
+        old: Value = None,
+    ) -> None:
+        if not (active := address.within_range(thread.active)):
+            return
+        part, start = thread.part, active.pick(address.start)
+        moment, calls, variable = part.budget.steps, calls_of(thread), address.variable
+        event = Event(site, variable, ordinal, moment, calls, part, active, start, footprint, self._barriers, new, old)
+        variable = self._logged_as.get(variable, variable)
+        self._since_barrier[variable].append(event)
+        self._waiting_rows[variable] += _row_count(event)
+        if self._waiting_rows.total() > _MAX_ROWS:
+            raise OverBudgetError(f"it makes too many accesses to '{address.variable.name}' to compare them all")
+
+    def _settle(self, space: str) -> None:
+        for variable in [variable for variable in self._waiting_rows if variable.space == space]:
+            events = self._events.pop(variable, []) + self._since_barrier.pop(variable, [])
+            rows = self._waiting_rows.pop(variable)
+            if any(event.new is not None for event in events):
+                events[0].part.budget.steps += rows / _ROWS_PER_STEP
+                self._compare(variable, events)
+
+    def _compare(self, variable: Variable, events: list[Event]) -> None:
+        numbered = list(enumerate(events))
+        writes = np.concatenate([self._table(variable, *each) for each in numbered if each[1].new is not None], axis=1)
+        levels = [
+            _Level(writes, *columns, events[0].part.grid.invocations) for columns in self._levels(variable, events)
+        ]
+        for level in levels:
+            rows, partners, extremes = level.among_writes(self.writes_replace)
+            if len(rows):
+                self.found(Pairs(variable, events, writes[:, rows], writes[:, partners], writes, extremes))
+        # A write that changes nothing cannot change what a read gives, so those that do are tried first.
+        is_change = writes[BITS] != writes[OLD_BITS]
+        changes = [] if is_change.all() or not is_change.any() else [level.within(is_change) for level in levels]
+        for reads in self._read_tables(variable, numbered):
+            for level in (*changes, *levels):
+                rows, partners = level.against(reads)
+                if len(rows):
+                    self.found(Pairs(variable, events, reads[:, rows], level.writes[:, partners], writes))
+                    reads = np.delete(reads, rows, axis=1)
+
+    def _levels(self, variable: Variable, events: list[Event]) -> Iterator[tuple[int | None, int | None]]:
+        """Who must differ (None for the workgroup), and the count that must agree, for two accesses to be a pair."""
+        if variable.space != "workgroup" and (
+            self._has_subgroup_barriers or any(e.barriers[BARRIER_FOR[variable.space]].any() for e in events)
+        ):
+            yield None, None
+        if self._has_subgroup_barriers:
+            yield SUBGROUP, BARRIERS
+        yield INVOCATION, SUBGROUP_BARRIERS if self._has_subgroup_barriers else BARRIERS
+
+    def _read_tables(self, variable: Variable, numbered: list[tuple[int, Event]]) -> Iterator[Lanes]:
+        tables, count = [], 0
+        for number, event in numbered:
+            if event.new is None:
+                tables.append(self._table(variable, number, event))
+                if (count := count + tables[-1].shape[1]) > _ROWS_AT_ONCE:
+                    yield np.concatenate(tables, axis=1)
+                    tables, count = [], 0
+        if tables:
+            yield np.concatenate(tables, axis=1)
+
+    def _table(self, variable: Variable, number: int, event: Event) -> Lanes:
+        grid, lanes, tables = event.part.grid, event.active.lanes, []
+        workgroups = grid.workgroup[lanes]
+        for index, run in enumerate(scalar_runs(event.footprint)):
+            positions = run.positions(event.start) << run.shift
+            columns = (SUBGROUP_BARRIERS if self._has_subgroup_barriers else BARRIERS) + 1
+            table = np.zeros((columns, *positions.shape[:-1], len(lanes)), np.int64)
+            table[EVENT], table[LANE], table[POSITION], table[INVOCATION] = (
+                number,
+                lanes,
+                positions,
+                grid.invocation[lanes],
+            )
+            table[BARRIERS] = event.barriers[BARRIER_FOR[variable.space]][workgroups]
+            if event.new is not None:
+                table[BITS] = bits_of(event.active.pick(arrays_of(event.new)[index]))
+                table[OLD_BITS] = bits_of(arrays_of(event.old)[index])
+            if self._has_subgroup_barriers:
+                table[SUBGROUP] = (
+                    table[INVOCATION] // grid.invocations * grid.subgroups + grid.subgroup[lanes] % grid.subgroups
+                )
+                table[SUBGROUP_BARRIERS] = table[BARRIERS] + event.barriers[_SUBGROUP_BARRIER][workgroups]
+            tables.append(table.reshape(columns, -1))
+        return tables[0] if len(tables) == 1 else np.concatenate(tables, axis=1)
+
+
+def barrier_name(barrier: Operation) -> str:
+    return "workgroupBarrier" if barrier.name == "workgroupUniformLoad" else barrier.name
+
+
+def _row_count(event: Event) -> int:
+    scalars = sum([1 if run.offsets is None else run.offsets.size for run in scalar_runs(event.footprint)])
+    return scalars * event.active.count * (1 if event.new is None else _WRITE_WEIGHT)
+
+
+class _Level:
+    """Writes, sorted by position and count, then by who made them, then by time."""
+
+    def __init__(self, writes: Lanes, agent: int | None, count: int | None, invocations: int) -> None:
+        self.writes, self._agent, self._count, self._invocations = writes, agent, count, invocations
+        keys, agents = self._keys(writes), self._agents(writes)
+        self._order = np.lexsort((agents, keys))
+        keys, self._sorted_agents = keys[self._order], agents[self._order]
+        self._is_first = np.concatenate([[True], keys[1:] != keys[:-1]])
+        self._is_agents_last = np.append(self._is_first[1:] | (np.diff(self._sorted_agents) != 0), True)
+        self._firsts = np.flatnonzero(self._is_first)
+        self._lasts = np.append(self._firsts[1:], len(keys)) - 1
+        self._group_keys = keys[self._firsts]
+
+    def within(self, flags: Lanes) -> "_Level":
+        return _Level(self.writes[:, flags], self._agent, self._count, self._invocations)
+
+    def _keys(self, table: Lanes) -> Lanes:
+        return np.asarray(table[POSITION] if self._count is None else table[POSITION] + (table[self._count] << 36))
+
+    def _agents(self, table: Lanes) -> Lanes:
+        return np.asarray(table[INVOCATION] // self._invocations if self._agent is None else table[self._agent])
+
+    def _partners(self, groups: Lanes, agents: Lanes) -> tuple[Lanes, Lanes]:
+        """For each, the place in the order of a write of that group by someone else, and whether there is one."""
+        firsts = self._firsts[groups]
+        chosen = np.where(self._sorted_agents[firsts] != agents, firsts, self._lasts[groups])
+        return chosen, self._sorted_agents[chosen] != agents
+
+    def against(self, reads: Lanes) -> tuple[Lanes, Lanes]:
+        """A read is paired with another's write, and with that one's last to the position too."""
+        keys = self._keys(reads)
+        groups = np.minimum(np.searchsorted(self._group_keys, keys), len(self._group_keys) - 1)
+        partners, is_other = self._partners(groups, self._agents(reads))
+        rows = np.flatnonzero(is_other & (self._group_keys[groups] == keys))
+        partners, ends = partners[rows], np.flatnonzero(self._is_agents_last)
+        lasts = ends[np.searchsorted(ends, partners)]
+        is_later = lasts != partners
+        return np.append(rows, rows[is_later]), self._order[np.append(partners, lasts[is_later])]
+
+    def among_writes(self, only_last: bool) -> tuple[Lanes, Lanes, Lanes]:
+        agents, groups = self._sorted_agents, np.cumsum(self._is_first) - 1
+        is_kept = self._is_agents_last
+        if not only_last:
+            is_kept = is_kept | np.append(np.diff(self.writes[BITS, self._order]) != 0, True)
+        places = np.flatnonzero(is_kept & (agents[self._firsts] != agents[self._lasts])[groups])
+        rows, groups = self._order[places], groups[places]
+        if not len(rows):
+            return rows, rows, rows
+        by_bits = np.lexsort((self.writes[BITS, rows], groups))
+        least = rows[by_bits[np.searchsorted(groups, groups)]]
+        greatest = rows[by_bits[np.searchsorted(groups, groups, side="right") - 1]]
+        # Where the values differ, the partner is one that wrote another.
+        bits = self.writes[BITS]
+        partners = np.where(bits[least] != bits[rows], least, greatest)
+        partners = np.where(
+            bits[least] != bits[greatest], partners, self._order[self._partners(groups, agents[places])[0]]
+        )
+        is_other = self._agents(self.writes)[partners] != agents[places]
+        return rows[is_other], partners[is_other], np.stack([bits[least], bits[greatest]])[:, is_other]
+
+
+class Side(Struct, frozen=True):
+    event: Event
+    lane: int
+    invocation: int
+
+    @property
+    def workgroup(self) -> int:
+        return self.invocation // self.event.part.grid.invocations
+
+    @property
+    def action(self) -> Literal["read", "write", "update"]:
+        is_update = isinstance(self.event.site, Operation) and self.event.site.name not in ("atomicStore", "atomicLoad")
+        return "read" if self.event.new is None else "update" if is_update else "write"
+
+    def passed(self, barrier: str) -> int:
+        return int(self.event.barriers[barrier][self.event.part.grid.workgroup[self.lane]])
+
+    def access(self, position: int) -> Access:
+        event = self.event
+        at = sighted_in(event.part, event.moment, event.calls, self.lane, event.site, event.variable)
+        return Access(at, self.action, element_name(event.part, event.variable, position))
+
+
+def by_sites(pairs: Pairs, flags: Lanes) -> Iterator[tuple[frozenset[tuple[Term, bool]], Lanes]]:
+    """The rows that `flags` picks, for each two places in the shader."""
+    sites = [(event.site, event.new is None) for event in pairs.events]
+    numbers = {site: number for number, site in enumerate(dict.fromkeys(sites))}
+    listed, of_event, rows = list(numbers), np.array([numbers[site] for site in sites]), np.flatnonzero(flags)
+    codes = of_event[pairs.rows[EVENT, rows]] * len(listed) + of_event[pairs.writes[EVENT, rows]]
+    for code in np.unique(codes):
+        yield frozenset(listed[number] for number in divmod(code, len(listed))), rows[codes == code]
+
+
+def sides(pairs: Pairs, row: int) -> tuple[Side, Side]:
+    """The earlier first."""
+    tables = sorted((pairs.writes[:, row], pairs.rows[:, row]), key=lambda each: (each[EVENT], each[LANE]))
+    first, second = (Side(pairs.events[each[EVENT]], int(each[LANE]), int(each[INVOCATION])) for each in tables)
+    return first, second
+
+
+def race_in(pairs: Pairs, row: int) -> Race:
+    first, second = sides(pairs, row)
+    earlier, later = (side.access(int(pairs.rows[POSITION, row])) for side in (first, second))
+    is_one_event = first.event.site is second.event.site and first.event.ordinal == second.event.ordinal
+    return Race(
+        replace(later.at, variable=pairs.variable),
+        earlier,
+        later,
+        pairs.variable.space,
+        crosses_workgroups=first.workgroup != second.workgroup,
+        is_one_step=is_one_event and first.action == second.action,
+        wrong_barrier=_wrong_barrier(first, second, pairs.variable.space),
+    )
+
+
+def other_orders(examples: Iterable[tuple[Side, Side]]) -> Iterator[Alternative]:
+    """Schedules in which each side of a pair runs before the other."""
+    cuts: dict[tuple[Literal["workgroup", "invocation"], int], None] = {}
+    for pair in examples:
+        grids = [(side.event.part.grid, side.lane) for side in pair]
+        if pair[0].workgroup != pair[1].workgroup:
+            cuts["workgroup", 1 + min(int(grid.workgroup_index[lane]) for grid, lane in grids)] = None
+        else:
+            cuts["invocation", 1 + min(int(grid.local_index[lane]) for grid, lane in grids)] = None
+    for unit, start in cuts:
+        for is_reversed in (False, True):
+            yield Alternative(Cut(unit, start, is_reversed), keeps_order=False)
+
+
+def _wrong_barrier(first: Side, second: Side, space: str) -> str | None:
+    """One for another memory, that their workgroup passed between the two."""
+    for name in BARRIER_FOR.values() if first.workgroup == second.workgroup else ():
+        if first.passed(name) != second.passed(name) and name != BARRIER_FOR[space]:
+            return name
+    return None
+
+
+class _Patch(Struct, frozen=True):
     """Other bits that some lanes may read, or leave behind, in one event."""
 
     visit: _Visit
@@ -84,29 +441,29 @@ class Races(AccessLog):
             (other_bits, applies), may_matter = _other_reads(pairs), pairs.writes[BITS] != pairs.writes[OLD_BITS]
         for sites, chosen in by_sites(pairs, may_matter):
             if (hazard := self.hazards.get(sites)) not in self._patches:
-                hazard = self.hazards[sites] = self._hazard(pairs, chosen[0], "")
+                hazard = self.hazards[sites] = _plain_race(pairs, chosen[0], changes_value=True)
                 first, second = sides(pairs, chosen[0])
                 if pairs.extremes is None and first.workgroup != second.workgroup:
                     self._between_workgroups[hazard] = first, second
             assert hazard
             self._patches[hazard] += _patches_of(pairs, chosen, other_bits, applies)
-        remark = "; they write the same value" if pairs.extremes is not None else "; the write changes nothing"
         for sites, chosen in by_sites(pairs, ~may_matter):
             if sites not in self.hazards:
-                self.hazards[sites] = self._hazard(pairs, chosen[0], remark)
-
-    def _hazard(self, pairs: Pairs, row: int, remark: str) -> Hazard:
-        is_partial = any(side.event.new is not None and _vector_around(side.event.site) for side in sides(pairs, row))
-        return unordered(pairs, row, _ONE_COMPONENT * is_partial + remark)
+                self.hazards[sites] = _plain_race(pairs, chosen[0], changes_value=False)
 
     def alternatives(self, hazards: Sequence[Hazard]) -> Iterator[Alternative]:
         patches = [patch for hazard in hazards for patch in self._patches.get(hazard, ())]
         for choice in (0, 1):
             if any(patch.applies[choice].any() for patch in patches):
-                yield Alternative("the two accesses in the other order", partial(_Patcher, patches, choice))
+                yield Alternative(Variation.SWAPPED_ACCESSES, partial(_Patcher, patches, choice))
         yield from other_orders(
             [self._between_workgroups[each] for each in hazards if each in self._between_workgroups][:1]
         )
+
+
+def _plain_race(pairs: Pairs, row: int, changes_value: bool) -> Race:
+    is_through_vector = any(side.action == "write" and _vector_around(side.event.site) for side in sides(pairs, row))
+    return replace(race_in(pairs, row), is_through_vector=is_through_vector, changes_value=changes_value)
 
 
 def _other_reads(pairs: Pairs) -> tuple[Lanes, Lanes]:

@@ -5,10 +5,22 @@ from functools import partial
 
 import numpy as np
 
-from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, Hazard, sites_of
-from gpureport.engines.simulator.checkers.naming import at_lane, by_lane, first_lane, place_in
 from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.hazards import (
+    Alternative,
+    Hazard,
+    Subnormal,
+    Variation,
+)
 from gpureport.engines.simulator.machine import Thread
+from gpureport.engines.simulator.watching import (
+    Checker,
+    at_lane,
+    by_lane,
+    first_lane,
+    sighted,
+    terms_at,
+)
 from gpureport.wgsl.semantics.tree import Operation, Term
 from gpureport.wgsl.values import Lanes, Value, bits_of
 
@@ -38,24 +50,13 @@ class Subnormals(Checker):
             return value
         if (lane := first_lane(thread, by_lane(flags))) is not None:
             number = np.ravel(at_lane(value, lane))[np.ravel(at_lane(flags, lane))][0]
-            is_cast = name == "bitcast"
-            self.hazards[term] = Hazard(
-                kind="portability",
-                message=f"'{name}' gives {thread.part.grid.describe(lane)} the subnormal {float(number):.3g},"
-                " which may become zero",
-                places=place_in(thread, term, "subnormal made here"),
-                moment=thread.part.budget.steps,
-                why="WGSL lets arithmetic, bitcast and the pack functions flush subnormals to zero, and many GPUs do.",
-                fix="Keep these bits in an integer type." if is_cast else "Scale the value, or add a normal epsilon.",
-                breaks_rule=False,
-                sites=(term,),
-            )
+            self.hazards[term] = Subnormal(sighted(thread, lane, term), name, float(number))
         return value
 
     def alternatives(self, hazards: Sequence[Hazard]) -> Iterator[Alternative]:
-        sites = sites_of(hazards)
+        sites = terms_at(hazards)
         yield Alternative(
-            "subnormals flushed to zero",
+            Variation.FLUSHED_SUBNORMALS,
             partial(_Flusher, sites),
             only_spoils=True,
             is_less_accurate=True,

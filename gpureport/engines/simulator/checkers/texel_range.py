@@ -5,19 +5,29 @@ from functools import partial
 
 import numpy as np
 
-from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, Hazard, sites_of
-from gpureport.engines.simulator.checkers.naming import at_lane, call_path, calls_of, first_lane, place_in, texel_name
 from gpureport.engines.simulator.events import MissedTexel, Watcher
+from gpureport.engines.simulator.hazards import (
+    Alternative,
+    Hazard,
+    StrayTexel,
+    Variation,
+)
 from gpureport.engines.simulator.machine import Thread
+from gpureport.engines.simulator.watching import (
+    Checker,
+    at_lane,
+    first_lane,
+    sighted,
+    terms_at,
+    texel_name,
+)
 from gpureport.wgsl.semantics.tree import Operation
 from gpureport.wgsl.values import Lanes
 
-_WHY = "WGSL lets a textureLoad out of range give zeros, with an alpha of 0 or 1, or any texel of the texture."
-_FIX = "Clamp the coordinates to textureDimensions, or test them first."
-_OTHERS: dict[str, Callable[[MissedTexel], Lanes]] = {
-    "the nearest texel": lambda missed: missed.nearest,
-    "an alpha of 1": lambda missed: np.array([[0], [0], [0], [1]], missed.nearest.dtype),
-    "a texel from the other side": lambda missed: missed.opposite,
+_OTHERS: dict[Variation, Callable[[MissedTexel], Lanes]] = {
+    Variation.NEAREST_TEXEL: lambda missed: missed.nearest,
+    Variation.OPAQUE_TEXEL: lambda missed: np.array([[0], [0], [0], [1]], missed.nearest.dtype),
+    Variation.OPPOSITE_TEXEL: lambda missed: missed.opposite,
 }
 
 
@@ -28,28 +38,14 @@ class TexelRange(Checker):
         level, dispatch = int(at_lane(missed.level, lane)), thread.part.dispatch
         texture = dispatch.textures[missed.variable.name].texture
         texel, extent = ([int(at_lane(each, lane)) for each in axes] for axes in (missed.texel, missed.extent))
-        size = " x ".join(map(str, extent[: 3 if texel[2] or extent[2] > 1 else texture.dimensions]))
-        limit = f"its size{' there' * bool(level)} is {size}"
-        if not 0 <= level < missed.levels:
-            limit = f"it has {missed.levels} level{'s' * (missed.levels > 1)}"
-        name = texel_name(missed.variable.name, texture, texel, level)
-        self.hazards[call] = Hazard(
-            kind="out-of-bounds",
-            message=f"{thread.part.grid.describe(lane)} reads '{name}', and {limit}",
-            places=place_in(thread, call, "read here"),
-            moment=thread.part.budget.steps,
-            why=_WHY,
-            fix=_FIX,
-            detail=call_path(dispatch.kernel.module.source, "access", calls_of(thread)),
-            sites=(call,),
-            variable=missed.variable,
-            invocation=thread.part.grid.describe(lane),
-        )
+        size = tuple(extent[: 3 if texel[2] or extent[2] > 1 else texture.dimensions])
+        at, name = sighted(thread, lane, call, missed.variable), texel_name(missed.variable.name, texture, texel, level)
+        self.hazards[call] = StrayTexel(at, name, level, missed.levels, size)
         return value
 
     def alternatives(self, hazards: Sequence[Hazard]) -> Iterator[Alternative]:
-        for words, other in _OTHERS.items():
-            yield Alternative(f"that read giving {words}", partial(_OtherTexel, sites_of(hazards), other))
+        for variation, other in _OTHERS.items():
+            yield Alternative(variation, partial(_OtherTexel, terms_at(hazards), other))
 
 
 class _OtherTexel(Watcher):

@@ -6,16 +6,23 @@ from functools import partial
 import numpy as np
 
 from gpureport.engines.interface import Clear, Copy, Window
-from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, Hazard, sites_of
-from gpureport.engines.simulator.checkers.naming import call_path, calls_of, element_name, pass_place, place_in
+from gpureport.engines.simulator.hazards import (
+    Alternative,
+    Hazard,
+    Sighting,
+    StaleRead,
+    Variation,
+)
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Memory, carried_flags, footprint_of, scalar_runs
+from gpureport.engines.simulator.watching import (
+    Checker,
+    element_name,
+    sighted,
+)
 from gpureport.numerics.dtypes import Array
-from gpureport.places import Place
 from gpureport.wgsl.semantics.tree import Operation, Term, stored_type
 from gpureport.wgsl.values import Lanes, Value, bits_of, each_array
-
-_WHY = "A buffer that is used again holds whatever was there before."
 
 
 class Unwritten(Checker):
@@ -55,9 +62,9 @@ class Unwritten(Checker):
             return counts
         stale = window.of(self._flags_in(memory)).copy().view(np.uint32)
         if stale.any() and window not in self.hazards:
-            axes = " and ".join(axis for axis, flag in zip("xyz", stale.max(axis=0), strict=True) if flag)
-            what = f"a dispatch takes its workgroup count along {axes} from '{window.buffer}'"
-            self._add(window, what, window.buffer, pass_place(window, "counts read here"), moment)
+            axes = "".join(axis for axis, flag in zip("xyz", stale.max(axis=0), strict=True) if flag)
+            origin = self._origins.get(window.buffer, window.buffer)
+            self.hazards[window] = StaleRead(Sighting(window.place, moment), window.buffer, origin, axes=axes)
         return self._filled(counts, stale) if window in self._filled_at else counts
 
     def loaded(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
@@ -108,31 +115,11 @@ class Unwritten(Checker):
         scalars, lanes = np.nonzero(flags.view(f"u{size}")[positions // size])
         if not len(lanes):
             return
-        part = thread.part
-        element = element_name(part, address.variable, int(positions[scalars[0], lanes[0]]))
-        what = f"{part.grid.describe(int(active.lanes[lanes[0]]))} reads '{element}'"
-        detail = call_path(part.dispatch.kernel.module.source, "read", calls_of(thread))
-        self._add(site, what, address.memory.name, place_in(thread, site, "read here"), part.budget.steps, detail)
-        self.hazards[site].variable = address.variable
-
-    def _add(
-        self, site: Hashable, what: str, buffer: str, places: tuple[Place, ...], moment: float, detail: str = ""
-    ) -> None:
-        origin = self._origins.get(buffer, buffer)
-        copied = f", or of '{origin}' before it was copied there" * (origin != buffer)
-        self.hazards[site] = Hazard(
-            kind="uninitialised",
-            message=f"{what}, and no pass has written that part of '{buffer}'{copied}",
-            places=places,
-            moment=moment,
-            why=_WHY,
-            fix=f"Write all of '{origin}' that is read, or read only what was written. Only if your program really"
-            f" clears '{origin}' before each use, list it under `inputs` with `fill: 0`, or add a `clear` pass.",
-            detail=detail,
-            breaks_rule=False,
-            sites=(site,),
-        )
+        at, buffer = sighted(thread, int(active.lanes[lanes[0]]), site, address.variable), address.memory.name
+        element = element_name(thread.part, address.variable, int(positions[scalars[0], lanes[0]]))
+        self.hazards[site] = StaleRead(at, buffer, self._origins.get(buffer, buffer), element)
 
     def alternatives(self, hazards: Sequence[Hazard]) -> Iterator[Alternative]:
-        for fill, name in enumerate(("zeros", "ones")):  # a flag left over from an earlier use is most often 1
-            yield Alternative(f"{name} as the stale data", partial(Unwritten, self._stale, sites_of(hazards), fill))
+        sites = frozenset(site for site, hazard in self.hazards.items() if hazard in hazards)
+        yield Alternative(Variation.STALE_ZEROS, partial(Unwritten, self._stale, sites, 0))
+        yield Alternative(Variation.STALE_ONES, partial(Unwritten, self._stale, sites, 1))  # as a flag left over is

@@ -5,34 +5,34 @@ from functools import partial
 
 import numpy as np
 
-from gpureport.engines.simulator.checkers.hazards import Alternative, Checker, Hazard, sites_of
-from gpureport.engines.simulator.checkers.naming import place_in
 from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.hazards import (
+    Alternative,
+    Hazard,
+    Variation,
+    WeakExchange,
+)
 from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.memory import Address
+from gpureport.engines.simulator.watching import (
+    Checker,
+    sighted,
+    terms_at,
+)
 from gpureport.wgsl.semantics.builtins import COMPARE_EXCHANGE
 from gpureport.wgsl.semantics.tree import Operation
 from gpureport.wgsl.values import Lanes
 
 
-class WeakExchange(Checker):
+class WeakExchanges(Checker):
     def updating(self, thread: Thread, call: Operation, address: Address, operands: Sequence[Lanes]) -> None:
         if call.name == COMPARE_EXCHANGE and call not in self.hazards:
-            self.hazards[call] = Hazard(
-                kind="portability",
-                message=f"the kernel counts on {COMPARE_EXCHANGE} to succeed whenever the values match",
-                places=place_in(thread, call, "may fail here"),
-                moment=thread.part.budget.steps,
-                why="WGSL lets it fail spuriously, as on Metal: `old_value` then matches, and nothing is stored.",
-                fix="Test `.exchanged`, not `.old_value`, and try again in a loop.",
-                breaks_rule=False,
-                sites=(call,),
-            )
+            self.hazards[call] = WeakExchange(sighted(thread, int(thread.active.lanes[0]), call))
 
     def alternatives(self, hazards: Sequence[Hazard]) -> Iterator[Alternative]:
         yield Alternative(
-            "each invocation's first exchange failing spuriously",
-            partial(_FailsOnce, sites_of(hazards)),
+            Variation.SPURIOUS_FAILURE,
+            partial(_FailsOnce, terms_at(hazards)),
             only_spoils=True,
             keeps_order=False,
         )

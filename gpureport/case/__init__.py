@@ -1,0 +1,1 @@
+"""Runs and judges one case. Start at `pipeline.py`."""

@@ -1,0 +1,147 @@
+"""What the stages of one case share: its subject, its clock, its budget for simulations, and the evidence so far."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from functools import cached_property
+from typing import Protocol
+
+from gpureport.case.evidence import Evidence
+from gpureport.case.tally import Tally
+from gpureport.case.trial.making import TrialMaker
+from gpureport.case.trial.passes import resolve_passes
+from gpureport.config.model import Check, Step
+from gpureport.engines.interface import Buffers, Job
+from gpureport.engines.opening import open_engine
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.halts import OverBudgetError
+from gpureport.engines.simulator.machine import Budget
+from gpureport.engines.simulator.simulation import Conditions, simulate
+from gpureport.numerics.values import EVERYDAY
+from gpureport.plan.blueprint import Blueprint, blueprint_of
+from gpureport.plan.request import CaseRequest
+from gpureport.plan.scope import Scope
+from gpureport.wgsl.kernel import Kernel
+
+
+class Announce(Protocol):
+    """Tells the parent what is running and under which probes, for the report of a case that never comes back."""
+
+    def __call__(self, activity: str, probes: tuple[str, ...], is_untimed: bool = False, /) -> None: ...
+
+
+class Purpose(Enum):
+    """What a case simulates for, each with its share of the budget: so many of the longest runs, up to so many steps.
+
+    The shares are apart so that the sanitizer, which comes first, cannot starve the others.
+    """
+
+    SANITIZING = 12, 20_000_000
+    MEASURING_ROUNDING = 3, 15_000_000
+    ANALYSING = 10, 20_000_000
+
+
+class SimulationBudget:
+    """In steps, so that a verdict is the same on any machine."""
+
+    def __init__(self, steps_for_one: int) -> None:
+        self.steps_for_one = steps_for_one
+        self.spent: dict[Purpose, float] = dict.fromkeys(Purpose, 0.0)
+        self.runs = 0
+        self.most_steps = 0.0  # that one simulation has taken
+
+    @contextlib.contextmanager
+    def simulation(self, purpose: Purpose, max_steps: int | None) -> Iterator[Budget]:
+        """Raises OverBudgetError if the purpose has used up its share."""
+        runs, most = purpose.value
+        if self.spent[purpose] >= (share := min(runs * self.steps_for_one, most)):
+            raise OverBudgetError(f"the case had used up its {share:,} steps")
+        budget = Budget(min(max_steps or self.steps_for_one, self.steps_for_one))
+        try:
+            yield budget
+        finally:
+            self.spent[purpose] += budget.steps
+            self.most_steps = max(self.most_steps, budget.steps)
+
+
+class Context:
+    """`passes`, `blueprint` and `maker` are worked out on first use, and may then raise UserError."""
+
+    def __init__(self, check: Check, request: CaseRequest, announce: Announce = lambda *progress: None) -> None:
+        self.check, self.request, self.announce = check, request, announce
+        self.scope = Scope(check, request.shape)
+        self.engine = open_engine(request.adapter)
+        self.budget = SimulationBudget(request.max_steps)
+        self.evidence: list[Evidence] = []
+        self.tally = Tally()
+        self._started, self._simulating_s = time.perf_counter(), 0.0
+
+    @cached_property
+    def passes(self) -> tuple[Step, ...]:
+        return resolve_passes(self.scope, self.request.seed)
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        return blueprint_of(self.scope, self.passes)
+
+    @cached_property
+    def kernels(self) -> list[Kernel]:
+        return [each.kernel for each in self.blueprint.passes]
+
+    @cached_property
+    def maker(self) -> TrialMaker:
+        return TrialMaker(self.blueprint, self.request.seed)
+
+    @cached_property
+    def probes(self) -> frozenset[str]:
+        """The names of those that this case gets."""
+        names = frozenset(self.check.probes) - set(self.request.without_probes)
+        if not self.request.quick:
+            return names
+        return names & {"sanitize"} if self.check.has_unchecked_outputs else frozenset()  # little else judges those
+
+    @cached_property
+    def families(self) -> tuple[str, ...]:
+        families = self.check.values
+        if not (self.request.quick or self.request.is_brief):
+            return families
+        everyday = tuple(family for family in families if family in EVERYDAY)
+        return everyday or (EVERYDAY if self.request.quick else families[:1])
+
+    @cached_property
+    def conditions(self) -> Conditions:
+        """The adapter's, so that a simulated run can stand in for one there. Only the sanitizer tries others."""
+        if not any(kernel.subgroup_uses for kernel in self.kernels):
+            return Conditions()
+        return Conditions(self.engine.subgroup_size(self.check.subgroup_sizes) or Conditions().subgroup_size)
+
+    def note(self, *evidence: Evidence) -> None:
+        self.evidence += evidence
+
+    def simulate(
+        self,
+        jobs: Sequence[Job],
+        watchers: Sequence[Watcher] = (),
+        purpose: Purpose = Purpose.ANALYSING,
+        conditions: Conditions | None = None,
+        max_steps: int | None = None,
+    ) -> list[Buffers]:
+        """Jobs that differ only in their data, side by side. Raises HaltError."""
+        starts, started = [job.contents for job in jobs], time.perf_counter()
+        self.announce("simulating", (), True)
+        try:
+            with self.budget.simulation(purpose, max_steps) as budget:
+                results = simulate(starts, jobs[0].commands, conditions or self.conditions, watchers, budget)
+        finally:
+            self._simulating_s += time.perf_counter() - started
+            self.announce("", ())
+        self.budget.runs += len(jobs)
+        return results
+
+    def elapsed_s(self) -> float:
+        return time.perf_counter() - self._started
+
+    def timed_s(self) -> float:
+        """What counts against the time-out. Simulations have their budget instead."""
+        return self.elapsed_s() - self._simulating_s

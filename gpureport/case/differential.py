@@ -1,0 +1,457 @@
+"""Judging with no formula: whether two results are the same, but for rounding and the order of atomics.
+
+A `Standard` is a result that others are held to: a case's own first one, another kernel's, or one from a file. Its
+bound is measured. A `Spread` runs the trial again with other rounding and sees how far each element moves. `Standards`
+picks what each run of a case is held to.
+"""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial, reduce
+from typing import Literal, Protocol
+
+import numpy as np
+from msgspec import Struct, field
+
+from gpureport.case.remarks import Remark, Topic
+from gpureport.case.trial.model import Arrangement, Trial
+from gpureport.case.trial.reference import Reference
+from gpureport.config.model import SUBGROUP_SIZES
+from gpureport.engines.interface import Buffers, Engine, Job
+from gpureport.engines.opening import open_engine
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.halts import HaltError, OverBudgetError
+from gpureport.engines.simulator.tracers.jitter import Jitter
+from gpureport.errors import ShaderError, UserError
+from gpureport.numerics.dtypes import Array, DType, convert, precision_of, widened
+from gpureport.numerics.judge import Comparison, compare
+from gpureport.numerics.tolerance import Expectation, Figures, with_figures
+from gpureport.numerics.values import EVERYDAY, UNIFORM
+from gpureport.plan.arithmetic import HALF, MOST_LOST_TO_F16
+from gpureport.records import replace
+from gpureport.results.adapters import SIMULATOR
+
+_FLOOR_UNITS, _SHORT_FLOOR_UNITS = 8, 1
+_FINEST_SHORT_UNIT = 2.0**-11
+_MARGIN = 2
+_STEADY = 2.0**-6  # of a float's size: less than a change of order makes, and more than rounding
+_HUGE = 1e4
+ANY_NUMBER = 1e38  # as an allowed error
+_ROUNDS_OF_SEEDS = ((0, 1, -1), (2, -2, 3, -3, 4, -4, 5, -5))
+_NUDGE_UNITS = {2: 2, 4: 64, 8: 64}
+_NUDGES = 3
+_UNSIMULATED = 2.0**-12  # of an element's size, for rounding that nudged inputs do not stir up
+_ROOM_FOR_OWN = 4  # times the reference's spread
+_LONGEST_RECORD = 16
+_STEP = 2  # by which an integer may differ where a float is rounded to it, with the margin
+_MOST_FROM_A_REWRITE = 2.0**-10  # of an element's size
+_MOST_FROM_A_FILE = 2.0**-5  # nothing tells how the file's maker rounded
+_FEW = 0.1  # of an output
+
+
+def size_of(wanted: Array) -> Array:
+    """Each element's magnitude and a typical one. A median, since a few may be sentinels."""
+    magnitude = np.abs(np.where(np.isfinite(wanted), wanted, 0), dtype=np.float64)
+    return np.asarray(magnitude + (np.median(magnitude[magnitude > 0]) if magnitude.any() else 0.0))
+
+
+def _floor_of(wanted: Array, *dtypes: DType) -> Array:
+    """What is allowed with nothing measured, where results are stored in these types."""
+    if dtypes[0].kind != "f":
+        return np.zeros(wanted.shape)
+    coarsest = max((precision_of(dtype) for dtype in dtypes if dtype.kind == "f"), key=lambda each: each.unit)
+    if coarsest.unit > _FINEST_SHORT_UNIT:
+        return np.asarray(_SHORT_FLOOR_UNITS * coarsest.unit * (size_of(wanted) + coarsest.tiny))
+    return np.asarray(_FLOOR_UNITS * coarsest.unit * size_of(wanted) + coarsest.tiny)
+
+
+def _reach_of(samples: Array) -> Array:
+    """NaN where some run left the finite numbers."""
+    reach = _MARGIN * np.ptp(samples.astype(np.float64), axis=0)
+    return np.where(np.isfinite(reach), reach, np.nan)
+
+
+def _is_steady(samples: Array) -> bool:
+    leeway = _STEADY * size_of(samples[0]) if samples.dtype.kind == "f" else 0
+    is_alike = (samples == samples[0]) | ((samples != samples) & (samples[0] != samples[0]))
+    return bool((is_alike | (np.abs(np.subtract(samples, samples[0], dtype=np.float64)) <= leeway)).all())
+
+
+def _in_order(array: Array, leading: int = 0, lanes: int = 1) -> Array:
+    """Each of a record's `lanes` is sorted by itself, so that a near tie in one cannot reorder the others."""
+    return np.sort(array.reshape(*array.shape[:leading], -1, lanes), axis=-2).reshape(*array.shape[:leading], -1)
+
+
+def is_beyond(wanted: Array, dtype: DType) -> Array:
+    """Where a result that was stored in a wider type may not fit this one."""
+    return np.asarray(np.isfinite(wanted) & (np.abs(wanted) > (1 - _STEADY) * precision_of(dtype).largest))
+
+
+def _past_the_numbers(wanted: Array, allowed: Array, got: Array, may_overflow: bool) -> Array:
+    """A NaN or an infinity has to come again, unless other rounding may have made or mended it."""
+    if wanted.dtype.kind == "f" and not (is_number := np.isfinite(wanted)).all():
+        is_again = np.where(np.isnan(wanted), np.isnan(got), np.sign(wanted) * got >= _HUGE)
+        allowed = np.where(is_number, allowed, np.where(is_again | may_overflow, np.nan, 0.0))
+    return allowed
+
+
+class Recasting(Protocol):
+    """Runs a job in other types, and gives back its results in its own."""
+
+    def job(self, job: Job, /) -> Job: ...
+    def narrowed(self, job: Job, results: Buffers, /) -> Buffers: ...
+
+
+class AsWritten:
+    def job(self, job: Job) -> Job:
+        return job
+
+    def narrowed(self, job: Job, results: Buffers) -> Buffers:
+        return results
+
+
+AS_WRITTEN = AsWritten()
+
+
+class Gauge(Struct, frozen=True):
+    """Where spreads are measured."""
+
+    simulate: Callable[[Sequence[Job], Sequence[Watcher]], list[Buffers]]
+    engine: Engine | None = None  # for work that is too much to simulate
+    too_long: set[Arrangement] = field(default_factory=set)  # that one trial has shown to be so
+
+
+class Spread:
+    """Most results are the same to the bit, so nothing is measured until it is asked for."""
+
+    def __init__(self, trial: Trial, gauge: Gauge, recasting: Recasting = AS_WRITTEN) -> None:
+        self.trial, self._gauge, self._recasting = trial, gauge, recasting
+        self._results: list[Buffers] = []
+        self._rounds = self._measure()
+        self.rounds_as_stored = recasting is AS_WRITTEN
+        self.is_simulated = True
+        self.has_contention = False
+
+    def refine(self) -> bool:
+        """False when there is no more to measure. Raises OverBudgetError if nothing could be."""
+        more = next(self._rounds, None)
+        self._results += more or []
+        if more is None and not self._results:
+            raise OverBudgetError("the effect of rounding on its result could not be measured within the budget")
+        return more is not None
+
+    def samples(self, name: str) -> Array | None:
+        """An output in each run so far, along a first axis."""
+        return np.stack([self.trial.read(name, result) for result in self._results]) if self._results else None
+
+    def _measure(self) -> Iterator[list[Buffers]]:
+        gauge, job, recasting = self._gauge, self.trial.job, self._recasting
+        if self.trial.arrangement not in gauge.too_long:
+            with contextlib.suppress(HaltError, UserError):
+                for seeds in _ROUNDS_OF_SEEDS:
+                    jobs = [recasting.job(job)] * len(seeds)
+                    results = gauge.simulate(jobs, [jitter := Jitter(seeds)])
+                    self.has_contention |= jitter.has_contention
+                    yield [recasting.narrowed(job, each) for each in results]
+                return
+        if gauge.engine:
+            gauge.too_long.add(self.trial.arrangement)
+            self.is_simulated = False
+            yield []  # most results are within what that alone allows, and runs of this size take their time
+            yield self._on_adapter(gauge.engine, [job, *self._nudged_jobs()])
+
+    def _on_adapter(self, engine: Engine, jobs: list[Job]) -> list[Buffers]:
+        outcomes = zip(jobs, engine.execute(list(map(self._recasting.job, jobs))), strict=True)
+        return [self._recasting.narrowed(job, each.buffers) for job, each in outcomes if not each.observations]
+
+    def _nudged_jobs(self) -> Iterator[Job]:
+        trial = self.trial
+        for seed, sign in ((seed, sign) for seed in range(_NUDGES) for sign in (1, -1)):
+            rng, contents = np.random.default_rng(seed), dict(trial.contents)
+            for name, tensor in trial.arrangement.inputs.items():
+                if tensor.dtype.kind == "f" and not trial.arrangement.narrow_format(name):
+                    values = trial.inputs[name].seen
+                    reach = _NUDGE_UNITS[tensor.itemsize] * precision_of(tensor.dtype).unit * sign
+                    nudged = values * (1 + reach * rng.uniform(-1, 1, values.shape))
+                    # Whole numbers are likely counts or indexes, and what is not normal may be an integer's bits.
+                    is_real = (np.trunc(values) != values) & (np.abs(values) >= precision_of(tensor.dtype).tiny)
+                    contents[tensor.buffer] = contents[tensor.buffer].copy()
+                    stored = np.where(is_real, convert(nudged, tensor.dtype), trial.inputs[name].stored)
+                    tensor.write(contents[tensor.buffer], stored)
+            yield replace(trial.job, contents=contents)
+
+
+class Basis(Struct, frozen=True):
+    """Where a standard's result came from."""
+
+    source: Literal["file", "peer", "plain run", "simulator", "run as it is", "subgroup size"]
+    name: str = ""  # of the peer, or the size
+
+    @property
+    def is_reference(self) -> bool:
+        """Otherwise it is another run of this kernel, and which of the two is right is not known."""
+        return self.source in ("file", "peer")
+
+
+class Leeway(Struct, frozen=True):
+    """How a run may rightly differ from the one that it is compared with."""
+
+    rounds: bool = False
+    # Its atomic updates come in the same order, in one that should not matter, or in one that is meant to be free.
+    order: Literal["kept", "moved", "free"] = "free"
+    swaps_stores: bool = False  # two `atomicStore`s to one element, either of which may come last
+
+
+class Held(Struct, frozen=True):
+    got: Array
+    expectation: Expectation
+    comparison: Comparison
+    is_sorted: bool = False
+
+
+class Standard(Struct):
+    basis: Basis
+    wanted: Mapping[str, Array]  # by output
+    spread: Spread | None  # of whatever made them
+    # Of the kernel under test, where that is another. An unstable one must not excuse itself, so this counts only
+    # up to a share of each element's size.
+    own: Spread | None = None
+    most_share: float = 0.0
+    wanted_types: Mapping[str, DType] = field(default_factory=dict)  # in which they were stored
+    undefined: Mapping[str, Array] = field(default_factory=dict)
+    figures: Mapping[str, Figures] = field(default_factory=dict)
+    room: Mapping[str, Array] = field(default_factory=dict)  # beyond what is measured
+    remarks: dict[Remark, None] = field(default_factory=dict)  # on what could not be compared in full
+
+    @property
+    def spreads(self) -> list[Spread]:
+        return [each for each in (self.spread, self.own) if each]
+
+    def hold(self, name: str, got: Array, trial: Trial, leeway: Leeway) -> Held | None:
+        """None for an output that may rightly hold anything. Raises OverBudgetError."""
+        is_reordered = leeway.order != "kept" and any(each.trial.arrangement.may_vary(name) for each in self.spreads)
+        if is_reordered and leeway.order == "free":
+            return None
+        is_extreme = trial.values.family not in EVERYDAY
+        figures = self.figures.get(name)
+        held_so_far = partial(self._held, name, got, trial.arrangement, leeway.rounds, leeway.rounds and is_extreme)
+        # As for a formula, figures are meant for everyday values, and on others the measured bound holds if larger.
+        only_figures = figures if self.basis.is_reference and not is_extreme else None
+        if (held := held_so_far(only_figures, is_measured=False)).comparison.passed:
+            return held
+        if is_reordered:
+            lanes = self._lanes_to_sort(name)
+            return None if lanes is None else held_so_far(only_figures, lanes=lanes)
+        if leeway.order != "kept" and self._is_won_by_any_store(name, leeway):
+            self.remarks[Remark(Topic.ANY_STORE_WINS, (name,))] = None
+            return None
+        while leeway.rounds and only_figures is None:
+            if (held := held_so_far(None)).comparison.passed or not self._refine():
+                break
+        return held
+
+    def _most_for_own(self, wanted: Array, dtype: DType) -> Array:
+        return np.asarray(self.most_share * size_of(wanted) + 2 * precision_of(dtype).tiny)  # it may flush
+
+    def _refine(self) -> bool:
+        """A rewrite is mostly the quicker of the two, and its spread is often enough."""
+        return any(spread.refine() for spread in reversed(self.spreads))
+
+    def _is_won_by_any_store(self, name: str, leeway: Leeway) -> bool:
+        """Stores that never meet at one element excuse nothing, so they have to be seen to."""
+        if not (spreads := [each for each in self.spreads if each.trial.arrangement.may_any_store_win(name)]):
+            return False
+        while not leeway.swaps_stores and self._refine():
+            pass
+        return leeway.swaps_stores or any(
+            each.has_contention and not _is_steady(samples) if each.is_simulated else not self.basis.is_reference
+            for each in spreads
+            if (samples := each.samples(name)) is not None
+        )
+
+    def _lanes_to_sort(self, name: str) -> int | None:
+        """For an output that the order of atomics may change: the length of the records that they shuffle.
+
+        It is 0 if they keep their places, and None if more than their order changes.
+        """
+        while self._refine():
+            pass
+        varying = [each for each in self.spreads if each.trial.arrangement.may_vary(name)]
+        samples = [each for spread in varying if (each := spread.samples(name)) is not None]
+        if all(spread.has_contention for spread in varying) and all(map(_is_steady, samples)):
+            return 0
+        if all(_is_steady(_in_order(each, 1)) for each in samples):
+            self.remarks[Remark(Topic.COMPARED_IN_ANY_ORDER, (name,))] = None
+            lanes = self.wanted[name].shape[-1] if self.wanted[name].ndim > 1 else 1
+            moves_whole = lanes <= _LONGEST_RECORD and not all(map(_is_steady, samples))
+            moves_whole &= all(_is_steady(_in_order(each, 1, lanes)) for each in samples)
+            return lanes if moves_whole else 1
+        self.remarks[Remark(Topic.ORDER_OF_ATOMICS_DECIDES, (name,))] = None
+        return None
+
+    def _held(
+        self,
+        name: str,
+        got: Array,
+        arrangement: Arrangement,
+        rounds: bool,
+        may_overflow: bool,
+        only_figures: Figures | None,
+        is_measured: bool = True,
+        lanes: int = 0,
+    ) -> Held:
+        wanted, dtype = self.wanted[name], arrangement.tensor(name).dtype
+        if is_sorted := lanes > 0:
+            wanted, got = _in_order(wanted, 0, lanes), _in_order(got, 0, lanes)
+        allowed = _floor_of(wanted, dtype, self.wanted_types.get(name, dtype))
+        if name in self.room:
+            allowed = allowed + (self.room[name].max(initial=0) if is_sorted else self.room[name])
+        if rounds and not is_sorted:
+            rooms = [each.trial.arrangement.texel_errors.between_runs(name, wanted) for each in self.spreads]
+            allowed = allowed + reduce(np.maximum, rooms)
+        if is_measured:
+            reach, own = (_reach(each, name, wanted, lanes) for each in (self.spread, self.own))
+            most = _ROOM_FOR_OWN * reach + (self._most_for_own(wanted, dtype) if dtype.kind == "f" else _STEP)
+            allowed = allowed + reach + np.fmin(own, most)
+        allowed = _past_the_numbers(wanted, allowed, got, may_overflow)
+        if self.basis.is_reference and dtype.kind == "f":
+            allowed = np.where(is_beyond(wanted, dtype), np.nan, allowed)
+        if name in self.undefined and not is_sorted:
+            allowed = np.where(self.undefined[name], np.nan, allowed)
+        format_ = arrangement.narrow_format(name) if dtype.kind == "f" and not is_sorted else None
+        expectation = Expectation(wanted, allowed, allowed, format=format_)
+        if (figures := self.figures.get(name)) is not None:
+            is_derived = (only_figures is None) | ~np.isfinite(wanted)
+            expectation = with_figures(expectation, figures, dtype, is_derived, expectation.defined)
+        return Held(got, expectation, compare(got, expectation), is_sorted)
+
+
+def _reach(spread: Spread | None, name: str, wanted: Array, lanes: int) -> Array:
+    reach = np.zeros(wanted.shape)
+    if spread and (samples := spread.samples(name)) is not None:
+        reach = _reach_of(_in_order(samples, 1, lanes) if lanes else samples).reshape(wanted.shape)
+    if not spread or spread.is_simulated or wanted.dtype.kind != "f":
+        return reach
+    floats = (each.dtype for each in spread.trial.arrangement.tensors if each.dtype.kind == "f")
+    unit = max(precision_of(each).unit for each in floats) if spread.rounds_as_stored else 0.0
+    return np.asarray(reach + max(_UNSIMULATED, 16 * unit) * size_of(wanted))
+
+
+def not_held(wanted: Array) -> Held:
+    """For the count of what was judged."""
+    expectation = Expectation(wanted, undefined := np.full(wanted.shape, np.nan), undefined)
+    return Held(wanted, expectation, compare(wanted, expectation))
+
+
+class NoReferenceError(Exception):
+    """The check under `same_as` gave no result. It has the engine's own message."""
+
+
+class Standards(Struct):
+    reference: Reference
+    gauge: Gauge
+    remarks: dict[Remark, None] = field(default_factory=dict)
+
+    def first_result(self, trial: Trial, result: Buffers, basis: Basis) -> Standard:
+        wanted = {name: trial.read(name, result) for name in trial.arrangement.unreferenced}
+        return Standard(basis, wanted, Spread(trial, self.gauge), figures=self._figures(trial), remarks=self.remarks)
+
+    def references(self, trial: Trial) -> tuple[Standard, ...]:
+        """Raises NoReferenceError."""
+        if not (trial.peer or trial.arrangement.golden):
+            return ()
+        standards, figures, own = [], self._figures(trial), Spread(trial, self.gauge)
+        if golden := trial.arrangement.golden:
+            wanted, types = {n: widened(x) for n, x in golden.items()}, {n: x.dtype for n, x in golden.items()}
+            standards.append(Standard(Basis("file"), wanted, None, own, _MOST_FROM_A_FILE, types))
+        if trial.peer:
+            standard = self._of_peer(trial, trial.peer, own, AS_WRITTEN, self._result_of(trial.peer, AS_WRITTEN))
+            standards.append(self._beside_widened(trial, standard) if self.is_widened_too(trial) else standard)
+        for standard in standards:
+            self._note_methods(standard, figures)
+        return tuple(replace(each, figures=figures, remarks=self.remarks) for each in standards)
+
+    def is_widened_too(self, trial: Trial) -> bool:
+        """Whether the logic under `same_as` is compared with every f16 widened."""
+        return trial.loses_to_half and not self._figures(trial)
+
+    def widened_reference(self, trial: Trial, own: Recasting, of_peer: Recasting) -> tuple[Standard, Buffers]:
+        """With the other check's result. Raises NoReferenceError."""
+        assert trial.peer
+        result = self._result_of(trial.peer, of_peer)
+        standard = self._of_peer(trial, trial.peer, Spread(trial, self.gauge, own), of_peer, result)
+        halves = dict.fromkeys(standard.wanted, HALF.dtype)  # it may approximate by less than f16 shows
+        return replace(standard, most_share=_MOST_FROM_A_REWRITE, wanted_types=halves, remarks=self.remarks), result
+
+    def _beside_widened(self, trial: Trial, standard: Standard) -> Standard:
+        """As written, such a kernel has only to stay near on uniform values, and not to overflow on the others."""
+        if trial.values == UNIFORM and not self.reference.is_precision_stated:
+            return replace(standard, most_share=MOST_LOST_TO_F16)
+        accepts_overflow = self.reference.is_precision_stated or trial.is_within_ranges
+        room = np.array(np.nan if accepts_overflow else ANY_NUMBER)
+        return replace(standard, room=dict.fromkeys(standard.wanted, room))
+
+    def unlike_simulator(self, trial: Trial, result: Buffers) -> Iterator[tuple[str, Array]]:
+        """The outputs of an adapter's result that differ in more elements than a few close decisions explain."""
+        (simulated,) = self.gauge.simulate([trial.job], ())
+        standard = self.first_result(trial, simulated, Basis("simulator"))
+        for name in standard.wanted:
+            held = standard.hold(name, trial.read(name, result), trial, Leeway(rounds=True))
+            if held and np.count_nonzero(held.comparison.wrong) > max(1, _FEW * held.got.size):
+                yield name, held.comparison.wrong
+
+    def _of_peer(self, trial: Trial, peer: Trial, own: Spread, recasting: Recasting, result: Buffers) -> Standard:
+        wanted, undefined = {}, {}
+        for name in trial.arrangement.shared:
+            tensor, values = peer.arrangement.outputs[name], peer.read(name, result)
+            wanted[name] = widened(values).reshape(trial.arrangement.outputs[name].view.shape)
+            is_unwritten = peer.untouched(name, values) & (name not in peer.inputs and tensor.itemsize > 1)
+            undefined[name] = (is_unwritten | np.isnan(values)).reshape(wanted[name].shape)
+        most = max(_MOST_FROM_A_REWRITE, math.sqrt(self.reference.precision.unit))
+        types = {name: peer.arrangement.outputs[name].dtype for name in wanted}
+        return Standard(
+            Basis("peer", self.reference.peer_name),
+            wanted,
+            Spread(peer, self.gauge, recasting),
+            own,
+            most,
+            types,
+            undefined,
+        )
+
+    def _result_of(self, peer: Trial, recasting: Recasting) -> Buffers:
+        """On the case's adapter, where that can run it."""
+        why, job = "", recasting.job(peer.job)
+        for engine in (*filter(None, [self.gauge.engine]), open_engine(SIMULATOR)):
+            if not _suits(engine, peer):
+                continue
+            try:
+                (outcome,) = engine.execute([job])
+                with contextlib.suppress(ShaderError):  # there may be no binding to spare for an audit
+                    (outcome,) = engine.execute([replace(job, is_audited=True)]) if peer.is_first else [outcome]
+            except UserError as error:
+                why = why or " ".join(str(error).split())
+                continue
+            if not outcome.observations:
+                return recasting.narrowed(peer.job, outcome.buffers)
+            why = outcome.observations[0].message
+        raise NoReferenceError(why)
+
+    def _figures(self, trial: Trial) -> dict[str, Figures]:
+        outputs = trial.arrangement.outputs.items()
+        return {name: figures for name, x in outputs if (figures := self.reference.figures(name, x.dtype)) is not None}
+
+    def _note_methods(self, standard: Standard, figures: dict[str, Figures]) -> None:
+        for name in standard.wanted:
+            if name in figures:
+                self.reference.methods[f"{figures[name]}, from the config"] = None
+            else:
+                topic = Topic.MEASURED_AROUND_FILE if standard.basis.source == "file" else Topic.MEASURED_AROUND_PEER
+                self.remarks[Remark(topic, (standard.basis.name,))] = None
+
+
+def _suits(engine: Engine, peer: Trial) -> bool:
+    kernels, sizes = peer.arrangement.kernels, peer.arrangement.subgroup_sizes
+    is_at_its_size = sizes == SUBGROUP_SIZES or engine.subgroup_size(sizes) in sizes
+    return all(each.features <= engine.features and (is_at_its_size or not each.subgroup_uses) for each in kernels)

@@ -1,0 +1,978 @@
+"""All the words of a case: its findings, warnings and notes. Each is built once, from evidence, and never edited."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from gpureport.case.context import Context
+from gpureport.case.diagnose import Cause, Diagnosis, Red
+from gpureport.case.evidence import (
+    BrowserRefuses,
+    Differs,
+    Elements,
+    Evidence,
+    F16Loss,
+    Failure,
+    Fault,
+    InputChanged,
+    LargeIntegersFail,
+    NanFromNumbers,
+    NeverWritten,
+    ProbeRunHalted,
+    Rejection,
+    Sanitized,
+    StrayWrite,
+    Stuck,
+    Trace,
+)
+from gpureport.case.remarks import Remark, Topic
+from gpureport.case.runs import (
+    Change,
+    ExactWeights,
+    F16Widened,
+    GuardZones,
+    Order,
+    Reordering,
+    Repetition,
+    WeakFunctions,
+)
+from gpureport.case.trial.model import Trial
+from gpureport.config.model import buffer_of
+from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Observation
+from gpureport.engines.simulator.checkers.races import BARRIER_FOR
+from gpureport.engines.simulator.halts import never_leaves_loop
+from gpureport.engines.simulator.hazards import (
+    AbsentLane,
+    Access,
+    Computation,
+    Cut,
+    Hazard,
+    Race,
+    Sighting,
+    SkippedDispatch,
+    StaleRead,
+    StrayIndex,
+    StrayTexel,
+    Subnormal,
+    TexelEdge,
+    Variation,
+    WeakExchange,
+)
+from gpureport.engines.tint import Refusal
+from gpureport.errors import ShaderError, UserError
+from gpureport.numerics.dtypes import Array
+from gpureport.numerics.patterns import describe_pattern, describe_position, error_map
+from gpureport.numerics.textures.images import pictures_of
+from gpureport.numerics.values import EVERYDAY, PAST_DEFAULT_RANGE, TO_ENDS_OF_RANGE, Values
+from gpureport.places import Place
+from gpureport.plan.browsers import NATIVE_ONLY, Lack
+from gpureport.plan.limits import BadBinding, Excess
+from gpureport.records import replace
+from gpureport.report.text import counted, number
+from gpureport.results import races
+from gpureport.results.cases import Accuracy, Case, CaseWarning, Element, Finding
+from gpureport.results.kinds import Kind
+from gpureport.wgsl.kernel import MAX_PLACES
+
+_MOST_QUOTED = 120  # characters of a compiler's message, within a sentence of ours
+_INDEXES_SHOWN = 8
+
+
+class _Told(Struct, frozen=True):
+    """What is wrong, why WGSL allows it to go wrong, and what to do."""
+
+    message: str
+    why: str = ""
+    fix: str = ""
+    places: tuple[Place, ...] = ()
+    detail: str = ""
+    race: races.Race | None = None
+
+
+def case_of(context: Context, diagnosis: Diagnosis) -> Case:
+    tally, sanitized, request = context.tally, diagnosis.sanitized, context.request
+    evidence = [*context.evidence, *(sanitized.remarks if sanitized else ())]
+    remarks = list(dict.fromkeys(each for each in evidence if isinstance(each, Remark)))
+    findings = [finding_of(each) for each in diagnosis.reds] or list(_skips(evidence))[:1]
+    notes = [_filled(_NOTES, each) for each in remarks if each.topic in _NOTES]
+    if context.check.tolerance and context.check.tolerance.mode == "spec" and tally.closest:
+        notes.insert(0, Accuracy(request.name, *tally.closest).note)
+    methods = [*tally.methods, *(_filled(_METHODS, each) for each in remarks if each.topic in _METHODS)]
+    has_simulated = sanitized and (sanitized.runs or sanitized.harms)
+    return request.case(
+        *findings,
+        max_abs_err=_finite(tally.max_abs_err),
+        runs=tally.runs + (sanitized.runs if sanitized else 0),
+        seconds=context.elapsed_s(),
+        tolerance="; ".join(methods),
+        tolerance_used=_finite(tally.tolerance_used),
+        judged=tally.counts.judged,
+        loose=tally.counts.loose,
+        undefined=tally.counts.undefined,
+        judged_share=tally.judged_share,
+        values=tuple(tally.values),
+        probes=tuple(dict.fromkeys([*tally.probes, *(sanitized.probes if sanitized and has_simulated else ())])),
+        not_applied=_left_out(evidence, diagnosis),
+        warnings=tuple(dict.fromkeys(_warnings(evidence, diagnosis, findings))),
+        subgroup_sizes=tuple(sorted(tally.subgroup_sizes.union(sanitized.subgroup_sizes if sanitized else ()))),
+        notes=tuple(notes),
+        unreferenced=tuple(tally.unreferenced),
+    )
+
+
+def _finite(number: float | None) -> float | None:
+    return number if number is not None and math.isfinite(number) else None
+
+
+# Findings
+
+
+def finding_of(red: Red) -> Finding:
+    match red:
+        case Cause():
+            return _of_cause(red)
+        case UserError():
+            kind: Kind = "compile" if isinstance(red, ShaderError) else "setup"
+            places = (_quoted(red.location),) if red.location else ()
+            return Finding(kind=kind, message=" ".join(str(red).split()), detail=red.detail, places=places)
+        case MemoryError():
+            return Finding(kind="crash", message="out of memory while making the inputs or the reference")
+        case Observation():
+            return Finding(kind=red.kind, message=red.message, places=red.places)
+        case BrowserRefuses():
+            return _finding("portability", _of_refusal(red.refusal), probe="browser")
+    told = _of_excess(red) if isinstance(red, Excess) else _of_binding(red)
+    return _finding("limit", told) if red.is_fault else Finding(kind="unsupported", message=told.message)
+
+
+def _finding(kind: Kind, told: _Told, **more: Any) -> Finding:
+    return Finding(kind=kind, **asdict(told), **more)
+
+
+def _of_cause(cause: Cause) -> Finding:
+    told, shown = _under_its_conditions(cause, _of_fault_itself(cause)), cause.shown_failure
+    if shown and (shown is not cause.own_failure or (cause.hazard and not cause.waits_for_workgroup)):
+        # Stale data that was copied to the output only looks as if nothing was.
+        result = _of_failure(shown, is_written=cause.kind == "uninitialised")
+        told = replace(told, detail=f"The result: {result.message}\n{told.detail}{result.detail}")
+    return _finding(
+        cause.kind,
+        replace(told, detail=told.detail.rstrip()) if cause.harm else told,
+        probe="subgroups" if cause.is_about_subgroups else cause.probe,
+        values=cause.trial.values.family,
+        exposed_by=_run_of(shown) if shown else _values_of(cause.trial),
+        symptoms=cause.symptoms,
+        **(_wrong_elements(shown) if shown else {}),
+    )
+
+
+def _of_fault_itself(cause: Cause) -> _Told:
+    failure = cause.own_failure
+    if failure and isinstance(stuck := failure.outcome, Stuck) and cause.waits_for_workgroup:
+        return _Told(
+            f"{stuck.invocation} waits here for a workgroup that need not have started; with {_run_of(failure)}",
+            "WGSL does not promise that a workgroup starts before another has ended.",
+            "Take each workgroup's place from an atomic ticket, or do the other's work after a bounded wait.",
+            (stuck.loop,),
+        )
+    if cause.harm and cause.hazard:
+        told = _of_hazard(cause.hazard)
+        return replace(told, message=f"{told.message}; a loop then runs on and on") if cause.harm.runs_away else told
+    assert failure
+    told = _of_failure(failure)
+    if cause.trace:
+        told = _with_trace(told, cause.trace)
+    return _of_f16(cause.f16, told) if cause.f16 else told
+
+
+_VENDORS = {
+    4: "older Arm Mali and software renderers",
+    8: "Intel and Arm Mali",
+    16: "Intel and Arm Mali",
+    32: "NVIDIA, Apple, AMD RDNA and Intel",
+    64: "AMD and Qualcomm Adreno",
+    128: "Qualcomm Adreno and Imagination",
+}
+
+
+def _under_its_conditions(cause: Cause, told: _Told) -> _Told:
+    if order := cause.only_in:
+        return replace(
+            told,
+            message=f"wrong where subgroups are filled {order.lane_order}, at size {order.subgroup_size}:"
+            f" {told.message}",
+            why="WGSL ties no subgroup lane to a local id, and in a workgroup of several axes GPUs differ.",
+            fix="Number the invocations by subgroup_id and subgroup_invocation_id, or use a workgroup of one axis.",
+        )
+    if not (sizes := cause.only_at):
+        return told
+    listed = ", ".join(f"{size} ({_VENDORS[size]})" for size in sizes.failing)
+    these = f"subgroup sizes {listed}" if len(sizes.failing) > 1 else f"subgroup size {listed}"
+    those = ", ".join(map(str, sizes.passing))
+    fault = cause.own_failure.fault if cause.own_failure and not cause.hazard else None
+    if fault and fault.basis and not fault.basis.is_reference:
+        where = f"another result at {these} than at {those}"
+    else:
+        where = f"wrong at {these}, and right at {those}"
+    if not cause.is_about_subgroups:
+        return replace(told, message=f"{told.message}; {where}")
+    return replace(
+        told,
+        message=f"{where}: {told.message}",
+        why="WGSL allows any subgroup size from 4 to 128 that is a power of two, wider than the workgroup too.",
+        fix="Take the size from @builtin(subgroup_size), and size workgroup arrays for the smallest. If your program"
+        " picks this kernel only at certain sizes, list them under `subgroup_sizes`.",
+    )
+
+
+# Hazards
+
+_WHY_WITHIN = "Between barriers, WGSL lets the invocations of a workgroup run in any order, and none in lockstep."
+_VERBS = {"read": ("reads", "read"), "write": ("writes", "written"), "update": ("updates", "updated")}
+
+
+def _of_hazard(hazard: Hazard) -> _Told:
+    at, who = hazard.at, hazard.at.invocation
+    match hazard:
+        case Race():
+            return _of_race(hazard)
+        case StrayIndex():
+            return _of_stray_index(hazard)
+        case StrayTexel(level=level, levels=levels):
+            limit = f"its size{' there' if level else ''} is {' x '.join(map(str, hazard.size))}"
+            limit = limit if 0 <= level < levels else f"it has {counted(levels, 'level')}"
+            return _Told(
+                f"{who} reads '{hazard.texel}', and {limit}",
+                "WGSL lets a textureLoad out of range give zeros, with an alpha of 0 or 1, or any texel of the"
+                " texture.",
+                "Clamp the coordinates to textureDimensions, or test them first.",
+                _places((at, "read here")),
+                _call_path(at, "access"),
+            )
+        case StaleRead(buffer=buffer, origin=origin):
+            counts = f"a dispatch takes its workgroup count along {' and '.join(hazard.axes)} from '{buffer}'"
+            what = f"{who} reads '{hazard.element}'" if who else counts
+            copied = "" if origin == buffer else f", or of '{origin}' before it was copied there"
+            return _Told(
+                f"{what}, and no pass has written that part of '{buffer}'{copied}",
+                "A buffer that is used again holds whatever was there before.",
+                f"Write all of '{origin}' that is read, or read only what was written. Only if your program really"
+                f" clears '{origin}' before each use, list it under `inputs` with `fill: 0`, or add a `clear` pass.",
+                _places((at, "read here" if who else "counts read here")),
+                _call_path(at, "read"),
+            )
+        case SkippedDispatch():
+            return _Told(
+                f"'{hazard.buffer}' asks for {' x '.join(f'{count:,}' for count in hazard.counts)} workgroups, over"
+                f" {MAX_GROUPS_ON_AN_AXIS:,} on one axis, so the dispatch does nothing",
+                "WebGPU skips an indirect dispatch that is over the limit, and reports no error.",
+                "Fold the count onto a second axis, or cap it and loop in the kernel.",
+                _places((at, "counts read here")),
+            )
+        case AbsentLane():
+            return _Told(
+                f"in {hazard.function}, {who} reads from a lane that is not active",
+                "WGSL lets a lane that is inactive, or outside the subgroup, give any value.",
+                "Use the value only where that lane exists and takes part.",
+                _places((at, "read here")),
+            )
+        case Subnormal(operation=name):
+            return _Told(
+                f"'{name}' gives {who} the subnormal {hazard.number:.3g}, which may become zero",
+                "WGSL lets arithmetic, bitcast and the pack functions flush subnormals to zero, and many GPUs do.",
+                "Keep these bits in an integer type."
+                if name == "bitcast"
+                else "Scale the value, or add a normal epsilon.",
+                _places((at, "subnormal made here")),
+            )
+        case TexelEdge():
+            return _Told(
+                f"{who} calls {hazard.function} at {hazard.axis} = {hazard.position:.6g} texels, where rounding decides"
+                " what it reads",
+                "WGSL lets a coordinate be rounded either way, and GPUs differ in which texel they then take.",
+                "Sample at the centres of texels, (xy + 0.5) / size, and gather at their corners, (xy + 1.0) / size.",
+                _places((at, "sampled here")),
+            )
+        case WeakExchange():
+            return _Told(
+                "the kernel counts on atomicCompareExchangeWeak to succeed whenever the values match",
+                "WGSL lets it fail spuriously, as on Metal: `old_value` then matches, and nothing is stored.",
+                "Test `.exchanged`, not `.old_value`, and try again in a loop.",
+                _places((at, "may fail here")),
+            )
+    raise TypeError(f"no words for {type(hazard).__name__}")
+
+
+def _of_race(race: Race) -> _Told:
+    first, second, barrier = race.first, race.second, BARRIER_FOR[race.space]
+    drawn = races.Race(_side_of(first), _side_of(second), race.crosses_workgroups)
+    if race.crosses_workgroups:
+        gap = "in no order, since no barrier parts workgroups"
+        why = "WGSL lets workgroups run in any order or all at once, and no barrier holds between them."
+        fix = "Give each workgroup its own element, update it with one atomic operation, or use another pass."
+    elif race.is_one_step:
+        gap, why = "at the same time", _WHY_WITHIN
+        fix = "Give each invocation its own element, or use an atomic. No barrier can part one statement from itself."
+    else:
+        gap, why, fix = f"with no {barrier}() between them", _WHY_WITHIN, f"Put a {barrier}() between the two."
+        if race.wrong_barrier:
+            memory = "texture" if race.space == "handle" else race.space
+            fix += f" The {race.wrong_barrier}() there does not order {memory} memory."
+        drawn = replace(drawn, missing_barrier=barrier, wrong_barrier=race.wrong_barrier or "")
+    if race.is_through_vector:
+        gap += " (a write to one component may touch the whole vector)"
+    if race.is_atomic:
+        gap += "; both are atomic, and may come in either order"
+        if race.is_with_itself and first.action == "update":
+            fix = (
+                "Do not count on which invocation gets there first. If any order will do, judge the result with"
+                " `verify`."
+            )
+    elif not race.changes_value:
+        gap += "; they write the same value" if first.action == second.action else "; the write changes nothing"
+    it = "it" if second.element == first.element else f"it as '{second.element}'"
+    ours, theirs = (f"{each.at.invocation} {_VERBS[each.action][0]}" for each in (first, second))
+    return _Told(
+        f"{ours} '{first.element}' and {theirs} {it}, {gap}",
+        why,
+        fix,
+        _places(*((each.at, f"{_VERBS[each.action][1]} here") for each in (first, second))),
+        _call_path(first.at, "first access") + _call_path(second.at, "second access"),
+        drawn,
+    )
+
+
+def _side_of(access: Access) -> races.Access:
+    assert access.at.place
+    return races.Access(str(access.at.invocation), _VERBS[access.action][0], access.element, access.at.place.location)
+
+
+def _of_stray_index(stray: StrayIndex) -> _Told:
+    verb, participle = _VERBS["write" if stray.is_write else "read"]
+    where = f"at index {stray.index}, and its length is {stray.length}"
+    if stray.is_view:
+        where = f"through a view at byte {stray.index:,} that does not fit its {stray.length:,} bytes"
+    places, fix = _places((stray.at, f"{participle} here")), "Test this index against the length first."
+    if stray.indexed_at.line != places[0].line:
+        places = (*places[: MAX_PLACES - 1], stray.indexed_at.with_role("indexed here"))
+    if stray.is_write:
+        why = "WGSL lets a write out of range be dropped, or land anywhere in its variable or its buffer."
+    else:
+        why = "WGSL lets a read out of range give zero, or any value from its variable or its buffer."
+        if "select" in places[0].text:
+            fix += " A `select` does not do that: it evaluates both of its sides."
+    message = f"{stray.at.invocation} {verb} '{stray.indexed[:60]}' {where}"
+    return _Told(message, why, fix, places, _call_path(stray.at, "access"))
+
+
+def _places(*sites: tuple[Sighting, str]) -> tuple[Place, ...]:
+    """Each site with its role, then the calls that led there, innermost first, as far as a few lines allow."""
+    places = [at.place.with_role(role) for at, role in sites if at.place]
+    lines = {(place.file, place.line) for place in places}
+    for depth in range(1, MAX_PLACES):
+        for call in (at.calls[-depth] for at, _ in sites if len(at.calls) >= depth):
+            if (call.place.file, call.place.line) not in lines and len(lines) < MAX_PLACES:
+                places.append(call.place.with_role(f"'{call.function}' called here"))
+                lines.add((call.place.file, call.place.line))
+    return tuple(dict.fromkeys(places))
+
+
+def _call_path(at: Sighting, what: str) -> str:
+    steps = [f"{call.function} (called at {call.place})" for call in at.calls]
+    return f"The {what} is reached through {', then '.join(steps)}.\n" if steps else ""
+
+
+# Runs that went wrong
+
+_VARIATIONS = {
+    Variation.SWAPPED_ACCESSES: "the two accesses in the other order",
+    Variation.LATE_ATOMIC: "the first taking effect after the second",
+    Variation.LAST_ELEMENT: "that read giving the last element",
+    Variation.OTHER_VALUE: "that read giving another value than zero",
+    Variation.NEAREST_TEXEL: "that read giving the nearest texel",
+    Variation.OPAQUE_TEXEL: "that read giving an alpha of 1",
+    Variation.OPPOSITE_TEXEL: "that read giving a texel from the other side",
+    Variation.TEXEL_BEFORE_EDGE: "the texel before that edge",
+    Variation.STALE_ZEROS: "zeros as the stale data",
+    Variation.STALE_ONES: "ones as the stale data",
+    Variation.OTHER_LANE_VALUE: "that lane giving another value than zero",
+    Variation.FLUSHED_SUBNORMALS: "subnormals flushed to zero",
+    Variation.SPURIOUS_FAILURE: "each invocation's first exchange failing spuriously",
+}
+_WHY_BETWEEN = (
+    "WGSL lets workgroups run in any order or all at once, and without atomics none need see another's writes."
+)
+_ORDERS = {
+    Order.REVERSED: ("invocations in reverse order", _WHY_WITHIN),
+    Order.SCATTERED: ("invocations in scattered order", _WHY_WITHIN),
+    Order.SCATTERED_AND_REVERSED: ("invocations in scattered order, reversed", _WHY_WITHIN),
+    Order.INTERLEAVED: ("invocations in interleaved order", _WHY_WITHIN),
+    Order.INTERLEAVED_AND_REVERSED: ("invocations in interleaved order, reversed", _WHY_WITHIN),
+    Order.WORKGROUPS_REVERSED: ("workgroups in reverse order", _WHY_BETWEEN),
+    Order.WORKGROUPS_FROM_MIDDLE: ("workgroups starting from the middle", _WHY_BETWEEN),
+    Order.WORKGROUPS_AT_ONCE: ("workgroups at the same time", _WHY_BETWEEN),
+}
+_WEAK_FUNCTIONS = {
+    "tanh": _Told(
+        "tanh as a ratio of exponentials",
+        "WGSL lets tanh be sinh / cosh, which overflows to NaN past 88.7 in f32 and past 11 in f16.",
+        "Clamp the argument of tanh to [-10, 10].",
+    ),
+    "pow": _Told(
+        "pow undefined for a negative base",
+        "WGSL lets pow(x, y) be exp2(y * log2(x)), which has no value for a negative x, whatever y is.",
+        "Write x * x for pow(x, 2.0), or take abs(x) first.",
+    ),
+}
+_BASES = {
+    "file": "its file",
+    "peer": "check '{}'",
+    "plain run": "the plain run",
+    "simulator": "the simulator",
+    "run as it is": "the run without that",
+    "subgroup size": "a run with subgroups of {}",
+}
+_FIX_BY_FAMILY = {
+    "masked": "Start a maximum at -3.4e38 and a minimum at 3.4e38, or at 65,504 in f16. Pad a sort with the same.",
+    "nonfinite": "Test for NaN by its bits, and start a running maximum at a finite number, since inf - inf is NaN.",
+}
+
+
+def _of_change(change: Change) -> _Told:
+    """Its message is what the probe did."""
+    match change:
+        case GuardZones(only_after=buffer):
+            return _Told(
+                f"a guard zone after '{buffer}'" if buffer else "a guard zone after each buffer",
+                "WGSL lets an access past the end of an array read or write anywhere in its buffer. lavapipe drops such"
+                " writes and reads zeros, and other GPUs do not.",
+                "Test each load's and store's index against the real size: on every axis, at both ends, in a last"
+                " vector.",
+            )
+        case Reordering():
+            return _Told(
+                *_ORDERS[change.order],
+                "Put a workgroupBarrier() between each write to workgroup memory and any other invocation's use of it,"
+                " and before it is overwritten. Between workgroups, use atomics or another pass.",
+            )
+        case Repetition():
+            return _Told(
+                "run again",
+                "The same inputs gave another result, so it depends on timing, which WGSL leaves open.",
+                "Look for memory that several invocations or workgroups update without atomics or a barrier.",
+            )
+        case WeakFunctions():
+            parts = [_WEAK_FUNCTIONS[name] for name in change.functions]
+            return _Told(
+                " and ".join(each.message for each in parts),
+                " ".join(each.why for each in parts),
+                " ".join(each.fix for each in parts),
+                tuple(place.with_role("called here") for place in change.calls),
+            )
+        case F16Widened():
+            return _Told(
+                "every f16 widened to f32",
+                "The kernel is wrong by more than f16 rounding explains: with f32 throughout, it still misses the"
+                " reference.",
+            )
+        case ExactWeights():
+            return _Told(
+                "exact filter weights, on the simulator",
+                "The kernel is wrong by less than a GPU's filter may be off, but with exact weights it still misses the"
+                " reference.",
+                "Check where each sample is taken, and its weight. A texel's centre is at (xy + 0.5) / size.",
+            )
+    raise TypeError(f"no words for {type(change).__name__}")
+
+
+def _values_of(trial: Trial) -> str:
+    return "the inputs from the files" if trial.is_replay else trial.values.description
+
+
+def _run_of(failure: Failure) -> str:
+    parts = [_values_of(failure.run.trial)]
+    if failure.run.change:
+        parts.append(_of_change(failure.run.change).message)
+    if isinstance(cut := failure.variation, Cut):
+        parts.append(
+            f"the {cut.unit}s from {cut.start:,} on running {'before' if cut.is_reversed else 'after'} the others"
+        )
+    elif isinstance(failure.variation, Variation):
+        parts.append(_VARIATIONS[failure.variation])
+    return ", ".join(parts)
+
+
+def _of_failure(failure: Failure, is_written: bool = False) -> _Told:
+    run, fault = failure.run, failure.outcome
+    if isinstance(fault, Stuck):
+        return _Told(f"{never_leaves_loop(fault.invocation)}; with {_run_of(failure)}", places=(fault.loop,))
+    what = _what_is_wrong(fault, is_written)
+    if fault.elements:
+        what = _counted_elements(fault, fault.elements, what)
+    if run.change:
+        told = _of_change(run.change)
+    else:
+        told = _Told("", _why_these(run.trial.values), _usual_fix(fault, run.trial))
+    places, detail = told.places or _only_store(run.trial, fault), ""
+    if isinstance(fault, Rejection):
+        error = fault.answer if isinstance(fault.answer, UserError) else None
+        places += (_quoted((error and error.location) or fault.hook.location),)
+        detail = error.detail if error else ""
+    return _Told(f"{what}; with {_run_of(failure)}", told.why, told.fix, tuple(dict.fromkeys(places)), detail)
+
+
+def _what_is_wrong(fault: Fault, is_written: bool) -> str:
+    """Where it lies in elements, this follows their count."""
+    basis = _BASES[fault.basis.source].format(fault.basis.name) if fault.basis else ""
+    match fault:
+        case NeverWritten():
+            return "wrong" if is_written else "never written"
+        case NanFromNumbers():
+            return "NaN from finite inputs"
+        case InputChanged():
+            return "changed, although it is only an input"
+        case StrayWrite(past="window"):
+            return f"bytes written past the end of the window at byte {fault.first:,} of '{fault.tensor}'"
+        case StrayWrite(past="end"):
+            where = f"past the end of '{fault.tensor}', the first {fault.first:,} after its last"
+            return f"{counted(fault.count, 'element')} written {where}"
+        case StrayWrite():
+            where = f"outside the view of '{fault.tensor}', the first at offset {fault.first} of its buffer"
+            return f"{counted(fault.count, 'element')} written {where}"
+        case Rejection():
+            return _of_answer(fault)
+    if not fault.elements:
+        return f"'{fault.tensor}' holds other values than {basis} gives it, in whatever order"
+    return f"unlike those of {basis}" if basis else "wrong"
+
+
+def _of_answer(rejection: Rejection) -> str:
+    function, answer = rejection.hook.function, rejection.answer
+    if rejection.elements:
+        return f"rejected by {function}"
+    if isinstance(answer, UserError):
+        return answer.cause
+    if isinstance(answer, str):
+        return f"{function} says: {answer}"
+    if not (isinstance(answer, np.ndarray) and answer.dtype == bool and answer.ndim):
+        return f"{function} returned {str(answer)[:200]}, not True"
+    found = np.argwhere(~answer)
+    listed = _some([index.tolist() for index in found[:_INDEXES_SHOWN]], len(found))
+    return f"{function} is false for {len(found):,} of {answer.size:,} elements, at {listed}"
+
+
+def _some(indexes: Sequence[Sequence[int]], count: int) -> str:
+    return ", ".join([*(str(list(index)) for index in indexes), *(["..."] if count > len(indexes) else [])])
+
+
+def _counted_elements(fault: Fault, elements: Elements, what: str) -> str:
+    count, pattern = int(np.count_nonzero(elements.comparison.wrong)), _pattern(fault, elements)
+    if elements.expectation:
+        first = _worst(elements)[0]
+        numbers = f"got {number(first.got)}, wanted {number(first.wanted)}, allowed {number(first.allowed, 3)}"
+        where = f"worst at {list(first.index)}: {numbers}"
+    else:
+        where = f"at {_some(elements.worst, count)}"
+    what = f"{what} ({pattern})" if pattern else what
+    return f"{count:,} of {elements.got.size:,} elements of '{fault.tensor}' {what}; {where}"
+
+
+def _pattern(fault: Fault, elements: Elements) -> str:
+    if isinstance(fault, NeverWritten) or not elements.expectation:
+        return describe_position(elements.comparison.wrong)
+    return describe_pattern(elements.comparison.wrong, elements.got, elements.expectation.wanted)
+
+
+def _worst(elements: Elements) -> tuple[Element, ...]:
+    def shown(array: Array, index: tuple[int, ...]) -> int | float | str:
+        value: int | float = array[index].item()
+        return value if math.isfinite(value) else str(value)
+
+    if not (expectation := elements.expectation):
+        return tuple(Element(index, shown(elements.got, index), "", "") for index in elements.worst)
+    arrays = elements.got, expectation.wanted, expectation.allowed
+    return tuple(Element(index, *(shown(array, index) for array in arrays)) for index in elements.worst)
+
+
+def _wrong_elements(failure: Failure) -> dict[str, Any]:
+    """The fields of a finding that reports draw."""
+    if not (fault := failure.fault) or not (elements := fault.elements):
+        return {"buffer": fault.tensor if fault else None}
+    wrong, name, pictures = elements.comparison.wrong, fault.tensor or "", None
+    if (texture := failure.run.trial.arrangement.textures.get(buffer_of(name))) and elements.expectation:
+        shape = *texture.extent(int(name.partition(".mip")[2] or 0))[::-1], texture.format.channels
+        pictures = pictures_of(*(each.reshape(shape) for each in (elements.got, elements.expectation.wanted, wrong)))
+    return {
+        "buffer": name,
+        "wrong": int(np.count_nonzero(wrong)),
+        "total": wrong.size,
+        "pattern": _pattern(fault, elements),
+        "worst": _worst(elements),
+        "error_map": error_map(wrong),
+        "pictures": pictures,
+    }
+
+
+def _why_these(values: Values) -> str:
+    if values.family == "nonfinite":
+        return "`values` lists nonfinite, or `expect` tests for such values. A finite `range` keeps them out."
+    if values == TO_ENDS_OF_RANGE:
+        return "The input's `range` allows these integers."
+    if values.family in EVERYDAY:
+        return ""
+    return "Nothing in the config keeps the inputs from these values. If the kernel's contract does, set `range`."
+
+
+def _usual_fix(fault: Fault, trial: Trial) -> str:
+    elements = fault.elements
+    expectation = elements.expectation if elements else None
+    match fault:
+        case NeverWritten() if expectation:
+            return "Write every element, zeros too, and check that the dispatch covers the whole output."
+        case NeverWritten():
+            return (
+                "Write every element, and check that the dispatch covers the whole output. If some are meant to stay as"
+                f" they were, list '{buffer_of(fault.tensor or '')}' under `inputs` too."
+            )
+        case NanFromNumbers() if not trial.is_replay:
+            return "Guard the operation that makes it. If the kernel never gets such inputs, give them a `range`."
+        case InputChanged():
+            return "Leave inputs as they are, or name this one under `scratch` too, or under `expect`."
+        case StrayWrite():
+            return "Index with the view's own strides and offset, and write only its elements."
+    if elements and expectation and (elements.comparison.wrong & expectation.masked).any():
+        least = f"{expectation.stand_in:,.0f}"
+        return f"Where `expect` is infinite, write a number of that sign and a magnitude of at least {least}."
+    return _FIX_BY_FAMILY.get(trial.values.family, "")
+
+
+def _only_store(trial: Trial, fault: Fault) -> tuple[Place, ...]:
+    """The text alone proves which statement stored an element only where the buffer has no other."""
+    stores: dict[Place, None] = {}
+    for dispatch in trial.arrangement.dispatches:
+        kernel = dispatch.kernel
+        variables = [each for each in kernel.resources if dispatch.buffers[each.name] == buffer_of(fault.tensor or "")]
+        stores |= dict.fromkeys(kernel.places(each.reference for each in kernel.accesses(*variables) if each.writes))
+    return tuple(place.with_role(_store_role(fault.kind)) for place in stores) if len(stores) == 1 else ()
+
+
+def _store_role(kind: Kind) -> str:
+    return "stored here" if kind in ("input-changed", "out-of-bounds") else "output stored here"
+
+
+def _quoted(location: Place) -> Place:
+    path = Path(location.file)
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n") if path.is_file() else []
+    return Place(location.file, location.line, location.column, "".join(lines[location.line - 1 : location.line])[:400])
+
+
+# What the analyses add
+
+
+def _with_trace(told: _Told, trace: Trace) -> _Told:
+    stored = _places((trace.store, _store_role(trace.failure.kind))) if trace.store else ()
+    if origin := trace.origin:
+        result, role = ("NaN", "NaN made here") if math.isnan(origin.result) else ("an infinity", "infinity made here")
+        message = f"{_operation(origin)} gives {result} in {origin.at.invocation}, and so {told.message}"
+        return replace(told, message=message, detail="", places=(*_places((origin.at, role))[:3], *stored[:1]))
+    if not trace.store:
+        return told
+    note = f"That element was last stored by {trace.store.invocation}. The store is not known to be the cause."
+    return replace(told, places=stored, detail=f"{told.detail}\n{note}".lstrip())
+
+
+def _operation(computation: Computation) -> str:
+    numbers = ([f"{each:.6g}" for each in operand] for operand in computation.operands)
+    operands = [each[0] if len(each) == 1 else f"({', '.join(each)})" for each in numbers]
+    name = f"the sum of squares in {computation.name}" if computation.is_sum_of_squares else computation.name
+    return f"{name}({', '.join(operands)})" if name[0].isalpha() else f" {name} ".join(operands)
+
+
+def _of_f16(loss: F16Loss, symptom: _Told) -> _Told:
+    why = "f16 ends at 65,504, and the result would have fitted its output."
+    fix = (
+        "Do this step in f32. If the inputs are never this large, set their `range`; `precision: f16` accepts the"
+        " overflow."
+    )
+    if loss.overflow and loss.place:
+        operation = f"{_operation(loss.overflow)} is {loss.overflow.result:.6g} in {loss.overflow.at.invocation}"
+        message = f"an f16 value overflows: {operation}; and so {_of_failure(loss.failure).message}"
+        return _Told(message, why, fix, (loss.place.with_role("overflows here"),))
+    wrong, run = _wrong_elements(loss.failure), _run_of(loss.failure)
+    lost = f"f16 gives an infinity or NaN for {wrong.get('wrong', 0):,} of {wrong.get('total', 0):,} elements"
+    if loss.how == "overflow somewhere":
+        message = f"{lost} of '{wrong['buffer']}', where f32 gives a number; with {run}"
+        return replace(symptom, message=message, why=why, fix=fix)
+    why = "With every f16 widened to f32, the same run passes."
+    if loss.how == "underflow":
+        message = f"the logic is right, but {lost} of '{wrong['buffer']}', where the result is a number; with {run}"
+        why += " Below 6e-8 an f16 is zero, so a small epsilon guards nothing."
+    else:
+        message = f"the logic is right, but f16 loses too much precision: {symptom.message}"
+    intended = f"If the loss is intended, set {'a `tolerance`' if loss.needs_tolerance else '`precision: f16`'}."
+    if loss.place:
+        return _Told(
+            message, why, f"Keep this value in f32. {intended}", (loss.place.with_role("precision lost here"),)
+        )
+    return replace(symptom, message=message, why=why, fix=f"Keep more of the values in f32. {intended}")
+
+
+# Browsers and limits
+
+
+def _of_refusal(refusal: Refusal) -> _Told:
+    why = "wgpu compiles this shader, but it is not valid WGSL, so no page that uses it will start in Chrome."
+    fix = "Mend the line as the message says. If the shader is only for native wgpu, set `limits: adapter`."
+    if refusal.is_of_binding:
+        why = "Native wgpu may bind this, but no feature of WebGPU allows it, so no browser will make the pipeline."
+        fix = (
+            "Use another format, or read one texture and write another. If the shader is only for native wgpu, set"
+            " `limits: adapter`."
+        )
+    elif refusal.is_about_uniformity:
+        fix = (
+            "Have every invocation reach the call: keep it out of branches and loops that differ between invocations,"
+            " and guard the loads and stores instead of returning early."
+        )
+    return _Told(str(refusal), why, fix, refusal.places)
+
+
+def _of_excess(excess: Excess) -> _Told:
+    need, needs = excess.need, f"needs {excess.need.amount:,} {excess.need.what}"
+    if excess.whose == "WGSL":
+        return _Told(
+            f"{needs}, over WGSL's limit of {excess.most:,}",
+            "WGSL lets a browser refuse a shader beyond this limit, as Safari does, and a page cannot ask for more.",
+            "Stay within the limit, or set `limits: adapter` if the shader is not for every browser.",
+            need.places,
+        )
+    whose = "WebGPU's default" if excess.is_fault else "this adapter's"
+    return _Told(
+        f"{needs}, over {whose} {need.limit} of {excess.most:,}",
+        "Browsers grant only WebGPU's default limits unless a page asks for more, and some devices have no more to"
+        " give.",
+        "Stay within the default, or set `limits: adapter` if your program asks for higher limits.",
+        need.places,
+    )
+
+
+def _of_binding(binding: BadBinding) -> _Told:
+    window, places = binding.window, (binding.place.with_role("bound here"),)
+    if binding.alias:
+        return _Told(
+            f"'{binding.variable}' and '{binding.alias}' are writable, and share bytes of '{window.buffer}'",
+            "Browsers refuse a dispatch in which a writable binding overlaps another, although native wgpu runs it.",
+            "Bind those bytes once, or set `limits: adapter` if the program is only for native wgpu.",
+            places,
+        )
+    whose = "WebGPU's default" if binding.is_fault else "this adapter's"
+    return _Told(
+        f"'{binding.variable}' starts at byte {window.offset:,} of '{window.buffer}', which is no multiple of {whose}"
+        f" {binding.limit} of {binding.alignment}",
+        "Browsers refuse any other offset unless a page asks for a finer alignment, and many GPUs have none.",
+        "Round the offset up to a multiple of 256, or set `limits: adapter` if your program asks for less.",
+        places,
+    )
+
+
+def warning_of(lack: Lack) -> CaseWarning:
+    if lack.feature == NATIVE_ONLY:
+        message = f"WebGPU does not allow {lack.construct}, so Chrome, Firefox and Safari refuse it"
+    else:
+        who = "Chrome, Firefox and Safari may each lack"
+        if lack.browsers:
+            who = " and ".join(lack.browsers) + (" lack" if len(lack.browsers) > 1 else " lacks")
+        sort = "language extension" if lack.is_of_language else "optional feature"
+        message = f"{lack.construct} needs the {sort} {lack.feature}, which {who}"
+    return CaseWarning("portability", message, lack.places)
+
+
+# Skips, warnings, notes and what was left out. In a template, {names} are in quotes and {words} are not.
+
+_NOT_JUDGED = "nothing was judged: "
+_PLAIN_RUNS_CUT_SHORT = (
+    "cut short: only {amount} of the plain runs (on {words} values) fitted in the time, which is no pass; raise"
+    " `timeout`, or narrow `values`"
+)
+_UNSUPPORTED = {
+    Topic.LACKS_FEATURES: "needs {words}, which this adapter lacks",
+    Topic.EXPERIMENTAL_EXTENSION: "needs the experimental extension {words}, which nothing here can run",
+    Topic.BEYOND_WGPU: "the shader is valid, but wgpu cannot compile it: {quoted}",
+    Topic.OTHER_SUBGROUP_SIZE: "subgroups here have {amount} lanes, which `subgroup_sizes` leaves out",
+}
+_UNJUDGED = {
+    Topic.BEYOND_SIMULATOR: "the shader is valid, but the simulator cannot run it: {quoted}",
+    Topic.PLAIN_RUNS_CUT_SHORT: _PLAIN_RUNS_CUT_SHORT,
+    Topic.NO_RESULT_FROM_PEER: "check {names} gave no result to compare with: {quoted}",
+    Topic.ROUNDING_NOT_MEASURED: "{quoted}",
+    Topic.REFERENCE_UNDEFINED: _NOT_JUDGED + "the reference for {names} overflows or leaves its domain; set `range`",
+    Topic.REFERENCE_ZERO: _NOT_JUDGED + "at this shape the reference for {names} is empty, or zero throughout with an"
+    " allowed error that is large beside the inputs",
+    Topic.BOUND_TOO_LOOSE: _NOT_JUDGED + "the allowed error in {names} is as large as its values; set a `tolerance`",
+}
+_LEFT_OUT = {
+    Topic.PROBES_CUT_SHORT: (
+        "cut short: some probes' runs were left out to finish in time; raise `timeout` to run them all"
+    ),
+    Topic.SOME_FAMILIES_SIMULATED: "the larger shapes were simulated on only some families of values",
+    Topic.TOO_MANY_ACCESSES: "it makes too many accesses to {names} to compare them all",
+    Topic.OVER_BUDGET: "{quoted}",
+    Topic.SIZE_OVER_BUDGET: "subgroups of {amount}: {quoted}",
+    Topic.LANE_ORDERS_OVER_BUDGET: "other orders of subgroup lanes: {quoted}",
+    Topic.CANNOT_BE_SIMULATED: "the simulator cannot run it: {quoted}",
+    Topic.SIMULATOR_FAILED: "the simulator failed on it, which is a bug in gpureport: {quoted}",
+    Topic.NO_GUARD_AFTER_MEASURED: "no guard zone after {names}, whose arrayLength the kernel takes",
+    Topic.NO_GUARD_AFTER_ALIASED: "no guard zone after {names}, which shares bytes with another",
+    Topic.ONLY_SUBGROUPS_REORDERED: "only whole subgroups are reordered, since the kernel uses subgroups",
+    Topic.INVOCATIONS_NOT_REORDERED: "invocations are not reordered, since the kernel uses subgroups",
+    Topic.REORDERING_DOES_NOT_COMPILE: "reordering: the rewritten shader does not compile ({briefly})",
+    Topic.WEAK_MATH_DOES_NOT_COMPILE: "weak tanh and pow: the rewritten shader does not compile ({briefly})",
+    Topic.NO_TINT: "{quoted}",
+    Topic.CANNOT_BE_WIDENED: "its logic was not judged apart from its f16 rounding: {briefly}",
+    Topic.NO_OVERFLOW_SEARCH_PAST_FOLD: "no search for f16 overflow at the size past a fold",
+    Topic.OVERFLOW_SEARCH_HALTED: "no search for f16 overflow and lost precision: {quoted}",
+    Topic.EXACT_FILTER_HALTED: "the simulator did not finish it: {quoted}",
+    Topic.EXACT_FILTER_DISAGREES: "the simulator disagrees with the adapter",
+}
+_NOT_SANITIZED = "it was not sanitized, since "
+_WARNINGS: dict[Topic, tuple[Kind, str]] = {
+    Topic.PLAIN_RUNS_CUT_SHORT: ("timeout", _PLAIN_RUNS_CUT_SHORT),
+    Topic.PROBES_CUT_SHORT: ("timeout", "{left_out}"),
+    Topic.THINLY_JUDGED: (
+        "unjudged",
+        "no run judged more than {amount:.2%} of {names}: elsewhere its reference is undefined, or its allowed error as"
+        " large as its values; set `range` or a `tolerance`",
+    ),
+    Topic.NAN_WHERE_UNDEFINED: (
+        "unjudged",
+        "{names} holds NaN where the reference is undefined, as for a row that is all hidden; write a number there, or"
+        " set `range` if such inputs cannot occur",
+    ),
+    Topic.CANNOT_BE_SIMULATED: ("unjudged", _NOT_SANITIZED + "{left_out}"),
+    Topic.SIMULATOR_FAILED: ("unjudged", _NOT_SANITIZED + "{left_out}"),
+    Topic.REORDERING_DOES_NOT_COMPILE: ("compile", "the reorder probe left out {left_out}"),
+    Topic.WEAK_MATH_DOES_NOT_COMPILE: ("compile", "the math probe left out {left_out}"),
+    Topic.CANNOT_BE_WIDENED: ("unjudged", "{left_out}"),
+    Topic.EXACT_FILTER_HALTED: ("unjudged", "only the bound for a GPU's filter holds it, since {left_out}"),
+    Topic.EXACT_FILTER_DISAGREES: ("unjudged", "only the bound for a GPU's filter holds it, since {left_out}"),
+}
+_WHY_NO_LARGE_INTEGERS = {
+    Topic.LARGE_INTEGERS_WITH_HOOK: "a Python hook might never return from them",
+    Topic.LARGE_INTEGERS_IN_LARGE_SHAPE: "the larger shapes are too much to simulate",
+    Topic.LARGE_INTEGERS_BREAK_REFERENCE: "the reference cannot take them",
+    Topic.LARGE_INTEGERS_RESIZE: "they change the size of a buffer",
+    Topic.LARGE_INTEGERS_AFTER_DISAGREEMENT: "the simulator disagrees with the adapter on everyday values",
+    Topic.LARGE_INTEGERS_RUN_LONG: "the kernel runs too long",
+    Topic.LARGE_INTEGERS_NOT_SIMULATED: "the simulator cannot run the kernel ({quoted})",
+}
+_NOTES = {
+    Topic.ATOMICS_MAY_REORDER: "the order of atomics may rightly change {names}, so such changes are no finding",
+    Topic.DATA_CHOOSES_PLACES: "data chooses where {names} is written, so unwritten elements are no finding",
+    Topic.VERIFY_IGNORES_UNWRITTEN: "nothing writes some elements of {names}, and `verify` does not look at them",
+    Topic.COMPARED_IN_ANY_ORDER: "atomics decide the order of {names}, so its elements were compared in any order",
+    Topic.ORDER_OF_ATOMICS_DECIDES: "the order of atomics decides what {names} holds, so it was not compared",
+    Topic.ANY_STORE_WINS: "any of several `atomicStore`s may decide what {names} holds, so it was not compared",
+    Topic.NAN_NOT_TRACED: "{names} holds NaN, and the simulator could not tell whether that came in with the data",
+    **{
+        topic: f"integers past 2^24 were not tried in {{names}}, since {why}; set `range`"
+        for topic, why in _WHY_NO_LARGE_INTEGERS.items()
+    },
+}
+_METHODS = {
+    Topic.MEASURED_AROUND_FILE: "measured by running with other rounding, around the result of its file",
+    Topic.MEASURED_AROUND_PEER: "measured by running with other rounding, around the result of check {names}",
+}
+
+
+def _filled(templates: Mapping[Topic, str], remark: Remark, **more: str) -> str:
+    return templates[remark.topic].format(
+        names=", ".join(f"'{name}'" for name in remark.names),
+        words=", ".join(remark.names),
+        amount=remark.amount,
+        quoted=remark.quoted,
+        briefly=remark.quoted[:_MOST_QUOTED],
+        **more,
+    )
+
+
+def _skips(evidence: Iterable[Evidence]) -> Iterator[Finding]:
+    for each in evidence:
+        if isinstance(each, Excess | BadBinding | Observation):
+            yield finding_of(each)
+        elif isinstance(each, Remark) and each.topic in _UNSUPPORTED:
+            yield Finding(kind="unsupported", message=_filled(_UNSUPPORTED, each))
+        elif isinstance(each, Remark) and each.topic in _UNJUDGED:
+            message = _NOT_JUDGED + _filled(_NOTES, each.because) if each.because else _filled(_UNJUDGED, each)
+            yield Finding(kind="unjudged", message=message)
+
+
+def _warnings(evidence: Sequence[Evidence], diagnosis: Diagnosis, findings: Sequence[Finding]) -> Iterator[CaseWarning]:
+    is_cut_short = any(isinstance(each, Remark) and each.topic == Topic.PLAIN_RUNS_CUT_SHORT for each in evidence)
+    if findings and findings[0].kind == "unjudged" and not is_cut_short:
+        yield CaseWarning("unjudged", findings[0].message)
+    if diagnosis.disagreement:
+        yield CaseWarning("unjudged", _NOT_SANITIZED + _of_disagreement(diagnosis.disagreement))
+    for hazard, unsettled in diagnosis.hazards:
+        told, outcome = _of_hazard(hazard), "no run was found in which that changes the result"
+        if unsettled:
+            outcome = f"whether that changes the result was not found out, since {unsettled.quoted}"
+        yield CaseWarning(hazard.kind, f"{told.message}; {outcome}", told.places, told.race)
+    yield from filter(None, map(_warning_of, evidence))
+
+
+def _warning_of(evidence: Evidence) -> CaseWarning | None:
+    match evidence:
+        case Remark(topic=topic) if topic in _WARNINGS:
+            kind, template = _WARNINGS[topic]
+            left_out = _filled(_LEFT_OUT, evidence) if topic in _LEFT_OUT else ""
+            return CaseWarning(kind, _filled({topic: template}, evidence, left_out=left_out))
+        case Lack():
+            return warning_of(evidence)
+        case BrowserRefuses(refusal=refusal, native_extensions=native) if not evidence.is_fault:
+            excuse = (
+                f"it is written for native wgpu, with {' and '.join(native)}"
+                if native
+                else "the check has `limits: adapter`"
+            )
+            return CaseWarning("portability", f"{refusal} (a warning, since {excuse})", refusal.places)
+        case F16Loss(is_accepted=True):
+            told = _of_f16(evidence, _of_failure(evidence.failure))
+            return CaseWarning(evidence.failure.kind, f"within `range`, {told.message}", told.places)
+        case LargeIntegersFail(tensor=tensor):
+            what, inputs = f"'{tensor}'" if tensor else "the result", ", ".join(f"'{name}'" for name in evidence.inputs)
+            return CaseWarning(
+                "mismatch",
+                f"{what} is wrong with {PAST_DEFAULT_RANGE.description} in {inputs}; set `range` there to the values"
+                " that the kernel is meant for, and a failure within it will be red",
+            )
+    return None
+
+
+def _of_disagreement(disagreement: Failure | Differs) -> str:
+    if isinstance(disagreement, Failure):
+        return f"the simulator disagrees with the adapter: {_of_failure(disagreement).message}"
+    count = f"{disagreement.count:,} of {disagreement.total:,} elements of '{disagreement.tensor}'"
+    return f"the simulator disagrees with the adapter: {count} differ by more than rounding explains"
+
+
+def _left_out(evidence: Sequence[Evidence], diagnosis: Diagnosis) -> dict[str, str]:
+    """By probe."""
+    reasons: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for each in evidence:
+        if isinstance(each, Remark) and each.probe:
+            reasons[each.probe][_filled(_LEFT_OUT, each)] = None
+        elif isinstance(each, ProbeRunHalted):
+            reasons[each.change.probe][f"{_of_change(each.change).message}: {each.observation.message}"] = None
+        elif isinstance(each, Sanitized) and diagnosis.disagreement and not each.is_follow_up:
+            reasons[each.probes[0]][_of_disagreement(diagnosis.disagreement)] = None
+        elif isinstance(each, Sanitized) and not each.is_follow_up:
+            for hazard, why in each.unsettled:
+                place = next(each.place for each in hazard.sightings)
+                reasons[each.probes[0]][f"other runs that WGSL allows at {place}: {why.quoted}"] = None
+    return {probe: "; ".join(own) for probe, own in reasons.items()}

@@ -1,0 +1,172 @@
+"""A case, from top to bottom: load, sanitize, plain runs, probes, analyses, diagnose.
+
+Each stage only adds evidence to the context. `diagnose` then sorts that into causes, and `messages` words them.
+"""
+
+import io
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from gpureport.case import messages
+from gpureport.case.allocator import freed_memory_kept
+from gpureport.case.analyses.browser import ask_browsers
+from gpureport.case.analyses.f16.analysis import F16Analysis
+from gpureport.case.analyses.filtering import Filtering
+from gpureport.case.analyses.large_integers import try_large_integers
+from gpureport.case.analyses.tracing import trace
+from gpureport.case.context import Announce, Context, Purpose
+from gpureport.case.diagnose import Cause, Diagnosis, diagnose
+from gpureport.case.differential import Gauge, NoReferenceError, Standards
+from gpureport.case.evidence import Failure, Sanitized
+from gpureport.case.loading import can_run, load
+from gpureport.case.probes.guard import Guard
+from gpureport.case.probes.reorder import Reorder
+from gpureport.case.probes.repeat import Repeat
+from gpureport.case.probes.weak_math import WeakMath
+from gpureport.case.remarks import Remark, Topic
+from gpureport.case.running import Runner
+from gpureport.case.runs import Probe
+from gpureport.case.sanitizer.sweep import sanitize, sanitize_failed_trial, shareable
+from gpureport.case.trial.model import Trial
+from gpureport.config.model import Check
+from gpureport.engines.interface import Observation
+from gpureport.engines.simulator.halts import OverBudgetError
+from gpureport.errors import UserError
+from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops
+from gpureport.wgsl.analysis.loops import is_counted
+
+MAX_SAVED_BYTES = 16 << 20
+
+
+def run_case(
+    check: Check,
+    request: CaseRequest,
+    announce: Announce = lambda *progress: None,
+    on_pass: Callable[[Trial], None] = lambda trial: None,
+) -> CaseOutcome:
+    """`on_pass` is given each trial whose plain run was right, so that a benchmark can time the very same work."""
+    with freed_memory_kept():
+        return _run(Context(check, request, announce), on_pass)
+
+
+def run_bundle(check: Check, requests: Sequence[CaseRequest]) -> list[CaseOutcome]:
+    """Small cases in one task, since a task costs more than such a case does."""
+    return [_run(Context(check, request), lambda trial: None) for request in requests]
+
+
+@np.errstate(all="ignore")
+def _run(context: Context, on_pass: Callable[[Trial], None]) -> CaseOutcome:
+    try:
+        kernels = load(context)
+        if kernels and can_run(context):
+            _run_kernels(context, on_pass)
+        if kernels and "browser" in context.probes:
+            ask_browsers(context, kernels)
+    except (UserError, MemoryError) as error:
+        context.note(error)
+    outcome = _outcome(context, diagnose(context.evidence, context.check))
+    context.evidence.clear()  # it refers back to the context, and a cycle would keep its arrays in memory
+    return outcome
+
+
+def _run_kernels(context: Context, on_pass: Callable[[Trial], None]) -> None:
+    context.tally.methods = context.maker.reference.methods
+    sanitized = sanitize(context)
+    if sanitized and sanitized.may_hang:  # a driver might never come back from it
+        return
+
+    gauge = Gauge(partial(context.simulate, purpose=Purpose.MEASURING_ROUNDING), context.engine)
+    standards = Standards(context.maker.reference, gauge)
+    runner, probes = Runner(context, standards, sanitized), _probes(context, sanitized)
+    f16, filtering = F16Analysis(context, standards), Filtering(context)
+    has_run = False
+    try:
+        if runner.run_plainly([*probes, f16, filtering], on_pass):
+            runner.run_under(probes)
+            runner.run_under([f16, filtering])
+            has_run = runner.is_judged()
+    except NoReferenceError as error:
+        context.note(Remark(Topic.NO_RESULT_FROM_PEER, (context.maker.reference.peer_name,), quoted=str(error)))
+    except OverBudgetError as error:
+        context.note(Remark(Topic.ROUNDING_NOT_MEASURED, quoted=error.cause))
+
+    _explain_failures(context, sanitized, f16)
+    if has_run:
+        f16.search_for_losses(diagnose(context.evidence, context.check).spoiled)
+    if has_run and not runner.wrong_buffers:
+        try_large_integers(context)
+        runner.compare_with_simulator()
+    context.note(*standards.remarks)
+
+
+def _probes(context: Context, sanitized: Sanitized | None) -> list[Probe]:
+    probes: list[Probe] = []
+    if Guard.name in context.probes:
+        probes.append(Guard(context))
+    if Reorder.name in context.probes and not (sanitized and sanitized.is_complete):  # which has seen every race
+        probes.append(Reorder(context))
+    if Repeat.name in context.probes:
+        probes.append(Repeat())
+    if WeakMath.name in context.probes:
+        probes.append(WeakMath(context))
+    return probes
+
+
+def _explain_failures(context: Context, sanitized: Sanitized | None, f16: F16Analysis) -> None:
+    """Looks behind each failure that no hazard accounts for: for one in its own trial, then for f16, then its store."""
+
+    def unexplained() -> list[Failure]:
+        causes = diagnose(context.evidence, context.check).causes
+        return [cause.own_failure for cause in causes if cause.own_failure and not cause.hazard]
+
+    simulated = set(sanitized.turns if sanitized else ())
+    tried = set(simulated) if "sanitize" in context.probes else set()
+    for failure in unexplained():
+        run, turn = failure.run, failure.run.trial.turn
+        # A tighter bound, or weaker maths, is not one that the kernel as written has to meet.
+        is_as_written = not (run.has_tighter_bound or run.is_less_accurate or failure.conditions)
+        if is_as_written and turn not in tried and not context.request.is_brief:
+            context.note(follow_up := sanitize_failed_trial(context, run.trial))
+            simulated |= follow_up.turns
+            tried.add(turn)
+    for failure in unexplained():
+        if failure.run.trial.turn in simulated and (traced := trace(context, failure)):
+            context.note(traced)
+        if not failure.conditions and (loss := f16.explain(failure)):
+            context.note(loss)
+
+
+def _outcome(context: Context, diagnosis: Diagnosis) -> CaseOutcome:
+    """With what the parent needs beside the case."""
+    evidence, cut_loops = context.evidence, None
+    topics = {each.topic for each in evidence if isinstance(each, Remark)}
+    observed = {each.kind: each for each in evidence if isinstance(each, Observation)}
+    if "driver" in observed:
+        open_ended = (each.places(loop for loop in each.loops if not is_counted(loop)) for each in context.kernels)
+        cut_loops = CutLoops(observed["driver"].places, tuple(dict.fromkeys(chain.from_iterable(open_ended))))
+    return CaseOutcome(
+        messages.case_of(context, diagnosis),
+        saved=tuple(_saved_arrays(each) if isinstance(each, Cause) else None for each in diagnosis.reds),
+        coverage=diagnosis.sanitized.coverage if diagnosis.sanitized else (),
+        sanitized=shareable(diagnosis.sanitized) if diagnosis.sanitized else None,
+        needs_simulator=bool(cut_loops or topics & {Topic.BEYOND_WGPU, Topic.OTHER_SUBGROUP_SIZE}),
+        cut_loops=cut_loops,
+        is_unfinished="unjudged" in observed,
+    )
+
+
+def _saved_arrays(cause: Cause) -> bytes | None:
+    """An .npz of the failing run's inputs and result, for the user to load, unless it would be over the cap."""
+    arrays = {f"input.{name}": each.stored for name, each in cause.trial.inputs.items()}
+    fault = cause.shown_failure.fault if cause.shown_failure else None
+    if fault and fault.elements:
+        arrays["got"] = fault.elements.got
+        if expectation := fault.elements.expectation:
+            arrays |= {"wanted": expectation.wanted, "allowed": expectation.allowed}
+    if sum(array.nbytes + 1024 for array in arrays.values()) > MAX_SAVED_BYTES:
+        return None
+    np.savez(stream := io.BytesIO(), allow_pickle=False, **arrays)
+    return stream.getvalue()

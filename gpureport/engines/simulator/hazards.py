@@ -1,0 +1,226 @@
+"""What checkers report: the things that WGSL leaves open and that a kernel did, and what else a GPU may do there.
+
+These are facts, with no words. `case/messages.py` has those.
+"""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
+
+from gpureport.engines.simulator.events import Invocation, Watcher
+from gpureport.places import Place
+from gpureport.results.kinds import Kind
+from gpureport.wgsl.semantics.tree import Term, Variable
+
+
+class Caller(Struct, frozen=True):
+    function: str  # that is called
+    place: Place
+
+
+class Sighting(Struct, frozen=True):
+    """Where something happened, when, and in which invocation."""
+
+    place: Place | None  # None for a pass that a hook made
+    moment: float  # in steps. Of two faults, the earlier may have caused the later.
+    invocation: Invocation | None = None  # None outside any shader
+    calls: tuple[Caller, ...] = ()  # outermost first
+    term: Term | None = None
+    variable: Variable | None = None  # that is accessed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The tree stays in its own worker."""
+        return Sighting, (self.place, self.moment, self.invocation, self.calls)
+
+
+class Hazard(Struct, eq=False):
+    kind: ClassVar[Kind]
+    at: Sighting
+
+    @property
+    def sightings(self) -> tuple[Sighting, ...]:
+        return (self.at,)
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return tuple(each.term for each in self.sightings if each.term)
+
+    @property
+    def is_fault(self) -> bool:
+        """Whatever comes of it."""
+        return False
+
+    @property
+    def breaks_rule(self) -> bool:
+        """So that it is a warning even where nothing comes of it."""
+        return False
+
+    @property
+    def rank(self) -> float:
+        """Blame goes first to the least."""
+        return self.at.moment
+
+
+class Access(Struct, frozen=True):
+    at: Sighting
+    action: Literal["read", "write", "update"]
+    element: str  # as WGSL would spell it, such as `tile[63]`
+
+
+class Race(Hazard):
+    """Two accesses to one element that nothing orders. It is sighted at the second."""
+
+    kind = "race"
+    first: Access
+    second: Access
+    space: str
+    crosses_workgroups: bool
+    is_one_step: bool  # the lanes of one statement, at the same time
+    wrong_barrier: str | None  # that lies between them, but orders another memory
+    is_atomic: bool = False
+    is_through_vector: bool = False  # one writes another component of the element's vector
+    changes_value: bool = True
+
+    @property
+    def sightings(self) -> tuple[Sighting, ...]:
+        return self.first.at, self.second.at
+
+    @property
+    def breaks_rule(self) -> bool:
+        return not self.is_atomic or bool(self.wrong_barrier)
+
+    @property
+    def is_with_itself(self) -> bool:
+        return self.first.at.place == self.second.at.place and self.first.action == self.second.action
+
+    @property
+    def rank(self) -> float:
+        # Another order of atomics disturbs every pair, so two statements are likelier than one with itself.
+        return self.at.moment + (1e12 if self.is_atomic and self.is_with_itself else 0)
+
+
+class StrayIndex(Hazard):
+    kind = "out-of-bounds"
+    indexed: str  # the expression's own text
+    indexed_at: Place
+    index: int
+    length: int
+    is_write: bool
+    is_view: bool  # of a buffer, so that the index and the length are in bytes
+
+    @property
+    def is_fault(self) -> bool:
+        return self.is_write
+
+    @property
+    def breaks_rule(self) -> bool:
+        return True
+
+
+class StrayTexel(Hazard):
+    kind = "out-of-bounds"
+    texel: str  # such as `image(3, 4)`
+    level: int
+    levels: int
+    size: tuple[int, ...]  # of that level
+
+    @property
+    def breaks_rule(self) -> bool:
+        return True
+
+
+class StaleRead(Hazard):
+    """Of bytes that no pass has written: an element in a shader, or else the workgroup counts of a dispatch."""
+
+    kind = "uninitialised"
+    buffer: str
+    origin: str  # the buffer that they were copied from, or the same
+    element: str = ""
+    axes: str = ""  # of the counts
+
+
+class SkippedDispatch(Hazard):
+    """Its counts are over the limit, so every GPU drops its work."""
+
+    kind = "limit"
+    buffer: str
+    counts: tuple[int, ...]
+
+    @property
+    def breaks_rule(self) -> bool:
+        return True
+
+
+class AbsentLane(Hazard):
+    kind = "portability"
+    function: str
+
+    @property
+    def breaks_rule(self) -> bool:
+        return True
+
+
+class Subnormal(Hazard):
+    kind = "portability"
+    operation: str
+    number: float
+
+
+class TexelEdge(Hazard):
+    kind = "portability"
+    function: str
+    axis: str
+    position: float  # in texels
+
+
+class WeakExchange(Hazard):
+    kind = "portability"
+
+
+class Variation(Enum):
+    SWAPPED_ACCESSES = auto()
+    LATE_ATOMIC = auto()
+    LAST_ELEMENT = auto()
+    OTHER_VALUE = auto()
+    NEAREST_TEXEL = auto()
+    OPAQUE_TEXEL = auto()
+    OPPOSITE_TEXEL = auto()
+    TEXEL_BEFORE_EDGE = auto()
+    STALE_ZEROS = auto()
+    STALE_ONES = auto()
+    OTHER_LANE_VALUE = auto()
+    FLUSHED_SUBNORMALS = auto()
+    SPURIOUS_FAILURE = auto()
+
+
+class Cut(Struct, frozen=True):
+    """A schedule in which the workgroups or invocations from `start` on run after the others, or before them."""
+
+    unit: Literal["workgroup", "invocation"]
+    start: int
+    is_reversed: bool
+
+
+class Alternative(Struct, frozen=True):
+    """Another thing that a GPU may do at some hazards."""
+
+    what: Variation | Cut
+    watcher: Callable[[], Watcher] = Watcher
+    only_spoils: bool = False  # the run as it is does the safe thing, so this cannot be why that is wrong
+    is_less_accurate: bool = False  # than the GPUs for which any figures in the config were chosen
+    is_only_rounding: bool = False  # so that a result with no formula may rightly change
+    keeps_order: bool = True  # of the atomic operations, and so the slots that they hand out
+    is_for_slots: bool = False  # it only changes who comes first where any order is meant to do
+    swaps_stores: bool = False  # two `atomicStore`s, neither of which resets its element
+
+
+class Computation(Struct, frozen=True):
+    """One operation in one invocation, which gave a number that did not fit, or none at all."""
+
+    at: Sighting
+    name: str
+    operands: tuple[tuple[float, ...], ...]  # the components of each
+    result: float
+    is_sum_of_squares: bool = False  # within it

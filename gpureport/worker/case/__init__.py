@@ -1,1 +1,0 @@
-"""Runs one case on a device and judges it. This is what workers do."""

@@ -1,1 +1,0 @@
-"""Loads and calls the user's Python functions."""

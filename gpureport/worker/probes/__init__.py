@@ -1,1 +1,0 @@
-"""One module for each change that the WGSL spec allows a GPU to make, applied on purpose to expose a fault."""
