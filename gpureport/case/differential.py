@@ -200,7 +200,7 @@ class Leeway(Struct, frozen=True):
     rounds: bool = False
     # Its atomic updates come in the same order, in one that should not matter, or in one that is meant to be free.
     order: Literal["kept", "moved", "free"] = "free"
-    swaps_stores: bool = False  # two `atomicStore`s to one element, either of which may come last
+    either_store_may_win: bool | None = None  # where it swaps two `atomicStore`s, and None where that is not known
 
 
 class Held(Struct, frozen=True):
@@ -262,9 +262,11 @@ class Standard(Struct):
         """Stores that never meet at one element excuse nothing, so they have to be seen to."""
         if not (spreads := [each for each in self.spreads if each.trial.arrangement.may_any_store_win(name)]):
             return False
-        while not leeway.swaps_stores and self._refine():
+        if leeway.either_store_may_win is not None:
+            return leeway.either_store_may_win
+        while self._refine():
             pass
-        return leeway.swaps_stores or any(
+        return any(
             each.has_contention and not _is_steady(samples) if each.is_simulated else not self.basis.is_reference
             for each in spreads
             if (samples := each.samples(name)) is not None

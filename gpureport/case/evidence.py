@@ -69,6 +69,10 @@ class NanFromNumbers(Fault, frozen=True):
     pass
 
 
+class InfinityFromF16(Fault, frozen=True):
+    pass
+
+
 class NeverWritten(Fault, frozen=True):
     kind = "unwritten"
 

@@ -20,6 +20,7 @@ from gpureport.case.evidence import (
     F16Loss,
     Failure,
     Fault,
+    InfinityFromF16,
     InputChanged,
     LargeIntegersFail,
     NanFromNumbers,
@@ -535,6 +536,8 @@ def _what_is_wrong(fault: Fault, is_written: bool) -> str:
             return "wrong" if is_written else "never written"
         case NanFromNumbers():
             return "NaN from finite inputs"
+        case InfinityFromF16():
+            return "infinite, from a number too large for f16"
         case InputChanged():
             return "changed, although it is only an input"
         case StrayWrite(past="window"):
@@ -642,6 +645,8 @@ def _usual_fix(fault: Fault, trial: Trial) -> str:
             )
         case NanFromNumbers() if not trial.is_replay:
             return "Guard the operation that makes it. If the kernel never gets such inputs, give them a `range`."
+        case InfinityFromF16():
+            return "Keep this result in f32, or scale it down. `precision: f16` accepts the overflow."
         case InputChanged():
             return "Leave inputs as they are, or name this one under `scratch` too, or under `expect`."
         case StrayWrite():
@@ -878,7 +883,7 @@ _NOTES = {
     Topic.COMPARED_IN_ANY_ORDER: "atomics decide the order of {names}, so its elements were compared in any order",
     Topic.ORDER_OF_ATOMICS_DECIDES: "the order of atomics decides what {names} holds, so it was not compared",
     Topic.ANY_STORE_WINS: "any of several `atomicStore`s may decide what {names} holds, so it was not compared",
-    Topic.NAN_NOT_TRACED: "{names} holds NaN, and the simulator could not tell whether that came in with the data",
+    Topic.NAN_NOT_TRACED: "{names} holds NaN or an infinity, and the simulator could not tell where that came from",
     **{
         topic: f"integers past 2^24 were not tried in {{names}}, since {why}; set `range`"
         for topic, why in _WHY_NO_LARGE_INTEGERS.items()

@@ -35,6 +35,7 @@ from gpureport.config.model import Check
 from gpureport.engines.interface import Observation
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.errors import UserError
+from gpureport.plan.limits import Excess
 from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops
 from gpureport.wgsl.analysis.loops import is_counted
 
@@ -144,6 +145,8 @@ def _outcome(context: Context, diagnosis: Diagnosis) -> CaseOutcome:
     evidence, cut_loops = context.evidence, None
     topics = {each.topic for each in evidence if isinstance(each, Remark)}
     observed = {each.kind: each for each in evidence if isinstance(each, Observation)}
+    # Past a limit that is tolerated and that the adapter has too, only the simulator can look for other faults.
+    is_past_limit = {each.is_fault for each in evidence if isinstance(each, Excess)} == {True, False}
     if "driver" in observed:
         open_ended = (each.places(loop for loop in each.loops if not is_counted(loop)) for each in context.kernels)
         cut_loops = CutLoops(observed["driver"].places, tuple(dict.fromkeys(chain.from_iterable(open_ended))))
@@ -152,9 +155,9 @@ def _outcome(context: Context, diagnosis: Diagnosis) -> CaseOutcome:
         saved=tuple(_saved_arrays(each) if isinstance(each, Cause) else None for each in diagnosis.reds),
         coverage=diagnosis.sanitized.coverage if diagnosis.sanitized else (),
         sanitized=shareable(diagnosis.sanitized) if diagnosis.sanitized else None,
-        needs_simulator=bool(cut_loops or topics & {Topic.BEYOND_WGPU, Topic.OTHER_SUBGROUP_SIZE}),
+        needs_simulator=bool(cut_loops or is_past_limit or topics & {Topic.BEYOND_WGPU, Topic.OTHER_SUBGROUP_SIZE}),
         cut_loops=cut_loops,
-        is_unfinished="unjudged" in observed,
+        unfinished_in=observed["unjudged"].places if "unjudged" in observed else None,
     )
 
 

@@ -10,7 +10,16 @@ from msgspec import Struct
 
 from gpureport.case.context import Context
 from gpureport.case.differential import Basis, Leeway, Standards
-from gpureport.case.evidence import AdapterRan, Differs, Failure, Fault, ProbeRunHalted, Sanitized, StrayWrite
+from gpureport.case.evidence import (
+    AdapterRan,
+    Differs,
+    Failure,
+    Fault,
+    NeverWritten,
+    ProbeRunHalted,
+    Sanitized,
+    StrayWrite,
+)
 from gpureport.case.loading import can_run_arrangement
 from gpureport.case.oracles.inspection import has_written_past_end, inspect, is_another_result
 from gpureport.case.oracles.unreferenced import remarks_on_passed
@@ -157,12 +166,16 @@ class Runner:
         inspection = inspect(context, run, buffers)
         if (inspection.faults or not run.change or run.has_tighter_bound) and not self._seen:
             context.tally.measure(run, inspection)
-        new = [fault for fault in inspection.faults if self._seen.isdisjoint(_marks(run, fault))]
+        new = [
+            fault
+            for fault in inspection.faults
+            if self._seen.isdisjoint(_marks(run, fault, context.check.tolerates_failures))
+        ]
         if (new or self._may_have_been_cut(run)) and (observation := self._audit(run)):
             self._halt(observation)
             return []
         for fault in new:
-            self._seen |= _marks(run, fault)
+            self._seen |= _marks(run, fault, context.check.tolerates_failures)
             context.note(self._failure(run, fault))
         if new and run.trial.arrangement.results <= self.wrong_buffers and not context.check.tolerates_failures:
             self._is_all_wrong = True
@@ -191,7 +204,8 @@ class Runner:
 
     def _failure(self, run: Run, fault: Fault) -> Failure:
         """In the run that tells most about it."""
-        if not run.change and "repeat" in self._context.probes and fault.kind == "mismatch" and fault.elements:
+        may_be_race = "repeat" in self._context.probes and not (self._sanitized and self._sanitized.harms)
+        if may_be_race and not run.change and fault.kind == "mismatch" and fault.elements:
             if is_another_result(fault, self._fault_like(fault, run)):
                 return Failure(replace(run, change=Repetition()), fault)
         elif not isinstance(fault, StrayWrite):
@@ -207,9 +221,11 @@ class Runner:
         return next((fault for fault in faults if fault.buffers & earlier.buffers), None)
 
 
-def _marks(run: Run, fault: Fault) -> set[tuple[str, str]]:
-    """Many runs show one fault. But neither a stray write nor weak maths follows from a wrong value."""
-    sort = "stray" if isinstance(fault, StrayWrite) else "maths" if run.is_less_accurate else "value"
+def _marks(run: Run, fault: Fault, is_tolerant: bool) -> set[tuple[str, str]]:
+    """Many runs show one fault. But a stray write, a missing one and weak maths do not follow from a wrong value."""
+    sort = "maths" if run.is_less_accurate else "value"
+    if isinstance(fault, StrayWrite) or (isinstance(fault, NeverWritten) and is_tolerant):
+        sort = fault.kind
     return {(sort, buffer) for buffer in fault.buffers}
 
 

@@ -69,4 +69,4 @@ class CaseOutcome(Struct, frozen=True):
     sanitized: bytes | None = None  # the sanitizer's result where it found no harm, which only a worker can read
     needs_simulator: bool = False  # the kernel is valid, and this adapter cannot run it
     cut_loops: CutLoops | None = None  # if that is why
-    is_unfinished: bool = False  # the simulator, as its adapter, ran out of steps
+    unfinished_in: tuple[Place, ...] | None = None  # the loops in which the simulator, as its adapter, ran out of steps

@@ -10,12 +10,14 @@ _FIX = "Check its exit. If it does end, use the image or Mesa 25, which run it i
 
 def stood_in(outcome: CaseOutcome, loops: CutLoops) -> Case:
     case = outcome.case
-    if not (case.kind == "timeout" or (outcome.is_unfinished and case.status == "skipped")):
+    if not (case.kind == "timeout" or (outcome.unfinished_in is not None and case.status == "skipped")):
         return case
     case = replace(case, finding=None, warnings=tuple(each for each in case.warnings if each.message != case.message))
-    if loops.open_ended:
+    if open_ended := [
+        each for each in loops.open_ended if case.kind == "timeout" or each in (outcome.unfinished_in or ())
+    ]:
         message = "a loop ended neither before the driver cut it short nor within the simulator's limits"
-        places = tuple(place.with_role("may never end") for place in loops.open_ended)
+        places = tuple(place.with_role("may never end") for place in open_ended)
         return case.with_finding(Finding(kind="timeout", message=message, why=_WHY, fix=_FIX, places=places))
     message = "this driver cuts its loops short, and they are too long to simulate; use the image or Mesa 25"
     skipped = replace(case, status="skipped", kind="driver", message=message)

@@ -6,7 +6,7 @@ import pytest
 from sample_checks import Sample, elementwise, outcomes
 from texture_checks import COPY, LINEAR, only_case, per_texel
 
-from gpureport.case.messages import warning_of
+from gpureport.case.messages import finding_of, warning_of
 from gpureport.cli.main import main
 from gpureport.engines import tint
 from gpureport.numerics.textures.formats import FORMATS
@@ -89,8 +89,9 @@ WGSL_LIMITS = {
 }
 
 
-def excess(text, is_held=True):
-    return limits.over_limit(limits.kernel_needs(kernel_of(text)), {}, is_held)
+def excess(text):
+    over = limits.over_browsers(limits.kernel_needs(kernel_of(text)), {})
+    return over and finding_of(over)
 
 
 @pytest.mark.parametrize("name", WGSL_LIMITS)
@@ -99,7 +100,6 @@ def test_each_limit_of_wgsl_holds_exactly(name):
     assert excess(text(most)) is None
     finding = excess(text(most + 1))
     assert (finding.kind, finding.places[0].line) == ("limit", line)
-    assert excess(text(most + 1), is_held=False) is None
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_a_buffer_that_is_bound_in_part_is_held_to_max_buffer_size(run_sample):
     assert case.kind == "limit"
     assert "max_buffer_size of 268,435,456" in case.message
     assert Path(case.finding.places[0].file).name == "gpureport.yml"
-    assert limits.over_limit([limits.Need("max_buffer_size", 256 << 20, "bytes")], {}, True) is None
+    assert limits.over_browsers([limits.Need("max_buffer_size", 256 << 20, "bytes")], {}) is None
 
 
 TAKES = "fn f(p: ptr<function, u32>) {}"

@@ -283,3 +283,28 @@ def test_overflow_is_red_with_no_formula(run_sample, n):
 )
 def test_overflow_that_does_no_harm_passes_with_no_formula(run_sample, sample):
     assert outcomes(run_sample(sample)) == PASSED
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        with_no_formula("(abs(v) + 1h) * 300h * 300h", "f16", "f16"),
+        with_no_formula("f16((abs(v) + 1.0) * 90000.0)", "f32", "f16"),
+        with_no_formula("unpack2x16float(pack2x16float(vec2(v * 1e6, 0.0))).x"),
+    ],
+    ids=["in f16", "as it is stored", "as it is packed"],
+)
+def test_output_that_is_infinite_on_everyday_values_is_red_with_no_formula(run_sample, sample):
+    (case,) = red_cases(run_sample(sample))
+    assert "too large for f16" in case.message
+    assert "y[i] =" in case.finding.places[0].text
+
+
+def test_infinity_from_a_pole_is_no_overflow(run_sample):
+    assert outcomes(run_sample(with_no_formula("log(v * 0h)", "f16", "f16").with_keys(probes="none"))) == PASSED
+
+
+def test_verify_does_not_turn_off_the_search_for_overflow(project, run_config):
+    sample = with_no_formula("f32((abs(f16(v)) + 1h) * 300h * 300h)").with_keys(verify={"python": "h.py:ok"})
+    (case,) = red_cases(run_config(project(sample.config, sample.kernel, {"h.py": "def ok(y): return y >= 0"})))
+    assert "an f16 value overflows" in case.message

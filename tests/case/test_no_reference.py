@@ -251,8 +251,15 @@ def test_array_from_verify_shows_the_failing_indexes(run_verified, body, words):
 HALF_WRITTEN = kernel("if (i < 128u) { y[i] = x[i]; }")
 
 
-def test_verify_that_looks_only_at_the_written_half_passes(run_verified):
-    report = run_verified(HALF_WRITTEN, "np.array_equal(y[:128], x[:128])")
+@pytest.mark.parametrize(("part", "outcome"), [("::8", ("failed", "unwritten")), (":252", ("passed", None))])
+def test_verify_that_only_samples_does_not_excuse_a_few_unwritten_elements(run_verified, part, outcome):
+    short = kernel("if (i < 252u) { y[i] = x[i]; }")
+    assert outcomes(run_verified(short, f"np.array_equal(y[{part}], x[{part}])")) == {outcome}
+
+
+@pytest.mark.parametrize("body", ["np.array_equal(y[:128], x[:128])", "np.isfinite(y[:128]).all()"])
+def test_verify_that_looks_only_at_the_written_half_passes(run_verified, body):
+    report = run_verified(HALF_WRITTEN, body)
     assert_clean(report)
     assert "`verify` does not look at them" in report.cases[0].notes[0]
 
@@ -304,9 +311,10 @@ def test_any_of_competing_atomic_stores_may_win(run_sample, sample):
     "body",
     [
         "_ = &x; if (i == 0u) { atomicStore(&y[0], 0u); }\nif (i == 70u) { atomicStore(&y[0], 1u); }",
+        "if (i == 0u) { atomicStore(&y[0], 0xffffffffu); }\nif (i > 64u) { atomicStore(&y[0], bitcast<u32>(x[i])); }",
         "_ = &x; atomicStore(&y[0], atomicLoad(&y[0]) + i);",
     ],
-    ids=["a reset beside a store", "a lost update"],
+    ids=["a reset beside a store", "a sentinel beside stores", "a lost update"],
 )
 def test_atomic_stores_that_count_on_an_order_are_a_race(run_sample, body):
     sample = storing(body).with_keys(inputs={"x": [256], "y": {"shape": [1], "fill": 0}})

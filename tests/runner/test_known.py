@@ -120,3 +120,38 @@ def test_known_race_does_not_hide_a_fault_at_some_subgroup_sizes(run_sample):
     both = kernel(body, None, z="array<u32>", n=128, inputs={"x": ["n"], "y": ["n"]}, outputs={"y": None, "z": ["n"]})
     case = run_sample(with_known(both, kind="race")).cases[0]
     assert (case.status, case.kind) == ("failed", "portability")
+
+
+IN_PLACE = {"n": 128, "inputs": {"x": ["n"], "y": ["n"]}, "outputs": {"y": None, "z": ["n"]}}
+FLOATS = {"x": "array<f32>", "y": "array<f32>"}
+
+
+@pytest.mark.parametrize(
+    ("use", "kind"),
+    [("if (g.x < 127u) { z[g.x] = y[g.x]; }", "unwritten"), ("z[g.x] = sqrt(y[g.x] - 5.0);", "mismatch")],
+)
+def test_known_race_does_not_hide_what_no_order_would_mend(run_sample, use, kind):
+    racy = kernel(f"y[g.x] += y[(g.x + 1u) % n];\n{use}", None, z="array<f32>", **FLOATS, **IN_PLACE)
+    case = run_sample(with_known(racy, kind="race")).cases[0]
+    assert (case.status, case.kind) == ("failed", kind)
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ("tile[63u - l] = x[g.x - l + 63u - l];\ny[g.x] = 2.001 * tile[l];", "race"),
+        ("if (g.x < 127u) { y[g.x] = 2.001 * x[g.x]; }", "unwritten"),
+    ],
+)
+@pytest.mark.parametrize("keys", [{"known": [{"kind": "mismatch", "reason": "r"}]}, {"advisory": "approximate"}])
+def test_a_small_error_that_is_tolerated_hides_no_other_fault_in_its_buffer(run_sample, body, kind, keys):
+    sample = kernel(body, "2 * x", "var<workgroup> tile: array<f32, 64>;", n=128, **FLOATS, **keys)
+    case = run_sample(sample).cases[0]
+    assert (case.status, case.kind) == ("failed", kind)
+
+
+def test_known_limit_that_the_adapter_has_too_leaves_the_rest_to_the_simulator(run_sample):
+    body = "y[g.x] += y[(g.x + 1u) % n];\nwide[l] = 1u; z[g.x] = wide[l];"
+    racy = kernel(body, None, "var<workgroup> wide: array<u32, 12000>;", z="array<u32>", **IN_PLACE)
+    report = run_sample(with_known(racy, kind="limit"), use=[])
+    assert "race" in [case.kind for case in report.cases if case.is_red]

@@ -3,8 +3,6 @@
 import pytest
 from sample_checks import red_cases, serial
 
-from gpureport.records import replace
-
 SUM = serial(
     "var s = 0u;\nfor (var i = 0u; i < n; i++) { s += x[i]; }\ny[0] = s;", "sum(x)", "u32", "u32", [100, 70_000]
 ).with_keys(inputs={"x": {"shape": ["n"], "range": [0, 9]}}, values=["uniform"])
@@ -36,8 +34,9 @@ def test_sum_that_is_wrong_only_past_the_cap_is_red(run_sample):
     [
         "var k = 1u; loop { k = k * 5u + 2u; s += k; if (k == n * 2u) { break; } }",
         "for (var i = 0u; i < n - 101u; i++) { s += i; }",
+        "for (var k = 0u; k < n; k++) { s = s * 1664525u + 1013904223u; if (s % 16u == 0u) { k = 0u; } }",
     ],
-    ids=["an exit that never comes", "a limit that has wrapped round"],
+    ids=["an exit that never comes", "a limit that has wrapped round", "a counter that starts again"],
 )
 def test_endless_loop_is_red_beside_a_case_that_passes(run_sample, loop):
     endless = SUM.edited("y[0] = s;", f"if (n == 100u) {{\n{loop}\n}}\ny[0] = s;").with_keys(shapes={"n": [5, 100]})
@@ -48,9 +47,18 @@ def test_endless_loop_is_red_beside_a_case_that_passes(run_sample, loop):
         assert loop in [place.text for place in case.finding.places]
 
 
-def test_counted_loop_that_is_too_long_to_simulate_is_no_fault(run_sample):
-    long = replace(SUM, keys=SUM.keys | {"shapes": {"n": [100, 3_000_000]}})
-    report = run_sample(long, quick=True, timeout_s=3)
+@pytest.mark.parametrize(
+    ("loop", "timeout_s"),
+    [
+        ("for (var i = 0u; i < n; i++) { s += x[i]; }", 3),
+        ("var i = n; loop { if (i == 0u) { break; } i--; s += x[i]; }", 3),
+        ("for (var i = 0u; i < n; i++) { var b = x[i]; while (b != 0u) { s += b; b = 0u; } }", 600),
+    ],
+    ids=["counting up", "counting down", "around a short loop that does not count"],
+)
+def test_counted_loop_that_is_too_long_to_simulate_is_no_fault(run_sample, loop, timeout_s):
+    long = SUM.edited("for (var i = 0u; i < n; i++) { s += x[i]; }", loop).with_keys(shapes={"n": [100, 3_000_000]})
+    report = run_sample(long, quick=True, timeout_s=timeout_s)
     assert report.passed
     warnings = [warning for case in report.cases for warning in case.warnings]
     assert [(each.kind, each.places[0].line) for each in warnings] == [("driver", 8)] * is_capped(report)

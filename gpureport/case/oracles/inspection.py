@@ -50,6 +50,8 @@ def inspect(context: Context, run: Run, buffers: Buffers) -> Inspection:
                 inspection.comparisons[name], inspection.expectations[name] = held.comparison, held.expectation
     if (hook := context.check.verify) and spoiled.isdisjoint(buffers_given_to(hook, trial.arrangement)):
         note(rejection(context.scope, hook, trial, after))
+    if context.check.tolerates_failures:
+        inspection.faults += filter(None, (_hidden_beside(fault, trial) for fault in list(inspection.faults)))
     for name in trial.arrangement.unchecked:
         if buffer_of(name) not in spoiled:
             note(fault_with_no_reference(context, trial, name, after))
@@ -85,6 +87,19 @@ def _wrong(trial: Trial, name: str, elements: Elements, basis: Basis | None) -> 
     if name not in trial.inputs and trial.untouched(name, elements.got)[elements.comparison.wrong].mean() > 0.5:
         return NeverWritten(name, elements, basis)
     return Mismatch(name, elements, basis)
+
+
+def _hidden_beside(fault: Fault, trial: Trial) -> Fault | None:
+    """An output is wrong or never written by the majority of its elements. An entry for one must not hide the other."""
+    name, elements = fault.tensor or "", fault.elements
+    if not (isinstance(fault, Mismatch | NeverWritten) and elements) or name in trial.inputs:
+        return None
+    is_unwritten = isinstance(fault, NeverWritten)
+    rest = elements.comparison.wrong & (trial.untouched(name, elements.got) != is_unwritten)
+    if not rest.any() or elements.got.itemsize < 4:  # a short poison might be a real result
+        return None
+    sort = Mismatch if is_unwritten else NeverWritten
+    return sort(name, Elements.flagged(elements.got, rest, elements.expectation), fault.basis)
 
 
 def is_another_result(was: Fault, now: Fault | None) -> bool:

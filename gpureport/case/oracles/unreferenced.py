@@ -1,6 +1,7 @@
 """What is wrong with an output whatever its formula: an element that nothing wrote, or a NaN made from numbers."""
 
 import contextlib
+import math
 import re
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary
@@ -8,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpureport.case.context import Context
-from gpureport.case.evidence import Elements, Fault, NanFromNumbers, NeverWritten
+from gpureport.case.evidence import Elements, Fault, InfinityFromF16, NanFromNumbers, NeverWritten
 from gpureport.case.hooks import HookError, accepts
 from gpureport.case.oracles.verify import rejection
 from gpureport.case.remarks import Remark, Topic
@@ -18,7 +19,7 @@ from gpureport.config.model import Check, buffer_of
 from gpureport.engines.interface import Buffers, Job
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.halts import HaltError
-from gpureport.engines.simulator.tracers.origins import FiniteArithmetic
+from gpureport.engines.simulator.tracers.origins import FiniteArithmetic, NoF16Overflow
 from gpureport.errors import UserError
 from gpureport.numerics.dtypes import Array, convert
 from gpureport.numerics.textures.formats import Format
@@ -32,9 +33,11 @@ from gpureport.wgsl.values import arrays_of, bits_of
 _PADDING = re.compile(r"\.(_|pad|unused|reserved)[^.]*$", re.IGNORECASE)
 _LEAST_TELLING_BYTES = 4
 _ONE_VECTOR = 4
+_LARGE_SHARE = 0.25
+_LEAST_MASK = 10_000
 _TIMES_CHANCE, _FEW = 4, 3
 # Each trial is simulated once for these, however many runs it has.
-_without_own_nans: WeakKeyDictionary[Trial, Buffers | None] = WeakKeyDictionary()
+_mended: WeakKeyDictionary[Trial, dict[type[Watcher], Buffers | None]] = WeakKeyDictionary()
 _repainted: WeakKeyDictionary[Trial, dict[str, Array | None]] = WeakKeyDictionary()
 
 
@@ -47,10 +50,13 @@ def fault_with_no_reference(context: Context, trial: Trial, name: str, after: Bu
     # `verify` may well excuse an overflow on extreme values, or ask for NaN.
     if verify and trial.values.family not in EVERYDAY:
         return None
-    nans = _nans_from_numbers(context, trial, name, got)
-    if not nans.any() or (verify and _rejects(context, trial, name, after, nans, 0)):
+    if got.dtype.kind != "f":
         return None
-    return NanFromNumbers(name, Elements.flagged(got, nans))
+    for sort, find in ((NanFromNumbers, _nans_from_numbers), (InfinityFromF16, _infinities_from_f16)):
+        flags = find(context, trial, name, got)
+        if flags.any() and not (verify and _rejects(context, trial, name, after, flags, 0)):
+            return sort(name, Elements.flagged(got, flags))
+    return None
 
 
 def remarks_on_passed(context: Context, trial: Trial, buffers: Buffers) -> Iterator[Remark]:
@@ -128,10 +134,15 @@ def _is_unneeded(context: Context, trial: Trial, name: str, after: Buffers, unwr
         return False
     if unwritten.all():
         return unwritten.size <= _ONE_VECTOR  # as the part below the diagonal is, in a matrix of one row
-    return any(_rejects(context, trial, name, after, ~unwritten, fill) for fill in fills)
+    written = [~unwritten]
+    if unwritten.mean() < _LARGE_SHARE:  # a `verify` that only samples may have missed a few by chance
+        positions = np.flatnonzero(~unwritten)
+        written = [(np.arange(unwritten.size) == at).reshape(unwritten.shape) for at in positions[-2:]]
+    spoilers = (*fills, math.nan) if dtype.kind == "f" else fills
+    return all(any(_rejects(context, trial, name, after, flags, fill) for fill in spoilers) for flags in written)
 
 
-def _rejects(context: Context, trial: Trial, name: str, after: Buffers, flags: Array, fill: int) -> bool:
+def _rejects(context: Context, trial: Trial, name: str, after: Buffers, flags: Array, fill: float) -> bool:
     """Whether `verify` fails with this number in the flagged elements."""
     assert context.check.verify
     tensor, got = trial.arrangement.outputs[name], trial.read(name, after)
@@ -143,17 +154,38 @@ def _rejects(context: Context, trial: Trial, name: str, after: Buffers, flags: A
 
 
 def _nans_from_numbers(context: Context, trial: Trial, name: str, got: Array) -> Array:
-    if got.dtype.kind != "f":
-        return np.zeros(got.shape, bool)
-    is_nan = np.isnan(got) & ~trial.untouched(name, got)
+    is_nan = np.asarray(np.isnan(got) & ~trial.untouched(name, got))
     if not is_nan.any() or not _may_bring_nan(trial):
-        return np.asarray(is_nan)
-    if trial not in _without_own_nans:
-        _without_own_nans[trial] = _simulated(context, trial.job, FiniteArithmetic())
-    if (result := _without_own_nans[trial]) is None:
-        context.note(Remark(Topic.NAN_NOT_TRACED, (name,)))
+        return is_nan
+    mended = _mended_by(FiniteArithmetic, context, trial, name)
+    return np.asarray(is_nan & (mended is not None and ~np.isnan(mended)))
+
+
+def _infinities_from_f16(context: Context, trial: Trial, name: str, got: Array) -> Array:
+    """Those that widening cannot show to be wrong: in an f16 output, or from `pack2x16float`.
+
+    A right kernel's result may be too large for f16 on extreme values, by chance, or as a mask.
+    """
+    is_infinite, packs = np.isinf(got), any(kernel.calls("pack2x16float") for kernel in context.kernels)
+    if context.check.precision or not is_infinite.any() or not (got.dtype == np.float16 or packs):
         return np.zeros(got.shape, bool)
-    return np.asarray(is_nan & ~np.isnan(trial.read(name, result)))
+    if got.dtype == np.float16:
+        if any((each.stored <= -_LEAST_MASK).any() for each in trial.inputs.values() if each.stored.dtype.kind == "f"):
+            is_infinite &= got > 0
+        is_infinite &= trial.is_replay or (trial.values == UNIFORM and is_infinite.mean() > 0.5)
+    mended = _mended_by(NoF16Overflow, context, trial, name) if is_infinite.any() else None
+    return np.asarray(is_infinite & (mended is not None and np.isfinite(mended)))
+
+
+def _mended_by(watcher: type[Watcher], context: Context, trial: Trial, name: str) -> Array | None:
+    """The output on the simulator. None where that cannot be done."""
+    results = _mended.setdefault(trial, {})
+    if watcher not in results:
+        results[watcher] = _simulated(context, trial.job, watcher())
+    if (result := results[watcher]) is None:
+        context.note(Remark(Topic.NAN_NOT_TRACED, (name,)))
+        return None
+    return trial.read(name, result)
 
 
 def _may_bring_nan(trial: Trial) -> bool:

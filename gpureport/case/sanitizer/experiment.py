@@ -12,7 +12,7 @@ import numpy as np
 from gpureport.case.context import Context, Purpose
 from gpureport.case.diagnose import is_one_fault, reach_of
 from gpureport.case.differential import Basis, Gauge, Leeway, Standards
-from gpureport.case.evidence import Failure, Fault, Harm, Sanitized, Stuck
+from gpureport.case.evidence import Failure, Fault, Harm, Mismatch, NeverWritten, Sanitized, Stuck
 from gpureport.case.oracles.inspection import inspect, is_another_result
 from gpureport.case.remarks import Remark, Topic
 from gpureport.case.runs import Run
@@ -29,7 +29,7 @@ from gpureport.engines.simulator.checkers.texel_range import TexelRange
 from gpureport.engines.simulator.checkers.unwritten import Unwritten
 from gpureport.engines.simulator.checkers.weak_exchange import WeakExchanges
 from gpureport.engines.simulator.halts import HaltError, OverBudgetError, StuckError
-from gpureport.engines.simulator.hazards import Alternative, Cut, Hazard, SkippedDispatch, Variation
+from gpureport.engines.simulator.hazards import Alternative, Cut, Hazard, Race, SkippedDispatch, Variation
 from gpureport.engines.simulator.simulation import Conditions
 from gpureport.engines.simulator.tracers.coverage import Coverage
 from gpureport.engines.simulator.watching import Checker
@@ -67,6 +67,9 @@ class Experiment:
                 break
             found = chain.from_iterable(self._harms_of(checker, spoiled) for checker in checkers)
             harms += sorted(found, key=lambda harm: harm.hazard.rank if harm.hazard else 0)
+        for races in (each for each in rounds[0] if isinstance(each, Races) and harms):
+            apart = self._wrong_whatever_the_order(races, harms)
+            harms = [replace(harm, spoils=harm.spoils - apart) for harm in harms]
         while failure := self._failure_as_is(_spoiled_by(harms)):
             harms.append(self._harm(None, failure))
         return harms
@@ -85,6 +88,39 @@ class Experiment:
         if failure and failure.fault:
             spoils |= failure.fault.buffers
         return Harm(self._trial, hazard, failure, spoils, shows_as_is=any(self._faults))
+
+    def _wrong_whatever_the_order(self, races: Races, harms: Sequence[Harm]) -> frozenset[str]:
+        """The buffers that races reach, but that have a fault of their own.
+
+        Lockstep is as good as a barrier after every statement. So what is wrong even then, and in the other orders too,
+        is no missing barrier's doing.
+        """
+        arrangement, hazards = self._trial.arrangement, _in_order(races)
+        by_races = _spoiled_by(harms) - _spoiled_by(harm for harm in harms if harm.hazard not in hazards)
+        faults = [
+            (number, fault)
+            for number, own in enumerate(self._faults)
+            for fault in own
+            if fault.buffers <= by_races
+            and not any(
+                _may_cause_in_lockstep(each, fault) and reach_of(each, arrangement) & fault.buffers for each in hazards
+            )
+        ]
+        try:
+            for alternative in races.alternatives(hazards) if faults else ():
+                results = self._simulate(
+                    self._jobs, [alternative.watcher()], conditions=self._conditions_for(alternative)
+                )
+                faults = [
+                    (number, fault)
+                    for number, fault in faults
+                    if any(
+                        fault.buffers & each.buffers for each in self._faults_of(self._runs[number], results[number])
+                    )
+                ]
+        except HaltError:
+            return frozenset()
+        return frozenset().union(*(fault.buffers for _, fault in faults))
 
     def _harms_of_halt(self, halt: HaltError, checkers: Sequence[Checker]) -> list[Harm]:
         everything = self._trial.arrangement.results
@@ -195,7 +231,7 @@ class Experiment:
         if alternative.keeps_order:
             leeway = Leeway(alternative.is_less_accurate, "kept")
         else:
-            leeway = Leeway(False, "free" if alternative.is_for_slots else "moved", alternative.swaps_stores)
+            leeway = Leeway(False, "free" if alternative.is_for_slots else "moved", alternative.either_store_may_win)
         standard = self._standards.first_result(run.trial, result, Basis("run as it is"))
         return replace(run, standards=(standard,), leeway=leeway)
 
@@ -204,6 +240,13 @@ class Experiment:
 
     def _faults_of(self, run: Run, result: Buffers) -> list[Fault]:
         return inspect(self._context, run, result).faults
+
+
+def _may_cause_in_lockstep(race: Hazard, fault: Fault) -> bool:
+    if not isinstance(race, Race) or isinstance(fault, NeverWritten):
+        return False
+    lines = {each.place and each.place.line for each in race.sightings}  # one line is as in `y[i] = y[i - 1] + x[i]`
+    return race.crosses_workgroups or race.is_one_step or (len(lines) == 1 and isinstance(fault, Mismatch))
 
 
 def _in_order(checker: Checker) -> list[Hazard]:

@@ -213,7 +213,7 @@ class Alternative(Struct, frozen=True):
     is_only_rounding: bool = False  # so that a result with no formula may rightly change
     keeps_order: bool = True  # of the atomic operations, and so the slots that they hand out
     is_for_slots: bool = False  # it only changes who comes first where any order is meant to do
-    swaps_stores: bool = False  # two `atomicStore`s, neither of which resets its element
+    either_store_may_win: bool | None = None  # where it swaps two `atomicStore`s
 
 
 class Computation(Struct, frozen=True):

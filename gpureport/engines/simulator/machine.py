@@ -14,6 +14,7 @@ from gpureport.engines.interface import Dispatch
 from gpureport.engines.simulator.events import Invocation, Watcher
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.engines.simulator.memory import Address, Mask, Memory
+from gpureport.places import Place
 from gpureport.wgsl.semantics.tree import Call, Loop, Statement, Variable
 from gpureport.wgsl.values import Lanes
 
@@ -121,9 +122,10 @@ class Budget(Struct):
 
     max_steps: int = 5_000_000
     steps: float = 0
+    long_loops: dict[Place, None] = field(default_factory=dict)  # that have each taken over half of it
 
     def exceeded(self) -> OverBudgetError:
-        return OverBudgetError(f"it takes more than the budget of {self.max_steps:,} steps")
+        return OverBudgetError(f"it takes more than the budget of {self.max_steps:,} steps", tuple(self.long_loops))
 
 
 class Slice:

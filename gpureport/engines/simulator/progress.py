@@ -52,13 +52,13 @@ class LoopWatch:
     ) -> None:
         """`own` has the registers of the causes' variables. All loops share `privates`, so it is not copied."""
         self._loop, self._causes, self._watched = loop, causes, (own, privates if causes.has_memory else [])
-        self._counter, self._sample, self._landmark = (new_register() for _ in range(3))
+        self._counter, self._sample, self._landmark, self._entered_at = (new_register() for _ in range(4))
         self.oversteps: Callable[[Thread], Lanes] | None = None
         self._first_sample = _FIRST_SAMPLE_WHEN_POLLING if causes.has_atomics else _FIRST_SAMPLE
 
     def enter(self, thread: Thread) -> None:
         thread.registers[self._counter], thread.registers[self._sample] = 0, None
-        thread.registers[self._landmark] = _NO_LANDMARK
+        thread.registers[self._landmark], thread.registers[self._entered_at] = _NO_LANDMARK, thread.part.budget.steps
 
     def back_to(self, head: BasicBlock) -> Callable[[Thread], Pause | None]:
         counter, first = self._counter, self._first_sample
@@ -79,6 +79,8 @@ class LoopWatch:
             return None
         registers[self._sample] = None
         part.change_listeners -= 1
+        if part.budget.steps - registers[self._entered_at] > part.budget.max_steps / 2:
+            part.budget.long_loops[part.dispatch.kernel.module.source.place(self._loop.start)] = None
         if not (pause := self._verdict(thread, sample)):
             return None
         registers[self._counter], thread.loop = self._first_sample - 1, self._loop  # look again at once

@@ -114,14 +114,29 @@ def _decided_by(statement: Statement, in_register: Callable[[Variable], bool]) -
 
 
 def is_counted(loop: Loop) -> bool:
-    """Whether it ends when a number that it changes passes a limit, so that it is at worst long."""
+    """Whether it ends when a number that it only steps on meets a limit, so that it is at worst long."""
     statements = list(statements_in((*loop.body, *loop.continuing)))
-    targets = (each.target for each in statements if isinstance(each, Assign))
-    changed = {each.target for each in terms_within(*targets) if isinstance(each, Use)}
+    assignments = [each for each in statements if isinstance(each, Assign)]
     exits = (each for each in statements if isinstance(each, If) and any(map(is_exit, statements_in((each,)))))
-    tests = terms_within(*terms_of(loop), *(condition for each in exits for condition in terms_of(each)))
-    orderings = (each for each in tests if isinstance(each, Operation) and each.name in _ORDERINGS)
-    return any(isinstance(use, Use) and use.target in changed for each in orderings for use in terms_within(each))
+    for test in terms_within(*terms_of(loop), *(condition for each in exits for condition in terms_of(each))):
+        if isinstance(test, Operation) and test.name in (*_ORDERINGS, "==", "!="):
+            for counter in _names_in(test):
+                steps = [each for each in assignments if counter in _names_in(each.target)]
+                if steps and all(_is_step(each, counter, must_be_one=test.name not in _ORDERINGS) for each in steps):
+                    return True
+    return False
+
+
+def _names_in(term: Term) -> set[Variable | Named]:
+    return {each.target for each in terms_within(term) if isinstance(each, Use)}
+
+
+def _is_step(assignment: Assign, counter: Variable | Named, must_be_one: bool) -> bool:
+    """Any other step than one may pass over the value that `==` waits for."""
+    if must_be_one:
+        is_one = isinstance(assignment.value, Constant) and bool((assignment.value.value == 1).all())
+        return assignment.operation in ("+", "-") and is_one
+    return bool(assignment.operation) or counter in _names_in(assignment.value)
 
 
 def is_exit(statement: Statement) -> bool:

@@ -128,7 +128,7 @@ class _Judge:
         check, reference = self._context.check, self._reference
         is_accepted, is_everyday = bool(check.precision), trial.values.family in EVERYDAY
         is_like_first = trial.arrangement is self._arrangement
-        if trial.arrangement.unchecked and is_like_first and not (is_accepted or check.verify):
+        if trial.arrangement.unchecked and is_like_first and not is_accepted:
             outcome = self._runner.outcome(trial.job)
             if not outcome.observations:
                 self._note_for_overflow(Run(held_to_widened(trial, outcome.buffers)))

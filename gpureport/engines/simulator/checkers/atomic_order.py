@@ -158,15 +158,19 @@ class AtomicOrder(AccessLog):
         for hazard in sorted(hazards, key=self._hands_out_slots)[:_MAX_HAZARDS_TRIED]:
             for alternative in other_orders(self._examples[hazard]):
                 yield replace(
-                    alternative, is_for_slots=self._hands_out_slots(hazard), swaps_stores=self._is_contest(hazard)
+                    alternative,
+                    is_for_slots=self._hands_out_slots(hazard),
+                    either_store_may_win=self._is_contest(hazard),
                 )
 
-    def _is_contest(self, hazard: Hazard) -> bool:
-        """Between two stores. A store of a constant zero is a reset, which has to come first."""
-        calls = [side.event.site for side in self._examples[hazard][0]]
+    def _is_contest(self, hazard: Hazard) -> bool | None:
+        """For two stores. One that sets a starting value is no contest, since it has to come first."""
+        first, second = calls = hazard.terms
         if not all(isinstance(call, Operation) and call.name == "atomicStore" for call in calls):
-            return False
-        return not any(isinstance(value := call.operands[1], Constant) and not value.value.any() for call in calls)
+            return None
+        constants = [bits_of(value.value) for call in calls if isinstance(value := call.operands[1], Constant)]
+        are_alike = len(constants) != 1 and all(each.any() and (~each).any() for each in constants)
+        return first is second or are_alike
 
     def _hands_out_slots(self, hazard: Hazard) -> bool:
         names = {side.event.site.name for side in self._examples[hazard][0] if isinstance(side.event.site, Operation)}

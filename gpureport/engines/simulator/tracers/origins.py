@@ -24,6 +24,9 @@ from gpureport.engines.simulator.watching import (
 from gpureport.wgsl.semantics.tree import Operation, Term, stored_type
 from gpureport.wgsl.values import Lanes, Value
 
+_F16_MAX = 65504
+_WITH_POLE_AT_ZERO = ("/", "log", "log2", "inverseSqrt", "pow")
+
 
 class LastStore(Watcher):
     """Who last stored to one byte of a buffer."""
@@ -91,3 +94,20 @@ def _in_any(test: np.ufunc, operands: Sequence[Lanes], value: Lanes) -> Lanes:
     for flags in map(test, operands):
         found |= flags if flags.shape[:-1] == value.shape[:-1] else by_lane(flags)
     return found
+
+
+class NoF16Overflow(Watcher):
+    """Puts a number wherever one was too large for f16. An infinity that is left is from a pole or from the data."""
+
+    watches_operations = True
+
+    def computed(self, thread: Thread, term: Term, name: str, operands: Sequence[Value], value: Value) -> Value:
+        if name == "pack2x16float":
+            fitting = np.where(np.isfinite(operands[0]), np.clip(operands[0], -_F16_MAX, _F16_MAX), operands[0])
+            return np.ascontiguousarray(fitting.astype(np.float16).T).view(np.uint32)[:, 0]
+        if isinstance(value, tuple) or value.dtype != np.float16 or name == "bitcast" or name in MOVES:
+            return value
+        has_cause = _in_any(np.isinf, operands, value)
+        if name in _WITH_POLE_AT_ZERO:
+            has_cause |= _in_any(np.logical_not, operands, value)
+        return np.where(np.isinf(value) & ~has_cause, np.float16(1), value)
