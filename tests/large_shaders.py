@@ -15,8 +15,7 @@ LOOPS = {
         "", f"{_each(n, 'var v# = 0u;')} loop {{ {_each(n, 'if v# == 1u { v# = 2u; }', ' else ')} break; }}"
     ),
     "wide condition": lambda n: _shader(
-        "",
-        f"{_each(n, 'var v# = 0u;')} while array({_each(n, 'v#', ',')})[out[0]] == 0u {{ {_each(n, 'v#++;')} }}",
+        "", f"{_each(n, 'var v# = 0u;')} while array({_each(n, 'v#', ',')})[out[0]] == 0u {{ {_each(n, 'v#++;')} }}"
     ),
     "loops and privates": lambda n: _shader(
         _each(n, "var<private> p#: u32;") + "fn f() {}", _each(n, "while p# < out[0] { p#++; f(); }")

@@ -31,7 +31,16 @@ def render() -> str:
         return {"type": "object", **plain(form.schema), "additionalProperties": False, "properties": properties}
 
     top = {"$schema": "http://json-schema.org/draft-07/schema#", "title": CONFIG.name, **defined(CONFIG)}
-    return json.dumps(top | {"definitions": dict(sorted(definitions.items()))}, indent=2) + "\n"
+    return _laid_out(top | {"definitions": dict(sorted(definitions.items()))}) + "\n"
+
+
+def _laid_out(part: Any, indent: str = "") -> str:
+    """What is short stays on one line, so that a key's change is one line of a diff."""
+    if len(text := json.dumps(part)) <= 160 or not isinstance(part, dict):
+        return text
+    inner = indent + "  "
+    entries = ",\n".join(f"{inner}{json.dumps(name)}: {_laid_out(value, inner)}" for name, value in part.items())
+    return f"{{\n{entries}\n{indent}}}"
 
 
 if __name__ == "__main__":

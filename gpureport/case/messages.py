@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from gpureport.case import runs
 from gpureport.case.context import Context
 from gpureport.case.diagnose import Cause, Diagnosis, Red
 from gpureport.case.evidence import (
@@ -33,38 +34,12 @@ from gpureport.case.evidence import (
     Trace,
 )
 from gpureport.case.remarks import Remark, Topic
-from gpureport.case.runs import (
-    Change,
-    ExactWeights,
-    F16Widened,
-    GuardZones,
-    Order,
-    Reordering,
-    Repetition,
-    WeakFunctions,
-)
 from gpureport.case.trial.model import Trial
 from gpureport.config.model import buffer_of
 from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Observation
+from gpureport.engines.simulator import hazards
 from gpureport.engines.simulator.checkers.races import BARRIER_FOR
 from gpureport.engines.simulator.halts import never_leaves_loop
-from gpureport.engines.simulator.hazards import (
-    AbsentLane,
-    Access,
-    Computation,
-    Cut,
-    Hazard,
-    Race,
-    Sighting,
-    SkippedDispatch,
-    StaleRead,
-    StrayIndex,
-    StrayTexel,
-    Subnormal,
-    TexelEdge,
-    Variation,
-    WeakExchange,
-)
 from gpureport.engines.tint import Refusal
 from gpureport.errors import ShaderError, UserError
 from gpureport.numerics.dtypes import Array
@@ -238,14 +213,14 @@ _WHY_WITHIN = "Between barriers, WGSL lets the invocations of a workgroup run in
 _VERBS = {"read": ("reads", "read"), "write": ("writes", "written"), "update": ("updates", "updated")}
 
 
-def _of_hazard(hazard: Hazard) -> _Told:
+def _of_hazard(hazard: hazards.Hazard) -> _Told:
     at, who = hazard.at, hazard.at.invocation
     match hazard:
-        case Race():
+        case hazards.Race():
             return _of_race(hazard)
-        case StrayIndex():
+        case hazards.StrayIndex():
             return _of_stray_index(hazard)
-        case StrayTexel(level=level, levels=levels):
+        case hazards.StrayTexel(level=level, levels=levels):
             limit = f"its size{' there' if level else ''} is {' x '.join(map(str, hazard.size))}"
             limit = limit if 0 <= level < levels else f"it has {counted(levels, 'level')}"
             return _Told(
@@ -256,7 +231,7 @@ def _of_hazard(hazard: Hazard) -> _Told:
                 _places((at, "read here")),
                 _call_path(at, "access"),
             )
-        case StaleRead(buffer=buffer, origin=origin):
+        case hazards.StaleRead(buffer=buffer, origin=origin):
             counts = f"a dispatch takes its workgroup count along {' and '.join(hazard.axes)} from '{buffer}'"
             what = f"{who} reads '{hazard.element}'" if who else counts
             copied = "" if origin == buffer else f", or of '{origin}' before it was copied there"
@@ -268,7 +243,7 @@ def _of_hazard(hazard: Hazard) -> _Told:
                 _places((at, "read here" if who else "counts read here")),
                 _call_path(at, "read"),
             )
-        case SkippedDispatch():
+        case hazards.SkippedDispatch():
             return _Told(
                 f"'{hazard.buffer}' asks for {' x '.join(f'{count:,}' for count in hazard.counts)} workgroups, over"
                 f" {MAX_GROUPS_ON_AN_AXIS:,} on one axis, so the dispatch does nothing",
@@ -276,14 +251,14 @@ def _of_hazard(hazard: Hazard) -> _Told:
                 "Fold the count onto a second axis, or cap it and loop in the kernel.",
                 _places((at, "counts read here")),
             )
-        case AbsentLane():
+        case hazards.AbsentLane():
             return _Told(
                 f"in {hazard.function}, {who} reads from a lane that is not active",
                 "WGSL lets a lane that is inactive, or outside the subgroup, give any value.",
                 "Use the value only where that lane exists and takes part.",
                 _places((at, "read here")),
             )
-        case Subnormal(operation=name):
+        case hazards.Subnormal(operation=name):
             return _Told(
                 f"'{name}' gives {who} the subnormal {hazard.number:.3g}, which may become zero",
                 "WGSL lets arithmetic, bitcast and the pack functions flush subnormals to zero, and many GPUs do.",
@@ -292,7 +267,7 @@ def _of_hazard(hazard: Hazard) -> _Told:
                 else "Scale the value, or add a normal epsilon.",
                 _places((at, "subnormal made here")),
             )
-        case TexelEdge():
+        case hazards.TexelEdge():
             return _Told(
                 f"{who} calls {hazard.function} at {hazard.axis} = {hazard.position:.6g} texels, where rounding decides"
                 " what it reads",
@@ -300,7 +275,7 @@ def _of_hazard(hazard: Hazard) -> _Told:
                 "Sample at the centres of texels, (xy + 0.5) / size, and gather at their corners, (xy + 1.0) / size.",
                 _places((at, "sampled here")),
             )
-        case WeakExchange():
+        case hazards.WeakExchange():
             return _Told(
                 "the kernel counts on atomicCompareExchangeWeak to succeed whenever the values match",
                 "WGSL lets it fail spuriously, as on Metal: `old_value` then matches, and nothing is stored.",
@@ -310,7 +285,7 @@ def _of_hazard(hazard: Hazard) -> _Told:
     raise TypeError(f"no words for {type(hazard).__name__}")
 
 
-def _of_race(race: Race) -> _Told:
+def _of_race(race: hazards.Race) -> _Told:
     first, second, barrier = race.first, race.second, BARRIER_FOR[race.space]
     drawn = races.Race(_side_of(first), _side_of(second), race.crosses_workgroups)
     if race.crosses_workgroups:
@@ -349,12 +324,12 @@ def _of_race(race: Race) -> _Told:
     )
 
 
-def _side_of(access: Access) -> races.Access:
+def _side_of(access: hazards.Access) -> races.Access:
     assert access.at.place
     return races.Access(str(access.at.invocation), _VERBS[access.action][0], access.element, access.at.place.location)
 
 
-def _of_stray_index(stray: StrayIndex) -> _Told:
+def _of_stray_index(stray: hazards.StrayIndex) -> _Told:
     verb, participle = _VERBS["write" if stray.is_write else "read"]
     where = f"at index {stray.index}, and its length is {stray.length}"
     if stray.is_view:
@@ -372,7 +347,7 @@ def _of_stray_index(stray: StrayIndex) -> _Told:
     return _Told(message, why, fix, places, _call_path(stray.at, "access"))
 
 
-def _places(*sites: tuple[Sighting, str]) -> tuple[Place, ...]:
+def _places(*sites: tuple[hazards.Sighting, str]) -> tuple[Place, ...]:
     """Each site with its role, then the calls that led there, innermost first, as far as a few lines allow."""
     places = [at.place.with_role(role) for at, role in sites if at.place]
     lines = {(place.file, place.line) for place in places}
@@ -384,7 +359,7 @@ def _places(*sites: tuple[Sighting, str]) -> tuple[Place, ...]:
     return tuple(dict.fromkeys(places))
 
 
-def _call_path(at: Sighting, what: str) -> str:
+def _call_path(at: hazards.Sighting, what: str) -> str:
     steps = [f"{call.function} (called at {call.place})" for call in at.calls]
     return f"The {what} is reached through {', then '.join(steps)}.\n" if steps else ""
 
@@ -392,32 +367,32 @@ def _call_path(at: Sighting, what: str) -> str:
 # Runs that went wrong
 
 _VARIATIONS = {
-    Variation.SWAPPED_ACCESSES: "the two accesses in the other order",
-    Variation.LATE_ATOMIC: "the first taking effect after the second",
-    Variation.LAST_ELEMENT: "that read giving the last element",
-    Variation.OTHER_VALUE: "that read giving another value than zero",
-    Variation.NEAREST_TEXEL: "that read giving the nearest texel",
-    Variation.OPAQUE_TEXEL: "that read giving an alpha of 1",
-    Variation.OPPOSITE_TEXEL: "that read giving a texel from the other side",
-    Variation.TEXEL_BEFORE_EDGE: "the texel before that edge",
-    Variation.STALE_ZEROS: "zeros as the stale data",
-    Variation.STALE_ONES: "ones as the stale data",
-    Variation.OTHER_LANE_VALUE: "that lane giving another value than zero",
-    Variation.FLUSHED_SUBNORMALS: "subnormals flushed to zero",
-    Variation.SPURIOUS_FAILURE: "each invocation's first exchange failing spuriously",
+    hazards.Variation.SWAPPED_ACCESSES: "the two accesses in the other order",
+    hazards.Variation.LATE_ATOMIC: "the first taking effect after the second",
+    hazards.Variation.LAST_ELEMENT: "that read giving the last element",
+    hazards.Variation.OTHER_VALUE: "that read giving another value than zero",
+    hazards.Variation.NEAREST_TEXEL: "that read giving the nearest texel",
+    hazards.Variation.OPAQUE_TEXEL: "that read giving an alpha of 1",
+    hazards.Variation.OPPOSITE_TEXEL: "that read giving a texel from the other side",
+    hazards.Variation.TEXEL_BEFORE_EDGE: "the texel before that edge",
+    hazards.Variation.STALE_ZEROS: "zeros as the stale data",
+    hazards.Variation.STALE_ONES: "ones as the stale data",
+    hazards.Variation.OTHER_LANE_VALUE: "that lane giving another value than zero",
+    hazards.Variation.FLUSHED_SUBNORMALS: "subnormals flushed to zero",
+    hazards.Variation.SPURIOUS_FAILURE: "each invocation's first exchange failing spuriously",
 }
 _WHY_BETWEEN = (
     "WGSL lets workgroups run in any order or all at once, and without atomics none need see another's writes."
 )
 _ORDERS = {
-    Order.REVERSED: ("invocations in reverse order", _WHY_WITHIN),
-    Order.SCATTERED: ("invocations in scattered order", _WHY_WITHIN),
-    Order.SCATTERED_AND_REVERSED: ("invocations in scattered order, reversed", _WHY_WITHIN),
-    Order.INTERLEAVED: ("invocations in interleaved order", _WHY_WITHIN),
-    Order.INTERLEAVED_AND_REVERSED: ("invocations in interleaved order, reversed", _WHY_WITHIN),
-    Order.WORKGROUPS_REVERSED: ("workgroups in reverse order", _WHY_BETWEEN),
-    Order.WORKGROUPS_FROM_MIDDLE: ("workgroups starting from the middle", _WHY_BETWEEN),
-    Order.WORKGROUPS_AT_ONCE: ("workgroups at the same time", _WHY_BETWEEN),
+    runs.Order.REVERSED: ("invocations in reverse order", _WHY_WITHIN),
+    runs.Order.SCATTERED: ("invocations in scattered order", _WHY_WITHIN),
+    runs.Order.SCATTERED_AND_REVERSED: ("invocations in scattered order, reversed", _WHY_WITHIN),
+    runs.Order.INTERLEAVED: ("invocations in interleaved order", _WHY_WITHIN),
+    runs.Order.INTERLEAVED_AND_REVERSED: ("invocations in interleaved order, reversed", _WHY_WITHIN),
+    runs.Order.WORKGROUPS_REVERSED: ("workgroups in reverse order", _WHY_BETWEEN),
+    runs.Order.WORKGROUPS_FROM_MIDDLE: ("workgroups starting from the middle", _WHY_BETWEEN),
+    runs.Order.WORKGROUPS_AT_ONCE: ("workgroups at the same time", _WHY_BETWEEN),
 }
 _WEAK_FUNCTIONS = {
     "tanh": _Told(
@@ -445,10 +420,10 @@ _FIX_BY_FAMILY = {
 }
 
 
-def _of_change(change: Change) -> _Told:
+def _of_change(change: runs.Change) -> _Told:
     """Its message is what the probe did."""
     match change:
-        case GuardZones(only_after=buffer):
+        case runs.GuardZones(only_after=buffer):
             return _Told(
                 f"a guard zone after '{buffer}'" if buffer else "a guard zone after each buffer",
                 "WGSL lets an access past the end of an array read or write anywhere in its buffer. lavapipe drops such"
@@ -456,19 +431,19 @@ def _of_change(change: Change) -> _Told:
                 "Test each load's and store's index against the real size: on every axis, at both ends, in a last"
                 " vector.",
             )
-        case Reordering():
+        case runs.Reordering():
             return _Told(
                 *_ORDERS[change.order],
                 "Put a workgroupBarrier() between each write to workgroup memory and any other invocation's use of it,"
                 " and before it is overwritten. Between workgroups, use atomics or another pass.",
             )
-        case Repetition():
+        case runs.Repetition():
             return _Told(
                 "run again",
                 "The same inputs gave another result, so it depends on timing, which WGSL leaves open.",
                 "Look for memory that several invocations or workgroups update without atomics or a barrier.",
             )
-        case WeakFunctions():
+        case runs.WeakFunctions():
             parts = [_WEAK_FUNCTIONS[name] for name in change.functions]
             return _Told(
                 " and ".join(each.message for each in parts),
@@ -476,13 +451,13 @@ def _of_change(change: Change) -> _Told:
                 " ".join(each.fix for each in parts),
                 tuple(place.with_role("called here") for place in change.calls),
             )
-        case F16Widened():
+        case runs.F16Widened():
             return _Told(
                 "every f16 widened to f32",
                 "The kernel is wrong by more than f16 rounding explains: with f32 throughout, it still misses the"
                 " reference.",
             )
-        case ExactWeights():
+        case runs.ExactWeights():
             return _Told(
                 "exact filter weights, on the simulator",
                 "The kernel is wrong by less than a GPU's filter may be off, but with exact weights it still misses the"
@@ -500,11 +475,11 @@ def _run_of(failure: Failure) -> str:
     parts = [_values_of(failure.run.trial)]
     if failure.run.change:
         parts.append(_of_change(failure.run.change).message)
-    if isinstance(cut := failure.variation, Cut):
+    if isinstance(cut := failure.variation, hazards.Cut):
         parts.append(
             f"the {cut.unit}s from {cut.start:,} on running {'before' if cut.is_reversed else 'after'} the others"
         )
-    elif isinstance(failure.variation, Variation):
+    elif isinstance(failure.variation, hazards.Variation):
         parts.append(_VARIATIONS[failure.variation])
     return ", ".join(parts)
 
@@ -692,7 +667,7 @@ def _with_trace(told: _Told, trace: Trace) -> _Told:
     return replace(told, places=stored, detail=f"{told.detail}\n{note}".lstrip())
 
 
-def _operation(computation: Computation) -> str:
+def _operation(computation: hazards.Computation) -> str:
     numbers = ([f"{each:.6g}" for each in operand] for operand in computation.operands)
     operands = [each[0] if len(each) == 1 else f"({', '.join(each)})" for each in numbers]
     name = f"the sum of squares in {computation.name}" if computation.is_sum_of_squares else computation.name

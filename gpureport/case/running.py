@@ -8,18 +8,9 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
+from gpureport.case import evidence
 from gpureport.case.context import Context
 from gpureport.case.differential import Basis, Leeway, Standards
-from gpureport.case.evidence import (
-    AdapterRan,
-    Differs,
-    Failure,
-    Fault,
-    NeverWritten,
-    ProbeRunHalted,
-    Sanitized,
-    StrayWrite,
-)
 from gpureport.case.loading import can_run_arrangement
 from gpureport.case.oracles.inspection import has_written_past_end, inspect, is_another_result
 from gpureport.case.oracles.unreferenced import remarks_on_passed
@@ -46,7 +37,7 @@ _NOT_COMPARED = (Topic.ORDER_OF_ATOMICS_DECIDES, Topic.ANY_STORE_WINS)
 class Runner:
     """Notes a `Failure` for the first run that shows each fault, and stops once there is nothing left to judge."""
 
-    def __init__(self, context: Context, standards: Standards, sanitized: Sanitized | None) -> None:
+    def __init__(self, context: Context, standards: Standards, sanitized: evidence.Sanitized | None) -> None:
         self._context, self._standards, self._sanitized = context, standards, sanitized
         self._schedule = Schedule(context.timed_s, context.request.timeout_s)
         self._kept = _KeptTrials(context.maker)
@@ -70,7 +61,7 @@ class Runner:
             context.note(Remark(Topic.PLAIN_RUNS_CUT_SHORT, tuple(context.tally.values), context.tally.runs))
             self._is_halted = True
         if not self._is_halted:
-            context.note(AdapterRan(context.conditions.subgroup_size))
+            context.note(evidence.AdapterRan(context.conditions.subgroup_size))
         return not self._is_halted
 
     def run_under(self, probes: Sequence[Probe]) -> None:
@@ -101,7 +92,7 @@ class Runner:
             return
         with contextlib.suppress(UserError, OverBudgetError):
             for name, wrong in self._standards.unlike_simulator(*self._first):
-                return context.note(Differs(name, int(np.count_nonzero(wrong)), wrong.size))
+                return context.note(evidence.Differs(name, int(np.count_nonzero(wrong)), wrong.size))
 
     def _plain_result(self, trial: Trial) -> Buffers:
         return self._kept.result_of(trial) or next(self._context.engine.execute([trial.job])).buffers
@@ -145,7 +136,7 @@ class Runner:
     def _judge_changed(self, run: Run, outcome: Outcome) -> None:
         assert run.change
         if outcome.observations:
-            return self._context.note(ProbeRunHalted(run.change, outcome.observations[0]))
+            return self._context.note(evidence.ProbeRunHalted(run.change, outcome.observations[0]))
         self._context.tally.count(run)
         trial, buffers = run.trial, outcome.buffers
         if not run.has_tighter_bound:
@@ -161,7 +152,7 @@ class Runner:
         self._judge(replace(run, spoiled=spoiled), buffers)
         return None
 
-    def _judge(self, run: Run, buffers: Buffers) -> list[Fault]:
+    def _judge(self, run: Run, buffers: Buffers) -> list[evidence.Fault]:
         context = self._context
         inspection = inspect(context, run, buffers)
         if (inspection.faults or not run.change or run.has_tighter_bound) and not self._seen:
@@ -202,29 +193,29 @@ class Runner:
             return next(iter(next(self._context.engine.execute([job])).observations), None)
         return None
 
-    def _failure(self, run: Run, fault: Fault) -> Failure:
+    def _failure(self, run: Run, fault: evidence.Fault) -> evidence.Failure:
         """In the run that tells most about it."""
         may_be_race = "repeat" in self._context.probes and not (self._sanitized and self._sanitized.harms)
         if may_be_race and not run.change and fault.kind == "mismatch" and fault.elements:
             if is_another_result(fault, self._fault_like(fault, run)):
-                return Failure(replace(run, change=Repetition()), fault)
-        elif not isinstance(fault, StrayWrite):
+                return evidence.Failure(replace(run, change=Repetition()), fault)
+        elif not isinstance(fault, evidence.StrayWrite):
             for narrower in run.narrower():
                 narrower = replace(narrower, standards=run.standards, leeway=run.leeway, spoiled=run.spoiled)
                 if found := self._fault_like(fault, narrower):
-                    return Failure(narrower, found)
-        return Failure(run, fault)
+                    return evidence.Failure(narrower, found)
+        return evidence.Failure(run, fault)
 
-    def _fault_like(self, earlier: Fault, run: Run) -> Fault | None:
+    def _fault_like(self, earlier: evidence.Fault, run: Run) -> evidence.Fault | None:
         outcome = next(perform(self._context.engine, [run]))
         faults = [] if outcome.observations else inspect(self._context, run, outcome.buffers).faults
         return next((fault for fault in faults if fault.buffers & earlier.buffers), None)
 
 
-def _marks(run: Run, fault: Fault, is_tolerant: bool) -> set[tuple[str, str]]:
+def _marks(run: Run, fault: evidence.Fault, is_tolerant: bool) -> set[tuple[str, str]]:
     """Many runs show one fault. But a stray write, a missing one and weak maths do not follow from a wrong value."""
     sort = "maths" if run.is_less_accurate else "value"
-    if isinstance(fault, StrayWrite) or (isinstance(fault, NeverWritten) and is_tolerant):
+    if isinstance(fault, evidence.StrayWrite) or (isinstance(fault, evidence.NeverWritten) and is_tolerant):
         sort = fault.kind
     return {(sort, buffer) for buffer in fault.buffers}
 

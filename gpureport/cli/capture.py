@@ -8,15 +8,8 @@ from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 
-from gpureport.capture import signals
+from gpureport.capture import launching, signals
 from gpureport.capture.folder import DEFAULT_FOLDER, require_free
-from gpureport.capture.launching import (
-    JAVASCRIPT_RECORDER,
-    recording_folder,
-    recording_variables,
-    recordings_in,
-    run_program,
-)
 from gpureport.capture.recording import Limits, Recordings
 from gpureport.capture.writing import write_capture
 from gpureport.cli import arguments
@@ -64,7 +57,7 @@ def execute(args: argparse.Namespace) -> int:
     if sum(map(bool, (command, args.recordings, args.recorder))) != 1:
         raise ConfigError("give one of: a command after --, --from, or --recorder (see `gpureport capture --help`)")
     if args.recorder:
-        sys.stdout.write(JAVASCRIPT_RECORDER.read_text(encoding="utf-8"))
+        sys.stdout.write(launching.JAVASCRIPT_RECORDER.read_text(encoding="utf-8"))
         return 0
     limits = Limits(**{limit.name: getattr(args, limit.name) for limit in fields(Limits)})
     require_free(args.out)
@@ -80,11 +73,11 @@ def _from_files(paths: Sequence[Path], folder: Path, limits: Limits) -> int:
 
 
 def _run(command: Sequence[str], folder: Path, limits: Limits) -> int:
-    with recording_folder(limits) as scratch:
-        if code := run_program(command, recording_variables(scratch)):
+    with launching.recording_folder(limits) as scratch:
+        if code := launching.run_program(command, launching.recording_variables(scratch)):
             echo(f"gpureport: the program ended with exit code {code}.", error=True)
         try:
-            recordings = recordings_in(scratch)
+            recordings = launching.recordings_in(scratch)
             if code == signals.KILLED_BY_SIGNAL + signal.SIGABRT:
                 recordings.refuse_in_submit()
             own_code = _write(recordings, folder, limits)

@@ -10,16 +10,8 @@ from gpureport.cli import arguments, bench
 from gpureport.config.loader import load_config
 from gpureport.config.model import Config
 from gpureport.errors import ConfigError
+from gpureport.report import files
 from gpureport.report.console import ProgressLine, print_notice, print_verdict
-from gpureport.report.files import (
-    clear_reports,
-    copy_file,
-    is_same_file,
-    load_renderers,
-    place_aside,
-    prepare_folder,
-    write_reports,
-)
 from gpureport.results.report import Report
 from gpureport.results.verdict import conclude
 from gpureport.runner.pool import Pool, abandoned_on_signal, default_jobs, interruptible_pool
@@ -49,7 +41,7 @@ def clear_stale_reports(argv: Sequence[str]) -> None:
     parser.add_argument("--baseline", type=Path, nargs="?")
     with contextlib.suppress(argparse.ArgumentError):
         args = parser.parse_known_args(argv)[0]
-        clear_reports(args.out, keep=filter(None, [args.baseline]))
+        files.clear_reports(args.out, keep=filter(None, [args.baseline]))
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -58,7 +50,7 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
-    clear_reports(args.out, keep=filter(None, [args.baseline]))
+    files.clear_reports(args.out, keep=filter(None, [args.baseline]))
     options = Options(
         filter=args.filter or None,
         use=args.adapter,
@@ -74,19 +66,19 @@ def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
     try:
         with abandoned_on_signal(pool):
             config = load_config(args.config)
-            prepare_folder(args.out)
-            suite = Suite(config, options, pool, meanwhile=load_renderers)
+            files.prepare_folder(args.out)
+            suite = Suite(config, options, pool, meanwhile=files.load_renderers)
             print_notice(suite.notice)
             add_benchmarks = _benchmarks(args, config, pool)
     except KeyboardInterrupt:
-        prepare_folder(args.out)
+        files.prepare_folder(args.out)
         report = _never_started(args)
     else:
         with contextlib.closing(ProgressLine(len(suite))) as progress:
             report = suite.run(progress.case_done)
         report = add_benchmarks(report)
     pool.close()
-    write_reports(_with_baseline_kept(args, report), args.out)
+    files.write_reports(_with_baseline_kept(args, report), args.out)
     print_verdict(report, args.out)
     return report
 
@@ -99,9 +91,9 @@ def _never_started(args: argparse.Namespace) -> Report:
 def _with_baseline_kept(args: argparse.Namespace, report: Report) -> Report:
     """A red or interrupted run is no baseline for the next, so the one that it replaces must not be lost."""
     own = args.out / "report.json"
-    if report.passed or not (args.baseline and own.exists() and is_same_file(args.baseline, own)):
+    if report.passed or not (args.baseline and own.exists() and files.is_same_file(args.baseline, own)):
         return report
-    copy_file(own, aside := place_aside(args.out, [own]))
+    files.copy_file(own, aside := files.place_aside(args.out, [own]))
     return replace(report, notes=(*report.notes, f"The baseline that this report replaced is now {aside.name}."))
 
 

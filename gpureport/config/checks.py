@@ -8,38 +8,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import get_args
 
-from gpureport.config import reading
+from gpureport.config import model, reading, tensors
 from gpureport.config.expressions.syntax import CONSTANTS, FINITENESS_TESTS, Expression, parse_expression
 from gpureport.config.files import read_file
-from gpureport.config.model import (
-    BROWSER_FEATURES,
-    FEATURES,
-    PROBES,
-    SUBGROUP_SIZES,
-    Auto,
-    Bench,
-    Check,
-    CommaText,
-    DataFile,
-    Define,
-    Hook,
-    Known,
-    Layout,
-    LeftOut,
-    Level,
-    LocatedParam,
-    Param,
-    Pass,
-    Step,
-    Sweep,
-    TensorSpec,
-    TexturePart,
-    Tolerance,
-    Transfer,
-    WindowSpec,
-    Word,
-    kernel_passes,
-)
 from gpureport.config.nodes import Entries, Items, Node, Scalar, canonical
 from gpureport.config.reading import (
     EXPRESSION,
@@ -57,19 +28,6 @@ from gpureport.config.reading import (
     nested,
     word_key,
 )
-from gpureport.config.tensors import (
-    INPUT,
-    LAYOUT,
-    OUTPUT,
-    SAMPLER,
-    SCRATCH,
-    TOLERANCE,
-    read_layout,
-    read_samplers,
-    read_tensors,
-    read_tolerance,
-    tensors_of,
-)
 from gpureport.errors import ConfigError
 from gpureport.numerics.values import FAMILIES
 from gpureport.places import Place
@@ -85,8 +43,8 @@ _FEATURE_SPELLINGS = {
 
 
 def read_check(
-    name: str, where: Place, node: Entries, folder: Path, default_tolerance: Tolerance, builtin: bool
-) -> Check:
+    name: str, where: Place, node: Entries, folder: Path, default_tolerance: model.Tolerance, builtin: bool
+) -> model.Check:
     fields = reading.mapping(node, f"check '{name}'", CHECK.keys)
     shapes = _ShapeReader()
     defaulted = reading.mapping(fields.get("defaults"), "`defaults`")
@@ -97,7 +55,9 @@ def read_check(
     if "dispatch" in fields:
         if wgsl is None:
             raise ConfigError(f"check '{name}' needs `wgsl`", where)
-        passes: tuple[Step, ...] | Hook = (Pass(where, wgsl, entry, _read_dispatch(fields["dispatch"])),)
+        passes: tuple[model.Step, ...] | model.Hook = (
+            model.Pass(where, wgsl, entry, _read_dispatch(fields["dispatch"])),
+        )
     else:
         passes = reading.hook(fields["passes"], folder) or read_passes(fields["passes"], folder, wgsl, entry)
     verify = reading.hook(fields.get("verify"), folder)
@@ -105,14 +65,14 @@ def read_check(
         raise ConfigError("`verify` is written as {python: file.py:function}", fields["verify"].location)
     hook, same_as = reading.hook(fields.get("expect"), folder), reading.word(fields.get("same_as"), "`same_as`")
     listed = {} if hook else dict(_expectations(fields.get("expect"), "", folder))
-    expect = hook or {name: each for name, each in listed.items() if not isinstance(each, DataFile)}
-    golden = {name: each for name, each in listed.items() if isinstance(each, DataFile)}
-    outputs = read_tensors(fields.get("outputs"), "outputs", OUTPUT, folder)
-    outputs = {name: TensorSpec(name, file.location) for name, file in golden.items()} | outputs
+    expect = hook or {name: each for name, each in listed.items() if not isinstance(each, model.DataFile)}
+    golden = {name: each for name, each in listed.items() if isinstance(each, model.DataFile)}
+    outputs = tensors.read_tensors(fields.get("outputs"), "outputs", tensors.OUTPUT, folder)
+    outputs = {name: model.TensorSpec(name, file.location) for name, file in golden.items()} | outputs
     if not (expect or outputs or same_as or verify):
         raise ConfigError(f"check '{name}' needs `outputs`, `expect` or `verify`, or it has nothing to judge", where)
     required = frozenset(_feature(item) for item in reading.items(fields.get("requires")))
-    return Check(
+    return model.Check(
         name=name,
         location=where,
         folder=folder,
@@ -123,8 +83,8 @@ def read_check(
         defaults=shapes.defaults(fields.get("defaults"), {variable for sweep in sweeps for variable in sweep}),
         bench=_bench(fields["bench"], shapes, defaulted) if "bench" in fields else None,
         layouts=shapes.layouts,
-        inputs=read_tensors(fields.get("inputs"), "inputs", INPUT, folder),
-        scratch=read_tensors(fields.get("scratch"), "scratch", SCRATCH, folder),
+        inputs=tensors.read_tensors(fields.get("inputs"), "inputs", tensors.INPUT, folder),
+        scratch=tensors.read_tensors(fields.get("scratch"), "scratch", tensors.SCRATCH, folder),
         expect=expect,
         golden=golden,
         same_as=same_as,
@@ -134,12 +94,12 @@ def read_check(
         include=tuple(
             reading.folder_or_file(item, folder, "`include`") for item in reading.items(fields.get("include"))
         ),
-        requires=required.intersection(FEATURES),
-        browser_features=required.difference(FEATURES),
+        requires=required.intersection(model.FEATURES),
+        browser_features=required.difference(model.FEATURES),
         default_tolerance=default_tolerance,
         values=_families(fields.get("values"), expect),
         named_values=_named_families(fields.get("values")),
-        probes=() if builtin and "probes" not in fields else _narrowed(fields.get("probes"), "probe", PROBES),
+        probes=() if builtin and "probes" not in fields else _narrowed(fields.get("probes"), "probe", model.PROBES),
         **CHECK.values(fields),
     )
 
@@ -148,7 +108,9 @@ def selectors(node: Node | None) -> tuple[str, ...]:
     return tuple(reading.text(item, "an adapter selector") for item in reading.items(node))
 
 
-def _expectations(node: Node | None, prefix: str, folder: Path) -> Iterator[tuple[str, Expression | Hook | DataFile]]:
+def _expectations(
+    node: Node | None, prefix: str, folder: Path
+) -> Iterator[tuple[str, Expression | model.Hook | model.DataFile]]:
     for name, value in reading.mapping(node, "`expect`").items():
         if source := reading.hook(value, folder) or (read_file(value, folder) if _names_file(value) else None):
             yield prefix + name, source
@@ -165,7 +127,9 @@ def _names_file(node: Node) -> bool:
 
 def _feature(node: Node) -> str:
     spelling = reading.text(node, "a feature").lower()
-    return _FEATURE_SPELLINGS.get(spelling) or reading.choice(node, "feature", (*FEATURES, *BROWSER_FEATURES))
+    return _FEATURE_SPELLINGS.get(spelling) or reading.choice(
+        node, "feature", (*model.FEATURES, *model.BROWSER_FEATURES)
+    )
 
 
 def _narrowed(node: Node | None, what: str, choices: Collection[str], may_be_empty: bool = True) -> tuple[str, ...]:
@@ -182,7 +146,7 @@ def _named_families(node: Node | None) -> frozenset[str]:
     return frozenset(reading.text(item, "a family of values").lower() for item in reading.items(node)) & {*FAMILIES}
 
 
-def _families(node: Node | None, expect: dict[str, Expression | Hook] | Hook) -> tuple[str, ...]:
+def _families(node: Node | None, expect: dict[str, Expression | model.Hook] | model.Hook) -> tuple[str, ...]:
     """Most kernels are promised finite inputs, so `nonfinite` is among the defaults only if `expect` tests for them."""
     chosen = _narrowed(node, "family of values", FAMILIES, may_be_empty=False)
     sources = expect.values() if isinstance(expect, dict) else ()
@@ -191,22 +155,22 @@ def _families(node: Node | None, expect: dict[str, Expression | Hook] | Hook) ->
 
 
 def _subgroup_sizes(node: Node | None, _: str) -> tuple[int, ...]:
-    return tuple(map(int, _narrowed(node, "subgroup size", tuple(map(str, SUBGROUP_SIZES)), may_be_empty=False)))
+    return tuple(map(int, _narrowed(node, "subgroup size", tuple(map(str, model.SUBGROUP_SIZES)), may_be_empty=False)))
 
 
 def _limits(node: Node | None, _: str) -> str:
     return _LIMITS[0] if node is None else reading.choice(node, "kind of limits", _LIMITS)
 
 
-def _known_entries(node: Node | None, what: str) -> tuple[Known, ...]:
+def _known_entries(node: Node | None, what: str) -> tuple[model.Known, ...]:
     return tuple(_known(item, what) for item in reading.items(node))
 
 
-def _known(node: Node, what: str) -> Known:
+def _known(node: Node, what: str) -> model.Known:
     fields = reading.mapping(node, f"an entry of {what}", _KNOWN.keys)
     if "reason" not in fields:
         raise ConfigError("a known failure needs a `reason`", node.location)
-    return Known(
+    return model.Known(
         node.location,
         " ".join(reading.text(fields["reason"], "`reason`").split()),
         selectors(fields.get("adapter")),
@@ -215,13 +179,13 @@ def _known(node: Node, what: str) -> Known:
     )
 
 
-def read_left_out(node: Node, folder: Path, prefix: str) -> LeftOut:
+def read_left_out(node: Node, folder: Path, prefix: str) -> model.LeftOut:
     fields = reading.mapping(node, "an entry of `left_out`", LEFT_OUT.keys)
     if "message" not in fields:
         raise ConfigError("an entry of `left_out` needs a `message`", node.location)
-    return LeftOut(
+    return model.LeftOut(
         prefix + reading.text(fields["kernel"], "`kernel`") if "kernel" in fields else "",
-        reading.choice(fields["level"], "level", get_args(Level)) if "level" in fields else "error",
+        reading.choice(fields["level"], "level", get_args(model.Level)) if "level" in fields else "error",
         " ".join(reading.text(fields["message"], "`message`").split()),
         folder,
         **LEFT_OUT.values(fields),
@@ -243,10 +207,10 @@ class _ShapeReader:
     """Reads `shapes` and `defaults`."""
 
     def __init__(self) -> None:
-        self.layouts: dict[str, Layout] = {}
+        self.layouts: dict[str, model.Layout] = {}
         self._spellings: dict[str, str] = {}  # of the layout that each label stands for
 
-    def sweeps(self, node: Node | None, others: Collection[str]) -> tuple[Sweep, ...]:
+    def sweeps(self, node: Node | None, others: Collection[str]) -> tuple[model.Sweep, ...]:
         if isinstance(node, Items) and not node.items:
             raise ConfigError("`shapes` is an empty list", node.location)
         entries = node.items if isinstance(node, Items) else [node]
@@ -256,17 +220,17 @@ class _ShapeReader:
         fields = reading.mapping(node, "`defaults`")
         return {name: self._value(value, name, {*fields, *others}) for name, value in fields.items()}
 
-    def _sweep(self, fields: dict[str, Node], others: Collection[str]) -> Sweep:
-        sweep: Sweep = {}
+    def _sweep(self, fields: dict[str, Node], others: Collection[str]) -> model.Sweep:
+        sweep: model.Sweep = {}
         for name, node in fields.items():
             if not name.isidentifier():
                 hint = "; inside {}, put [] around a list" if reading.is_null(node) else ""
                 raise ConfigError(f"'{name}' cannot be a shape variable's name{hint}", node.location)
             if isinstance(node, Scalar) and node.text.lower() == "auto":
-                sweep[name] = Auto(node.location)
+                sweep[name] = model.Auto(node.location)
             elif isinstance(node, Entries) and not _is_layout(node):
                 limits = reading.mapping(node, f"the sizes of '{name}'", _AUTO.keys)
-                sweep[name] = Auto(node.location, **_AUTO.values(limits))
+                sweep[name] = model.Auto(node.location, **_AUTO.values(limits))
             elif values := reading.items(node):
                 sweep[name] = tuple(self._value(value, name, {*fields, *others}) for value in values)
             else:
@@ -276,7 +240,7 @@ class _ShapeReader:
     def _value(self, node: Node, name: str, variables: Collection[str]) -> ShapeValue | Expression:
         if isinstance(node, Entries) and _is_layout(node):
             label = self._label(node)
-            self.layouts[label] = read_layout(node)
+            self.layouts[label] = tensors.read_layout(node)
             return label
         if not isinstance(node, Scalar) or node.text.lower() == "auto":
             cause = f"'{name}' lists single values; give `auto` or {{min, max}} an entry of its own in `shapes`"
@@ -307,16 +271,16 @@ class _ShapeReader:
 
 
 def _is_layout(node: Entries) -> bool:
-    return bool(node.values) and node.values.keys() <= LAYOUT.keys.keys()
+    return bool(node.values) and node.values.keys() <= tensors.LAYOUT.keys.keys()
 
 
-def _bench(node: Node, shapes: _ShapeReader, defaulted: Collection[str]) -> Bench:
+def _bench(node: Node, shapes: _ShapeReader, defaulted: Collection[str]) -> model.Bench:
     fields = reading.mapping(node, "`bench`", _BENCH.keys)
     sweeps = shapes.sweeps(fields["shapes"], defaulted) if "shapes" in fields else ()
-    return Bench(sweeps, **_BENCH.values(fields))
+    return model.Bench(sweeps, **_BENCH.values(fields))
 
 
-def _read_shader(node: Node | None, folder: Path) -> Path | Hook | None:
+def _read_shader(node: Node | None, folder: Path) -> Path | model.Hook | None:
     if node is None:
         return None
     if hook := reading.hook(node, folder):
@@ -326,31 +290,33 @@ def _read_shader(node: Node | None, folder: Path) -> Path | Hook | None:
     return folder / written
 
 
-def read_passes(node: Node, folder: Path, wgsl: Path | Hook | None, entry: Word | None) -> tuple[Step, ...]:
+def read_passes(
+    node: Node, folder: Path, wgsl: Path | model.Hook | None, entry: model.Word | None
+) -> tuple[model.Step, ...]:
     if not isinstance(node, Items) or not node.items:
         raise ConfigError("`passes` must be a list of at least one pass", node.location)
     steps = tuple(_read_transfer(item, folder) or _read_pass(item, folder, wgsl, entry) for item in node.items)
-    if not kernel_passes(steps):
+    if not model.kernel_passes(steps):
         raise ConfigError("`passes` needs at least one that has a `dispatch`", node.location)
     return steps
 
 
-def _read_pass(node: Node, folder: Path, wgsl: Path | Hook | None, entry: Word | None) -> Pass:
+def _read_pass(node: Node, folder: Path, wgsl: Path | model.Hook | None, entry: model.Word | None) -> model.Pass:
     fields = reading.mapping(node, "a pass", _PASS.keys | _TRANSFER.keys)
     shader = _read_shader(fields.get("wgsl"), folder) or wgsl
     if shader is None or "dispatch" not in fields:
         raise ConfigError(f"this pass needs `{'dispatch' if shader else 'wgsl'}`", node.location)
-    return Pass(
+    return model.Pass(
         node.location,
         shader,
         reading.word(fields.get("entry"), "`entry`") or (entry if shader == wgsl else None),
         _read_dispatch(fields["dispatch"]),
-        scratch=read_tensors(fields.get("scratch"), "scratch", SCRATCH, folder),
+        scratch=tensors.read_tensors(fields.get("scratch"), "scratch", tensors.SCRATCH, folder),
         **_PASS.values(fields),
     )
 
 
-def _read_transfer(node: Node, folder: Path) -> Transfer | None:
+def _read_transfer(node: Node, folder: Path) -> model.Transfer | None:
     if not (isinstance(node, Entries) and (key := next((key for key in node.values if key in ("copy", "clear")), ""))):
         return None
     if other := next((name for name in node.values if name not in (key, "scratch")), None):
@@ -359,19 +325,19 @@ def _read_transfer(node: Node, folder: Path) -> Transfer | None:
     ends = list(map(_read_resource, reading.items(node.values[key])))
     if len(ends) != (2 if key == "copy" else 1):
         raise ConfigError("`copy` takes [FROM, TO], and `clear` one buffer", node.values[key].location)
-    scratch = read_tensors(node.values.get("scratch"), "scratch", SCRATCH, folder)
-    return Transfer(node.location, ends[0] if key == "copy" else None, ends[-1], scratch)
+    scratch = tensors.read_tensors(node.values.get("scratch"), "scratch", tensors.SCRATCH, folder)
+    return model.Transfer(node.location, ends[0] if key == "copy" else None, ends[-1], scratch)
 
 
-def _read_dispatch(node: Node) -> Expression | WindowSpec:
+def _read_dispatch(node: Node) -> Expression | model.WindowSpec:
     return _read_window(node, _INDIRECT) if isinstance(node, Entries) else reading.expression(node, "`dispatch`")
 
 
-def _read_resource(node: Node) -> WindowSpec:
+def _read_resource(node: Node) -> model.WindowSpec:
     return _read_texture_part(node) or _read_window(node, _WINDOW)
 
 
-def _read_window(node: Node, form: Form) -> WindowSpec:
+def _read_window(node: Node, form: Form) -> model.WindowSpec:
     """The form's first key names the buffer."""
     keys = list(form.keys)
     given = node if isinstance(node, Entries) else Entries({keys[0]: node}, {}, node.location)
@@ -380,23 +346,23 @@ def _read_window(node: Node, form: Form) -> WindowSpec:
         raise ConfigError(f"this needs `{keys[0]}`, with a buffer's name", node.location)
     if "." in (buffer := reading.text(name, "a buffer's name")):
         raise ConfigError(f"'{buffer}' is a field; name its buffer, and give the field's `offset`", name.location)
-    return WindowSpec(Word(buffer, name.location), **form.values(fields))
+    return model.WindowSpec(model.Word(buffer, name.location), **form.values(fields))
 
 
-def _read_texture_part(node: Node) -> WindowSpec | None:
+def _read_texture_part(node: Node) -> model.WindowSpec | None:
     """None for what is not written as a part of a texture."""
     if isinstance(node, Scalar) and (level := re.fullmatch(r"(\w+)\.mip([0-9]{1,9})", node.text)):
-        part = TexturePart(node.location, parse_expression(str(int(level[2])), node.location))
-        return WindowSpec(Word(level[1], node.location), part=part)
+        part = model.TexturePart(node.location, parse_expression(str(int(level[2])), node.location))
+        return model.WindowSpec(model.Word(level[1], node.location), part=part)
     if not (isinstance(node, Entries) and node.values.keys() & _TEXTURE_PART.keys.keys()):
         return None
     fields = reading.mapping(node, "a part of a texture", _TEXTURE_PART.keys)
     if not (name := reading.word(fields.get("texture"), "`texture`")):
         raise ConfigError("this needs `texture`, with a texture's name", node.location)
-    return WindowSpec(name, part=TexturePart(node.location, **_TEXTURE_PART.values(fields)))
+    return model.WindowSpec(name, part=model.TexturePart(node.location, **_TEXTURE_PART.values(fields)))
 
 
-def _read_bindings(node: Node | None, what: str) -> dict[str, WindowSpec]:
+def _read_bindings(node: Node | None, what: str) -> dict[str, model.WindowSpec]:
     return {name: _read_resource(value) for name, value in reading.mapping(node, what).items()}
 
 
@@ -404,13 +370,13 @@ def _read_overrides(node: Node | None, what: str) -> dict[str, Expression]:
     return {name: reading.expression(value, f"'{name}'") for name, value in reading.mapping(node, what).items()}
 
 
-def _read_params(node: Node | None, what: str) -> dict[str, LocatedParam]:
+def _read_params(node: Node | None, what: str) -> dict[str, model.LocatedParam]:
     fields = reading.mapping(node, what)
     keys = node.keys if isinstance(node, Entries) else {}
-    return {name: LocatedParam(_param(value, name), keys[name]) for name, value in fields.items()}
+    return {name: model.LocatedParam(_param(value, name), keys[name]) for name, value in fields.items()}
 
 
-def _param(node: Node, name: str) -> Param:
+def _param(node: Node, name: str) -> model.Param:
     if isinstance(node, Entries):
         return {field: _param(value, field) for field, value in node.values.items()}
     if isinstance(node, Items):
@@ -420,7 +386,7 @@ def _param(node: Node, name: str) -> Param:
     return reading.expression(node, f"'{name}'")
 
 
-def _read_defines(node: Node | None, what: str) -> dict[str, Define]:
+def _read_defines(node: Node | None, what: str) -> dict[str, model.Define]:
     if node is not None and not isinstance(node, Entries):
         return {reading.text(item, f"each name in {what}"): True for item in reading.items(node)}
     fields = reading.mapping(node, what)
@@ -430,7 +396,7 @@ def _read_defines(node: Node | None, what: str) -> dict[str, Define]:
     return {name: _define(value) for name, value in fields.items()}
 
 
-def _define(node: Node) -> Define:
+def _define(node: Node) -> model.Define:
     """Text that parses may be a formula or may be WGSL. Which one is settled later, by the names in it."""
     if isinstance(node, Entries):
         return {name: _define(value) for name, value in node.values.items()}
@@ -442,12 +408,12 @@ def _define(node: Node) -> Define:
         formula = reading.expression(Scalar(node.text, node.location, quoted=True), "a define")
         if node.quoted and isinstance(formula.tree, ast.Tuple):
             parts = reading.items(Scalar(node.text, node.location))
-            return CommaText(tuple(map(_part_of_text, parts))) if len(parts) > 1 else formula
+            return model.CommaText(tuple(map(_part_of_text, parts))) if len(parts) > 1 else formula
         return formula
     return node.text
 
 
-def _part_of_text(node: Node) -> Define:
+def _part_of_text(node: Node) -> model.Define:
     """A part with no name in it stays as it is written."""
     assert isinstance(node, Scalar)
     part = _define(node)
@@ -464,7 +430,9 @@ _AUTO = Form("auto").with_keys(
     max=expression_key("The greatest size."),
     multiple_of=expression_key("What every size is a multiple of."),
 )
-_SWEEP = Form("sweep", mapping_of(either(EXPRESSION, _AUTO, LAYOUT, list_of(either(EXPRESSION, LAYOUT)))))
+_SWEEP = Form(
+    "sweep", mapping_of(either(EXPRESSION, _AUTO, tensors.LAYOUT, list_of(either(EXPRESSION, tensors.LAYOUT))))
+)
 _SHAPES = Form("shapes", either(_SWEEP, list_of(_SWEEP) | {"minItems": 1}))
 _PARAM = Form("param", either(SCALAR, list_of(nested("param")), mapping_of(nested("param")) | {"type": "object"}))
 _EXPECTATION = Form("expectation", either(EXPRESSION, mapping_of(nested("expectation")) | {"type": "object"}))
@@ -485,7 +453,7 @@ _TEXTURE_PART = Form("texturePart", {"required": ["texture"]}).with_keys(
     layers=expression_key("How many layers."),
 )
 _PART = Form("part", either(_WINDOW, _TEXTURE_PART))
-_SCRATCH_BUFFERS = either(tensors_of(SCRATCH), WORDS)
+_SCRATCH_BUFFERS = either(tensors.tensors_of(tensors.SCRATCH), WORDS)
 _DEFINES = either({"type": "object"}, WORDS)
 
 # Those that a check and a pass both have.
@@ -535,7 +503,7 @@ _BENCH = Form("bench").with_keys(
 )
 LEFT_OUT = Form("leftOut", {"required": ["message"]}).with_keys(
     kernel=Key(TEXT, "Its name, which -k matches."),
-    level=Key({"enum": get_args(Level)}, "How reports show it. An error is red."),
+    level=Key({"enum": get_args(model.Level)}, "How reports show it. An error is red."),
     message=Key(TEXT, "What was left out, and why."),
     called_from=Key(_CALLS, "FILE:LINE of the dispatch in your program, and then of its callers.", _calls),
 )
@@ -547,17 +515,17 @@ CHECK = Form("check", {"type": ["object", "null"]}).with_keys(
         "Variables and their values: all combinations, or a list of such mappings. `auto` picks awkward sizes, and one"
         " past a fold in `dispatch`.",
     ),
-    defaults=Key(mapping_of(either(EXPRESSION, LAYOUT)), "Variables that shapes may leave out."),
+    defaults=Key(mapping_of(either(EXPRESSION, tensors.LAYOUT)), "Variables that shapes may leave out."),
     where=expression_key("A condition that shapes must meet."),
-    inputs=Key(tensors_of(INPUT), "Each input's shape, or its keys."),
-    samplers=Key(mapping_of(SAMPLER), "Each sampler of the shader, by its name.", read_samplers),
+    inputs=Key(tensors.tensors_of(tensors.INPUT), "Each input's shape, or its keys."),
+    samplers=Key(mapping_of(tensors.SAMPLER), "Each sampler of the shader, by its name.", tensors.read_samplers),
     scratch=_SCRATCH_KEY,
     expect=Key(
         either(HOOK, mapping_of(_EXPECTATION)),
         "Each output as a NumPy-style expression of the inputs, or as {file: x.npy}. Optional.",
     ),
     outputs=Key(
-        tensors_of(OUTPUT) | {"type": ["object", "array", "null"], "items": TEXT},
+        tensors.tensors_of(tensors.OUTPUT) | {"type": ["object", "array", "null"], "items": TEXT},
         "The shape, type, layout or tolerance of an output. A list names inputs that are outputs too.",
     ),
     same_as=Key(TEXT, "Another check. The reference is what its kernel computes from the same inputs."),
@@ -573,11 +541,11 @@ CHECK = Form("check", {"type": ["object", "null"]}).with_keys(
         WORDS, "Folders to include and import from, or a .wgsl file that wins over others with its import path."
     ),
     requires=Key(
-        _some_of([*FEATURES, *BROWSER_FEATURES, *_FEATURE_SPELLINGS]),
+        _some_of([*model.FEATURES, *model.BROWSER_FEATURES, *_FEATURE_SPELLINGS]),
         "Features that your program makes sure of. A case is skipped on an adapter without them, and no browser's lack"
         " of them is warned of.",
     ),
-    tolerance=Key(TOLERANCE, "How far off a result may be.", read_tolerance),
+    tolerance=Key(tensors.TOLERANCE, "How far off a result may be.", tensors.read_tolerance),
     precision=word_key(
         "The float type whose bound the kernel must meet. Default: read from the shader and its buffers."
     ),
@@ -586,9 +554,9 @@ CHECK = Form("check", {"type": ["object", "null"]}).with_keys(
         "The families of input values to run. The default, `all`, includes `nonfinite` only if `expect` calls isnan,"
         " isinf or isfinite.",
     ),
-    probes=Key(_some_of([*PROBES, "all", "none"]), "The probes to run. Default: all that apply."),
+    probes=Key(_some_of([*model.PROBES, "all", "none"]), "The probes to run. Default: all that apply."),
     subgroup_sizes=Key(
-        _some_of([*SUBGROUP_SIZES, "all"]),
+        _some_of([*model.SUBGROUP_SIZES, "all"]),
         "The subgroup sizes at which your program uses this kernel. Default: all.",
         _subgroup_sizes,
     ),

@@ -36,15 +36,7 @@ from gpureport.config.nodes import (
     from_python,
     read_yaml,
 )
-from gpureport.config.reading import (
-    TEXT,
-    WORDS,
-    Form,
-    Key,
-    either,
-    list_of,
-    mapping_of,
-)
+from gpureport.config.reading import TEXT, WORDS, Form, Key, either, list_of, mapping_of
 from gpureport.config.tensors import TOLERANCE, read_tolerance
 from gpureport.errors import ConfigError, did_you_mean, display_path
 from gpureport.places import Place

@@ -41,10 +41,7 @@ _BOOLEANS = {
     *("host_unified_memory", "image_support", "preferred_interop_user_sync"),
 }
 # A query's class of constants in pyopencl, and the prefix that makes their names those of the specification.
-_ENUMS = {
-    "global_mem_cache_type": ("device_mem_cache_type", "CL_"),
-    "local_mem_type": ("device_local_mem_type", "CL_"),
-}
+_ENUMS = {"global_mem_cache_type": ("device_mem_cache_type", "CL_"), "local_mem_type": ("device_local_mem_type", "CL_")}
 _ENUM_LISTS = dict.fromkeys(
     ("partition_properties", "partition_type"), ("device_partition_property", "CL_DEVICE_PARTITION_")
 )

@@ -16,21 +16,7 @@ from gpureport.records import replace
 from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import on_one_line
-from gpureport.wgsl.semantics.tree import (
-    Constant,
-    Declare,
-    Field,
-    Handle,
-    Index,
-    Load,
-    Named,
-    Operation,
-    Swizzle,
-    Term,
-    Use,
-    Variable,
-    stored_type,
-)
+from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.syntax.tokens import blank_comments
 from gpureport.wgsl.types import (
     U32,
@@ -185,9 +171,9 @@ class CheckDraft:
     def _output(self, role: Role) -> Entry:
         variable, regions = role.variable, data_regions(role.variable.type)
         if role.is_read:
-            type_ = variable.kind if isinstance(variable, Handle) else variable.type
+            type_ = variable.kind if isinstance(variable, tree.Handle) else variable.type
             return Entry(variable.name, "null", f"{type_}; read too, so updated in place")
-        if isinstance(variable, Handle):
+        if isinstance(variable, tree.Handle):
             return self._textures.entry(variable)
         if len(regions) == 1 and regions[0].grows and (length := _fixed_length(self._kernel, variable)):
             return Entry(variable.name, str([length, *regions[0].shape[1:]]), str(variable.type))
@@ -195,7 +181,7 @@ class CheckDraft:
 
     def _input(self, role: Role) -> Entry:
         name, type_ = role.variable.name, role.variable.type
-        if isinstance(role.variable, Handle):
+        if isinstance(role.variable, tree.Handle):
             return self._textures.entry(role.variable)
         regions = data_regions(type_)
         if len(regions) > 1 and isinstance(type_, StructType) and not runtime_array(type_):
@@ -233,10 +219,10 @@ class CheckDraft:
 
     def _uses_other_axes(self) -> bool:
         kernel = self._kernel
-        parts = (term for term in kernel.terms if isinstance(term, Index | Swizzle))
+        parts = (term for term in kernel.terms if isinstance(term, tree.Index | tree.Swizzle))
         ids = (term for term in parts if _is_builtin_value(term.operands[0]))
         return kernel.invocations != kernel.workgroup_size[0] or any(
-            isinstance(term, Swizzle) or not isinstance(index := term.operands[1], Constant) or index.value[0]
+            isinstance(term, tree.Swizzle) or not isinstance(index := term.operands[1], tree.Constant) or index.value[0]
             for term in ids
         )
 
@@ -256,10 +242,10 @@ def _holds_vec4s(type_: DataType) -> bool:
     return len(regions) == 1 and regions[0].grows and regions[0].shape[1:] == (4,)
 
 
-def _is_builtin_value(term: Term) -> bool:
-    root = term.operands[0] if isinstance(term, Field) else term
+def _is_builtin_value(term: tree.Term) -> bool:
+    root = term.operands[0] if isinstance(term, tree.Field) else term
     is_parameter = (
-        isinstance(root, Use) and isinstance(root.target, Named) and root.target.syntax.keyword == "parameter"
+        isinstance(root, tree.Use) and isinstance(root.target, tree.Named) and root.target.syntax.keyword == "parameter"
     )
     return is_parameter and term.type == VectorType(U32, 3)
 
@@ -285,7 +271,7 @@ class _TextureDraft:
             return [*sides, str(SAMPLES)]
         return [*sides, str(_FEW_LAYERS)] if kind.is_array else sides
 
-    def entry(self, handle: Handle) -> Entry:
+    def entry(self, handle: tree.Handle) -> Entry:
         kind = handle.kind
         name = kind.format or ("depth32float" if kind.is_depth else _USUAL_FORMATS.get(kind.texel.name, "rgba8unorm"))
         channels = str(FORMATS[name].channels) if name in FORMATS else UNFINISHED
@@ -298,7 +284,7 @@ class _TextureDraft:
     def samplers(self) -> list[Entry]:
         return [self._sampler(handle) for handle in self._kernel.handles if handle.kind.is_sampler]
 
-    def _sampler(self, handle: Handle) -> Entry:
+    def _sampler(self, handle: tree.Handle) -> Entry:
         if handle.kind.name == "sampler_comparison":
             return Entry(handle.name, "{compare: less}", "a guess")
         kinds = [each.texture.kind for each in self._kernel.sampled if each.sampler is handle]
@@ -310,24 +296,26 @@ class _TextureDraft:
 
 def _sizes_by_axis(kernel: Kernel) -> dict[int, str]:
     """As in `if id.y >= params.height`: the axis, and the name of the param or field."""
-    values = {each.target: each.value for each in kernel.statements if isinstance(each, Declare) and each.value}
+    values = {each.target: each.value for each in kernel.statements if isinstance(each, tree.Declare) and each.value}
 
-    def plain(term: Term) -> Term:
+    def plain(term: tree.Term) -> tree.Term:
         while True:
-            if isinstance(term, Use) and isinstance(term.target, Named) and term.target in values:
+            if isinstance(term, tree.Use) and isinstance(term.target, tree.Named) and term.target in values:
                 term = values[term.target]
-            elif isinstance(term, Load) or (isinstance(term, Operation) and term.name == "convert"):
+            elif isinstance(term, tree.Load) or (isinstance(term, tree.Operation) and term.name == "convert"):
                 term = term.operands[0]
             else:
                 return term
 
-    def axis_of(term: Term) -> int | None:
-        if not (isinstance(term, Index) and isinstance(position := term.operands[1], Constant)):
+    def axis_of(term: tree.Term) -> int | None:
+        if not (isinstance(term, tree.Index) and isinstance(position := term.operands[1], tree.Constant)):
             return None
         axis, whole = int(position.value[0]), plain(term.operands[0])
-        if isinstance(whole, Swizzle):
+        if isinstance(whole, tree.Swizzle):
             axis, whole = whole.components[axis], plain(whole.operands[0])
-        is_id = isinstance(whole, Use) and isinstance(whole.target, Named) and whole.target.syntax is global_id
+        is_id = (
+            isinstance(whole, tree.Use) and isinstance(whole.target, tree.Named) and whole.target.syntax is global_id
+        )
         return axis if is_id else None
 
     global_id, found = kernel.builtins.get("global_invocation_id"), dict[int, str]()
@@ -339,20 +327,20 @@ def _sizes_by_axis(kernel: Kernel) -> dict[int, str]:
     return found
 
 
-def _name_of(term: Term) -> str | None:
-    if isinstance(term, Field) and isinstance(struct := stored_type(term.operands[0]), StructType):
+def _name_of(term: tree.Term) -> str | None:
+    if isinstance(term, tree.Field) and isinstance(struct := tree.stored_type(term.operands[0]), StructType):
         return struct.members[term.position].name
-    return term.target.name if isinstance(term, Use) and isinstance(term.target, Variable) else None
+    return term.target.name if isinstance(term, tree.Use) and isinstance(term.target, tree.Variable) else None
 
 
-def _fixed_length(kernel: Kernel, variable: Variable) -> int | None:
+def _fixed_length(kernel: Kernel, variable: tree.Variable) -> int | None:
     """Of an array that is written only at constant indexes, as a total is."""
     indexes = []
     for access in kernel.accesses(variable):
         if access.writes:
             steps = route_to(access.reference).steps
-            index = next((step.operands[1] for step in steps if isinstance(step, Index)), None)
-            if not isinstance(index, Constant):
+            index = next((step.operands[1] for step in steps if isinstance(step, tree.Index)), None)
+            if not isinstance(index, tree.Constant):
                 return None
             indexes.append(int(index.value[0]))
     return max(indexes) + 1 if indexes else None

@@ -187,8 +187,7 @@ class Tensor:
         ones = np.full(self.itemsize, 0xFF, np.uint8).view(f"<u{self.itemsize}")
         for content, flags in ((without, False), (marked, chosen)):
             self._store(
-                content,
-                (np.broadcast_to(flags, self.view.shape) * ones).view(self._stored_as).reshape(self.view.shape),
+                content, (np.broadcast_to(flags, self.view.shape) * ones).view(self._stored_as).reshape(self.view.shape)
             )
         return np.asarray(without != marked)
 

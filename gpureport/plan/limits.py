@@ -100,12 +100,7 @@ def _kernel_needs(kernel: Kernel) -> Iterator[Need]:
         yield Need(f"max_compute_workgroup_size_{axis}", count, f"invocations along {axis}", size)
     shared = sorted(kernel.workgroup_variables, key=lambda variable: -variable.type.size)
     memory = sum(round_up(variable.type.size, 16) for variable in shared)
-    yield Need(
-        "max_compute_workgroup_storage_size",
-        memory,
-        "bytes of workgroup memory",
-        kernel.places(shared),
-    )
+    yield Need("max_compute_workgroup_storage_size", memory, "bytes of workgroup memory", kernel.places(shared))
     for space in ("storage", "uniform"):
         bound = [variable for variable in kernel.buffers if variable.space == space]
         yield Need(f"max_{space}_buffers_per_shader_stage", len(bound), f"{space} buffers", kernel.places(bound[-1:]))

@@ -6,9 +6,7 @@ from gpureport.engines.interface import Clear, Command, Copy, Dispatch, Window
 from gpureport.wgsl.analysis.influence import Where
 from gpureport.wgsl.analysis.nondeterminism import blindly_stored, first_come, is_param, only_stored
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.semantics.tree import (
-    Variable,
-)
+from gpureport.wgsl.semantics.tree import Variable
 
 
 def ordered_by_atomics(commands: Sequence[Command], may_any_store_win: bool) -> frozenset[Window]:

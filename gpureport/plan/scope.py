@@ -8,21 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from gpureport.config import model
 from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.expressions.syntax import VIEW_QUERIES, Expression, function_name
 from gpureport.config.files import is_png, open_array
-from gpureport.config.model import (
-    Check,
-    CommaText,
-    DataFile,
-    Define,
-    Layout,
-    Shape,
-    TensorSpec,
-    Tolerance,
-    Word,
-    buffer_of,
-)
 from gpureport.errors import ConfigError, did_you_mean
 from gpureport.numerics import views
 from gpureport.numerics.dtypes import DTYPES, NUMPY_VALUES, Array, DType, Precision, is_bf16, precision_of
@@ -39,9 +28,9 @@ class ShapeUnknownError(ConfigError):
 
 
 class Scope(Mapping[str, Any]):
-    def __init__(self, check: Check, shape: Shape) -> None:
+    def __init__(self, check: model.Check, shape: model.Shape) -> None:
         self.check = check
-        self.variables: Shape = dict(shape)
+        self.variables: model.Shape = dict(shape)
         self.views: dict[str, View] = {}
         self.formats: dict[str, Format] = {}  # of the textures, once the shaders are read
         self._specs = check.scratch | check.outputs | check.inputs
@@ -54,7 +43,7 @@ class Scope(Mapping[str, Any]):
 
     def __iter__(self) -> Iterator[str]:
         expected = self.check.expect if isinstance(self.check.expect, dict) else {}
-        return iter({**self.variables, **dict.fromkeys(map(buffer_of, (*self._specs, *expected, *self.views)))})
+        return iter({**self.variables, **dict.fromkeys(map(model.buffer_of, (*self._specs, *expected, *self.views)))})
 
     def __len__(self) -> int:
         return len(list(iter(self)))
@@ -84,33 +73,33 @@ class Scope(Mapping[str, Any]):
                 self._resolving.remove(name)
         return self.views[name]
 
-    def array(self, file: DataFile) -> Array:
+    def array(self, file: model.DataFile) -> Array:
         return self._opened(file, needs_values=True)
 
-    def outline(self, file: DataFile) -> Array:
+    def outline(self, file: model.DataFile) -> Array:
         """An array of the file's shape and type, but perhaps not its values. Planning needs no more."""
         return self._opened(file, needs_values=False)
 
-    def _opened(self, file: DataFile, needs_values: bool) -> Array:
+    def _opened(self, file: model.DataFile, needs_values: bool) -> Array:
         if (key := (file.folder, file.name, needs_values)) not in self._arrays:
             self._arrays[key] = open_array(file, self.variables, needs_values)
         return self._arrays[key]
 
-    def file_shape(self, spec: TensorSpec) -> tuple[int, ...] | None:
+    def file_shape(self, spec: model.TensorSpec) -> tuple[int, ...] | None:
         """None for bytes and records too, whose elements only the shader's type can tell."""
-        if not isinstance(spec.value, DataFile) or (array := self.outline(spec.value)).dtype.names:
+        if not isinstance(spec.value, model.DataFile) or (array := self.outline(spec.value)).dtype.names:
             return None
         format_ = self.format(spec.format) if spec.format else self.format_of(spec.name)
         if format_ and is_png(spec.value, self.variables):
             return (*array.shape[:2], format_.channels) if format_.channels > 1 else array.shape[:2]
         return None if self.is_bytes(spec, array) else array.shape
 
-    def is_bytes(self, spec: TensorSpec, array: Array) -> bool:
+    def is_bytes(self, spec: model.TensorSpec, array: Array) -> bool:
         """Raw bytes have one axis. Any other array of uint8 is elements, or an image."""
         if (
             spec.format
             or self.format_of(spec.name)
-            or (isinstance(spec.value, DataFile) and is_png(spec.value, self.variables))
+            or (isinstance(spec.value, model.DataFile) and is_png(spec.value, self.variables))
         ):
             return False
         return array.dtype == np.uint8 and array.ndim == 1 and not (spec.dtype and self.dtype(spec.dtype) == np.uint8)
@@ -158,15 +147,15 @@ class Scope(Mapping[str, Any]):
     def at(self) -> str:
         return " at " + ", ".join(f"{name}={value}" for name, value in self.variables.items()) if self.variables else ""
 
-    def word(self, word: Word) -> str:
+    def word(self, word: model.Word) -> str:
         return str(self.variables.get(word.text, word.text))
 
-    def dtype(self, word: Word) -> DType:
+    def dtype(self, word: model.Word) -> DType:
         if (name := self.word(word).lower()) not in DTYPES:
             raise ConfigError(f"unknown type '{name}'{did_you_mean(name, DTYPES)}", word.location)
         return DTYPES[name]
 
-    def format(self, word: Word) -> Format:
+    def format(self, word: model.Word) -> Format:
         try:
             return format_named(self.word(word).lower())
         except ValueError as error:
@@ -179,21 +168,21 @@ class Scope(Mapping[str, Any]):
         self._shapes.clear()
 
     def format_of(self, tensor: str) -> Format | None:
-        return self.formats.get(buffer_of(tensor)) if self.formats else None
+        return self.formats.get(model.buffer_of(tensor)) if self.formats else None
 
-    def define(self, define: Define) -> Any:
+    def define(self, define: model.Define) -> Any:
         if isinstance(define, dict):
             return {name: self.define(item) for name, item in define.items()}
         if isinstance(define, list):
             return [self.define(item) for item in define]
-        if isinstance(define, CommaText):
+        if isinstance(define, model.CommaText):
             parts = map(self.define, define.parts)
             return ", ".join(str(part).lower() if isinstance(part, bool) else str(part) for part in parts)
         if not isinstance(define, Expression):
             return define
         return self.value(define) if _names_read(define.tree) <= self.variables.keys() else define.text
 
-    def shape_of(self, spec: TensorSpec) -> tuple[int, ...] | None:
+    def shape_of(self, spec: model.TensorSpec) -> tuple[int, ...] | None:
         if spec.shape is None:
             return None
         if spec.shape.text not in self._shapes:
@@ -202,18 +191,18 @@ class Scope(Mapping[str, Any]):
             self._shapes[spec.shape.text] = tuple(shape)
         return self._shapes[spec.shape.text]
 
-    def lay_out(self, spec: TensorSpec, shape: tuple[int, ...]) -> View:
+    def lay_out(self, spec: model.TensorSpec, shape: tuple[int, ...]) -> View:
         layout = spec.layout
         if layout is None:
             return views.row_major(shape)
         if isinstance(layout, Expression):
             if not isinstance(name := self.value(layout), str):
                 raise layout.error(f"expected a layout's name in quotes, such as 'row-major', and got {name!r}")
-            layout = Word(name, layout.location)
-        if isinstance(layout, Word):
+            layout = model.Word(name, layout.location)
+        if isinstance(layout, model.Word):
             if self.word(layout).lower() == views.PADDED:
                 return views.padded(shape)
-            layout = self.check.layouts.get(self.word(layout)) or Layout(layout.location, order=layout)
+            layout = self.check.layouts.get(self.word(layout)) or model.Layout(layout.location, order=layout)
         offset = self.integer(layout.offset) if layout.offset else 0
         try:
             if layout.strides:
@@ -224,11 +213,11 @@ class Scope(Mapping[str, Any]):
         except ValueError as error:
             raise ConfigError(f"in the layout of '{spec.name}': {error}", layout.location) from None
 
-    def _order(self, layout: Layout, ndim: int) -> list[int] | None:
+    def _order(self, layout: model.Layout, ndim: int) -> list[int] | None:
         if layout.order is None:
             return None
-        name = self.word(layout.order) if isinstance(layout.order, Word) else self.value(layout.order)
-        if isinstance(layout.order, Word) or isinstance(name, str):
+        name = self.word(layout.order) if isinstance(layout.order, model.Word) else self.value(layout.order)
+        if isinstance(layout.order, model.Word) or isinstance(name, str):
             return views.axis_order(name.lower().replace("_", "-"), ndim)
         order = views.permutation(self.integers(layout.order, -math.inf), ndim)
         return [ndim - 1 - axis for axis in order] if layout.ggml else order
@@ -246,7 +235,7 @@ def _names_read(node: ast.AST) -> set[str]:
     return {name for child in children for name in _names_read(child)}
 
 
-def input_range(scope: Scope, spec: TensorSpec, dtype: DType) -> Range | None:
+def input_range(scope: Scope, spec: model.TensorSpec, dtype: DType) -> Range | None:
     if spec.range is None:
         return None
     if len(ends := scope.numbers(spec.range)) != 2 or ends[0] > ends[1]:
@@ -268,7 +257,7 @@ def stated_precision(scope: Scope) -> Precision | None:
     return precision_of(chosen)
 
 
-def tolerance_figures(scope: Scope, tolerance: Tolerance | None) -> Figures | None:
+def tolerance_figures(scope: Scope, tolerance: model.Tolerance | None) -> Figures | None:
     if tolerance is None or tolerance.mode != "figures":
         return None
     figures = {name: scope.number(expression) for name, expression in tolerance.figures.items()}

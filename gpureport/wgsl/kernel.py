@@ -8,21 +8,8 @@ from gpureport.errors import ShaderError, UserError
 from gpureport.places import Place
 from gpureport.wgsl.analysis.accesses import Access, AccessAnalysis, Sampled, sampled_in
 from gpureport.wgsl.analysis.influence import Influence
+from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.semantics.program import Overrides, Program
-from gpureport.wgsl.semantics.tree import (
-    Constant,
-    Evaluate,
-    Function,
-    Handle,
-    Loop,
-    Named,
-    Operation,
-    Statement,
-    Term,
-    Variable,
-    statements_in,
-    terms_in,
-)
 from gpureport.wgsl.source import Source, Span
 from gpureport.wgsl.syntax.nodes import DeclarationSyntax, Module, StructSyntax
 from gpureport.wgsl.types import DataType, StructType
@@ -38,13 +25,17 @@ class Kernel:
         self.program = Program(module, overrides)
         self.names = self._callers_first(entry)
         reached = list(map(self.program.meaning, self.names))
-        self.functions = [each for each in reached if isinstance(each, Function)]  # each before those that it calls
+        self.functions = [
+            each for each in reached if isinstance(each, tree.Function)
+        ]  # each before those that it calls
         self.entry = self.functions[0]
-        self.variables = sorted((each for each in reached if isinstance(each, Variable)), key=lambda each: each.start)
+        self.variables = sorted(
+            (each for each in reached if isinstance(each, tree.Variable)), key=lambda each: each.start
+        )
         self.buffers = [variable for variable in self.variables if variable.space in _BUFFER_SPACES]
         self.workgroup_variables = [variable for variable in self.variables if variable.space == "workgroup"]
-        named = [each for each in reached if isinstance(each, Named)]
-        self.handles = [variable for variable in self.variables if isinstance(variable, Handle)]
+        named = [each for each in reached if isinstance(each, tree.Named)]
+        self.handles = [variable for variable in self.variables if isinstance(variable, tree.Handle)]
         self.textures = [handle for handle in self.handles if handle.kind.is_texture]
         self.resources = [*self.buffers, *self.textures]  # all that the host gives it data in
         self.unset_overrides = [each for each in named if each.syntax.keyword == "override"]
@@ -81,7 +72,7 @@ class Kernel:
     def declared_type(self, name: str) -> DataType | None:
         """Of a variable of the module, whether or not this entry point uses it."""
         variable = self.program.meaning(name) if name in self.module.declarations else None
-        return variable.type if isinstance(variable, Variable) else None
+        return variable.type if isinstance(variable, tree.Variable) else None
 
     @property
     def pipeline_constants(self) -> dict[str, float]:
@@ -97,53 +88,53 @@ class Kernel:
         return self
 
     @cached_property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[tree.Term]:
         """Every expression that it can reach, in the order of the text."""
         in_order = sorted(self.functions, key=lambda function: function.syntax.start)
-        return [term for function in in_order for term in terms_in(function.body)]
+        return [term for function in in_order for term in tree.terms_in(function.body)]
 
     @cached_property
-    def statements(self) -> list[Statement]:
+    def statements(self) -> list[tree.Statement]:
         """Every statement that it can reach, nested ones too."""
-        return [statement for function in self.functions for statement in statements_in(function.body)]
+        return [statement for function in self.functions for statement in tree.statements_in(function.body)]
 
     @cached_property
-    def loops(self) -> list[Loop]:
+    def loops(self) -> list[tree.Loop]:
         """In the order of the text."""
-        return sorted((each for each in self.statements if isinstance(each, Loop)), key=lambda loop: loop.start)
+        return sorted((each for each in self.statements if isinstance(each, tree.Loop)), key=lambda loop: loop.start)
 
     @cached_property
-    def discarded(self) -> frozenset[Term]:
+    def discarded(self) -> frozenset[tree.Term]:
         """The expressions, such as calls of atomicAdd, whose value nothing looks at."""
-        return frozenset(statement.value for statement in self.statements if isinstance(statement, Evaluate))
+        return frozenset(statement.value for statement in self.statements if isinstance(statement, tree.Evaluate))
 
     @cached_property
     def analysis(self) -> AccessAnalysis:
         return AccessAnalysis(self.functions)
 
-    def accesses(self, *variables: Variable) -> list[Access]:
+    def accesses(self, *variables: tree.Variable) -> list[Access]:
         return self.analysis.accesses_to(variables)
 
     @cached_property
     def sampled(self) -> tuple[Sampled, ...]:
         return sampled_in(self.functions) if self.textures else ()
 
-    def calls(self, *names: str) -> list[Operation]:
+    def calls(self, *names: str) -> list[tree.Operation]:
         """Of these built-in functions. One that is a constant has been worked out already, and is not among them."""
         return [term for term in self._operations if term.name in names]
 
     @cached_property
-    def _operations(self) -> list[Operation]:
-        return [term for term in self.terms if isinstance(term, Operation)]
+    def _operations(self) -> list[tree.Operation]:
+        return [term for term in self.terms if isinstance(term, tree.Operation)]
 
     @cached_property
     def integer_constants(self) -> list[int]:
         """The values of the module's consts and overrides that its functions name."""
         names = dict.fromkeys(name for function in self.functions for name in self.program.uses[function.name])
-        values = (each.value for each in map(self.program.meaning, names) if isinstance(each, Constant))
+        values = (each.value for each in map(self.program.meaning, names) if isinstance(each, tree.Constant))
         return [int(value[0]) for value in values if getattr(value, "shape", 0) == (1,) and value.dtype.kind in "iu"]
 
-    def builtin_inputs(self, parameter: Named) -> tuple[DeclarationSyntax, ...]:
+    def builtin_inputs(self, parameter: tree.Named) -> tuple[DeclarationSyntax, ...]:
         """The parameter itself if it is a built-in value, else the members of its struct."""
         struct = self.module.declarations.get(parameter.type.name) if isinstance(parameter.type, StructType) else None
         return struct.members if isinstance(struct, StructSyntax) else (parameter.syntax,)

@@ -172,10 +172,7 @@ def files(folder):
 @pytest.mark.parametrize("has_earlier", [False, True])
 @pytest.mark.parametrize(
     ("mishap", "code"),
-    [
-        ("os.kill(os.getpid(), 15)", 128 + signal.SIGTERM),
-        ("resource.setrlimit(resource.RLIMIT_FSIZE, (9, 9))", 2),
-    ],
+    [("os.kill(os.getpid(), 15)", 128 + signal.SIGTERM), ("resource.setrlimit(resource.RLIMIT_FSIZE, (9, 9))", 2)],
 )
 def test_a_capture_that_cannot_be_finished_leaves_all_as_it_was(has_earlier, mishap, code, here, monkeypatch):
     if has_earlier:

@@ -139,10 +139,7 @@ MEAN = serial(
 EPSILON = "@group(0) @binding(3) var<uniform> epsilon: f32;"
 OVERFLOWS = {
     "to infinity": (MEAN, "s += x[i]"),
-    "to zero": (
-        elementwise("1h / sqrt(\n1h + v * v)", "1 / sqrt(1 + x * x)", "f16", "f16"),
-        "v * v",
-    ),
+    "to zero": (elementwise("1h / sqrt(\n1h + v * v)", "1 / sqrt(1 + x * x)", "f16", "f16"), "v * v"),
     "in a subgroup's sum": (
         replace(MEAN, kernel="enable subgroups;" + MEAN.kernel)
         .edited("(1)\nfn main()", "(4)\nfn main(@builtin(local_invocation_index) i: u32)")

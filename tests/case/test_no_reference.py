@@ -193,11 +193,7 @@ def test_one_output_may_have_a_formula_and_another_none(run_sample):
 def test_every_report_says_that_nothing_was_compared(run_sample):
     report = run_sample(bare(elementwise("v * 2.0", "")), quick=True)
     assert report.cases[0].judged == 0
-    for text in (
-        markdown.render(report),
-        page.render(report),
-        junit.render(report),
-    ):
+    for text in (markdown.render(report), page.render(report), junit.render(report)):
         assert b"were not compared with a reference" in text
     assert b"not compared" not in markdown.render(run_sample(elementwise("v * 2.0", "x * 2"), quick=True))
 

@@ -47,11 +47,7 @@ ON_BOTH = {
         "var a: array<u32, 9>; a[next()] = n + next() + n; n += next(); out[i] = a[2] * 100u + n;",
         [1012, 1012],
     ),
-    "a loop's variable": (
-        "",
-        "for (var k = 0u; k < 3u; k++) { var v: vec2<u32>; v[i]++; out[i] += v.x; }",
-        [13, 20],
-    ),
+    "a loop's variable": ("", "for (var k = 0u; k < 3u; k++) { var v: vec2<u32>; v[i]++; out[i] += v.x; }", [13, 20]),
     "a shadowed buffer": ("", "let p = &out; { var out = i; out++; p[i] = out; } out[i] *= 3u;", [3, 6]),
     "overrides": (
         "override a = 2; override b = a * 2 + 1; var<private> c = b; var<workgroup> w: array<u32, b>;",

@@ -77,10 +77,7 @@ def test_enable_subgroups_is_taken_out_and_lines_stay(directive, kept):
     [
         ("\n/* open", "2:1"),
         ("@compute @workgroup_size(1) fn main() {\n  ( }", "2:5"),
-        (
-            "struct S { s: S }\nvar<workgroup> u: S;\n@compute @workgroup_size(1) fn main() { _ = u; }",
-            "1:15",
-        ),
+        ("struct S { s: S }\nvar<workgroup> u: S;\n@compute @workgroup_size(1) fn main() { _ = u; }", "1:15"),
         ("const a = b; const b = a;\n@compute @workgroup_size(a) fn main() {}", "1:11"),
         ("override n: u32;\n@compute @workgroup_size(n) fn main() {}", "2:26"),
         ("fn main() {}\0", "1:13"),

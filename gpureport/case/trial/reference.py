@@ -169,11 +169,7 @@ class Reference:
 
     def _builtin_error(self) -> float:
         ar = Arithmetic(self.precision)
-        errors = {
-            "tanh": TANH_ABSOLUTE,
-            "log": log_absolute(ar),
-            "log2": log_absolute(ar),
-        }
+        errors = {"tanh": TANH_ABSOLUTE, "log": log_absolute(ar), "log2": log_absolute(ar)}
         errors |= dict.fromkeys(("sin", "cos", "tan", "asin", "acos", "atan", "atan2"), sine_absolute(ar))
         calls = (call.name for pass_ in self._blueprint.passes for call in pass_.kernel.calls(*errors))
         return ar.margin * max((errors.get(name, 0.0) for name in calls), default=0.0)

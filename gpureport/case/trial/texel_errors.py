@@ -14,14 +14,7 @@ from gpureport.case.trial.inputs import Input
 from gpureport.config.model import buffer_of
 from gpureport.numerics.bounds.bounded import Bounded
 from gpureport.numerics.bounds.deferred import forced
-from gpureport.numerics.bounds.texels import (
-    ACROSS_SEAMS,
-    blend_error,
-    load_error,
-    nearby,
-    store_error,
-    weight_doubt,
-)
+from gpureport.numerics.bounds.texels import ACROSS_SEAMS, blend_error, load_error, nearby, store_error, weight_doubt
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.sensitivity import Arrays, distance
 from gpureport.numerics.textures.sampling import Sampler

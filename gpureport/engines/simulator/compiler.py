@@ -20,31 +20,8 @@ from gpureport.wgsl.analysis.loops import exit_causes
 from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations import pure_function
+from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.semantics.builtins import BUFFER_VIEWS, takes_texture
-from gpureport.wgsl.semantics.tree import (
-    Alias,
-    Assign,
-    Block,
-    Call,
-    Constant,
-    Declare,
-    Evaluate,
-    Field,
-    Function,
-    Handle,
-    If,
-    Jump,
-    Load,
-    Loop,
-    Named,
-    Operation,
-    Switch,
-    Swizzle,
-    Term,
-    Use,
-    Variable,
-    stored_type,
-)
 from gpureport.wgsl.source import Source
 from gpureport.wgsl.syntax.nodes import room_for_deep_trees
 from gpureport.wgsl.types import BOOL, ArrayType, DataType, IndexableType, MemoryView, StructType, Type, runtime_array
@@ -70,11 +47,13 @@ def compiled(kernel: Kernel, reports_operations: bool) -> Code:
     _require_complete(kernel)
     statements = kernel.statements
     # Only a variable that is always written whole, and that nothing points to, can live in a register.
-    parts = [each.target for each in statements if isinstance(each, Assign) and not isinstance(each.target, Use)]
-    aliases = [term for term in kernel.terms if isinstance(term, Alias)]
+    parts = [
+        each.target for each in statements if isinstance(each, tree.Assign) and not isinstance(each.target, tree.Use)
+    ]
+    aliases = [term for term in kernel.terms if isinstance(term, tree.Alias)]
     in_memory = {route_to(reference).holder for reference in (*parts, *aliases)}
 
-    def in_register(variable: Variable) -> bool:
+    def in_register(variable: tree.Variable) -> bool:
         is_small = variable.type.size <= _MAX_REGISTER_BYTES and not isinstance(variable.type, ArrayType)
         return variable.space in ("function", "private") and is_small and variable not in in_memory
 
@@ -90,8 +69,8 @@ def compiled(kernel: Kernel, reports_operations: bool) -> Code:
                 for variable in privates:
                     compiler.declare(variable, variable.initializer)
             compiler.function(function)
-    held = [*privates, *(each.target for each in statements if isinstance(each, Declare))]
-    types = [each.type for each in (*held, *(term for term in kernel.terms if isinstance(term, Load)))]
+    held = [*privates, *(each.target for each in statements if isinstance(each, tree.Declare))]
+    types = [each.type for each in (*held, *(term for term in kernel.terms if isinstance(term, tree.Load)))]
     lane_bytes = 64 + 2 * sum(type_.size for type_ in types if isinstance(type_, DataType))
     shared_bytes = sum(variable.type.size for variable in kernel.workgroup_variables)
     return Code(out.starts[kernel.entry], len(out.registers), kernel.invocations * lane_bytes + shared_bytes)
@@ -137,7 +116,7 @@ def _new_block() -> BasicBlock:
 class Assembler:
     """WGSL has no recursion, so each value of each function has one register for good."""
 
-    def __init__(self, functions: list[Function]) -> None:
+    def __init__(self, functions: list[tree.Function]) -> None:
         self.starts = {function: _new_block() for function in functions}
         self.block = _new_block()
         self.registers: dict[Hashable, int] = {}
@@ -188,7 +167,7 @@ class Assembler:
 
         self.leave(branch, following)
 
-    def call(self, call: Call, arguments: list[Evaluator]) -> Evaluator:
+    def call(self, call: tree.Call, arguments: list[Evaluator]) -> Evaluator:
         start, following = self.starts[call.function], _new_block()
         passed = list(zip(map(self.register, call.function.parameters), arguments, strict=True))
         result = self.register(call.function)
@@ -203,7 +182,7 @@ class Assembler:
         self.leave(enter, following)
         return self.keep(lambda thread: thread.registers[result])
 
-    def barrier(self, call: Operation) -> None:
+    def barrier(self, call: tree.Operation) -> None:
         following = _new_block()
 
         def arrive(thread: Thread) -> Pause | None:
@@ -220,53 +199,57 @@ class ExpressionCompiler:
     """An expression's calls and barriers become steps before it."""
 
     def __init__(
-        self, source: Source, assembler: Assembler, in_register: Callable[[Variable], bool], reports_operations: bool
+        self,
+        source: Source,
+        assembler: Assembler,
+        in_register: Callable[[tree.Variable], bool],
+        reports_operations: bool,
     ) -> None:
         self._source, self._out, self._in_register = source, assembler, in_register
         self._reports_operations = reports_operations
         self.leaves_block = cache(self._leaves_block)
 
-    def _leaves_block(self, term: Term) -> bool:
-        is_barrier = isinstance(term, Operation) and term.name.endswith(("Barrier", "UniformLoad"))
-        return is_barrier or isinstance(term, Call) or sum([self.leaves_block(each) for each in term.operands]) > 0
+    def _leaves_block(self, term: tree.Term) -> bool:
+        is_barrier = isinstance(term, tree.Operation) and term.name.endswith(("Barrier", "UniformLoad"))
+        return is_barrier or isinstance(term, tree.Call) or sum([self.leaves_block(each) for each in term.operands]) > 0
 
-    def in_order(self, terms: Sequence[Term]) -> list[Evaluator]:
+    def in_order(self, terms: Sequence[tree.Term]) -> list[Evaluator]:
         """One that comes before a call has to be evaluated before it, too."""
         last = max((position for position, term in enumerate(terms) if self.leaves_block(term)), default=0)
         return [
             self._out.keep(self.compile(term)) if at < last else self.compile(term) for at, term in enumerate(terms)
         ]
 
-    def is_in_register(self, reference: Term) -> bool:
+    def is_in_register(self, reference: tree.Term) -> bool:
         holder = route_to(reference).holder
-        return isinstance(holder, Variable) and self._in_register(holder)
+        return isinstance(holder, tree.Variable) and self._in_register(holder)
 
-    def compile(self, term: Term) -> Evaluator:
+    def compile(self, term: tree.Term) -> Evaluator:
         """A reference gives an Address. One into a register gives the value that is there."""
         match term:
-            case Constant(value=value):
+            case tree.Constant(value=value):
                 return lambda thread: value
-            case Use(target=Handle() as handle) if handle.kind.is_sampler:
+            case tree.Use(target=tree.Handle() as handle) if handle.kind.is_sampler:
                 return lambda thread: thread.part.dispatch.samplers[handle.name]
-            case Use(target=Variable() as variable) if not self._in_register(variable):
+            case tree.Use(target=tree.Variable() as variable) if not self._in_register(variable):
                 return lambda thread: thread.part.address_of(variable)
-            case Use():
+            case tree.Use():
                 register = self._out.register(term.target)
                 return lambda thread: thread.registers[register]
-            case Alias():
+            case tree.Alias():
                 return self.compile(term.operands[0])
-            case Load():
+            case tree.Load():
                 return self._load(term.operands[0])
-            case Call():
+            case tree.Call():
                 return self._out.call(term, self.in_order(term.operands))
-            case Operation():
+            case tree.Operation():
                 return self._operation(term)
         self._out.block.cost += 1
         if isinstance(term.type, MemoryView) and not self.is_in_register(term):
             return self._part_of_memory(term)
         return self._part_of_value(term)
 
-    def pure(self, term: Term, name: str, result: Type, operands: list[Evaluator]) -> Evaluator | None:
+    def pure(self, term: tree.Term, name: str, result: Type, operands: list[Evaluator]) -> Evaluator | None:
         if not (function := pure_function(name, result)):
             return None
         self._out.block.cost += 1
@@ -279,16 +262,16 @@ class ExpressionCompiler:
                 return lambda thread: function(left(thread), right(thread))
         return lambda thread: function(*[each(thread) for each in operands])
 
-    def _load(self, reference: Term) -> Evaluator:
+    def _load(self, reference: tree.Term) -> Evaluator:
         source = self.compile(reference)
         if self.is_in_register(reference):
             return source
         self._out.block.cost += 4
         return _loader(reference, source)
 
-    def _part_of_memory(self, term: Term) -> Evaluator:
-        whole, (base, *rest) = stored_type(term.operands[0]), self.in_order(term.operands)
-        if isinstance(term, Field) and isinstance(whole, StructType):
+    def _part_of_memory(self, term: tree.Term) -> Evaluator:
+        whole, (base, *rest) = tree.stored_type(term.operands[0]), self.in_order(term.operands)
+        if isinstance(term, tree.Field) and isinstance(whole, StructType):
             offset = whole.members[term.position].offset
         elif isinstance(whole, IndexableType) and (position := _fixed_index(term, whole)) is not None:
             offset = position * whole.stride
@@ -298,10 +281,10 @@ class ExpressionCompiler:
             return lambda thread: accessing.element_address(thread, term, base(thread), whole, rest[0](thread))
         return (lambda thread: base(thread).moved(offset)) if offset else base
 
-    def _part_of_value(self, term: Term) -> Evaluator:
-        whole, (base, *rest) = stored_type(term.operands[0]), self.in_order(term.operands)
-        if isinstance(term, Field | Swizzle):
-            chosen = term.position if isinstance(term, Field) else list(term.components)
+    def _part_of_value(self, term: tree.Term) -> Evaluator:
+        whole, (base, *rest) = tree.stored_type(term.operands[0]), self.in_order(term.operands)
+        if isinstance(term, tree.Field | tree.Swizzle):
+            chosen = term.position if isinstance(term, tree.Field) else list(term.components)
             return lambda thread: base(thread)[chosen]
         assert isinstance(whole, IndexableType)
         if (position := _fixed_index(term, whole)) is None:
@@ -310,7 +293,7 @@ class ExpressionCompiler:
             return lambda thread: each_array(lambda array: array[position], base(thread))
         return lambda thread: base(thread)[position]
 
-    def _operation(self, term: Operation) -> Evaluator:
+    def _operation(self, term: tree.Operation) -> Evaluator:
         name = term.name
         if name in ("&&", "||") and term.type == BOOL:
             return self._short_circuit(term, settles=name == "||")
@@ -332,7 +315,7 @@ class ExpressionCompiler:
             raise self._source.error(f"the simulator does not have '{name}'", term.start)
         return self._through_pointer(term, operands[0], operands[1:])
 
-    def _across_lanes(self, term: Operation, operands: list[Evaluator]) -> Evaluator:
+    def _across_lanes(self, term: tree.Operation, operands: list[Evaluator]) -> Evaluator:
         def evaluate(thread: Thread) -> Value:
             values = [each(thread) for each in operands]
             result = subgroup_operation(thread, term, values)
@@ -340,8 +323,8 @@ class ExpressionCompiler:
 
         return evaluate
 
-    def _through_pointer(self, term: Operation, pointer: Evaluator, rest: list[Evaluator]) -> Evaluator:
-        store = stored_type(term.operands[0])
+    def _through_pointer(self, term: tree.Operation, pointer: Evaluator, rest: list[Evaluator]) -> Evaluator:
+        store = tree.stored_type(term.operands[0])
         if term.name == "workgroupUniformLoad":
             address = self._out.keep(pointer)
             self._out.barrier(term)
@@ -360,12 +343,14 @@ class ExpressionCompiler:
             length = np.array([store.count]) if store.count else accessing.array_length(address, store)
             if term.name in BUFFER_VIEWS:
                 numbers = [each(thread) for each in rest]
-                return accessing.buffer_view(thread, term, address, stored_type(term), length * store.stride, *numbers)
+                return accessing.buffer_view(
+                    thread, term, address, tree.stored_type(term), length * store.stride, *numbers
+                )
             return (length * (store.stride if term.name == "bufferLength" else 1)).astype(np.uint32)
 
         return measured
 
-    def _short_circuit(self, term: Operation, settles: bool) -> Evaluator:
+    def _short_circuit(self, term: tree.Operation, settles: bool) -> Evaluator:
         out, join = self._out, np.logical_or if settles else np.logical_and
         left = self.compile(term.operands[0])
         out.block.cost += 3
@@ -390,18 +375,20 @@ class ExpressionCompiler:
         return evaluate
 
 
-def _loader(reference: Term, place: Evaluator) -> Evaluator:
-    footprint = footprint_of(stored_type(reference))
+def _loader(reference: tree.Term, place: Evaluator) -> Evaluator:
+    footprint = footprint_of(tree.stored_type(reference))
     return lambda thread: accessing.load(thread, reference, place(thread), footprint)
 
 
-def _fixed_index(term: Term, whole: IndexableType) -> int | None:
+def _fixed_index(term: tree.Term, whole: IndexableType) -> int | None:
     index = term.operands[-1]
-    is_fixed = isinstance(index, Constant) and 0 <= index.value[0] < (whole.count or 0)
-    return int(index.value[0]) if is_fixed and isinstance(index, Constant) else None
+    is_fixed = isinstance(index, tree.Constant) and 0 <= index.value[0] < (whole.count or 0)
+    return int(index.value[0]) if is_fixed and isinstance(index, tree.Constant) else None
 
 
-def _reported(thread: Thread, term: Term, name: str, function: Callable[..., Value], operands: list[Value]) -> Value:
+def _reported(
+    thread: Thread, term: tree.Term, name: str, function: Callable[..., Value], operands: list[Value]
+) -> Value:
     value = function(*operands)
     for watcher in thread.watchers:
         value = watcher.computed(thread, term, name, operands, value)
@@ -413,56 +400,56 @@ class StatementCompiler:
         self,
         assembler: Assembler,
         expressions: ExpressionCompiler,
-        in_register: Callable[[Variable], bool],
-        privates: Sequence[Variable],
+        in_register: Callable[[tree.Variable], bool],
+        privates: Sequence[tree.Variable],
     ) -> None:
         self._out, self._expressions = assembler, expressions
         self._in_register, self._privates = in_register, list(map(assembler.register, filter(in_register, privates)))
 
-    def function(self, function: Function) -> None:
+    def function(self, function: tree.Function) -> None:
         self._function, end = function, _new_block()
         self._block(function.body, {"return": end, "discard": end})
         self._out.join_at(end)
 
-    def declare(self, target: Variable | Named, value: Term | None) -> None:
+    def declare(self, target: tree.Variable | tree.Named, value: tree.Term | None) -> None:
         out, evaluate = self._out, value and self._expressions.compile(value)
-        if isinstance(target, Named):
+        if isinstance(target, tree.Named):
             out.keep(evaluate or (lambda thread: None), out.register(target))
         elif self._in_register(target):
             out.keep(evaluate or partial(_constant, zero(target.type)), out.register(target))
             out.keep(lambda thread: thread.active.count, out.register(("lanes of", target)))
         elif evaluate:
-            reference = Use(target.start, target.end, MemoryView(target.space, target.type, True), (), target)
+            reference = tree.Use(target.start, target.end, MemoryView(target.space, target.type, True), (), target)
             self._store(reference, self._expressions.compile(reference), evaluate)
         else:
             out.add(partial(_clear, target))
 
-    def _block(self, block: Block, exits: Exits) -> None:
+    def _block(self, block: tree.Block, exits: Exits) -> None:
         for statement in block:
             self._out.block.statements.append(statement)
             self._out.block.cost += 1
             match statement:
-                case Declare():
+                case tree.Declare():
                     self.declare(statement.target, statement.value)
-                case Assign():
+                case tree.Assign():
                     self._assign(statement)
-                case Evaluate():
+                case tree.Evaluate():
                     self._out.add(self._expressions.compile(statement.value))
-                case If():
+                case tree.If():
                     tests = [(partial(self._expressions.compile, test), body) for test, body in statement.branches]
                     self._first_of(tests, statement.otherwise, _new_block(), exits)
-                case Switch():
+                case tree.Switch():
                     self._switch(statement, exits)
-                case Loop():
+                case tree.Loop():
                     self._loop(statement, exits)
-                case Jump():
+                case tree.Jump():
                     if statement.value:
                         self._merge(self._function, self._expressions.compile(statement.value))
                     self._out.jump(exits[statement.keyword])
 
-    def _assign(self, statement: Assign) -> None:
+    def _assign(self, statement: tree.Assign) -> None:
         out, expressions, target = self._out, self._expressions, statement.target
-        reference = target.operands[0] if isinstance(target, Swizzle) else target
+        reference = target.operands[0] if isinstance(target, tree.Swizzle) else target
         in_register, place = expressions.is_in_register(target), expressions.compile(reference)
         if not in_register and (
             statement.operation or expressions.leaves_block(statement.value) or reference is not target
@@ -470,22 +457,22 @@ class StatementCompiler:
             place = out.keep(place)
         if statement.operation:
             old = place if in_register else _loader(reference, place)
-            old = partial(_components, old, list(target.components)) if isinstance(target, Swizzle) else old
+            old = partial(_components, old, list(target.components)) if isinstance(target, tree.Swizzle) else old
             old = out.keep(old) if expressions.leaves_block(statement.value) else old
             operands = [old, expressions.compile(statement.value)]
-            value = expressions.pure(target, statement.operation, stored_type(target), operands)
+            value = expressions.pure(target, statement.operation, tree.stored_type(target), operands)
             assert value
         else:
             value = expressions.compile(statement.value)
-        if isinstance(target, Swizzle):
+        if isinstance(target, tree.Swizzle):
             value = partial(_with_components, out.keep(value), _loader(reference, place), list(target.components))
-        if in_register and isinstance(target, Use):
+        if in_register and isinstance(target, tree.Use):
             self._merge(target.target, value)
         else:
             self._store(reference, place, value)
 
-    def _store(self, reference: Term, place: Evaluator, value: Evaluator) -> None:
-        footprint = footprint_of(stored_type(reference))
+    def _store(self, reference: tree.Term, place: Evaluator, value: Evaluator) -> None:
+        footprint = footprint_of(tree.stored_type(reference))
         self._out.block.cost += 6
         self._out.add(lambda thread: accessing.store(thread, reference, place(thread), footprint, value(thread)))
 
@@ -502,7 +489,11 @@ class StatementCompiler:
         self._out.add(step)
 
     def _first_of(
-        self, tests: Sequence[tuple[Callable[[], Evaluator], Block]], otherwise: Block, end: BasicBlock, exits: Exits
+        self,
+        tests: Sequence[tuple[Callable[[], Evaluator], tree.Block]],
+        otherwise: tree.Block,
+        end: BasicBlock,
+        exits: Exits,
     ) -> None:
         for position, (compile_test, body) in enumerate(tests, 1):
             following = _new_block() if otherwise or position < len(tests) else end
@@ -513,7 +504,7 @@ class StatementCompiler:
             self._block(otherwise, exits)
             self._out.join_at(end)
 
-    def _switch(self, statement: Switch, exits: Exits) -> None:
+    def _switch(self, statement: tree.Switch, exits: Exits) -> None:
         selector, end = self._out.keep(self._expressions.compile(statement.selector)), _new_block()
 
         def test_of(values: tuple[int | None, ...]) -> Evaluator:
@@ -523,7 +514,7 @@ class StatementCompiler:
         default = next((body for values, body in statement.clauses if None in values), ())
         self._first_of(tests, default, end, exits | {"break": end})
 
-    def _loop(self, loop: Loop, exits: Exits) -> None:
+    def _loop(self, loop: tree.Loop, exits: Exits) -> None:
         out, (head, continuing, end) = self._out, (_new_block() for _ in range(3))
         causes = exit_causes(loop, self._in_register)
         own = list(map(out.register, causes.variables))
@@ -555,5 +546,5 @@ def _with_components(parts: Evaluator, vector: Evaluator, chosen: list[int], thr
     return new
 
 
-def _clear(variable: Variable, thread: Thread) -> None:
+def _clear(variable: tree.Variable, thread: Thread) -> None:
     thread.part.address_of(variable).memory.rows[thread.active.lanes] = 0

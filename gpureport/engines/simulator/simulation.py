@@ -8,22 +8,7 @@ from itertools import groupby
 import numpy as np
 from msgspec import Struct
 
-from gpureport.engines.interface import (
-    MAX_GROUPS_ON_AN_AXIS,
-    Buffers,
-    Clear,
-    Command,
-    Copy,
-    Dispatch,
-    Engine,
-    Groups,
-    Job,
-    Observation,
-    Outcome,
-    RefusedError,
-    Window,
-    buffers_in,
-)
+from gpureport.engines import interface
 from gpureport.engines.simulator import ADAPTER
 from gpureport.engines.simulator.compiler import compiled
 from gpureport.engines.simulator.events import Watcher
@@ -57,17 +42,17 @@ class Conditions(Struct, frozen=True):
 
 def simulate(
     starts: Sequence[Mapping[str, Array]],
-    commands: Sequence[Command],
+    commands: Sequence[interface.Command],
     conditions: Conditions,
     watchers: Sequence[Watcher] = (),
     budget: Budget | None = None,
-) -> list[Buffers]:
+) -> list[interface.Buffers]:
     """The writable buffers after the commands, for each set of buffers to start from. Raises HaltError.
 
     The sets have to agree in their sizes. They run side by side, since a step costs much the same however many lanes
     take it.
     """
-    used = buffers_in(commands)
+    used = interface.buffers_in(commands)
     buffers = {name: Memory.of_buffer(name, [each[name] for each in starts], used[name]) for name in used}
     simulation = _Simulation(buffers, len(starts), conditions, watchers, budget or Budget())
     with np.errstate(all="ignore"), room_for_deep_trees():
@@ -76,7 +61,7 @@ def simulate(
     return [{name: buffers[name].row(number) for name in used if used[name]} for number in range(len(starts))]
 
 
-class Simulator(Engine):
+class Simulator(interface.Engine):
     """`simulate` behind the engines' interface."""
 
     adapter = ADAPTER
@@ -86,30 +71,30 @@ class Simulator(Engine):
         try:
             compiled(kernel, False)
         except ShaderError as error:
-            raise RefusedError(error.cause, error.location) from None
+            raise interface.RefusedError(error.cause, error.location) from None
 
-    def execute(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
+    def execute(self, jobs: Sequence[interface.Job]) -> Iterator[interface.Outcome]:
         for _, alike in groupby(jobs, _likeness):
             yield from self._together(list(alike))
 
-    def _together(self, jobs: list[Job]) -> Iterator[Outcome]:
+    def _together(self, jobs: list[interface.Job]) -> Iterator[interface.Outcome]:
         conditions = Conditions(self.subgroup_size(jobs[0].subgroup_sizes))
         try:
             results = simulate([job.contents for job in jobs], jobs[0].commands, conditions)
         except HaltError as halt:
             if len(jobs) == 1:
-                yield Outcome({}, (Observation(halt.kind, halt.cause, halt.places),))
+                yield interface.Outcome({}, (interface.Observation(halt.kind, halt.cause, halt.places),))
             else:  # which of them halted is not known
                 for job in jobs:
                     yield from self._together([job])
         else:
-            yield from map(Outcome, results)
+            yield from map(interface.Outcome, results)
 
     def subgroup_size(self, wanted: Sequence[int] = ()) -> int:
         return wanted[0] if wanted and Conditions().subgroup_size not in wanted else Conditions().subgroup_size
 
 
-def _likeness(job: Job) -> object:
+def _likeness(job: interface.Job) -> object:
     """Jobs that differ only in their data run as one."""
     sizes = {name: len(content) for name, content in job.contents.items()}
     return list(job.commands), sizes, job.subgroup_sizes
@@ -122,37 +107,37 @@ class _Simulation(Struct):
     watchers: Sequence[Watcher]
     budget: Budget
 
-    def run(self, command: Command) -> None:
-        if not isinstance(command, Dispatch):
+    def run(self, command: interface.Command) -> None:
+        if not isinstance(command, interface.Dispatch):
             self._transfer(command)
-        elif isinstance(command.groups, Window):
+        elif isinstance(command.groups, interface.Window):
             for groups, copies in self._counts(command.groups):
                 self._dispatch(replace(command, groups=groups), math.prod(groups), copies)
         else:
             self._dispatch(command, math.prod(command.groups), np.arange(self.copies))
 
-    def _bytes(self, window: Window) -> Array:
+    def _bytes(self, window: interface.Window) -> Array:
         memory = self.buffers[window.buffer]
         return window.of(memory.rows[:, : memory.size_bytes])
 
-    def _transfer(self, command: Copy | Clear) -> None:
+    def _transfer(self, command: interface.Copy | interface.Clear) -> None:
         target = self._bytes(command.target)
-        target[...] = carried(command, self._bytes(command.source)) if isinstance(command, Copy) else 0
+        target[...] = carried(command, self._bytes(command.source)) if isinstance(command, interface.Copy) else 0
         self.budget.steps += 1 + target.size / _BYTES_PER_STEP
         for watcher in self.watchers:
             watcher.transferred(command, self.buffers)
 
-    def _counts(self, window: Window) -> Iterator[tuple[Groups, Array]]:
+    def _counts(self, window: interface.Window) -> Iterator[tuple[interface.Groups, Array]]:
         """Each with the sets of buffers that hold it."""
         counts = self._bytes(window).copy().view(np.uint32)
         for watcher in self.watchers:
             counts = watcher.counting(window, self.buffers[window.buffer], counts, self.budget.steps)
         counts = np.broadcast_to(counts, (self.copies, 3))
         for x, y, z in dict.fromkeys(map(tuple, counts.tolist())):
-            if max(x, y, z) <= MAX_GROUPS_ON_AN_AXIS:
+            if max(x, y, z) <= interface.MAX_GROUPS_ON_AN_AXIS:
                 yield (x, y, z), np.flatnonzero((counts == (x, y, z)).all(axis=1))
 
-    def _dispatch(self, dispatch: Dispatch, count: int, copies: Array) -> None:
+    def _dispatch(self, dispatch: interface.Dispatch, count: int, copies: Array) -> None:
         """`count` workgroups on each of the `copies`."""
         budget, conditions, watchers = self.budget, self.conditions, self.watchers
         code = compiled(dispatch.kernel, any(watcher.watches_operations for watcher in watchers))
@@ -173,7 +158,7 @@ class _Simulation(Struct):
 
 
 def _slices(
-    dispatch: Dispatch, every: range, copies: Array, bytes_per_workgroup: int, conditions: Conditions
+    dispatch: interface.Dispatch, every: range, copies: Array, bytes_per_workgroup: int, conditions: Conditions
 ) -> Iterator[Array]:
     """Workgroups are numbered through all the copies. How a copy is cut does not depend on how many there are."""
     if bytes_per_workgroup > _MAX_WORKGROUP_BYTES:

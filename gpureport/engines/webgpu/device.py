@@ -9,17 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gpureport.engines.interface import (
-    Buffers,
-    Clear,
-    Copy,
-    Dispatch,
-    Job,
-    Window,
-    buffers_in,
-    dispatches_in,
-    textures_in,
-)
+from gpureport.engines import interface
 from gpureport.engines.webgpu.native import wgpu
 from gpureport.engines.webgpu.textures import TEXTURE_FEATURES, DeviceTexture, binding_layout, sampler_on
 from gpureport.errors import UserError
@@ -49,7 +39,7 @@ class Pipeline(Struct, frozen=True, eq=False):
     has_dynamic_offsets: bool
 
 
-Work = tuple[Job, Sequence[Pipeline]]  # a pipeline for each dispatch
+Work = tuple[interface.Job, Sequence[Pipeline]]  # a pipeline for each dispatch
 
 
 Slot = tuple[Any, int, int]  # a buffer, an offset and a size
@@ -121,7 +111,7 @@ class Device:
             raise _refusal(error) from None
         return Pipeline(handle, tuple(zip(layouts, groups, strict=True)), immediates, is_dynamic)
 
-    def execute(self, work: Sequence[Work]) -> list[Buffers]:
+    def execute(self, work: Sequence[Work]) -> list[interface.Buffers]:
         """Runs the jobs in one submission, and returns the buffers that each could write."""
         try:
             return self._execute(work)
@@ -133,14 +123,14 @@ class Device:
                 del self._buffers[key]
                 self._bind_group.cache_clear()
 
-    def _execute(self, work: Sequence[Work]) -> list[Buffers]:
+    def _execute(self, work: Sequence[Work]) -> list[interface.Buffers]:
         slots, written = self.upload(work)
         encoder = self.handle.create_command_encoder()
         recorder = self.recorder(encoder)
         for each, own in zip(work, slots, strict=True):
             recorder.record(each, own)
         recorder.end_pass()
-        results: list[Buffers] = [{} for _ in slots]
+        results: list[interface.Buffers] = [{} for _ in slots]
         wanted = [
             (result, name, own[name])
             for result, own in zip(results, slots, strict=True)
@@ -183,9 +173,13 @@ class Device:
         """
         jobs = [job for job, _ in work]
         commands = list(chain.from_iterable({id(job.commands): job.commands for job in jobs}.values()))
-        used, textures = buffers_in(commands), textures_in(commands)
+        used, textures = interface.buffers_in(commands), interface.textures_in(commands)
         written = [name for name, is_written in used.items() if is_written]
-        counts = {each.groups.buffer for each in dispatches_in(commands) if isinstance(each.groups, Window)}
+        counts = {
+            each.groups.buffer
+            for each in interface.dispatches_in(commands)
+            if isinstance(each.groups, interface.Window)
+        }
         slots: list[dict[str, Any]] = self._textures(jobs, written) if textures else [{} for _ in jobs]
         usage = wgpu.BufferUsage
         usual = usage.STORAGE | usage.UNIFORM | usage.COPY_DST | usage.COPY_SRC
@@ -211,11 +205,11 @@ class Device:
                 own[name] = buffer, offset, len(content)
         return slots, written
 
-    def _textures(self, jobs: Sequence[Job], written: Collection[str]) -> list[dict[str, Any]]:
+    def _textures(self, jobs: Sequence[interface.Job], written: Collection[str]) -> list[dict[str, Any]]:
         made: dict[object, DeviceTexture] = {}
         slots: list[dict[str, Any]] = [{} for _ in jobs]
         for job, own in zip(jobs, slots, strict=True):
-            for name, texture in textures_in(job.commands).items():
+            for name, texture in interface.textures_in(job.commands).items():
                 key = name, texture, id(own if name in written else job.contents[name])
                 own[name] = made[key] = made.get(key) or DeviceTexture(self.handle, texture, job.contents[name])
         return slots
@@ -254,7 +248,7 @@ class Recorder:
     def __init__(self, encoder: Any, bind_groups: BindGroups) -> None:
         self._encoder, self._bind_groups = encoder, bind_groups
         self._compute: Any = None
-        self._bound: tuple[Dispatch, Job] | None = None
+        self._bound: tuple[interface.Dispatch, interface.Job] | None = None
         self._pipeline: Pipeline | None = None
 
     def begin_pass(self, timestamp_writes: Mapping[str, Any] | None = None) -> None:
@@ -270,19 +264,19 @@ class Recorder:
         job, pipelines = work[0], iter(work[1])
         for command in job.commands:
             match command:
-                case Dispatch():
+                case interface.Dispatch():
                     self._dispatch(command, next(pipelines), job, slots)
-                case Copy(source, target):
+                case interface.Copy(source, target):
                     self.end_pass()
                     self._copy(source, target, slots)
-                case Clear(target) if target.texels:
+                case interface.Clear(target) if target.texels:
                     self.end_pass()
                     slots[target.buffer].clear(self._encoder, target.texels)
-                case Clear(target):
+                case interface.Clear(target):
                     self.end_pass()
                     self._encoder.clear_buffer(*_slot_of(target, slots))
 
-    def _copy(self, source: Window, target: Window, slots: Slots) -> None:
+    def _copy(self, source: interface.Window, target: interface.Window, slots: Slots) -> None:
         encoder, origin, goal = self._encoder, slots[source.buffer], slots[target.buffer]
         if source.texels and target.texels:
             ends = origin.start_of(source.texels), goal.start_of(target.texels)
@@ -296,18 +290,18 @@ class Recorder:
         else:
             encoder.copy_buffer_to_buffer(*_slot_of(source, slots)[:2], *_slot_of(target, slots))
 
-    def _dispatch(self, dispatch: Dispatch, pipeline: Pipeline, job: Job, slots: Slots) -> None:
+    def _dispatch(self, dispatch: interface.Dispatch, pipeline: Pipeline, job: interface.Job, slots: Slots) -> None:
         if not self._compute:
             self.begin_pass()
         if not (self._bound and self._bound[0] is dispatch and self._bound[1] is job):
             self._bind(dispatch, pipeline, job, slots)
             self._bound = dispatch, job
-        if isinstance(dispatch.groups, Window):
+        if isinstance(dispatch.groups, interface.Window):
             self._compute.dispatch_workgroups_indirect(*_slot_of(dispatch.groups, slots)[:2])
         else:
             self._compute.dispatch_workgroups(*dispatch.groups)
 
-    def _bind(self, dispatch: Dispatch, pipeline: Pipeline, job: Job, slots: Slots) -> None:
+    def _bind(self, dispatch: interface.Dispatch, pipeline: Pipeline, job: interface.Job, slots: Slots) -> None:
         if pipeline is not self._pipeline:
             self._compute.set_pipeline(pipeline.handle)
             self._pipeline = pipeline
@@ -330,13 +324,13 @@ class Recorder:
             self._compute.set_bind_group(index, self._bind_groups(layout, tuple(bindings)), offsets)
 
 
-def _resource(handle: Handle, dispatch: Dispatch, slots: Slots) -> Any:
+def _resource(handle: Handle, dispatch: interface.Dispatch, slots: Slots) -> Any:
     if handle.kind.is_sampler:
         return dispatch.samplers[handle.name]
     return slots[dispatch.buffers[handle.name]].view(handle.kind, dispatch.textures[handle.name])
 
 
-def _slot_of(window: Window, slots: Slots) -> Slot:
+def _slot_of(window: interface.Window, slots: Slots) -> Slot:
     buffer, offset, size = slots[window.buffer]
     return buffer, offset + window.offset, window.size_in(size)
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from gpureport.wgsl.analysis.influence import reachable
 from gpureport.wgsl.analysis.references import Holder, route_to
+from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.semantics.builtins import (
     BUFFER_VIEWS,
     MEASURES,
@@ -16,25 +17,6 @@ from gpureport.wgsl.semantics.builtins import (
     takes_pointer,
     takes_texture,
     texture_of,
-)
-from gpureport.wgsl.semantics.tree import (
-    Assign,
-    Call,
-    Declare,
-    Function,
-    Handle,
-    Invalid,
-    Load,
-    Named,
-    Operation,
-    Statement,
-    Term,
-    Use,
-    Variable,
-    statements_in,
-    terms_in,
-    terms_of,
-    terms_within,
 )
 from gpureport.wgsl.types import HandleType, MemoryView
 
@@ -51,13 +33,13 @@ _Pair = tuple[Holder, Holder, bool]
 
 
 class Access(Struct, frozen=True):
-    variable: Variable
+    variable: tree.Variable
     members: tuple[str, ...]  # of structs, that lead to an atomic; empty for any other access
     action: Action
     is_atomic: bool
-    reference: Term  # the reference or pointer through which it is made
-    statement: Statement
-    function: Function
+    reference: tree.Term  # the reference or pointer through which it is made
+    statement: tree.Statement
+    function: tree.Function
 
     @property
     def reads(self) -> bool:
@@ -74,9 +56,9 @@ class _Site(Struct, frozen=True):
     members: tuple[str, ...]
     action: Action
     is_atomic: bool
-    reference: Term
-    statement: Statement
-    function: Function
+    reference: tree.Term
+    statement: tree.Statement
+    function: tree.Function
 
 
 class AccessAnalysis:
@@ -85,12 +67,12 @@ class AccessAnalysis:
     Pairing every variable with every access that may reach it would take quadratic time.
     """
 
-    def __init__(self, functions: Sequence[Function]) -> None:
+    def __init__(self, functions: Sequence[tree.Function]) -> None:
         """Each function comes before those that it calls."""
         self._sites: dict[Holder, list[_Site]] = defaultdict(list)
         self._flows_to: dict[Holder, dict[_Path, None]] = defaultdict(dict)
         self._flows_from: dict[Holder, dict[Holder, None]] = defaultdict(dict)
-        self._only_targets: dict[Named, Variable | None] = {}
+        self._only_targets: dict[tree.Named, tree.Variable | None] = {}
         for function in functions:
             self._record(function)
         with_atomics = (holder for holder, sites in self._sites.items() if any(site.is_atomic for site in sites))
@@ -99,18 +81,18 @@ class AccessAnalysis:
     @cached_property
     def accesses(self) -> list[Access]:
         """To every variable."""
-        return self.accesses_to(each for each in (*self._sites, *self._flows_to) if isinstance(each, Variable))
+        return self.accesses_to(each for each in (*self._sites, *self._flows_to) if isinstance(each, tree.Variable))
 
-    def accesses_to(self, variables: Iterable[Variable]) -> list[Access]:
+    def accesses_to(self, variables: Iterable[tree.Variable]) -> list[Access]:
         """In the order of the text."""
         found = (access for variable in dict.fromkeys(variables) for access in self._followed(variable))
         return sorted(found, key=lambda access: access.reference.start)
 
-    def only_target(self, pointer: Named) -> Variable | None:
+    def only_target(self, pointer: tree.Named) -> tree.Variable | None:
         """The variable that it leads into, if that is always the same one."""
         return self._only_targets.get(pointer)
 
-    def _followed(self, variable: Variable) -> Iterator[Access]:
+    def _followed(self, variable: tree.Variable) -> Iterator[Access]:
         waiting: list[_Path] = [(variable, ())]
         seen, visited = set(waiting), set[Holder]()
         while waiting:
@@ -127,68 +109,68 @@ class AccessAnalysis:
                     seen.add(path)
                     waiting.append(path)
 
-    def _record(self, function: Function) -> None:
-        for statement in statements_in(function.body):
-            if isinstance(statement, Declare) and isinstance(statement.target, Named) and statement.value:
+    def _record(self, function: tree.Function) -> None:
+        for statement in tree.statements_in(function.body):
+            if isinstance(statement, tree.Declare) and isinstance(statement.target, tree.Named) and statement.value:
                 self._point(statement.target, statement.value)
             for reference, action, is_atomic in self._actions(statement):
                 if path := _path_of(reference):
                     self._sites[path[0]].append(_Site(path[1], action, is_atomic, reference, statement, function))
 
-    def _actions(self, statement: Statement) -> Iterator[tuple[Term, Action, bool]]:
-        if isinstance(statement, Assign):
+    def _actions(self, statement: tree.Statement) -> Iterator[tuple[tree.Term, Action, bool]]:
+        if isinstance(statement, tree.Assign):
             yield statement.target, "update" if statement.operation else "write", False
-        for term in terms_within(*terms_of(statement)):
-            if isinstance(term, Load):
+        for term in tree.terms_within(*tree.terms_of(statement)):
+            if isinstance(term, tree.Load):
                 yield term.operands[0], "read", False
-            elif isinstance(term, Operation) and takes_pointer(term.name) and term.name not in BUFFER_VIEWS:
+            elif isinstance(term, tree.Operation) and takes_pointer(term.name) and term.name not in BUFFER_VIEWS:
                 yield term.operands[0], _ACTIONS.get(term.name, "update"), term.name.startswith("atomic")
-            elif isinstance(term, Operation) and takes_texture(term.name):
+            elif isinstance(term, tree.Operation) and takes_texture(term.name):
                 yield texture_of(term), _ACTIONS.get(term.name, "read"), False
-            elif isinstance(term, Call):
+            elif isinstance(term, tree.Call):
                 for parameter, argument in zip(term.function.parameters, term.operands, strict=True):
                     self._point(parameter, argument)
-            elif isinstance(term, Invalid):  # it may do anything with what it is given
+            elif isinstance(term, tree.Invalid):  # it may do anything with what it is given
                 views = [(each, each.type) for each in term.operands if isinstance(each.type, MemoryView)]
                 yield from ((each, "update" if view.writable else "read", False) for each, view in views)
 
-    def _point(self, pointer: Named, target: Term) -> None:
+    def _point(self, pointer: tree.Named, target: tree.Term) -> None:
         if isinstance(target.type, MemoryView | HandleType) and (path := _path_of(target)):
             source, members = path
             self._flows_to[source][pointer, members] = self._flows_from[pointer][source] = None
-            variable = source if isinstance(source, Variable) else self.only_target(source)
+            variable = source if isinstance(source, tree.Variable) else self.only_target(source)
             self._only_targets[pointer] = variable if self._only_targets.get(pointer, variable) is variable else None
 
 
-def _path_of(term: Term) -> _Path | None:
+def _path_of(term: tree.Term) -> _Path | None:
     """Where a reference or pointer starts, unless that is a function's own variable."""
     route = route_to(term)
-    if not (holder := route.holder) or (isinstance(holder, Variable) and holder.space == "function"):
+    if not (holder := route.holder) or (isinstance(holder, tree.Variable) and holder.space == "function"):
         return None
     return holder, route.members
 
 
 class Sampled(Struct, frozen=True):
-    texture: Handle
-    sampler: Handle
+    texture: tree.Handle
+    sampler: tree.Handle
     is_gather: bool
 
 
-def sampled_in(functions: Sequence[Function]) -> tuple[Sampled, ...]:
+def sampled_in(functions: Sequence[tree.Function]) -> tuple[Sampled, ...]:
     """Which sampler the first function uses on which texture. Each function comes before those that it calls."""
-    pairs: dict[Function, dict[_Pair, None]] = {}
+    pairs: dict[tree.Function, dict[_Pair, None]] = {}
     for function in reversed(functions):
         own = pairs[function] = {}
-        for term in terms_in(function.body):
+        for term in tree.terms_in(function.body):
             handles = {
                 position: each.target
                 for position, each in enumerate(term.operands)
-                if isinstance(each, Use) and isinstance(each.type, HandleType)
+                if isinstance(each, tree.Use) and isinstance(each.type, HandleType)
             }
-            if isinstance(term, Operation) and len(handles) == 2:
+            if isinstance(term, tree.Operation) and len(handles) == 2:
                 texture, sampler = handles.values()
                 own[texture, sampler, "Gather" in term.name] = None
-            elif isinstance(term, Call):
+            elif isinstance(term, tree.Call):
                 given: dict[Holder, Holder] = {
                     term.function.parameters[position]: handle for position, handle in handles.items()
                 }
@@ -197,5 +179,5 @@ def sampled_in(functions: Sequence[Function]) -> tuple[Sampled, ...]:
     return tuple(
         Sampled(texture, sampler, is_gather)
         for texture, sampler, is_gather in pairs[functions[0]]
-        if isinstance(texture, Handle) and isinstance(sampler, Handle)
+        if isinstance(texture, tree.Handle) and isinstance(sampler, tree.Handle)
     )

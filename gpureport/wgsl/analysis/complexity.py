@@ -8,17 +8,7 @@ from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.program import Program
 from gpureport.wgsl.semantics.tree import Declare, Variable, statements_in
 from gpureport.wgsl.source import Span
-from gpureport.wgsl.syntax.nodes import (
-    BlockSyntax,
-    CallSyntax,
-    FunctionSyntax,
-    LoopSyntax,
-    Module,
-    StructSyntax,
-    SwitchSyntax,
-    nodes_in,
-    parts_of,
-)
+from gpureport.wgsl.syntax import nodes
 
 _VARIABLE_BYTES = 8192
 _TYPE_NESTING = 15
@@ -60,30 +50,30 @@ def _total(variables: list[Variable], what: str) -> Measure:
     return Measure(sum(each.type.size for each in variables), _VARIABLE_BYTES, f"bytes of {what}", largest_first)
 
 
-def _counts(module: Module) -> Iterator[Measure]:
-    for node in nodes_in(module):
+def _counts(module: nodes.Module) -> Iterator[Measure]:
+    for node in nodes.nodes_in(module):
         match node:
-            case StructSyntax():
+            case nodes.StructSyntax():
                 yield Measure(len(node.members), _MEMBERS, f"members in '{node.name.text}'", [node])
-            case FunctionSyntax():
+            case nodes.FunctionSyntax():
                 yield Measure(len(node.parameters), _PARAMETERS, f"parameters for '{node.name.text}'", [node])
                 yield _braces(node)
-            case SwitchSyntax():
+            case nodes.SwitchSyntax():
                 count = sum(len(values) for values, _ in node.clauses)
                 yield Measure(count, _CASE_VALUES, "case values in a switch", [node])
             # A function or a struct that takes so many is over a limit of its own.
-            case CallSyntax() if len(node.arguments) > _CONSTRUCTOR_ELEMENTS:
+            case nodes.CallSyntax() if len(node.arguments) > _CONSTRUCTOR_ELEMENTS:
                 yield Measure(len(node.arguments), _CONSTRUCTOR_ELEMENTS, "elements in an array constructor", [node])
 
 
-def _braces(function: FunctionSyntax) -> Measure:
+def _braces(function: nodes.FunctionSyntax) -> Measure:
     """The body is the first level."""
     waiting: list[tuple[Span, int]] = [(function.body, 0)]
     most, deepest = 0, function.body
     while waiting:
         node, depth = waiting.pop()
-        if isinstance(node, BlockSyntax) and (depth := depth + 1) > most:
+        if isinstance(node, nodes.BlockSyntax) and (depth := depth + 1) > most:
             most, deepest = depth, node
-        within_body = node.continuing if isinstance(node, LoopSyntax) else None
-        waiting += [(part, depth + (part is within_body)) for part in parts_of(node)]
+        within_body = node.continuing if isinstance(node, nodes.LoopSyntax) else None
+        waiting += [(part, depth + (part is within_body)) for part in nodes.parts_of(node)]
     return Measure(most, _BRACE_NESTING, f"levels of braces in '{function.name.text}'", [deepest])

@@ -8,20 +8,8 @@ from msgspec import Struct
 
 from gpureport.wgsl.analysis.references import arguments_to_parts
 from gpureport.wgsl.rewrite import LINEAR_BUILTINS
+from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.semantics.program import Program
-from gpureport.wgsl.semantics.tree import (
-    Assign,
-    Declare,
-    Function,
-    Handle,
-    Index,
-    Operation,
-    Swizzle,
-    Term,
-    Variable,
-    statements_in,
-    terms_in,
-)
 from gpureport.wgsl.source import Span
 from gpureport.wgsl.syntax.nodes import (
     AssignSyntax,
@@ -54,8 +42,10 @@ def experimental_extensions(module: Module) -> list[str]:
 def native_extensions(program: Program) -> list[str]:
     """In words, the signs that the shader is written for native wgpu, and was never meant for a browser."""
     module, scalars = program.module, program.scalars
-    functions = (each for each in program.declarations if isinstance(each, Function))
-    called = {term.name for function in functions for term in terms_in(function.body) if isinstance(term, Operation)}
+    functions = (each for each in program.declarations if isinstance(each, tree.Function))
+    called = {
+        term.name for function in functions for term in tree.terms_in(function.body) if isinstance(term, tree.Operation)
+    }
     arguments = (each for attribute in module.attributes if attribute.name == "builtin" for each in attribute.arguments)
     inputs = [each.name for each in arguments if isinstance(each, NameSyntax)]
     has_subgroups = any("subgroup" in name or name.startswith("quad") for name in (*called, *inputs))
@@ -64,7 +54,9 @@ def native_extensions(program: Program) -> list[str]:
         "64-bit integers": any(scalar.name in ("i64", "u64") for scalar in scalars),
         "float atomics": any(scalar.atomic and scalar.name == "f32" for scalar in scalars),
         "texture atomics": any(name.startswith("textureAtomic") for name in called),
-        "r64uint": any(isinstance(each, Handle) and each.kind.format == "r64uint" for each in program.declarations),
+        "r64uint": any(
+            isinstance(each, tree.Handle) and each.kind.format == "r64uint" for each in program.declarations
+        ),
         "subgroupBarrier": "subgroupBarrier" in called,
         "subgroups and no `enable subgroups;`": has_subgroups and "subgroups" not in module.enabled,
     }
@@ -82,11 +74,11 @@ def language_extensions(program: Program) -> dict[str, list[ExtensionUse]]:
     targets = {node.start: node.target for node in nodes if isinstance(node, AssignSyntax)}
     uses = [use for node in nodes if isinstance(node, DeclarationSyntax) for use in _in_declaration(node, module)]
     for each, syntax in zip(program.declarations, module.declarations.values(), strict=True):
-        if isinstance(each, Function):
+        if isinstance(each, tree.Function):
             uses += _in_function(each, targets)
-        elif isinstance(each, Variable) and each.space == "immediate":
+        elif isinstance(each, tree.Variable) and each.space == "immediate":
             uses += [ExtensionUse("immediate_address_space", "`var<immediate>`", each)]
-        elif isinstance(each, Variable) and each.space == "uniform":
+        elif isinstance(each, tree.Variable) and each.space == "uniform":
             packed = _closely_packed(each.type)
             if packed and not _has_buffer_type(syntax, module):
                 uses.append(ExtensionUse("uniform_buffer_standard_layout", f"{packed} in a uniform", each))
@@ -112,24 +104,24 @@ def _has_buffer_type(node: Span, module: Module) -> bool:
     return isinstance(named, NameSyntax) and named.name == "buffer" and "buffer" not in module.declarations
 
 
-def _in_function(function: Function, targets: dict[int, ExpressionSyntax | None]) -> Iterator[ExtensionUse]:
+def _in_function(function: tree.Function, targets: dict[int, ExpressionSyntax | None]) -> Iterator[ExtensionUse]:
     for parameter in function.parameters:
         if isinstance(parameter.type, MemoryView) and parameter.type.space not in ("function", "private"):
             yield ExtensionUse(_POINTERS, f"a {parameter.type.space} pointer as a parameter", parameter)
     for argument in arguments_to_parts(function):
         yield ExtensionUse(_POINTERS, "an argument that points to a part of a variable", argument)
-    for statement in statements_in(function.body):
-        if isinstance(statement, Assign) and _is_swizzled(statement.target, targets.get(statement.start)):
+    for statement in tree.statements_in(function.body):
+        if isinstance(statement, tree.Assign) and _is_swizzled(statement.target, targets.get(statement.start)):
             yield ExtensionUse("swizzle_assignment", "an assignment to a swizzle", statement)
-        elif isinstance(statement, Declare) and isinstance(statement.target.type, HandleType):
+        elif isinstance(statement, tree.Declare) and isinstance(statement.target.type, HandleType):
             yield ExtensionUse("texture_and_sampler_let", "a texture or a sampler in a `let`", statement)
 
 
-def _is_swizzled(target: Term, written: ExpressionSyntax | None) -> bool:
+def _is_swizzled(target: tree.Term, written: ExpressionSyntax | None) -> bool:
     """`v.zy.x` is typed as `v[2]`, whose operand then ends before the one that is written."""
-    if isinstance(target, Index) and isinstance(written, IndexSyntax | MemberSyntax):
+    if isinstance(target, tree.Index) and isinstance(written, IndexSyntax | MemberSyntax):
         return isinstance(written.base, MemberSyntax) and target.operands[0].end < written.base.end
-    return isinstance(target, Swizzle)
+    return isinstance(target, tree.Swizzle)
 
 
 @lru_cache(4096)

@@ -7,20 +7,7 @@ from functools import lru_cache
 from gpureport.wgsl.analysis.influence import reachable
 from gpureport.wgsl.analysis.references import Holder, route_to
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.semantics.tree import (
-    Assign,
-    Call,
-    Constant,
-    Declare,
-    Jump,
-    Operation,
-    Term,
-    Use,
-    Variable,
-    statements_in,
-    stored_type,
-    terms_of,
-)
+from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.types import DataType, MemoryView, Type, scalars_in
 from gpureport.wgsl.values import arrays_of
 
@@ -38,35 +25,35 @@ def holds_f16(type_: Type) -> bool:
     return isinstance(type_, DataType) and any(scalar.name == "f16" for scalar in scalars_in(type_))
 
 
-def _narrows(term: Term) -> bool:
-    is_conversion = isinstance(term, Operation) and term.name == "convert"
+def _narrows(term: tree.Term) -> bool:
+    is_conversion = isinstance(term, tree.Operation) and term.name == "convert"
     return is_conversion and holds_f16(term.type) and not holds_f16(term.operands[0].type)
 
 
-def _is_named(term: Term, name: str) -> bool:
-    return isinstance(term, Operation) and term.name == name
+def _is_named(term: tree.Term, name: str) -> bool:
+    return isinstance(term, tree.Operation) and term.name == name
 
 
 @lru_cache(256)
-def arithmetic_sites(kernel: Kernel) -> tuple[Term, ...]:
+def arithmetic_sites(kernel: Kernel) -> tuple[tree.Term, ...]:
     """Operations that compute in f16. That of a compound assignment is its target."""
-    operations = (term for term in kernel.terms if isinstance(term, Operation) and holds_f16(term.type))
+    operations = (term for term in kernel.terms if isinstance(term, tree.Operation) and holds_f16(term.type))
     return (
         *(term for term in operations if term.name not in _EXACT and not term.name.startswith(_EXACT_FAMILIES)),
         *(term for term in kernel.terms if _is_named(term, "quantizeToF16")),
         *(
             s.target
             for s in kernel.statements
-            if isinstance(s, Assign) and s.operation and holds_f16(stored_type(s.target))
+            if isinstance(s, tree.Assign) and s.operation and holds_f16(tree.stored_type(s.target))
         ),
     )
 
 
-def rounding_sites(kernel: Kernel) -> list[Term]:
+def rounding_sites(kernel: Kernel) -> list[tree.Term]:
     return [*arithmetic_sites(kernel), *filter(_narrows, kernel.terms)]
 
 
-Passes = Iterable[tuple[Kernel, Mapping[Variable, str]]]  # each with the names of its buffers
+Passes = Iterable[tuple[Kernel, Mapping[tree.Variable, str]]]  # each with the names of its buffers
 
 
 def stages_f16(passes: Passes) -> bool:
@@ -86,10 +73,10 @@ def _flows(passes: Passes, is_packed: bool) -> bool:
         for origin, holder in _Flow(kernel, buffers, is_packed).edges():
             feeds[origin].add(holder)
     reached = reachable(feeds[_ROUNDED], feeds)
-    return any(isinstance(holder, Operation) and _widens(holder, is_packed) for holder in reached)
+    return any(isinstance(holder, tree.Operation) and _widens(holder, is_packed) for holder in reached)
 
 
-def _widens(term: Operation, is_packed: bool) -> bool:
+def _widens(term: tree.Operation, is_packed: bool) -> bool:
     if is_packed:
         return term.name == "unpack2x16float" or (term.name == "bitcast" and holds_f16(term.type))
     takes_f16 = any(holds_f16(operand.type) for operand in term.operands)
@@ -99,34 +86,34 @@ def _widens(term: Operation, is_packed: bool) -> bool:
 class _Flow:
     """What each term, variable, parameter and function's result may take its value from."""
 
-    def __init__(self, kernel: Kernel, buffers: Mapping[Variable, str], is_packed: bool) -> None:
+    def __init__(self, kernel: Kernel, buffers: Mapping[tree.Variable, str], is_packed: bool) -> None:
         self._kernel, self._buffers, self._is_packed = kernel, buffers, is_packed
 
     def edges(self) -> Iterator[tuple[Hashable, Hashable]]:
         for term in self._kernel.terms:
             yield from ((origin, term) for origin in self._origins(term))
-            if isinstance(term, Call):
+            if isinstance(term, tree.Call):
                 for argument, parameter in zip(term.operands, term.function.parameters, strict=True):
                     yield from _passed(argument, parameter)
         for function in self._kernel.functions:
-            for statement in statements_in(function.body):
-                if isinstance(statement, Declare) and statement.value:
+            for statement in tree.statements_in(function.body):
+                if isinstance(statement, tree.Declare) and statement.value:
                     yield from _passed(statement.value, statement.target)
-                elif isinstance(statement, Jump) and statement.value:
+                elif isinstance(statement, tree.Jump) and statement.value:
                     yield statement.value, function
-                elif isinstance(statement, Assign) and (local := _local_behind(statement.target)):
+                elif isinstance(statement, tree.Assign) and (local := _local_behind(statement.target)):
                     yield statement.value, local
         for access in self._kernel.analysis.accesses:
             memory = self._buffers.get(access.variable, access.variable)
             if access.reads:
                 yield memory, access.reference
             if access.writes:
-                yield from ((term, memory) for term in terms_of(access.statement)[-1:])
+                yield from ((term, memory) for term in tree.terms_of(access.statement)[-1:])
 
-    def _origins(self, term: Term) -> Iterator[Hashable]:
-        if isinstance(term, Call):
+    def _origins(self, term: tree.Term) -> Iterator[Hashable]:
+        if isinstance(term, tree.Call):
             yield term.function
-        elif isinstance(term, Use):
+        elif isinstance(term, tree.Use):
             yield term.target
         elif _is_named(term, "pack2x16float") if self._is_packed else _narrows(term) or _is_inexact_f16(term):
             yield _ROUNDED
@@ -134,18 +121,20 @@ class _Flow:
             yield from term.operands
 
 
-def _passed(value: Term, target: Holder) -> Iterator[tuple[Hashable, Hashable]]:
+def _passed(value: tree.Term, target: Holder) -> Iterator[tuple[Hashable, Hashable]]:
     yield value, target
     if local := _local_behind(value):
         yield target, local  # what is stored through a pointer lands in its variable
 
 
-def _local_behind(reference: Term) -> Holder | None:
+def _local_behind(reference: tree.Term) -> Holder | None:
     """A function's own variable, or a pointer into one. The analysis of accesses has only the module's."""
     is_local = isinstance(reference.type, MemoryView) and reference.type.space == "function"
     return route_to(reference).holder if is_local else None
 
 
-def _is_inexact_f16(term: Term) -> bool:
+def _is_inexact_f16(term: tree.Term) -> bool:
     """Zero and other whole numbers are taken to be meant as they are."""
-    return isinstance(term, Constant) and holds_f16(term.type) and any((a % 1).any() for a in arrays_of(term.value))
+    return (
+        isinstance(term, tree.Constant) and holds_f16(term.type) and any((a % 1).any() for a in arrays_of(term.value))
+    )

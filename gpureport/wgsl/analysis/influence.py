@@ -7,31 +7,8 @@ from typing import TypeVar
 from msgspec import Struct
 
 from gpureport.wgsl.analysis.references import Holder, route_to
+from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.semantics.builtins import MEASURES, WGPU_ATOMICS
-from gpureport.wgsl.semantics.tree import (
-    Assign,
-    Call,
-    Declare,
-    Field,
-    Function,
-    If,
-    Index,
-    Jump,
-    Loop,
-    Named,
-    Operation,
-    Statement,
-    Switch,
-    Term,
-    Use,
-    Variable,
-    blocks_of,
-    statements_in,
-    stored_type,
-    terms_in,
-    terms_of,
-    terms_within,
-)
 from gpureport.wgsl.types import HandleType, MemoryView, StructType
 
 _MEASURES = ("arrayLength", "bufferLength", *MEASURES)
@@ -45,99 +22,99 @@ class Where(Struct, frozen=True):
 
 
 class _Result(Struct, frozen=True):
-    function: Function
+    function: tree.Function
 
 
 class Influence:
     """A graph of terms, variables, statements and functions. The last two stand for whether they are reached."""
 
-    def __init__(self, functions: Sequence[Function]) -> None:
+    def __init__(self, functions: Sequence[tree.Function]) -> None:
         self._functions = functions
         self._edges: dict[Hashable, list[Hashable]] = defaultdict(list)
         for function in functions:
-            loops: dict[Statement, Loop | None] = dict.fromkeys(function.body)
+            loops: dict[tree.Statement, tree.Loop | None] = dict.fromkeys(function.body)
             self._edges[function] += function.body
-            for statement in statements_in(function.body):
-                inner = [each for block in blocks_of(statement) for each in block]
-                loops |= dict.fromkeys(inner, statement if isinstance(statement, Loop) else loops[statement])
+            for statement in tree.statements_in(function.body):
+                inner = [each for block in tree.blocks_of(statement) for each in block]
+                loops |= dict.fromkeys(inner, statement if isinstance(statement, tree.Loop) else loops[statement])
                 self._edges[statement] += inner
                 self._add_statement(statement, function, loops[statement])
 
     def of(self, sources: Iterable[Hashable]) -> set[Hashable]:
         return reachable(sources, self._edges)
 
-    def has_effect(self, parameter: Named, position: int) -> bool:
+    def has_effect(self, parameter: tree.Named, position: int) -> bool:
         """Of a parameter, or of its member at this position: on the module's memory, or on which statements run."""
-        terms = [term for function in self._functions for term in terms_in(function.body)]
+        terms = [term for function in self._functions for term in tree.terms_in(function.body)]
         sources: list[Hashable] = [parameter]
         if isinstance(parameter.type, StructType):
-            fields = (term for term in terms if isinstance(term, Field) and term.position == position)
-            sources = [each for each in fields if stored_type(each.operands[0]) == parameter.type]
+            fields = (term for term in terms if isinstance(term, tree.Field) and term.position == position)
+            sources = [each for each in fields if tree.stored_type(each.operands[0]) == parameter.type]
         reached = self.of(sources)
         return (
-            any(isinstance(each, Statement | Where) for each in reached)
-            or any(isinstance(each, Variable) and each.space != "function" for each in reached)
-            or any(isinstance(term, Index) and term.operands[1] in reached for term in terms)
+            any(isinstance(each, tree.Statement | Where) for each in reached)
+            or any(isinstance(each, tree.Variable) and each.space != "function" for each in reached)
+            or any(isinstance(term, tree.Index) and term.operands[1] in reached for term in terms)
         )
 
-    def _add_statement(self, statement: Statement, function: Function, loop: Loop | None) -> None:
+    def _add_statement(self, statement: tree.Statement, function: tree.Function, loop: tree.Loop | None) -> None:
         edges = self._edges
         match statement:
-            case Declare(value=Term() as value):
+            case tree.Declare(value=tree.Term() as value):
                 self._pass(value, statement.target)
-            case Assign():
+            case tree.Assign():
                 self._write(statement.target, statement, statement.value)
-            case Jump(keyword="break" | "continue"):
+            case tree.Jump(keyword="break" | "continue"):
                 edges[statement].append(loop)
-            case Jump():
+            case tree.Jump():
                 edges[statement] += [function, _Result(function)]
                 if statement.value:
                     edges[statement.value].append(_Result(function))
-            case If() | Switch() | Loop():
-                for condition in terms_of(statement):
+            case tree.If() | tree.Switch() | tree.Loop():
+                for condition in tree.terms_of(statement):
                     edges[condition].append(statement)
-        for term in terms_within(*terms_of(statement)):
+        for term in tree.terms_within(*tree.terms_of(statement)):
             self._add_term(term, statement)
 
-    def _add_term(self, term: Term, statement: Statement) -> None:
+    def _add_term(self, term: tree.Term, statement: tree.Statement) -> None:
         edges = self._edges
-        if isinstance(term, Operation) and term.name in _MEASURES:
+        if isinstance(term, tree.Operation) and term.name in _MEASURES:
             return
         for operand in term.operands:
             edges[operand].append(term)
-        if isinstance(term, Use):
+        if isinstance(term, tree.Use):
             edges[term.target].append(term)
-        elif isinstance(term, Call):
+        elif isinstance(term, tree.Call):
             edges[statement].append(term.function)
             edges[_Result(term.function)].append(term)
             for parameter, argument in zip(term.function.parameters, term.operands, strict=True):
                 self._pass(argument, parameter)
-        elif isinstance(term, Operation) and term.name.startswith("atomic") and term.operands[1:]:
+        elif isinstance(term, tree.Operation) and term.name.startswith("atomic") and term.operands[1:]:
             self._write(term.operands[0], statement, *term.operands[1:])
-        elif isinstance(term, Operation) and term.name in ("textureStore", *WGPU_ATOMICS):
+        elif isinstance(term, tree.Operation) and term.name in ("textureStore", *WGPU_ATOMICS):
             self._write(term.operands[0], statement, *term.operands[1:])
-            if isinstance(texture := term.operands[0], Use):
+            if isinstance(texture := term.operands[0], tree.Use):
                 for coordinate in term.operands[1:-1]:
                     edges[coordinate].append(Where(texture.target))
-        elif isinstance(term, Operation) and term.name.startswith(("subgroup", "quad")):
+        elif isinstance(term, tree.Operation) and term.name.startswith(("subgroup", "quad")):
             edges[statement].append(term)  # its result depends on which lanes get there
 
-    def _pass(self, value: Term, target: Holder) -> None:
+    def _pass(self, value: tree.Term, target: Holder) -> None:
         self._edges[value].append(target)
         if (
             isinstance(value.type, MemoryView | HandleType)
-            and isinstance(target, Named)
+            and isinstance(target, tree.Named)
             and (holder := self._placed(value, target))
         ):
             self._edges[target].append(holder)
             self._edges[Where(target)].append(Where(holder))
 
-    def _write(self, reference: Term, *causes: Hashable) -> None:
+    def _write(self, reference: tree.Term, *causes: Hashable) -> None:
         if holder := self._placed(reference):
             for cause in (*causes, Where(holder)):
                 self._edges[cause].append(holder)
 
-    def _placed(self, reference: Term, pointer: Named | None = None) -> Holder | None:
+    def _placed(self, reference: tree.Term, pointer: tree.Named | None = None) -> Holder | None:
         """What the reference leads into. Its indexes decide where that is written, or where `pointer` is."""
         route = route_to(reference)
         if holder := route.holder:

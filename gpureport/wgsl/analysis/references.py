@@ -4,41 +4,25 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.semantics.builtins import BUFFER_VIEWS
-from gpureport.wgsl.semantics.tree import (
-    Alias,
-    Call,
-    Declare,
-    Field,
-    Function,
-    Index,
-    Named,
-    Operation,
-    Swizzle,
-    Term,
-    Use,
-    Variable,
-    statements_in,
-    terms_of,
-    terms_within,
-)
 from gpureport.wgsl.types import MemoryView, StructType
 
-Holder = Variable | Named  # a variable, or a pointer or a texture with a name
+Holder = tree.Variable | tree.Named  # a variable, or a pointer or a texture with a name
 
 
 class Route(Struct, frozen=True):
     """The way from a root to a part of it. A named pointer is a root: `accesses` follows those further."""
 
-    root: Term
-    steps: tuple[Term, ...]  # the indexes, members, swizzles and buffer views, from the root outwards
+    root: tree.Term
+    steps: tuple[tree.Term, ...]  # the indexes, members, swizzles and buffer views, from the root outwards
 
     @property
     def holder(self) -> Holder | None:
-        return self.root.target if isinstance(self.root, Use) else None
+        return self.root.target if isinstance(self.root, tree.Use) else None
 
     @property
-    def indexes(self) -> list[Term]:
+    def indexes(self) -> list[tree.Term]:
         """All that chooses the part: each index, and a buffer view's offset and size."""
         return [operand for step in self.steps for operand in step.operands[1:]]
 
@@ -48,36 +32,36 @@ class Route(Struct, frozen=True):
         names = []
         for step in self.steps:
             view = step.operands[0].type
-            if isinstance(step, Field) and isinstance(view, MemoryView) and isinstance(view.store, StructType):
+            if isinstance(step, tree.Field) and isinstance(view, MemoryView) and isinstance(view.store, StructType):
                 names.append(view.store.members[step.position].name)
         return tuple(names)
 
 
-def route_to(term: Term) -> Route:
+def route_to(term: tree.Term) -> Route:
     """It serves for a part of a value too. Any other term is its own root."""
     steps = []
-    while isinstance(term, Alias | Index | Field | Swizzle) or (
-        isinstance(term, Operation) and term.name in BUFFER_VIEWS
+    while isinstance(term, tree.Alias | tree.Index | tree.Field | tree.Swizzle) or (
+        isinstance(term, tree.Operation) and term.name in BUFFER_VIEWS
     ):
-        if not isinstance(term, Alias):
+        if not isinstance(term, tree.Alias):
             steps.append(term)
         term = term.operands[0]
     return Route(term, tuple(reversed(steps)))
 
 
-def arguments_to_parts(function: Function) -> Iterator[Term]:
+def arguments_to_parts(function: tree.Function) -> Iterator[tree.Term]:
     """The pointers that it passes to other functions, and that lead to a member or an element of a variable."""
     named: set[Holder] = set()  # each `let` that holds such a pointer
 
-    def points_to_part(term: Term) -> bool:
+    def points_to_part(term: tree.Term) -> bool:
         if not isinstance(term.type, MemoryView):
             return False
         route = route_to(term)
-        return isinstance(route.steps[-1], Index | Field) if route.steps else route.holder in named
+        return isinstance(route.steps[-1], tree.Index | tree.Field) if route.steps else route.holder in named
 
-    for statement in statements_in(function.body):
-        for term in terms_within(*terms_of(statement)):
-            if isinstance(term, Call):
+    for statement in tree.statements_in(function.body):
+        for term in tree.terms_within(*tree.terms_of(statement)):
+            if isinstance(term, tree.Call):
                 yield from filter(points_to_part, term.operands)
-        if isinstance(statement, Declare) and statement.value and points_to_part(statement.value):
+        if isinstance(statement, tree.Declare) and statement.value and points_to_part(statement.value):
             named.add(statement.target)

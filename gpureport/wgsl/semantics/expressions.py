@@ -10,6 +10,7 @@ import numpy as np
 
 from gpureport.errors import ShaderError
 from gpureport.records import replace
+from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.semantics.builtins import (
     bitcast,
     construct,
@@ -29,33 +30,8 @@ from gpureport.wgsl.semantics.conversions import (
     folded,
     is_const_expression,
 )
-from gpureport.wgsl.semantics.tree import (
-    Alias,
-    Call,
-    Constant,
-    Field,
-    Function,
-    Handle,
-    Index,
-    Invalid,
-    Load,
-    Named,
-    Swizzle,
-    Term,
-    Use,
-    Variable,
-    terms_within,
-)
 from gpureport.wgsl.source import Source, Span
-from gpureport.wgsl.syntax.nodes import (
-    CallSyntax,
-    ExpressionSyntax,
-    IndexSyntax,
-    LiteralSyntax,
-    MemberSyntax,
-    NameSyntax,
-    OperatorSyntax,
-)
+from gpureport.wgsl.syntax import nodes
 from gpureport.wgsl.types import (
     ABSTRACT_FLOAT,
     ABSTRACT_INT,
@@ -83,7 +59,7 @@ from gpureport.wgsl.types import (
 )
 from gpureport.wgsl.values import dtype_of, element_at
 
-Meaning = Type | Variable | Named | Function | Term  # a Term is the value of a const or an override
+Meaning = Type | tree.Variable | tree.Named | tree.Function | tree.Term  # a Term is the value of a const or an override
 _MAX_TYPE_NESTING = 64  # WGSL promises 15
 _MAX_FIELDS = 1 << 15  # WGSL promises 1,023 in one struct
 
@@ -100,8 +76,8 @@ _HANDLE = re.compile(
     r"|texture_(depth_|storage_)?(multisampled_)?([123]d|cube)(_array)?"
 )
 _SPACES = ("function", "private", "workgroup", "storage", "uniform", "immediate")
-_TypeOf = Callable[[ExpressionSyntax], Type]
-_CountOf = Callable[[ExpressionSyntax], int]
+_TypeOf = Callable[[nodes.ExpressionSyntax], Type]
+_CountOf = Callable[[nodes.ExpressionSyntax], int]
 
 
 def is_predeclared(name: str) -> bool:
@@ -118,7 +94,7 @@ class ExpressionTyper:
     """An expression with an error becomes Invalid, and the work goes on: a compiler may know what it means."""
 
     def __init__(
-        self, source: Source, global_named: Callable[[NameSyntax], Meaning | None], budget: FoldingBudget
+        self, source: Source, global_named: Callable[[nodes.NameSyntax], Meaning | None], budget: FoldingBudget
     ) -> None:
         self.source = source
         self.locals: ChainMap[str, Meaning] = ChainMap()
@@ -135,7 +111,7 @@ class ExpressionTyper:
         except TypingError as error:
             raise self.source.error(str(error), span.start) from None
 
-    def attempt(self, span: Span, operands: Sequence[Term], build: Callable[[], Term]) -> Term:
+    def attempt(self, span: Span, operands: Sequence[tree.Term], build: Callable[[], tree.Term]) -> tree.Term:
         try:
             return build()
         except TypingError as error:
@@ -143,59 +119,63 @@ class ExpressionTyper:
                 self.errors.append(self.source.error(str(error), span.start))
         except ShaderError as error:
             self.errors.append(error)
-        return Invalid(span.start, span.end, UNKNOWN_TYPE, tuple(operands))
+        return tree.Invalid(span.start, span.end, UNKNOWN_TYPE, tuple(operands))
 
-    def value(self, node: ExpressionSyntax) -> Term:
+    def value(self, node: nodes.ExpressionSyntax) -> tree.Term:
         return loaded(self.term(node))
 
-    def value_as(self, node: ExpressionSyntax, type_: Type) -> Term:
+    def value_as(self, node: nodes.ExpressionSyntax, type_: Type) -> tree.Term:
         value = self.value(node)
         return self.attempt(node, [value], lambda: coerced(value, type_))
 
-    def term(self, node: ExpressionSyntax) -> Term:
+    def term(self, node: nodes.ExpressionSyntax) -> tree.Term:
         """It may be a reference."""
         match node:
-            case NameSyntax():
+            case nodes.NameSyntax():
                 return self.attempt(node, (), lambda: self._name(node))
-            case LiteralSyntax():
+            case nodes.LiteralSyntax():
                 number = self.attempt(node, (), lambda: _literal(node))
                 self._note(number.type)
                 return number
-            case OperatorSyntax(operator="&" | "*", operands=[inner]):
+            case nodes.OperatorSyntax(operator="&" | "*", operands=[inner]):
                 base = self.term(inner)
                 return self.attempt(node, [base], lambda: _aliased(node, base, node.operator == "&"))
-            case OperatorSyntax():
+            case nodes.OperatorSyntax():
                 operands = [self.value(operand) for operand in node.operands]
                 name = "negate" if node.operator == "-" and len(operands) == 1 else node.operator
                 return self.attempt(node, operands, lambda: overloaded_call(node, name, operands))
-            case IndexSyntax():
+            case nodes.IndexSyntax():
                 base, index = self.term(node.base), self.value(node.index)
                 return self.attempt(node, [base, index], lambda: _indexed(node, base, index))
-            case MemberSyntax():
+            case nodes.MemberSyntax():
                 base = self.term(node.base)
                 return self.attempt(node, [base], lambda: _member(node, base, node.name))
-            case CallSyntax():
+            case nodes.CallSyntax():
                 arguments = [self.value(argument) for argument in node.arguments]
                 return self.attempt(node, arguments, lambda: self._call(node, arguments))
 
-    def integer(self, node: ExpressionSyntax) -> int:
+    def integer(self, node: nodes.ExpressionSyntax) -> int:
         """Of a const-expression or an override-expression. Raises ShaderError."""
         known = len(self.errors)
         term = self.value(node)
         if len(self.errors) > known:
             raise self.errors[known]
-        if isinstance(term, Constant) and isinstance(term.type, ScalarType) and term.value.dtype.kind in "iu":
+        if isinstance(term, tree.Constant) and isinstance(term.type, ScalarType) and term.value.dtype.kind in "iu":
             return int(term.value[0])
-        for use in terms_within(term):
-            if isinstance(use, Use) and isinstance(use.target, Named) and use.target.syntax.keyword == "override":
+        for use in tree.terms_within(term):
+            if (
+                isinstance(use, tree.Use)
+                and isinstance(use.target, tree.Named)
+                and use.target.syntax.keyword == "override"
+            ):
                 raise self.source.error(
                     f"override '{use.target.name}' has no value; set it under `overrides`", node.start
                 )
         raise self.source.error("expected a constant integer", node.start)
 
-    def type(self, node: ExpressionSyntax) -> Type:
+    def type(self, node: nodes.ExpressionSyntax) -> Type:
         """Raises ShaderError."""
-        if not isinstance(node, NameSyntax):
+        if not isinstance(node, nodes.NameSyntax):
             raise self.source.error("expected a type", node.start)
         meaning = self._meaning(node)
         if isinstance(meaning, Type):
@@ -211,7 +191,7 @@ class ExpressionTyper:
         self._note(type_)
         return type_
 
-    def data_type(self, node: ExpressionSyntax) -> DataType:
+    def data_type(self, node: nodes.ExpressionSyntax) -> DataType:
         with self.located(node):
             return as_data(self.type(node))
 
@@ -228,43 +208,43 @@ class ExpressionTyper:
         if isinstance(type_, ScalarType):
             self.scalars.add(type_)
 
-    def _count(self, node: ExpressionSyntax) -> int:
+    def _count(self, node: nodes.ExpressionSyntax) -> int:
         if (count := self.integer(node)) < 1:
             raise self.source.error(f"this array has {count} elements", node.start)
         return count
 
-    def _meaning(self, node: NameSyntax) -> Meaning | None:
+    def _meaning(self, node: nodes.NameSyntax) -> Meaning | None:
         if local := self.locals.get(node.name):
             return local
         if meaning := self._global_named(node):
             self.uses[node.name] = None
         return meaning
 
-    def _undeclared(self, node: NameSyntax, is_type: bool = False) -> UndeclaredError:
+    def _undeclared(self, node: nodes.NameSyntax, is_type: bool = False) -> UndeclaredError:
         error = UndeclaredError(f"'{node.name}' is not declared", self.source.place(node.start))
         error.name, error.is_type = node.name, is_type
         return error
 
-    def _name(self, node: NameSyntax) -> Term:
+    def _name(self, node: nodes.NameSyntax) -> tree.Term:
         match self._meaning(node):
-            case Constant() as constant:
+            case tree.Constant() as constant:
                 return replace(constant, start=node.start, end=node.end)
-            case Handle() as handle:
-                return Use(node.start, node.end, handle.kind, (), handle)
-            case Variable() as variable:
+            case tree.Handle() as handle:
+                return tree.Use(node.start, node.end, handle.kind, (), handle)
+            case tree.Variable() as variable:
                 view = MemoryView(variable.space, variable.type, variable.writable)
-                return Use(node.start, node.end, view, (), variable)
-            case Named() as named:
-                return Use(node.start, node.end, named.type, (), named)
-            case Term():
+                return tree.Use(node.start, node.end, view, (), variable)
+            case tree.Named() as named:
+                return tree.Use(node.start, node.end, named.type, (), named)
+            case tree.Term():
                 raise TypingError(f"the value of '{node.name}' could not be worked out")
             case None if not _names_a_type(node.name):
                 raise self._undeclared(node)
         raise TypingError(f"'{node.name}' is not a value")
 
-    def _call(self, node: CallSyntax, arguments: list[Term]) -> Term:
+    def _call(self, node: nodes.CallSyntax, arguments: list[tree.Term]) -> tree.Term:
         callee, name = node.callee, node.callee.name
-        if isinstance(meaning := self._meaning(callee), Function):
+        if isinstance(meaning := self._meaning(callee), tree.Function):
             return _user_call(node, meaning, arguments)
         self._budget.spend(arguments)
         if not meaning and (model := _model_to_infer(callee)):
@@ -284,14 +264,14 @@ class ExpressionTyper:
         raise self._undeclared(callee, is_type=True)
 
 
-def _user_call(span: Span, function: Function, arguments: list[Term]) -> Term:
+def _user_call(span: Span, function: tree.Function, arguments: list[tree.Term]) -> tree.Term:
     if len(arguments) != len(function.parameters):
         raise TypingError(f"'{function.name}' takes {len(function.parameters)} arguments, not {len(arguments)}")
     operands = [
         argument if _is_buffer_pointer(argument.type, parameter.type) else coerced(argument, parameter.type)
         for argument, parameter in zip(arguments, function.parameters, strict=True)
     ]
-    return Call(span.start, span.end, function.result, tuple(operands), function)
+    return tree.Call(span.start, span.end, function.result, tuple(operands), function)
 
 
 def _is_buffer_pointer(*types: Type) -> bool:
@@ -299,7 +279,7 @@ def _is_buffer_pointer(*types: Type) -> bool:
     return all(isinstance(type_, MemoryView) and isinstance(type_.store, ArrayType) for type_ in types)
 
 
-def _literal(node: LiteralSyntax) -> Constant:
+def _literal(node: nodes.LiteralSyntax) -> tree.Constant:
     try:
         type_, number = _read_literal(node.text)
         if not np.isfinite(value := np.array([number], dtype_of(type_))).all():
@@ -322,38 +302,38 @@ def _read_literal(text: str) -> tuple[ScalarType, float]:
     return ScalarType(_LITERAL_SUFFIXES[found[3]]) if found[3] else ABSTRACT_FLOAT, number
 
 
-def _is_reference(term: Term) -> bool:
+def _is_reference(term: tree.Term) -> bool:
     return isinstance(term.type, MemoryView) and not term.type.is_pointer
 
 
-def loaded(term: Term) -> Term:
+def loaded(term: tree.Term) -> tree.Term:
     if not isinstance(term.type, MemoryView) or term.type.is_pointer:
         return term
-    if isinstance(term, Swizzle):
-        return Swizzle(term.start, term.end, term.type.store, (loaded(term.operands[0]),), term.components)
+    if isinstance(term, tree.Swizzle):
+        return tree.Swizzle(term.start, term.end, term.type.store, (loaded(term.operands[0]),), term.components)
     if pointer := atomic_pointer(term):
         return memory_call(term, "atomicLoad", None, [pointer])
-    return Load(term.start, term.end, term.type.store, (term,))
+    return tree.Load(term.start, term.end, term.type.store, (term,))
 
 
-def atomic_pointer(reference: Term) -> Term | None:
+def atomic_pointer(reference: tree.Term) -> tree.Term | None:
     """wgpu takes a plain load or store of an atomic for an atomic one."""
     is_atomic = _is_reference(reference) and isinstance(store := _stored(reference), ScalarType) and store.atomic
     return _aliased(reference, reference, as_pointer=True) if is_atomic else None
 
 
-def _aliased(span: Span, operand: Term, as_pointer: bool) -> Term:
+def _aliased(span: Span, operand: tree.Term, as_pointer: bool) -> tree.Term:
     if (
         not isinstance(operand.type, MemoryView)
         or operand.type.is_pointer == as_pointer
-        or isinstance(operand, Swizzle)
+        or isinstance(operand, tree.Swizzle)
     ):
         raise TypingError(f"'{'&' if as_pointer else '*'}' does not take {operand.type}")
-    return Alias(span.start, span.end, replace(operand.type, is_pointer=as_pointer), (operand,))
+    return tree.Alias(span.start, span.end, replace(operand.type, is_pointer=as_pointer), (operand,))
 
 
-def _indexed(span: Span, base: Term, index: Term) -> Term:
-    if isinstance(base, Swizzle) and _is_reference(base):
+def _indexed(span: Span, base: tree.Term, index: tree.Term) -> tree.Term:
+    if isinstance(base, tree.Swizzle) and _is_reference(base):
         order = folded(base, VectorType(U32, len(base.components)), np.array([base.components], np.uint32).T, ())
         return _indexed(span, base.operands[0], _indexed(span, order, index))
     base = _through_pointer(base)
@@ -362,15 +342,19 @@ def _indexed(span: Span, base: Term, index: Term) -> Term:
     base = base if is_const_expression(index) else concrete(base)
     index, whole = concrete(index), _stored(base)
     if isinstance(whole, HandleType) and whole.element:
-        return Index(span.start, span.end, whole.element, (base, index))
+        return tree.Index(span.start, span.end, whole.element, (base, index))
     if not isinstance(whole, IndexableType):
         raise TypingError(f"{whole} has no elements to index")
-    if isinstance(base, Constant) and isinstance(index, Constant) and 0 <= index.value[0] < (whole.count or 0):
+    if (
+        isinstance(base, tree.Constant)
+        and isinstance(index, tree.Constant)
+        and 0 <= index.value[0] < (whole.count or 0)
+    ):
         return folded(span, whole.element, element_at(base.value, index.value), (base, index))
-    return Index(span.start, span.end, _part(base, whole.element), (base, index))
+    return tree.Index(span.start, span.end, _part(base, whole.element), (base, index))
 
 
-def _member(span: Span, base: Term, name: str) -> Term:
+def _member(span: Span, base: tree.Term, name: str) -> tree.Term:
     base = _through_pointer(base)
     whole = _stored(base)
     if isinstance(whole, VectorType):
@@ -378,38 +362,38 @@ def _member(span: Span, base: Term, name: str) -> Term:
     if not isinstance(whole, StructType) or name not in whole.positions:
         raise TypingError(f"{whole} has no member '{name}'")
     position = whole.positions[name]
-    if isinstance(base, Constant):
+    if isinstance(base, tree.Constant):
         return folded(span, whole.members[position].type, base.value[position], (base,))
-    return Field(span.start, span.end, _part(base, whole.members[position].type), (base,), position)
+    return tree.Field(span.start, span.end, _part(base, whole.members[position].type), (base,), position)
 
 
-def _swizzled(span: Span, base: Term, vector: VectorType, letters: str) -> Term:
+def _swizzled(span: Span, base: tree.Term, vector: VectorType, letters: str) -> tree.Term:
     alphabet = next(
         (each[: vector.count] for each in ("xyzw", "rgba") if set(letters) <= set(each[: vector.count])), ""
     )
     if not alphabet or len(letters) > 4:
         raise TypingError(f"{vector} has no component '{letters}'")
     chosen = [alphabet.index(letter) for letter in letters]
-    if isinstance(base, Swizzle):
+    if isinstance(base, tree.Swizzle):
         chosen, base = [base.components[position] for position in chosen], base.operands[0]
     if len(chosen) == 1:
         return _indexed(span, base, folded(span, U32, np.array(chosen, np.uint32), ()))
     result = VectorType(vector.element, len(chosen))
-    if isinstance(base, Constant):
+    if isinstance(base, tree.Constant):
         return folded(span, result, base.value[chosen], (base,))
-    return Swizzle(span.start, span.end, _part(base, result), (base,), tuple(chosen))
+    return tree.Swizzle(span.start, span.end, _part(base, result), (base,), tuple(chosen))
 
 
-def _through_pointer(base: Term) -> Term:
+def _through_pointer(base: tree.Term) -> tree.Term:
     is_pointer = isinstance(base.type, MemoryView) and base.type.is_pointer
     return _aliased(base, base, as_pointer=False) if is_pointer else base
 
 
-def _stored(term: Term) -> Type:
+def _stored(term: tree.Term) -> Type:
     return term.type.store if isinstance(term.type, MemoryView) else term.type
 
 
-def _part(base: Term, part: DataType) -> Type:
+def _part(base: tree.Term, part: DataType) -> Type:
     return replace(base.type, store=part) if isinstance(base.type, MemoryView) else part
 
 
@@ -418,7 +402,7 @@ def _names_a_type(name: str) -> bool:
     return is_generator or name in SCALAR_BYTES or bool(_VECTOR_OR_MATRIX.fullmatch(name) or _HANDLE.fullmatch(name))
 
 
-def _model_to_infer(node: NameSyntax) -> DataType | None:
+def _model_to_infer(node: nodes.NameSyntax) -> DataType | None:
     """For a constructor that leaves its element type to its arguments."""
     if node.template:
         return None
@@ -428,7 +412,7 @@ def _model_to_infer(node: NameSyntax) -> DataType | None:
     return _vector_or_matrix(found, ABSTRACT_INT) if found and not found["suffix"] else None
 
 
-def _predeclared_type(node: NameSyntax, type_of: _TypeOf, count_of: _CountOf) -> Type:
+def _predeclared_type(node: nodes.NameSyntax, type_of: _TypeOf, count_of: _CountOf) -> Type:
     name, template = node.name, node.template
     if name in SCALAR_BYTES:
         return ScalarType(name)
@@ -458,8 +442,8 @@ def _predeclared_type(node: NameSyntax, type_of: _TypeOf, count_of: _CountOf) ->
     raise TypingError(f"'{name}' needs other arguments between < and >")
 
 
-def space_and_access(template: tuple[ExpressionSyntax, ...]) -> tuple[Space, bool]:
-    space, access, *_ = [*(each.name if isinstance(each, NameSyntax) else "?" for each in template), ""]
+def space_and_access(template: tuple[nodes.ExpressionSyntax, ...]) -> tuple[Space, bool]:
+    space, access, *_ = [*(each.name if isinstance(each, nodes.NameSyntax) else "?" for each in template), ""]
     if space not in _SPACES:
         raise TypingError(f"'{space}' is not an address space")
     return cast(Space, space), access == "read_write" or space in ("function", "private", "workgroup")
@@ -476,9 +460,9 @@ def _vector_or_matrix(found: re.Match[str], scalar: ScalarType) -> DataType:
     return MatrixType(vector, int(found["columns"])) if found["columns"] else vector
 
 
-def _handle(node: NameSyntax, type_of: _TypeOf) -> HandleType:
+def _handle(node: nodes.NameSyntax, type_of: _TypeOf) -> HandleType:
     first = node.template[0] if node.template else None
-    if isinstance(first, NameSyntax) and ("storage" in node.name or node.name == "texel_buffer"):
+    if isinstance(first, nodes.NameSyntax) and ("storage" in node.name or node.name == "texel_buffer"):
         texel = U32 if first.name.endswith("uint") else I32 if first.name.endswith("sint") else F32
         texel = ScalarType("u64") if first.name == "r64uint" else texel
         return HandleType(node.name, texel, first.name, access=getattr(node.template[-1], "name", ""))

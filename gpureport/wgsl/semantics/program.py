@@ -13,16 +13,7 @@ from gpureport.wgsl.semantics.expressions import ExpressionTyper, Meaning, as_da
 from gpureport.wgsl.semantics.statements import BodyTyper, check_assertion, initial_value
 from gpureport.wgsl.semantics.tree import Constant, Function, Handle, Named, Variable
 from gpureport.wgsl.source import Span
-from gpureport.wgsl.syntax.nodes import (
-    Attributes,
-    DeclarationSyntax,
-    ExpressionSyntax,
-    FunctionSyntax,
-    Module,
-    NameSyntax,
-    StructSyntax,
-    room_for_deep_trees,
-)
+from gpureport.wgsl.syntax import nodes
 from gpureport.wgsl.types import VOID, ArrayType, DataType, HandleType, ScalarType, Type, struct_of
 from gpureport.wgsl.values import dtype_of
 
@@ -31,7 +22,7 @@ _NUMBER_ATTRIBUTES = ("workgroup_size", "subgroup_size", "id", "location", "blen
 
 
 class Program:
-    def __init__(self, module: Module, overrides: Overrides) -> None:
+    def __init__(self, module: nodes.Module, overrides: Overrides) -> None:
         self.module = module
         self._overrides = overrides
         self._meanings: dict[str, Meaning | ShaderError] = {}
@@ -51,12 +42,12 @@ class Program:
                     self._resolved(needed)
             return self._resolved(name)
 
-    def integer(self, node: ExpressionSyntax) -> int:
+    def integer(self, node: nodes.ExpressionSyntax) -> int:
         """Of an expression at module scope, such as an attribute's."""
         with _typing():
             return self._typer(self.meaning).integer(node)
 
-    def attribute(self, attributes: Attributes, name: str) -> int | None:
+    def attribute(self, attributes: nodes.Attributes, name: str) -> int | None:
         return self.integer(attributes[name].arguments[0]) if name in attributes else None
 
     @cached_property
@@ -117,7 +108,7 @@ class Program:
     def _typer(self, resolve: Callable[[str], Meaning]) -> ExpressionTyper:
         return ExpressionTyper(self.module.source, lambda node: self._global_named(node, resolve), self._budget)
 
-    def _global_named(self, node: NameSyntax, resolve: Callable[[str], Meaning]) -> Meaning | None:
+    def _global_named(self, node: nodes.NameSyntax, resolve: Callable[[str], Meaning]) -> Meaning | None:
         if node.name in self._under_way:
             raise self.module.source.error(f"'{node.name}' depends on itself", node.start)
         if node.name not in self.module.declarations:
@@ -145,10 +136,12 @@ class Program:
             raise meaning.with_traceback(None)
         return meaning
 
-    def _typed(self, node: DeclarationSyntax | StructSyntax | FunctionSyntax, typer: ExpressionTyper) -> Meaning:
-        if isinstance(node, FunctionSyntax):
+    def _typed(
+        self, node: nodes.DeclarationSyntax | nodes.StructSyntax | nodes.FunctionSyntax, typer: ExpressionTyper
+    ) -> Meaning:
+        if isinstance(node, nodes.FunctionSyntax):
             return _function(node, typer)
-        if isinstance(node, StructSyntax):
+        if isinstance(node, nodes.StructSyntax):
             return _struct(node, typer)
         (type_, value), name = initial_value(typer, node), node.name
         if typer.errors:
@@ -175,11 +168,11 @@ class Program:
 
 @contextlib.contextmanager
 def _typing() -> Iterator[None]:
-    with room_for_deep_trees(), np.errstate(all="ignore"):
+    with nodes.room_for_deep_trees(), np.errstate(all="ignore"):
         yield
 
 
-def _attribute(typer: ExpressionTyper, attributes: Attributes, name: str) -> int | None:
+def _attribute(typer: ExpressionTyper, attributes: nodes.Attributes, name: str) -> int | None:
     if name not in attributes:
         return None
     if (number := typer.integer(attributes[name].arguments[0])) < 0:
@@ -196,7 +189,7 @@ def _overriding(type_: Type, number: float) -> object:
         raise TypingError(f"this override is of type {type_}, which cannot hold {number}") from None
 
 
-def _struct(node: StructSyntax, typer: ExpressionTyper) -> Type:
+def _struct(node: nodes.StructSyntax, typer: ExpressionTyper) -> Type:
     if not node.members:
         raise TypingError(f"struct '{node.name.text}' has no members")
     fields = [
@@ -212,7 +205,7 @@ def _struct(node: StructSyntax, typer: ExpressionTyper) -> Type:
     return typer.limited(struct_of(node.name.text, fields), node)
 
 
-def _function(node: FunctionSyntax, typer: ExpressionTyper) -> Function:
+def _function(node: nodes.FunctionSyntax, typer: ExpressionTyper) -> Function:
     parameters = [
         Named(each.name.start, each.name.end, each.name.text, initial_value(typer, each)[0], each)
         for each in node.parameters

@@ -4,25 +4,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from gpureport.errors import ShaderError
+from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.semantics.builtins import memory_call, overload_for
 from gpureport.wgsl.semantics.conversions import TypingError, coerced, common_type, concrete, concrete_type
 from gpureport.wgsl.semantics.expressions import ExpressionTyper, atomic_pointer, loaded
-from gpureport.wgsl.semantics.tree import (
-    Assign,
-    Block,
-    Constant,
-    Declare,
-    Evaluate,
-    If,
-    Invalid,
-    Jump,
-    Loop,
-    Named,
-    Statement,
-    Switch,
-    Term,
-    Variable,
-)
 from gpureport.wgsl.syntax.nodes import (
     AssignSyntax,
     BlockSyntax,
@@ -38,7 +23,7 @@ from gpureport.wgsl.syntax.nodes import (
 from gpureport.wgsl.types import BOOL, UNKNOWN_TYPE, VOID, DataType, MemoryView, Type
 
 
-def initial_value(typer: ExpressionTyper, node: DeclarationSyntax) -> tuple[Type, Term | None]:
+def initial_value(typer: ExpressionTyper, node: DeclarationSyntax) -> tuple[Type, tree.Term | None]:
     """The type of a declaration, and its initializer in that type. Only a const may stay abstract."""
     try:
         declared = typer.type(node.type) if node.type else None
@@ -56,7 +41,7 @@ def initial_value(typer: ExpressionTyper, node: DeclarationSyntax) -> tuple[Type
 
 def check_assertion(typer: ExpressionTyper, node: KeywordSyntax) -> None:
     claim = typer.value_as(node.value, BOOL) if node.value else None
-    if isinstance(claim, Constant) and not claim.value[0]:
+    if isinstance(claim, tree.Constant) and not claim.value[0]:
         typer.errors.append(typer.source.error("this const_assert fails", node.start))
 
 
@@ -66,7 +51,7 @@ class BodyTyper:
         self._result = result
         self._exits: list[str] = []  # the loops and switches around the statement in hand
 
-    def block(self, node: BlockSyntax) -> Block:
+    def block(self, node: BlockSyntax) -> tree.Block:
         with self._scope():
             return self._statements(node.statements)
 
@@ -80,13 +65,13 @@ class BodyTyper:
         if leaves_by:
             self._exits.pop()
 
-    def _statements(self, nodes: Iterable[StatementSyntax | None]) -> Block:
-        typed: list[Statement] = []
+    def _statements(self, nodes: Iterable[StatementSyntax | None]) -> tree.Block:
+        typed: list[tree.Statement] = []
         for node in filter(None, nodes):
             typed += self._statement(node)
         return tuple(typed)
 
-    def _statement(self, node: StatementSyntax) -> Block:
+    def _statement(self, node: StatementSyntax) -> tree.Block:
         typer = self._typer
         match node:
             case BlockSyntax():
@@ -94,13 +79,15 @@ class BodyTyper:
             case DeclarationSyntax():
                 return self._declaration(node)
             case CallSyntax():
-                return (Evaluate(node.start, node.end, typer.value(node)),)
+                return (tree.Evaluate(node.start, node.end, typer.value(node)),)
             case AssignSyntax():
                 return (self._assignment(node),)
             case IfSyntax():
                 branches = [(typer.value_as(test, BOOL), self.block(body)) for test, body in node.branches]
                 return (
-                    If(node.start, node.end, tuple(branches), self.block(node.otherwise) if node.otherwise else ()),
+                    tree.If(
+                        node.start, node.end, tuple(branches), self.block(node.otherwise) if node.otherwise else ()
+                    ),
                 )
             case SwitchSyntax():
                 return (self._switch(node),)
@@ -111,31 +98,31 @@ class BodyTyper:
             case UnreadSyntax():
                 typer.errors.append(node.error)
                 uses = tuple(map(typer.term, node.names))
-                return (Evaluate(node.start, node.end, Invalid(node.start, node.end, UNKNOWN_TYPE, uses)),)
+                return (tree.Evaluate(node.start, node.end, tree.Invalid(node.start, node.end, UNKNOWN_TYPE, uses)),)
 
-    def _declaration(self, node: DeclarationSyntax) -> Block:
+    def _declaration(self, node: DeclarationSyntax) -> tree.Block:
         (type_, value), name = initial_value(self._typer, node), node.name
-        if node.keyword == "const" and isinstance(value, Constant):
+        if node.keyword == "const" and isinstance(value, tree.Constant):
             self._typer.locals[name.text] = value
             return ()
-        target: Variable | Named = Named(name.start, name.end, name.text, type_, node)
+        target: tree.Variable | tree.Named = tree.Named(name.start, name.end, name.text, type_, node)
         if node.keyword == "var" and isinstance(type_, DataType):
-            target = Variable(name.start, name.end, name.text, "function", True, type_)
+            target = tree.Variable(name.start, name.end, name.text, "function", True, type_)
         self._typer.locals[name.text] = target
-        return (Declare(node.start, node.end, target, value, node),)
+        return (tree.Declare(node.start, node.end, target, value, node),)
 
-    def _assignment(self, node: AssignSyntax) -> Statement:
+    def _assignment(self, node: AssignSyntax) -> tree.Statement:
         typer = self._typer
         target, given = typer.term(node.target) if node.target else None, typer.value(node.value)
         if target is None:
-            return Evaluate(node.start, node.end, concrete(given))
+            return tree.Evaluate(node.start, node.end, concrete(given))
         if not node.operator and (pointer := atomic_pointer(target)):
             operands = [pointer, given]
             store = typer.attempt(node, operands, lambda: memory_call(node, "atomicStore", None, operands))
-            return Evaluate(node.start, node.end, store)
-        statement = Assign(node.start, node.end, target, node.operator, given)
+            return tree.Evaluate(node.start, node.end, store)
+        statement = tree.Assign(node.start, node.end, target, node.operator, given)
 
-        def fitted() -> Term:
+        def fitted() -> tree.Term:
             view = target.type
             if not isinstance(view, MemoryView) or view.is_pointer or not view.writable:
                 raise TypingError("this cannot be assigned to")
@@ -150,7 +137,7 @@ class BodyTyper:
         statement.value = typer.attempt(node, [given], fitted)
         return statement
 
-    def _switch(self, node: SwitchSyntax) -> Switch:
+    def _switch(self, node: SwitchSyntax) -> tree.Switch:
         typer, clauses = self._typer, []
         given = typer.value(node.selector)
         listed = [[typer.value(each) if each else None for each in values] for values, _ in node.clauses]
@@ -159,24 +146,28 @@ class BodyTyper:
         for values, (_, body) in zip(listed, node.clauses, strict=True):
             with self._scope("switch"):
                 clauses.append((tuple([self._case_value(each) if each else None for each in values]), self.block(body)))
-        return Switch(node.start, node.end, selector, tuple(clauses))
+        return tree.Switch(node.start, node.end, selector, tuple(clauses))
 
-    def _case_value(self, term: Term) -> int:
-        if isinstance(term, Constant) and getattr(term.value, "shape", None) == (1,) and term.value.dtype.kind in "iu":
+    def _case_value(self, term: tree.Term) -> int:
+        if (
+            isinstance(term, tree.Constant)
+            and getattr(term.value, "shape", None) == (1,)
+            and term.value.dtype.kind in "iu"
+        ):
             return int(term.value[0])
         self._typer.errors.append(self._typer.source.error("expected a constant integer", term.start))
         return 0
 
-    def _loop(self, node: LoopSyntax) -> Block:
+    def _loop(self, node: LoopSyntax) -> tree.Block:
         with self._scope("loop"):
             setup = self._statements([node.setup])
             condition = self._typer.value_as(node.condition, BOOL) if node.condition else None
             update = self._statements([node.update])
             with self._scope():  # `continuing` sees what the body declares
                 body, continuing = self._statements(node.body.statements), self._statements([node.continuing])
-        return (*setup, Loop(node.start, node.end, condition, body, update + continuing, node))
+        return (*setup, tree.Loop(node.start, node.end, condition, body, update + continuing, node))
 
-    def _keyword(self, node: KeywordSyntax) -> Block:
+    def _keyword(self, node: KeywordSyntax) -> tree.Block:
         typer, keyword = self._typer, node.keyword
         if keyword == "const_assert":
             check_assertion(typer, node)
@@ -187,6 +178,8 @@ class BodyTyper:
         if is_misplaced or (keyword == "return" and not node.value and self._result != VOID):
             typer.errors.append(typer.source.error(f"this '{keyword}' cannot stand here", node.start))
         if keyword == "break if" and node.value:
-            leave = (Jump(node.start, node.end, "break"),)
-            return (If(node.start, node.end, ((typer.value_as(node.value, BOOL), leave),), ()),)
-        return (Jump(node.start, node.end, keyword, typer.value_as(node.value, self._result) if node.value else None),)
+            leave = (tree.Jump(node.start, node.end, "break"),)
+            return (tree.If(node.start, node.end, ((typer.value_as(node.value, BOOL), leave),), ()),)
+        return (
+            tree.Jump(node.start, node.end, keyword, typer.value_as(node.value, self._result) if node.value else None),
+        )

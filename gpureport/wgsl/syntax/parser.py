@@ -6,33 +6,7 @@ from itertools import pairwise
 
 from gpureport.errors import ShaderError
 from gpureport.wgsl.source import Source
-from gpureport.wgsl.syntax.nodes import (
-    MAX_DEPTH,
-    AssignSyntax,
-    Attributes,
-    AttributeSyntax,
-    BlockSyntax,
-    CallSyntax,
-    DeclarationSyntax,
-    DirectiveSyntax,
-    ExpressionSyntax,
-    FunctionSyntax,
-    GlobalSyntax,
-    IfSyntax,
-    IndexSyntax,
-    KeywordSyntax,
-    LiteralSyntax,
-    LoopSyntax,
-    MemberSyntax,
-    Module,
-    NameSyntax,
-    OperatorSyntax,
-    StatementSyntax,
-    StructSyntax,
-    SwitchSyntax,
-    UnreadSyntax,
-    room_for_deep_trees,
-)
+from gpureport.wgsl.syntax import nodes
 from gpureport.wgsl.syntax.tokens import CLOSE_TEMPLATE, OPEN_TEMPLATE, TokenReader
 
 DIRECTIVES = ("enable", "requires", "diagnostic")
@@ -47,12 +21,12 @@ _PREFIXES = ("-", "--", "!", "~", "*", "&")
 _NEED_AN_ARGUMENT = ("align", "binding", "builtin", "group", "id", "size", "subgroup_size", "workgroup_size")
 
 
-def parse_module(source: Source) -> Module:
-    with room_for_deep_trees():
+def parse_module(source: Source) -> nodes.Module:
+    with nodes.room_for_deep_trees():
         return _ModuleParser(source).module()
 
 
-def parse_directives(source: Source) -> Module:
+def parse_directives(source: Source) -> nodes.Module:
     """Only those that the shader opens with. An extension that they enable may have a syntax of its own."""
     return _ModuleParser(source).opening()
 
@@ -62,14 +36,14 @@ class _ModuleParser:
         self._reader = TokenReader(source)
         self._expressions = _ExpressionParser(self._reader)
         self._statements = _StatementParser(self._reader, self._expressions)
-        self._module = Module(source, attributes=self._expressions.all_attributes)
+        self._module = nodes.Module(source, attributes=self._expressions.all_attributes)
 
-    def opening(self) -> Module:
+    def opening(self) -> nodes.Module:
         while self._reader.next.text in DIRECTIVES:
             self._module.directives.append(self._directive())
         return self._module
 
-    def module(self) -> Module:
+    def module(self) -> nodes.Module:
         reader, module = self._reader, self._module
         while not reader.is_done:
             if reader.next.text in DIRECTIVES:
@@ -85,14 +59,14 @@ class _ModuleParser:
                 module.declarations[name], module.mentions[name] = declaration, self._expressions.mentions
         return module
 
-    def _directive(self) -> DirectiveSyntax:
+    def _directive(self) -> nodes.DirectiveSyntax:
         reader, keyword, names = self._reader, self._reader.take(), []
         while not reader.accept(";"):
             if not any(map(reader.accept, "(),.")):
                 names.append(reader.name().text)
-        return DirectiveSyntax(keyword.start, reader.end, keyword.text, tuple(names))
+        return nodes.DirectiveSyntax(keyword.start, reader.end, keyword.text, tuple(names))
 
-    def _declaration(self, attributes: Attributes) -> GlobalSyntax:
+    def _declaration(self, attributes: nodes.Attributes) -> nodes.GlobalSyntax:
         reader, start = self._reader, self._reader.next.start
         if reader.next.text in ("var", "const", "override", "alias"):
             declaration = self._statements.declaration(attributes)
@@ -100,24 +74,24 @@ class _ModuleParser:
             return declaration
         if reader.accept("struct"):
             name, members = reader.name(), self._fields("member", "{", "}")
-            return StructSyntax(start, reader.end, name, members)
+            return nodes.StructSyntax(start, reader.end, name, members)
         if reader.accept("fn"):
             name, parameters, result = reader.name(), self._fields("parameter", "(", ")"), None
             if reader.accept("->"):
                 self._expressions.attributes()
                 result = self._expressions.type()
             body = self._statements.function_body()
-            return FunctionSyntax(start, body.end, name, attributes, parameters, result, body)
+            return nodes.FunctionSyntax(start, body.end, name, attributes, parameters, result, body)
         raise reader.unexpected("a declaration")
 
-    def _fields(self, keyword: str, opening: str, closing: str) -> tuple[DeclarationSyntax, ...]:
+    def _fields(self, keyword: str, opening: str, closing: str) -> tuple[nodes.DeclarationSyntax, ...]:
         reader, fields = self._reader, []
         reader.expect(opening)
         while reader.next.text != closing:
             start, attributes, name = reader.next.start, self._expressions.attributes(), reader.name()
             reader.expect(":")
             type_ = self._expressions.type()
-            fields.append(DeclarationSyntax(start, reader.end, keyword, name, attributes, type=type_))
+            fields.append(nodes.DeclarationSyntax(start, reader.end, keyword, name, attributes, type=type_))
             if not reader.accept(","):
                 break
         reader.expect(closing)
@@ -130,7 +104,7 @@ class _StatementParser:
         self._expressions = expressions
         self._depth = 0
 
-    def function_body(self) -> BlockSyntax:
+    def function_body(self) -> nodes.BlockSyntax:
         """An error in it costs only this function: another entry point may not need it, and `init` can guess."""
         opening = self._reader.position
         try:
@@ -142,14 +116,14 @@ class _StatementParser:
             free = [token for before, token in pairwise(tokens) if token.kind == "name" and before.text != "."]
             self._expressions.mentions += [token.text for token in free]
             start, end = tokens[0].start, tokens[-1].end
-            names = tuple(NameSyntax(token.start, token.end, token.text) for token in free)
-            return BlockSyntax(start, end, (UnreadSyntax(start, end, error.with_traceback(None), names),))
+            names = tuple(nodes.NameSyntax(token.start, token.end, token.text) for token in free)
+            return nodes.BlockSyntax(start, end, (nodes.UnreadSyntax(start, end, error.with_traceback(None), names),))
 
-    def block(self) -> BlockSyntax:
+    def block(self) -> nodes.BlockSyntax:
         start, statements = self._opened()
-        return BlockSyntax(start, self._reader.expect("}").end, statements)
+        return nodes.BlockSyntax(start, self._reader.expect("}").end, statements)
 
-    def declaration(self, attributes: Attributes) -> DeclarationSyntax:
+    def declaration(self, attributes: nodes.Attributes) -> nodes.DeclarationSyntax:
         """From its keyword up to its semicolon."""
         reader, expressions = self._reader, self._expressions
         keyword, template, name = reader.take(), expressions.template(), reader.name()
@@ -157,18 +131,18 @@ class _StatementParser:
         needs_value = keyword.text in ("let", "const") or (keyword.text == "alias" and not type_)
         has_value = reader.expect("=") if needs_value else reader.accept("=")
         initializer = expressions.expression() if has_value else None
-        return DeclarationSyntax(
+        return nodes.DeclarationSyntax(
             keyword.start, reader.end, keyword.text, name, attributes, template, type_, initializer
         )
 
-    def keyword_statement(self) -> KeywordSyntax:
+    def keyword_statement(self) -> nodes.KeywordSyntax:
         reader, token = self._reader, self._reader.take()
         keyword = "break if" if token.text == "break" and reader.accept("if") else token.text
         has_value = keyword in ("break if", "const_assert") or (keyword == "return" and reader.next.text != ";")
         value = self._expressions.expression() if has_value else None
-        return KeywordSyntax(token.start, reader.end, keyword, value)
+        return nodes.KeywordSyntax(token.start, reader.end, keyword, value)
 
-    def _opened(self) -> tuple[int, tuple[StatementSyntax, ...]]:
+    def _opened(self) -> tuple[int, tuple[nodes.StatementSyntax, ...]]:
         """An opening brace, and the statements up to the closing one or to `continuing`."""
         reader, statements = self._reader, []
         self._expressions.attributes()
@@ -184,9 +158,9 @@ class _StatementParser:
         self._depth -= 1
         return start, tuple(statements)
 
-    def _statement(self) -> StatementSyntax:
+    def _statement(self) -> nodes.StatementSyntax:
         self._expressions.attributes()
-        statement: StatementSyntax
+        statement: nodes.StatementSyntax
         match self._reader.next.text:
             case "{":
                 return self.block()
@@ -205,7 +179,7 @@ class _StatementParser:
         self._reader.expect(";")
         return statement
 
-    def _simple_statement(self) -> StatementSyntax:
+    def _simple_statement(self) -> nodes.StatementSyntax:
         """One that may also stand in the head of a `for`."""
         reader, start = self._reader, self._reader.next.start
         if reader.next.text in ("var", "let", "const"):
@@ -213,43 +187,45 @@ class _StatementParser:
         target = None if reader.accept("_") else self._expressions.unary()
         if target and reader.next.text in ("++", "--"):
             step = reader.take()
-            return AssignSyntax(start, step.end, target, step.text[0], LiteralSyntax(step.start, step.end, "1"))
+            return nodes.AssignSyntax(
+                start, step.end, target, step.text[0], nodes.LiteralSyntax(step.start, step.end, "1")
+            )
         if reader.next.text == "=" or (target and reader.next.text in COMPOUND_ASSIGNMENTS):
             operator, value = reader.take().text[:-1], self._expressions.expression()
-            return AssignSyntax(start, reader.end, target, operator, value)
-        if isinstance(target, CallSyntax):
+            return nodes.AssignSyntax(start, reader.end, target, operator, value)
+        if isinstance(target, nodes.CallSyntax):
             return target
         raise reader.unexpected("'='")
 
-    def _if(self) -> IfSyntax:
+    def _if(self) -> nodes.IfSyntax:
         reader, start, branches = self._reader, self._reader.next.start, []
         while reader.accept("if"):
             branches.append((self._expressions.expression(), self.block()))
             if not reader.accept("else"):
-                return IfSyntax(start, reader.end, tuple(branches), None)
+                return nodes.IfSyntax(start, reader.end, tuple(branches), None)
         otherwise = self.block()
-        return IfSyntax(start, reader.end, tuple(branches), otherwise)
+        return nodes.IfSyntax(start, reader.end, tuple(branches), otherwise)
 
-    def _switch(self) -> SwitchSyntax:
+    def _switch(self) -> nodes.SwitchSyntax:
         reader, start, clauses = self._reader, self._reader.take().start, []
         selector = self._expressions.expression()
         self._expressions.attributes()
         reader.expect("{")
         while not reader.accept("}"):
-            values: list[ExpressionSyntax | None] = [None] if reader.accept("default") else self._case_values()
+            values: list[nodes.ExpressionSyntax | None] = [None] if reader.accept("default") else self._case_values()
             reader.accept(":")
             clauses.append((tuple(values), self.block()))
-        return SwitchSyntax(start, reader.end, selector, tuple(clauses))
+        return nodes.SwitchSyntax(start, reader.end, selector, tuple(clauses))
 
-    def _case_values(self) -> list[ExpressionSyntax | None]:
+    def _case_values(self) -> list[nodes.ExpressionSyntax | None]:
         reader = self._reader
-        values: list[ExpressionSyntax | None] = []
+        values: list[nodes.ExpressionSyntax | None] = []
         reader.expect("case")
         while not values or (reader.accept(",") and reader.next.text not in (":", "{", "@")):
             values.append(None if reader.accept("default") else self._expressions.expression())
         return values
 
-    def _tested_loop(self) -> LoopSyntax:
+    def _tested_loop(self) -> nodes.LoopSyntax:
         reader, keyword = self._reader, self._reader.take()
         setup = update = condition = None
         if keyword.text == "while":
@@ -263,67 +239,67 @@ class _StatementParser:
             update = None if reader.next.text == ")" else self._simple_statement()
             reader.expect(")")
         body = self.block()
-        return LoopSyntax(keyword.start, body.end, keyword.text, body, setup, condition, update)
+        return nodes.LoopSyntax(keyword.start, body.end, keyword.text, body, setup, condition, update)
 
-    def _bare_loop(self) -> LoopSyntax:
+    def _bare_loop(self) -> nodes.LoopSyntax:
         reader, start = self._reader, self._reader.take().start
         opening, statements = self._opened()
         self._depth += 1
         continuing = self.block() if reader.accept("continuing") else None
         self._depth -= 1
-        body = BlockSyntax(opening, reader.expect("}").end, statements)
-        return LoopSyntax(start, body.end, "loop", body, continuing=continuing)
+        body = nodes.BlockSyntax(opening, reader.expect("}").end, statements)
+        return nodes.LoopSyntax(start, body.end, "loop", body, continuing=continuing)
 
 
 class _ExpressionParser:
     def __init__(self, reader: TokenReader) -> None:
         self._reader = reader
         self.depth = 0
-        self._heights: dict[ExpressionSyntax, int] = {}
+        self._heights: dict[nodes.ExpressionSyntax, int] = {}
         self.mentions: list[str] = []
-        self.all_attributes: list[AttributeSyntax] = []
+        self.all_attributes: list[nodes.AttributeSyntax] = []
 
-    def expression(self, least_rank: int = 1) -> ExpressionSyntax:
+    def expression(self, least_rank: int = 1) -> nodes.ExpressionSyntax:
         reader, start = self._reader, self._reader.next.start
         left = self.unary()
         while (rank := _RANKS.get(reader.next.text, 0)) >= least_rank:
             operator = self._operator()
             operands = (left, self.expression(rank + 1))
-            left = self._made(OperatorSyntax(start, reader.end, operator, operands), *operands)
+            left = self._made(nodes.OperatorSyntax(start, reader.end, operator, operands), *operands)
         return left
 
-    def unary(self) -> ExpressionSyntax:
+    def unary(self) -> nodes.ExpressionSyntax:
         reader, start = self._reader, self._reader.next.start
         self.depth += 1
-        if self.depth > MAX_DEPTH:
+        if self.depth > nodes.MAX_DEPTH:
             raise self._too_deep(start)
         if reader.next.text in _PREFIXES:
             operator, operand = self._operator(), self.unary()
-            node = self._made(OperatorSyntax(start, reader.end, operator, (operand,)), operand)
+            node = self._made(nodes.OperatorSyntax(start, reader.end, operator, (operand,)), operand)
         else:
             node = self._with_accessors(self._primary(), start)
         self.depth -= 1
         return node
 
-    def type(self) -> NameSyntax:
+    def type(self) -> nodes.NameSyntax:
         token = self._reader.name()
         self.mentions.append(token.text)
         template = self.template()
-        node = NameSyntax(token.start, self._reader.end, token.text, template)
+        node = nodes.NameSyntax(token.start, self._reader.end, token.text, template)
         self._made(node, *template)
         return node
 
-    def template(self) -> tuple[ExpressionSyntax, ...]:
+    def template(self) -> tuple[nodes.ExpressionSyntax, ...]:
         return self._listed(CLOSE_TEMPLATE) if self._reader.accept(OPEN_TEMPLATE) else ()
 
-    def attributes(self) -> Attributes:
+    def attributes(self) -> nodes.Attributes:
         reader, attributes = self._reader, {}
         while reader.next.text == "@":
             start, name = reader.take().start, reader.name()
             arguments = self._listed(")") if reader.accept("(") else ()
             if name.text in _NEED_AN_ARGUMENT and not arguments:
                 raise reader.source.error(f"@{name.text} lacks an argument", name.start)
-            attributes[name.text] = AttributeSyntax(start, reader.end, name.text, arguments)
+            attributes[name.text] = nodes.AttributeSyntax(start, reader.end, name.text, arguments)
             self.all_attributes.append(attributes[name.text])
         return attributes
 
@@ -333,10 +309,10 @@ class _ExpressionParser:
         self._reader.take_first_character()
         return "-"
 
-    def _primary(self) -> ExpressionSyntax:
+    def _primary(self) -> nodes.ExpressionSyntax:
         reader, token = self._reader, self._reader.next
         if token.kind == "number" or token.text in ("true", "false"):
-            return LiteralSyntax(token.start, reader.take().end, token.text)
+            return nodes.LiteralSyntax(token.start, reader.take().end, token.text)
         if reader.accept("("):
             inner = self.expression()
             reader.expect(")")
@@ -347,20 +323,20 @@ class _ExpressionParser:
         if not reader.accept("("):
             return name
         arguments = self._listed(")")
-        return self._made(CallSyntax(token.start, reader.end, name, arguments), name, *arguments)
+        return self._made(nodes.CallSyntax(token.start, reader.end, name, arguments), name, *arguments)
 
-    def _with_accessors(self, base: ExpressionSyntax, start: int) -> ExpressionSyntax:
+    def _with_accessors(self, base: nodes.ExpressionSyntax, start: int) -> nodes.ExpressionSyntax:
         reader = self._reader
         while reader.next.text in (".", "["):
             if reader.take().text == ".":
                 name = reader.name()
-                base = self._made(MemberSyntax(start, name.end, base, name.text), base)
+                base = self._made(nodes.MemberSyntax(start, name.end, base, name.text), base)
             else:
                 index = self.expression()
-                base = self._made(IndexSyntax(start, reader.expect("]").end, base, index), base, index)
+                base = self._made(nodes.IndexSyntax(start, reader.expect("]").end, base, index), base, index)
         return base
 
-    def _listed(self, closing: str) -> tuple[ExpressionSyntax, ...]:
+    def _listed(self, closing: str) -> tuple[nodes.ExpressionSyntax, ...]:
         items = []
         while self._reader.next.text != closing:
             items.append(self.expression())
@@ -369,13 +345,13 @@ class _ExpressionParser:
         self._reader.expect(closing)
         return tuple(items)
 
-    def _made(self, node: ExpressionSyntax, *children: ExpressionSyntax) -> ExpressionSyntax:
+    def _made(self, node: nodes.ExpressionSyntax, *children: nodes.ExpressionSyntax) -> nodes.ExpressionSyntax:
         """A long sum is deep too, although parsing it does not recurse."""
         if children:
             self._heights[node] = 1 + max([self._heights.pop(child, 1) for child in children])
-            if self._heights[node] > MAX_DEPTH:
+            if self._heights[node] > nodes.MAX_DEPTH:
                 raise self._too_deep(node.start)
         return node
 
     def _too_deep(self, offset: int) -> ShaderError:
-        return self._reader.source.error(f"this expression is deeper than the limit of {MAX_DEPTH:,}", offset)
+        return self._reader.source.error(f"this expression is deeper than the limit of {nodes.MAX_DEPTH:,}", offset)

@@ -68,8 +68,7 @@ def with_chunk(chunk, pixels, **kind):
 
 
 @pytest.mark.parametrize(
-    "chunk",
-    [(b"sBIT", b"\5\6\5"), (b"sBIT", b"\0"), (b"gAMA", b"\0\0\xb1\x8f"), (b"bKGD", b"\1"), (b"pHYs", b"")],
+    "chunk", [(b"sBIT", b"\5\6\5"), (b"sBIT", b"\0"), (b"gAMA", b"\0\0\xb1\x8f"), (b"bKGD", b"\1"), (b"pHYs", b"")]
 )
 def test_a_chunk_that_only_informs_changes_no_sample(chunk):
     colours, indices = CODES[..., :3], np.arange(42)

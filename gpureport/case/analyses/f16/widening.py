@@ -15,24 +15,13 @@ from gpureport.numerics.dtypes import Array
 from gpureport.places import Place
 from gpureport.plan.buffers import regions_of
 from gpureport.records import replace
+from gpureport.wgsl import types
 from gpureport.wgsl.analysis.f16 import holds_f16, rounding_sites
 from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import Edit, Rewrite, rewritten, unshadowed
 from gpureport.wgsl.semantics.tree import Constant, Term
 from gpureport.wgsl.syntax.tokens import blank_comments, tokenize
-from gpureport.wgsl.types import (
-    F16,
-    F32,
-    ArrayType,
-    DataType,
-    MatrixType,
-    ScalarType,
-    VectorType,
-    round_up,
-    runtime_array,
-    scalars_in,
-)
 from gpureport.wgsl.values import arrays_of, bits_of
 
 _HALF_ALIAS = re.compile(r"(?:vec[234]|mat[234]x[234])h")
@@ -70,9 +59,9 @@ fn gpureport_jolted(v: vec2<f32>) -> vec2<f32> {{
 """
 _MULTIPLIERS = (0, 0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F)  # the first moves all values the same way
 Site = tuple[int, int]  # a term's start and end
-_ALL_HALVES = (ArrayType(F16, None), ArrayType(F32, None))
+_ALL_HALVES = (types.ArrayType(types.F16, None), types.ArrayType(types.F32, None))
 _ALIGNMENT = 256
-Layouts = tuple[DataType, DataType]  # as written, and widened
+Layouts = tuple[types.DataType, types.DataType]  # as written, and widened
 
 
 class WideKernel(Struct, frozen=True):
@@ -116,10 +105,10 @@ def _casts_by_hand(kernel: Kernel) -> Iterator[Edit]:
         given, opening = cast.operands[0].type, text.index("(", cast.start) + 1
         if holds_f16(cast.type) == holds_f16(given):
             continue
-        if isinstance(cast.type, VectorType) and holds_f16(cast.type):
+        if isinstance(cast.type, types.VectorType) and holds_f16(cast.type):
             words = "u32" if cast.type.count == 2 else "vec2<u32>"
             yield Edit(cast.start, opening, f"gpureport_halves{cast.type.count}(bitcast<{words}>(")
-        elif isinstance(given, VectorType):
+        elif isinstance(given, types.VectorType):
             yield Edit.insert(opening, f"gpureport_words{given.count}(")
         yield Edit.insert(cast.end, ")")
 
@@ -152,7 +141,7 @@ def _inexact_constants(narrow: Kernel, wide: Kernel) -> list[list[Term]]:
 
 def _is_number(term: Term) -> bool:
     """A scalar, vector or matrix, which can be multiplied."""
-    return isinstance(term.type, ScalarType | VectorType | MatrixType)
+    return isinstance(term.type, types.ScalarType | types.VectorType | types.MatrixType)
 
 
 class _Piece(Struct, frozen=True):
@@ -220,10 +209,13 @@ class _WideBuffers:
         for (start, stop), listed in sorted(self._uses[name].items()):
             if len(set(map(_essence, listed))) > 1 or (pieces and start < pieces[-1].narrow.stop):
                 raise ShaderError(f"the passes give '{name}' different types")
-            tail, at = runtime_array(listed[0][1]), round_up(pieces[-1].wide.stop, _ALIGNMENT) if pieces else 0
+            tail, at = (
+                types.runtime_array(listed[0][1]),
+                types.round_up(pieces[-1].wide.stop, _ALIGNMENT) if pieces else 0,
+            )
             size = tail.offset + _records(stop - start, listed[0][0]) * tail.type.size if tail else 0
             pieces.append(
-                _Piece(listed[0], slice(start, stop), slice(at, at + round_up(max(size, listed[0][1].size), 4)))
+                _Piece(listed[0], slice(start, stop), slice(at, at + types.round_up(max(size, listed[0][1].size), 4)))
             )
         return pieces
 
@@ -258,13 +250,13 @@ def _essence(layouts: Layouts) -> object:
     return tuple(map(regions_of, layouts))
 
 
-def _simplest(before: DataType, after: DataType) -> Layouts:
+def _simplest(before: types.DataType, after: types.DataType) -> Layouts:
     """Passes may see one buffer of halves as scalars, and as vectors."""
-    return _ALL_HALVES if scalars_in(before) == {F16} and after.size == 2 * before.size else (before, after)
+    return _ALL_HALVES if types.scalars_in(before) == {types.F16} and after.size == 2 * before.size else (before, after)
 
 
-def _records(size: int, type_: DataType) -> int:
-    tail = runtime_array(type_)
+def _records(size: int, type_: types.DataType) -> int:
+    tail = types.runtime_array(type_)
     return (size - tail.offset) // tail.type.size if tail else 0
 
 

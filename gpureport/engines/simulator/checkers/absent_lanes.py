@@ -4,20 +4,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.hazards import (
-    AbsentLane,
-    Alternative,
-    Hazard,
-    Variation,
-)
+from gpureport.engines.simulator.hazards import AbsentLane, Alternative, Hazard, Variation
 from gpureport.engines.simulator.machine import Thread
-from gpureport.engines.simulator.watching import (
-    Checker,
-    first_lane,
-    sighted,
-    terms_at,
-    with_stand_ins,
-)
+from gpureport.engines.simulator.watching import Checker, first_lane, sighted, terms_at, with_stand_ins
 from gpureport.wgsl.semantics.tree import Operation
 from gpureport.wgsl.values import Lanes
 

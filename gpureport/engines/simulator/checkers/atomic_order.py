@@ -7,23 +7,9 @@ import numpy as np
 from msgspec import Struct
 
 from gpureport.engines.simulator.accessing import update_in_order
-from gpureport.engines.simulator.checkers.races import (
-    BARRIER_FOR,
-    AccessLog,
-    Pairs,
-    Side,
-    barrier_name,
-    by_sites,
-    other_orders,
-    race_in,
-    sides,
-)
+from gpureport.engines.simulator.checkers import races
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.hazards import (
-    Alternative,
-    Hazard,
-    Variation,
-)
+from gpureport.engines.simulator.hazards import Alternative, Hazard, Variation
 from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.memory import Address, Memory, footprint_of
 from gpureport.records import replace
@@ -68,7 +54,7 @@ class _LateAtomics(Watcher):
     def updating(self, thread: Thread, call: Operation, address: Address, operands: Sequence[Lanes]) -> None:
         if not (active := address.within_range(thread.active)):
             return
-        if (key := (BARRIER_FOR[address.variable.space], address.memory)) not in self._earlier:
+        if (key := (races.BARRIER_FOR[address.variable.space], address.memory)) not in self._earlier:
             self._earlier[key] = address.memory.rows.copy()
         for store in (store for store in self._stores if store.address.memory is address.memory):
             # An invocation's own accesses to one place stay in order.
@@ -85,16 +71,16 @@ class _LateAtomics(Watcher):
             start, own = (_picked(each, store.is_pending) for each in (address.start, operand))
             _land(store, store.is_pending)
             update_in_order(call.name, address.memory.as_scalars(found.dtype), start // found.itemsize, own)
-        earlier = self._earlier.get((BARRIER_FOR[address.variable.space], address.memory))
+        earlier = self._earlier.get((races.BARRIER_FOR[address.variable.space], address.memory))
         if call not in self._sites or call.name != "atomicLoad" or call in self._have_looked or earlier is None:
             return found
         self._have_looked.add(call)
         return earlier.reshape(-1).view(found.dtype).take(address.start // found.itemsize, mode="clip")
 
     def synchronised(self, thread: Thread, barrier: Operation) -> None:
-        name, grid = barrier_name(barrier), thread.part.grid
+        name, grid = races.barrier_name(barrier), thread.part.grid
         passing = grid.workgroups_of(thread.active.flags)[grid.workgroup]
-        for store in (store for store in self._stores if BARRIER_FOR[store.address.variable.space] == name):
+        for store in (store for store in self._stores if races.BARRIER_FOR[store.address.variable.space] == name):
             _land(store, store.is_pending & passing)
         self._stores = [store for store in self._stores if store.is_pending.any()]
         self._earlier = {key: rows for key, rows in self._earlier.items() if key[0] != name}
@@ -110,14 +96,14 @@ def _land(store: _Store, flags: Lanes) -> None:
     store.is_pending = store.is_pending & ~flags
 
 
-class AtomicOrder(AccessLog):
+class AtomicOrder(races.AccessLog):
     """In the log, an update's bits stand for its sort. Two updates with the same bits commute."""
 
     writes_replace = False
 
     def __init__(self) -> None:
         super().__init__()
-        self._examples: dict[Hazard, list[tuple[Side, Side]]] = {}
+        self._examples: dict[Hazard, list[tuple[races.Side, races.Side]]] = {}
         self._operations = 0
 
     def updating(self, thread: Thread, call: Operation, address: Address, operands: Sequence[Lanes]) -> None:
@@ -141,14 +127,14 @@ class AtomicOrder(AccessLog):
             np.zeros(1, np.int64),
         )
 
-    def found(self, pairs: Pairs) -> None:
+    def found(self, pairs: races.Pairs) -> None:
         may_matter = (
             np.ones(pairs.rows.shape[1], bool) if pairs.extremes is None else pairs.extremes[0] != pairs.extremes[1]
         )
-        for sites, chosen in by_sites(pairs, may_matter):
+        for sites, chosen in races.by_sites(pairs, may_matter):
             if sites not in self.hazards:
-                hazard = self.hazards[sites] = replace(race_in(pairs, chosen[0]), is_atomic=True)
-                self._examples[hazard] = [sides(pairs, chosen[0]), sides(pairs, chosen[-1])]
+                hazard = self.hazards[sites] = replace(races.race_in(pairs, chosen[0]), is_atomic=True)
+                self._examples[hazard] = [races.sides(pairs, chosen[0]), races.sides(pairs, chosen[-1])]
 
     def alternatives(self, hazards: Sequence[Hazard]) -> Iterator[Alternative]:
         for hazard in (hazard for hazard in hazards[:_MAX_HAZARDS_TRIED] if hazard.breaks_rule):
@@ -156,7 +142,7 @@ class AtomicOrder(AccessLog):
             yield Alternative(Variation.LATE_ATOMIC, partial(_LateAtomics, sites), keeps_order=False)
         # Those that hand out slots go last, so that they take no other hazard's turn.
         for hazard in sorted(hazards, key=self._hands_out_slots)[:_MAX_HAZARDS_TRIED]:
-            for alternative in other_orders(self._examples[hazard]):
+            for alternative in races.other_orders(self._examples[hazard]):
                 yield replace(
                     alternative,
                     is_for_slots=self._hands_out_slots(hazard),

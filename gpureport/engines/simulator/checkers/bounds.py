@@ -6,22 +6,10 @@ from functools import partial
 import numpy as np
 
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.hazards import (
-    Alternative,
-    Hazard,
-    StrayIndex,
-    Variation,
-)
+from gpureport.engines.simulator.hazards import Alternative, Hazard, StrayIndex, Variation
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Memory, Stray, footprint_of, gather
-from gpureport.engines.simulator.watching import (
-    Checker,
-    at_lane,
-    first_lane,
-    sighted,
-    terms_at,
-    with_stand_ins,
-)
+from gpureport.engines.simulator.watching import Checker, at_lane, first_lane, sighted, terms_at, with_stand_ins
 from gpureport.numerics.dtypes import DType
 from gpureport.wgsl.semantics.tree import Index, Operation, Term, Variable, stored_type
 from gpureport.wgsl.types import IndexableType

@@ -34,22 +34,10 @@ from msgspec import Struct
 
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.halts import OverBudgetError
-from gpureport.engines.simulator.hazards import (
-    Access,
-    Alternative,
-    Cut,
-    Hazard,
-    Race,
-    Variation,
-)
+from gpureport.engines.simulator.hazards import Access, Alternative, Cut, Hazard, Race, Variation
 from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.memory import Address, Footprint, Mask, footprint_of, gather, scalar_runs
-from gpureport.engines.simulator.watching import (
-    Checker,
-    calls_of,
-    element_name,
-    sighted_in,
-)
+from gpureport.engines.simulator.watching import Checker, calls_of, element_name, sighted_in
 from gpureport.records import replace
 from gpureport.wgsl.semantics.tree import Call, Index, Operation, Term, Variable, stored_type
 from gpureport.wgsl.types import VectorType

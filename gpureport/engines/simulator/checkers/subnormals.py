@@ -6,21 +6,9 @@ from functools import partial
 import numpy as np
 
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.hazards import (
-    Alternative,
-    Hazard,
-    Subnormal,
-    Variation,
-)
+from gpureport.engines.simulator.hazards import Alternative, Hazard, Subnormal, Variation
 from gpureport.engines.simulator.machine import Thread
-from gpureport.engines.simulator.watching import (
-    Checker,
-    at_lane,
-    by_lane,
-    first_lane,
-    sighted,
-    terms_at,
-)
+from gpureport.engines.simulator.watching import Checker, at_lane, by_lane, first_lane, sighted, terms_at
 from gpureport.wgsl.semantics.tree import Operation, Term
 from gpureport.wgsl.values import Lanes, Value, bits_of
 

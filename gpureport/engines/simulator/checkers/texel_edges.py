@@ -6,20 +6,9 @@ from functools import partial
 import numpy as np
 
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.hazards import (
-    Alternative,
-    Hazard,
-    TexelEdge,
-    Variation,
-)
+from gpureport.engines.simulator.hazards import Alternative, Hazard, TexelEdge, Variation
 from gpureport.engines.simulator.machine import Thread
-from gpureport.engines.simulator.watching import (
-    Checker,
-    at_lane,
-    first_lane,
-    sighted,
-    terms_at,
-)
+from gpureport.engines.simulator.watching import Checker, at_lane, first_lane, sighted, terms_at
 from gpureport.wgsl.semantics.tree import Operation
 from gpureport.wgsl.values import Lanes
 

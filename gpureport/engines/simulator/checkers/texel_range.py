@@ -6,21 +6,9 @@ from functools import partial
 import numpy as np
 
 from gpureport.engines.simulator.events import MissedTexel, Watcher
-from gpureport.engines.simulator.hazards import (
-    Alternative,
-    Hazard,
-    StrayTexel,
-    Variation,
-)
+from gpureport.engines.simulator.hazards import Alternative, Hazard, StrayTexel, Variation
 from gpureport.engines.simulator.machine import Thread
-from gpureport.engines.simulator.watching import (
-    Checker,
-    at_lane,
-    first_lane,
-    sighted,
-    terms_at,
-    texel_name,
-)
+from gpureport.engines.simulator.watching import Checker, at_lane, first_lane, sighted, terms_at, texel_name
 from gpureport.wgsl.semantics.tree import Operation
 from gpureport.wgsl.values import Lanes
 

@@ -6,20 +6,10 @@ from functools import partial
 import numpy as np
 
 from gpureport.engines.interface import Clear, Copy, Window
-from gpureport.engines.simulator.hazards import (
-    Alternative,
-    Hazard,
-    Sighting,
-    StaleRead,
-    Variation,
-)
+from gpureport.engines.simulator.hazards import Alternative, Hazard, Sighting, StaleRead, Variation
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Memory, carried_flags, footprint_of, scalar_runs
-from gpureport.engines.simulator.watching import (
-    Checker,
-    element_name,
-    sighted,
-)
+from gpureport.engines.simulator.watching import Checker, element_name, sighted
 from gpureport.numerics.dtypes import Array
 from gpureport.wgsl.semantics.tree import Operation, Term, stored_type
 from gpureport.wgsl.values import Lanes, Value, bits_of, each_array

@@ -6,19 +6,10 @@ from functools import partial
 import numpy as np
 
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.hazards import (
-    Alternative,
-    Hazard,
-    Variation,
-    WeakExchange,
-)
+from gpureport.engines.simulator.hazards import Alternative, Hazard, Variation, WeakExchange
 from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.memory import Address
-from gpureport.engines.simulator.watching import (
-    Checker,
-    sighted,
-    terms_at,
-)
+from gpureport.engines.simulator.watching import Checker, sighted, terms_at
 from gpureport.wgsl.semantics.builtins import COMPARE_EXCHANGE
 from gpureport.wgsl.semantics.tree import Operation
 from gpureport.wgsl.values import Lanes
@@ -31,10 +22,7 @@ class WeakExchanges(Checker):
 
     def alternatives(self, hazards: Sequence[Hazard]) -> Iterator[Alternative]:
         yield Alternative(
-            Variation.SPURIOUS_FAILURE,
-            partial(_FailsOnce, terms_at(hazards)),
-            only_spoils=True,
-            keeps_order=False,
+            Variation.SPURIOUS_FAILURE, partial(_FailsOnce, terms_at(hazards)), only_spoils=True, keeps_order=False
         )
 
 

@@ -5,17 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.hazards import (
-    Computation,
-    Sighting,
-)
+from gpureport.engines.simulator.hazards import Computation, Sighting
 from gpureport.engines.simulator.machine import Slice, Thread
-from gpureport.engines.simulator.watching import (
-    at_lane,
-    by_lane,
-    first_lane,
-    operands_in,
-)
+from gpureport.engines.simulator.watching import at_lane, by_lane, first_lane, operands_in
 from gpureport.places import Place
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Term

@@ -7,20 +7,11 @@ import numpy as np
 
 from gpureport.engines.simulator.checkers.subnormals import MOVES
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.hazards import (
-    Computation,
-    Sighting,
-)
+from gpureport.engines.simulator.hazards import Computation, Sighting
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address
 from gpureport.engines.simulator.subgroups import is_subgroup_operation
-from gpureport.engines.simulator.watching import (
-    at_lane,
-    by_lane,
-    first_lane,
-    operands_in,
-    sighted,
-)
+from gpureport.engines.simulator.watching import at_lane, by_lane, first_lane, operands_in, sighted
 from gpureport.wgsl.semantics.tree import Operation, Term, stored_type
 from gpureport.wgsl.values import Lanes, Value
 

@@ -9,42 +9,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gpureport.engines.interface import CompilerCrashError
+from gpureport.wgsl import types
 from gpureport.wgsl.analysis.loops import can_reach_end
 from gpureport.wgsl.analysis.references import arguments_to_parts
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import LINEAR_BUILTINS, Edit, Rewrite, erase, ids_from_index, on_one_line
-from gpureport.wgsl.semantics.tree import (
-    Call,
-    Declare,
-    Function,
-    Jump,
-    Load,
-    Loop,
-    Named,
-    Operation,
-    Term,
-    Use,
-    Variable,
-    statements_in,
-    terms_in,
-    terms_of,
-)
+from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.source import Span
 from gpureport.wgsl.syntax.nodes import AttributeSyntax, Module, NameSyntax
 from gpureport.wgsl.syntax.tokens import blank_comments
-from gpureport.wgsl.types import (
-    F16,
-    I32,
-    ArrayType,
-    HandleType,
-    MatrixType,
-    MemoryView,
-    StructType,
-    Type,
-    VectorType,
-    scalar_of,
-    without_arrays,
-)
 
 _LANE_READERS = ("subgroupBroadcast", "subgroupShuffle", "quadBroadcast")
 # wgpu-native 29 lacks this built-in function.
@@ -65,8 +38,8 @@ fn gpureport_halves4(words: vec2<u32>) -> vec4<f16> {
 
 def avoid_refusals(kernel: Kernel) -> Rewrite:
     module = kernel.module
-    functions = [each for each in kernel.program.declarations if isinstance(each, Function)]
-    called = {term.name for each in functions for term in terms_in(each.body) if isinstance(term, Operation)}
+    functions = [each for each in kernel.program.declarations if isinstance(each, tree.Function)]
+    called = {term.name for each in functions for term in tree.terms_in(each.body) if isinstance(term, tree.Operation)}
     edits = [*_directives(module), *_attributes(module), *_whole_variable_parameters(kernel)]
     edits += [edit for each in functions for edit in (*_unsigned_lanes(each), *_last_return(module, each))]
     # What is not reached is not rewritten, so it has to go. Otherwise it stays, and its mistakes are reported.
@@ -102,43 +75,49 @@ def _attributes(module: Module) -> Iterator[Edit]:
             yield erase(module.source, attribute)
 
 
-def _erased(module: Module, function: Function) -> Iterator[Edit]:
+def _erased(module: Module, function: tree.Function) -> Iterator[Edit]:
     start = min([function.syntax.start, *(attribute.start for attribute in function.syntax.attributes.values())])
     yield erase(module.source, Span(start, function.syntax.end))
 
 
-def _has_gap(function: Function) -> bool:
+def _has_gap(function: tree.Function) -> bool:
     is_refused = any(map(_is_refused_parameter, function.parameters)) or any(_fatal_terms(function))
-    return is_refused or any(map(_regroups_bits, terms_in(function.body)))
+    return is_refused or any(map(_regroups_bits, tree.terms_in(function.body)))
 
 
-def _unsigned_lanes(function: Function) -> Iterator[Edit]:
+def _unsigned_lanes(function: tree.Function) -> Iterator[Edit]:
     """wgpu-native 29 takes a lane's number only as a u32, which even a plain `0` is not."""
-    for term in terms_in(function.body):
-        if isinstance(term, Operation) and term.name in _LANE_READERS and (lane := term.operands[1]).type == I32:
+    for term in tree.terms_in(function.body):
+        if (
+            isinstance(term, tree.Operation)
+            and term.name in _LANE_READERS
+            and (lane := term.operands[1]).type == types.I32
+        ):
             yield from (Edit.insert(lane.start, "u32("), Edit.insert(lane.end, ")"))
 
 
-def _last_return(module: Module, function: Function) -> Iterator[Edit]:
+def _last_return(module: Module, function: tree.Function) -> Iterator[Edit]:
     """wgpu-native 29 wants a `return` after a loop that is only ever left by one."""
     result, body = function.syntax.result, function.body
-    has_loop = any(isinstance(statement, Loop) for statement in statements_in(body))
-    if result and has_loop and not isinstance(body[-1], Jump) and not can_reach_end(body):
+    has_loop = any(isinstance(statement, tree.Loop) for statement in tree.statements_in(body))
+    if result and has_loop and not isinstance(body[-1], tree.Jump) and not can_reach_end(body):
         yield Edit.insert(function.syntax.body.end - 1, f" return {on_one_line(module.source, result)}(); ")
 
 
-def _points_to_shared_memory(parameter: Named) -> bool:
-    return isinstance(parameter.type, MemoryView) and parameter.type.space not in ("function", "private")
+def _points_to_shared_memory(parameter: tree.Named) -> bool:
+    return isinstance(parameter.type, types.MemoryView) and parameter.type.space not in ("function", "private")
 
 
-def _regroups_bits(term: Term) -> bool:
-    is_bitcast = isinstance(term, Operation) and term.name == "bitcast"
-    return is_bitcast and (scalar_of(term.type) == F16) != (scalar_of(term.operands[0].type) == F16)
+def _regroups_bits(term: tree.Term) -> bool:
+    is_bitcast = isinstance(term, tree.Operation) and term.name == "bitcast"
+    return is_bitcast and (types.scalar_of(term.type) == types.F16) != (
+        types.scalar_of(term.operands[0].type) == types.F16
+    )
 
 
-def _is_refused_parameter(parameter: Named) -> bool:
+def _is_refused_parameter(parameter: tree.Named) -> bool:
     return _points_to_shared_memory(parameter) or (
-        isinstance(parameter.type, HandleType) and bool(parameter.type.access)
+        isinstance(parameter.type, types.HandleType) and bool(parameter.type.access)
     )
 
 
@@ -147,8 +126,8 @@ def _whole_variable_parameters(kernel: Kernel) -> Iterator[Edit]:
 
     One that is always the same whole variable is no longer passed.
     """
-    calls: dict[Function, list[Call]] = defaultdict(list)
-    for call in (term for term in kernel.terms if isinstance(term, Call)):
+    calls: dict[tree.Function, list[tree.Call]] = defaultdict(list)
+    for call in (term for term in kernel.terms if isinstance(term, tree.Call)):
         calls[call.function].append(call)
     for function in kernel.functions:
         for position, parameter in enumerate(function.parameters):
@@ -158,17 +137,24 @@ def _whole_variable_parameters(kernel: Kernel) -> Iterator[Edit]:
                 yield from (Edit.replace(call.operands[position], "0u") for call in calls[function])
 
 
-def _named_in(function: Function, parameter: Named, variable: Variable) -> list[Edit] | None:
+def _named_in(function: tree.Function, parameter: tree.Named, variable: tree.Variable) -> list[Edit] | None:
     """None where another name hides the variable, or a pointer leads to only a part of it."""
     if any(each.name == variable.name for each in function.parameters if each is not parameter):
         return None
-    if isinstance(parameter.type, MemoryView):
+    if isinstance(parameter.type, types.MemoryView):
         declaration = Edit.insert(function.syntax.body.start + 1, f" let {parameter.name} = &{variable.name};")
         return [declaration] if variable.type == parameter.type.store else None
-    if any(isinstance(each, Declare) and each.target.name == variable.name for each in statements_in(function.body)):
+    if any(
+        isinstance(each, tree.Declare) and each.target.name == variable.name
+        for each in tree.statements_in(function.body)
+    ):
         return None
-    given = (each for term in terms_in(function.body) if isinstance(term, Operation) for each in term.operands)
-    return [Edit.replace(each, variable.name) for each in given if isinstance(each, Use) and each.target is parameter]
+    given = (
+        each for term in tree.terms_in(function.body) if isinstance(term, tree.Operation) for each in term.operands
+    )
+    return [
+        Edit.replace(each, variable.name) for each in given if isinstance(each, tree.Use) and each.target is parameter
+    ]
 
 
 def _unpacking(kernel: Kernel) -> tuple[Edit, ...]:
@@ -180,7 +166,7 @@ def _unpacking(kernel: Kernel) -> tuple[Edit, ...]:
     if "unpack2x16float" not in module.source.text or "unpack2x16float" in module.declarations:
         return ()
     text = blank_comments(module.source).text
-    terms = (term for statement in kernel.statements for term in terms_of(statement))
+    terms = (term for statement in kernel.statements for term in tree.terms_of(statement))
     calls = (call for term in terms for call in _UNPACK_CALL.finditer(text, term.start, term.end))
     return tuple(Edit(*call.span(), "gpureport_unpack") for call in calls)
 
@@ -193,7 +179,7 @@ def _halves(kernel: Kernel) -> Rewrite:
     casts = list(filter(_regroups_bits, kernel.terms))
     edits = []
     for cast in casts:
-        if not isinstance(cast.type, VectorType) or cast.type.element != F16:
+        if not isinstance(cast.type, types.VectorType) or cast.type.element != types.F16:
             return Rewrite()
         words = "u32" if cast.type.count == 2 else "vec2<u32>"
         opening = kernel.module.source.text[cast.start : cast.operands[0].start]
@@ -224,28 +210,28 @@ def refuse_what_crashes(kernel: Kernel) -> None:
             raise CompilerCrashError(f"it would crash on {cause}", kernel.module.source.place(term.start).location)
 
 
-def _fatal_terms(function: Function) -> Iterator[tuple[Term, str]]:
+def _fatal_terms(function: tree.Function) -> Iterator[tuple[tree.Term, str]]:
     for argument in arguments_to_parts(function):
-        if isinstance(argument.type, MemoryView) and argument.type.space in ("function", "private"):
+        if isinstance(argument.type, types.MemoryView) and argument.type.space in ("function", "private"):
             yield argument, "an argument that is a pointer to a member or an element"
-    for load in filter(_loads_mixed_uniform, terms_in(function.body)):
+    for load in filter(_loads_mixed_uniform, tree.terms_in(function.body)):
         yield load, "a load of a whole uniform struct that has a matrix of two rows"
 
 
-def _loads_mixed_uniform(term: Term) -> bool:
-    view = term.operands[0].type if isinstance(term, Load) else None
-    if not (isinstance(view, MemoryView) and view.space == "uniform"):
+def _loads_mixed_uniform(term: tree.Term) -> bool:
+    view = term.operands[0].type if isinstance(term, tree.Load) else None
+    if not (isinstance(view, types.MemoryView) and view.space == "uniform"):
         return False
-    type_ = without_arrays(view.store)
-    members = [member.type for member in type_.members] if isinstance(type_, StructType) else []
+    type_ = types.without_arrays(view.store)
+    members = [member.type for member in type_.members] if isinstance(type_, types.StructType) else []
     return any(map(_has_two_rows, members)) and not all(map(_holds_two_rows, members))
 
 
-def _has_two_rows(type_: Type) -> bool:
-    return isinstance(type_, MatrixType) and type_.element.count == 2
+def _has_two_rows(type_: types.Type) -> bool:
+    return isinstance(type_, types.MatrixType) and type_.element.count == 2
 
 
-def _holds_two_rows(type_: Type) -> bool:
-    if isinstance(type_, StructType):
+def _holds_two_rows(type_: types.Type) -> bool:
+    if isinstance(type_, types.StructType):
         return any(_holds_two_rows(member.type) for member in type_.members)
-    return _holds_two_rows(type_.element) if isinstance(type_, ArrayType) else _has_two_rows(type_)
+    return _holds_two_rows(type_.element) if isinstance(type_, types.ArrayType) else _has_two_rows(type_)
