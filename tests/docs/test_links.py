@@ -56,3 +56,10 @@ def test_a_missing_file_picture_or_heading_is_noticed(tmp_path):
 
 def test_the_readme_leads_to_every_page():
     assert {page.resolve() for page in PAGES[1:]} <= {file for file, _ in links(README)}
+
+
+def test_every_file_that_the_development_page_names_exists():
+    root = Path(__file__).parents[2]
+    files = [path.as_posix() for folder in ("gpureport", "tests", "docs") for path in (root / folder).rglob("*.*")]
+    named = re.findall(r"`([\w/]+\.(?:py|toml|json))`", (root / "docs/development.md").read_text(encoding="utf-8"))
+    assert [name for name in named if "/" in name and not any(x.endswith(f"/{name}") for x in files)] == []
