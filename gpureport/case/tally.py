@@ -9,7 +9,6 @@ from msgspec.structs import astuple
 from gpureport.case.evidence import Inspection
 from gpureport.case.remarks import Remark, Topic
 from gpureport.case.runs import Run
-from gpureport.numerics.blocks import greatest
 from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import EVERYDAY
 
@@ -68,7 +67,7 @@ class Tally(Struct):
                 self.tolerance_used, self.closest = share, (error, float(expectation.allowed.flat[nearest]))
             # An absolute error on values near 50,000 would say nothing about the usual ones.
             if run.trial.values.family in EVERYDAY or run.trial.is_first or inspection.fault:
-                self.max_abs_err = float(np.maximum(greatest(comparison.error), self.max_abs_err or 0.0))
+                self.max_abs_err = float(np.maximum(comparison.error.max(initial=0), self.max_abs_err or 0.0))
 
     def _note_reach(self, name: str, expectation: Expectation, judged: int, is_everyday: bool) -> None:
         """An output has a best share once some run has told it from zeros."""

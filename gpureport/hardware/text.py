@@ -69,12 +69,8 @@ def _property(query: str, value: Property) -> str:
         return " ".join(map(str, value)) or "none"
     if isinstance(value, int) and query == "vendor_id":
         return hex(value)
-    if (
-        isinstance(value, int)
-        and value >= 1024
-        and query.endswith("_size")
-        and not query.startswith(("image", "max_w"))
-    ):
+    is_in_bytes = query.endswith("_size") and not query.startswith(("image", "max_w"))
+    if is_in_bytes and isinstance(value, int) and value >= 1024:
         return f"{value} ({_binary_size(value)})"
     return "n/a" if value is None else f"{value} {_UNITS.get(query, '')}".rstrip()
 

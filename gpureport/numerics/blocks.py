@@ -15,7 +15,6 @@ from gpureport.numerics.dtypes import Array
 
 BLOCK = 1 << 17  # elements. With fewer, threads spend their time handing the interpreter over.
 LARGE = 1 << 18  # an array with more is worked on in blocks
-_SMALL = 1 << 12
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -54,12 +53,6 @@ def each_block(function: Callable[..., T], first: Array, *others: Any) -> list[T
     return in_threads(lambda key: function(*_blocks_at(key, first, *others)), keys_of(first.shape))
 
 
-def sums_of_blocks(function: Callable[..., tuple[Any, ...]], first: Array, *others: Any) -> tuple[Any, ...]:
-    if first.size <= LARGE:
-        return function(first, *others)
-    return tuple(map(sum, zip(*each_block(function, first, *others), strict=True)))
-
-
 def _blocks_at(key: Key, first: Array, *others: Any) -> tuple[Any, ...]:
     return first[key], *(part_of(each, key, first.ndim) for each in others)
 
@@ -86,31 +79,13 @@ def drawn_by_blocks(sample: Sampling, rng: np.random.Generator, shape: tuple[int
 
 def mean_magnitude(array: Array, counted: Array | None = None) -> float:
     """`counted` flags the elements that count, unless all do."""
-    total, count = sums_of_blocks(_total_and_count, array, counted)
-    return float(total / max(count, 1))
+    totals, counts = zip(*each_block(_total_and_count, array, counted), strict=True)
+    return float(sum(totals) / max(sum(counts), 1))
 
 
 def _total_and_count(block: Array, counted: Array | None) -> tuple[float, int]:
     sizes = np.abs(block if counted is None else block[counted], dtype=np.float64)
     return float(np.add.reduce(sizes, None)), sizes.size
-
-
-def greatest(array: Any) -> Any:
-    """As `array.max(initial=0)`, which takes several times as long on a small array."""
-    return max(array.item(array.argmax()), 0) if 0 < array.size <= _SMALL else array.max(initial=0)
-
-
-def least(array: Any, initial: float = 0) -> Any:
-    return min(array.item(array.argmin()), initial) if 0 < array.size <= _SMALL else array.min(initial=initial)
-
-
-def is_any(flags: Any) -> bool:
-    """As `flags.any()`, which takes several times as long on a small array."""
-    return bool(np.count_nonzero(flags))
-
-
-def is_all(flags: Any) -> bool:
-    return bool(np.count_nonzero(flags) == flags.size)
 
 
 def in_threads(function: Callable[[T], U], items: Iterable[T]) -> list[U]:

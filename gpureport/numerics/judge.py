@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from gpureport.numerics.blocks import Key, greatest, in_threads, is_any, keys_of
+from gpureport.numerics.blocks import Key, in_threads, keys_of
 from gpureport.numerics.bounds.bounded import Ties
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.tolerance import Expectation
@@ -23,7 +23,7 @@ class Comparison(Struct, frozen=True):
 
     @property
     def passed(self) -> bool:
-        return not is_any(self.wrong)
+        return not self.wrong.any()
 
     def nearest(self) -> tuple[int, float, float]:
         """The flat index of the element that used most of its allowance, its error, and that share."""
@@ -75,7 +75,7 @@ def _compare_at_once(got: Array, expectation: Expectation) -> Comparison:
         shortfall = np.maximum(expectation.stand_in - np.sign(wanted) * got.astype(np.float64), 0.0)
         error = np.where(expectation.masked, shortfall, error)
     share = error / np.maximum(allowed, _LEAST, dtype=np.float64)
-    if greatest(share) < 1:  # as it is not with any NaN
+    if share.max(initial=0) < 1:  # as it is not with any NaN
         return Comparison(np.zeros(got.shape, bool), np.asarray(error), np.asarray(share))
     if expectation.undefined_count:
         error, allowed, share = (np.where(expectation.defined, each, 0.0) for each in (error, allowed, share))
@@ -87,9 +87,8 @@ def _is_legal_tie(got: Array, ties: Ties) -> Array:
     count = ties.low.shape[1]
     is_index = (got >= 0) & (got < count) & (got % 1 == 0)
     index, row = np.where(is_index, got, 0).astype(np.int64), ties.row[ties.slot]
-    meets = (ties.high[row, index] >= ties.wanted_low[ties.slot]) & (
-        ties.low[row, index] <= ties.wanted_high[ties.slot]
-    )
+    low, high = ties.low[row, index], ties.high[row, index]
+    meets = (high >= ties.wanted_low[ties.slot]) & (low <= ties.wanted_high[ties.slot])
     # A sort may not give one index in two places.
     holder = np.zeros(ties.low.shape, np.int64)
     holder[row, index] = ties.slot

@@ -71,11 +71,8 @@ def _content(got: Array, wanted: Array) -> str:
         return "under the mask"
     with np.errstate(all="ignore"):
         ratios = got / wanted
-        is_scaled = (
-            len(got) > 2
-            and np.isfinite(ratios).all()
-            and np.ptp(ratios) < 0.01 * min(abs(ratios[0] - 1), abs(ratios[0]))
-        )
+        may_be_scaled = len(got) > 2 and np.isfinite(ratios).all()
+        is_scaled = may_be_scaled and np.ptp(ratios) < 0.01 * min(abs(ratios[0] - 1), abs(ratios[0]))
     return f"{ratios[0]:.6g} times the wanted value" if is_scaled else ""
 
 

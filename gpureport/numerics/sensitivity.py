@@ -284,14 +284,10 @@ def _cancelled_terms(experiment: Experiment, name: str, moved: Array) -> Array:
     return terms
 
 
-def _noise_trials(experiment: Experiment, name: str) -> range:
-    return range(_TRIALS_FOR_FEW if experiment.wanted[name].size < _FEW_ELEMENTS else 1)
-
-
 def _noise(experiment: Experiment, name: str) -> Array:
     """Float64's own rounding: a second difference, taken to one side of the inputs, where there may be an edge."""
     noise = np.zeros(experiment.wanted[name].shape)
-    for _ in _noise_trials(experiment, name):
+    for _ in range(_TRIALS_FOR_FEW if noise.size < _FEW_ELEMENTS else 1):
         line = {
             each: _STRIDE * experiment.rng.uniform(-1, 1, experiment.inputs[each].shape) for each in experiment.varied
         }

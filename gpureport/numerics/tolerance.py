@@ -2,27 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from gpureport.numerics.blocks import (
-    LARGE,
-    Key,
-    by_blocks,
-    each_block,
-    greatest,
-    is_all,
-    is_any,
-    keys_of,
-    least,
-    mean_magnitude,
-    part_of,
-    sums_of_blocks,
-)
+from gpureport.numerics.blocks import LARGE, Key, by_blocks, each_block, keys_of, mean_magnitude, part_of
 from gpureport.numerics.bounds import decisions
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, Ties
 from gpureport.numerics.bounds.texels import clamped, store_error
@@ -119,7 +106,7 @@ class Expectation(Struct, frozen=True, dict=True):
         return np.asarray((self.wanted == 0) | (np.abs(self.wanted, dtype=np.float64) <= least))
 
     def is_all_zero(self, where_undefined_too: bool = False) -> bool:
-        return all(is_all(x.vanishes if where_undefined_too else x.vanishes | ~x.defined) for x in self._parts())
+        return all((x.vanishes if where_undefined_too else x.vanishes | ~x.defined).all() for x in self._parts())
 
     @cached_property
     def typical(self) -> float:
@@ -141,8 +128,6 @@ class Expectation(Struct, frozen=True, dict=True):
         limit = np.float64(max(math.ulp(0), size))  # an exact element always counts
         if self.span:
             return sum(_count_below(each.leeway, limit) for each in self._parts())
-        if greatest(self.allowed) < limit:
-            return self.allowed.size
         return sum(each_block(_count_below, self.allowed, limit))
 
     @property
@@ -150,7 +135,7 @@ class Expectation(Struct, frozen=True, dict=True):
         # A mask cannot vouch for values beside it.
         if self.stand_in is not None and self.masked.any() and not any(x.magnitude.any() for x in self._parts()):
             return True
-        is_told = any(is_any(each.magnitude > each.leeway) for each in self._parts())
+        is_told = any((each.magnitude > each.leeway).any() for each in self._parts())
         return is_told or (self.ties is not None and self.undefined_count < self.allowed.size)
 
 
@@ -171,34 +156,20 @@ def derive(ar: Arithmetic, reference: Bounded, dtype: DType) -> Expectation:
     # A bound has no need of more digits, and a large one is much of a case's memory.
     kept_as = np.float32 if wanted.size > LARGE and dtype.itemsize <= 4 and not reference.ties else np.float64
     allowed = np.empty(wanted.shape, kept_as)
-    rounding = partial(_rounding_error, ar, reference.quantum, dtype) if is_rounded else None
-    total, count = sums_of_blocks(_fill, allowed, reference.value, reference.error, rounding)
-    typical, is_exact_sum = float(total / max(count, 1)), bool(reference.quantum and ar.sharp)
+
+    def fill(block: Array, value: Array, error: Any) -> None:
+        if is_rounded:
+            error = decisions.astype(ar, Bounded(value, error, reference.quantum), dtype).error
+        block[...] = np.where(np.isfinite(value) & np.isfinite(error), error, np.nan)
+
+    each_block(fill, allowed, reference.value, reference.error)
+    is_exact_sum = bool(reference.quantum and ar.sharp)
+    expectation = Expectation(wanted, allowed, allowed, reference.ties, is_exact_sum=is_exact_sum)
     if ar.margin > 1 and not is_exact_sum:
         # Where a result is vanishingly small beside its neighbours, two right formulas need not agree in its digits.
-        each_block(_raise_inexact, allowed, _FLOOR_UNITS * ar.precision.unit * typical)
-    expectation = Expectation(wanted, allowed, allowed, reference.ties, is_exact_sum=is_exact_sum)
-    vars(expectation).update(typical=typical, undefined_count=wanted.size - count)  # as if they had been cached
+        floor = _FLOOR_UNITS * ar.precision.unit * expectation.typical
+        each_block(lambda block: np.add(block, floor, out=block, where=block > 0), allowed)
     return expectation
-
-
-def _rounding_error(ar: Arithmetic, quantum: float, dtype: DType, value: Array, error: Any) -> Any:
-    return decisions.astype(ar, Bounded(value, error, quantum), dtype).error
-
-
-def _fill(allowed: Array, value: Array, error: Any, rounding: Callable[[Array, Any], Any] | None) -> tuple[float, int]:
-    """Returns the sum of the magnitudes that are defined, and their count."""
-    allowed[...] = error = rounding(value, error) if rounding else error
-    sizes = np.abs(value, dtype=np.float64)
-    if not math.isfinite((total := float(np.add.reduce(sizes, None))) + greatest(allowed)):
-        is_finite = np.isfinite(value) & np.isfinite(error)
-        np.copyto(allowed, np.nan, where=~is_finite)
-        total = (sizes := sizes[is_finite]).sum()
-    return total, sizes.size
-
-
-def _raise_inexact(allowed: Array, floor: float) -> None:
-    np.add(allowed, floor, out=allowed, where=bool(least(allowed, 1) > 0) or allowed > 0)
 
 
 def derive_texels(ar: Arithmetic, reference: Bounded, format_: Format) -> Expectation:

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from gpureport.numerics.blocks import Sampling, by_blocks, drawn_by_blocks, is_any
+from gpureport.numerics.blocks import Sampling, by_blocks, drawn_by_blocks
 from gpureport.numerics.dtypes import Array, DType, convert, is_bf16, precision_of, short_name, to_bf16
 from gpureport.numerics.textures.formats import Format
 from gpureport.records import replace
@@ -103,10 +102,8 @@ def representable_range(dtype: DType, bounds: Range) -> Range:
     greatest: float
     if is_bf16(dtype):
         largest = precision_of(dtype).largest
-        least, greatest = (
-            float(to_bf16(max(bounds[0], -largest), np.ceil)),
-            float(to_bf16(min(bounds[1], largest), np.floor)),
-        )
+        least = float(to_bf16(max(bounds[0], -largest), np.ceil))
+        greatest = float(to_bf16(min(bounds[1], largest), np.floor))
     elif dtype.kind == "f":
         largest = precision_of(dtype).largest
         low, high = (dtype.type(min(max(end, -largest), largest)) for end in bounds)
@@ -142,7 +139,7 @@ def _stored(drawn: Any, request: Draw) -> Array:
     rounded: Array = convert(np.clip(drawn, low, high) if request.range else drawn, request.dtype)
     # WGSL may flush subnormal inputs, so none is used.
     tiny = precision_of(request.dtype).tiny
-    if is_any(is_small := np.abs(rounded) < tiny) and is_any(subnormal := is_small & (rounded != 0)):
+    if (subnormal := (np.abs(rounded) < tiny) & (rounded != 0)).any():
         return np.where(subnormal, np.clip(np.copysign(tiny, rounded), low, high), rounded).astype(rounded.dtype)
     return np.asarray(rounded)
 
@@ -210,7 +207,6 @@ def _small_integers(values: Values, request: Draw, rng: np.random.Generator, ste
     return drawn
 
 
-@lru_cache(256)
 def _multiples(least: int, largest: int, low: float, high: float) -> tuple[float, int, int] | None:
     """A quantum, and the ends of its multiples that stand in for these integers within a range."""
     quantum = _quantum_within(low, high)

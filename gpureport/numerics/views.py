@@ -35,10 +35,8 @@ class View(Struct, frozen=True):
         """The number of elements in a buffer that holds this view."""
         if 0 in self.shape:
             return self.offset
-        last = self.offset
-        for size, stride in zip(self.shape, self.strides, strict=True):
-            last += (size - 1) * stride if stride > 0 else 0
-        return last + 1 + self.trailing
+        reach = sum((size - 1) * max(stride, 0) for size, stride in zip(self.shape, self.strides, strict=True))
+        return self.offset + reach + 1 + self.trailing
 
     @property
     def may_overlap(self) -> bool:
@@ -51,9 +49,8 @@ class View(Struct, frozen=True):
         return False
 
     def of(self, flat: Array) -> Array:
-        return np.ndarray(
-            self.shape, flat.dtype, flat, self.offset * flat.itemsize, [s * flat.itemsize for s in self.strides]
-        )
+        strides = [stride * flat.itemsize for stride in self.strides]
+        return np.ndarray(self.shape, flat.dtype, flat, self.offset * flat.itemsize, strides)
 
     def derive(self, operation: Callable[[Array], Array]) -> "View":
         """The view that a NumPy indexing or axis operation gives. The operation must not read any element."""

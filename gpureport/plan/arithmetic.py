@@ -6,7 +6,7 @@ from msgspec import Struct
 from gpureport.numerics.dtypes import Precision, is_bf16, precision_of
 from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.scope import stated_precision
-from gpureport.wgsl.analysis.f16 import Passes, arithmetic_sites, holds_f16, stages_f16, stages_packed_f16
+from gpureport.wgsl.analysis.f16 import Passes, arithmetic_sites, holds_f16, stages_f16
 
 HALF, SINGLE = (precision_of(np.dtype(each)) for each in (np.float16, np.float32))
 MOST_LOST_TO_F16 = 0.25  # of a result, on uniform values
@@ -25,7 +25,7 @@ class FloatUse(Struct, frozen=True):
 def float_use(blueprint: Blueprint) -> FloatUse:
     rounds, stages_packed = _rounds_to_half(blueprint), False
     if any(pass_.kernel.calls("pack2x16float") for pass_ in blueprint.passes):
-        stages_packed = stages_packed_f16(_bound(blueprint))
+        stages_packed = stages_f16(_bound(blueprint), is_packed=True)
     if stated := stated_precision(blueprint.scope):
         return FloatUse(stated, rounds, stages_packed)
     floats = [dtype for dtype in blueprint.element_types if dtype.kind == "f" and not is_bf16(dtype)]  # no arithmetic

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Iterator
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -70,9 +70,8 @@ def _walk(type_: DataType, outer: Region) -> Iterator[Region]:
             yield from _walk(member.type, replace(outer, path=path, offset=outer.offset + member.offset))
     else:
         shape, strides = (*outer.shape, type_.count or 1), (*outer.strides, type_.stride)
-        yield from _walk(
-            type_.element, replace(outer, shape=shape, strides=strides, grows=outer.grows or not type_.count)
-        )
+        grows = outer.grows or not type_.count
+        yield from _walk(type_.element, replace(outer, shape=shape, strides=strides, grows=grows))
 
 
 @lru_cache(maxsize=1024)
@@ -98,12 +97,7 @@ def flat_region(type_: DataType) -> Region | None:
 
 
 def poison(dtype: DType, turn: int) -> Array:
-    return _poison(dtype, is_bf16(dtype), turn)
-
-
-@cache
-def _poison(dtype: DType, is_brain_float: bool, turn: int) -> Array:
-    if is_brain_float:
+    if is_bf16(dtype):
         return decoded(np.array(_BF16_POISONS[turn % len(_BF16_POISONS)]), BF16)
     patterns = _POISONS[dtype.itemsize] if dtype.kind == "f" else _INTEGER_POISONS
     return np.array(patterns[turn % len(patterns)], np.uint64).astype(f"<u{dtype.itemsize}").view(dtype)
@@ -186,9 +180,8 @@ class Tensor:
         without, marked = np.zeros((2, size_bytes), np.uint8)
         ones = np.full(self.itemsize, 0xFF, np.uint8).view(f"<u{self.itemsize}")
         for content, flags in ((without, False), (marked, chosen)):
-            self._store(
-                content, (np.broadcast_to(flags, self.view.shape) * ones).view(self._stored_as).reshape(self.view.shape)
-            )
+            marks = np.broadcast_to(flags, self.view.shape) * ones
+            self._store(content, marks.view(self._stored_as).reshape(self.view.shape))
         return np.asarray(without != marked)
 
 
@@ -196,7 +189,6 @@ def _assign(target: Array, array: Array) -> None:
     target[...] = array
 
 
-@lru_cache(1024)
 def buffer_bytes(type_: DataType, records: int = 1) -> int:
     """With so many elements in its runtime-sized array."""
     tail = runtime_array(type_)
@@ -268,8 +260,6 @@ def _fields(type_: StructType, value: Any, path: tuple[str | int, ...]) -> list[
         if path and value == 0:
             return [0] * len(names)
         raise ParamError(path, f"is a struct, so it takes a mapping of its fields: {', '.join(names)}")
-    if list(value) == names:
-        return list(value.values())
     if unknown := [name for name in value if name not in (*names, OTHER_FIELDS)]:
         raise ParamError((*path, unknown[0]), f"is not a field of struct {type_}{did_you_mean(unknown[0], names)}")
     if (missing := [name for name in names if name not in value]) and OTHER_FIELDS not in value:

@@ -49,23 +49,22 @@ def plan_cases(config: Config) -> list[Planned]:
     count = 0
     for check in config.checks:
         if (count := count + least_count(check.sweeps)) > MAX_CASES:
-            raise ConfigError(
-                f"with '{check.name}', the config is over the limit of {MAX_CASES:,} cases", check.location
-            )
+            cause = f"with '{check.name}', the config is over the limit of {MAX_CASES:,} cases"
+            raise ConfigError(cause, check.location)
     return [case for check in config.checks for case in _cases_of(check)]
 
 
 def _cases_of(check: Check) -> list[Planned]:
     shapes = expand_shapes(check, check.sweeps)
     cases = [plan_case(check, shape) for shape in shapes]
-    folded = folded_shapes(check, shapes)
-    for shape in folded.shapes:
+    folded, left_out = folded_shapes(check, shapes)
+    for shape in folded:
         try:
             cases.append(replace(plan_case(check, shape), is_past_fold=True))
         except ConfigError as error:  # such as a shader whose arrays have a fixed size
-            folded.left_out.append(f"`auto` left out the fold in `dispatch`, since {error.cause}")
+            left_out.append(f"`auto` left out the fold in `dispatch`, since {error.cause}")
     cases, notes = _within_texture_limits(check, cases)
-    if notes := [*folded.left_out, *notes]:
+    if notes := [*left_out, *notes]:
         cases[0] = replace(cases[0], notes=tuple(notes))
     return cases
 
@@ -93,9 +92,8 @@ def plan_case(check: Check, shape: Shape) -> Planned:
             elif spec.shape:
                 view = scope.lay_out(spec, scope.shape_of(spec) or ())
                 elements += view.size
-                size_bytes += max(view.span, view.size) * (
-                    stored_as(scope.dtype(spec.dtype)).itemsize if spec.dtype else 4
-                )
+                itemsize = stored_as(scope.dtype(spec.dtype)).itemsize if spec.dtype else 4
+                size_bytes += max(view.span, view.size) * itemsize
         if size_bytes > MAX_CASE_BYTES:
             cause = f"with '{name}', the case{scope.at()} is over the limit of {MAX_CASE_BYTES >> 30} GiB of buffers"
             raise ConfigError(cause, spec.location)
@@ -109,11 +107,8 @@ def plan_case(check: Check, shape: Shape) -> Planned:
             blueprint = blueprint_of(scope, passes)
             shaders = tuple(pass_.kernel.module.source.text for pass_ in blueprint.passes)
             _validate(blueprint)
-            over = [
-                need.limit
-                for need in texture_needs(blueprint.textures.known)
-                if need.amount > WEBGPU_LIMITS[need.limit]
-            ]
+            needs = texture_needs(blueprint.textures.known)
+            over = [need.limit for need in needs if need.amount > WEBGPU_LIMITS[need.limit]]
     except ShapeUnknownError:
         pass
     except ConfigError:

@@ -135,9 +135,8 @@ class _Builder:
             return value
 
         if spec.part:
-            raise ConfigError(
-                f"'{spec.buffer.text}' is a buffer, so it has no mip levels or layers", spec.part.location
-            )
+            cause = f"'{spec.buffer.text}' is a buffer, so it has no mip levels or layers"
+            raise ConfigError(cause, spec.part.location)
         offset = count(spec.offset, offset_unit, 0) if spec.offset else 0
         size = count(spec.size, size_unit, 1) if spec.size else None
         return Window(spec.buffer.text, offset, size, spec.buffer.location)
@@ -169,8 +168,6 @@ def _merged(shared: LocatedParam | None, own: LocatedParam | None) -> LocatedPar
 
 def _refuse_mixed_use(pass_: LoadedPass, dispatch: Dispatch) -> None:
     """WebGPU tracks use by the whole buffer, so it does not help that the windows lie apart."""
-    if len(set(dispatch.buffers.values())) == len(dispatch.buffers) and not isinstance(dispatch.groups, Window):
-        return
     variables = pass_.kernel.buffers
     writers = {dispatch.buffers[each.name]: each for each in variables if each.writable}
     readers = [(dispatch.window(v), f"read-only '{v.name}'", pass_.window(v)) for v in variables if not v.writable]

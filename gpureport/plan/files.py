@@ -13,17 +13,8 @@ from gpureport.numerics import views
 from gpureport.numerics.dtypes import Array, DType, convert, short_name, stored_as
 from gpureport.numerics.textures.formats import Format
 from gpureport.numerics.textures.images import texel_values, with_channels
+from gpureport.plan import placement
 from gpureport.plan.buffers import buffer_bytes, regions_of
-from gpureport.plan.placement import (
-    UNDECLARED,
-    element_type,
-    find_region,
-    name_among,
-    overlaid,
-    place,
-    split_into_fields,
-    with_shape,
-)
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
 from gpureport.wgsl.types import ArrayType, DataType, StructType, round_up, runtime_array
@@ -34,15 +25,15 @@ def input_tensors(scope: Scope, types: Mapping[str, DataType]) -> dict[str, Tens
     specs = dict(scope.check.inputs)
     for name, spec in scope.check.inputs.items():
         if isinstance(spec.value, DataFile):
-            type_ = types.get(buffer_of(name), UNDECLARED)
+            type_ = types.get(buffer_of(name), placement.UNDECLARED)
             del specs[name]
             for part in _parts(scope, spec, spec.value, type_):
-                own = specs.pop(name_among(part, specs, type_), None) if part.name != name else None
-                specs[(own or part).name] = overlaid(replace(part, name=own.name), own) if own else part
+                own = specs.pop(placement.name_among(part, specs, type_), None) if part.name != name else None
+                specs[(own or part).name] = placement.overlaid(replace(part, name=own.name), own) if own else part
     for spec in specs.values():
         if isinstance(spec.value, DataFile):
             scope.views[spec.name] = scope.lay_out(spec, scope.shape_of(spec) or ())
-    return split_into_fields(scope, specs, dict(types))
+    return placement.split_into_fields(scope, specs, dict(types))
 
 
 def is_raw(spec: TensorSpec) -> bool:
@@ -60,7 +51,7 @@ def file_values(scope: Scope, spec: TensorSpec, type_: DataType) -> Array:
     assert isinstance(spec.value, DataFile)
     shape = scope.shape_of(spec) or ()
     if spec.value.is_raw:
-        return place(scope, spec, type_, shape).read(raw_content(scope, spec))
+        return placement.place(scope, spec, type_, shape).read(raw_content(scope, spec))
     if format_ := scope.format_of(spec.name):
         given = file_texels(scope, spec.value, format_).reshape(shape)
         texels = format_.rounded(given)
@@ -69,7 +60,8 @@ def file_values(scope: Scope, spec: TensorSpec, type_: DataType) -> Array:
             cause = f"'{spec.name}' is a texture of {format_}, which cannot hold the {given[is_lost][0]} in its file"
             raise ConfigError(cause, spec.value.location)
         return texels
-    given, dtype = _member(scope.array(spec.value), spec.value).reshape(shape), element_type(scope, spec, type_)
+    given = _member(scope.array(spec.value), spec.value).reshape(shape)
+    dtype = placement.element_type(scope, spec, type_)
     values: Array = convert(given, dtype)
     is_rounded = given.dtype.kind == dtype.kind == "f"
     if (is_lost := np.isfinite(given) != np.isfinite(values) if is_rounded else given != values).any():
@@ -87,7 +79,7 @@ def _parts(scope: Scope, spec: TensorSpec, file: DataFile, type_: DataType) -> I
         yield _of_texture(scope, spec, type_)
         return
     array = _member(scope.outline(file), file)
-    is_whole = "." not in spec.name and type_ is not UNDECLARED
+    is_whole = "." not in spec.name and type_ is not placement.UNDECLARED
     # As from a hook, records go in as they are where the shader declares only words.
     if is_whole and (scope.is_bytes(spec, array) or (len(array.dtype.names or ()) > 1 and len(regions_of(type_)) == 1)):
         yield from _raw_parts(scope, replace(spec, value=replace(file, is_raw=True)), array.nbytes, type_)
@@ -111,7 +103,7 @@ def _of_shape(scope: Scope, spec: TensorSpec, own: tuple[int, ...]) -> TensorSpe
     if (shape := scope.shape_of(spec)) is not None and math.prod(shape) != math.prod(own):
         cause = f"the file of '{spec.name}' has shape {list(own)}, which does not fit {list(shape)}"
         raise ConfigError(cause + scope.at(), spec.location)
-    return spec if spec.shape else with_shape(spec, own)
+    return spec if spec.shape else placement.with_shape(spec, own)
 
 
 def file_texels(scope: Scope, file: DataFile, format_: Format) -> Array:
@@ -124,13 +116,8 @@ def file_texels(scope: Scope, file: DataFile, format_: Format) -> Array:
 def _typed(scope: Scope, spec: TensorSpec, array: Array, type_: DataType) -> TensorSpec:
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise ConfigError(f"the file of '{spec.name}' holds {array.dtype}, which no buffer can", spec.location)
-    if (
-        array.dtype == np.uint8
-        and array.ndim != 1
-        and not spec.dtype
-        and "." not in spec.name
-        and type_ is not UNDECLARED
-    ):
+    is_whole = "." not in spec.name and type_ is not placement.UNDECLARED
+    if is_whole and array.dtype == np.uint8 and array.ndim != 1 and not spec.dtype:
         cause = (
             f"the file of '{spec.name}' holds u8 of shape {list(array.shape)}, and raw bytes have one axis; set"
             " `dtype: u8` to pack those values, or another `dtype` to convert them, or save the bytes with .ravel()"
@@ -138,9 +125,9 @@ def _typed(scope: Scope, spec: TensorSpec, array: Array, type_: DataType) -> Ten
         raise ConfigError(cause, spec.location)
     spec = _of_shape(scope, spec, array.shape)
     own = "u8" if array.dtype.kind == "b" else short_name(array.dtype)
-    if not spec.dtype and type_ is UNDECLARED and array.dtype.itemsize < 8:
+    if not spec.dtype and type_ is placement.UNDECLARED and array.dtype.itemsize < 8:
         spec = replace(spec, dtype=Word(own, spec.location))
-    if not spec.dtype and not _stands_for(array.dtype, declared := element_type(scope, spec, type_)):
+    if not spec.dtype and not _stands_for(array.dtype, declared := placement.element_type(scope, spec, type_)):
         cause = f"'{spec.name}' holds {short_name(declared)}, and its file {own}; set `dtype: {own}` to store those"
         raise ConfigError(f"{cause} bits, or `dtype: {short_name(declared)}` to convert the values", spec.location)
     return spec
@@ -166,7 +153,7 @@ def _raw_parts(scope: Scope, spec: TensorSpec, size: int, type_: DataType) -> It
     shapes = {each.path: (records, *each.shape[1:]) if each.grows else each.shape for each in regions}
     is_array = isinstance(type_.members[0].type if isinstance(type_, StructType) else type_, ArrayType)
     if spec.dtype:
-        region = find_region(spec, type_)
+        region = placement.find_region(spec, type_)
         is_dense = region.grows and region.payload_bytes == region.strides[0]
         used = size - region.offset if is_dense else records * region.payload_bytes
         yield _sized(scope, spec, (used // unit,), size, type_)
@@ -177,7 +164,8 @@ def _raw_parts(scope: Scope, spec: TensorSpec, size: int, type_: DataType) -> It
             raise ConfigError(f"the bytes of '{spec.name}' are structs, so it takes no shape or layout", spec.location)
         if tail or isinstance(type_, ArrayType):
             scope.views[spec.name] = views.contiguous(shapes[regions[-1].path][:1])
-        yield from (with_shape(replace(spec, name=f"{spec.name}.{path}"), shape) for path, shape in shapes.items())
+        for path, shape in shapes.items():
+            yield placement.with_shape(replace(spec, name=f"{spec.name}.{path}"), shape)
 
 
 def _sized(scope: Scope, spec: TensorSpec, own: tuple[int, ...], size: int, type_: DataType) -> TensorSpec:
@@ -185,8 +173,9 @@ def _sized(scope: Scope, spec: TensorSpec, own: tuple[int, ...], size: int, type
     if (shape := scope.shape_of(spec)) is None:
         if spec.layout:
             raise ConfigError(f"the file of '{spec.name}' is raw bytes, so its `layout` needs a `shape`", spec.location)
-        return with_shape(spec, own)
-    tensor, whole = place(scope, spec, type_, shape), place(scope, replace(spec, layout=None), type_, own)
+        return placement.with_shape(spec, own)
+    tensor = placement.place(scope, spec, type_, shape)
+    whole = placement.place(scope, replace(spec, layout=None), type_, own)
     if buffer_bytes(type_, tensor.records) > round_up(size, 4) or (not spec.layout and tensor.records != whole.records):
         cause = f"the file of '{spec.name}' has {whole.view.size:,} elements, which does not fit {list(shape)}"
         raise ConfigError(cause + scope.at(), spec.location)

@@ -14,7 +14,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
 
 from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.expressions.syntax import Expression
@@ -41,14 +41,9 @@ _LEAST_CAP = 32767  # a lower cap on a lone axis is tuning, and no way round Web
 _FAR = 1 << 31
 
 
-class FoldedShapes(Struct):
-    shapes: list[Shape] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
-
-
-def folded_shapes(check: Check, usual: Sequence[Shape]) -> FoldedShapes:
-    """`usual` are the shapes that the check has anyway."""
-    found = FoldedShapes()
+def folded_shapes(check: Check, usual: Sequence[Shape]) -> tuple[list[Shape], list[str]]:
+    """`usual` are the shapes that the check has anyway. Also gives a note for each fold that is left out."""
+    shapes, left_out = list[Shape](), list[str]()
     counts = (spec.dispatch for spec in kernel_passes(check.passes))
     dispatches = {each.text: each for each in counts if isinstance(each, Expression)}.values()
     sweeps = [sweep for sweep in check.sweeps if any(isinstance(values, Auto) for values in sweep.values())]
@@ -56,15 +51,15 @@ def folded_shapes(check: Check, usual: Sequence[Shape]) -> FoldedShapes:
         for dispatch in dispatches:
             search = _Search(combination, dispatch, usual)
             if sizes := search.cheapest():
-                if (shape := combination.shape(sizes)) not in (*usual, *found.shapes):
-                    found.shapes.append(shape)
+                if (shape := combination.shape(sizes)) not in (*usual, *shapes):
+                    shapes.append(shape)
             elif search.too_large:
                 at = Scope(check, combination.shape(search.too_large)).at()
-                found.left_out.append(
+                left_out.append(
                     f"`auto` left out the fold in `dispatch`{at}, where a buffer or an array of the"
                     f" reference would be over {_BINDING_BYTES >> 20} MiB"
                 )
-    return found
+    return shapes, left_out
 
 
 class _Search(Struct):

@@ -124,9 +124,8 @@ def _entry_point(scope: Scope, module: Module, entry: Word | None, spec: Pass) -
     if not names:
         raise module.source.error("the shader has no @compute entry point", 0)
     if entry is None and len(names) > 1:
-        raise ConfigError(
-            f"the shader has several entry points; set `entry` to one of: {', '.join(names)}", spec.location
-        )
+        cause = f"the shader has several entry points; set `entry` to one of: {', '.join(names)}"
+        raise ConfigError(cause, spec.location)
     if entry and scope.word(entry) not in names:
         cause = f"the shader has no entry point '{scope.word(entry)}'{did_you_mean(scope.word(entry), names)}"
         raise ConfigError(cause, entry.location)

@@ -104,8 +104,13 @@ def _kernel_needs(kernel: Kernel) -> Iterator[Need]:
     for space in ("storage", "uniform"):
         bound = [variable for variable in kernel.buffers if variable.space == space]
         yield Need(f"max_{space}_buffers_per_shader_stage", len(bound), f"{space} buffers", kernel.places(bound[-1:]))
-    for sort in ("samplers", "storage_textures", "sampled_textures"):
-        handles = [handle for handle in kernel.handles if _sort_of_handle(str(handle.kind)) == sort]
+    others = [each for each in kernel.handles if not each.kind.is_sampler]
+    sorts = {
+        "samplers": [each for each in kernel.handles if each.kind.is_sampler],
+        "storage_textures": [each for each in others if "storage" in each.kind.name],
+        "sampled_textures": [each for each in others if "storage" not in each.kind.name],
+    }
+    for sort, handles in sorts.items():
         yield Need(f"max_{sort}_per_shader_stage", len(handles), sort.replace("_", " "), kernel.places(handles[-1:]))
     for variable in (*kernel.buffers, *kernel.handles):
         where = kernel.places([variable])
@@ -113,12 +118,6 @@ def _kernel_needs(kernel: Kernel) -> Iterator[Need]:
             yield Need("max_immediate_size", variable.type.size, "bytes of immediates", where)
         yield Need("max_bind_groups", variable.group + 1, "bind groups", where)
         yield Need("max_bindings_per_bind_group", variable.binding + 1, "binding numbers", where)
-
-
-def _sort_of_handle(type_: str) -> str:
-    return (
-        "samplers" if type_.startswith("sampler") else "storage_textures" if "storage" in type_ else "sampled_textures"
-    )
 
 
 def declared_size_needs(kernel: Kernel) -> Iterator[Need]:

@@ -99,9 +99,8 @@ def find_region(spec: TensorSpec, type_: DataType) -> Region:
         # The name of a struct's one runtime-sized array may be left out.
         by_path = {r.path.partition(".")[2]: r for r in by_path.values() if r.grows and "." in r.path} | by_path
         if path not in by_path:
-            raise ConfigError(
-                f"'{buffer_of(spec.name)}' has no field '{path}'{did_you_mean(path, by_path)}", spec.location
-            )
+            cause = f"'{buffer_of(spec.name)}' has no field '{path}'{did_you_mean(path, by_path)}"
+            raise ConfigError(cause, spec.location)
         return by_path[path]
     regions = data_regions(type_)
     if len(regions) == 1:

@@ -96,11 +96,8 @@ class Scope(Mapping[str, Any]):
 
     def is_bytes(self, spec: model.TensorSpec, array: Array) -> bool:
         """Raw bytes have one axis. Any other array of uint8 is elements, or an image."""
-        if (
-            spec.format
-            or self.format_of(spec.name)
-            or (isinstance(spec.value, model.DataFile) and is_png(spec.value, self.variables))
-        ):
+        is_texture = spec.format or self.format_of(spec.name)
+        if is_texture or (isinstance(spec.value, model.DataFile) and is_png(spec.value, self.variables)):
             return False
         return array.dtype == np.uint8 and array.ndim == 1 and not (spec.dtype and self.dtype(spec.dtype) == np.uint8)
 

@@ -105,12 +105,8 @@ def _conjuncts(where: Expression | None) -> list[Expression]:
     tree = where.tree
     is_conjunction = isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And)
     parts = tree.values if isinstance(tree, ast.BoolOp) and is_conjunction else getattr(tree, "elts", [tree])
-    return [
-        replace(
-            where, tree=part, names=where.names & {node.id for node in ast.walk(part) if isinstance(node, ast.Name)}
-        )
-        for part in parts
-    ]
+    names = ({node.id for node in ast.walk(part) if isinstance(node, ast.Name)} for part in parts)
+    return [replace(where, tree=part, names=where.names & own) for part, own in zip(parts, names, strict=True)]
 
 
 def _condition(check: Check, fixed: dict[str, Any], part: Expression) -> _Condition:

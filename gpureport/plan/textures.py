@@ -290,14 +290,12 @@ def _implied_format(scope: Scope, name: str, specs: Sequence[TensorSpec], uses: 
             raise ShaderError(f"'{use.handle.kind.format}' is not a texel format", use.place)
     if any(use.handle.kind.is_depth for use in uses):
         return FORMATS["depth32float"]
-    example = FORMATS[
-        "rgba8" + {"u32": "uint", "i32": "sint"}.get(uses[0].handle.kind.texel.name if uses else "", "unorm")
-    ]
+    texel = uses[0].handle.kind.texel.name if uses else ""
+    example = FORMATS[{"u32": "rgba8uint", "i32": "rgba8sint"}.get(texel, "rgba8unorm")]
     if any(isinstance(spec.value, DataFile) and is_png(spec.value, scope.variables) for spec in specs):
         return example
-    raise ConfigError(
-        f"'{name}' is a {uses[0] if uses else 'texture'}, so it needs a `format`, such as {example}", specs[0].location
-    )
+    cause = f"'{name}' is a {uses[0] if uses else 'texture'}, so it needs a `format`, such as {example}"
+    raise ConfigError(cause, specs[0].location)
 
 
 def _level_shapes(scope: Scope, declared: DeclaredTexture, specs: Sequence[TensorSpec]) -> tuple[_Shape, ...]:
@@ -388,9 +386,8 @@ def _view_for(scope: Scope, name: str, texture: Texture, use: Use, location: Pla
     layers = _chosen_layers(scope, part, texture, is_single=not (kind.is_array or kind.is_cube))
     if kind.is_cube and part and part.layer and not part.layers:
         layers = range(layers.start, min(layers.start + 6, texture.size[2]))
-    if kind.is_cube and (
-        texture.size[0] != texture.size[1] or (len(layers) % 6 if kind.is_array else len(layers) != 6)
-    ):
+    has_all_faces = len(layers) % 6 == 0 if kind.is_array else len(layers) == 6
+    if kind.is_cube and not (has_all_faces and texture.size[0] == texture.size[1]):
         need = "square faces, and a multiple of 6 layers" if kind.is_array else "square faces, and 6 layers"
         found = f"{len(layers)} of {texture.size[0]} x {texture.size[1]}{scope.at()}"
         raise ConfigError(f"a {use} needs {need}; '{name}' gives it {found}", part.location if part else location)
@@ -402,11 +399,8 @@ def _require_apart(views: Mapping[Use, tuple[str, TextureView]], location: Place
     for (one, (name, view)), (other, (other_name, other_view)) in combinations(views.items(), 2):
         overlaps = {*view.levels} & {*other_view.levels} and {*view.layers} & {*other_view.layers}
         if name == other_name and overlaps and (one.handle.writable or other.handle.writable):
-            raise ConfigError(
-                f"'{one.handle.name}' and '{other.handle.name}' get the same part of '{name}', and one can write it;"
-                " WebGPU needs another texture, mip level or layer",
-                location,
-            )
+            cause = f"'{one.handle.name}' and '{other.handle.name}' get the same part of '{name}', and one can write it"
+            raise ConfigError(f"{cause}; WebGPU needs another texture, mip level or layer", location)
 
 
 def texture_transfers(scope: Scope, spec: Transfer, textures: Mapping[str, Texture]) -> list[Command]:

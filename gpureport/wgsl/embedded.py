@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
 
 import tree_sitter_cpp
 import tree_sitter_rust
@@ -75,7 +74,7 @@ class HostFile:
         self._file = file
         self._language = language
         self._root = _parse(file.text, language)
-        self._texts = list(_texts_in(self._root, _MAY_BE_WGSL))
+        self._texts = list(_texts_in(self._root))
         self._shaders = [text for text in self._texts if _stages(text)]
 
     def shader_names(self) -> list[str]:
@@ -108,11 +107,8 @@ class HostFile:
             return [text for text in self._texts if self._position(text) == name]
         parts = tuple(re.split(r"\.|::", name))
         own = [text for text in self._texts if text.names[-len(parts) :] == parts]
-        return (
-            [text for text in own if text in self._shaders]
-            or own
-            or [text for text in self._shaders if _in_order(parts, text.names)]
-        )
+        held = [text for text in self._shaders if _in_order(parts, text.names)]
+        return [text for text in own if text in self._shaders] or own or held
 
     def _name(self, text: _Text) -> str:
         return next((name for name in _possible_names(text) if self._named(name) == [text]), self._position(text))
@@ -168,12 +164,7 @@ def _parse(code: str, language: str) -> Node:
     """Every node is at the line and column that it has in `code`."""
     if language == "cpp":  # whose grammar does not look into macros
         code = _STRING_MACRO.sub(lambda it: f"{'auto':{len(it[1])}}{it[2]}={it[3]};", code)
-    return _parser(language).parse(code.encode()).root_node
-
-
-@cache
-def _parser(language: str) -> Parser:
-    return Parser(Language(_GRAMMARS[language]()))
+    return Parser(Language(_GRAMMARS[language]())).parse(code.encode()).root_node
 
 
 def _written(node: Node | None) -> str:
@@ -189,11 +180,11 @@ def _nodes_in(root: Node) -> Iterator[Node]:
             waiting += reversed(node.named_children)
 
 
-def _texts_in(root: Node, marks: re.Pattern[str]) -> Iterator[_Text]:
-    """Those with a literal that holds one of the `marks`."""
+def _texts_in(root: Node) -> Iterator[_Text]:
+    """Those with a literal that may be WGSL."""
     end = 0
     for node in _nodes_in(root):
-        if node.type in _LITERALS and node.start_byte >= end and marks.search(_written(node)):
+        if node.type in _LITERALS and node.start_byte >= end and _MAY_BE_WGSL.search(_written(node)):
             whole = node
             while outer := _made_from(whole):
                 whole = outer

@@ -25,13 +25,11 @@ class Kernel:
         self.program = Program(module, overrides)
         self.names = self._callers_first(entry)
         reached = list(map(self.program.meaning, self.names))
-        self.functions = [
-            each for each in reached if isinstance(each, tree.Function)
-        ]  # each before those that it calls
+        # Each comes before those that it calls.
+        self.functions = [each for each in reached if isinstance(each, tree.Function)]
         self.entry = self.functions[0]
-        self.variables = sorted(
-            (each for each in reached if isinstance(each, tree.Variable)), key=lambda each: each.start
-        )
+        variables = (each for each in reached if isinstance(each, tree.Variable))
+        self.variables = sorted(variables, key=lambda each: each.start)
         self.buffers = [variable for variable in self.variables if variable.space in _BUFFER_SPACES]
         self.workgroup_variables = [variable for variable in self.variables if variable.space == "workgroup"]
         named = [each for each in reached if isinstance(each, tree.Named)]

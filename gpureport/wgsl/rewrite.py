@@ -148,8 +148,6 @@ fn {kernel.entry.name}({parameters}) {{
 def _builtin_value(kernel: Kernel, name: str | None) -> str:
     if name not in LINEAR_BUILTINS:
         return f"gpureport_{name}"
-    id_, (x, y, _) = (
-        f"gpureport_{name.replace('index', 'id')}",
-        (1, 1, 1) if "workgroup" in name else kernel.workgroup_size,
-    )
+    id_ = f"gpureport_{name.replace('index', 'id')}"
+    x, y, _ = (1, 1, 1) if "workgroup" in name else kernel.workgroup_size
     return f"{id_}.x + gpureport_num_workgroups.x * {x}u * ({id_}.y + gpureport_num_workgroups.y * {y}u * {id_}.z)"

@@ -81,8 +81,8 @@ class Source(Struct, frozen=True, eq=False, dict=True):
         return error_at(self.place(offset), cause)
 
 
-def error_at(place: Place, cause: str, detail: str = "") -> ShaderError:
-    return ShaderError(cause, place.location, detail)
+def error_at(place: Place, cause: str) -> ShaderError:
+    return ShaderError(cause, place.location)
 
 
 def as_wgsl(value: object) -> str:

@@ -33,6 +33,11 @@ def each_array(function: Callable[..., Lanes], *values: Value) -> Value:
     return function(*values)
 
 
+def blended(flags: Lanes, inside: Value, outside: Value) -> Value:
+    """The first in the lanes that have the flag, and the second in the others."""
+    return each_array(lambda one, other: np.asarray(np.where(flags, one, other)), inside, outside)
+
+
 def arrays_of(value: Value) -> list[Lanes]:
     return [array for member in value for array in arrays_of(member)] if isinstance(value, tuple) else [value]
 

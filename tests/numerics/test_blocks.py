@@ -141,11 +141,3 @@ def test_rounding_in_a_late_block_is_noticed_by_the_whole():
     result = evaluate(parse_expression("x * 3 + 1", Place("test")), {}, {"x": operand}, ar)
     assert ar.lost_exactness
     assert not result.quantum
-
-
-@pytest.mark.parametrize("copies", [1, 5000])
-@pytest.mark.parametrize("items", [[], [-2, -1], [1, 3, 2], [1, math.nan, 3], [-math.inf, math.inf], [math.nan]])
-def test_quick_extremes_are_those_of_numpy(items, copies):
-    array = np.array(items * copies, float)
-    np.testing.assert_equal(blocks.greatest(array), array.max(initial=0))
-    np.testing.assert_equal(blocks.least(array, 1), array.min(initial=1))

@@ -13,7 +13,7 @@ from gpureport.case.remarks import Remark, Topic
 from gpureport.case.runs import Order, Reordering, Run, is_large, is_main, refusal_of_rewrite
 from gpureport.case.trial.model import Trial
 from gpureport.engines.interface import Buffers, Dispatch, Engine, Job, Outcome, Window
-from gpureport.numerics.blocks import each_block, is_all
+from gpureport.numerics.blocks import each_block
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.buffers import regions_of
 from gpureport.records import replace
@@ -202,4 +202,4 @@ def _merge(before: Array, first: Array, last: Array) -> bool:
     """Into `last`. Whether both changed some word."""
     is_untouched = last == before
     np.copyto(last, first, where=is_untouched)
-    return not is_all(is_untouched | (first == before))
+    return not (is_untouched | (first == before)).all()

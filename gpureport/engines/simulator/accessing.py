@@ -9,8 +9,8 @@ from gpureport.engines.simulator.memory import Address, Footprint, Scalars, Stra
 from gpureport.numerics.dtypes import Array
 from gpureport.records import replace
 from gpureport.wgsl.semantics.builtins import COMPARE_EXCHANGE
-from gpureport.wgsl.semantics.tree import Operation, Term
-from gpureport.wgsl.types import ArrayType, DataType, IndexableType, runtime_array
+from gpureport.wgsl.semantics.tree import Operation, Term, stored_type
+from gpureport.wgsl.types import ArrayType, IndexableType, runtime_array
 from gpureport.wgsl.values import Lanes, Value, each_array, element_at
 
 
@@ -81,9 +81,10 @@ def element_value(thread: Thread, term: Term, base: Value, count: int, index: La
     return value
 
 
-def buffer_view(thread: Thread, call: Term, base: Address, viewed: DataType, size: Lanes, *numbers: Lanes) -> Address:
+def buffer_view(thread: Thread, call: Term, base: Address, size: Lanes, *numbers: Lanes) -> Address:
     """`numbers` are the view's offset, and any size of its own."""
     offset, *own_size = (number.astype(np.int64) for number in numbers)
+    viewed = stored_type(call)
     offset &= -viewed.align
     tail = runtime_array(viewed)
     least = tail.offset + tail.type.size if tail else viewed.size

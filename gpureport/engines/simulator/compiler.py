@@ -22,10 +22,9 @@ from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations import pure_function
 from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.semantics.builtins import BUFFER_VIEWS, takes_texture
-from gpureport.wgsl.source import Source
 from gpureport.wgsl.syntax.nodes import room_for_deep_trees
 from gpureport.wgsl.types import BOOL, ArrayType, DataType, IndexableType, MemoryView, StructType, Type, runtime_array
-from gpureport.wgsl.values import Lanes, Value, each_array, zero
+from gpureport.wgsl.values import Lanes, Value, blended, each_array, zero
 
 _MAX_REGISTER_BYTES = 64
 _MAX_VALUE_BYTES = 64 << 20
@@ -33,6 +32,7 @@ _MAX_VALUE_BYTES = 64 << 20
 Evaluator = Callable[[Thread], Value]
 Exit = Callable[[Thread], Pause | None]
 Exits = dict[str, BasicBlock]  # where break, continue and return lead
+_Branch = tuple[Callable[[], Evaluator], tree.Block]  # what compiles its test, and its body
 
 
 class Code(Struct, frozen=True):
@@ -45,22 +45,9 @@ class Code(Struct, frozen=True):
 def compiled(kernel: Kernel, reports_operations: bool) -> Code:
     """Raises ShaderError for a kernel that it cannot run."""
     _require_complete(kernel)
-    statements = kernel.statements
-    # Only a variable that is always written whole, and that nothing points to, can live in a register.
-    parts = [
-        each.target for each in statements if isinstance(each, tree.Assign) and not isinstance(each.target, tree.Use)
-    ]
-    aliases = [term for term in kernel.terms if isinstance(term, tree.Alias)]
-    in_memory = {route_to(reference).holder for reference in (*parts, *aliases)}
-
-    def in_register(variable: tree.Variable) -> bool:
-        is_small = variable.type.size <= _MAX_REGISTER_BYTES and not isinstance(variable.type, ArrayType)
-        return variable.space in ("function", "private") and is_small and variable not in in_memory
-
     out = Assembler(kernel.functions)
     privates = [variable for variable in kernel.variables if variable.space == "private"]
-    expressions = ExpressionCompiler(kernel.module.source, out, in_register, reports_operations)
-    compiler = StatementCompiler(out, expressions, in_register, privates)
+    compiler = StatementCompiler(out, ExpressionCompiler(kernel, out, reports_operations), privates)
     with room_for_deep_trees():
         for function in kernel.functions:
             out.place(out.starts[function])
@@ -69,7 +56,7 @@ def compiled(kernel: Kernel, reports_operations: bool) -> Code:
                 for variable in privates:
                     compiler.declare(variable, variable.initializer)
             compiler.function(function)
-    held = [*privates, *(each.target for each in statements if isinstance(each, tree.Declare))]
+    held = [*privates, *(each.target for each in kernel.statements if isinstance(each, tree.Declare))]
     types = [each.type for each in (*held, *(term for term in kernel.terms if isinstance(term, tree.Load)))]
     lane_bytes = 64 + 2 * sum(type_.size for type_ in types if isinstance(type_, DataType))
     shared_bytes = sum(variable.type.size for variable in kernel.workgroup_variables)
@@ -198,15 +185,13 @@ class Assembler:
 class ExpressionCompiler:
     """An expression's calls and barriers become steps before it."""
 
-    def __init__(
-        self,
-        source: Source,
-        assembler: Assembler,
-        in_register: Callable[[tree.Variable], bool],
-        reports_operations: bool,
-    ) -> None:
-        self._source, self._out, self._in_register = source, assembler, in_register
-        self._reports_operations = reports_operations
+    def __init__(self, kernel: Kernel, assembler: Assembler, reports_operations: bool) -> None:
+        self._source, self._out, self._reports_operations = kernel.module.source, assembler, reports_operations
+        # Only a variable that is always written whole, and that nothing points to, can live in a register.
+        targets = (each.target for each in kernel.statements if isinstance(each, tree.Assign))
+        parts = [target for target in targets if not isinstance(target, tree.Use)]
+        aliases = [term for term in kernel.terms if isinstance(term, tree.Alias)]
+        self._in_memory = {route_to(reference).holder for reference in (*parts, *aliases)}
         self.leaves_block = cache(self._leaves_block)
 
     def _leaves_block(self, term: tree.Term) -> bool:
@@ -220,9 +205,13 @@ class ExpressionCompiler:
             self._out.keep(self.compile(term)) if at < last else self.compile(term) for at, term in enumerate(terms)
         ]
 
+    def fits_register(self, variable: tree.Variable) -> bool:
+        is_small = variable.type.size <= _MAX_REGISTER_BYTES and not isinstance(variable.type, ArrayType)
+        return variable.space in ("function", "private") and is_small and variable not in self._in_memory
+
     def is_in_register(self, reference: tree.Term) -> bool:
         holder = route_to(reference).holder
-        return isinstance(holder, tree.Variable) and self._in_register(holder)
+        return isinstance(holder, tree.Variable) and self.fits_register(holder)
 
     def compile(self, term: tree.Term) -> Evaluator:
         """A reference gives an Address. One into a register gives the value that is there."""
@@ -231,7 +220,7 @@ class ExpressionCompiler:
                 return lambda thread: value
             case tree.Use(target=tree.Handle() as handle) if handle.kind.is_sampler:
                 return lambda thread: thread.part.dispatch.samplers[handle.name]
-            case tree.Use(target=tree.Variable() as variable) if not self._in_register(variable):
+            case tree.Use(target=tree.Variable() as variable) if not self.fits_register(variable):
                 return lambda thread: thread.part.address_of(variable)
             case tree.Use():
                 register = self._out.register(term.target)
@@ -343,9 +332,7 @@ class ExpressionCompiler:
             length = np.array([store.count]) if store.count else accessing.array_length(address, store)
             if term.name in BUFFER_VIEWS:
                 numbers = [each(thread) for each in rest]
-                return accessing.buffer_view(
-                    thread, term, address, tree.stored_type(term), length * store.stride, *numbers
-                )
+                return accessing.buffer_view(thread, term, address, length * store.stride, *numbers)
             return (length * (store.stride if term.name == "bufferLength" else 1)).astype(np.uint32)
 
         return measured
@@ -396,15 +383,9 @@ def _reported(
 
 
 class StatementCompiler:
-    def __init__(
-        self,
-        assembler: Assembler,
-        expressions: ExpressionCompiler,
-        in_register: Callable[[tree.Variable], bool],
-        privates: Sequence[tree.Variable],
-    ) -> None:
+    def __init__(self, assembler: Assembler, expressions: ExpressionCompiler, privates: list[tree.Variable]) -> None:
         self._out, self._expressions = assembler, expressions
-        self._in_register, self._privates = in_register, list(map(assembler.register, filter(in_register, privates)))
+        self._privates = [assembler.register(each) for each in privates if expressions.fits_register(each)]
 
     def function(self, function: tree.Function) -> None:
         self._function, end = function, _new_block()
@@ -415,8 +396,9 @@ class StatementCompiler:
         out, evaluate = self._out, value and self._expressions.compile(value)
         if isinstance(target, tree.Named):
             out.keep(evaluate or (lambda thread: None), out.register(target))
-        elif self._in_register(target):
-            out.keep(evaluate or partial(_constant, zero(target.type)), out.register(target))
+        elif self._expressions.fits_register(target):
+            zeros = zero(target.type)
+            out.keep(evaluate or (lambda thread: zeros), out.register(target))
             out.keep(lambda thread: thread.active.count, out.register(("lanes of", target)))
         elif evaluate:
             reference = tree.Use(target.start, target.end, MemoryView(target.space, target.type, True), (), target)
@@ -451,9 +433,8 @@ class StatementCompiler:
         out, expressions, target = self._out, self._expressions, statement.target
         reference = target.operands[0] if isinstance(target, tree.Swizzle) else target
         in_register, place = expressions.is_in_register(target), expressions.compile(reference)
-        if not in_register and (
-            statement.operation or expressions.leaves_block(statement.value) or reference is not target
-        ):
+        is_needed_later = statement.operation or expressions.leaves_block(statement.value) or reference is not target
+        if is_needed_later and not in_register:
             place = out.keep(place)
         if statement.operation:
             old = place if in_register else _loader(reference, place)
@@ -483,18 +464,12 @@ class StatementCompiler:
         def step(thread: Thread) -> None:
             value, registers, active = evaluate(thread), thread.registers, thread.active
             if active.count != registers[declared] and (old := registers[register]) is not None:
-                value = each_array(active.blend, value, old)
+                value = blended(active.flags, value, old)
             registers[register] = value
 
         self._out.add(step)
 
-    def _first_of(
-        self,
-        tests: Sequence[tuple[Callable[[], Evaluator], tree.Block]],
-        otherwise: tree.Block,
-        end: BasicBlock,
-        exits: Exits,
-    ) -> None:
+    def _first_of(self, tests: Sequence[_Branch], otherwise: tree.Block, end: BasicBlock, exits: Exits) -> None:
         for position, (compile_test, body) in enumerate(tests, 1):
             following = _new_block() if otherwise or position < len(tests) else end
             self._out.skip_unless(compile_test(), following)
@@ -516,7 +491,7 @@ class StatementCompiler:
 
     def _loop(self, loop: tree.Loop, exits: Exits) -> None:
         out, (head, continuing, end) = self._out, (_new_block() for _ in range(3))
-        causes = exit_causes(loop, self._in_register)
+        causes = exit_causes(loop, self._expressions.fits_register)
         own = list(map(out.register, causes.variables))
         watch = LoopWatch(loop, causes, own, self._privates, out.register)
         if len(causes.variables) == 1 and not causes.has_memory:
@@ -529,10 +504,6 @@ class StatementCompiler:
         out.join_at(continuing)
         self._block(loop.continuing, exits | {"break": end, "continue": end})
         out.leave(watch.back_to(head), end)
-
-
-def _constant(value: Value, thread: Thread) -> Value:
-    return value
 
 
 def _components(vector: Evaluator, chosen: list[int], thread: Thread) -> Value:

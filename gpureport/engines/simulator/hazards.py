@@ -103,6 +103,7 @@ class Race(Hazard):
 
 class StrayIndex(Hazard):
     kind = "out-of-bounds"
+    breaks_rule = True
     indexed: str  # the expression's own text
     indexed_at: Place
     index: int
@@ -114,21 +115,14 @@ class StrayIndex(Hazard):
     def is_fault(self) -> bool:
         return self.is_write
 
-    @property
-    def breaks_rule(self) -> bool:
-        return True
-
 
 class StrayTexel(Hazard):
     kind = "out-of-bounds"
+    breaks_rule = True
     texel: str  # such as `image(3, 4)`
     level: int
     levels: int
     size: tuple[int, ...]  # of that level
-
-    @property
-    def breaks_rule(self) -> bool:
-        return True
 
 
 class StaleRead(Hazard):
@@ -145,21 +139,15 @@ class SkippedDispatch(Hazard):
     """Its counts are over the limit, so every GPU drops its work."""
 
     kind = "limit"
+    breaks_rule = True
     buffer: str
     counts: tuple[int, ...]
-
-    @property
-    def breaks_rule(self) -> bool:
-        return True
 
 
 class AbsentLane(Hazard):
     kind = "portability"
+    breaks_rule = True
     function: str
-
-    @property
-    def breaks_rule(self) -> bool:
-        return True
 
 
 class Subnormal(Hazard):

@@ -99,9 +99,8 @@ class Grid:
             case "workgroup_id":
                 return _coordinates(self.workgroup_index, self._groups)
             case "global_invocation_id":
-                return np.asarray(
-                    self._builtin("workgroup_id") * np.c_[[*self._size]] + self._builtin("local_invocation_id")
-                )
+                first = self._builtin("workgroup_id") * np.c_[[*self._size]]
+                return np.asarray(first + self._builtin("local_invocation_id"))
             case "global_invocation_index":
                 x, y, z = self._builtin("global_invocation_id")
                 return np.asarray(x + self._size[0] * self._groups[0] * (y + self._size[1] * self._groups[1] * z))
@@ -109,12 +108,9 @@ class Grid:
                 return self.subgroup_lane
             case "subgroup_id":
                 return self.subgroup % self.subgroups
-        same_for_all = {
-            "num_workgroups": self._groups,
-            "subgroup_size": self.subgroup_size,
-            "num_subgroups": self.subgroups,
-        }
-        return np.array(same_for_all[name])[..., None]
+            case "num_workgroups":
+                return np.array(self._groups)[:, None]
+        return np.array([{"subgroup_size": self.subgroup_size, "num_subgroups": self.subgroups}[name]])
 
 
 class Budget(Struct):
@@ -236,9 +232,8 @@ class Thread:
     def lanes(self) -> Lanes:
         """Flags for all of its lanes, active or waiting."""
         waits = (self.waiting, *(frame.waiting for frame in self.frames))
-        return np.asarray(
-            np.logical_or.reduce([self.active.flags, *(m.flags for each in waits for m in each.values())])
-        )
+        masks = [self.active, *(mask for each in waits for mask in each.values())]
+        return np.asarray(np.logical_or.reduce([mask.flags for mask in masks]))
 
     def split_off(self, flags: Lanes) -> "Thread":
         """A thread of its own for some of its lanes. Both must be left with some."""

@@ -1,7 +1,7 @@
 """Bytes in any address space, and how a set of lanes reads, writes and copies them."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,19 +17,14 @@ from gpureport.wgsl.values import Lanes, Value, dtype_of
 class Mask:
     """A set of lanes. Never changed once it is made."""
 
-    __slots__ = ("_lanes", "count", "flags", "is_full")
-
     def __init__(self, flags: Lanes) -> None:
         self.flags = flags
         self.count = int(np.count_nonzero(flags))
         self.is_full = self.count == len(flags)
-        self._lanes: Lanes | None = None
 
-    @property
+    @cached_property
     def lanes(self) -> Lanes:
-        if self._lanes is None:
-            self._lanes = self.flags.nonzero()[0]
-        return self._lanes
+        return self.flags.nonzero()[0]
 
     def where(self, condition: Lanes) -> "Mask | None":
         """None in place of an empty one."""
@@ -52,9 +47,6 @@ class Mask:
         """One entry for each of these lanes."""
         picked = self.pick(array)
         return picked if picked.shape[-1] == self.count else np.repeat(picked, self.count, axis=-1)
-
-    def blend(self, inside: Lanes, outside: Lanes) -> Lanes:
-        return np.where(self.flags, inside, outside)
 
 
 class Memory:

@@ -8,18 +8,8 @@ from msgspec import Struct
 from gpureport.engines.simulator.machine import BasicBlock, Pause, Thread
 from gpureport.engines.simulator.subgroups import is_subgroup_operation
 from gpureport.wgsl.analysis.loops import ExitCauses, is_exit
-from gpureport.wgsl.semantics.tree import (
-    Assign,
-    Load,
-    Loop,
-    Operation,
-    Term,
-    Use,
-    Variable,
-    statements_in,
-    terms_within,
-)
-from gpureport.wgsl.values import Lanes, Value, each_array
+from gpureport.wgsl.semantics import tree
+from gpureport.wgsl.values import Lanes, Value, arrays_of
 
 _FIRST_SAMPLE, _FIRST_SAMPLE_WHEN_POLLING = 128, 8
 _FIRST_LANDMARK = 8  # in samples
@@ -41,14 +31,11 @@ class _Landmark(Struct, frozen=True):
     is_in_ring: bool = False
 
 
-_NO_LANDMARK = _Landmark()
-
-
 class LoopWatch:
     """Keeps, in registers, how many passes a loop has made, any sample that is under way, and a landmark."""
 
     def __init__(
-        self, loop: Loop, causes: ExitCauses, own: list[int], privates: list[int], new_register: Callable[[], int]
+        self, loop: tree.Loop, causes: ExitCauses, own: list[int], privates: list[int], new_register: Callable[[], int]
     ) -> None:
         """`own` has the registers of the causes' variables. All loops share `privates`, so it is not copied."""
         self._loop, self._causes, self._watched = loop, causes, (own, privates if causes.has_memory else [])
@@ -58,7 +45,7 @@ class LoopWatch:
 
     def enter(self, thread: Thread) -> None:
         thread.registers[self._counter], thread.registers[self._sample] = 0, None
-        thread.registers[self._landmark], thread.registers[self._entered_at] = _NO_LANDMARK, thread.part.budget.steps
+        thread.registers[self._landmark], thread.registers[self._entered_at] = _Landmark(), thread.part.budget.steps
 
     def back_to(self, head: BasicBlock) -> Callable[[Thread], Pause | None]:
         counter, first = self._counter, self._first_sample
@@ -122,41 +109,36 @@ class LoopWatch:
 def _is_same(thread: Thread, before: Value, after: Value) -> bool:
     if before is after or before is None:
         return before is after
-    differences: list[bool] = []
-
-    def compare(one: Lanes, other: Lanes) -> Lanes:
-        differences.append(thread.active.spread(one).tobytes() != thread.active.spread(other).tobytes())
-        return np.empty(0)
-
-    each_array(compare, before, after)
-    return not any(differences)
+    pairs, spread = zip(arrays_of(before), arrays_of(after), strict=True), thread.active.spread
+    return all(spread(one).tobytes() == spread(other).tobytes() for one, other in pairs)
 
 
 def overstep_test(
-    loop: Loop, counter: Variable, compile_term: Callable[[Term], Callable[[Thread], Value]]
+    loop: tree.Loop, counter: tree.Variable, compile_term: Callable[[tree.Term], Callable[[Thread], Value]]
 ) -> Callable[[Thread], Lanes] | None:
     """Flags the lanes that never meet the limit. `counter` has to be all that the loop's end depends on.
 
     A loop that counts never ends if `i != n` steps over `n`, and as good as never if `n` has wrapped round.
     """
 
-    def has_counter(term: Term) -> bool:
-        return any(isinstance(each, Use) and each.target is counter for each in terms_within(term))
+    def has_counter(term: tree.Term) -> bool:
+        return any(isinstance(each, tree.Use) and each.target is counter for each in tree.terms_within(term))
 
     match loop.condition, loop.continuing:
-        case Operation(name="!=", operands=sides), (Assign(target=Use() as target, operation="+" | "-", value=step),):
+        case tree.Operation(name="!=", operands=sides), (tree.Assign(operation="+" | "-") as update,):
             (own, limit), counts_up = sides if has_counter(sides[0]) else sides[::-1], False
-        case Operation(name="<" | "<=", operands=sides), (Assign(target=Use() as target, operation="+", value=step),):
+        case tree.Operation(name="<" | "<=", operands=sides), (tree.Assign(operation="+") as update,):
             (own, limit), counts_up = sides, True
         case _:
             return None
-    if not (isinstance(own, Load) and isinstance(own.operands[0], Use) and has_counter(own) and has_counter(target)):
+    step, named = update.value, (own.operands[0] if isinstance(own, tree.Load) else None, update.target)
+    if not all(isinstance(each, tree.Use) and each.target is counter for each in named):
         return None
-    operations = [each.name for each in terms_within(limit, step) if isinstance(each, Operation)]
+    operations = [each.name for each in tree.terms_within(limit, step) if isinstance(each, tree.Operation)]
     if has_counter(limit) or has_counter(step) or any(map(is_subgroup_operation, operations)):
         return None
-    for statement in statements_in(loop.body):
-        if is_exit(statement) or (isinstance(statement, Assign) and has_counter(statement.target)):
+    for statement in tree.statements_in(loop.body):
+        if is_exit(statement) or (isinstance(statement, tree.Assign) and has_counter(statement.target)):
             return None
     evaluators = [compile_term(term) for term in (own, limit, step)]
 

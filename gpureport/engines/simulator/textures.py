@@ -13,17 +13,7 @@ from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Scalars, footprint_of, gather
 from gpureport.numerics.bounds.texels import blend_error, weight_doubt
 from gpureport.numerics.dtypes import short_name
-from gpureport.numerics.textures.sampling import (
-    COMPARISONS,
-    GATHER_ORDER,
-    SUBTEXELS,
-    Sampler,
-    cube_taps,
-    mip_levels,
-    on_cube,
-    taps,
-    weighted_sum,
-)
+from gpureport.numerics.textures import sampling
 from gpureport.records import replace
 from gpureport.wgsl.semantics.builtins import MEASURES, texture_of
 from gpureport.wgsl.semantics.tree import Operation, Term, stored_type
@@ -40,7 +30,7 @@ def texture_operation(thread: Thread, call: Operation, arguments: Sequence[Value
     texels, rest = Texels(thread, call, arguments[at]), list(arguments[at + 1 :])
     if call.name in MEASURES:
         return _measure(texels, kind, *rest).astype(np.uint32)
-    if rest and isinstance(rest[0], Sampler):
+    if rest and isinstance(rest[0], sampling.Sampler):
         sampler, coordinates = rest.pop(0), components([rest.pop(0).astype(np.float64)])
         layer = rest.pop(0).astype(np.int64) if kind.is_array else _ZERO
         lookup = _Lookup(texels, kind, sampler, coordinates, layer)
@@ -168,7 +158,7 @@ def _measure(texels: Texels, kind: HandleType, level: Lanes = _ZERO) -> Lanes:
 class _Lookup(Struct):
     texels: Texels
     kind: HandleType
-    sampler: Sampler
+    sampler: sampling.Sampler
     coordinates: list[Lanes]
     layer: Lanes
     offset: Sequence[Lanes] = (_ZERO,) * 3
@@ -177,16 +167,18 @@ class _Lookup(Struct):
     def read(self, level: Lanes, is_linear: bool, is_gather: bool = False) -> list[tuple[Lanes, Lanes]]:
         """Each texel with its weight."""
         *_, layers = extent = self.texels.extent(level)
-        face, coordinates = on_cube(self.coordinates) if self.kind.is_cube else (None, self.coordinates)
+        face, coordinates = sampling.on_cube(self.coordinates) if self.kind.is_cube else (None, self.coordinates)
         exact = [each * size + shift for each, size, shift in zip(coordinates, extent, self.offset, strict=False)]
-        positions = [np.rint(each * SUBTEXELS) / SUBTEXELS for each in exact]
+        positions = [np.rint(each * sampling.SUBTEXELS) / sampling.SUBTEXELS for each in exact]
         thread, call, mixes = self.texels.thread, self.texels.call, is_linear and not is_gather
         for watcher in thread.watchers:
             positions = watcher.mixing(exact, positions) if mixes else watcher.choosing(thread, call, exact, positions)
         if face is None:
-            found, z = taps(positions, extent, self.sampler.address, is_linear), np.clip(self.layer, 0, layers - 1)
+            found = sampling.taps(positions, extent, self.sampler.address, is_linear)
+            z = np.clip(self.layer, 0, layers - 1)
         else:
-            found, z = cube_taps(face, positions, extent[0], is_linear), 6 * np.clip(self.layer, 0, layers // 6 - 1)
+            found = sampling.cube_taps(face, positions, extent[0], is_linear)
+            z = 6 * np.clip(self.layer, 0, layers // 6 - 1)
         result = []
         for tap in found:
             texel, weight = tap.texel, tap.weight
@@ -201,12 +193,12 @@ class _Lookup(Struct):
             return texel
         format_ = self.texels.view.texture.format
         reference = np.clip(self.reference, 0, 1) if format_.is_normalised else self.reference
-        return np.asarray(COMPARISONS[self.sampler.compare or ""](reference, texel), np.float32)
+        return np.asarray(sampling.COMPARISONS[self.sampler.compare or ""](reference, texel), np.float32)
 
     def filtered(self, lod: Lanes) -> Lanes:
         sampler, lod = self.sampler, np.clip(lod.astype(np.float64), *self.sampler.lod)
         is_linear = np.where(lod > 0, sampler.min_filter == "linear", sampler.mag_filter == "linear")
-        levels = mip_levels(lod, len(self.texels.view.levels), sampler.mipmap_filter == "linear")
+        levels = sampling.mip_levels(lod, len(self.texels.view.levels), sampler.mipmap_filter == "linear")
         terms = [
             (texel, weight * share * (is_linear == choice))
             for choice in np.unique(is_linear)
@@ -216,12 +208,10 @@ class _Lookup(Struct):
         return terms[0][0] if len(terms) == 1 else self._mixed(terms)
 
     def _mixed(self, terms: list[tuple[Lanes, Lanes]]) -> Lanes:
-        value = weighted_sum(terms).astype(np.float32)
+        value = sampling.weighted_sum(terms).astype(np.float32)
         if watchers := [each for each in self.texels.thread.watchers if each.watches_operations]:
-            texture, spread = (
-                self.texels.view.texture,
-                np.ptp(np.broadcast_arrays(*(each for each, _ in terms)), axis=0),
-            )
+            texture = self.texels.view.texture
+            spread = np.ptp(np.broadcast_arrays(*(each for each, _ in terms)), axis=0)
             reach = spread * weight_doubt(texture.size[: texture.dimensions], False)
             reach = reach + blend_error(texture.format.coarsest_colour, np.abs(value), texture.dimensions, False)
             for watcher in watchers:
@@ -252,10 +242,10 @@ def _sampled(lookup: _Lookup, rest: list[Lanes], component: int) -> Lanes:
     elif name == "textureSampleGrad":
         lod = lookup.level_for(rest.pop(0), rest.pop(0))
     elif name == "textureSampleBaseClampToEdge":
-        lookup.sampler = replace(lookup.sampler, address=Sampler().address, lod=(0, 0))
+        lookup.sampler = replace(lookup.sampler, address=sampling.Sampler().address, lod=(0, 0))
     if rest:
         lookup.offset = components(rest)
     if "Gather" not in name:
         return lookup.filtered(lod)
     found = lookup.read(_ZERO, is_linear=True, is_gather=True)
-    return stacked(*(found[at][0][component] for at in GATHER_ORDER))
+    return stacked(*(found[at][0][component] for at in sampling.GATHER_ORDER))

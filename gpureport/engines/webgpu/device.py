@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -40,14 +39,8 @@ class Pipeline(Struct, frozen=True, eq=False):
 
 
 Work = tuple[interface.Job, Sequence[Pipeline]]  # a pipeline for each dispatch
-
-
 Slot = tuple[Any, int, int]  # a buffer, an offset and a size
-
-
 Slots = Mapping[str, Any]  # a Slot for each buffer, and a DeviceTexture for each texture
-
-
 # From a layout, and each binding's number with its slot, or else with its texture's view or its sampler.
 BindGroups = Callable[[Any, tuple[tuple[Any, ...], ...]], Any]
 
@@ -96,12 +89,8 @@ class Device:
         )
         try:
             module = self._module(text)
-            layouts = tuple(
-                self.handle.create_bind_group_layout(
-                    entries=[_layout_entry(v, is_dynamic, v.name in filtering) for v in group]
-                )
-                for group in groups
-            )
+            entries = ([_layout_entry(v, is_dynamic, v.name in filtering) for v in group] for group in groups)
+            layouts = tuple(self.handle.create_bind_group_layout(entries=each) for each in entries)
             immediate_size = sum(round_up(v.type.size, 4) for v in immediates)
             handle = self.handle.create_compute_pipeline(
                 layout=self.handle.create_pipeline_layout(bind_group_layouts=layouts, immediate_size=immediate_size),
@@ -131,12 +120,8 @@ class Device:
             recorder.record(each, own)
         recorder.end_pass()
         results: list[interface.Buffers] = [{} for _ in slots]
-        wanted = [
-            (result, name, own[name])
-            for result, own in zip(results, slots, strict=True)
-            for name in written
-            if name in own
-        ]
+        pairs = zip(results, slots, strict=True)
+        wanted = [(result, name, own[name]) for result, own in pairs for name in written if name in own]
         extents: dict[Any, int] = {}
         for _, _, slot in wanted:
             if isinstance(slot, DeviceTexture):
@@ -172,14 +157,11 @@ class Device:
         All contents of one name share a buffer, and jobs share a content that none of them can write.
         """
         jobs = [job for job, _ in work]
-        commands = list(chain.from_iterable({id(job.commands): job.commands for job in jobs}.values()))
+        commands = list(itertools.chain.from_iterable({id(job.commands): job.commands for job in jobs}.values()))
         used, textures = interface.buffers_in(commands), interface.textures_in(commands)
         written = [name for name, is_written in used.items() if is_written]
-        counts = {
-            each.groups.buffer
-            for each in interface.dispatches_in(commands)
-            if isinstance(each.groups, interface.Window)
-        }
+        groups = (each.groups for each in interface.dispatches_in(commands))
+        counts = {each.buffer for each in groups if isinstance(each, interface.Window)}
         slots: list[dict[str, Any]] = self._textures(jobs, written) if textures else [{} for _ in jobs]
         usage = wgpu.BufferUsage
         usual = usage.STORAGE | usage.UNIFORM | usage.COPY_DST | usage.COPY_SRC
@@ -263,18 +245,16 @@ class Recorder:
     def record(self, work: Work, slots: Slots) -> None:
         job, pipelines = work[0], iter(work[1])
         for command in job.commands:
-            match command:
-                case interface.Dispatch():
-                    self._dispatch(command, next(pipelines), job, slots)
-                case interface.Copy(source, target):
-                    self.end_pass()
-                    self._copy(source, target, slots)
-                case interface.Clear(target) if target.texels:
-                    self.end_pass()
-                    slots[target.buffer].clear(self._encoder, target.texels)
-                case interface.Clear(target):
-                    self.end_pass()
-                    self._encoder.clear_buffer(*_slot_of(target, slots))
+            if isinstance(command, interface.Dispatch):
+                self._dispatch(command, next(pipelines), job, slots)
+                continue
+            self.end_pass()
+            if isinstance(command, interface.Copy):
+                self._copy(command.source, command.target, slots)
+            elif command.target.texels:
+                slots[command.target.buffer].clear(self._encoder, command.target.texels)
+            else:
+                self._encoder.clear_buffer(*_slot_of(command.target, slots))
 
     def _copy(self, source: interface.Window, target: interface.Window, slots: Slots) -> None:
         encoder, origin, goal = self._encoder, slots[source.buffer], slots[target.buffer]

@@ -1,8 +1,7 @@
 """wgpu behind the engines' interface. It runs valid WGSL as the spec has it, or says that it cannot."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,8 +22,6 @@ from gpureport.wgsl.source import Source
 from gpureport.wgsl.syntax.parser import parse_module
 from gpureport.wgsl.types import HandleType
 
-T = TypeVar("T")
-
 _ATTEMPTS_AT_WAITING = 25
 
 
@@ -43,7 +40,7 @@ class WebGpuEngine(Engine):
         return [self._pipeline(dispatch.kernel, dispatch.filtering) for dispatch in job.dispatches]
 
     def execute(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
-        waits = list(_by_commands(self._may_be_cut_while_waiting, jobs))
+        waits = [self._may_be_cut_while_waiting(job) for job in jobs]
         jobs = [self._with_audit(job) if job.is_audited or wait else job for job, wait in zip(jobs, waits, strict=True)]
         outcomes = list(self._outcomes(jobs)) if any(waits) else self._outcomes(jobs)
         for job, wait, outcome in zip(jobs, waits, outcomes, strict=True):
@@ -56,7 +53,7 @@ class WebGpuEngine(Engine):
 
     def _outcomes(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
         if jobs:
-            work = list(zip(jobs, _by_commands(self.pipelines, jobs), strict=True))
+            work = [(job, self.pipelines(job)) for job in jobs]
             yield from map(loop_limit.outcome_of, jobs, self.device.execute(work))
 
     def subgroup_size(self, wanted: Sequence[int] = ()) -> int | None:
@@ -105,15 +102,6 @@ class WebGpuEngine(Engine):
         except DriverError as error:
             raise located(error, source, kernel) from None
         raise RefusedError(f"gpureport's rewrite for wgpu does not compile: {refusal.cause}", is_engines_fault=True)
-
-
-def _by_commands(function: Callable[[Job], T], jobs: Iterable[Job]) -> Iterator[T]:
-    """For what only a job's commands decide. The jobs of one case often share theirs."""
-    commands = None
-    for job in jobs:
-        if job.commands is not commands:
-            commands, result = job.commands, function(job)
-        yield result
 
 
 @lru_cache(256)

@@ -53,8 +53,8 @@ def sampler_on(device: Any, sampler: Sampler) -> Any:
 class DeviceTexture:
     def __init__(self, device: Any, texture: Texture, content: Array | None = None) -> None:
         self._device, self.texture, usage = device, texture, wgpu.TextureUsage
-        self._is_painted = texture.format.is_depth or texture.is_multisampled
-        filling = usage.RENDER_ATTACHMENT if self._is_painted else usage.COPY_SRC | usage.COPY_DST
+        is_painted = texture.format.is_depth or texture.is_multisampled
+        filling = usage.RENDER_ATTACHMENT if is_painted else usage.COPY_SRC | usage.COPY_DST
         self.handle = device.create_texture(
             size=(*texture.size[:2], 1) if texture.is_multisampled else texture.size,
             mip_level_count=texture.mips,
@@ -65,18 +65,17 @@ class DeviceTexture:
         )
         self._views: dict[tuple[HandleType, TextureView], Any] = {}
         self._staging: Any = None
-        if content is not None:
+        if content is not None and is_painted:
+            _paint(device, self.handle, texture, content)
+        elif content is not None:
             self._fill(content)
 
     def _fill(self, content: Array) -> None:
-        if self._is_painted:
-            return _paint(self._device, self.handle, self.texture, content)
         for level in range(self.texture.mips):
             texels, (width, height, _) = self.texture.level_of(content, level), self.texture.extent(level)
             layout = {"bytes_per_row": width * self.texture.format.texel_bytes, "rows_per_image": height}
             encoded = self.texture.format.encoded(texels).reshape(-1)
             self._device.queue.write_texture(self.at(level), encoded, layout, self.texture.extent(level))
-        return None
 
     def at(self, level: int, layer: int = 0, row: int = 0) -> dict[str, Any]:
         """One end of a copy."""

@@ -25,11 +25,8 @@ class KernelClock:
         self._device, self._work, job = device, work, work[0]
         (self._slots,), _ = device.upload([work])
         handle = device.handle
-        self._originals = [
-            (_original(handle, slot, job.contents[name]), slot)
-            for name, slot in self._slots.items()
-            if name in restored
-        ]
+        slots = {name: slot for name, slot in self._slots.items() if name in restored}
+        self._originals = [(_original(handle, slot, job.contents[name]), slot) for name, slot in slots.items()]
         size_bytes = 2 * MAX_REPEATS * _STAMP_BYTES
         self._resolved = handle.create_buffer(size=size_bytes, usage=wgpu.BufferUsage.QUERY_RESOLVE | _COPYABLE)
         self._staging = handle.create_buffer(size=size_bytes, usage=_READABLE)

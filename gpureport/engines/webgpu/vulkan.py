@@ -27,11 +27,7 @@ def likely_causes(dev: Path = Path("/dev")) -> list[str]:
     manifests = list(find_manifests())
     causes = [cause for manifest in manifests if (cause := _fault_in(manifest))]
     if not manifests:
-        causes.append(
-            f"there is no Vulkan driver manifest in {variable}"
-            if variable
-            else f"there is no Vulkan driver manifest: {_INSTALL}"
-        )
+        causes.append("there is no Vulkan driver manifest" + (f" in {variable}" if variable else f": {_INSTALL}"))
     elif variable and not causes:
         causes.append(f"{variable} is set, which hides every other Vulkan driver")
     return [*_nvidia_causes(dev), *causes]
@@ -64,10 +60,9 @@ def supply_nvidia_manifest() -> None:
     bare `--gpus all`, mounts only the libraries. A manifest in the image's search path would list the GPU twice
     whenever the toolkit's came under another name, so ours is added only when it is needed.
     """
-    if sys.platform == "linux" and not (
-        _overriding_variable() or _has_nvidia_manifest() or load_error(_NVIDIA_LIBRARY)
-    ):
-        os.environ[_ADDED_VARIABLE] = ":".join(filter(None, [os.environ.get(_ADDED_VARIABLE), str(_NVIDIA_MANIFEST)]))
+    if sys.platform != "linux" or _overriding_variable() or _has_nvidia_manifest() or load_error(_NVIDIA_LIBRARY):
+        return
+    os.environ[_ADDED_VARIABLE] = ":".join(filter(None, [os.environ.get(_ADDED_VARIABLE), str(_NVIDIA_MANIFEST)]))
 
 
 def _has_nvidia_manifest() -> bool:

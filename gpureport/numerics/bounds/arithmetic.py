@@ -266,6 +266,5 @@ def power(ar: Arithmetic, base: Any, exponent: Any) -> Bounded:
     log_error = np.maximum(ar.margin * log_absolute(ar), 3 * ar.unit * logarithm) + ar.unit * logarithm
     relative = math.log(2) * np.abs(y.value) * log_error + ar.unit * exp_ulps(ar, y.value * logarithm)
     quantum = min(x.quantum, 1.0) ** float(y.value.max(initial=1)) if by_products else 0.0
-    return _keeping_huge_masks(
-        ar, ar.result(value, passed_on + relative * (size + passed_on), size, quantum), x, y.value
-    )
+    result = ar.result(value, passed_on + relative * (size + passed_on), size, quantum)
+    return _keeping_huge_masks(ar, result, x, y.value)

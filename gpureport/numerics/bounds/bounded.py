@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gpureport.numerics.blocks import greatest, is_all, is_any
 from gpureport.numerics.dtypes import Array, Precision
 from gpureport.records import replace
 
@@ -102,7 +101,7 @@ class Arithmetic(Struct):
             return Bounded(value, 0.0, quantum=1.0)
         rounded = value.astype(self.precision.dtype, copy=False) != value
         value = value.astype(np.float64, copy=False)
-        if is_any(rounded):
+        if rounded.any():
             error = _CONSTANT_UNITS * self.precision.unit * np.abs(value) + self.precision.tiny
             if value.ndim:  # a lone constant may be a mask, which never has to fit
                 error = np.where(np.abs(value) <= self.precision.largest, error, np.nan)
@@ -110,7 +109,7 @@ class Arithmetic(Struct):
         return Bounded(value, 0.0, self._quantum_of(value))
 
     def _quantum_of(self, value: Array) -> float:
-        if value.size and value.item(0).is_integer() and is_all(np.trunc(value) == value):
+        if value.size and value.item(0).is_integer() and (np.trunc(value) == value).all():
             return 1.0
         if not self.sharp or not 0 < (peak := np.abs(value).max(initial=0)) < _MOST_QUANTA:
             return 0.0
@@ -135,14 +134,14 @@ class Arithmetic(Struct):
         """Finish a float operation. `magnitude` is the most that any order of it may hold on the way."""
         value = np.asarray(value)
         magnitude = np.abs(value) if magnitude is None else magnitude
-        peak = greatest(magnitude)
+        peak = float(magnitude.max(initial=0))
         if quantum >= self.precision.tiny and peak <= min(self.precision.exact_up_to * quantum, self.precision.largest):
             slack = 0 if self.sharp else _WHOLE_SLACK_UNITS * self.precision.unit * magnitude
             return Bounded(value, np.minimum(error, WHOLE_SLACK * quantum + slack), quantum)
         if quantum > 0:
             self.lost_exactness = True
         error = np.asarray(error + self.precision.tiny)
-        if not peak + greatest(error) <= self.precision.largest:
+        if not peak + float(error.max(initial=0)) <= self.precision.largest:
             error = np.where(magnitude + error <= self.precision.largest, error, np.nan)
         return Bounded(value, error)
 

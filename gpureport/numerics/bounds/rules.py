@@ -95,9 +95,8 @@ def _average(ar: Arithmetic, x: Any, axis: Any = None, weights: Any = None, keep
     if weights.shape != x.shape:
         along = [-1 if each == plain(axis) % len(x.shape) else 1 for each in range(len(x.shape))]
         weights = weights.rearranged(lambda array: np.broadcast_to(array.reshape(along), x.shape))
-    return divide(
-        ar, *(total(ar, terms, axis=axis, keepdims=keepdims) for terms in (multiply(ar, x, weights), weights))
-    )
+    weighted = total(ar, multiply(ar, x, weights), axis=axis, keepdims=keepdims)
+    return divide(ar, weighted, total(ar, weights, axis=axis, keepdims=keepdims))
 
 
 def _variance(ar: Arithmetic, x: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Bounded:
@@ -138,10 +137,6 @@ def _hyperbolic(ar: Arithmetic, x: Any, name: str) -> Bounded:
 
 def _inverse_hyperbolic(ar: Arithmetic, x: Any, shift: int) -> Bounded:
     return log(ar, add(ar, x, sqrt(ar, add(ar, _square(ar, ar.real(x)), shift))))
-
-
-def _floor_divide(ar: Arithmetic, a: Any, b: Any) -> Bounded:
-    return floor(ar, divide(ar, a, b))
 
 
 def _modulo(ar: Arithmetic, a: Any, b: Any, toward_zero: bool = False) -> Bounded:
@@ -203,10 +198,6 @@ def _outer(rule: Callable[..., Bounded]) -> Callable[..., Bounded]:
     return lambda ar, a, b: rule(ar, index(ar, a, (..., *[None] * len(ar.lift(b).shape))), b)
 
 
-def _append(ar: Arithmetic, a: Any, b: Any, axis: Any = None) -> Bounded:
-    return join("concatenate")(ar, [a, b], axis=axis)
-
-
 # These round even when every operand is an integer.
 _FLOAT_VALUED: dict[str, Rule] = {
     **{
@@ -242,7 +233,7 @@ _FLOAT_VALUED: dict[str, Rule] = {
 # On integers in doubt, these are discrete instead.
 _ON_FLOATS: dict[str, Rule] = {
     "bits": decisions.bits,
-    "floor_divide": _floor_divide,
+    "floor_divide": lambda ar, a, b: floor(ar, divide(ar, a, b)),
     "fmod": partial(_modulo, toward_zero=True),
     "mod": _modulo,
     "power": power,
@@ -275,7 +266,7 @@ _GENERAL: dict[str, Rule] = {
     **{name: sums.scattering(name) for name in ("scatter_add", "scatter_max", "scatter_min")},
     "abs": _absolute,
     "add": add,
-    "append": _append,
+    "append": lambda ar, a, b, axis=None: join("concatenate")(ar, [a, b], axis=axis),
     "array": lambda ar, x, dtype=None: ar.lift(x) if dtype is None else decisions.astype(ar, x, dtype),
     "bincount": decisions.bincount,
     "clip": clip,

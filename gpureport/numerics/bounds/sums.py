@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpureport.numerics.blocks import Key, greatest, in_threads, least
+from gpureport.numerics.blocks import Key, in_threads
 from gpureport.numerics.bounds.arithmetic import exp_ulps
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain, spread
 from gpureport.numerics.dtypes import Array
@@ -96,8 +96,6 @@ def cumsum(ar: Arithmetic, operand: Any, axis: Any = None, dtype: Any = None) ->
 
 
 def count_along(x: Bounded, axis: Any) -> int:
-    if isinstance(axis, int):
-        return x.shape[axis]
     axes = range(len(x.shape)) if axis is None else np.atleast_1d(plain(axis))
     return math.prod(x.shape[each] for each in axes)
 
@@ -127,7 +125,7 @@ def softmax(ar: Arithmetic, operand: Any, axis: Any = -1) -> Bounded:
     peak = x.value.max(axis=axis, keepdims=True)
     scores = np.maximum(x.value, -1e300)
     shifted = scores - peak
-    weights = _exp(shifted)
+    weights = np.exp(shifted)
     value = weights / weights.sum(axis=axis, keepdims=True)
     shift_error = ar.unit * (np.abs(scores) + np.abs(peak) + exp_ulps(ar, shifted))
     above, below = _moved(weights, shifted, shift_error if x.is_exact else shift_error + x.error)
@@ -142,17 +140,9 @@ def softmax(ar: Arithmetic, operand: Any, axis: Any = -1) -> Bounded:
     return ar.result(value, error, value)
 
 
-def _exp(x: Array) -> Array:
-    """As `np.exp`, in which an underflow takes five times as long as any other result."""
-    if not least(x) < _EXP_IS_ZERO:
-        return np.asarray(np.exp(x))
-    is_above = x >= _EXP_IS_ZERO
-    return np.asarray(np.exp(np.maximum(x, _EXP_IS_ZERO) * is_above) * is_above)
-
-
 def _moved(weights: Array, exponents: Array, error: Array) -> tuple[Array, Array]:
     """The most and the least that the weights can be, where their exponents are off by `error`."""
-    is_all_near = greatest(error) <= _NEAR
+    is_all_near = error.max(initial=0) <= _NEAR
     near = error if is_all_near else np.minimum(error, _NEAR)
     growth = (2 + near) / (2 - near)  # never under exp(near), and far cheaper
     above, below = np.asarray(weights * growth), np.asarray(weights / growth)

@@ -6,40 +6,38 @@ from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from gpureport.wgsl.analysis.influence import reachable
 from gpureport.wgsl.analysis.references import Holder, route_to
-from gpureport.wgsl.semantics import tree
-from gpureport.wgsl.semantics.builtins import (
-    BUFFER_VIEWS,
-    MEASURES,
-    WGPU_ATOMICS,
-    takes_pointer,
-    takes_texture,
-    texture_of,
-)
+from gpureport.wgsl.semantics import builtins, tree
 from gpureport.wgsl.types import HandleType, MemoryView
 
 Action = Literal["read", "write", "update", "measure"]  # an update reads and writes; arrayLength measures
 _ACTIONS: dict[str, Action] = {
     **{"arrayLength": "measure", "bufferLength": "measure", "atomicStore": "write"},
     **{"atomicLoad": "read", "workgroupUniformLoad": "read", "textureStore": "write"},
-    **dict.fromkeys(MEASURES, "measure"),
-    **dict.fromkeys(WGPU_ATOMICS, "update"),
+    **dict.fromkeys(builtins.MEASURES, "measure"),
+    **dict.fromkeys(builtins.WGPU_ATOMICS, "update"),
 }
 _Path = tuple[Holder, tuple[str, ...]]  # with the struct members that lead into it
 
 _Pair = tuple[Holder, Holder, bool]
 
 
-class Access(Struct, frozen=True):
-    variable: tree.Variable
-    members: tuple[str, ...]  # of structs, that lead to an atomic; empty for any other access
+class _Site(Struct, frozen=True):
+    """An access as it is written."""
+
     action: Action
     is_atomic: bool
     reference: tree.Term  # the reference or pointer through which it is made
     statement: tree.Statement
     function: tree.Function
+
+
+class Access(_Site, frozen=True):
+    variable: tree.Variable
+    members: tuple[str, ...]  # of structs, that lead to an atomic; empty for any other access
 
     @property
     def reads(self) -> bool:
@@ -50,17 +48,6 @@ class Access(Struct, frozen=True):
         return self.action in ("write", "update")
 
 
-class _Site(Struct, frozen=True):
-    """An access as it is written, with the members counted from the variable or pointer that it names."""
-
-    members: tuple[str, ...]
-    action: Action
-    is_atomic: bool
-    reference: tree.Term
-    statement: tree.Statement
-    function: tree.Function
-
-
 class AccessAnalysis:
     """Keeps where pointers flow as a graph, and follows it only from the variables that are asked about.
 
@@ -69,13 +56,13 @@ class AccessAnalysis:
 
     def __init__(self, functions: Sequence[tree.Function]) -> None:
         """Each function comes before those that it calls."""
-        self._sites: dict[Holder, list[_Site]] = defaultdict(list)
+        self._sites: dict[Holder, list[tuple[_Site, tuple[str, ...]]]] = defaultdict(list)  # with their members
         self._flows_to: dict[Holder, dict[_Path, None]] = defaultdict(dict)
         self._flows_from: dict[Holder, dict[Holder, None]] = defaultdict(dict)
         self._only_targets: dict[tree.Named, tree.Variable | None] = {}
         for function in functions:
             self._record(function)
-        with_atomics = (holder for holder, sites in self._sites.items() if any(site.is_atomic for site in sites))
+        with_atomics = (holder for holder, sites in self._sites.items() if any(site.is_atomic for site, _ in sites))
         self._leads_to_atomics = reachable(with_atomics, self._flows_from)
 
     @cached_property
@@ -97,12 +84,9 @@ class AccessAnalysis:
         seen, visited = set(waiting), set[Holder]()
         while waiting:
             holder, outer = waiting.pop()
-            for site in self._sites.get(holder, ()):
+            for site, inner in self._sites.get(holder, ()):
                 if site.is_atomic or holder not in visited:
-                    atomic = (*outer, *site.members) if site.is_atomic else ()
-                    yield Access(
-                        variable, atomic, site.action, site.is_atomic, site.reference, site.statement, site.function
-                    )
+                    yield Access(**asdict(site), variable=variable, members=(*outer, *inner) if site.is_atomic else ())
             visited.add(holder)
             for pointer, members in self._flows_to.get(holder, ()):
                 if (path := (pointer, (*outer, *members) if pointer in self._leads_to_atomics else ())) not in seen:
@@ -115,18 +99,19 @@ class AccessAnalysis:
                 self._point(statement.target, statement.value)
             for reference, action, is_atomic in self._actions(statement):
                 if path := _path_of(reference):
-                    self._sites[path[0]].append(_Site(path[1], action, is_atomic, reference, statement, function))
+                    self._sites[path[0]].append((_Site(action, is_atomic, reference, statement, function), path[1]))
 
     def _actions(self, statement: tree.Statement) -> Iterator[tuple[tree.Term, Action, bool]]:
         if isinstance(statement, tree.Assign):
             yield statement.target, "update" if statement.operation else "write", False
         for term in tree.terms_within(*tree.terms_of(statement)):
+            name = term.name if isinstance(term, tree.Operation) else ""
             if isinstance(term, tree.Load):
                 yield term.operands[0], "read", False
-            elif isinstance(term, tree.Operation) and takes_pointer(term.name) and term.name not in BUFFER_VIEWS:
-                yield term.operands[0], _ACTIONS.get(term.name, "update"), term.name.startswith("atomic")
-            elif isinstance(term, tree.Operation) and takes_texture(term.name):
-                yield texture_of(term), _ACTIONS.get(term.name, "read"), False
+            elif builtins.takes_pointer(name) and name not in builtins.BUFFER_VIEWS:
+                yield term.operands[0], _ACTIONS.get(name, "update"), name.startswith("atomic")
+            elif isinstance(term, tree.Operation) and builtins.takes_texture(name):
+                yield builtins.texture_of(term), _ACTIONS.get(name, "read"), False
             elif isinstance(term, tree.Call):
                 for parameter, argument in zip(term.function.parameters, term.operands, strict=True):
                     self._point(parameter, argument)

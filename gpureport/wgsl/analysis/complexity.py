@@ -32,9 +32,8 @@ def kernel_excesses(kernel: Kernel) -> list[Measure]:
     measures = [_total(private, "private variables")]
     for function in kernel.functions:
         declared = (each.target for each in statements_in(function.body) if isinstance(each, Declare))
-        measures += [
-            _total([each for each in declared if isinstance(each, Variable)], f"variables in '{function.name}'")
-        ]
+        variables = [each for each in declared if isinstance(each, Variable)]
+        measures.append(_total(variables, f"variables in '{function.name}'"))
     return [each for each in measures if each.amount > each.limit]
 
 

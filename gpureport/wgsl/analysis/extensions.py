@@ -11,16 +11,7 @@ from gpureport.wgsl.rewrite import LINEAR_BUILTINS
 from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.semantics.program import Program
 from gpureport.wgsl.source import Span
-from gpureport.wgsl.syntax.nodes import (
-    AssignSyntax,
-    DeclarationSyntax,
-    ExpressionSyntax,
-    IndexSyntax,
-    MemberSyntax,
-    Module,
-    NameSyntax,
-    nodes_in,
-)
+from gpureport.wgsl.syntax import nodes
 from gpureport.wgsl.types import ArrayType, DataType, HandleType, MemoryView, StructType, round_up
 
 _EXPERIMENTAL_PREFIXES = ("chromium_", "wgpu_")
@@ -34,7 +25,7 @@ class ExtensionUse(Struct, frozen=True):
     span: Span
 
 
-def experimental_extensions(module: Module) -> list[str]:
+def experimental_extensions(module: nodes.Module) -> list[str]:
     return [name for name in module.enabled if name.startswith(_EXPERIMENTAL_PREFIXES) or name in _EXPERIMENTAL]
 
 
@@ -43,11 +34,10 @@ def native_extensions(program: Program) -> list[str]:
     """In words, the signs that the shader is written for native wgpu, and was never meant for a browser."""
     module, scalars = program.module, program.scalars
     functions = (each for each in program.declarations if isinstance(each, tree.Function))
-    called = {
-        term.name for function in functions for term in tree.terms_in(function.body) if isinstance(term, tree.Operation)
-    }
+    terms = (term for function in functions for term in tree.terms_in(function.body))
+    called = {term.name for term in terms if isinstance(term, tree.Operation)}
     arguments = (each for attribute in module.attributes if attribute.name == "builtin" for each in attribute.arguments)
-    inputs = [each.name for each in arguments if isinstance(each, NameSyntax)]
+    inputs = [each.name for each in arguments if isinstance(each, nodes.NameSyntax)]
     has_subgroups = any("subgroup" in name or name.startswith("quad") for name in (*called, *inputs))
     signs = {
         "f64": any(scalar.name == "f64" for scalar in scalars),
@@ -70,9 +60,9 @@ def language_extensions(program: Program) -> dict[str, list[ExtensionUse]]:
     A browser compiles the whole module, so a use counts even where no entry point reaches it.
     """
     module = program.module
-    nodes = list(nodes_in(module))
-    targets = {node.start: node.target for node in nodes if isinstance(node, AssignSyntax)}
-    uses = [use for node in nodes if isinstance(node, DeclarationSyntax) for use in _in_declaration(node, module)]
+    every = list(nodes.nodes_in(module))
+    targets = {node.start: node.target for node in every if isinstance(node, nodes.AssignSyntax)}
+    uses = [use for node in every if isinstance(node, nodes.DeclarationSyntax) for use in _in_declaration(node, module)]
     for each, syntax in zip(program.declarations, module.declarations.values(), strict=True):
         if isinstance(each, tree.Function):
             uses += _in_function(each, targets)
@@ -90,21 +80,21 @@ def language_extensions(program: Program) -> dict[str, list[ExtensionUse]]:
     return dict(by_name)
 
 
-def _in_declaration(node: DeclarationSyntax, module: Module) -> Iterator[ExtensionUse]:
+def _in_declaration(node: nodes.DeclarationSyntax, module: nodes.Module) -> Iterator[ExtensionUse]:
     if node.builtin in LINEAR_BUILTINS:
         yield ExtensionUse("linear_indexing", f"`{node.builtin}`", node)
     if _has_buffer_type(node, module):
         yield ExtensionUse("buffer_view", "the type `buffer`", node)
 
 
-def _has_buffer_type(node: Span, module: Module) -> bool:
+def _has_buffer_type(node: Span, module: nodes.Module) -> bool:
     """Once it is typed, a buffer is an array."""
-    type_ = node.type if isinstance(node, DeclarationSyntax) else None
+    type_ = node.type if isinstance(node, nodes.DeclarationSyntax) else None
     named = type_.template[1] if type_ and type_.name == "ptr" and type_.template[1:] else type_
-    return isinstance(named, NameSyntax) and named.name == "buffer" and "buffer" not in module.declarations
+    return isinstance(named, nodes.NameSyntax) and named.name == "buffer" and "buffer" not in module.declarations
 
 
-def _in_function(function: tree.Function, targets: dict[int, ExpressionSyntax | None]) -> Iterator[ExtensionUse]:
+def _in_function(function: tree.Function, targets: dict[int, nodes.ExpressionSyntax | None]) -> Iterator[ExtensionUse]:
     for parameter in function.parameters:
         if isinstance(parameter.type, MemoryView) and parameter.type.space not in ("function", "private"):
             yield ExtensionUse(_POINTERS, f"a {parameter.type.space} pointer as a parameter", parameter)
@@ -117,10 +107,10 @@ def _in_function(function: tree.Function, targets: dict[int, ExpressionSyntax | 
             yield ExtensionUse("texture_and_sampler_let", "a texture or a sampler in a `let`", statement)
 
 
-def _is_swizzled(target: tree.Term, written: ExpressionSyntax | None) -> bool:
+def _is_swizzled(target: tree.Term, written: nodes.ExpressionSyntax | None) -> bool:
     """`v.zy.x` is typed as `v[2]`, whose operand then ends before the one that is written."""
-    if isinstance(target, tree.Index) and isinstance(written, IndexSyntax | MemberSyntax):
-        return isinstance(written.base, MemberSyntax) and target.operands[0].end < written.base.end
+    if isinstance(target, tree.Index) and isinstance(written, nodes.IndexSyntax | nodes.MemberSyntax):
+        return isinstance(written.base, nodes.MemberSyntax) and target.operands[0].end < written.base.end
     return isinstance(target, tree.Swizzle)
 
 

@@ -18,6 +18,7 @@ _EXACT = frozenset(
 )
 _EXACT_FAMILIES = ("subgroupShuffle", "subgroupBroadcast", "quad")
 _ROUNDED = "rounded"  # what a value depends on if it was rounded on the way
+_Edge = tuple[Hashable, Hashable]  # an origin, and what takes its value
 
 
 def holds_f16(type_: Type) -> bool:
@@ -38,14 +39,11 @@ def _is_named(term: tree.Term, name: str) -> bool:
 def arithmetic_sites(kernel: Kernel) -> tuple[tree.Term, ...]:
     """Operations that compute in f16. That of a compound assignment is its target."""
     operations = (term for term in kernel.terms if isinstance(term, tree.Operation) and holds_f16(term.type))
+    updated = (each.target for each in kernel.statements if isinstance(each, tree.Assign) and each.operation)
     return (
         *(term for term in operations if term.name not in _EXACT and not term.name.startswith(_EXACT_FAMILIES)),
         *(term for term in kernel.terms if _is_named(term, "quantizeToF16")),
-        *(
-            s.target
-            for s in kernel.statements
-            if isinstance(s, tree.Assign) and s.operation and holds_f16(tree.stored_type(s.target))
-        ),
+        *(target for target in updated if holds_f16(tree.stored_type(target))),
     )
 
 
@@ -56,21 +54,15 @@ def rounding_sites(kernel: Kernel) -> list[tree.Term]:
 Passes = Iterable[tuple[Kernel, Mapping[tree.Variable, str]]]  # each with the names of its buffers
 
 
-def stages_f16(passes: Passes) -> bool:
-    """Whether a value that was narrowed to f16, or an f16 constant, may be widened again."""
-    return _flows(passes, is_packed=False)
+def stages_f16(passes: Passes, is_packed: bool = False) -> bool:
+    """Whether a value that was narrowed to f16, or an f16 constant, may be widened again.
 
-
-def stages_packed_f16(passes: Passes) -> bool:
-    """Whether a word from `pack2x16float` may be unpacked again."""
-    return _flows(passes, is_packed=True)
-
-
-def _flows(passes: Passes, is_packed: bool) -> bool:
-    """It follows assignments whatever their order, so it may find too much, and never too little."""
+    With `is_packed`, whether a word from `pack2x16float` may be unpacked again. It follows assignments whatever their
+    order, so it may find too much, and never too little.
+    """
     feeds: dict[Hashable, set[Hashable]] = defaultdict(set)
     for kernel, buffers in passes:
-        for origin, holder in _Flow(kernel, buffers, is_packed).edges():
+        for origin, holder in _flows(kernel, buffers, is_packed):
             feeds[origin].add(holder)
     reached = reachable(feeds[_ROUNDED], feeds)
     return any(isinstance(holder, tree.Operation) and _widens(holder, is_packed) for holder in reached)
@@ -83,45 +75,41 @@ def _widens(term: tree.Operation, is_packed: bool) -> bool:
     return takes_f16 and not holds_f16(term.type) and term.name not in ("bitcast", "arrayLength")
 
 
-class _Flow:
+def _flows(kernel: Kernel, buffers: Mapping[tree.Variable, str], is_packed: bool) -> Iterator[_Edge]:
     """What each term, variable, parameter and function's result may take its value from."""
-
-    def __init__(self, kernel: Kernel, buffers: Mapping[tree.Variable, str], is_packed: bool) -> None:
-        self._kernel, self._buffers, self._is_packed = kernel, buffers, is_packed
-
-    def edges(self) -> Iterator[tuple[Hashable, Hashable]]:
-        for term in self._kernel.terms:
-            yield from ((origin, term) for origin in self._origins(term))
-            if isinstance(term, tree.Call):
-                for argument, parameter in zip(term.operands, term.function.parameters, strict=True):
-                    yield from _passed(argument, parameter)
-        for function in self._kernel.functions:
-            for statement in tree.statements_in(function.body):
-                if isinstance(statement, tree.Declare) and statement.value:
-                    yield from _passed(statement.value, statement.target)
-                elif isinstance(statement, tree.Jump) and statement.value:
-                    yield statement.value, function
-                elif isinstance(statement, tree.Assign) and (local := _local_behind(statement.target)):
-                    yield statement.value, local
-        for access in self._kernel.analysis.accesses:
-            memory = self._buffers.get(access.variable, access.variable)
-            if access.reads:
-                yield memory, access.reference
-            if access.writes:
-                yield from ((term, memory) for term in tree.terms_of(access.statement)[-1:])
-
-    def _origins(self, term: tree.Term) -> Iterator[Hashable]:
+    for term in kernel.terms:
+        yield from ((origin, term) for origin in _origins(term, is_packed))
         if isinstance(term, tree.Call):
-            yield term.function
-        elif isinstance(term, tree.Use):
-            yield term.target
-        elif _is_named(term, "pack2x16float") if self._is_packed else _narrows(term) or _is_inexact_f16(term):
-            yield _ROUNDED
-        else:
-            yield from term.operands
+            for argument, parameter in zip(term.operands, term.function.parameters, strict=True):
+                yield from _passed(argument, parameter)
+    for function in kernel.functions:
+        for statement in tree.statements_in(function.body):
+            if isinstance(statement, tree.Declare) and statement.value:
+                yield from _passed(statement.value, statement.target)
+            elif isinstance(statement, tree.Jump) and statement.value:
+                yield statement.value, function
+            elif isinstance(statement, tree.Assign) and (local := _local_behind(statement.target)):
+                yield statement.value, local
+    for access in kernel.analysis.accesses:
+        memory = buffers.get(access.variable, access.variable)
+        if access.reads:
+            yield memory, access.reference
+        if access.writes:
+            yield from ((term, memory) for term in tree.terms_of(access.statement)[-1:])
 
 
-def _passed(value: tree.Term, target: Holder) -> Iterator[tuple[Hashable, Hashable]]:
+def _origins(term: tree.Term, is_packed: bool) -> Iterator[Hashable]:
+    if isinstance(term, tree.Call):
+        yield term.function
+    elif isinstance(term, tree.Use):
+        yield term.target
+    elif _is_named(term, "pack2x16float") if is_packed else _narrows(term) or _is_inexact_f16(term):
+        yield _ROUNDED
+    else:
+        yield from term.operands
+
+
+def _passed(value: tree.Term, target: Holder) -> Iterator[_Edge]:
     yield value, target
     if local := _local_behind(value):
         yield target, local  # what is stored through a pointer lands in its variable

@@ -101,11 +101,8 @@ class Influence:
 
     def _pass(self, value: tree.Term, target: Holder) -> None:
         self._edges[value].append(target)
-        if (
-            isinstance(value.type, MemoryView | HandleType)
-            and isinstance(target, tree.Named)
-            and (holder := self._placed(value, target))
-        ):
+        is_pointer = isinstance(value.type, MemoryView | HandleType)
+        if is_pointer and isinstance(target, tree.Named) and (holder := self._placed(value, target)):
             self._edges[target].append(holder)
             self._edges[Where(target)].append(Where(holder))
 

@@ -52,8 +52,5 @@ def is_param(kernel: Kernel, variable: Variable) -> bool:
 
 def _has_fixed_place(reference: Term) -> bool:
     route = route_to(reference)
-    return (
-        isinstance(route.holder, Variable)
-        and all(isinstance(step, Field | Index) for step in route.steps)
-        and all(isinstance(index, Constant) for index in route.indexes)
-    )
+    is_plain = isinstance(route.holder, Variable) and all(isinstance(step, Field | Index) for step in route.steps)
+    return is_plain and all(isinstance(index, Constant) for index in route.indexes)

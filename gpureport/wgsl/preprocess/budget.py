@@ -1,7 +1,13 @@
-"""Bounds the work of preprocessing. It counts steps, not time, so every machine gives the same answer."""
+"""What one variant of a shader is preprocessed with, and the bound on that work.
+
+It counts steps, not time, so every machine gives the same answer.
+"""
 
 import os
-from collections.abc import Container
+from collections.abc import Container, Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
 
 from gpureport.errors import ShaderError
 from gpureport.places import Place
@@ -48,3 +54,9 @@ class ExpansionBudget:
         if self._left < 0:
             why = "" if self._limit == MAX_STEPS else f", to which other variants cut it by taking {MAX_STEPS:,}"
             raise OverLimitError(f"preprocessing is over the limit of {self._limit:,} steps{why}")
+
+
+class Variant(Struct, frozen=True):
+    defines: Mapping[str, object]
+    include: Sequence[Path]  # searched after the folder of the file that names another
+    budget: ExpansionBudget

@@ -16,7 +16,7 @@ from pcpp.parser import default_lexer
 
 from gpureport.places import Place
 from gpureport.wgsl.preprocess import templates
-from gpureport.wgsl.preprocess.budget import CHARACTERS_PER_STEP, ExpansionBudget, OverLimitError, RunawayError
+from gpureport.wgsl.preprocess.budget import CHARACTERS_PER_STEP, ExpansionBudget, OverLimitError, RunawayError, Variant
 from gpureport.wgsl.preprocess.missing import missing_file
 from gpureport.wgsl.source import DEFINED_MACRO, HASH_PLACEHOLDER, Source, as_wgsl, error_at
 from gpureport.wgsl.syntax.tokens import blank_comments
@@ -45,26 +45,21 @@ _NAME = re.compile(r"[^\W\d]\w*")
 
 
 def expand_directives(
-    source: Source,
-    defines: Mapping[str, object],
-    inherited: Mapping[str, str],
-    folders: Sequence[Path],
-    budget: ExpansionBudget,
-    replaces_words: bool = True,
+    source: Source, variant: Variant, folder: Path, inherited: Mapping[str, str], replaces_words: bool = True
 ) -> tuple[Source, dict[str, str]]:
-    """Also gives the values that the file itself defines.
+    """Also gives the values that the file itself defines. `folder` is searched before the variant's.
 
     Those `inherited` serve conditions and placeholders only, unless this file or its includes define them. Without
-    `replaces_words`, that holds for `defines` too.
+    `replaces_words`, that holds for the variant's defines too.
     """
     own_names = set(DEFINED_MACRO.findall(blank_comments(source).text)) if inherited else set()
     while True:
         inherited = {name: value for name, value in inherited.items() if name not in own_names}
-        preprocessor = _Preprocessor(defines, inherited, folders, budget, replaces_words)
+        preprocessor = _Preprocessor(variant, folder, inherited, replaces_words)
         expanded, own = preprocessor.expand(source)
         if (own_names := preprocessor.own_macros).isdisjoint(inherited):  # an include shows its own only now
             break
-    templates.refuse_unfilled(expanded, defines)
+    templates.refuse_unfilled(expanded, variant.defines)
     return expanded, own
 
 
@@ -142,25 +137,18 @@ def _masked(line: str, names: set[str]) -> str:
 
 
 class _Preprocessor(_MeteredPreprocessor):
-    def __init__(
-        self,
-        defines: Mapping[str, object],
-        inherited: Mapping[str, str],
-        folders: Sequence[Path],
-        budget: ExpansionBudget,
-        replaces_words: bool,
-    ) -> None:
-        super().__init__(budget)
+    def __init__(self, variant: Variant, folder: Path, inherited: Mapping[str, str], replaces_words: bool) -> None:
+        super().__init__(variant.budget)
+        self._defines = defines = variant.defines
         self._always_masked = set() if replaces_words else set(defines)
         self._runs = _InertRuns()
-        self._defines = defines
         self._inherited = inherited
-        self._folders = folders
+        self._folders = [folder, *variant.include]
         self._files: dict[str, Source] = {}
         self.own_macros: set[str] = set()
         self._fixed = {name: value for name, value in defines.items() if not isinstance(value, list | dict)}
-        for folder in folders:
-            self.add_path(str(folder))
+        for path in self._folders:
+            self.add_path(str(path))
         self.rewrite_paths: list[Any] = []
         # As in C, false leaves a name undefined, so that sweeping [false, true] reaches both sides of an #ifdef.
         for name, value in {**inherited, **self._fixed}.items():
@@ -211,9 +199,8 @@ class _Preprocessor(_MeteredPreprocessor):
         self.pay_for_file(source.text)
         source = blank_comments(source)  # pcpp would misread nested ones
         self.own_macros.update(DEFINED_MACRO.findall(source.text))
-        source = templates.brace_placeholders(
-            source, {**dict.fromkeys(self.own_macros, ""), **self._inherited, **self._defines}
-        )
+        known = {**dict.fromkeys(self.own_macros, ""), **self._inherited, **self._defines}
+        source = templates.brace_placeholders(source, known)
         folders = [Path(path).parent, *self._folders]
         filled = templates.fill_placeholders(source, self._defines, folders, self.budget)
         self.own_macros.update(DEFINED_MACRO.findall(filled.text))
@@ -306,7 +293,7 @@ class _Preprocessor(_MeteredPreprocessor):
 
 
 class _InertRuns:
-    """Keeps lines with no directive or macro from pcpp, which takes ten times as long to pass them on."""
+    """Keeps lines with no directive or macro from pcpp, which takes several times as long to pass them on."""
 
     def __init__(self) -> None:
         self._by_stand_in: dict[str, list[_Line]] = {}

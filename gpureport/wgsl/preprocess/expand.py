@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from gpureport.wgsl.preprocess.budget import ExpansionBudget, RunawayError
+from gpureport.wgsl.preprocess.budget import ExpansionBudget, RunawayError, Variant
 from gpureport.wgsl.source import TEMPLATE_MARK, Source
 from gpureport.wgsl.syntax.tokens import blank_comments
 
@@ -47,12 +47,12 @@ def preprocess(
     else:
         from gpureport.wgsl.preprocess.oil import link
 
-    variant = Path(source.origins[0].file).absolute(), source.text, repr(defines), tuple(folders)
-    if variant not in _runaways:
+    key = Path(source.origins[0].file).absolute(), source.text, repr(defines), tuple(folders)
+    if key not in _runaways:
         suspects = {file for file, count in _runaways_by_file.items() if count >= _RUNAWAYS_IN_FULL}
         try:
-            return link(source, defines, folders, named, ExpansionBudget(suspects))
+            return link(source, Variant(defines, folders, ExpansionBudget(suspects)), named)
         except RunawayError as error:
             _runaways_by_file.update({os.path.abspath(it.file) for it in (source.origins[0], error.location) if it})
-            _runaways[variant] = RunawayError(error.cause, error.location)
-    raise _runaways[variant].with_traceback(None)
+            _runaways[key] = RunawayError(error.cause, error.location)
+    raise _runaways[key].with_traceback(None)

@@ -164,9 +164,9 @@ class Linker(ABC, Generic[U]):
 
     def _kept_names(self) -> Iterator[tuple[int, U, str, Item]]:
         for index, unit in enumerate(self._units):
-            yield from (
-                (index, unit, name, items[0]) for name, items in unit.declared.items() if items[0] in self._kept
-            )
+            for name, (item, *_) in unit.declared.items():
+                if item in self._kept:
+                    yield index, unit, name, item
 
     def _final_names(self) -> dict[Name[U], str]:
         """A name that is taken gets its file's name in front."""
@@ -214,12 +214,8 @@ def _config_keys(unit: Unit, item: Item) -> set[str]:
     """What a config can call it: its name, and an override's @id."""
     if not item.name or not (item.is_named_in_configs or "compute" in item.stages):
         return set()
-    ids = (
-        unit.source.text[it.start : it.end].partition("(")[2][:-1].strip()
-        for it in item.attributes
-        if it.path == ("id",)
-    )
-    return {item.name.text, *ids}
+    ids = (unit.source.text[it.start : it.end] for it in item.attributes if it.path == ("id",))
+    return {item.name.text, *(text.partition("(")[2][:-1].strip() for text in ids)}
 
 
 class NameUse(Struct, frozen=True):

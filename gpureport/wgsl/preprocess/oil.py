@@ -12,7 +12,7 @@ from pathlib import Path
 
 from gpureport.errors import ShaderError, display_path
 from gpureport.places import Place
-from gpureport.wgsl.preprocess.budget import ExpansionBudget, RunawayError
+from gpureport.wgsl.preprocess.budget import RunawayError, Variant
 from gpureport.wgsl.preprocess.directives import expand_directives
 from gpureport.wgsl.preprocess.linker import Import, Linker, ModulePath, Name, NameUse, Unit, needs_no_import
 from gpureport.wgsl.preprocess.missing import missing_file
@@ -32,20 +32,14 @@ _VIRTUAL = re.compile(r"\bvirtual(?=\s+fn\b)")  # until it is overridden, an ord
 _WORD = re.compile(r'"[^"]*"|<[^<>]*>|[\w./-]+|::|[{},]')
 
 
-def link(
-    source: Source,
-    defines: Mapping[str, object],
-    include: Sequence[Path],
-    named: Collection[str],
-    budget: ExpansionBudget,
-) -> Source:
+def link(source: Source, variant: Variant, named: Collection[str]) -> Source:
     file = Path(source.origins[0].file)
-    expanded, macros = expand_directives(source, defines, {}, [file.parent, *include], budget)
+    expanded, macros = expand_directives(source, variant, file.parent, {})
     source, imports = _take_imports(expanded)
     if not imports and "::" not in source.text:
         return source
     root = _File(file.resolve(), source, imports, 0, is_namespace=False)
-    return _OilLinker(root, file.parent, defines, macros, include, budget).link(named)
+    return _OilLinker(root, variant, file.parent, macros).link(named)
 
 
 class _File(Unit):
@@ -74,21 +68,12 @@ class _File(Unit):
 
 
 class _OilLinker(Linker[_File]):
-    def __init__(
-        self,
-        root: _File,
-        folder: Path,
-        defines: Mapping[str, object],
-        macros: Mapping[str, str],
-        include: Sequence[Path],
-        budget: ExpansionBudget,
-    ) -> None:
+    def __init__(self, root: _File, variant: Variant, folder: Path, macros: Mapping[str, str]) -> None:
         super().__init__(root)
-        self._defines = defines
+        self._variant = variant
+        self._folder = folder
         self._macros = macros
-        self._folders = [folder, *include]
-        self._budget = budget
-        self._finder = _Finder(folder, include)
+        self._finder = _Finder(folder, variant.include)
         by_file = (self._finder.find_by_file_name(it.path[:1], it.place) for it in root.imports if "." in it.path[0])
         self._finder.chosen |= {root.file, *filter(None, by_file)}
         self._files = {root.file: root}
@@ -116,7 +101,7 @@ class _OilLinker(Linker[_File]):
             if importer.depth >= _MAX_IMPORT_DEPTH:
                 raise RunawayError.at(place, f"imports nest over the limit of {_MAX_IMPORT_DEPTH} deep")
             written = Source.read(file)
-            expanded, _ = expand_directives(written, self._defines, self._macros, self._folders, self._budget)
+            expanded, _ = expand_directives(written, self._variant, self._folder, self._macros)
             self._files[file] = _File(file, *_take_imports(expanded), importer.depth + 1, bool(_declared_path(written)))
             self._declared_anywhere.update(self._files[file].declared)
         return self._files[file]
@@ -248,11 +233,8 @@ class _Finder:
             files = [file for file in files if set(wanted) <= set(re.findall(r"\w+", _code_of(file)))] or files
         if len(files) > 1:
             first, *others = map(display_path, files)
-            raise error_at(
-                importer,
-                f"'{name}' is the #define_import_path of {first} and of {', '.join(others)}; "
-                "to choose one, add that file to `include`",
-            )
+            cause = f"'{name}' is the #define_import_path of {first} and of {', '.join(others)}"
+            raise error_at(importer, f"{cause}; to choose one, add that file to `include`")
         self._declared[name] = files
         return files[0]
 

@@ -203,9 +203,8 @@ class _MeteredEnvironment(SandboxedEnvironment):
         if isinstance(owner, str | bytes | int) and method.__name__ in _COSTLY:
             args = _listed(args)
             self._pay_for(method.__name__, [owner, *args, *kwargs.values()])
-        self.budget.spend(
-            _STEPS_PER_BLOCK + (len(owner) // CHARACTERS_PER_STEP if isinstance(owner, str | list) else 0)
-        )
+        length = len(owner) if isinstance(owner, str | list) else 0
+        self.budget.spend(_STEPS_PER_BLOCK + length // CHARACTERS_PER_STEP)
         return self._weighed(super().call(context, callee, *args, **kwargs))
 
     def _prepaid(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -20,8 +20,7 @@ from msgspec import Struct
 
 from gpureport.errors import ShaderError, did_you_mean, display_path
 from gpureport.places import Place
-from gpureport.records import replace
-from gpureport.wgsl.preprocess.budget import ExpansionBudget
+from gpureport.wgsl.preprocess.budget import Variant
 from gpureport.wgsl.preprocess.linker import Import, Item, Linker, ModulePath, Name, NameUse, Unit, needs_no_import
 from gpureport.wgsl.preprocess.missing import missing_define, missing_file
 from gpureport.wgsl.rewrite import Edit, apply_edits, erase
@@ -69,21 +68,21 @@ _IMPORT_STATEMENT = re.compile(
 _IMPORT_WORD = re.compile(r"\w+|::|\S")
 
 
-def link(
-    source: Source,
-    defines: Mapping[str, object],
-    include: Sequence[Path],
-    named: Collection[str],
-    budget: ExpansionBudget,
-) -> Source:
-    return _WeslLinker(_PathResolver(source, defines, include, budget)).link(named)
+def link(source: Source, variant: Variant, named: Collection[str]) -> Source:
+    return _WeslLinker(_PathResolver(source, variant)).link(named)
 
 
 class _Module(Unit):
     def __init__(
-        self, file: Path, package: _Package, imports: _Imports, private: set[str], left_out: list[_LeftOut]
+        self,
+        file: Path,
+        package: _Package,
+        source: Source,
+        imports: _Imports,
+        private: set[str],
+        left_out: list[_LeftOut],
     ) -> None:
-        super().__init__(file, imports.source, imports.statements, is_namespace=True)
+        super().__init__(file, source, imports.statements, is_namespace=True)
         self.package = package
         self.private = private
         self.left_out = left_out
@@ -107,9 +106,8 @@ class _WeslLinker(Linker[_Module]):
         root = _without_clashes(self._root)
         root.is_namespace = False
         optional = _needing_imports(root) if any(item.stages for item in root.items) else set()
-        self._keep_as_written(
-            root, [item for item in root.items if item.stages or not item.name or item not in optional]
-        )
+        needed = [item for item in root.items if item.stages or not item.name or item not in optional]
+        self._keep_as_written(root, needed)
 
     def _keep_imported_entry_points(self) -> None:
         """What the shader exports, and the entry points that it imports by name and does not call."""
@@ -196,14 +194,10 @@ def _needing_imports(module: _Module) -> set[Item]:
 class _PathResolver:
     """Follows a path, such as `package::lights::sun`, to its module and its item."""
 
-    def __init__(
-        self, source: Source, defines: Mapping[str, object], include: Sequence[Path], budget: ExpansionBudget
-    ) -> None:
-        self._defines = defines
-        self._include = include
-        self._budget = budget
-        self._packages = _Packages(Path(source.origins[0].file).resolve(), include)
-        self.root = _read_module(source, self._packages.own, defines, include, budget)
+    def __init__(self, source: Source, variant: Variant) -> None:
+        self._variant = variant
+        self._packages = _Packages(Path(source.origins[0].file).resolve(), variant.include)
+        self.root = _read_module(source, self._packages.own, variant)
         self._by_file = {self.root.file: self.root}
         self._by_path: dict[tuple[_Module, ModulePath], _Module] = {}
 
@@ -211,7 +205,7 @@ class _PathResolver:
         passed: set[Name[_Module]] = set()
         while True:
             if path[:-1] == (_CONSTANTS,) and not self._packages.named(_CONSTANTS, user.package):
-                raise missing_define(place, path[-1], self._defines)
+                raise missing_define(place, path[-1], self._variant.defines)
             module, name = self.module(user, path[:-1] or path, place, path[-1]), path[-1]
             written = "::".join(path[:-1])
             if name in module.private and module is not user:
@@ -260,17 +254,14 @@ class _PathResolver:
             modules = {root: self._read(files[root], package) for root in roots}
             roots = [it for it in roots if wanted in (*modules[it].declared, *modules[it].exported)] or roots
         if len(candidates := dict.fromkeys(display_path(files[root]) for root in roots)) > 1:
-            raise error_at(
-                place,
-                f"'{'::'.join(path)}' may be {' or '.join(candidates)}; "
-                f"add the package's root to `include`, or name it in a {_MANIFEST_NAME}",
-            )
+            hint = f"add the package's root to `include`, or name it in a {_MANIFEST_NAME}"
+            raise error_at(place, f"'{'::'.join(path)}' may be {' or '.join(candidates)}; {hint}")
         package.roots = roots
         return self._read(files[roots[0]], package)
 
     def _read(self, file: Path, package: _Package) -> _Module:
         if (key := file.resolve()) not in self._by_file:
-            self._by_file[key] = _read_module(Source.read(file), package, self._defines, self._include, self._budget)
+            self._by_file[key] = _read_module(Source.read(file), package, self._variant)
         return self._by_file[key]
 
 
@@ -388,27 +379,23 @@ def _read_manifest(folder: Path) -> _Manifest | None:
     return _Manifest(folder, root.parent if root.is_file() else root, dependencies)
 
 
-def _read_module(
-    written: Source, package: _Package, defines: Mapping[str, object], include: Sequence[Path], budget: ExpansionBudget
-) -> _Module:
+def _read_module(written: Source, package: _Package, variant: Variant) -> _Module:
     file, source = Path(written.origins[0].file), blank_comments(written)
     if statement := _HASH_IMPORT.search(source.text):
         raise source.error("WESL has no #import; write `import a::b;`", statement.start())
     if TEMPLATE_MARK.search(re.sub(r"::\s*\{", "", source.text)):
         from gpureport.wgsl.preprocess.directives import expand_directives  # slow to import, and seldom needed
 
-        source, _ = expand_directives(source, defines, {}, [file.parent, *include], budget, replaces_words=False)
-    source, left_out = _apply_conditions(source, defines)
-    imports = _take_imports(source)
-    private = {match[2] for match in _VISIBILITY.finditer(imports.source.text) if match[1] == "private"}
+        source, _ = expand_directives(source, variant, file.parent, {}, replaces_words=False)
+    source, left_out = _apply_conditions(source, variant.defines)
+    source, imports = _take_imports(source)
+    private = {match[2] for match in _VISIBILITY.finditer(source.text) if match[1] == "private"}
 
     def module_of(text: str) -> _Module:
-        return _Module(
-            file.resolve(), package, replace(imports, source=Source(text, source.origins)), private, left_out
-        )
+        return _Module(file.resolve(), package, Source(text, source.origins), imports, private, left_out)
 
-    module = module_of(_VISIBILITY.sub(lambda match: " " * len(match[0]), imports.source.text))
-    edits = list(_defines_filled(module, defines))
+    module = module_of(_VISIBILITY.sub(lambda match: " " * len(match[0]), source.text))
+    edits = list(_defines_filled(module, variant.defines))
     return module_of(apply_edits(module.source.text, edits)) if edits else module
 
 
@@ -466,9 +453,8 @@ class _Conditions:
             if condition:
                 keyword, end = self._words[condition.start + 1], self._node_end(node, condition.start)
                 if keyword != "if" and start not in chosen_before:
-                    raise self._error(
-                        f"@{keyword} must directly follow what an @if or @elif applies to", condition.start
-                    )
+                    cause = f"@{keyword} must directly follow what an @if or @elif applies to"
+                    raise self._error(cause, condition.start)
                 is_settled = keyword != "if" and chosen_before[start]
                 holds = (keyword == "else" or self._holds(condition)) and not is_settled
                 if keyword != "else":
@@ -571,12 +557,12 @@ class _Conditions:
 
 
 class _Imports(Struct, frozen=True):
-    source: Source  # with the statements and the module's own attributes blanked
     statements: list[Import]
     exported: list[Import]
 
 
-def _take_imports(source: Source) -> _Imports:
+def _take_imports(source: Source) -> tuple[Source, _Imports]:
+    """The source comes back with the statements and the module's own attributes blanked."""
     statements: list[Import] = []
     exported: list[Import] = []
     matches = list(_IMPORT_STATEMENT.finditer(source.text))
@@ -585,17 +571,14 @@ def _take_imports(source: Source) -> _Imports:
             statements += (found := _ImportTree(source, *match.span("tree")).read())
             exported += found if re.search(r"\b(public|publish)\b", match["prefix"]) else []
     blanked = apply_edits(source.text, (erase(source, Span(*match.span())) for match in matches))
-    return _Imports(Source(blanked, source.origins), statements, exported)
+    return Source(blanked, source.origins), _Imports(statements, exported)
 
 
 class _ImportTree:
     def __init__(self, source: Source, start: int, end: int) -> None:
         self._source = source
-        self._words = [
-            *((word[0], word.start()) for word in _IMPORT_WORD.finditer(source.text, start, end)),
-            ("", start),
-        ]
-        self._words.reverse()
+        words = [(word[0], word.start()) for word in _IMPORT_WORD.finditer(source.text, start, end)]
+        self._words = [("", start), *reversed(words)]  # the next one last
 
     def read(self) -> list[Import]:
         found = list(self._paths((), 0))

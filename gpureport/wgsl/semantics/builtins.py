@@ -19,42 +19,11 @@ from functools import lru_cache
 from msgspec import Struct
 
 from gpureport.records import replace
-from gpureport.wgsl.semantics.conversions import (
-    TypingError,
-    coerced,
-    common_type,
-    concrete,
-    concrete_type,
-    folded,
-    fraction_result,
-    is_const_expression,
-    operation,
-    result_struct,
-    scalar_converts,
-)
+from gpureport.wgsl import types
+from gpureport.wgsl.semantics import conversions
+from gpureport.wgsl.semantics.conversions import TypingError
 from gpureport.wgsl.semantics.tree import Operation, Term
 from gpureport.wgsl.source import Span
-from gpureport.wgsl.types import (
-    ABSTRACT_FLOAT,
-    ABSTRACT_INT,
-    BOOL,
-    F32,
-    I32,
-    U32,
-    VOID,
-    ArrayType,
-    DataType,
-    HandleType,
-    MatrixType,
-    MemoryView,
-    ScalarType,
-    StructType,
-    Type,
-    VectorType,
-    runtime_array,
-    scalar_of,
-    with_scalar,
-)
 from gpureport.wgsl.values import zero
 
 _SCALAR_CLASSES = {
@@ -171,8 +140,8 @@ _TEXTURE_FUNCTIONS = {*_FLOATS_AFTER_COORDINATES, *MEASURES, *WGPU_ATOMICS, "tex
 
 class Overload(Struct, frozen=True):
     operation: str
-    parameters: tuple[Type, ...]
-    result: Type
+    parameters: tuple[types.Type, ...]
+    result: types.Type
 
 
 def is_overloaded(name: str) -> bool:
@@ -181,47 +150,47 @@ def is_overloaded(name: str) -> bool:
 
 def overloaded_call(span: Span, name: str, operands: Sequence[Term]) -> Term:
     overload = overload_for(name, operands)
-    return operation(span, overload.operation, overload.result, list(map(coerced, operands, overload.parameters)))
+    return conversions.operation(
+        span, overload.operation, overload.result, list(map(conversions.coerced, operands, overload.parameters))
+    )
 
 
 def overload_for(name: str, operands: Sequence[Term]) -> Overload:
-    types = tuple([operand.type for operand in operands])
-    if overload := _first_fit(name, types, all(map(is_const_expression, operands))):
+    given = tuple([operand.type for operand in operands])
+    if overload := _first_fit(name, given, all(map(conversions.is_const_expression, operands))):
         return overload
-    raise TypingError(f"'{'-' if name == 'negate' else name}' does not take ({', '.join(map(str, types))})")
+    raise TypingError(f"'{'-' if name == 'negate' else name}' does not take ({', '.join(map(str, given))})")
 
 
 @lru_cache(4096)
-def _first_fit(name: str, types: tuple[Type, ...], may_stay_abstract: bool) -> Overload | None:
+def _first_fit(name: str, taken: tuple[types.Type, ...], may_stay_abstract: bool) -> Overload | None:
     for text in _BY_NAME[name]:
         parts = _OVERLOAD.fullmatch(text)
         assert parts
         patterns, sizes = parts["parameters"].split(), _Sizes()
-        if len(patterns) != len(types) or not all(
-            _has_shape(*pair, sizes) for pair in zip(types, patterns, strict=True)
-        ):
+        shapes_fit = (_has_shape(type_, pattern, sizes) for type_, pattern in zip(taken, patterns, strict=True))
+        if len(patterns) != len(taken) or not all(shapes_fit):
             continue
-        scalars = [scalar_of(type_) or I32 for type_ in types]
+        scalars = [types.scalar_of(type_) or types.I32 for type_ in taken]
         shared = [scalar for scalar, pattern in zip(scalars, patterns, strict=True) if ":" not in pattern]
         if not (chosen := _shared_scalar(shared, parts["scalars"] or "bool", may_stay_abstract)):
             continue
         parameters = [_filled(pattern, sizes, chosen, given) for pattern, given in zip(patterns, scalars, strict=True)]
-        if all(
-            scalar_converts(given, scalar_of(wanted) or I32) for given, wanted in zip(scalars, parameters, strict=True)
-        ):
+        wanted = [types.scalar_of(parameter) or types.I32 for parameter in parameters]
+        if all(map(conversions.scalar_converts, scalars, wanted)):
             computed_by = "abstract>>" if name == ">>" and chosen.is_abstract else parts["operation"] or name
             return Overload(computed_by, tuple(parameters), _overload_result(name, parts["result"], sizes, chosen))
     return None
 
 
-def _has_shape(type_: Type, pattern: str, sizes: _Sizes) -> bool:
+def _has_shape(type_: types.Type, pattern: str, sizes: _Sizes) -> bool:
     form = pattern.partition(":")[0]
     match type_, form[0]:
-        case ScalarType(atomic=False), "T" | "G":
+        case types.ScalarType(atomic=False), "T" | "G":
             letters, counts = form.replace("T", "1"), [1]
-        case VectorType(), "G" | "V":
+        case types.VectorType(), "G" | "V":
             letters, counts = form[-1], [type_.count]
-        case MatrixType(), "M":
+        case types.MatrixType(), "M":
             letters, counts = form[1:], [type_.count, type_.element.count]
         case _:
             return False
@@ -232,111 +201,123 @@ def _has_shape(type_: Type, pattern: str, sizes: _Sizes) -> bool:
     return list(wanted) == counts
 
 
-def _shared_scalar(given: list[ScalarType], scalar_class: str, may_stay_abstract: bool) -> ScalarType | None:
-    for candidate in map(ScalarType, _SCALAR_CLASSES[scalar_class].split()):
-        if all(scalar_converts(scalar, candidate) for scalar in given):
-            return candidate if may_stay_abstract else scalar_of(concrete_type(candidate))
+def _shared_scalar(
+    given: list[types.ScalarType], scalar_class: str, may_stay_abstract: bool
+) -> types.ScalarType | None:
+    for candidate in map(types.ScalarType, _SCALAR_CLASSES[scalar_class].split()):
+        if all(conversions.scalar_converts(scalar, candidate) for scalar in given):
+            return candidate if may_stay_abstract else types.scalar_of(conversions.concrete_type(candidate))
     return None
 
 
-def _filled(pattern: str, sizes: _Sizes, shared: ScalarType, given: ScalarType = I32) -> DataType:
+def _filled(
+    pattern: str, sizes: _Sizes, shared: types.ScalarType, given: types.ScalarType = types.I32
+) -> types.DataType:
     form, _, own = pattern.partition(":")
-    scalar = (U32 if given == U32 else I32) if own == "int" else ScalarType(own) if own else shared
+    scalar = (
+        (types.U32 if given == types.U32 else types.I32) if own == "int" else types.ScalarType(own) if own else shared
+    )
     counts = [sizes.get(letter) or int(letter) for letter in (form if form == "G" else form[1:])]
     if counts in ([], [1]):
         return scalar
-    vector = VectorType(scalar, counts[-1])
-    return MatrixType(vector, counts[0]) if len(counts) == 2 else vector
+    vector = types.VectorType(scalar, counts[-1])
+    return types.MatrixType(vector, counts[0]) if len(counts) == 2 else vector
 
 
-def _overload_result(name: str, pattern: str, sizes: _Sizes, shared: ScalarType) -> Type:
+def _overload_result(name: str, pattern: str, sizes: _Sizes, shared: types.ScalarType) -> types.Type:
     if not pattern.strip():
-        return VOID
+        return types.VOID
     result = _filled(pattern.strip(), sizes, shared)
-    return fraction_result(name, result) if name in ("frexp", "modf") else result
+    return conversions.fraction_result(name, result) if name in ("frexp", "modf") else result
 
 
-def inferred_type(model: DataType, arguments: Sequence[Term]) -> DataType:
+def inferred_type(model: types.DataType, arguments: Sequence[Term]) -> types.DataType:
     """For `vec3(...)`, `mat2x2(...)` and `array(...)`. `model` is such a type, of any scalar."""
-    if isinstance(model, ArrayType):
-        if not isinstance(element := common_type(each.type for each in arguments), DataType):
+    if isinstance(model, types.ArrayType):
+        if not isinstance(element := conversions.common_type(each.type for each in arguments), types.DataType):
             raise TypingError("the elements of this array have no type in common")
-        return ArrayType(element, len(arguments))
-    least = ABSTRACT_FLOAT if isinstance(model, MatrixType) else ABSTRACT_INT
-    scalars = [scalar_of(each.type) or each.type for each in arguments]
-    scalar = common_type([least, *scalars]) or common_type(scalars)
-    if not isinstance(scalar, ScalarType):
+        return types.ArrayType(element, len(arguments))
+    least = types.ABSTRACT_FLOAT if isinstance(model, types.MatrixType) else types.ABSTRACT_INT
+    scalars = [types.scalar_of(each.type) or each.type for each in arguments]
+    scalar = conversions.common_type([least, *scalars]) or conversions.common_type(scalars)
+    if not isinstance(scalar, types.ScalarType):
         raise TypingError("these components have no type in common")
-    return with_scalar(model, scalar)
+    return types.with_scalar(model, scalar)
 
 
-def construct(span: Span, type_: Type, arguments: Sequence[Term]) -> Term:
-    if not isinstance(type_, DataType) or runtime_array(type_):
+def construct(span: Span, type_: types.Type, arguments: Sequence[Term]) -> Term:
+    if not isinstance(type_, types.DataType) or types.runtime_array(type_):
         raise TypingError(f"a value of {type_} cannot be constructed")
     if not arguments:
-        return folded(span, type_, zero(type_), ())
-    given, scalar = arguments[0].type, scalar_of(type_)
-    is_convertible = len(arguments) == 1 and scalar and isinstance(given, ScalarType | VectorType | MatrixType)
-    if is_convertible and scalar and isinstance(given, DataType) and with_scalar(given, scalar) == type_:
-        return operation(span, "convert", type_, arguments)
+        return conversions.folded(span, type_, zero(type_), ())
+    given, scalar = arguments[0].type, types.scalar_of(type_)
+    is_convertible = (
+        len(arguments) == 1 and scalar and isinstance(given, types.ScalarType | types.VectorType | types.MatrixType)
+    )
+    if is_convertible and scalar and isinstance(given, types.DataType) and types.with_scalar(given, scalar) == type_:
+        return conversions.operation(span, "convert", type_, arguments)
     wanted = _part_types(type_, [each.type for each in arguments])
     if len(wanted) != len(arguments):
         raise TypingError(f"{type_} cannot be made from ({', '.join(str(each.type) for each in arguments[:16])})")
-    return operation(span, "construct", type_, list(map(coerced, arguments, wanted)))
+    return conversions.operation(span, "construct", type_, list(map(conversions.coerced, arguments, wanted)))
 
 
-def _part_types(type_: DataType, given: list[Type]) -> list[Type]:
+def _part_types(type_: types.DataType, given: list[types.Type]) -> list[types.Type]:
     """Empty where the number of parts is wrong."""
     match type_:
-        case StructType():
+        case types.StructType():
             return [member.type for member in type_.members]
-        case ArrayType() | MatrixType() if len(given) == type_.count:
+        case types.ArrayType() | types.MatrixType() if len(given) == type_.count:
             return [type_.element] * len(given)
-        case MatrixType(element=column):
+        case types.MatrixType(element=column):
             return [column.element] * (type_.count * column.count)
-        case VectorType():
-            counts = [each.count if isinstance(each, VectorType) else 1 for each in given]
-            parts: list[Type] = [VectorType(type_.element, count) if count > 1 else type_.element for count in counts]
+        case types.VectorType():
+            counts = [each.count if isinstance(each, types.VectorType) else 1 for each in given]
+            parts: list[types.Type] = [
+                types.VectorType(type_.element, count) if count > 1 else type_.element for count in counts
+            ]
             return parts if sum(counts) in (1, type_.count) else []
     return []
 
 
-def bitcast(span: Span, target: Type | None, arguments: Sequence[Term]) -> Term:
-    if len(arguments) != 1 or not isinstance(target, ScalarType | VectorType):
+def bitcast(span: Span, target: types.Type | None, arguments: Sequence[Term]) -> Term:
+    if len(arguments) != 1 or not isinstance(target, types.ScalarType | types.VectorType):
         raise TypingError("'bitcast' takes one value, and a scalar or vector type between < and >")
-    source = concrete(arguments[0])
-    if not isinstance(source.type, ScalarType | VectorType) or source.type.size != target.size:
+    source = conversions.concrete(arguments[0])
+    if not isinstance(source.type, types.ScalarType | types.VectorType) or source.type.size != target.size:
         raise TypingError(f"{source.type} and {target} differ in size")
     if "bool" in f"{source.type}{target}":
         raise TypingError("a bool has no bits to cast")
-    return operation(span, "bitcast", target, [source])
+    return conversions.operation(span, "bitcast", target, [source])
 
 
 def takes_pointer(name: str) -> bool:
     return name in _FURTHER_ARGUMENTS
 
 
-def memory_call(span: Span, name: str, template: Type | None, arguments: Sequence[Term]) -> Term:
+def memory_call(span: Span, name: str, template: types.Type | None, arguments: Sequence[Term]) -> Term:
     view = arguments[0].type if len(arguments) == 1 + _FURTHER_ARGUMENTS[name] else None
-    if not (isinstance(view, MemoryView) and view.is_pointer):
+    if not (isinstance(view, types.MemoryView) and view.is_pointer):
         raise TypingError(f"'{name}' takes a pointer and {_FURTHER_ARGUMENTS[name]} more arguments")
     store, rest = view.store, list(arguments[1:])
-    result: Type
+    result: types.Type
     if name.endswith("Length"):
-        if not isinstance(store, ArrayType):
+        if not isinstance(store, types.ArrayType):
             raise TypingError(f"'{name}' does not take a pointer to {store}")
-        result = U32
+        result = types.U32
     elif name in BUFFER_VIEWS:
-        if not isinstance(template, DataType):
+        if not isinstance(template, types.DataType):
             raise TypingError(f"'{name}' needs a type between < and >")
-        result, rest = replace(view, store=template), list(map(concrete, rest))
+        result, rest = replace(view, store=template), list(map(conversions.concrete, rest))
     elif name == "workgroupUniformLoad":
-        result = replace(store, atomic=False) if isinstance(store, ScalarType) else store
-    elif isinstance(store, ScalarType) and store.atomic:
-        plain = ScalarType(store.name)
-        exchanged = result_struct("__atomic_compare_exchange_result", ("old_value", plain), ("exchanged", BOOL))
-        result = VOID if name == "atomicStore" else exchanged if name == COMPARE_EXCHANGE else plain
-        rest = [coerced(argument, plain) for argument in rest]
+        result = replace(store, atomic=False) if isinstance(store, types.ScalarType) else store
+    elif isinstance(store, types.ScalarType) and store.atomic:
+        plain = types.ScalarType(store.name)
+        exchanged = conversions.result_struct(
+            "__atomic_compare_exchange_result", ("old_value", plain), ("exchanged", types.BOOL)
+        )
+        result = types.VOID if name == "atomicStore" else exchanged if name == COMPARE_EXCHANGE else plain
+        rest = [conversions.coerced(argument, plain) for argument in rest]
     else:
         raise TypingError(f"'{name}' takes a pointer to an atomic, not to {store}")
     return Operation(span.start, span.end, result, (arguments[0], *rest), name)
@@ -347,28 +328,30 @@ def takes_texture(name: str) -> bool:
 
 
 def texture_of(call: Operation) -> Term:
-    return next(each for each in call.operands if isinstance(each.type, HandleType))
+    return next(each for each in call.operands if isinstance(each.type, types.HandleType))
 
 
 def texture_call(span: Span, name: str, arguments: Sequence[Term]) -> Term:
     """Which overloads exist is left to the compilers."""
     # textureGather may start with a component.
-    at = next((position for position, each in enumerate(arguments[:2]) if isinstance(each.type, HandleType)), None)
-    if at is None or not isinstance(texture := arguments[at].type, HandleType):
+    at = next(
+        (position for position, each in enumerate(arguments[:2]) if isinstance(each.type, types.HandleType)), None
+    )
+    if at is None or not isinstance(texture := arguments[at].type, types.HandleType):
         raise TypingError(f"'{name}' takes a texture")
-    scalars = dict.fromkeys(_float_positions(name, texture, at + 2), F32)
+    scalars = dict.fromkeys(_float_positions(name, texture, at + 2), types.F32)
     if name == "textureStore" or name in WGPU_ATOMICS:
         scalars[len(arguments) - 1] = texture.texel
     operands = [
-        coerced(each, with_scalar(each.type, scalars[position]))
-        if position in scalars and isinstance(each.type, DataType)
-        else concrete(each)
+        conversions.coerced(each, types.with_scalar(each.type, scalars[position]))
+        if position in scalars and isinstance(each.type, types.DataType)
+        else conversions.concrete(each)
         for position, each in enumerate(arguments)
     ]
     return Operation(span.start, span.end, _texture_result(name, texture), tuple(operands), name)
 
 
-def _float_positions(name: str, texture: HandleType, coordinates: int) -> list[int]:
+def _float_positions(name: str, texture: types.HandleType, coordinates: int) -> list[int]:
     if name not in _FLOATS_AFTER_COORDINATES:
         return []
     has_whole_level = name == "textureSampleLevel" and texture.is_depth
@@ -376,11 +359,11 @@ def _float_positions(name: str, texture: HandleType, coordinates: int) -> list[i
     return [coordinates, *range(first, first + _FLOATS_AFTER_COORDINATES[name] - has_whole_level)]
 
 
-def _texture_result(name: str, texture: HandleType) -> Type:
+def _texture_result(name: str, texture: types.HandleType) -> types.Type:
     if name == "textureStore" or name in WGPU_ATOMICS:
-        return VOID
+        return types.VOID
     if name in _COUNTS or (name == "textureDimensions" and (texture.dimensions == 1 or texture.name == "texel_buffer")):
-        return U32
+        return types.U32
     if name == "textureDimensions":
-        return VectorType(U32, texture.dimensions)
-    return F32 if texture.is_depth and "Gather" not in name else VectorType(texture.texel, 4)
+        return types.VectorType(types.U32, texture.dimensions)
+    return types.F32 if texture.is_depth and "Gather" not in name else types.VectorType(texture.texel, 4)

@@ -3,25 +3,10 @@
 from collections.abc import Iterable, Sequence
 from functools import cache
 
+from gpureport.wgsl import types
 from gpureport.wgsl.operations import pure_function
 from gpureport.wgsl.semantics.tree import Constant, Operation, Term
 from gpureport.wgsl.source import Span
-from gpureport.wgsl.types import (
-    ABSTRACT_FLOAT,
-    ABSTRACT_INT,
-    F32,
-    I32,
-    ArrayType,
-    DataType,
-    ScalarType,
-    StructType,
-    Type,
-    fields_in,
-    scalar_of,
-    struct_of,
-    with_scalar,
-    without_arrays,
-)
 
 _MAX_CONSTANT_BYTES = 1 << 20
 _SMALL_CONSTANT_BYTES, _MAX_COPIED_BYTES = 4096, 128 << 20
@@ -40,8 +25,10 @@ class FoldingBudget:
         self._bytes = 0
 
     def spend(self, operands: Sequence[Term]) -> None:
-        types = [each.type for each in operands if isinstance(each, Constant) and isinstance(each.type, DataType)]
-        sizes = (type_.size + _BYTES_PER_FIELD * fields_in(type_) for type_ in types)
+        copies = [
+            each.type for each in operands if isinstance(each, Constant) and isinstance(each.type, types.DataType)
+        ]
+        sizes = (type_.size + _BYTES_PER_FIELD * types.fields_in(type_) for type_ in copies)
         copied = sum(size for size in sizes if size > _SMALL_CONSTANT_BYTES)
         self._bytes += copied
         if copied and self._bytes > _MAX_COPIED_BYTES:
@@ -49,67 +36,67 @@ class FoldingBudget:
 
 
 @cache
-def result_struct(name: str, *fields: tuple[str, DataType]) -> StructType:
+def result_struct(name: str, *fields: tuple[str, types.DataType]) -> types.StructType:
     """One of those that built-in functions return."""
-    return struct_of(name, [(field, type_, None, None) for field, type_ in fields])
+    return types.struct_of(name, [(field, type_, None, None) for field, type_ in fields])
 
 
-def fraction_result(name: str, type_: DataType) -> StructType:
+def fraction_result(name: str, type_: types.DataType) -> types.StructType:
     """Of frexp or modf."""
-    scalar = scalar_of(type_) or F32
-    exponent = with_scalar(type_, ABSTRACT_INT if scalar.is_abstract else I32)
+    scalar = types.scalar_of(type_) or types.F32
+    exponent = types.with_scalar(type_, types.ABSTRACT_INT if scalar.is_abstract else types.I32)
     second = ("exp", exponent) if "frexp" in name else ("whole", type_)
     return result_struct(_FRACTION_RESULTS["modf" in name], ("fract", type_), second)
 
 
-def _leading_scalar(type_: Type) -> ScalarType | None:
-    type_ = without_arrays(type_) if isinstance(type_, ArrayType) else type_
-    is_result = isinstance(type_, StructType) and type_.name in _FRACTION_RESULTS
-    return scalar_of(type_.members[0].type if isinstance(type_, StructType) and is_result else type_)
+def _leading_scalar(type_: types.Type) -> types.ScalarType | None:
+    type_ = types.without_arrays(type_) if isinstance(type_, types.ArrayType) else type_
+    is_result = isinstance(type_, types.StructType) and type_.name in _FRACTION_RESULTS
+    return types.scalar_of(type_.members[0].type if isinstance(type_, types.StructType) and is_result else type_)
 
 
-def _with_leading_scalar(type_: Type, scalar: ScalarType) -> DataType:
-    assert isinstance(type_, DataType)
-    if isinstance(type_, ArrayType):
-        return ArrayType(_with_leading_scalar(type_.element, scalar), type_.count)
-    if isinstance(type_, StructType):
-        return fraction_result(type_.name, with_scalar(type_.members[0].type, scalar))
-    return with_scalar(type_, scalar)
+def _with_leading_scalar(type_: types.Type, scalar: types.ScalarType) -> types.DataType:
+    assert isinstance(type_, types.DataType)
+    if isinstance(type_, types.ArrayType):
+        return types.ArrayType(_with_leading_scalar(type_.element, scalar), type_.count)
+    if isinstance(type_, types.StructType):
+        return fraction_result(type_.name, types.with_scalar(type_.members[0].type, scalar))
+    return types.with_scalar(type_, scalar)
 
 
-def scalar_converts(source: ScalarType, target: ScalarType) -> bool:
+def scalar_converts(source: types.ScalarType, target: types.ScalarType) -> bool:
     if source == target:
         return True
-    if source == ABSTRACT_INT:
+    if source == types.ABSTRACT_INT:
         return target.name != "bool" and not target.atomic
-    return source == ABSTRACT_FLOAT and target.name.startswith("f") and not target.atomic
+    return source == types.ABSTRACT_FLOAT and target.name.startswith("f") and not target.atomic
 
 
-def converts(source: Type, target: Type) -> bool:
+def converts(source: types.Type, target: types.Type) -> bool:
     if source == target:
         return True
     mine, theirs = _leading_scalar(source), _leading_scalar(target)
     return bool(mine and theirs and scalar_converts(mine, theirs) and _with_leading_scalar(source, theirs) == target)
 
 
-def common_type(types: Iterable[Type]) -> Type | None:
+def common_type(given: Iterable[types.Type]) -> types.Type | None:
     """The one among them that all convert to."""
-    distinct = list(dict.fromkeys(types))[:8]  # no more than three can have one
+    distinct = list(dict.fromkeys(given))[:8]  # no more than three can have one
     return next((target for target in distinct if all(converts(type_, target) for type_ in distinct)), None)
 
 
-def concrete_type(type_: Type) -> Type:
+def concrete_type(type_: types.Type) -> types.Type:
     scalar = _leading_scalar(type_)
     if scalar is None or not scalar.is_abstract:
         return type_
-    return _with_leading_scalar(type_, I32 if scalar == ABSTRACT_INT else F32)
+    return _with_leading_scalar(type_, types.I32 if scalar == types.ABSTRACT_INT else types.F32)
 
 
 def concrete(term: Term) -> Term:
     return coerced(term, concrete_type(term.type))
 
 
-def coerced(term: Term, target: Type) -> Term:
+def coerced(term: Term, target: types.Type) -> Term:
     if term.type == target:
         return term
     if not converts(term.type, target):
@@ -121,15 +108,15 @@ def is_const_expression(term: Term) -> bool:
     return isinstance(term, Constant) and not term.depends_on_overrides
 
 
-def operation(span: Span, name: str, result: Type, operands: Sequence[Term]) -> Term:
+def operation(span: Span, name: str, result: types.Type, operands: Sequence[Term]) -> Term:
     """Worked out now, if it can be."""
     constants = [operand for operand in operands if isinstance(operand, Constant)]
     if len(constants) < len(operands) or not (function := pure_function(name, result)):
         return Operation(span.start, span.end, result, tuple(operands), name)
-    if isinstance(result, DataType) and result.size > _MAX_CONSTANT_BYTES:
+    if isinstance(result, types.DataType) and result.size > _MAX_CONSTANT_BYTES:
         raise TypingError(f"this constant is over the limit of {_MAX_CONSTANT_BYTES >> 20} MiB")
     return folded(span, result, function(*[constant.value for constant in constants]), constants)
 
 
-def folded(span: Span, type_: Type, value: object, operands: Sequence[Constant]) -> Constant:
+def folded(span: Span, type_: types.Type, value: object, operands: Sequence[Constant]) -> Constant:
     return Constant(span.start, span.end, type_, (), value, any(each.depends_on_overrides for each in operands))

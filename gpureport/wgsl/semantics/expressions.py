@@ -10,18 +10,8 @@ import numpy as np
 
 from gpureport.errors import ShaderError
 from gpureport.records import replace
-from gpureport.wgsl.semantics import tree
-from gpureport.wgsl.semantics.builtins import (
-    bitcast,
-    construct,
-    inferred_type,
-    is_overloaded,
-    memory_call,
-    overloaded_call,
-    takes_pointer,
-    takes_texture,
-    texture_call,
-)
+from gpureport.wgsl import types
+from gpureport.wgsl.semantics import builtins, tree
 from gpureport.wgsl.semantics.conversions import (
     FoldingBudget,
     TypingError,
@@ -32,34 +22,11 @@ from gpureport.wgsl.semantics.conversions import (
 )
 from gpureport.wgsl.source import Source, Span
 from gpureport.wgsl.syntax import nodes
-from gpureport.wgsl.types import (
-    ABSTRACT_FLOAT,
-    ABSTRACT_INT,
-    BOOL,
-    F16,
-    F32,
-    I32,
-    SCALAR_BYTES,
-    U32,
-    UNKNOWN_TYPE,
-    ArrayType,
-    DataType,
-    HandleType,
-    IndexableType,
-    MatrixType,
-    MemoryView,
-    ScalarType,
-    Space,
-    StructType,
-    Type,
-    VectorType,
-    fields_in,
-    nesting_of,
-    runtime_array,
-)
 from gpureport.wgsl.values import dtype_of, element_at
 
-Meaning = Type | tree.Variable | tree.Named | tree.Function | tree.Term  # a Term is the value of a const or an override
+Meaning = (
+    types.Type | tree.Variable | tree.Named | tree.Function | tree.Term
+)  # a Term is the value of a const or an override
 _MAX_TYPE_NESTING = 64  # WGSL promises 15
 _MAX_FIELDS = 1 << 15  # WGSL promises 1,023 in one struct
 
@@ -70,19 +37,19 @@ _HEX_FLOAT = re.compile(r"(0[xX][0-9a-fA-F.]+)(?:([pP][+-]?[0-9]+)(l?f|h)?)?")
 _FLOAT = re.compile(r"([0-9.]+)([eE][+-]?[0-9]+)?(l?f|h)?")
 
 _VECTOR_OR_MATRIX = re.compile(r"(?:vec|mat(?P<columns>[234])x)(?P<rows>[234])(?P<suffix>[iufh]?)")
-_TYPE_SUFFIXES = {"i": I32, "u": U32, "f": F32, "h": F16}
+_TYPE_SUFFIXES = {"i": types.I32, "u": types.U32, "f": types.F32, "h": types.F16}
 _HANDLE = re.compile(
     r"sampler(_comparison)?|texel_buffer|acceleration_structure|texture_external"
     r"|texture_(depth_|storage_)?(multisampled_)?([123]d|cube)(_array)?"
 )
 _SPACES = ("function", "private", "workgroup", "storage", "uniform", "immediate")
-_TypeOf = Callable[[nodes.ExpressionSyntax], Type]
+_TypeOf = Callable[[nodes.ExpressionSyntax], types.Type]
 _CountOf = Callable[[nodes.ExpressionSyntax], int]
 
 
 def is_predeclared(name: str) -> bool:
-    is_function = name == "bitcast" or takes_pointer(name) or takes_texture(name) or is_overloaded(name)
-    return (is_function and name != "negate") or _names_a_type(name)
+    is_function = builtins.takes_pointer(name) or builtins.takes_texture(name) or builtins.is_overloaded(name)
+    return (is_function and name != "negate") or name == "bitcast" or _names_a_type(name)
 
 
 class UndeclaredError(ShaderError):
@@ -100,7 +67,7 @@ class ExpressionTyper:
         self.locals: ChainMap[str, Meaning] = ChainMap()
         self.errors: list[ShaderError] = []
         self.uses: dict[str, None] = {}
-        self.scalars: set[ScalarType] = set()
+        self.scalars: set[types.ScalarType] = set()
         self.deepest_type = 0, Span(0, 0)
         self._global_named, self._budget = global_named, budget
 
@@ -115,16 +82,16 @@ class ExpressionTyper:
         try:
             return build()
         except TypingError as error:
-            if not any(operand.type == UNKNOWN_TYPE for operand in operands) or not self.errors:
+            if not any(operand.type == types.UNKNOWN_TYPE for operand in operands) or not self.errors:
                 self.errors.append(self.source.error(str(error), span.start))
         except ShaderError as error:
             self.errors.append(error)
-        return tree.Invalid(span.start, span.end, UNKNOWN_TYPE, tuple(operands))
+        return tree.Invalid(span.start, span.end, types.UNKNOWN_TYPE, tuple(operands))
 
     def value(self, node: nodes.ExpressionSyntax) -> tree.Term:
         return loaded(self.term(node))
 
-    def value_as(self, node: nodes.ExpressionSyntax, type_: Type) -> tree.Term:
+    def value_as(self, node: nodes.ExpressionSyntax, type_: types.Type) -> tree.Term:
         value = self.value(node)
         return self.attempt(node, [value], lambda: coerced(value, type_))
 
@@ -143,7 +110,7 @@ class ExpressionTyper:
             case nodes.OperatorSyntax():
                 operands = [self.value(operand) for operand in node.operands]
                 name = "negate" if node.operator == "-" and len(operands) == 1 else node.operator
-                return self.attempt(node, operands, lambda: overloaded_call(node, name, operands))
+                return self.attempt(node, operands, lambda: builtins.overloaded_call(node, name, operands))
             case nodes.IndexSyntax():
                 base, index = self.term(node.base), self.value(node.index)
                 return self.attempt(node, [base, index], lambda: _indexed(node, base, index))
@@ -160,52 +127,48 @@ class ExpressionTyper:
         term = self.value(node)
         if len(self.errors) > known:
             raise self.errors[known]
-        if isinstance(term, tree.Constant) and isinstance(term.type, ScalarType) and term.value.dtype.kind in "iu":
+        if (
+            isinstance(term, tree.Constant)
+            and isinstance(term.type, types.ScalarType)
+            and term.value.dtype.kind in "iu"
+        ):
             return int(term.value[0])
-        for use in tree.terms_within(term):
-            if (
-                isinstance(use, tree.Use)
-                and isinstance(use.target, tree.Named)
-                and use.target.syntax.keyword == "override"
-            ):
-                raise self.source.error(
-                    f"override '{use.target.name}' has no value; set it under `overrides`", node.start
-                )
+        for target in (use.target for use in tree.terms_within(term) if isinstance(use, tree.Use)):
+            if isinstance(target, tree.Named) and target.syntax.keyword == "override":
+                raise self.source.error(f"override '{target.name}' has no value; set it under `overrides`", node.start)
         raise self.source.error("expected a constant integer", node.start)
 
-    def type(self, node: nodes.ExpressionSyntax) -> Type:
+    def type(self, node: nodes.ExpressionSyntax) -> types.Type:
         """Raises ShaderError."""
         if not isinstance(node, nodes.NameSyntax):
             raise self.source.error("expected a type", node.start)
         meaning = self._meaning(node)
-        if isinstance(meaning, Type):
+        if isinstance(meaning, types.Type):
             return meaning
-        if meaning or not _names_a_type(node.name):
-            raise (
-                self._undeclared(node, is_type=True)
-                if not meaning
-                else self.source.error("expected a type", node.start)
-            )
+        if meaning:
+            raise self.source.error("expected a type", node.start)
+        if not _names_a_type(node.name):
+            raise self._undeclared(node, is_type=True)
         with self.located(node):
             type_ = self.limited(_predeclared_type(node, self.type, self._count), node)
         self._note(type_)
         return type_
 
-    def data_type(self, node: nodes.ExpressionSyntax) -> DataType:
+    def data_type(self, node: nodes.ExpressionSyntax) -> types.DataType:
         with self.located(node):
             return as_data(self.type(node))
 
-    def limited(self, type_: Type, span: Span) -> Type:
-        if isinstance(type_, DataType) and (nesting_of(type_) > _MAX_TYPE_NESTING or type_.size >> 40):
+    def limited(self, type_: types.Type, span: Span) -> types.Type:
+        if isinstance(type_, types.DataType) and (types.nesting_of(type_) > _MAX_TYPE_NESTING or type_.size >> 40):
             raise TypingError(f"this type is over 1 TiB, or nested deeper than the limit of {_MAX_TYPE_NESTING}")
-        if isinstance(type_, DataType) and fields_in(type_) > _MAX_FIELDS:
+        if isinstance(type_, types.DataType) and types.fields_in(type_) > _MAX_FIELDS:
             raise TypingError(f"this type and those in it have more members than the limit of {_MAX_FIELDS:,}")
-        if isinstance(type_, DataType) and nesting_of(type_) > self.deepest_type[0]:
-            self.deepest_type = nesting_of(type_), span
+        if isinstance(type_, types.DataType) and types.nesting_of(type_) > self.deepest_type[0]:
+            self.deepest_type = types.nesting_of(type_), span
         return type_
 
-    def _note(self, type_: Type) -> None:
-        if isinstance(type_, ScalarType):
+    def _note(self, type_: types.Type) -> None:
+        if isinstance(type_, types.ScalarType):
             self.scalars.add(type_)
 
     def _count(self, node: nodes.ExpressionSyntax) -> int:
@@ -232,7 +195,7 @@ class ExpressionTyper:
             case tree.Handle() as handle:
                 return tree.Use(node.start, node.end, handle.kind, (), handle)
             case tree.Variable() as variable:
-                view = MemoryView(variable.space, variable.type, variable.writable)
+                view = types.MemoryView(variable.space, variable.type, variable.writable)
                 return tree.Use(node.start, node.end, view, (), variable)
             case tree.Named() as named:
                 return tree.Use(node.start, node.end, named.type, (), named)
@@ -248,19 +211,19 @@ class ExpressionTyper:
             return _user_call(node, meaning, arguments)
         self._budget.spend(arguments)
         if not meaning and (model := _model_to_infer(callee)):
-            inferred = self.limited(inferred_type(model, arguments), node)
-            return construct(node, inferred, arguments)
+            inferred = self.limited(builtins.inferred_type(model, arguments), node)
+            return builtins.construct(node, inferred, arguments)
         if meaning or _names_a_type(name):
-            return construct(node, self.type(callee), arguments)
+            return builtins.construct(node, self.type(callee), arguments)
         template = self.type(callee.template[0]) if callee.template else None
         if name == "bitcast":
-            return bitcast(node, template, arguments)
-        if takes_pointer(name):
-            return memory_call(node, name, template, arguments)
-        if takes_texture(name):
-            return texture_call(node, name, arguments)
-        if is_overloaded(name) and name != "negate":
-            return overloaded_call(node, name, arguments)
+            return builtins.bitcast(node, template, arguments)
+        if builtins.takes_pointer(name):
+            return builtins.memory_call(node, name, template, arguments)
+        if builtins.takes_texture(name):
+            return builtins.texture_call(node, name, arguments)
+        if builtins.is_overloaded(name) and name != "negate":
+            return builtins.overloaded_call(node, name, arguments)
         raise self._undeclared(callee, is_type=True)
 
 
@@ -274,9 +237,9 @@ def _user_call(span: Span, function: tree.Function, arguments: list[tree.Term]) 
     return tree.Call(span.start, span.end, function.result, tuple(operands), function)
 
 
-def _is_buffer_pointer(*types: Type) -> bool:
+def _is_buffer_pointer(*given: types.Type) -> bool:
     """A pointer to a `buffer` converts to one of a smaller size, or of none."""
-    return all(isinstance(type_, MemoryView) and isinstance(type_.store, ArrayType) for type_ in types)
+    return all(isinstance(type_, types.MemoryView) and isinstance(type_.store, types.ArrayType) for type_ in given)
 
 
 def _literal(node: nodes.LiteralSyntax) -> tree.Constant:
@@ -289,67 +252,65 @@ def _literal(node: nodes.LiteralSyntax) -> tree.Constant:
         raise TypingError(f"'{node.text[:40]}' is not a number that its type can hold") from None
 
 
-def _read_literal(text: str) -> tuple[ScalarType, float]:
+def _read_literal(text: str) -> tuple[types.ScalarType, float]:
     if text in ("true", "false"):
-        return BOOL, text == "true"
+        return types.BOOL, text == "true"
     if found := _INTEGER.fullmatch(text):
         base = 16 if "x" in text.lower() else 10
-        return ScalarType(_LITERAL_SUFFIXES[found[2]]) if found[2] else ABSTRACT_INT, int(found[1], base)
+        return types.ScalarType(_LITERAL_SUFFIXES[found[2]]) if found[2] else types.ABSTRACT_INT, int(found[1], base)
     if not (found := _HEX_FLOAT.fullmatch(text) or _FLOAT.fullmatch(text)):
         raise ValueError(text)
     digits = found[1] + (found[2] or "")
     number = float.fromhex(digits) if found.re is _HEX_FLOAT else float(digits)
-    return ScalarType(_LITERAL_SUFFIXES[found[3]]) if found[3] else ABSTRACT_FLOAT, number
+    return types.ScalarType(_LITERAL_SUFFIXES[found[3]]) if found[3] else types.ABSTRACT_FLOAT, number
 
 
 def _is_reference(term: tree.Term) -> bool:
-    return isinstance(term.type, MemoryView) and not term.type.is_pointer
+    return isinstance(term.type, types.MemoryView) and not term.type.is_pointer
 
 
 def loaded(term: tree.Term) -> tree.Term:
-    if not isinstance(term.type, MemoryView) or term.type.is_pointer:
+    if not isinstance(term.type, types.MemoryView) or term.type.is_pointer:
         return term
     if isinstance(term, tree.Swizzle):
         return tree.Swizzle(term.start, term.end, term.type.store, (loaded(term.operands[0]),), term.components)
     if pointer := atomic_pointer(term):
-        return memory_call(term, "atomicLoad", None, [pointer])
+        return builtins.memory_call(term, "atomicLoad", None, [pointer])
     return tree.Load(term.start, term.end, term.type.store, (term,))
 
 
 def atomic_pointer(reference: tree.Term) -> tree.Term | None:
     """wgpu takes a plain load or store of an atomic for an atomic one."""
-    is_atomic = _is_reference(reference) and isinstance(store := _stored(reference), ScalarType) and store.atomic
+    is_atomic = _is_reference(reference) and isinstance(store := _stored(reference), types.ScalarType) and store.atomic
     return _aliased(reference, reference, as_pointer=True) if is_atomic else None
 
 
 def _aliased(span: Span, operand: tree.Term, as_pointer: bool) -> tree.Term:
-    if (
-        not isinstance(operand.type, MemoryView)
-        or operand.type.is_pointer == as_pointer
-        or isinstance(operand, tree.Swizzle)
-    ):
+    view = operand.type
+    if not isinstance(view, types.MemoryView) or view.is_pointer == as_pointer or isinstance(operand, tree.Swizzle):
         raise TypingError(f"'{'&' if as_pointer else '*'}' does not take {operand.type}")
-    return tree.Alias(span.start, span.end, replace(operand.type, is_pointer=as_pointer), (operand,))
+    return tree.Alias(span.start, span.end, replace(view, is_pointer=as_pointer), (operand,))
 
 
 def _indexed(span: Span, base: tree.Term, index: tree.Term) -> tree.Term:
     if isinstance(base, tree.Swizzle) and _is_reference(base):
-        order = folded(base, VectorType(U32, len(base.components)), np.array([base.components], np.uint32).T, ())
+        order = folded(
+            base, types.VectorType(types.U32, len(base.components)), np.array([base.components], np.uint32).T, ()
+        )
         return _indexed(span, base.operands[0], _indexed(span, order, index))
     base = _through_pointer(base)
-    if not (isinstance(index.type, ScalarType) and (index.type.name[0] in "iu" or index.type.name.endswith("int"))):
+    if not (
+        isinstance(index.type, types.ScalarType) and (index.type.name[0] in "iu" or index.type.name.endswith("int"))
+    ):
         raise TypingError(f"an index is an integer, and this is {index.type}")
     base = base if is_const_expression(index) else concrete(base)
     index, whole = concrete(index), _stored(base)
-    if isinstance(whole, HandleType) and whole.element:
+    if isinstance(whole, types.HandleType) and whole.element:
         return tree.Index(span.start, span.end, whole.element, (base, index))
-    if not isinstance(whole, IndexableType):
+    if not isinstance(whole, types.IndexableType):
         raise TypingError(f"{whole} has no elements to index")
-    if (
-        isinstance(base, tree.Constant)
-        and isinstance(index, tree.Constant)
-        and 0 <= index.value[0] < (whole.count or 0)
-    ):
+    count = whole.count or 0
+    if isinstance(base, tree.Constant) and isinstance(index, tree.Constant) and 0 <= index.value[0] < count:
         return folded(span, whole.element, element_at(base.value, index.value), (base, index))
     return tree.Index(span.start, span.end, _part(base, whole.element), (base, index))
 
@@ -357,9 +318,9 @@ def _indexed(span: Span, base: tree.Term, index: tree.Term) -> tree.Term:
 def _member(span: Span, base: tree.Term, name: str) -> tree.Term:
     base = _through_pointer(base)
     whole = _stored(base)
-    if isinstance(whole, VectorType):
+    if isinstance(whole, types.VectorType):
         return _swizzled(span, base, whole, name)
-    if not isinstance(whole, StructType) or name not in whole.positions:
+    if not isinstance(whole, types.StructType) or name not in whole.positions:
         raise TypingError(f"{whole} has no member '{name}'")
     position = whole.positions[name]
     if isinstance(base, tree.Constant):
@@ -367,104 +328,109 @@ def _member(span: Span, base: tree.Term, name: str) -> tree.Term:
     return tree.Field(span.start, span.end, _part(base, whole.members[position].type), (base,), position)
 
 
-def _swizzled(span: Span, base: tree.Term, vector: VectorType, letters: str) -> tree.Term:
-    alphabet = next(
-        (each[: vector.count] for each in ("xyzw", "rgba") if set(letters) <= set(each[: vector.count])), ""
-    )
+def _swizzled(span: Span, base: tree.Term, vector: types.VectorType, letters: str) -> tree.Term:
+    alphabets = ("xyzw"[: vector.count], "rgba"[: vector.count])
+    alphabet = next((each for each in alphabets if set(letters) <= set(each)), "")
     if not alphabet or len(letters) > 4:
         raise TypingError(f"{vector} has no component '{letters}'")
     chosen = [alphabet.index(letter) for letter in letters]
     if isinstance(base, tree.Swizzle):
         chosen, base = [base.components[position] for position in chosen], base.operands[0]
     if len(chosen) == 1:
-        return _indexed(span, base, folded(span, U32, np.array(chosen, np.uint32), ()))
-    result = VectorType(vector.element, len(chosen))
+        return _indexed(span, base, folded(span, types.U32, np.array(chosen, np.uint32), ()))
+    result = types.VectorType(vector.element, len(chosen))
     if isinstance(base, tree.Constant):
         return folded(span, result, base.value[chosen], (base,))
     return tree.Swizzle(span.start, span.end, _part(base, result), (base,), tuple(chosen))
 
 
 def _through_pointer(base: tree.Term) -> tree.Term:
-    is_pointer = isinstance(base.type, MemoryView) and base.type.is_pointer
+    is_pointer = isinstance(base.type, types.MemoryView) and base.type.is_pointer
     return _aliased(base, base, as_pointer=False) if is_pointer else base
 
 
-def _stored(term: tree.Term) -> Type:
-    return term.type.store if isinstance(term.type, MemoryView) else term.type
+def _stored(term: tree.Term) -> types.Type:
+    return term.type.store if isinstance(term.type, types.MemoryView) else term.type
 
 
-def _part(base: tree.Term, part: DataType) -> Type:
-    return replace(base.type, store=part) if isinstance(base.type, MemoryView) else part
+def _part(base: tree.Term, part: types.DataType) -> types.Type:
+    return replace(base.type, store=part) if isinstance(base.type, types.MemoryView) else part
 
 
 def _names_a_type(name: str) -> bool:
     is_generator = name in ("array", "atomic", "ptr", "buffer", "binding_array")
-    return is_generator or name in SCALAR_BYTES or bool(_VECTOR_OR_MATRIX.fullmatch(name) or _HANDLE.fullmatch(name))
+    return (
+        is_generator or name in types.SCALAR_BYTES or bool(_VECTOR_OR_MATRIX.fullmatch(name) or _HANDLE.fullmatch(name))
+    )
 
 
-def _model_to_infer(node: nodes.NameSyntax) -> DataType | None:
+def _model_to_infer(node: nodes.NameSyntax) -> types.DataType | None:
     """For a constructor that leaves its element type to its arguments."""
     if node.template:
         return None
     if node.name == "array":
-        return ArrayType(ABSTRACT_INT, None)
+        return types.ArrayType(types.ABSTRACT_INT, None)
     found = _VECTOR_OR_MATRIX.fullmatch(node.name)
-    return _vector_or_matrix(found, ABSTRACT_INT) if found and not found["suffix"] else None
+    return _vector_or_matrix(found, types.ABSTRACT_INT) if found and not found["suffix"] else None
 
 
-def _predeclared_type(node: nodes.NameSyntax, type_of: _TypeOf, count_of: _CountOf) -> Type:
+def _predeclared_type(node: nodes.NameSyntax, type_of: _TypeOf, count_of: _CountOf) -> types.Type:
     name, template = node.name, node.template
-    if name in SCALAR_BYTES:
-        return ScalarType(name)
+    if name in types.SCALAR_BYTES:
+        return types.ScalarType(name)
     if name == "buffer":
         # Only its size shows, through bufferLength and the views that are taken of it.
         size = count_of(template[0]) if template else None
-        return ArrayType(U32, size and size // 4) if not size or size % 4 == 0 else ArrayType(F16, max(size // 2, 1))
+        return (
+            types.ArrayType(types.U32, size and size // 4)
+            if not size or size % 4 == 0
+            else types.ArrayType(types.F16, max(size // 2, 1))
+        )
     if _HANDLE.fullmatch(name):
         return _handle(node, type_of)
     if name == "ptr" and len(template) > 1:
         space, writable = space_and_access((template[0], *template[2:]))
-        return MemoryView(space, as_data(type_of(template[1])), writable, is_pointer=True)
+        return types.MemoryView(space, as_data(type_of(template[1])), writable, is_pointer=True)
     found = _VECTOR_OR_MATRIX.fullmatch(name)
     element = (
         _TYPE_SUFFIXES[found["suffix"]] if found and found["suffix"] else type_of(template[0]) if template else None
     )
-    if name == "binding_array" and isinstance(element, HandleType):
-        return HandleType(name, element=element)
+    if name == "binding_array" and isinstance(element, types.HandleType):
+        return types.HandleType(name, element=element)
     if name == "array" and element:
-        if runtime_array(as_data(element)):
+        if types.runtime_array(as_data(element)):
             raise TypingError(f"the elements of an array need a fixed size, which {element} lacks")
-        return ArrayType(as_data(element), count_of(template[1]) if len(template) > 1 else None)
-    if name == "atomic" and isinstance(element, ScalarType):
-        return ScalarType(element.name, atomic=True)
-    if found and isinstance(element, ScalarType):
+        return types.ArrayType(as_data(element), count_of(template[1]) if len(template) > 1 else None)
+    if name == "atomic" and isinstance(element, types.ScalarType):
+        return types.ScalarType(element.name, atomic=True)
+    if found and isinstance(element, types.ScalarType):
         return _vector_or_matrix(found, element)
     raise TypingError(f"'{name}' needs other arguments between < and >")
 
 
-def space_and_access(template: tuple[nodes.ExpressionSyntax, ...]) -> tuple[Space, bool]:
+def space_and_access(template: tuple[nodes.ExpressionSyntax, ...]) -> tuple[types.Space, bool]:
     space, access, *_ = [*(each.name if isinstance(each, nodes.NameSyntax) else "?" for each in template), ""]
     if space not in _SPACES:
         raise TypingError(f"'{space}' is not an address space")
-    return cast(Space, space), access == "read_write" or space in ("function", "private", "workgroup")
+    return cast(types.Space, space), access == "read_write" or space in ("function", "private", "workgroup")
 
 
-def as_data(type_: Type) -> DataType:
-    if not isinstance(type_, DataType):
+def as_data(type_: types.Type) -> types.DataType:
+    if not isinstance(type_, types.DataType):
         raise TypingError(f"memory cannot hold {type_}")
     return type_
 
 
-def _vector_or_matrix(found: re.Match[str], scalar: ScalarType) -> DataType:
-    vector = VectorType(scalar, int(found["rows"]))
-    return MatrixType(vector, int(found["columns"])) if found["columns"] else vector
+def _vector_or_matrix(found: re.Match[str], scalar: types.ScalarType) -> types.DataType:
+    vector = types.VectorType(scalar, int(found["rows"]))
+    return types.MatrixType(vector, int(found["columns"])) if found["columns"] else vector
 
 
-def _handle(node: nodes.NameSyntax, type_of: _TypeOf) -> HandleType:
+def _handle(node: nodes.NameSyntax, type_of: _TypeOf) -> types.HandleType:
     first = node.template[0] if node.template else None
     if isinstance(first, nodes.NameSyntax) and ("storage" in node.name or node.name == "texel_buffer"):
-        texel = U32 if first.name.endswith("uint") else I32 if first.name.endswith("sint") else F32
-        texel = ScalarType("u64") if first.name == "r64uint" else texel
-        return HandleType(node.name, texel, first.name, access=getattr(node.template[-1], "name", ""))
-    sampled = type_of(first) if first and node.name.startswith("texture") else F32
-    return HandleType(node.name, sampled if isinstance(sampled, ScalarType) else F32)
+        texel = types.U32 if first.name.endswith("uint") else types.I32 if first.name.endswith("sint") else types.F32
+        texel = types.ScalarType("u64") if first.name == "r64uint" else texel
+        return types.HandleType(node.name, texel, first.name, access=getattr(node.template[-1], "name", ""))
+    sampled = type_of(first) if first and node.name.startswith("texture") else types.F32
+    return types.HandleType(node.name, sampled if isinstance(sampled, types.ScalarType) else types.F32)

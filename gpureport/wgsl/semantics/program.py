@@ -3,7 +3,7 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -95,11 +95,8 @@ class Program:
         mentions, seen = self.module.mentions, {root}
         path = [(root, iter(mentions[root]))] if root not in self._meanings else []
         while path:
-            others = path[-1][1]
-            new = next(
-                (each for each in others if each in mentions and not (each in seen or each in self._meanings)), None
-            )
-            if new:
+            declared = (each for each in path[-1][1] if each in mentions)
+            if new := next((each for each in declared if each not in seen and each not in self._meanings), None):
                 seen.add(new)
                 path.append((new, iter(mentions[new])))
             else:
@@ -136,9 +133,7 @@ class Program:
             raise meaning.with_traceback(None)
         return meaning
 
-    def _typed(
-        self, node: nodes.DeclarationSyntax | nodes.StructSyntax | nodes.FunctionSyntax, typer: ExpressionTyper
-    ) -> Meaning:
+    def _typed(self, node: nodes.GlobalSyntax, typer: ExpressionTyper) -> Meaning:
         if isinstance(node, nodes.FunctionSyntax):
             return _function(node, typer)
         if isinstance(node, nodes.StructSyntax):
@@ -192,13 +187,9 @@ def _overriding(type_: Type, number: float) -> object:
 def _struct(node: nodes.StructSyntax, typer: ExpressionTyper) -> Type:
     if not node.members:
         raise TypingError(f"struct '{node.name.text}' has no members")
+    number = partial(_attribute, typer)
     fields = [
-        (
-            each.name.text,
-            typer.data_type(each.type),
-            _attribute(typer, each.attributes, "align"),
-            _attribute(typer, each.attributes, "size"),
-        )
+        (each.name.text, typer.data_type(each.type), number(each.attributes, "align"), number(each.attributes, "size"))
         for each in node.members
         if each.type
     ]

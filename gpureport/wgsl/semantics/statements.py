@@ -8,22 +8,11 @@ from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.semantics.builtins import memory_call, overload_for
 from gpureport.wgsl.semantics.conversions import TypingError, coerced, common_type, concrete, concrete_type
 from gpureport.wgsl.semantics.expressions import ExpressionTyper, atomic_pointer, loaded
-from gpureport.wgsl.syntax.nodes import (
-    AssignSyntax,
-    BlockSyntax,
-    CallSyntax,
-    DeclarationSyntax,
-    IfSyntax,
-    KeywordSyntax,
-    LoopSyntax,
-    StatementSyntax,
-    SwitchSyntax,
-    UnreadSyntax,
-)
-from gpureport.wgsl.types import BOOL, UNKNOWN_TYPE, VOID, DataType, MemoryView, Type
+from gpureport.wgsl.syntax import nodes
+from gpureport.wgsl.types import BOOL, UNKNOWN_TYPE, VOID, DataType, MemoryView, ScalarType, Type
 
 
-def initial_value(typer: ExpressionTyper, node: DeclarationSyntax) -> tuple[Type, tree.Term | None]:
+def initial_value(typer: ExpressionTyper, node: nodes.DeclarationSyntax) -> tuple[Type, tree.Term | None]:
     """The type of a declaration, and its initializer in that type. Only a const may stay abstract."""
     try:
         declared = typer.type(node.type) if node.type else None
@@ -39,7 +28,7 @@ def initial_value(typer: ExpressionTyper, node: DeclarationSyntax) -> tuple[Type
     return type_, typer.attempt(node.initializer, [given], lambda: coerced(given, type_))
 
 
-def check_assertion(typer: ExpressionTyper, node: KeywordSyntax) -> None:
+def check_assertion(typer: ExpressionTyper, node: nodes.KeywordSyntax) -> None:
     claim = typer.value_as(node.value, BOOL) if node.value else None
     if isinstance(claim, tree.Constant) and not claim.value[0]:
         typer.errors.append(typer.source.error("this const_assert fails", node.start))
@@ -51,7 +40,7 @@ class BodyTyper:
         self._result = result
         self._exits: list[str] = []  # the loops and switches around the statement in hand
 
-    def block(self, node: BlockSyntax) -> tree.Block:
+    def block(self, node: nodes.BlockSyntax) -> tree.Block:
         with self._scope():
             return self._statements(node.statements)
 
@@ -65,42 +54,36 @@ class BodyTyper:
         if leaves_by:
             self._exits.pop()
 
-    def _statements(self, nodes: Iterable[StatementSyntax | None]) -> tree.Block:
-        typed: list[tree.Statement] = []
-        for node in filter(None, nodes):
-            typed += self._statement(node)
-        return tuple(typed)
+    def _statements(self, written: Iterable[nodes.StatementSyntax | None]) -> tree.Block:
+        return tuple([statement for node in written if node for statement in self._statement(node)])
 
-    def _statement(self, node: StatementSyntax) -> tree.Block:
+    def _statement(self, node: nodes.StatementSyntax) -> tree.Block:
         typer = self._typer
         match node:
-            case BlockSyntax():
+            case nodes.BlockSyntax():
                 return self.block(node)
-            case DeclarationSyntax():
+            case nodes.DeclarationSyntax():
                 return self._declaration(node)
-            case CallSyntax():
+            case nodes.CallSyntax():
                 return (tree.Evaluate(node.start, node.end, typer.value(node)),)
-            case AssignSyntax():
+            case nodes.AssignSyntax():
                 return (self._assignment(node),)
-            case IfSyntax():
+            case nodes.IfSyntax():
                 branches = [(typer.value_as(test, BOOL), self.block(body)) for test, body in node.branches]
-                return (
-                    tree.If(
-                        node.start, node.end, tuple(branches), self.block(node.otherwise) if node.otherwise else ()
-                    ),
-                )
-            case SwitchSyntax():
+                otherwise = self.block(node.otherwise) if node.otherwise else ()
+                return (tree.If(node.start, node.end, tuple(branches), otherwise),)
+            case nodes.SwitchSyntax():
                 return (self._switch(node),)
-            case LoopSyntax():
+            case nodes.LoopSyntax():
                 return self._loop(node)
-            case KeywordSyntax():
+            case nodes.KeywordSyntax():
                 return self._keyword(node)
-            case UnreadSyntax():
+            case nodes.UnreadSyntax():
                 typer.errors.append(node.error)
                 uses = tuple(map(typer.term, node.names))
                 return (tree.Evaluate(node.start, node.end, tree.Invalid(node.start, node.end, UNKNOWN_TYPE, uses)),)
 
-    def _declaration(self, node: DeclarationSyntax) -> tree.Block:
+    def _declaration(self, node: nodes.DeclarationSyntax) -> tree.Block:
         (type_, value), name = initial_value(self._typer, node), node.name
         if node.keyword == "const" and isinstance(value, tree.Constant):
             self._typer.locals[name.text] = value
@@ -111,7 +94,7 @@ class BodyTyper:
         self._typer.locals[name.text] = target
         return (tree.Declare(node.start, node.end, target, value, node),)
 
-    def _assignment(self, node: AssignSyntax) -> tree.Statement:
+    def _assignment(self, node: nodes.AssignSyntax) -> tree.Statement:
         typer = self._typer
         target, given = typer.term(node.target) if node.target else None, typer.value(node.value)
         if target is None:
@@ -137,7 +120,7 @@ class BodyTyper:
         statement.value = typer.attempt(node, [given], fitted)
         return statement
 
-    def _switch(self, node: SwitchSyntax) -> tree.Switch:
+    def _switch(self, node: nodes.SwitchSyntax) -> tree.Switch:
         typer, clauses = self._typer, []
         given = typer.value(node.selector)
         listed = [[typer.value(each) if each else None for each in values] for values, _ in node.clauses]
@@ -149,16 +132,12 @@ class BodyTyper:
         return tree.Switch(node.start, node.end, selector, tuple(clauses))
 
     def _case_value(self, term: tree.Term) -> int:
-        if (
-            isinstance(term, tree.Constant)
-            and getattr(term.value, "shape", None) == (1,)
-            and term.value.dtype.kind in "iu"
-        ):
+        if isinstance(term, tree.Constant) and isinstance(term.type, ScalarType) and term.value.dtype.kind in "iu":
             return int(term.value[0])
         self._typer.errors.append(self._typer.source.error("expected a constant integer", term.start))
         return 0
 
-    def _loop(self, node: LoopSyntax) -> tree.Block:
+    def _loop(self, node: nodes.LoopSyntax) -> tree.Block:
         with self._scope("loop"):
             setup = self._statements([node.setup])
             condition = self._typer.value_as(node.condition, BOOL) if node.condition else None
@@ -167,19 +146,17 @@ class BodyTyper:
                 body, continuing = self._statements(node.body.statements), self._statements([node.continuing])
         return (*setup, tree.Loop(node.start, node.end, condition, body, update + continuing, node))
 
-    def _keyword(self, node: KeywordSyntax) -> tree.Block:
+    def _keyword(self, node: nodes.KeywordSyntax) -> tree.Block:
         typer, keyword = self._typer, node.keyword
         if keyword == "const_assert":
             check_assertion(typer, node)
             return ()
-        is_misplaced = (keyword.startswith("break") and not self._exits) or (
-            keyword == "continue" and "loop" not in self._exits
-        )
+        lacks_loop = keyword == "continue" and "loop" not in self._exits
+        is_misplaced = lacks_loop or (keyword.startswith("break") and not self._exits)
         if is_misplaced or (keyword == "return" and not node.value and self._result != VOID):
             typer.errors.append(typer.source.error(f"this '{keyword}' cannot stand here", node.start))
         if keyword == "break if" and node.value:
             leave = (tree.Jump(node.start, node.end, "break"),)
             return (tree.If(node.start, node.end, ((typer.value_as(node.value, BOOL), leave),), ()),)
-        return (
-            tree.Jump(node.start, node.end, keyword, typer.value_as(node.value, self._result) if node.value else None),
-        )
+        value = typer.value_as(node.value, self._result) if node.value else None
+        return (tree.Jump(node.start, node.end, keyword, value),)

@@ -117,20 +117,12 @@ class AtomicOrder(races.AccessLog):
             sort = np.array([_SORTS[call.name]])
         elif operands:
             sort = _UNIQUE + thread.part.grid.invocation
-        self.record(
-            thread,
-            call,
-            self._operations,
-            address,
-            footprint_of(stored_type(call.operands[0])),
-            sort,
-            np.zeros(1, np.int64),
-        )
+        footprint = footprint_of(stored_type(call.operands[0]))
+        self.record(thread, call, self._operations, address, footprint, new=sort, old=np.zeros(1, np.int64))
 
     def found(self, pairs: races.Pairs) -> None:
-        may_matter = (
-            np.ones(pairs.rows.shape[1], bool) if pairs.extremes is None else pairs.extremes[0] != pairs.extremes[1]
-        )
+        extremes = pairs.extremes
+        may_matter = np.ones(pairs.rows.shape[1], bool) if extremes is None else extremes[0] != extremes[1]
         for sites, chosen in races.by_sites(pairs, may_matter):
             if sites not in self.hazards:
                 hazard = self.hazards[sites] = replace(races.race_in(pairs, chosen[0]), is_atomic=True)
@@ -142,12 +134,9 @@ class AtomicOrder(races.AccessLog):
             yield Alternative(Variation.LATE_ATOMIC, partial(_LateAtomics, sites), keeps_order=False)
         # Those that hand out slots go last, so that they take no other hazard's turn.
         for hazard in sorted(hazards, key=self._hands_out_slots)[:_MAX_HAZARDS_TRIED]:
+            is_for_slots, is_contest = self._hands_out_slots(hazard), self._is_contest(hazard)
             for alternative in races.other_orders(self._examples[hazard]):
-                yield replace(
-                    alternative,
-                    is_for_slots=self._hands_out_slots(hazard),
-                    either_store_may_win=self._is_contest(hazard),
-                )
+                yield replace(alternative, is_for_slots=is_for_slots, either_store_may_win=is_contest)
 
     def _is_contest(self, hazard: Hazard) -> bool | None:
         """For two stores. One that sets a starting value is no contest, since it has to come first."""

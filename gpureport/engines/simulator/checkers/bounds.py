@@ -13,7 +13,7 @@ from gpureport.engines.simulator.watching import Checker, at_lane, first_lane, s
 from gpureport.numerics.dtypes import DType
 from gpureport.wgsl.semantics.tree import Index, Operation, Term, Variable, stored_type
 from gpureport.wgsl.types import IndexableType
-from gpureport.wgsl.values import Lanes, Value, each_array
+from gpureport.wgsl.values import Lanes, Value, blended
 
 
 class Bounds(Checker):
@@ -83,7 +83,7 @@ class _OtherValues(Watcher):
                 whole = stored_type(stray.term.operands[0])
                 last = (stray.length - 1) * whole.stride if isinstance(whole, IndexableType) and self._sign > 0 else 0
                 other = gather(address.memory, footprint_of(stored_type(reference)), address.start + stray.flags * last)
-                value = each_array(partial(_where, stray.flags), other, value)
+                value = blended(stray.flags, other, value)
         return value
 
     def updated(self, thread: Thread, call: Operation, address: Address, found: Lanes) -> Lanes:
@@ -98,7 +98,3 @@ class _OtherValues(Watcher):
 def _is_buffer(address: Address) -> bool:
     """A buffer may go on past its binding."""
     return address.variable.space in ("storage", "uniform")
-
-
-def _where(flags: Lanes, inside: Lanes, outside: Lanes) -> Lanes:
-    return np.where(flags, inside, outside)

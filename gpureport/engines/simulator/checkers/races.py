@@ -24,6 +24,7 @@ What it can miss:
 Atomics order nothing else in WGSL, so plain data behind an atomic flag is a race here too.
 """
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -53,6 +54,7 @@ MOST_WRITES = _MAX_ROWS // _WRITE_WEIGHT
 # The columns of a table that has a row for each scalar that each lane accessed.
 EVENT, LANE, POSITION, BITS, OLD_BITS, INVOCATION, BARRIERS, SUBGROUP, SUBGROUP_BARRIERS = range(9)
 _Visit = tuple[Term, bool, int]  # a site, whether it is a read, and which time it is reached
+_Visits = dict[tuple[Term, bool], Iterator[int]]  # counts those times
 
 
 class Event(Struct, frozen=True):
@@ -108,9 +110,8 @@ class AccessLog(Checker):
             self._logged_as[variable] = next(v for v in kernel.buffers if part.dispatch.buffers[v.name] == buffer)
         self.watched |= self._logged_as.keys()
         self._has_subgroup_barriers = bool(kernel.calls(_SUBGROUP_BARRIER))
-        self._barriers = dict.fromkeys(
-            [*BARRIER_FOR.values(), _SUBGROUP_BARRIER], np.zeros(part.grid.workgroup_count, np.int64)
-        )
+        none_yet = np.zeros(part.grid.workgroup_count, np.int64)
+        self._barriers = dict.fromkeys([*BARRIER_FOR.values(), _SUBGROUP_BARRIER], none_yet)
 
     def ended(self) -> None:
         for space in BARRIER_FOR:
@@ -163,9 +164,8 @@ class AccessLog(Checker):
     def _compare(self, variable: Variable, events: list[Event]) -> None:
         numbered = list(enumerate(events))
         writes = np.concatenate([self._table(variable, *each) for each in numbered if each[1].new is not None], axis=1)
-        levels = [
-            _Level(writes, *columns, events[0].part.grid.invocations) for columns in self._levels(variable, events)
-        ]
+        invocations = events[0].part.grid.invocations
+        levels = [_Level(writes, *columns, invocations) for columns in self._levels(variable, events)]
         for level in levels:
             rows, partners, extremes = level.among_writes(self.writes_replace)
             if len(rows):
@@ -182,9 +182,8 @@ class AccessLog(Checker):
 
     def _levels(self, variable: Variable, events: list[Event]) -> Iterator[tuple[int | None, int | None]]:
         """Who must differ (None for the workgroup), and the count that must agree, for two accesses to be a pair."""
-        if variable.space != "workgroup" and (
-            self._has_subgroup_barriers or any(e.barriers[BARRIER_FOR[variable.space]].any() for e in events)
-        ):
+        passed = (event.barriers[BARRIER_FOR[variable.space]].any() for event in events)
+        if variable.space != "workgroup" and (self._has_subgroup_barriers or any(passed)):
             yield None, None
         if self._has_subgroup_barriers:
             yield SUBGROUP, BARRIERS
@@ -208,20 +207,15 @@ class AccessLog(Checker):
             positions = run.positions(event.start) << run.shift
             columns = (SUBGROUP_BARRIERS if self._has_subgroup_barriers else BARRIERS) + 1
             table = np.zeros((columns, *positions.shape[:-1], len(lanes)), np.int64)
-            table[EVENT], table[LANE], table[POSITION], table[INVOCATION] = (
-                number,
-                lanes,
-                positions,
-                grid.invocation[lanes],
-            )
+            table[EVENT], table[LANE], table[POSITION] = number, lanes, positions
+            table[INVOCATION] = grid.invocation[lanes]
             table[BARRIERS] = event.barriers[BARRIER_FOR[variable.space]][workgroups]
             if event.new is not None:
                 table[BITS] = bits_of(event.active.pick(arrays_of(event.new)[index]))
                 table[OLD_BITS] = bits_of(arrays_of(event.old)[index])
             if self._has_subgroup_barriers:
-                table[SUBGROUP] = (
-                    table[INVOCATION] // grid.invocations * grid.subgroups + grid.subgroup[lanes] % grid.subgroups
-                )
+                first_subgroup = table[INVOCATION] // grid.invocations * grid.subgroups
+                table[SUBGROUP] = first_subgroup + grid.subgroup[lanes] % grid.subgroups
                 table[SUBGROUP_BARRIERS] = table[BARRIERS] + event.barriers[_SUBGROUP_BARRIER][workgroups]
             tables.append(table.reshape(columns, -1))
         return tables[0] if len(tables) == 1 else np.concatenate(tables, axis=1)
@@ -291,9 +285,8 @@ class _Level:
         # Where the values differ, the partner is one that wrote another.
         bits = self.writes[BITS]
         partners = np.where(bits[least] != bits[rows], least, greatest)
-        partners = np.where(
-            bits[least] != bits[greatest], partners, self._order[self._partners(groups, agents[places])[0]]
-        )
+        any_other = self._order[self._partners(groups, agents[places])[0]]
+        partners = np.where(bits[least] != bits[greatest], partners, any_other)
         is_other = self._agents(self.writes)[partners] != agents[places]
         return rows[is_other], partners[is_other], np.stack([bits[least], bits[greatest]])[:, is_other]
 
@@ -385,30 +378,21 @@ class _Patch(Struct, frozen=True):
     applies: Lanes  # likewise
 
 
-class _Visits:
-    def __init__(self) -> None:
-        self._counts: Counter[tuple[Term, bool]] = Counter()
-
-    def next(self, site: Term, is_read: bool) -> int:
-        self._counts[site, is_read] += 1
-        return self._counts[site, is_read]
-
-
 class Races(AccessLog):
     def __init__(self) -> None:
         super().__init__()
-        self._visits = _Visits()
+        self._visits: _Visits = defaultdict(itertools.count)
         self._patches: dict[Hazard, list[_Patch]] = defaultdict(list)
         self._between_workgroups: dict[Hazard, tuple[Side, Side]] = {}  # reads, which may be a wait
 
     def loaded(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
-        ordinal = self._visits.next(reference, True)
+        ordinal = next(self._visits[reference, True])
         if address.variable in self.watched:
             self.record(thread, reference, ordinal, address, footprint_of(stored_type(reference)))
         return value
 
     def storing(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
-        ordinal = self._visits.next(reference, False)
+        ordinal = next(self._visits[reference, False])
         if address.variable not in self.watched or not (active := address.within_range(thread.active)):
             return value
         type_, new = stored_type(reference), value
@@ -444,9 +428,8 @@ class Races(AccessLog):
         for choice in (0, 1):
             if any(patch.applies[choice].any() for patch in patches):
                 yield Alternative(Variation.SWAPPED_ACCESSES, partial(_Patcher, patches, choice))
-        yield from other_orders(
-            [self._between_workgroups[each] for each in hazards if each in self._between_workgroups][:1]
-        )
+        waits = [self._between_workgroups[each] for each in hazards if each in self._between_workgroups]
+        yield from other_orders(waits[:1])
 
 
 def _plain_race(pairs: Pairs, row: int, changes_value: bool) -> Race:
@@ -494,16 +477,17 @@ class _Patcher(Watcher):
     """Once a patch has changed the kernel's course, later ones no longer find their positions, and lapse."""
 
     def __init__(self, patches: Sequence[_Patch], choice: int) -> None:
-        self._visits, self._choice = _Visits(), choice
+        self._choice = choice
+        self._visits: _Visits = defaultdict(itertools.count)
         self._patches: dict[_Visit, list[_Patch]] = defaultdict(list)
         for patch in patches:
             self._patches[patch.visit].append(patch)
 
     def loaded(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
-        return self._patched(thread, (reference, True, self._visits.next(reference, True)), address, value)
+        return self._patched(thread, (reference, True, next(self._visits[reference, True])), address, value)
 
     def storing(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
-        return self._patched(thread, (reference, False, self._visits.next(reference, False)), address, value)
+        return self._patched(thread, (reference, False, next(self._visits[reference, False])), address, value)
 
     def _patched(self, thread: Thread, visit: _Visit, address: Address, value: Value) -> Value:
         if visit not in self._patches:
@@ -515,12 +499,9 @@ class _Patcher(Watcher):
             result = np.array(np.broadcast_to(array, shape), order="C")
             positions = np.broadcast_to(run.positions(address.start) << run.shift, shape).reshape(-1, lane_count)
             for patch in self._patches[visit]:
-                scalars, rows = np.nonzero(
-                    (positions[:, patch.lanes % lane_count] == patch.positions) & patch.applies[self._choice]
-                )
-                bits_of(result).reshape(-1, lane_count)[scalars, patch.lanes[rows] % lane_count] = patch.bits[
-                    self._choice, rows
-                ]
+                lanes, bits = patch.lanes % lane_count, patch.bits[self._choice]
+                scalars, rows = np.nonzero((positions[:, lanes] == patch.positions) & patch.applies[self._choice])
+                bits_of(result).reshape(-1, lane_count)[scalars, lanes[rows]] = bits[rows]
             return result
 
         return each_array(patched, value)

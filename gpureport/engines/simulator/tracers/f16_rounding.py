@@ -36,18 +36,12 @@ class F16Rounding(Watcher):
         if name in _THROUGH_SQUARES:
             sides = operands[0] - operands[1] if name == "distance" else operands[0]
             squares = np.square(sides).reshape(-1, sides.shape[-1]).sum(axis=0)
-            is_lost = np.isinf(self._rounded(thread, term, name, operands, squares, is_sum_of_squares=True))
+            is_lost = np.isinf(self._rounded(thread, term, name, operands, squares, of_squares=True))
             value = np.where(is_lost, value * 0 if name == "normalize" else np.inf, value).astype(value.dtype)
         return self._rounded(thread, term, "f16" if name == "convert" else name, operands, value)
 
     def _rounded(
-        self,
-        thread: Thread,
-        term: Term,
-        name: str,
-        operands: Sequence[Value],
-        value: Lanes,
-        is_sum_of_squares: bool = False,
+        self, thread: Thread, term: Term, name: str, operands: Sequence[Value], value: Lanes, of_squares: bool = False
     ) -> Lanes:
         place = self._sites[term.start, term.end]
         rounded = value.astype(np.float16).astype(value.dtype)
@@ -55,5 +49,5 @@ class F16Rounding(Watcher):
         if place not in self.overflows and (lane := first_lane(thread, by_lane(overflows))) is not None:
             size = float(np.abs(at_lane(value, lane)[at_lane(overflows, lane)]).max())
             at = Sighting(place, thread.part.budget.steps, thread.part.grid.invocation_in(lane))
-            self.overflows[place] = Computation(at, name, operands_in(operands, lane), size, is_sum_of_squares)
+            self.overflows[place] = Computation(at, name, operands_in(operands, lane), size, of_squares)
         return np.where(overflows, rounded, value) if self._only_overflows else rounded

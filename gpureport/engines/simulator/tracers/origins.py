@@ -37,9 +37,8 @@ class LastStore(Watcher):
     def _note(self, thread: Thread, reference: Term, address: Address) -> None:
         if address.variable.space not in ("storage", "handle") or address.memory.name != self._buffer:
             return
-        covers = np.asarray(
-            (address.offset <= self._offset) & (self._offset < address.offset + stored_type(reference).size)
-        )
+        within = self._offset - address.offset
+        covers = np.asarray((within >= 0) & (within < stored_type(reference).size))
         if (active := address.within_range(thread.active)) and (storing := active.where(covers)):
             self.found = sighted(thread, int(storing.lanes[-1]), reference)
 

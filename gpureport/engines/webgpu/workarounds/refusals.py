@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from gpureport.engines.interface import CompilerCrashError
 from gpureport.wgsl import types
+from gpureport.wgsl.analysis.f16 import holds_f16
 from gpureport.wgsl.analysis.loops import can_reach_end
 from gpureport.wgsl.analysis.references import arguments_to_parts
 from gpureport.wgsl.kernel import Kernel
@@ -45,7 +46,7 @@ def avoid_refusals(kernel: Kernel) -> Rewrite:
     # What is not reached is not rewritten, so it has to go. Otherwise it stays, and its mistakes are reported.
     if any(map(_has_gap, functions)) or any(map(_is_linear_builtin, module.attributes)):
         reached = set(kernel.functions)
-        edits += [edit for each in functions if each not in reached for edit in _erased(module, each)]
+        edits += [_erased(module, each) for each in functions if each not in reached]
     halves = Rewrite(_unpacking(kernel)) + _halves(kernel)
     declarations = _ELECT if "subgroupElect" in called else ""
     if halves.edits:
@@ -75,9 +76,9 @@ def _attributes(module: Module) -> Iterator[Edit]:
             yield erase(module.source, attribute)
 
 
-def _erased(module: Module, function: tree.Function) -> Iterator[Edit]:
+def _erased(module: Module, function: tree.Function) -> Edit:
     start = min([function.syntax.start, *(attribute.start for attribute in function.syntax.attributes.values())])
-    yield erase(module.source, Span(start, function.syntax.end))
+    return erase(module.source, Span(start, function.syntax.end))
 
 
 def _has_gap(function: tree.Function) -> bool:
@@ -88,11 +89,8 @@ def _has_gap(function: tree.Function) -> bool:
 def _unsigned_lanes(function: tree.Function) -> Iterator[Edit]:
     """wgpu-native 29 takes a lane's number only as a u32, which even a plain `0` is not."""
     for term in tree.terms_in(function.body):
-        if (
-            isinstance(term, tree.Operation)
-            and term.name in _LANE_READERS
-            and (lane := term.operands[1]).type == types.I32
-        ):
+        reads_lane = isinstance(term, tree.Operation) and term.name in _LANE_READERS
+        if reads_lane and (lane := term.operands[1]).type == types.I32:
             yield from (Edit.insert(lane.start, "u32("), Edit.insert(lane.end, ")"))
 
 
@@ -104,21 +102,15 @@ def _last_return(module: Module, function: tree.Function) -> Iterator[Edit]:
         yield Edit.insert(function.syntax.body.end - 1, f" return {on_one_line(module.source, result)}(); ")
 
 
-def _points_to_shared_memory(parameter: tree.Named) -> bool:
-    return isinstance(parameter.type, types.MemoryView) and parameter.type.space not in ("function", "private")
-
-
 def _regroups_bits(term: tree.Term) -> bool:
     is_bitcast = isinstance(term, tree.Operation) and term.name == "bitcast"
-    return is_bitcast and (types.scalar_of(term.type) == types.F16) != (
-        types.scalar_of(term.operands[0].type) == types.F16
-    )
+    return is_bitcast and holds_f16(term.type) != holds_f16(term.operands[0].type)
 
 
 def _is_refused_parameter(parameter: tree.Named) -> bool:
-    return _points_to_shared_memory(parameter) or (
-        isinstance(parameter.type, types.HandleType) and bool(parameter.type.access)
-    )
+    if isinstance(parameter.type, types.MemoryView):
+        return parameter.type.space not in ("function", "private")
+    return isinstance(parameter.type, types.HandleType) and bool(parameter.type.access)
 
 
 def _whole_variable_parameters(kernel: Kernel) -> Iterator[Edit]:
@@ -144,17 +136,12 @@ def _named_in(function: tree.Function, parameter: tree.Named, variable: tree.Var
     if isinstance(parameter.type, types.MemoryView):
         declaration = Edit.insert(function.syntax.body.start + 1, f" let {parameter.name} = &{variable.name};")
         return [declaration] if variable.type == parameter.type.store else None
-    if any(
-        isinstance(each, tree.Declare) and each.target.name == variable.name
-        for each in tree.statements_in(function.body)
-    ):
+    declared = (each.target for each in tree.statements_in(function.body) if isinstance(each, tree.Declare))
+    if any(each.name == variable.name for each in declared):
         return None
-    given = (
-        each for term in tree.terms_in(function.body) if isinstance(term, tree.Operation) for each in term.operands
-    )
-    return [
-        Edit.replace(each, variable.name) for each in given if isinstance(each, tree.Use) and each.target is parameter
-    ]
+    operations = (term for term in tree.terms_in(function.body) if isinstance(term, tree.Operation))
+    uses = (each for term in operations for each in term.operands if isinstance(each, tree.Use))
+    return [Edit.replace(each, variable.name) for each in uses if each.target is parameter]
 
 
 def _unpacking(kernel: Kernel) -> tuple[Edit, ...]:
@@ -184,10 +171,8 @@ def _halves(kernel: Kernel) -> Rewrite:
         words = "u32" if cast.type.count == 2 else "vec2<u32>"
         opening = kernel.module.source.text[cast.start : cast.operands[0].start]
         # The type in the call has no parentheses of its own, so the first is the call's.
-        edits.append(
-            Edit(cast.start, cast.start + opening.index("("), f"gpureport_halves{cast.type.count}(bitcast<{words}>")
-        )
-        edits.append(Edit.insert(cast.end, ")"))
+        call = f"gpureport_halves{cast.type.count}(bitcast<{words}>"
+        edits += [Edit(cast.start, cast.start + opening.index("("), call), Edit.insert(cast.end, ")")]
     return Rewrite(tuple(edits), _HALVES if edits else "")
 
 
