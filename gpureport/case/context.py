@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
-from enum import Enum
+from enum import Enum, unique
 from functools import cached_property
 from typing import Protocol
 
@@ -24,6 +24,8 @@ from gpureport.plan.request import CaseRequest
 from gpureport.plan.scope import Scope
 from gpureport.wgsl.kernel import Kernel
 
+_LEAST_TO_JUDGE = 1_000_000  # steps, so that adding shapes to a check does not turn such a verdict green
+
 
 class Announce(Protocol):
     """Tells the parent what is running and under which probes, for the report of a case that never comes back."""
@@ -31,6 +33,7 @@ class Announce(Protocol):
     def __call__(self, activity: str, probes: tuple[str, ...], is_untimed: bool = False, /) -> None: ...
 
 
+@unique
 class Purpose(Enum):
     """What a case simulates for, each with its share of the budget: so many of the longest runs, up to so many steps.
 
@@ -39,7 +42,8 @@ class Purpose(Enum):
 
     SANITIZING = 12, 20_000_000
     MEASURING_ROUNDING = 3, 15_000_000
-    ANALYSING = 10, 20_000_000
+    JUDGING = 12, 15_000_000  # an element that may be right or wrong, such as a NaN
+    ANALYSING = 16, 20_000_000
 
 
 class SimulationBudget:
@@ -55,9 +59,10 @@ class SimulationBudget:
     def simulation(self, purpose: Purpose, max_steps: int | None) -> Iterator[Budget]:
         """Raises OverBudgetError if the purpose has used up its share."""
         runs, most = purpose.value
-        if self.spent[purpose] >= (share := min(runs * self.steps_for_one, most)):
+        for_one = max(self.steps_for_one, _LEAST_TO_JUDGE) if purpose is Purpose.JUDGING else self.steps_for_one
+        if self.spent[purpose] >= (share := min(runs * for_one, most)):
             raise OverBudgetError(f"the case had used up its {share:,} steps")
-        budget = Budget(min(max_steps or self.steps_for_one, self.steps_for_one))
+        budget = Budget(min(max_steps or for_one, for_one))
         try:
             yield budget
         finally:

@@ -20,6 +20,7 @@ from gpureport.case.evidence import (
     Sanitized,
     StrayWrite,
     Trace,
+    spoiled_by,
 )
 from gpureport.case.remarks import Remark
 from gpureport.case.runs import F16Widened, Repetition, WeakFunctions
@@ -50,7 +51,7 @@ class Cause(Struct):
 
     spoils: frozenset[str]  # the buffers that it may make wrong
     harm: Harm | None = None  # where the sanitizer found it
-    failure: Failure | None = None  # where a run of the case or an analysis showed it
+    run_failure: Failure | None = None  # where a run of the case or an analysis showed it
     probe: str | None = None  # to which it is credited
     only_at: SizeSplit | None = None
     only_in: Conditions | None = None  # an order of lanes
@@ -65,12 +66,12 @@ class Cause(Struct):
     @property
     def own_failure(self) -> Failure | None:
         """In which it was found."""
-        return self.harm.failure if self.harm else self.failure
+        return self.harm.failure if self.harm else self.run_failure
 
     @property
     def shown_failure(self) -> Failure | None:
         """Whose elements a report shows: the adapter's, if it had one."""
-        return self.failure or self.own_failure
+        return self.run_failure or self.own_failure
 
     @property
     def trial(self) -> Trial:
@@ -114,11 +115,11 @@ class Cause(Struct):
         # `advisory` tolerates a mismatch, and must not tolerate one that only other GPUs would show.
         if self._own_kind != "mismatch":
             kinds.append(self._own_kind)
-        if self.harm and self.failure:
-            kinds.append(self.failure.kind)
+        if self.harm and self.run_failure:
+            kinds.append(self.run_failure.kind)
             # Whether a race shows the same way twice is chance, which must not decide whether it is tolerated.
-            if isinstance(self.failure.run.change, Repetition) and self.failure.fault:
-                kinds.append(self.failure.fault.kind)
+            if isinstance(self.run_failure.run.change, Repetition) and self.run_failure.fault:
+                kinds.append(self.run_failure.fault.kind)
         return tuple(kind for kind in dict.fromkeys(kinds) if kind != self.kind)
 
 
@@ -138,7 +139,8 @@ class Diagnosis(Struct):
 
     @property
     def spoiled(self) -> frozenset[str]:
-        return frozenset().union(*(cause.spoils for cause in self.causes))
+        """As the kernel is written, and so not by weak maths."""
+        return spoiled_by(each for each in self.causes if each.probe != WeakFunctions.probe)
 
 
 def diagnose(evidence: Sequence[Evidence], check: Check) -> Diagnosis:
@@ -186,7 +188,7 @@ def _causes_of(sanitized: Sanitized, probe: str) -> Iterator[Cause]:
     if failing := {size: harms[0] for size, harms in rest.items() if harms}:
         passing = tuple(sorted(by_size.keys() - failing.keys()))
         explained = [harm for harm in failing.values() if not _is_plainly_wrong(harm)]
-        spoils = frozenset().union(*(harm.spoils for harm in failing.values()))
+        spoils = spoiled_by(failing.values())
         if passing:
             harm = next(iter(explained or failing.values()))
             yield Cause(spoils, harm, probe=probe, only_at=SizeSplit(tuple(sorted(failing)), passing))
@@ -273,15 +275,15 @@ def _account_for(failure: Failure, causes: list[Cause]) -> None:
     assert failure.fault
     for cause in causes:
         if _explains(cause, failure):
-            cause.failure = cause.failure or failure
+            cause.run_failure = cause.run_failure or failure
             cause.spoils |= failure.fault.buffers
             return
     change = failure.run.change
-    causes.append(Cause(failure.fault.buffers, failure=failure, probe=change.probe if change else None))
+    causes.append(Cause(failure.fault.buffers, run_failure=failure, probe=change.probe if change else None))
 
 
 def _explains(cause: Cause, failure: Failure) -> bool:
-    fault, earlier = failure.fault, cause.failure
+    fault, earlier = failure.fault, cause.run_failure
     assert fault
     if isinstance(failure.run.change, WeakFunctions):  # its trial was right without them
         return bool(earlier and earlier.run.change == failure.run.change)
@@ -291,7 +293,12 @@ def _explains(cause: Cause, failure: Failure) -> bool:
     if earlier.kind != failure.kind:
         return False
     ours, theirs = fault.elements, earlier.fault.elements
-    if ours and theirs and np.array_equal(ours.comparison.wrong, theirs.comparison.wrong):
+    if (
+        ours
+        and theirs
+        and not ours.comparison.wrong.all()
+        and np.array_equal(ours.comparison.wrong, theirs.comparison.wrong)
+    ):
         return True
 
     def bound_to_earlier(dispatch: Dispatch) -> list[Variable]:
@@ -309,7 +316,9 @@ def _add_detail(detail: Trace | F16Loss, causes: list[Cause]) -> None:
     elif cause:
         cause.f16 = detail
     elif not detail.is_accepted and detail.failure.fault:
-        causes.append(Cause(detail.failure.fault.buffers, failure=detail.failure, probe=F16Widened.probe, f16=detail))
+        causes.append(
+            Cause(detail.failure.fault.buffers, run_failure=detail.failure, probe=F16Widened.probe, f16=detail)
+        )
 
 
 def _disagreement(evidence: Sequence[Evidence], sanitized: Sanitized, causes: list[Cause]) -> Failure | Differs | None:

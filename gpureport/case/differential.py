@@ -1,8 +1,8 @@
 """Judging with no formula: whether two results are the same, but for rounding and the order of atomics.
 
-A `Standard` is a result that others are held to: a case's own first one, another kernel's, or one from a file. Its
-bound is measured. A `Spread` runs the trial again with other rounding and sees how far each element moves. `Standards`
-picks what each run of a case is held to.
+A run is held to an `OtherResult`: the case's own first one, another kernel's, or one from a file. The bound is
+measured: a `Spread` runs the trial again with other rounding, and sees how far each element moves.
+`Differential` picks what each run of a case is held to.
 """
 
 import contextlib
@@ -73,9 +73,9 @@ def _reach_of(samples: Array) -> Array:
 
 
 def _is_steady(samples: Array) -> bool:
-    leeway = _STEADY * size_of(samples[0]) if samples.dtype.kind == "f" else 0
+    may_differ = _STEADY * size_of(samples[0]) if samples.dtype.kind == "f" else 0
     is_alike = (samples == samples[0]) | ((samples != samples) & (samples[0] != samples[0]))
-    return bool((is_alike | (np.abs(np.subtract(samples, samples[0], dtype=np.float64)) <= leeway)).all())
+    return bool((is_alike | (np.abs(np.subtract(samples, samples[0], dtype=np.float64)) <= may_differ)).all())
 
 
 def _in_order(array: Array, leading: int = 0, lanes: int = 1) -> Array:
@@ -114,7 +114,7 @@ class AsWritten:
 AS_WRITTEN = AsWritten()
 
 
-class Gauge(Struct, frozen=True):
+class Rerunner(Struct, frozen=True):
     """Where spreads are measured."""
 
     simulate: Callable[[Sequence[Job], Sequence[Watcher]], list[Buffers]]
@@ -125,8 +125,8 @@ class Gauge(Struct, frozen=True):
 class Spread:
     """Most results are the same to the bit, so nothing is measured until it is asked for."""
 
-    def __init__(self, trial: Trial, gauge: Gauge, recasting: Recasting = AS_WRITTEN) -> None:
-        self.trial, self._gauge, self._recasting = trial, gauge, recasting
+    def __init__(self, trial: Trial, rerunner: Rerunner, recasting: Recasting = AS_WRITTEN) -> None:
+        self.trial, self._rerunner, self._recasting = trial, rerunner, recasting
         self._results: list[Buffers] = []
         self._rounds = self._measure()
         self.rounds_as_stored = recasting is AS_WRITTEN
@@ -146,20 +146,20 @@ class Spread:
         return np.stack([self.trial.read(name, result) for result in self._results]) if self._results else None
 
     def _measure(self) -> Iterator[list[Buffers]]:
-        gauge, job, recasting = self._gauge, self.trial.job, self._recasting
-        if self.trial.arrangement not in gauge.too_long:
+        rerunner, job, recasting = self._rerunner, self.trial.job, self._recasting
+        if self.trial.arrangement not in rerunner.too_long:
             with contextlib.suppress(HaltError, UserError):
                 for seeds in _ROUNDS_OF_SEEDS:
                     jobs = [recasting.job(job)] * len(seeds)
-                    results = gauge.simulate(jobs, [jitter := Jitter(seeds)])
+                    results = rerunner.simulate(jobs, [jitter := Jitter(seeds)])
                     self.has_contention |= jitter.has_contention
                     yield [recasting.narrowed(job, each) for each in results]
                 return
-        if gauge.engine:
-            gauge.too_long.add(self.trial.arrangement)
+        if rerunner.engine:
+            rerunner.too_long.add(self.trial.arrangement)
             self.is_simulated = False
             yield []  # most results are within what that alone allows, and runs of this size take their time
-            yield self._on_adapter(gauge.engine, [job, *self._nudged_jobs()])
+            yield self._on_adapter(rerunner.engine, [job, *self._nudged_jobs()])
 
     def _on_adapter(self, engine: Engine, jobs: list[Job]) -> list[Buffers]:
         outcomes = zip(jobs, engine.execute(list(map(self._recasting.job, jobs))), strict=True)
@@ -183,7 +183,7 @@ class Spread:
 
 
 class Basis(Struct, frozen=True):
-    """Where a standard's result came from."""
+    """Where another result came from."""
 
     source: Literal["file", "peer", "plain run", "simulator", "run as it is", "subgroup size"]
     name: str = ""  # of the peer, or the size
@@ -194,7 +194,7 @@ class Basis(Struct, frozen=True):
         return self.source in ("file", "peer")
 
 
-class Leeway(Struct, frozen=True):
+class MayDiffer(Struct, frozen=True):
     """How a run may rightly differ from the one that it is compared with."""
 
     rounds: bool = False
@@ -210,7 +210,7 @@ class Held(Struct, frozen=True):
     is_sorted: bool = False
 
 
-class Standard(Struct):
+class OtherResult(Struct):
     basis: Basis
     wanted: Mapping[str, Array]  # by output
     spread: Spread | None  # of whatever made them
@@ -228,14 +228,18 @@ class Standard(Struct):
     def spreads(self) -> list[Spread]:
         return [each for each in (self.spread, self.own) if each]
 
-    def hold(self, name: str, got: Array, trial: Trial, leeway: Leeway) -> Held | None:
+    def hold(self, name: str, got: Array, trial: Trial, may_differ: MayDiffer) -> Held | None:
         """None for an output that may rightly hold anything. Raises OverBudgetError."""
-        is_reordered = leeway.order != "kept" and any(each.trial.arrangement.may_vary(name) for each in self.spreads)
-        if is_reordered and leeway.order == "free":
+        is_reordered = may_differ.order != "kept" and any(
+            each.trial.arrangement.may_vary(name) for each in self.spreads
+        )
+        if is_reordered and may_differ.order == "free":
             return None
         is_extreme = trial.values.family not in EVERYDAY
         figures = self.figures.get(name)
-        held_so_far = partial(self._held, name, got, trial.arrangement, leeway.rounds, leeway.rounds and is_extreme)
+        held_so_far = partial(
+            self._held, name, got, trial.arrangement, may_differ.rounds, may_differ.rounds and is_extreme
+        )
         # As for a formula, figures are meant for everyday values, and on others the measured bound holds if larger.
         only_figures = figures if self.basis.is_reference and not is_extreme else None
         if (held := held_so_far(only_figures, is_measured=False)).comparison.passed:
@@ -243,10 +247,10 @@ class Standard(Struct):
         if is_reordered:
             lanes = self._lanes_to_sort(name)
             return None if lanes is None else held_so_far(only_figures, lanes=lanes)
-        if leeway.order != "kept" and self._is_won_by_any_store(name, leeway):
+        if may_differ.order != "kept" and self._is_won_by_any_store(name, may_differ):
             self.remarks[Remark(Topic.ANY_STORE_WINS, (name,))] = None
             return None
-        while leeway.rounds and only_figures is None:
+        while may_differ.rounds and only_figures is None:
             if (held := held_so_far(None)).comparison.passed or not self._refine():
                 break
         return held
@@ -258,12 +262,12 @@ class Standard(Struct):
         """A rewrite is mostly the quicker of the two, and its spread is often enough."""
         return any(spread.refine() for spread in reversed(self.spreads))
 
-    def _is_won_by_any_store(self, name: str, leeway: Leeway) -> bool:
+    def _is_won_by_any_store(self, name: str, may_differ: MayDiffer) -> bool:
         """Stores that never meet at one element excuse nothing, so they have to be seen to."""
         if not (spreads := [each for each in self.spreads if each.trial.arrangement.may_any_store_win(name)]):
             return False
-        if leeway.either_store_may_win is not None:
-            return leeway.either_store_may_win
+        if may_differ.either_store_may_win is not None:
+            return may_differ.either_store_may_win
         while self._refine():
             pass
         return any(
@@ -350,60 +354,62 @@ class NoReferenceError(Exception):
     """The check under `same_as` gave no result. It has the engine's own message."""
 
 
-class Standards(Struct):
+class Differential(Struct):
     reference: Reference
-    gauge: Gauge
+    rerunner: Rerunner
     remarks: dict[Remark, None] = field(default_factory=dict)
 
-    def first_result(self, trial: Trial, result: Buffers, basis: Basis) -> Standard:
+    def first_result(self, trial: Trial, result: Buffers, basis: Basis) -> OtherResult:
         wanted = {name: trial.read(name, result) for name in trial.arrangement.unreferenced}
-        return Standard(basis, wanted, Spread(trial, self.gauge), figures=self._figures(trial), remarks=self.remarks)
+        return OtherResult(
+            basis, wanted, Spread(trial, self.rerunner), figures=self._figures(trial), remarks=self.remarks
+        )
 
-    def references(self, trial: Trial) -> tuple[Standard, ...]:
+    def references(self, trial: Trial) -> tuple[OtherResult, ...]:
         """Raises NoReferenceError."""
         if not (trial.peer or trial.arrangement.golden):
             return ()
-        standards, figures, own = [], self._figures(trial), Spread(trial, self.gauge)
+        others, figures, own = [], self._figures(trial), Spread(trial, self.rerunner)
         if golden := trial.arrangement.golden:
             wanted, types = {n: widened(x) for n, x in golden.items()}, {n: x.dtype for n, x in golden.items()}
-            standards.append(Standard(Basis("file"), wanted, None, own, _MOST_FROM_A_FILE, types))
+            others.append(OtherResult(Basis("file"), wanted, None, own, _MOST_FROM_A_FILE, types))
         if trial.peer:
-            standard = self._of_peer(trial, trial.peer, own, AS_WRITTEN, self._result_of(trial.peer, AS_WRITTEN))
-            standards.append(self._beside_widened(trial, standard) if self.is_widened_too(trial) else standard)
-        for standard in standards:
-            self._note_methods(standard, figures)
-        return tuple(replace(each, figures=figures, remarks=self.remarks) for each in standards)
+            other = self._of_peer(trial, trial.peer, own, AS_WRITTEN, self._result_of(trial.peer, AS_WRITTEN))
+            others.append(self._beside_widened(trial, other) if self.is_widened_too(trial) else other)
+        for other in others:
+            self._note_methods(other, figures)
+        return tuple(replace(each, figures=figures, remarks=self.remarks) for each in others)
 
     def is_widened_too(self, trial: Trial) -> bool:
         """Whether the logic under `same_as` is compared with every f16 widened."""
         return trial.loses_to_half and not self._figures(trial)
 
-    def widened_reference(self, trial: Trial, own: Recasting, of_peer: Recasting) -> tuple[Standard, Buffers]:
+    def widened_reference(self, trial: Trial, own: Recasting, of_peer: Recasting) -> tuple[OtherResult, Buffers]:
         """With the other check's result. Raises NoReferenceError."""
         assert trial.peer
         result = self._result_of(trial.peer, of_peer)
-        standard = self._of_peer(trial, trial.peer, Spread(trial, self.gauge, own), of_peer, result)
-        halves = dict.fromkeys(standard.wanted, HALF.dtype)  # it may approximate by less than f16 shows
-        return replace(standard, most_share=_MOST_FROM_A_REWRITE, wanted_types=halves, remarks=self.remarks), result
+        other = self._of_peer(trial, trial.peer, Spread(trial, self.rerunner, own), of_peer, result)
+        halves = dict.fromkeys(other.wanted, HALF.dtype)  # it may approximate by less than f16 shows
+        return replace(other, most_share=_MOST_FROM_A_REWRITE, wanted_types=halves, remarks=self.remarks), result
 
-    def _beside_widened(self, trial: Trial, standard: Standard) -> Standard:
+    def _beside_widened(self, trial: Trial, other: OtherResult) -> OtherResult:
         """As written, such a kernel has only to stay near on uniform values, and not to overflow on the others."""
         if trial.values == UNIFORM and not self.reference.is_precision_stated:
-            return replace(standard, most_share=MOST_LOST_TO_F16)
+            return replace(other, most_share=MOST_LOST_TO_F16)
         accepts_overflow = self.reference.is_precision_stated or trial.is_within_ranges
         room = np.array(np.nan if accepts_overflow else ANY_NUMBER)
-        return replace(standard, room=dict.fromkeys(standard.wanted, room))
+        return replace(other, room=dict.fromkeys(other.wanted, room))
 
     def unlike_simulator(self, trial: Trial, result: Buffers) -> Iterator[tuple[str, Array]]:
         """The outputs of an adapter's result that differ in more elements than a few close decisions explain."""
-        (simulated,) = self.gauge.simulate([trial.job], ())
-        standard = self.first_result(trial, simulated, Basis("simulator"))
-        for name in standard.wanted:
-            held = standard.hold(name, trial.read(name, result), trial, Leeway(rounds=True))
+        (simulated,) = self.rerunner.simulate([trial.job], ())
+        other = self.first_result(trial, simulated, Basis("simulator"))
+        for name in other.wanted:
+            held = other.hold(name, trial.read(name, result), trial, MayDiffer(rounds=True))
             if held and np.count_nonzero(held.comparison.wrong) > max(1, _FEW * held.got.size):
                 yield name, held.comparison.wrong
 
-    def _of_peer(self, trial: Trial, peer: Trial, own: Spread, recasting: Recasting, result: Buffers) -> Standard:
+    def _of_peer(self, trial: Trial, peer: Trial, own: Spread, recasting: Recasting, result: Buffers) -> OtherResult:
         wanted, undefined = {}, {}
         for name in trial.arrangement.shared:
             tensor, values = peer.arrangement.outputs[name], peer.read(name, result)
@@ -412,10 +418,10 @@ class Standards(Struct):
             undefined[name] = (is_unwritten | np.isnan(values)).reshape(wanted[name].shape)
         most = max(_MOST_FROM_A_REWRITE, math.sqrt(self.reference.precision.unit))
         types = {name: peer.arrangement.outputs[name].dtype for name in wanted}
-        return Standard(
+        return OtherResult(
             Basis("peer", self.reference.peer_name),
             wanted,
-            Spread(peer, self.gauge, recasting),
+            Spread(peer, self.rerunner, recasting),
             own,
             most,
             types,
@@ -425,7 +431,7 @@ class Standards(Struct):
     def _result_of(self, peer: Trial, recasting: Recasting) -> Buffers:
         """On the case's adapter, where that can run it."""
         why, job = "", recasting.job(peer.job)
-        for engine in (*filter(None, [self.gauge.engine]), open_engine(SIMULATOR)):
+        for engine in (*filter(None, [self.rerunner.engine]), open_engine(SIMULATOR)):
             if not _suits(engine, peer):
                 continue
             try:
@@ -444,13 +450,13 @@ class Standards(Struct):
         outputs = trial.arrangement.outputs.items()
         return {name: figures for name, x in outputs if (figures := self.reference.figures(name, x.dtype)) is not None}
 
-    def _note_methods(self, standard: Standard, figures: dict[str, Figures]) -> None:
-        for name in standard.wanted:
+    def _note_methods(self, other: OtherResult, figures: dict[str, Figures]) -> None:
+        for name in other.wanted:
             if name in figures:
                 self.reference.methods[f"{figures[name]}, from the config"] = None
             else:
-                topic = Topic.MEASURED_AROUND_FILE if standard.basis.source == "file" else Topic.MEASURED_AROUND_PEER
-                self.remarks[Remark(topic, (standard.basis.name,))] = None
+                topic = Topic.MEASURED_AROUND_FILE if other.basis.source == "file" else Topic.MEASURED_AROUND_PEER
+                self.remarks[Remark(topic, (other.basis.name,))] = None
 
 
 def _suits(engine: Engine, peer: Trial) -> bool:

@@ -1,10 +1,11 @@
-"""What the stages of a case find out. It is all facts, with no words of ours, and nothing changes it afterwards.
+"""What the stages of a case find out. It is all facts. The only words in it are quoted from an error or an engine.
 
 An oracle finds a `Fault` in a run's buffers, and the two make a `Failure`. The sanitizer finds `Harm`: a hazard from
 the simulator, with the failure that shows that it matters. `diagnose.py` sorts all of it into causes.
 """
 
-from typing import ClassVar, Literal
+from collections.abc import Iterable
+from typing import ClassVar, Literal, Protocol
 
 import numpy as np
 from msgspec import Struct, field
@@ -100,7 +101,7 @@ class Rejection(Fault, frozen=True, kw_only=True):
 
     @property
     def buffers(self) -> frozenset[str]:
-        return self.given
+        return self.given or frozenset([""])  # something has to stand for a kernel that writes nothing
 
 
 class Inspection(Struct):
@@ -157,6 +158,15 @@ class Harm(Struct, frozen=True, eq=False):
         return self.runs_away or bool(self.failure and not self.failure.fault)
 
 
+class Spoiling(Protocol):
+    @property
+    def spoils(self) -> frozenset[str]: ...
+
+
+def spoiled_by(faults: Iterable[Spoiling]) -> frozenset[str]:
+    return frozenset().union(*(each.spoils for each in faults))
+
+
 class Sanitized(Struct, eq=False):
     """What the sanitizer made of a case. No adapter has a say in it."""
 
@@ -185,7 +195,7 @@ class Sanitized(Struct, eq=False):
     @property
     def spoiled(self) -> frozenset[str]:
         """The buffers that a hazard leaves to luck."""
-        return frozenset().union(*(harm.spoils for harm in self.harms if harm.hazard))
+        return spoiled_by(harm for harm in self.harms if harm.hazard)
 
 
 class AdapterRan(Struct, frozen=True):

@@ -125,13 +125,13 @@ def _gap(context: Context) -> Remark | None:
 
 
 def gap_in(engine: Engine, kernels: Iterable[Kernel]) -> str | None:
-    """The engine's complaint about a kernel that is valid. Raises ShaderError for one that is not."""
-    complaints = [_complaint(engine, kernel) for kernel in kernels]
-    return next(filter(None, complaints), None)
+    """The engine's message about a kernel that is valid. Raises ShaderError for one that is not."""
+    said = [_message_about(engine, kernel) for kernel in kernels]
+    return next(filter(None, said), None)
 
 
 @lru_cache(256)
-def _complaint(engine: Engine, kernel: Kernel) -> str | None:
+def _message_about(engine: Engine, kernel: Kernel) -> str | None:
     for override in kernel.unset_overrides:
         cause = f"override '{override.name}' has no value; set it under `overrides`"
         raise ShaderError(cause, kernel.module.source.place(override.start))

@@ -1,4 +1,4 @@
-"""All the words of a case: its findings, warnings and notes. Each is built once, from evidence, and never edited."""
+"""All the words of a case: its findings, warnings and notes. Each is put together from its evidence."""
 
 import math
 from collections import defaultdict
@@ -132,7 +132,7 @@ def _finding(kind: Kind, told: _Told, **more: Any) -> Finding:
 
 
 def _of_cause(cause: Cause) -> Finding:
-    told, shown = _under_its_conditions(cause, _of_fault_itself(cause)), cause.shown_failure
+    told, shown = _under_its_conditions(cause, _of_defect(cause)), cause.shown_failure
     if shown and (shown is not cause.own_failure or (cause.hazard and not cause.waits_for_workgroup)):
         # Stale data that was copied to the output only looks as if nothing was.
         result = _of_failure(shown, is_written=cause.kind == "uninitialised")
@@ -148,7 +148,7 @@ def _of_cause(cause: Cause) -> Finding:
     )
 
 
-def _of_fault_itself(cause: Cause) -> _Told:
+def _of_defect(cause: Cause) -> _Told:
     failure = cause.own_failure
     if failure and isinstance(stuck := failure.outcome, Stuck) and cause.waits_for_workgroup:
         return _Told(

@@ -1,6 +1,7 @@
 """A case, from top to bottom: load, sanitize, plain runs, probes, analyses, diagnose.
 
-Each stage only adds evidence to the context. `diagnose` then sorts that into causes, and `messages` words them.
+Each stage only adds evidence to the context. `diagnose` then sorts that into causes, and `messages` words them. It
+changes nothing, so the analyses also ask it what is still unexplained.
 """
 
 import io
@@ -11,6 +12,7 @@ from itertools import chain
 import numpy as np
 
 from gpureport.case import messages
+from gpureport.case.adapter_runs import Runner
 from gpureport.case.allocator import freed_memory_kept
 from gpureport.case.analyses.browser import ask_browsers
 from gpureport.case.analyses.f16.analysis import F16Analysis
@@ -19,7 +21,7 @@ from gpureport.case.analyses.large_integers import try_large_integers
 from gpureport.case.analyses.tracing import trace
 from gpureport.case.context import Announce, Context, Purpose
 from gpureport.case.diagnose import Cause, Diagnosis, diagnose
-from gpureport.case.differential import Gauge, NoReferenceError, Standards
+from gpureport.case.differential import Differential, NoReferenceError, Rerunner
 from gpureport.case.evidence import Failure, Sanitized
 from gpureport.case.loading import can_run, load
 from gpureport.case.probes.guard import Guard
@@ -27,7 +29,6 @@ from gpureport.case.probes.reorder import Reorder
 from gpureport.case.probes.repeat import Repeat
 from gpureport.case.probes.weak_math import WeakMath
 from gpureport.case.remarks import Remark, Topic
-from gpureport.case.running import Runner
 from gpureport.case.runs import Probe
 from gpureport.case.sanitizer.sweep import sanitize, sanitize_failed_trial, shareable
 from gpureport.case.trial.model import Trial
@@ -75,14 +76,15 @@ def _run(context: Context, on_pass: Callable[[Trial], None]) -> CaseOutcome:
 
 def _run_kernels(context: Context, on_pass: Callable[[Trial], None]) -> None:
     context.tally.methods = context.maker.reference.methods
-    sanitized = sanitize(context)
-    if sanitized and sanitized.may_hang:  # a driver might never come back from it
-        return
+    if sanitized := sanitize(context):
+        context.note(sanitized)
+        if sanitized.may_hang:  # a driver might never come back from it
+            return
 
-    gauge = Gauge(partial(context.simulate, purpose=Purpose.MEASURING_ROUNDING), context.engine)
-    standards = Standards(context.maker.reference, gauge)
-    runner, probes = Runner(context, standards, sanitized), _probes(context, sanitized)
-    f16, filtering = F16Analysis(context, standards), Filtering(context)
+    rerunner = Rerunner(partial(context.simulate, purpose=Purpose.MEASURING_ROUNDING), context.engine)
+    differential = Differential(context.maker.reference, rerunner)
+    runner, probes = Runner(context, differential, sanitized), _probes(context, sanitized)
+    f16, filtering = F16Analysis(context, differential), Filtering(context)
     has_run = False
     try:
         if runner.run_plainly([*probes, f16, filtering], on_pass):
@@ -100,7 +102,7 @@ def _run_kernels(context: Context, on_pass: Callable[[Trial], None]) -> None:
     if has_run and not runner.wrong_buffers:
         try_large_integers(context)
         runner.compare_with_simulator()
-    context.note(*standards.remarks)
+    context.note(*differential.remarks)
 
 
 def _probes(context: Context, sanitized: Sanitized | None) -> list[Probe]:

@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol
 
 from msgspec import Struct, field
 
-from gpureport.case.differential import Leeway, Standard
+from gpureport.case.differential import MayDiffer, OtherResult
 from gpureport.case.trial.model import Trial
 from gpureport.engines.interface import Buffers, Command, Dispatch, Engine, Job, Outcome, Window
 from gpureport.errors import ShaderError
@@ -82,8 +82,8 @@ class Run(Struct, frozen=True):
     narrower: Callable[[], Iterable["Run"]] = tuple  # smaller changes. One that fails too tells more.
 
     # How its result is judged.
-    standards: tuple[Standard, ...] = ()  # for the outputs with no formula
-    leeway: Leeway = field(default_factory=Leeway)
+    held_to: tuple[OtherResult, ...] = ()  # for the outputs with no formula
+    may_differ: MayDiffer = field(default_factory=MayDiffer)
     is_less_accurate: bool = False  # than the kernel for which any figures in the config were chosen
     spoiled: frozenset[str] = frozenset()  # buffers that an earlier fault accounts for, and that are not judged
 

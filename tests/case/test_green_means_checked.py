@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from sample_checks import elementwise, outcomes, serial
 
-from gpureport.case import context, running
+from gpureport.case import adapter_runs, context
 from gpureport.case.pipeline import run_case
 from gpureport.cli.main import main
 from gpureport.config.loader import load_config
@@ -66,13 +66,13 @@ def run_slowly(project, monkeypatch):
     """Runs a case on lavapipe with a clock at which every run takes a second."""
 
     def run(sample, timeout_s):
-        clock, perform = SimpleNamespace(now=0.0), running.perform
+        clock, perform = SimpleNamespace(now=0.0), adapter_runs.perform
 
         def timed(device, runs):
             clock.now += len(runs)
             return perform(device, runs)
 
-        monkeypatch.setattr(running, "perform", timed)
+        monkeypatch.setattr(adapter_runs, "perform", timed)
         monkeypatch.setattr(context, "time", SimpleNamespace(perf_counter=lambda: clock.now))
         (check,) = load_config(project(sample.config, sample.kernel)).checks
         return run_case(check, CaseRequest("k", {"n": 200}, "lavapipe", timeout_s=timeout_s)).case
@@ -99,7 +99,7 @@ def test_cut_in_the_plain_runs_is_no_pass(run_slowly):
 
 def test_trials_too_large_to_keep_get_the_same_probes(run_slowly, monkeypatch):
     roomy = run_slowly(DOUBLE, timeout_s=1000)
-    monkeypatch.setattr(running, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(adapter_runs, "_KEPT_BYTES", 0)
     assert run_slowly(DOUBLE, timeout_s=1000) == roomy
 
 

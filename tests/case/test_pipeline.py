@@ -1,7 +1,7 @@
 """A case keeps its independent findings, tells one fault once, and stays within one budget."""
 
 import pytest
-from sample_checks import elementwise
+from sample_checks import elementwise, serial
 from sanitized_checks import kernel
 
 from gpureport.case import context, messages
@@ -68,3 +68,39 @@ def test_every_topic_has_words(topic):
 
 def test_every_variation_has_words():
     assert messages._VARIATIONS.keys() == set(Variation)
+
+
+def test_two_outputs_that_are_wrong_throughout_are_two_findings(run_sample):
+    sample = kernel("y[g.x] = x[g.x] + 2u;\nz[g.x] = x[g.x] + 3u;", None, z="array<u32>", n=64)
+    (case,) = run_sample(sample.with_keys(expect={"y": "x", "z": "x"})).cases
+    assert [each.buffer for each in case.findings] == ["y", "z"]
+
+
+@pytest.mark.parametrize("step", ["a[l] = a[l - 1u] + a[l];", "let before = a[l - 1u];\na[l] += before;"])
+def test_race_that_counts_on_taking_turns_is_one_finding(run_sample, step):
+    body = f"a[l] = x[l];\nworkgroupBarrier();\nif (l > 0u) {{ {step} }}\nworkgroupBarrier();\ny[l] = a[l];"
+    (case,) = run_sample(kernel(body, "cumsum(x)", TILES, n=64)).cases
+    assert [each.kind for each in case.findings] == ["race"]
+
+
+def test_known_weak_maths_does_not_hide_a_fault_in_f16_logic(run_sample):
+    loop = "var s = 0h; for (var i = 0u; i < n; i++) { s += tanh(x[i]); } y[0] = s / 255h;"
+    sample = serial(loop, "mean(tanh(x))", "f16", "f16", [256]).with_keys(
+        known=[{"kind": "portability", "reason": "r"}]
+    )
+    case = run_sample(sample).cases[0]
+    assert (case.status, case.kind) == ("failed", "mismatch")
+
+
+def test_nan_is_found_however_many_shapes_share_the_budget(project):
+    loop = "var s = 0.0; for (var i = 0u; i < n; i++) { s += abs(bitcast<f32>(bitcast<u32>(x[i]))); }"
+    loop += "y[0] = sqrt(-s - 1.0);"
+    sample = serial(loop, None).with_keys(expect=None, outputs={"y": [1]})
+    (check,) = load_config(project(sample.config, sample.kernel)).checks
+    assert "NaN from finite" in run_case(check, CaseRequest("k", {"n": 900}, "lavapipe", max_steps=1000)).case.message
+
+
+def test_verify_may_reject_a_kernel_that_writes_nothing(project, run_config):
+    text = "@group(0) @binding(0) var<storage> x: array<f32>; @compute @workgroup_size(1) fn main() { _ = x[0]; }"
+    config = "checks: {k: {wgsl: kernel.wgsl, inputs: {x: [4]}, dispatch: 1, verify: {python: 'h.py:ok'}}}"
+    assert run_config(project(config, text, {"h.py": "def ok(x): return False"})).cases[0].kind == "mismatch"

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpureport.case.running import PLAIN_SHARE, Schedule
+from gpureport.case.adapter_runs import PLAIN_SHARE, Schedule
 from gpureport.case.runs import Run
 
 

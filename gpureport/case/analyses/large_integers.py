@@ -6,7 +6,7 @@ Such an input may be an index or a loop count, so this runs only on the simulato
 from functools import partial
 
 from gpureport.case.context import Context, Purpose
-from gpureport.case.differential import Gauge, Leeway, Standards
+from gpureport.case.differential import Differential, MayDiffer, Rerunner
 from gpureport.case.evidence import Fault, LargeIntegersFail
 from gpureport.case.oracles.inspection import inspect
 from gpureport.case.remarks import Remark, Topic
@@ -70,8 +70,8 @@ def _first_fault(context: Context, trials: list[Trial], max_steps: int | None) -
     results = simulate_briefly([trial.job for trial in trials])
     if peers := [trial.peer.job for trial in trials if trial.peer]:
         simulate_briefly(peers)  # the other kernel has to end within the budget too
-    standards = Standards(context.maker.reference, Gauge(simulate_briefly))
-    runs = (Run(trial, standards=standards.references(trial), leeway=Leeway(True, "moved")) for trial in trials)
+    differential = Differential(context.maker.reference, Rerunner(simulate_briefly))
+    runs = (Run(trial, held_to=differential.references(trial), may_differ=MayDiffer(True, "moved")) for trial in trials)
     return next(filter(None, (inspect(context, *pair).fault for pair in zip(runs, results, strict=True))), None)
 
 

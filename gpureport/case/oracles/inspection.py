@@ -41,12 +41,12 @@ def inspect(context: Context, run: Run, buffers: Buffers) -> Inspection:
         inspection.comparisons[name] = compare(got, expectation)
         if buffer_of(name) not in spoiled:
             note(_against_formula(context, trial, name, Elements(got, inspection.comparisons[name], expectation)))
-    for standard in run.standards:
-        for name in (name for name in standard.wanted if buffer_of(name) not in run.spoiled):
-            if held := standard.hold(name, trial.read(name, after), trial, run.leeway):
-                note(_against_standard(trial, name, standard.basis, held))
-            if standard.basis.is_reference and name not in inspection.comparisons:
-                held = held or not_held(standard.wanted[name])
+    for other in run.held_to:
+        for name in (name for name in other.wanted if buffer_of(name) not in run.spoiled):
+            if held := other.hold(name, trial.read(name, after), trial, run.may_differ):
+                note(_against_other(trial, name, other.basis, held))
+            if other.basis.is_reference and name not in inspection.comparisons:
+                held = held or not_held(other.wanted[name])
                 inspection.comparisons[name], inspection.expectations[name] = held.comparison, held.expectation
     if (hook := context.check.verify) and spoiled.isdisjoint(buffers_given_to(hook, trial.arrangement)):
         note(rejection(context.scope, hook, trial, after))
@@ -75,7 +75,7 @@ def _against_formula(context: Context, trial: Trial, name: str, elements: Elemen
     return NeverWritten(name, Elements.flagged(got, untouched, expectation))
 
 
-def _against_standard(trial: Trial, name: str, basis: Basis, held: Held) -> Fault | None:
+def _against_other(trial: Trial, name: str, basis: Basis, held: Held) -> Fault | None:
     if held.comparison.passed:
         return None
     if held.is_sorted:

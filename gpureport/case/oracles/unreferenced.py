@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gpureport.case.context import Context
+from gpureport.case.context import Context, Purpose
 from gpureport.case.evidence import Elements, Fault, InfinityFromF16, NanFromNumbers, NeverWritten
 from gpureport.case.hooks import HookError, accepts
 from gpureport.case.oracles.verify import rejection
@@ -220,5 +220,5 @@ def _is_ordinary(check: Check, trial: Trial) -> bool:
 def _simulated(context: Context, job: Job, *watchers: Watcher) -> Buffers | None:
     """None where it cannot be done."""
     with contextlib.suppress(HaltError, UserError):
-        return context.simulate([job], watchers)[0]
+        return context.simulate([job], watchers, Purpose.JUDGING)[0]
     return None

@@ -3,7 +3,7 @@ a GPU may do instead at a hazard. A hazard does harm if one of those gives anoth
 """
 
 import contextlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
@@ -11,12 +11,12 @@ import numpy as np
 
 from gpureport.case.context import Context, Purpose
 from gpureport.case.diagnose import is_one_fault, reach_of
-from gpureport.case.differential import Basis, Gauge, Leeway, Standards
-from gpureport.case.evidence import Failure, Fault, Harm, Mismatch, NeverWritten, Sanitized, Stuck
+from gpureport.case.differential import Basis, Differential, MayDiffer, Rerunner
+from gpureport.case.evidence import Failure, Fault, Harm, Mismatch, NeverWritten, Sanitized, Stuck, spoiled_by
 from gpureport.case.oracles.inspection import inspect, is_another_result
 from gpureport.case.remarks import Remark, Topic
 from gpureport.case.runs import Run
-from gpureport.case.trial.model import Trial
+from gpureport.case.trial.model import Arrangement, Trial
 from gpureport.engines.interface import Buffers
 from gpureport.engines.simulator.checkers.absent_lanes import AbsentLanes
 from gpureport.engines.simulator.checkers.atomic_order import AtomicOrder
@@ -47,7 +47,7 @@ class Experiment:
         """Hazards that do no harm go straight into `sanitized`."""
         self._context, self._runs, self._conditions, self._sanitized = context, runs, conditions, sanitized
         self._simulate = partial(context.simulate, purpose=purpose, conditions=conditions)
-        self._standards = Standards(context.maker.reference, Gauge(self._simulate), sanitized.remarks)
+        self._differential = Differential(context.maker.reference, Rerunner(self._simulate), sanitized.remarks)
         self._trial, self._jobs = runs[0].trial, [run.job for run in runs]
         self._results: list[Buffers] = []
         self._faults: list[list[Fault]] = []
@@ -62,7 +62,7 @@ class Experiment:
         self._faults = [self._faults_of(*each) for each in zip(self._runs, self._results, strict=True)]
         harms: list[Harm] = []
         for checkers in rounds:
-            spoiled = _spoiled_by(harms)
+            spoiled = spoiled_by(harms)
             if harms and self._trial.arrangement.results <= spoiled and not self._context.check.tolerates_failures:
                 break
             found = chain.from_iterable(self._harms_of(checker, spoiled) for checker in checkers)
@@ -70,17 +70,17 @@ class Experiment:
         for races in (each for each in rounds[0] if isinstance(each, Races) and harms):
             apart = self._wrong_whatever_the_order(races, harms)
             harms = [replace(harm, spoils=harm.spoils - apart) for harm in harms]
-        while failure := self._failure_as_is(_spoiled_by(harms)):
+        while failure := self._failure_as_is(spoiled_by(harms)):
             harms.append(self._harm(None, failure))
         return harms
 
-    def with_standard(self, outputs: Collection[str]) -> list[Run]:
+    def held_to_own_results(self, outputs: Collection[str]) -> list[Run]:
         """Its runs, with these outputs held to what they were here."""
         basis, runs = Basis("subgroup size", str(self._conditions.subgroup_size)), []
         for run, result in zip(self._runs, self._results, strict=True):
-            standard = self._standards.first_result(run.trial, result, basis)
-            standard = replace(standard, wanted={name: standard.wanted[name] for name in outputs})
-            runs.append(replace(run, standards=(*run.standards, standard), leeway=Leeway(True, "moved")))
+            other = self._differential.first_result(run.trial, result, basis)
+            other = replace(other, wanted={name: other.wanted[name] for name in outputs})
+            runs.append(replace(run, held_to=(*run.held_to, other), may_differ=MayDiffer(True, "moved")))
         return runs
 
     def _harm(self, hazard: Hazard | None, failure: Failure | None) -> Harm:
@@ -96,15 +96,13 @@ class Experiment:
         is no missing barrier's doing.
         """
         arrangement, hazards = self._trial.arrangement, _in_order(races)
-        by_races = _spoiled_by(harms) - _spoiled_by(harm for harm in harms if harm.hazard not in hazards)
+        by_races = spoiled_by(harms) - spoiled_by(harm for harm in harms if harm.hazard not in hazards)
         faults = [
             (number, fault)
             for number, own in enumerate(self._faults)
             for fault in own
             if fault.buffers <= by_races
-            and not any(
-                _may_cause_in_lockstep(each, fault) and reach_of(each, arrangement) & fault.buffers for each in hazards
-            )
+            and not any(_may_cause_in_lockstep(each, fault, arrangement) for each in hazards)
         ]
         try:
             for alternative in races.alternatives(hazards) if faults else ():
@@ -205,7 +203,7 @@ class Experiment:
             if not changed:
                 continue
             varied = replace(run, is_less_accurate=alternative.is_less_accurate, spoiled=spoiled)
-            # A buffer that missed its standard is judged by that again, and any other by its own result.
+            # A buffer that was wrong already is judged as it was then, and any other by its own result.
             missed = [each for each in faults if spoiled.isdisjoint(each.buffers) and changed & each.buffers]
             if missed and not alternative.only_spoils:
                 now = self._faults_of(varied, after)
@@ -227,13 +225,15 @@ class Experiment:
     def _held_to(self, result: Buffers, run: Run, alternative: Alternative) -> Run:
         """For the outputs with no formula."""
         if alternative.is_only_rounding or not run.trial.arrangement.unreferenced:
-            return replace(run, standards=())
+            return replace(run, held_to=())
         if alternative.keeps_order:
-            leeway = Leeway(alternative.is_less_accurate, "kept")
+            may_differ = MayDiffer(alternative.is_less_accurate, "kept")
         else:
-            leeway = Leeway(False, "free" if alternative.is_for_slots else "moved", alternative.either_store_may_win)
-        standard = self._standards.first_result(run.trial, result, Basis("run as it is"))
-        return replace(run, standards=(standard,), leeway=leeway)
+            may_differ = MayDiffer(
+                False, "free" if alternative.is_for_slots else "moved", alternative.either_store_may_win
+            )
+        other = self._differential.first_result(run.trial, result, Basis("run as it is"))
+        return replace(run, held_to=(other,), may_differ=may_differ)
 
     def _stuck(self, error: StuckError, variation: Variation | Cut | None = None) -> Failure:
         return Failure(self._runs[error.copy], Stuck(error.invocation, error.places[0]), variation, self._conditions)
@@ -242,19 +242,18 @@ class Experiment:
         return inspect(self._context, run, result).faults
 
 
-def _may_cause_in_lockstep(race: Hazard, fault: Fault) -> bool:
-    if not isinstance(race, Race) or isinstance(fault, NeverWritten):
+def _may_cause_in_lockstep(race: Hazard, fault: Fault, arrangement: Arrangement) -> bool:
+    if not isinstance(race, Race) or isinstance(fault, NeverWritten) or not reach_of(race, arrangement) & fault.buffers:
         return False
-    lines = {each.place and each.place.line for each in race.sightings}  # one line is as in `y[i] = y[i - 1] + x[i]`
-    return race.crosses_workgroups or race.is_one_step or (len(lines) == 1 and isinstance(fault, Mismatch))
+    if race.crosses_workgroups or race.is_one_step:
+        return True
+    # As in `y[i] = y[i - 1] + x[i]`, which counts on the invocations taking turns.
+    feeds_itself = any(race.at.variable in each.influence.of([race.first.at.term]) for each in arrangement.kernels)
+    return isinstance(fault, Mismatch) and race.first.action == "read" and feeds_itself
 
 
 def _in_order(checker: Checker) -> list[Hazard]:
     return sorted(checker.hazards.values(), key=lambda hazard: hazard.rank)
-
-
-def _spoiled_by(harms: Iterable[Harm]) -> frozenset[str]:
-    return frozenset().union(*(harm.spoils for harm in harms))
 
 
 def _checkers(trial: Trial, probes: Collection[str]) -> list[list[Checker]]:

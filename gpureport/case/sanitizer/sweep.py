@@ -41,17 +41,16 @@ def sanitize(context: Context) -> Sanitized | None:
         sanitized: Sanitized = pickle.loads(shared)
     else:
         recipes = context.maker.recipes(context.families)
-        sanitized = _sanitized(context, Purpose.SANITIZING, _chosen_trials(context.maker, recipes), probes)
+        sanitized = _swept(context, Purpose.SANITIZING, _chosen_trials(context.maker, recipes), probes)
         ran = {recipe.values.family for recipe in recipes if recipe.turn in sanitized.turns}
         if ran and ran != {recipe.values.family for recipe in recipes}:
             sanitized.remarks[Remark(Topic.SOME_FAMILIES_SIMULATED, probe=probes[0])] = None
-    context.note(sanitized)
     return sanitized
 
 
 def sanitize_failed_trial(context: Context, trial: Trial) -> Sanitized:
     """With every checker, whatever the case asks for, since it is red already."""
-    return replace(_sanitized(context, Purpose.ANALYSING, [trial], _PROBES), is_follow_up=True)
+    return replace(_swept(context, Purpose.ANALYSING, [trial], _PROBES), is_follow_up=True)
 
 
 def shareable(sanitized: Sanitized) -> bytes | None:
@@ -74,7 +73,7 @@ def _chosen_trials(maker: TrialMaker, recipes: Iterable[Recipe]) -> list[Trial]:
     return trials
 
 
-def _sanitized(context: Context, purpose: Purpose, trials: Sequence[Trial], probes: tuple[str, ...]) -> Sanitized:
+def _swept(context: Context, purpose: Purpose, trials: Sequence[Trial], probes: tuple[str, ...]) -> Sanitized:
     if name := _too_large_output(trials[0]):
         why = Remark(Topic.TOO_MANY_ACCESSES, (name,))
     else:
@@ -82,7 +81,7 @@ def _sanitized(context: Context, purpose: Purpose, trials: Sequence[Trial], prob
             return _Sweep(context, purpose, trials, probes).result()
         except OverBudgetError as error:
             if len(trials) > 1:
-                return _sanitized(context, purpose, trials[:1], probes)
+                return _swept(context, purpose, trials[:1], probes)
             why = Remark(Topic.OVER_BUDGET, quoted=error.cause)
         except UserError as error:
             why = Remark(Topic.CANNOT_BE_SIMULATED, quoted=str(error))
@@ -103,7 +102,7 @@ def _too_large_output(trial: Trial) -> str | None:
 class _Sweep:
     def __init__(self, context: Context, purpose: Purpose, trials: Sequence[Trial], probes: tuple[str, ...]) -> None:
         self._context, self._purpose, self._runs = context, purpose, [Run(trial) for trial in trials]
-        self._without_standard = list(trials[0].arrangement.unreferenced)
+        self._not_yet_held = list(trials[0].arrangement.unreferenced)
         self._coverage = Coverage()
         self._sanitized = Sanitized(probes, turns=frozenset(trial.turn for trial in trials))
 
@@ -142,9 +141,9 @@ class _Sweep:
         experiment = Experiment(self._context, self._purpose, self._runs, conditions, self._sanitized)
         harms = experiment.harms(self._coverage)
         # With no formula, the first run that leaves an output sound sets it for the others.
-        if sound := [name for name in self._without_standard if all(buffer_of(name) not in x.spoils for x in harms)]:
-            self._without_standard = [name for name in self._without_standard if name not in sound]
-            self._runs = experiment.with_standard(sound)
+        if sound := [name for name in self._not_yet_held if all(buffer_of(name) not in x.spoils for x in harms)]:
+            self._not_yet_held = [name for name in self._not_yet_held if name not in sound]
+            self._runs = experiment.held_to_own_results(sound)
         return harms
 
     def _leave_out(self, remark: Remark) -> None:

@@ -261,7 +261,7 @@ def _method(kind: str, arithmetic_type: DType, margin: float, is_estimated: bool
     arithmetic = short_name(arithmetic_type)
     if is_estimated:
         return f"estimated from how far the Python reference moves when its inputs change by {arithmetic} rounding"
-    formats = " and the textures' formats" * has_textures
+    formats = " and the textures' formats" if has_textures else ""
     table = "WGSL's accuracy table" + (" with no margin" if margin == 1 else "")
     return f"derived from `expect` and {table}, for {arithmetic} arithmetic{formats}"
 

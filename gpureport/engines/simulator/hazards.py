@@ -55,7 +55,7 @@ class Hazard(Struct, eq=False):
     @property
     def breaks_rule(self) -> bool:
         """So that it is a warning even where nothing comes of it."""
-        return False
+        return isinstance(self, StrayIndex | StrayTexel | SkippedDispatch | AbsentLane)
 
     @property
     def rank(self) -> float:

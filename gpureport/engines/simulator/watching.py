@@ -68,7 +68,7 @@ def at_lane(array: Lanes, lane: int) -> Lanes:
 def texel_name(name: str, texture: Texture, texel: Sequence[int], level: int) -> str:
     """Such as `image(3, 4)`, with x first."""
     axes = 3 if texel[2] or texture.size[2] > 1 else texture.dimensions
-    return f"{name}{f'.mip{level}' * bool(level)}({', '.join(map(str, texel[:axes]))})"
+    return f"{name}{f'.mip{level}' if level else ''}({', '.join(map(str, texel[:axes]))})"
 
 
 def element_name(part: Slice, variable: Variable, position: int) -> str:

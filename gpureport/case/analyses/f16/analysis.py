@@ -20,7 +20,7 @@ from gpureport.case.analyses.f16.wide_runs import (
 )
 from gpureport.case.analyses.f16.widening import Widening
 from gpureport.case.context import Context
-from gpureport.case.differential import Leeway, Standards, size_of
+from gpureport.case.differential import Differential, MayDiffer, size_of
 from gpureport.case.evidence import F16Loss, Failure, Fault, Inspection
 from gpureport.case.oracles.inspection import inspect
 from gpureport.case.remarks import Remark, Topic
@@ -45,8 +45,8 @@ class F16Analysis:
 
     name = F16Widened.probe
 
-    def __init__(self, context: Context, standards: Standards) -> None:
-        self._context, self._standards = context, standards
+    def __init__(self, context: Context, differential: Differential) -> None:
+        self._context, self._differential = context, differential
         check, reference = context.check, context.maker.reference
         # With a file or another kernel as the reference, an overflow shows against that.
         is_judged_here = reference.sources or check.verify or check.has_unchecked_outputs
@@ -59,7 +59,7 @@ class F16Analysis:
         return self._has_own_logic or self._is_paired(trial)
 
     def _is_paired(self, trial: Trial) -> bool:
-        return trial.peer is not None and self._standards.is_widened_too(trial)
+        return trial.peer is not None and self._differential.is_widened_too(trial)
 
     def runs(self, trial: Trial) -> Iterator[Run]:
         self._widen(trial)
@@ -73,7 +73,7 @@ class F16Analysis:
             return
         try:
             self._judge = _Judge(self._context, trial) if self._has_own_logic else None
-            self._pair = _Pair(self._context, trial, self._standards) if self._is_paired(trial) else None
+            self._pair = _Pair(self._context, trial, self._differential) if self._is_paired(trial) else None
         except ShaderError as error:
             self._cannot_widen = True
             self._context.note(Remark(Topic.CANNOT_BE_WIDENED, quoted=error.cause, probe=self.name))
@@ -221,11 +221,11 @@ def _is_defined_only_in(wide: Trial, trial: Trial) -> bool:
 class _Pair:
     """For `same_as` where either kernel rounds to f16: both run widened, which compares their logic."""
 
-    def __init__(self, context: Context, first: Trial, standards: Standards) -> None:
+    def __init__(self, context: Context, first: Trial, differential: Differential) -> None:
         """Raises ShaderError where the shaders cannot be widened."""
         maker = context.maker
         assert maker.peer and first.peer
-        self._context, self._standards = context, standards
+        self._context, self._differential = context, differential
         self._has_failed = False  # a failure takes long to measure, and one is enough
         self._stages_packed = any(each.reference.float_use.stages_packed for each in (maker, maker.peer))
         self._own, self._other = (
@@ -238,17 +238,17 @@ class _Pair:
         is_everyday = trial.values.family in EVERYDAY
         if self._has_failed or (self._stages_packed and not is_everyday):
             return None
-        standard, result = self._standards.widened_reference(trial, self._own.widening, self._other.widening)
+        other, result = self._differential.widened_reference(trial, self._own.widening, self._other.widening)
         share = 0.0 if is_everyday else GROSS
-        room = {name: share * size_of(wanted) for name, wanted in standard.wanted.items()}
-        standards = (replace(standard, room=room),)
-        run = Run(replace(trial, expectations={}), standards=standards, leeway=Leeway(True, "moved"))
+        room = {name: share * size_of(wanted) for name, wanted in other.wanted.items()}
+        held_to = (replace(other, room=room),)
+        run = Run(replace(trial, expectations={}), held_to=held_to, may_differ=MayDiffer(True, "moved"))
         outcome = self._own.outcome(trial.job)
         if outcome.observations or not inspect(self._context, run, outcome.buffers).fault:
             return _widened_run(run, outcome)
         moves = self._own.room(trial, outcome.buffers, room), self._other.room(trial.peer, result, room)
         room = {name: x + sum(np.reshape(each[name], x.shape) for each in moves) for name, x in room.items()}
-        run = replace(run, standards=(replace(standard, room=room),))
+        run = replace(run, held_to=(replace(other, room=room),))
         self._has_failed = bool(inspect(self._context, run, outcome.buffers).fault)
         return _widened_run(run, self._own.audited(trial.job, outcome) if self._has_failed else outcome)
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from gpureport.case import evidence
 from gpureport.case.context import Context
-from gpureport.case.differential import Basis, Leeway, Standards
+from gpureport.case.differential import Basis, Differential, MayDiffer
 from gpureport.case.loading import can_run_arrangement
 from gpureport.case.oracles.inspection import has_written_past_end, inspect, is_another_result
 from gpureport.case.oracles.unreferenced import remarks_on_passed
@@ -37,8 +37,8 @@ _NOT_COMPARED = (Topic.ORDER_OF_ATOMICS_DECIDES, Topic.ANY_STORE_WINS)
 class Runner:
     """Notes a `Failure` for the first run that shows each fault, and stops once there is nothing left to judge."""
 
-    def __init__(self, context: Context, standards: Standards, sanitized: evidence.Sanitized | None) -> None:
-        self._context, self._standards, self._sanitized = context, standards, sanitized
+    def __init__(self, context: Context, differential: Differential, sanitized: evidence.Sanitized | None) -> None:
+        self._context, self._differential, self._sanitized = context, differential, sanitized
         self._schedule = Schedule(context.timed_s, context.request.timeout_s)
         self._kept = _KeptTrials(context.maker)
         self._allowed: set[Arrangement] = set()  # by the limits
@@ -81,7 +81,7 @@ class Runner:
         if not (why := context.tally.why_unjudged()):
             context.note(*filter(None, [context.tally.thinly_judged()]))
             return True
-        excuses = (each for each in self._standards.remarks if each.topic in _NOT_COMPARED)
+        excuses = (each for each in self._differential.remarks if each.topic in _NOT_COMPARED)
         context.note(replace(why, because=next(excuses, None)))
         return False
 
@@ -91,7 +91,7 @@ class Runner:
         if not (sanitized and sanitized.runs and self._first) or sanitized.harms or sanitized.harmless:
             return
         with contextlib.suppress(UserError, OverBudgetError):
-            for name, wrong in self._standards.unlike_simulator(*self._first):
+            for name, wrong in self._differential.unlike_simulator(*self._first):
                 return context.note(evidence.Differs(name, int(np.count_nonzero(wrong)), wrong.size))
 
     def _plain_result(self, trial: Trial) -> Buffers:
@@ -121,7 +121,7 @@ class Runner:
         context.tally.count(run)
         if outcome.observations:
             return self._halt(outcome.observations[0])
-        run = replace(run, standards=self._standards.references(trial), leeway=Leeway(True, "moved"))
+        run = replace(run, held_to=self._differential.references(trial), may_differ=MayDiffer(True, "moved"))
         faults = self._judge(run, outcome.buffers)
         self._failed_in[trial.turn] = frozenset().union(*(fault.buffers for fault in faults))
         self._kept.add(trial, outcome.buffers, [probe for probe in later if probe.wants(trial)])
@@ -144,9 +144,9 @@ class Runner:
             if self._kept.is_plain_result(trial, buffers) and not has_written_past_end(run, buffers):
                 return None
             if trial.arrangement.unreferenced:
-                standard = self._standards.first_result(trial, self._plain_result(trial), Basis("plain run"))
-                run = replace(run, standards=(standard,), leeway=Leeway(rounds=run.rewriter is not None))
-        spoiled = self.wrong_buffers
+                other = self._differential.first_result(trial, self._plain_result(trial), Basis("plain run"))
+                run = replace(run, held_to=(other,), may_differ=MayDiffer(rounds=run.rewriter is not None))
+        spoiled = frozenset(buffer for sort, buffer in self._seen if sort != "maths")
         if run.is_less_accurate:  # it can still be judged on a trial that was right, unless that was luck
             spoiled = self._failed_in[trial.turn] | (self._sanitized.spoiled if self._sanitized else frozenset())
         self._judge(replace(run, spoiled=spoiled), buffers)
@@ -201,7 +201,7 @@ class Runner:
                 return evidence.Failure(replace(run, change=Repetition()), fault)
         elif not isinstance(fault, evidence.StrayWrite):
             for narrower in run.narrower():
-                narrower = replace(narrower, standards=run.standards, leeway=run.leeway, spoiled=run.spoiled)
+                narrower = replace(narrower, held_to=run.held_to, may_differ=run.may_differ, spoiled=run.spoiled)
                 if found := self._fault_like(fault, narrower):
                     return evidence.Failure(narrower, found)
         return evidence.Failure(run, fault)
@@ -220,8 +220,8 @@ def _marks(run: Run, fault: evidence.Fault, is_tolerant: bool) -> set[tuple[str,
     return {(sort, buffer) for buffer in fault.buffers}
 
 
-class _Passed(Struct):
-    """A plain run, for the probes' turn. Past a budget of memory, only its recipe and its checksums are held."""
+class _PlainRun(Struct):
+    """Kept for the probes' turn. Past a budget of memory, only its recipe and its checksums are held."""
 
     recipe: Recipe
     wanted_by: Sequence[Probe]
@@ -234,26 +234,26 @@ class _Passed(Struct):
 class _KeptTrials:
     def __init__(self, maker: TrialMaker) -> None:
         self._maker = maker
-        self._by_turn: dict[int, _Passed] = {}
+        self._by_turn: dict[int, _PlainRun] = {}
         self._size_bytes = 0
 
     def add(self, trial: Trial, result: Buffers, wanted_by: Sequence[Probe]) -> None:
         if not wanted_by:
             return
         sizes = {name: len(content) for name, content in result.items()}
-        passed = _Passed(trial.recipe, wanted_by, sizes, _checksums(result, sizes))
-        self._by_turn[trial.turn] = passed
+        plain = _PlainRun(trial.recipe, wanted_by, sizes, _checksums(result, sizes))
+        self._by_turn[trial.turn] = plain
         self._size_bytes += sum(trial.arrangement.sizes.values())
         if self._size_bytes <= _KEPT_BYTES:
-            passed.trial, passed.result = trial, result
+            plain.trial, plain.result = trial, result
 
     def wanting(self, probes: Sequence[Probe]) -> list[Probe]:
         return [probe for probe in probes if any(probe in each.wanted_by for each in self._by_turn.values())]
 
     def runs(self, probes: Sequence[Probe]) -> Iterator[Run]:
-        for passed in self._by_turn.values():
-            if own := [probe for probe in probes if probe in passed.wanted_by]:
-                yield from self._runs_of(passed.trial or self._maker.trial(passed.recipe), own)
+        for plain in self._by_turn.values():
+            if own := [probe for probe in probes if probe in plain.wanted_by]:
+                yield from self._runs_of(plain.trial or self._maker.trial(plain.recipe), own)
 
     @staticmethod
     def _runs_of(trial: Trial, probes: Sequence[Probe]) -> Iterator[Run]:
@@ -262,13 +262,13 @@ class _KeptTrials:
             yield from probe.runs(trial)
 
     def result_of(self, trial: Trial) -> Buffers | None:
-        passed = self._by_turn.get(trial.turn)
-        return passed.result if passed else None
+        plain = self._by_turn.get(trial.turn)
+        return plain.result if plain else None
 
     def is_plain_result(self, trial: Trial, buffers: Buffers) -> bool:
         """Whatever follows the bytes that the plain run had does not count."""
-        passed = self._by_turn[trial.turn]
-        return _checksums(buffers, passed.sizes) == passed.checksums
+        plain = self._by_turn[trial.turn]
+        return _checksums(buffers, plain.sizes) == plain.checksums
 
 
 def _checksums(buffers: Buffers, sizes: Mapping[str, int]) -> list[int]:
