@@ -28,7 +28,7 @@ from gpureport.numerics.dtypes import Array, DType, convert, precision_of, widen
 from gpureport.numerics.judge import Comparison, compare
 from gpureport.numerics.tolerance import Expectation, Figures, with_figures
 from gpureport.numerics.values import EVERYDAY, UNIFORM
-from gpureport.plan.arithmetic import HALF, MOST_LOST_TO_F16
+from gpureport.plan.arithmetic import F16_PRECISION, MOST_LOST_TO_F16
 from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR
 
@@ -382,15 +382,15 @@ class Differential(Struct):
 
     def is_widened_too(self, trial: Trial) -> bool:
         """Whether the logic under `same_as` is compared with every f16 widened."""
-        return trial.loses_to_half and not self._figures(trial)
+        return trial.loses_to_f16 and not self._figures(trial)
 
     def widened_reference(self, trial: Trial, own: Recasting, of_peer: Recasting) -> tuple[OtherResult, Buffers]:
         """With the other check's result. Raises NoReferenceError."""
         assert trial.peer
         result = self._result_of(trial.peer, of_peer)
         other = self._of_peer(trial, trial.peer, Spread(trial, self.rerunner, own), of_peer, result)
-        halves = dict.fromkeys(other.wanted, HALF.dtype)  # it may approximate by less than f16 shows
-        return replace(other, most_share=_MOST_FROM_A_REWRITE, wanted_types=halves, remarks=self.remarks), result
+        as_f16 = dict.fromkeys(other.wanted, F16_PRECISION.dtype)  # it may approximate by less than f16 shows
+        return replace(other, most_share=_MOST_FROM_A_REWRITE, wanted_types=as_f16, remarks=self.remarks), result
 
     def _beside_widened(self, trial: Trial, other: OtherResult) -> OtherResult:
         """As written, such a kernel has only to stay near on uniform values, and not to overflow on the others."""

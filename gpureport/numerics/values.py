@@ -335,7 +335,7 @@ def _nans_like(array: Array) -> Array:
 
 # The values that a texture starts with: those that are drawn for an input, and poison.
 
-_HALF_POISONS = (0x7EAD, 0x7B5D, 0xFA5D)  # NaN, and large numbers that differ in more than their sign
+_F16_POISONS = (0x7EAD, 0x7B5D, 0xFA5D)  # NaN, and large numbers that differ in more than their sign
 
 
 def drawn_type(format_: Format) -> DType:
@@ -377,7 +377,7 @@ def is_poison_plain(format_: Format) -> bool:
 def texel_poison(format_: Format, shape: tuple[int, ...], turn: int, wanted: Array | None = None) -> Array:
     """For a format of under 32 bits. Where it has no NaN this is noise, and far from any `wanted` values."""
     if not is_poison_plain(format_):
-        value = np.array(_HALF_POISONS[turn % len(_HALF_POISONS)], np.uint16).view(np.float16)
+        value = np.array(_F16_POISONS[turn % len(_F16_POISONS)], np.uint16).view(np.float16)
         return format_.rounded(np.broadcast_to(value if format_.encoding == "float" else np.abs(value), shape))
     (low, high), shares = format_.limits, np.random.default_rng(turn).random(shape, np.float32)
     if wanted is not None:

@@ -8,34 +8,36 @@ from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.scope import stated_precision
 from gpureport.wgsl.analysis.f16 import Passes, arithmetic_sites, holds_f16, stages_f16
 
-HALF, SINGLE = (precision_of(np.dtype(each)) for each in (np.float16, np.float32))
+F16_PRECISION, F32_PRECISION = (precision_of(np.dtype(each)) for each in (np.float16, np.float32))
 MOST_LOST_TO_F16 = 0.25  # of a result, on uniform values
 
 
 class FloatUse(Struct, frozen=True):
     precision: Precision  # for the run as written
-    rounds_to_half: bool = False  # on the way to its results, in a way that widening undoes
+    rounds_to_f16: bool = False  # on the way to its results, in a way that widening undoes
     stages_packed: bool = False  # which widening does not undo
 
     @property
-    def loses_to_half(self) -> bool:
-        return self.rounds_to_half or self.stages_packed
+    def loses_to_f16(self) -> bool:
+        return self.rounds_to_f16 or self.stages_packed
 
 
 def float_use(blueprint: Blueprint) -> FloatUse:
-    rounds, stages_packed = _rounds_to_half(blueprint), False
+    rounds, stages_packed = _rounds_to_f16(blueprint), False
     if any(pass_.kernel.calls("pack2x16float") for pass_ in blueprint.passes):
         stages_packed = stages_f16(_bound(blueprint), is_packed=True)
     if stated := stated_precision(blueprint.scope):
         return FloatUse(stated, rounds, stages_packed)
     floats = [dtype for dtype in blueprint.element_types if dtype.kind == "f" and not is_bf16(dtype)]  # no arithmetic
-    floats += [HALF.dtype for each in blueprint.scope.formats.values() if each.is_narrow and not each.is_integer]
-    narrowest = precision_of(min(floats, key=lambda dtype: dtype.itemsize, default=SINGLE.dtype))
-    only_stores_f16 = narrowest == HALF and not (rounds or stages_packed)
-    return FloatUse(SINGLE if only_stores_f16 else narrowest, rounds, stages_packed)
+    floats += [
+        F16_PRECISION.dtype for each in blueprint.scope.formats.values() if each.is_narrow and not each.is_integer
+    ]
+    narrowest = precision_of(min(floats, key=lambda dtype: dtype.itemsize, default=F32_PRECISION.dtype))
+    only_stores_f16 = narrowest == F16_PRECISION and not (rounds or stages_packed)
+    return FloatUse(F32_PRECISION if only_stores_f16 else narrowest, rounds, stages_packed)
 
 
-def _rounds_to_half(blueprint: Blueprint) -> bool:
+def _rounds_to_f16(blueprint: Blueprint) -> bool:
     if any(pass_.kernel.errors and "f16" in pass_.kernel.features for pass_ in blueprint.passes):
         return True  # what could not be typed may do anything
     if not any("f16" in each.kernel.features or each.kernel.calls("quantizeToF16") for each in blueprint.passes):

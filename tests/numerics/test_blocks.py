@@ -19,16 +19,16 @@ from gpureport.numerics.judge import compare
 from gpureport.numerics.values import ALL_VALUES, Draw, draw
 from gpureport.places import Place
 
-SINGLE = np.dtype(np.float32)
+F32_PRECISION = np.dtype(np.float32)
 RNG = np.random.default_rng(0)
 DATA = {
-    name: RNG.uniform(-1, 1, shape).astype(SINGLE).astype(np.float64)
+    name: RNG.uniform(-1, 1, shape).astype(F32_PRECISION).astype(np.float64)
     for name, shape in {"x": (3, 301, 299), "m": (900, 299), "row": (299,), "col": (3, 1, 1), "w": (299, 5)}.items()
 } | {"k": RNG.integers(0, 9, (3, 301, 299), np.uint32)}
 
 
 def evaluated(text, in_blocks):
-    ar = Arithmetic(precision_of(SINGLE), sharp=False)
+    ar = Arithmetic(precision_of(F32_PRECISION), sharp=False)
 
     def lifted(array):
         lift = ar.lift if array.dtype.kind == "f" else np.asarray
@@ -86,11 +86,11 @@ def test_blocks_cover_each_element_once_and_in_order(shape):
 
 def test_large_output_is_judged_as_a_small_one_is(monkeypatch):
     reference = evaluated("2.5 * x + row", in_blocks=True)
-    got = reference.value.astype(SINGLE)
+    got = reference.value.astype(F32_PRECISION)
     got[2, 300, 7], got[0, 1, 2], got[1, 150, 0] = np.nan, 9, got[1, 150, 0] + 1e-3
 
     def judged():
-        expectation = tolerance.derive(Arithmetic(precision_of(SINGLE)), reference, SINGLE)
+        expectation = tolerance.derive(Arithmetic(precision_of(F32_PRECISION)), reference, F32_PRECISION)
         comparison = compare(got, expectation)
         return comparison.worst().tolist(), comparison.nearest()[0], comparison.wrong.sum(), expectation.judged(float)
 
@@ -109,12 +109,12 @@ def test_one_wrong_element_of_a_large_case_is_named(run_sample):
 @pytest.mark.parametrize("values", ALL_VALUES[:12], ids=lambda values: values.description)
 def test_large_input_does_not_depend_on_which_block_is_drawn_first(values, monkeypatch):
     def drawn():
-        return draw(values, Draw((700, 1000), SINGLE, (-2e5, 2e5)), np.random.default_rng(1))
+        return draw(values, Draw((700, 1000), F32_PRECISION, (-2e5, 2e5)), np.random.default_rng(1))
 
     usual = drawn()
     monkeypatch.setattr(blocks, "in_threads", lambda function, items: list(map(function, reversed(list(items)))))
     np.testing.assert_array_equal(usual, drawn(), strict=True)
-    assert usual.dtype == SINGLE
+    assert usual.dtype == F32_PRECISION
     # A kernel that reads the wrong block must not find the right values there.
     assert len({usual[key][:9].tobytes() for key in blocks.keys_of(usual.shape)}) == 6
 
@@ -135,7 +135,7 @@ def test_threads_raise_the_error_that_a_loop_would():
 
 
 def test_rounding_in_a_late_block_is_noticed_by_the_whole():
-    ar, x = Arithmetic(precision_of(SINGLE)), np.ones(4 * blocks.BLOCK)
+    ar, x = Arithmetic(precision_of(F32_PRECISION)), np.ones(4 * blocks.BLOCK)
     x[-1] = 2.0**23
     operand = deferred.Deferred(x.shape, 1, lambda key: ar.lift(x[key]))
     result = evaluate(parse_expression("x * 3 + 1", Place("test")), {}, {"x": operand}, ar)

@@ -30,7 +30,7 @@ from gpureport.numerics.values import (
     Values,
     is_enlarged,
 )
-from gpureport.plan.arithmetic import HALF
+from gpureport.plan.arithmetic import F16_PRECISION
 from gpureport.plan.blueprint import Blueprint, blueprint_of
 from gpureport.plan.placement import fixed_shape
 from gpureport.plan.scope import Scope
@@ -118,8 +118,8 @@ class TrialMaker:
         self.peer = TrialMaker(_peer_blueprint(blueprint.scope, peer, seed), seed) if peer else None
         # An f32 kernel that drops to f16 with no f16 buffer to show for it has not said that it means to.
         use = self.reference.float_use
-        self.loses_to_half: bool = use.loses_to_half and use.precision == HALF
-        self.loses_to_half |= bool(self.peer and self.peer.loses_to_half)
+        self.loses_to_f16: bool = use.loses_to_f16 and use.precision == F16_PRECISION
+        self.loses_to_f16 |= bool(self.peer and self.peer.loses_to_f16)
         self.arranger = Arranger(blueprint, self.reference, self._inputs.varies)
 
     @cached_property
@@ -221,5 +221,5 @@ class TrialMaker:
             contents,
             self._inputs.is_replay,
             peer,
-            self.loses_to_half,
+            self.loses_to_f16,
         )

@@ -128,7 +128,7 @@ class Trial(Struct, frozen=True, eq=False, weakref=True):
     contents: dict[str, Array]
     is_replay: bool = False  # files settle its inputs, so its family of values has no say
     peer: "Trial | None" = None  # of the check under `same_as`, on these inputs
-    loses_to_half: bool = False  # its kernel or the peer's rounds to f16 on the way
+    loses_to_f16: bool = False  # its kernel or the peer's rounds to f16 on the way
 
     @property
     def recipe(self) -> Recipe:

@@ -23,7 +23,7 @@ from gpureport.numerics.dtypes import Array, DType, Precision, short_name, widen
 from gpureport.numerics.sensitivity import Estimate, Sensitivity, Steps, peak
 from gpureport.numerics.tolerance import Expectation, Figures, Span, derive, derive_texels, with_figures, with_masks
 from gpureport.numerics.values import EVERYDAY, UNIFORM, Values, drawn_type
-from gpureport.plan.arithmetic import HALF, MOST_LOST_TO_F16, float_use
+from gpureport.plan.arithmetic import F16_PRECISION, MOST_LOST_TO_F16, float_use
 from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.placement import element_type, field_spec, name_among
 from gpureport.plan.scope import tolerance_figures
@@ -103,7 +103,7 @@ class Reference:
 
     def must_not_stall(self, values: Values) -> bool:
         """The strict bound on a long sum in f16 allows any result, even a total that has stopped growing."""
-        return values == UNIFORM and self.precision == HALF and not self.is_precision_stated
+        return values == UNIFORM and self.precision == F16_PRECISION and not self.is_precision_stated
 
     def _with_masks(
         self, expectation: Expectation, reference: Bounded, dtype: DType, input_peak: float | None

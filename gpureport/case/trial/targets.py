@@ -14,7 +14,7 @@ from gpureport.config.model import Hook, buffer_of
 from gpureport.errors import ConfigError
 from gpureport.numerics.sensitivity import passes_over
 from gpureport.numerics.values import UNIFORM, Values, drawn_type, mask_magnitude
-from gpureport.plan.arithmetic import HALF
+from gpureport.plan.arithmetic import F16_PRECISION
 from gpureport.plan.blueprint import Blueprint
 from gpureport.records import replace
 
@@ -29,8 +29,10 @@ class Targets:
         use = reference.float_use
         types = [use.precision.dtype, *map(drawn_type, blueprint.scope.formats.values())]
         # A kernel that only loads and stores f16 has room for any mask in its other inputs.
-        self._in_f16 = {name for name, request in self._floats.items() if HALF.dtype in (*types, request.dtype)}
-        if use.loses_to_half and HALF.dtype in blueprint.element_types:
+        self._in_f16 = {
+            name for name, request in self._floats.items() if F16_PRECISION.dtype in (*types, request.dtype)
+        }
+        if use.loses_to_f16 and F16_PRECISION.dtype in blueprint.element_types:
             self._in_f16 = set(self._floats)
         self._sources = [s.value for s in blueprint.inputs.values() if isinstance(s.value, Expression | Hook)]
         self._expressions = [each for each in reference.sources.values() if isinstance(each, Expression)]

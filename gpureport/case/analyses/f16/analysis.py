@@ -34,7 +34,7 @@ from gpureport.engines.simulator.tracers.f16_rounding import F16Rounding, Sites
 from gpureport.errors import ShaderError
 from gpureport.numerics.values import EVERYDAY
 from gpureport.places import Place
-from gpureport.plan.arithmetic import HALF, SINGLE
+from gpureport.plan.arithmetic import F16_PRECISION, F32_PRECISION
 from gpureport.records import replace
 
 _MAX_LINES_TRIED = 40
@@ -50,7 +50,7 @@ class F16Analysis:
         check, reference = context.check, context.maker.reference
         # With a file or another kernel as the reference, an overflow shows against that.
         is_judged_here = reference.sources or check.verify or check.has_unchecked_outputs
-        self._has_own_logic = bool(is_judged_here and reference.float_use.loses_to_half and not check.builtin)
+        self._has_own_logic = bool(is_judged_here and reference.float_use.loses_to_f16 and not check.builtin)
         self._judge: _Judge | None = None
         self._pair: _Pair | None = None
         self._cannot_widen = False
@@ -113,7 +113,7 @@ class _Judge:
         self._stages_packed = self._reference.float_use.stages_packed
         self._runner = WideRunner(context, self._widening, first.job, self._stages_packed)
         self._blamer = _Blamer(context, self._widening)
-        self._is_held_to_f16 = self._reference.precision == HALF
+        self._is_held_to_f16 = self._reference.precision == F16_PRECISION
         self._room = trials_at_once(first.arrangement)
         self._to_simulate: list[Run] = []  # as written
         self._may_overflow: list[Run] = []
@@ -121,7 +121,7 @@ class _Judge:
 
     @cached_property
     def _wide_maker(self) -> TrialMaker:
-        return TrialMaker(self._context.blueprint, self._context.request.seed, SINGLE)
+        return TrialMaker(self._context.blueprint, self._context.request.seed, F32_PRECISION)
 
     def logic_run(self, trial: Trial) -> Run | None:
         """For a trial that passed as written. None where that run has shown as much."""
@@ -142,7 +142,7 @@ class _Judge:
             return None
         wide = self._wide_maker.trial(trial.recipe)
         if not is_accepted and wide.arrangement.sizes == self._arrangement.sizes:
-            if reference.float_use.rounds_to_half:
+            if reference.float_use.rounds_to_f16:
                 self._note_for_overflow(Run(for_gross_errors(wide, trial)))
             may_underflow = is_everyday or trial.values.family == "constant"  # these have zeros
             if (may_underflow or self._stages_packed) and _is_defined_only_in(wide, trial):

@@ -15,7 +15,7 @@ from gpureport.engines.opening import open_engine
 from gpureport.numerics.dtypes import Array, widened
 from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import EVERYDAY
-from gpureport.plan.arithmetic import HALF
+from gpureport.plan.arithmetic import F16_PRECISION
 from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR
 from gpureport.wgsl.kernel import Kernel
@@ -30,7 +30,9 @@ def for_logic(trial: Trial, as_written: Trial) -> Trial:
     """A kernel for f16 may approximate by less than f16 shows, and on extreme values it may saturate."""
     if trial.values.family not in EVERYDAY:
         return for_gross_errors(trial, as_written)
-    return _with_room(trial, {name: HALF.unit / 2 * each.typical for name, each in trial.expectations.items()}, False)
+    return _with_room(
+        trial, {name: F16_PRECISION.unit / 2 * each.typical for name, each in trial.expectations.items()}, False
+    )
 
 
 def for_gross_errors(trial: Trial, as_written: Trial) -> Trial:
@@ -120,7 +122,7 @@ class WideRunner:
 
     def _jolted_outcomes(self, trial: Trial) -> Iterator[Outcome]:
         kernels = [wide.kernel for wide in self.widening.kernels if self._stages_packed]
-        for copies in zip(*(jolted(kernel, _NUDGE_UNITS * HALF.unit) for kernel in kernels), strict=True):
+        for copies in zip(*(jolted(kernel, _NUDGE_UNITS * F16_PRECISION.unit) for kernel in kernels), strict=True):
             yield self.outcome(trial.job, dict(zip(kernels, copies, strict=True)))
 
     def passes(self, trial: Trial, outcome: Outcome) -> bool:
@@ -128,7 +130,7 @@ class WideRunner:
 
     def _nudged_outcomes(self, trial: Trial) -> Iterator[Outcome]:
         """A constant for f16 is typed with four digits, and a parameter is rounded to it."""
-        job, factor = trial.job, 1 - _NUDGE_UNITS * HALF.unit
+        job, factor = trial.job, 1 - _NUDGE_UNITS * F16_PRECISION.unit
         for wide in self.widening.kernels:
             for constants in wide.constants[:_MAX_CONSTANTS]:
                 yield self.outcome(job, {wide.kernel: wide.nudged(constants, factor)})

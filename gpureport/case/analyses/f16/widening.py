@@ -24,7 +24,7 @@ from gpureport.wgsl.semantics.tree import Constant, Term
 from gpureport.wgsl.syntax.tokens import blank_comments, tokenize
 from gpureport.wgsl.values import arrays_of, bits_of
 
-_HALF_ALIAS = re.compile(r"(?:vec[234]|mat[234]x[234])h")
+_F16_ALIAS = re.compile(r"(?:vec[234]|mat[234]x[234])h")
 # By hand, since quantised data travels in f16 arrays: the built-in functions may flush subnormals and change NaNs.
 _BIT_CASTS = """
 fn gpureport_half(word: u32) -> f16 {
@@ -59,7 +59,7 @@ fn gpureport_jolted(v: vec2<f32>) -> vec2<f32> {{
 """
 _MULTIPLIERS = (0, 0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F)  # the first moves all values the same way
 Site = tuple[int, int]  # a term's start and end
-_ALL_HALVES = (types.ArrayType(types.F16, None), types.ArrayType(types.F32, None))
+_ALL_F16 = (types.ArrayType(types.F16, None), types.ArrayType(types.F32, None))
 _ALIGNMENT = 256
 Layouts = tuple[types.DataType, types.DataType]  # as written, and widened
 
@@ -118,16 +118,16 @@ def _widening_edits(kernel: Kernel) -> Iterator[Edit]:
     for token in (token for token in tokenize(kernel.module.source) if token.start >= directives_end):
         if token.text == "f16":
             yield Edit.replace(token, "f32")
-        elif token.text.endswith("h") and (token.kind == "number" or _HALF_ALIAS.fullmatch(token.text)):
+        elif token.text.endswith("h") and (token.kind == "number" or _F16_ALIAS.fullmatch(token.text)):
             yield Edit(token.end - 1, token.end, "f")
     for call in kernel.calls("quantizeToF16"):
         yield Edit(call.start, call.start + len(call.name), str(call.type).ljust(len(call.name)))
 
 
 def _inexact_constants(narrow: Kernel, wide: Kernel) -> list[list[Term]]:
-    were_halves = {(term.start, term.end) for term in narrow.terms if _is_number(term) and holds_f16(term.type)}
+    were_f16 = {(term.start, term.end) for term in narrow.terms if _is_number(term) and holds_f16(term.type)}
     groups: dict[bytes, dict[Site, Term]] = {}
-    for term in (term for term in wide.terms if (term.start, term.end) in were_halves and _is_number(term)):
+    for term in (term for term in wide.terms if (term.start, term.end) in were_f16 and _is_number(term)):
         root = route_to(term).root
         values = (
             [each for each in arrays_of(root.value) if each.dtype.kind == "f"] if isinstance(root, Constant) else []
@@ -153,7 +153,7 @@ class _Piece(Struct, frozen=True):
 
 
 class _WideBuffers:
-    """Raises ShaderError where passes see the same halves in ways that widening would tell apart."""
+    """Raises ShaderError where passes see the same f16 values in ways that widening would tell apart."""
 
     def __init__(self, job: Job, wide_kernels: Sequence[Kernel]) -> None:
         self._sizes = {name: len(content) for name, content in job.contents.items()}
@@ -162,7 +162,7 @@ class _WideBuffers:
             for before, after in zip(dispatch.kernel.buffers, wide.buffers, strict=True):
                 self._note(dispatch.window(before), _simplest(before.type, after.type))
         self._follow([command for command in job.commands if isinstance(command, Copy)])
-        self.pieces = {name: self._pieces(name) for name in self._uses if self._has_halves(name)}
+        self.pieces = {name: self._pieces(name) for name in self._uses if self._has_f16(name)}
         self.commands = list(map(self._moved, job.commands))
 
     def wide_content(self, name: str, content: Array) -> Array:
@@ -186,25 +186,25 @@ class _WideBuffers:
     def _layouts(self, name: str) -> list[Layouts]:
         return [layouts for listed in self._uses.get(name, {}).values() for layouts in listed]
 
-    def _has_halves(self, name: str) -> bool:
+    def _has_f16(self, name: str) -> bool:
         return any(holds_f16(before) for before, _ in self._layouts(name))
 
-    def _is_all_halves(self, name: str) -> bool:
-        return set(self._layouts(name)) == {_ALL_HALVES}
+    def _is_all_f16(self, name: str) -> bool:
+        return set(self._layouts(name)) == {_ALL_F16}
 
     def _follow(self, copies: Sequence[Copy]) -> None:
         """A buffer that no kernel binds holds what is copied to it, or from it."""
         ends = [pair for each in copies for pair in ((each.source, each.target), (each.target, each.source))]
         bound = set(self._uses)
         for known, other in ends * len(copies):
-            if other.buffer not in bound and self._has_halves(known.buffer):
-                is_plain = self._is_all_halves(known.buffer)
-                for layouts in [_ALL_HALVES] if is_plain else self._uses[known.buffer].get(self._span(known), [])[:1]:
+            if other.buffer not in bound and self._has_f16(known.buffer):
+                is_plain = self._is_all_f16(known.buffer)
+                for layouts in [_ALL_F16] if is_plain else self._uses[known.buffer].get(self._span(known), [])[:1]:
                     self._note(other, layouts)
 
     def _pieces(self, name: str) -> list[_Piece]:
-        if self._is_all_halves(name):
-            return [_Piece(_ALL_HALVES, slice(0, self._sizes[name]), slice(0, 2 * self._sizes[name]))]
+        if self._is_all_f16(name):
+            return [_Piece(_ALL_F16, slice(0, self._sizes[name]), slice(0, 2 * self._sizes[name]))]
         pieces: list[_Piece] = []
         for (start, stop), listed in sorted(self._uses[name].items()):
             if len(set(map(_essence, listed))) > 1 or (pieces and start < pieces[-1].narrow.stop):
@@ -229,7 +229,7 @@ class _WideBuffers:
                 raise ShaderError(f"'{source.buffer}' is copied to '{target.buffer}', which has another type")
             return Copy(source, target)
         if isinstance(command.groups, Window) and command.groups.buffer in self.pieces:
-            raise ShaderError(f"'{command.groups.buffer}' holds workgroup counts beside its halves")
+            raise ShaderError(f"'{command.groups.buffer}' holds workgroup counts beside its f16 values")
         return replace(command, windows={name: self._wide(window)[0] for name, window in command.windows.items()})
 
     def _wide(self, window: Window) -> tuple[Window, object]:
@@ -237,8 +237,8 @@ class _WideBuffers:
         if window.buffer not in self.pieces:
             return window, None
         start, stop = self._span(window)
-        if self._is_all_halves(window.buffer):
-            return replace(window, offset=2 * start, size=2 * (stop - start)), _essence(_ALL_HALVES)
+        if self._is_all_f16(window.buffer):
+            return replace(window, offset=2 * start, size=2 * (stop - start)), _essence(_ALL_F16)
         for piece in self.pieces[window.buffer]:
             if piece.narrow == slice(start, stop):
                 essence = _essence(piece.layouts) if holds_f16(piece.layouts[0]) else None
@@ -251,8 +251,8 @@ def _essence(layouts: Layouts) -> object:
 
 
 def _simplest(before: types.DataType, after: types.DataType) -> Layouts:
-    """Passes may see one buffer of halves as scalars, and as vectors."""
-    return _ALL_HALVES if types.scalars_in(before) == {types.F16} and after.size == 2 * before.size else (before, after)
+    """Passes may see one buffer of f16 values as scalars, and as vectors."""
+    return _ALL_F16 if types.scalars_in(before) == {types.F16} and after.size == 2 * before.size else (before, after)
 
 
 def _records(size: int, type_: types.DataType) -> int:

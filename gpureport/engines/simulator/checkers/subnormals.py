@@ -14,7 +14,7 @@ from gpureport.wgsl.values import Lanes, Value, bits_of
 
 MOVES = ("construct", "select", "transpose")  # which do no arithmetic
 _SMALLEST_NORMAL_BITS = {2: 1 << 10, 4: 1 << 23, 8: 1 << 52}
-_HALF_SMALLEST_NORMAL = 2.0**-14
+_F16_SMALLEST_NORMAL = 2.0**-14
 
 
 def subnormals_in(name: str, value: Value) -> Lanes | None:
@@ -22,7 +22,7 @@ def subnormals_in(name: str, value: Value) -> Lanes | None:
     if isinstance(value, tuple) or value.dtype.kind != "f" or name in MOVES:
         return None
     if name in ("unpack2x16float", "quantizeToF16"):
-        flags = (value != 0) & (np.abs(value) < _HALF_SMALLEST_NORMAL)
+        flags = (value != 0) & (np.abs(value) < _F16_SMALLEST_NORMAL)
     else:
         # Without its sign, and less one, zero becomes the greatest of all.
         doubled = bits_of(value) << 1

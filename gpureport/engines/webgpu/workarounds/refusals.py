@@ -29,7 +29,7 @@ fn gpureport_unpack(word: u32) -> vec2<f32> {
     return vec2<f32>(unpack2x16float(word).x, unpack2x16float(word >> 16u).x);
 }
 """
-_HALVES = """
+_F16_CASTS = """
 fn gpureport_halves2(word: u32) -> vec2<f16> { return vec2<f16>(gpureport_unpack(word)); }
 fn gpureport_halves4(words: vec2<u32>) -> vec4<f16> {
     return vec4<f16>(gpureport_halves2(words.x), gpureport_halves2(words.y));
@@ -47,11 +47,11 @@ def avoid_refusals(kernel: Kernel) -> Rewrite:
     if any(map(_has_gap, functions)) or any(map(_is_linear_builtin, module.attributes)):
         reached = set(kernel.functions)
         edits += [_erased(module, each) for each in functions if each not in reached]
-    halves = Rewrite(_unpacking(kernel)) + _halves(kernel)
+    casts = Rewrite(_unpacking(kernel)) + _f16_casts(kernel)
     declarations = _ELECT if "subgroupElect" in called else ""
-    if halves.edits:
+    if casts.edits:
         declarations += _UNPACK
-    return Rewrite(tuple(edits), declarations) + halves + _builtin_values(kernel)
+    return Rewrite(tuple(edits), declarations) + casts + _builtin_values(kernel)
 
 
 def _directives(module: Module) -> Iterator[Edit]:
@@ -158,7 +158,7 @@ def _unpacking(kernel: Kernel) -> tuple[Edit, ...]:
     return tuple(Edit(*call.span(), "gpureport_unpack") for call in calls)
 
 
-def _halves(kernel: Kernel) -> Rewrite:
+def _f16_casts(kernel: Kernel) -> Rewrite:
     """wgpu-native 29 has no `bitcast` between words and f16.
 
     This is for words to f16 only. On their way through f32, the bits of a NaN may change, and the way back would show.
@@ -173,7 +173,7 @@ def _halves(kernel: Kernel) -> Rewrite:
         # The type in the call has no parentheses of its own, so the first is the call's.
         call = f"gpureport_halves{cast.type.count}(bitcast<{words}>"
         edits += [Edit(cast.start, cast.start + opening.index("("), call), Edit.insert(cast.end, ")")]
-    return Rewrite(tuple(edits), _HALVES if edits else "")
+    return Rewrite(tuple(edits), _F16_CASTS if edits else "")
 
 
 def _builtin_values(kernel: Kernel) -> Rewrite:
