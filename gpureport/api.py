@@ -14,10 +14,13 @@ from gpureport.records import replace
 from gpureport.report.evidence import place_line
 from gpureport.report.files import clear_reports, prepare_folder, write_reports
 from gpureport.report.findings import FindingGroup, group_findings
-from gpureport.results.cases import MAX_PLACES
+from gpureport.results.adapters import Adapter
+from gpureport.results.cases import MAX_PLACES, Case, Finding
 from gpureport.results.report import Report
 from gpureport.runner.pool import Pool, default_jobs
 from gpureport.runner.suite import Options, Suite
+
+__all__ = ["Adapter", "Case", "ConfigError", "Finding", "Report", "assert_passed", "run"]
 
 
 def run(

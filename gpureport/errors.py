@@ -4,16 +4,14 @@ import difflib
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from gpureport.places import Place
+from gpureport.places import Place
 
 
 class UserError(Exception):
     """Shown as one located message, never as a traceback."""
 
-    def __init__(self, cause: str, location: "Place | None" = None, detail: str = "") -> None:
+    def __init__(self, cause: str, location: Place | None = None, detail: str = "") -> None:
         super().__init__(cause, location, detail)
         self.cause = cause
         self.location = location

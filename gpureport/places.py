@@ -33,11 +33,9 @@ class Place:
     def amid(self, lines: Sequence[str]) -> "Place":
         """With its neighbours among the lines of its file."""
         start = max(0, self.line - 1 - CONTEXT_LINES)
-        before, after = (
-            tuple(
-                line if len(line) <= _MAX_CONTEXT_CHARACTERS else f"{line[:_MAX_CONTEXT_CHARACTERS]}..."
-                for line in part
-            )
-            for part in (lines[start : self.line - 1], lines[self.line : self.line + CONTEXT_LINES])
-        )
-        return replace(self, before=before, after=after)
+        before, after = lines[start : self.line - 1], lines[self.line : self.line + CONTEXT_LINES]
+        return replace(self, before=tuple(map(_shortened, before)), after=tuple(map(_shortened, after)))
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= _MAX_CONTEXT_CHARACTERS else f"{line[:_MAX_CONTEXT_CHARACTERS]}..."

@@ -217,11 +217,8 @@ def _choose_among(kernel: Captured, dispatches: list[Recorded], limits: Limits) 
 
 def _recorded_size(recorded: Recorded) -> Hashable:
     dispatch = recorded.dispatch
-    return (
-        *dispatch.constants.items(),
-        dispatch.groups,
-        frozenset(Counter(each.shape for each in dispatch.bindings).items()),
-    )
+    shapes = Counter(binding.shape for binding in dispatch.bindings)
+    return *dispatch.constants.items(), dispatch.groups, frozenset(shapes.items())
 
 
 def _spread(items: list[T], count: int) -> list[T]:

@@ -218,7 +218,7 @@ def _resources_and_dispatch(work: Work, save: _Save) -> Iterator[Entry]:
     for texture in work.kernel.textures:
         binding = work.bindings[texture.name]
         data = None if binding.is_unreadable else work.bytes_of(texture)
-        inputs += _texture_entries(texture.name, binding, data, save, _label(binding))
+        inputs += _texture_entries(texture.name, binding, data, save)
     outputs += [texture.name for texture in work.kernel.textures if roles[texture.name].is_written]
     yield Entry("inputs", inputs)
     samplers = (handle.name for handle in work.kernel.handles if handle.kind.is_sampler)
@@ -318,14 +318,12 @@ def _texture_of(view: View) -> Texture:
     return Texture(format_, dimensions, view.size, view.levels, view.is_multisampled)
 
 
-def _texture_entries(
-    name: str, binding: Binding, data: bytes | None, save: Callable[[str, Array], str], label: str
-) -> Iterator[Entry]:
+def _texture_entries(name: str, binding: Binding, data: bytes | None, save: _Save) -> Iterator[Entry]:
     """`data` is None for a texture that the kernel only stores to, and that could not be read."""
     view = binding.view
     assert view
     texture = _texture_of(view)
-    keys, note = f"format: {texture.format}", _texture_origin(view, texture.format, label)
+    keys, note = f"format: {texture.format}", _texture_origin(view, texture.format, _label(binding))
     if data is None:
         shape = list(_shape(view, texture, 0))
         yield Entry(name, f"{{shape: {shape}, {keys}, fill: 0}}", f"{note}; its earlier texels could not be read")

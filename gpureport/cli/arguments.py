@@ -17,14 +17,8 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 
 
 def add_out(parser: argparse.ArgumentParser, default: str = DEFAULT_OUT, what: str = "the reports") -> None:
-    parser.add_argument(
-        "-o",
-        "--out",
-        type=_folder,
-        default=Path(default),
-        metavar="DIR",
-        help=f"where {what} go (default: %(default)s)",
-    )
+    purpose = f"where {what} go (default: %(default)s)"
+    parser.add_argument("-o", "--out", type=_folder, default=Path(default), metavar="DIR", help=purpose)
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -104,10 +98,9 @@ def add_preprocessing(parser: argparse.ArgumentParser) -> None:
 
 
 def defines_and_folders(args: argparse.Namespace) -> tuple[dict[str, object], list[Path]]:
-    if absent := [
-        folder for folder in args.include if not (folder.is_dir() or (folder.suffix == ".wgsl" and folder.is_file()))
-    ]:
-        raise ConfigError(f"there is no folder '{absent[0]}'")
+    for folder in args.include:
+        if not (folder.is_dir() or (folder.suffix == ".wgsl" and folder.is_file())):
+            raise ConfigError(f"there is no folder '{folder}'")
     return dict(args.defines), args.include
 
 

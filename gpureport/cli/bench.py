@@ -4,11 +4,13 @@ import argparse
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 import msgspec
 
+from gpureport.bench.session import Baseline, BenchOptions, Results, Session, read_baseline
 from gpureport.cli import arguments
+from gpureport.config.loader import load_config
+from gpureport.hardware.text import host_lines
 from gpureport.report import evidence
 from gpureport.report.benchmarks import footnote, rank, rates, timing
 from gpureport.report.console import Style, echo, echo_spans
@@ -16,9 +18,6 @@ from gpureport.report.text import one_line, percent, si
 from gpureport.results.cases import Case
 from gpureport.results.report import Benchmark, Header, HostBandwidth
 from gpureport.runner.pool import abandoned_on_signal, interruptible_pool
-
-if TYPE_CHECKING:
-    from gpureport.bench.session import Baseline, BenchOptions, Results
 
 # A variant's colour, by its share of the fastest one's speed.
 _COLOURS: tuple[tuple[float, Style], ...] = ((0.9, "green"), (0.5, "yellow"), (0.0, "red"))
@@ -36,11 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     with interruptible_pool() as pool:
-        # Imported only now, while the worker is starting.
-        from gpureport.bench.session import Session
-        from gpureport.config.loader import load_config
-        from gpureport.hardware.text import host_lines
-
         with abandoned_on_signal(pool):
             session = Session(load_config(args.config), options_from(args), pool)
         session.require_work()
@@ -64,10 +58,8 @@ def execute(args: argparse.Namespace) -> int:
     return 0 if results.complete and not any(case.is_red for case in cases) else 1
 
 
-def options_from(args: argparse.Namespace) -> "BenchOptions":
+def options_from(args: argparse.Namespace) -> BenchOptions:
     """The flags that `bench` and `run` have in common."""
-    from gpureport.bench.session import BenchOptions, read_baseline
-
     return BenchOptions(
         filter=args.filter,
         use=args.adapter,
@@ -84,7 +76,7 @@ def print_progress(step: str) -> None:
     echo(one_line(step), error=True)
 
 
-def print_results(results: "Results") -> None:
+def print_results(results: Results) -> None:
     _print_bandwidth(results.bandwidth)
     _print_rankings(results.benchmarks, results.baseline)
 
@@ -108,7 +100,7 @@ def _print_bandwidth(rows: Sequence[HostBandwidth]) -> None:
         echo(f"  {_LEVELS[row.level]:<10}{row.threads:>8}" + "".join(f"{rate:>12}" for rate in speeds))
 
 
-def _print_rankings(benchmarks: Sequence[Benchmark], baseline: "Baseline | None") -> None:
+def _print_rankings(benchmarks: Sequence[Benchmark], baseline: Baseline | None) -> None:
     adapter = None
     for ranking in rank(benchmarks):
         if ranking.adapter != adapter:

@@ -62,14 +62,12 @@ def execute(args: argparse.Namespace) -> int:
     limits = Limits(**{limit.name: getattr(args, limit.name) for limit in fields(Limits)})
     require_free(args.out)
     with signals.exiting():
-        return _from_files(args.recordings, args.out, limits) if args.recordings else _run(command, args.out, limits)
-
-
-def _from_files(paths: Sequence[Path], folder: Path, limits: Limits) -> int:
-    recordings = Recordings()
-    for path in paths:
-        recordings.add(path)
-    return _write(recordings, folder, limits)
+        if command:
+            return _run(command, args.out, limits)
+        recordings = Recordings()
+        for path in args.recordings:
+            recordings.add(path)
+        return _write(recordings, args.out, limits)
 
 
 def _run(command: Sequence[str], folder: Path, limits: Limits) -> int:

@@ -11,6 +11,7 @@ from pathlib import Path
 from gpureport.cli import arguments
 from gpureport.errors import ConfigError, display_path
 from gpureport.report import console, files
+from gpureport.report.ownership import is_ours
 from gpureport.results.cases import Case
 from gpureport.results.merge import MergeInput, is_another_machine, merge, vanished_case
 from gpureport.results.report import Report
@@ -71,7 +72,8 @@ def _merge_into(given: list[Path], out: Path, strict: bool) -> Report:
             files.copy_file(kept, files.place_aside(out, paths))
         files.copy_file(own, kept)
         paths.append(kept)
-    files.clear_reports(out, keep=[*paths, *saved.origins, *([out / files.FAILURES_FOLDER] if earlier else [])])
+    saved_earlier = [out / files.FAILURES_FOLDER] if earlier else []
+    files.clear_reports(out, keep=[*paths, *saved.origins.values(), *saved_earlier])
     saved.copy()
     files.write_reports(report, out)
     return report
@@ -83,7 +85,7 @@ def _instead_of_earlier_merge(paths: list[Path], out: Path, named: Report | None
     others = [path for path in paths if not files.is_same_file(path, own)]
     if named and others and all(is_another_machine(files.read_report(path), named) for path in others):
         return [own, *others]
-    if files.is_ours(kept) and not _is_among(kept, others) and ((named and others) or not files.is_earlier_merge(kept)):
+    if is_ours(kept) and not _is_among(kept, others) and ((named and others) or not files.is_earlier_merge(kept)):
         others.append(kept)
     if not others:
         raise ConfigError(f"there is no report to merge: {display_path(own)} is the output of an earlier merge")
@@ -117,11 +119,7 @@ class _SavedFiles:
 
     def __init__(self, out: Path) -> None:
         self._folder = out / files.FAILURES_FOLDER
-        self._origins: dict[str, Path] = {}  # by the name in the output folder
-
-    @property
-    def origins(self) -> list[Path]:
-        return list(self._origins.values())
+        self.origins: dict[str, Path] = {}  # by the name in the output folder
 
     def adopt(self, report: Report, path: Path) -> Report:
         return replace(report, cases=tuple(self._adopt_case(case, path.parent) for case in report.cases))
@@ -134,7 +132,7 @@ class _SavedFiles:
         saved = None
         if origin.suffix == ".npz" and origin.is_file() and not (origin.is_symlink() or origin.parent.is_symlink()):
             name, repeats = origin.name, 1
-            while self._is_in_the_way(name, origin) or self._origins.setdefault(name, origin) != origin:
+            while self._is_in_the_way(name, origin) or self.origins.setdefault(name, origin) != origin:
                 repeats += 1
                 name = f"{origin.stem}-{repeats}.npz"
             saved = f"{files.FAILURES_FOLDER}/{name}"
@@ -142,14 +140,14 @@ class _SavedFiles:
 
     def _is_in_the_way(self, name: str, origin: Path) -> bool:
         path = self._folder / name
-        if not os.path.lexists(path) or files.is_ours(path):
+        if not os.path.lexists(path) or is_ours(path):
             return False
         with contextlib.suppress(OSError):
             return path.is_symlink() or not filecmp.cmp(path, origin, shallow=False)
         return True
 
     def copy(self) -> None:
-        for name, origin in self._origins.items():
+        for name, origin in self.origins.items():
             path = self._folder / name
-            if not path.exists() or (files.is_ours(path) and not files.is_same_file(path, origin)):
+            if not path.exists() or (is_ours(path) and not files.is_same_file(path, origin)):
                 files.copy_file(origin, path)

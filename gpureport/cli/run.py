@@ -2,10 +2,11 @@
 
 import argparse
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from gpureport.bench.session import Session
 from gpureport.cli import arguments, bench
 from gpureport.config.loader import load_config
 from gpureport.config.model import Config
@@ -67,16 +68,21 @@ def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
         with abandoned_on_signal(pool):
             config = load_config(args.config)
             files.prepare_folder(args.out)
-            suite = Suite(config, options, pool, meanwhile=files.load_renderers)
+            suite = Suite(config, options, pool)
             print_notice(suite.notice)
-            add_benchmarks = _benchmarks(args, config, pool)
+            benchmarks = _planned_benchmarks(args, config, pool)
     except KeyboardInterrupt:
         files.prepare_folder(args.out)
         report = _never_started(args)
     else:
         with contextlib.closing(ProgressLine(len(suite))) as progress:
             report = suite.run(progress.case_done)
-        report = add_benchmarks(report)
+        if benchmarks:
+            results = benchmarks.run(bench.print_progress)
+            bench.print_results(results)
+            report = results.added_to(report)
+        elif args.bench:
+            report = replace(report, notes=(*report.notes, "only shard 1 runs the benchmarks"))
     pool.close()
     files.write_reports(_with_baseline_kept(args, report), args.out)
     print_verdict(report, args.out)
@@ -97,22 +103,9 @@ def _with_baseline_kept(args: argparse.Namespace, report: Report) -> Report:
     return replace(report, notes=(*report.notes, f"The baseline that this report replaced is now {aside.name}."))
 
 
-def _benchmarks(args: argparse.Namespace, config: Config, pool: Pool) -> Callable[[Report], Report]:
-    """Plans them now, so that a bad baseline is refused before any case runs. What it returns runs them."""
-    if not args.bench:
-        if args.baseline:
-            raise ConfigError("--baseline is compared with benchmarks; add --bench")
-        return lambda report: report
-    if args.shard and args.shard[0] > 1:
-        return lambda report: replace(report, notes=(*report.notes, "only shard 1 runs the benchmarks"))
-
-    from gpureport.bench.session import Session
-
-    session = Session(config, bench.options_from(args), pool)
-
-    def run_and_add(report: Report) -> Report:
-        results = session.run(bench.print_progress)
-        bench.print_results(results)
-        return results.added_to(report)
-
-    return run_and_add
+def _planned_benchmarks(args: argparse.Namespace, config: Config, pool: Pool) -> Session | None:
+    """Before any case runs, so that a bad baseline is refused at once."""
+    if args.baseline and not args.bench:
+        raise ConfigError("--baseline is compared with benchmarks; add --bench")
+    is_first_shard = not args.shard or args.shard[0] == 1
+    return Session(config, bench.options_from(args), pool) if args.bench and is_first_shard else None

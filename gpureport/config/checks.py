@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import itertools
+import os
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -12,22 +13,7 @@ from gpureport.config import model, reading, tensors
 from gpureport.config.expressions.syntax import CONSTANTS, FINITENESS_TESTS, Expression, parse_expression
 from gpureport.config.files import read_file
 from gpureport.config.nodes import Entries, Items, Node, Scalar, canonical
-from gpureport.config.reading import (
-    EXPRESSION,
-    HOOK,
-    SCALAR,
-    TEXT,
-    WORDS,
-    Form,
-    Key,
-    Schema,
-    either,
-    expression_key,
-    list_of,
-    mapping_of,
-    nested,
-    word_key,
-)
+from gpureport.config.reading import EXPRESSION, SCALAR, TEXT, Form, Key, either, expression_key, list_of, mapping_of
 from gpureport.errors import ConfigError
 from gpureport.numerics.values import FAMILIES
 from gpureport.places import Place
@@ -36,6 +22,7 @@ from gpureport.results.kinds import RED_KINDS
 from gpureport.wgsl.loading import split_name
 
 _LIMITS = ("webgpu", "adapter")
+_FEATURES = (*model.FEATURES, *model.BROWSER_FEATURES)
 _FEATURE_SPELLINGS = {
     **{"shader-f16": "f16", "subgroup": "subgroups", "timestamp-query": "timestamps"},
     **{"immediate_address_space": "immediates", "texture_formats_tier1": "texture-formats-tier1"},
@@ -46,20 +33,17 @@ def read_check(
     name: str, where: Place, node: Entries, folder: Path, default_tolerance: model.Tolerance, builtin: bool
 ) -> model.Check:
     fields = reading.mapping(node, f"check '{name}'", CHECK.keys)
-    shapes = _ShapeReader()
-    defaulted = reading.mapping(fields.get("defaults"), "`defaults`")
-    sweeps = shapes.sweeps(fields.get("shapes"), defaulted)
+    shapes = _ShapeReader(reading.mapping(fields.get("defaults"), "`defaults`"))
+    sweeps = shapes.sweeps(fields.get("shapes"))
     wgsl, entry = _read_shader(fields.get("wgsl"), folder), reading.word(fields.get("entry"), "`entry`")
     if ("dispatch" in fields) == ("passes" in fields):
         raise ConfigError(f"check '{name}' needs `dispatch` or `passes`, and only one of them", where)
-    if "dispatch" in fields:
-        if wgsl is None:
-            raise ConfigError(f"check '{name}' needs `wgsl`", where)
-        passes: tuple[model.Step, ...] | model.Hook = (
-            model.Pass(where, wgsl, entry, _read_dispatch(fields["dispatch"])),
-        )
-    else:
+    if "passes" in fields:
         passes = reading.hook(fields["passes"], folder) or read_passes(fields["passes"], folder, wgsl, entry)
+    elif wgsl is None:
+        raise ConfigError(f"check '{name}' needs `wgsl`", where)
+    else:
+        passes = (model.Pass(where, wgsl, entry, _read_dispatch(fields["dispatch"])),)
     verify = reading.hook(fields.get("verify"), folder)
     if "verify" in fields and not verify:
         raise ConfigError("`verify` is written as {python: file.py:function}", fields["verify"].location)
@@ -80,8 +64,8 @@ def read_check(
         wgsl=wgsl,
         entry=entry,
         sweeps=sweeps,
-        defaults=shapes.defaults(fields.get("defaults"), {variable for sweep in sweeps for variable in sweep}),
-        bench=_bench(fields["bench"], shapes, defaulted) if "bench" in fields else None,
+        defaults=shapes.defaults(sweeps),
+        bench=shapes.bench(fields["bench"]) if "bench" in fields else None,
         layouts=shapes.layouts,
         inputs=tensors.read_tensors(fields.get("inputs"), "inputs", tensors.INPUT, folder),
         scratch=tensors.read_tensors(fields.get("scratch"), "scratch", tensors.SCRATCH, folder),
@@ -91,9 +75,7 @@ def read_check(
         outputs=outputs,
         verify=verify,
         passes=passes,
-        include=tuple(
-            reading.folder_or_file(item, folder, "`include`") for item in reading.items(fields.get("include"))
-        ),
+        include=tuple(_included(item, folder) for item in reading.items(fields.get("include"))),
         requires=required.intersection(model.FEATURES),
         browser_features=required.difference(model.FEATURES),
         default_tolerance=default_tolerance,
@@ -112,7 +94,8 @@ def _expectations(
     node: Node | None, prefix: str, folder: Path
 ) -> Iterator[tuple[str, Expression | model.Hook | model.DataFile]]:
     for name, value in reading.mapping(node, "`expect`").items():
-        if source := reading.hook(value, folder) or (read_file(value, folder) if _names_file(value) else None):
+        is_file = isinstance(value, Entries) and list(value.values) == ["file"]  # a struct may have a field `file`
+        if source := reading.hook(value, folder) or (read_file(value, folder) if is_file else None):
             yield prefix + name, source
         elif isinstance(value, Entries):
             yield from _expectations(value, f"{prefix}{name}.", folder)
@@ -120,16 +103,9 @@ def _expectations(
             yield prefix + name, reading.expression(value, f"'{name}'")
 
 
-def _names_file(node: Node) -> bool:
-    """A struct may have a field that is called `file`."""
-    return isinstance(node, Entries) and list(node.values) == ["file"]
-
-
 def _feature(node: Node) -> str:
     spelling = reading.text(node, "a feature").lower()
-    return _FEATURE_SPELLINGS.get(spelling) or reading.choice(
-        node, "feature", (*model.FEATURES, *model.BROWSER_FEATURES)
-    )
+    return _FEATURE_SPELLINGS.get(spelling) or reading.choice(node, "feature", _FEATURES)
 
 
 def _narrowed(node: Node | None, what: str, choices: Collection[str], may_be_empty: bool = True) -> tuple[str, ...]:
@@ -193,34 +169,38 @@ def read_left_out(node: Node, folder: Path, prefix: str) -> model.LeftOut:
 
 
 def _calls(node: Node | None, what: str) -> tuple[Place, ...]:
-    return tuple(_call(item, what) for item in reading.items(node))
-
-
-def _call(node: Node, what: str) -> Place:
-    text = reading.text(node, f"each item of {what}")
-    if not (parts := re.fullmatch(r"([^\0]+?):([0-9]{1,9})(?::([0-9]{1,9}))?", text)):
-        raise ConfigError("a call is written as FILE:LINE or FILE:LINE:COLUMN", node.location)
-    return Place(parts[1], int(parts[2]), int(parts[3] or 1))
+    calls = []
+    for item in reading.items(node):
+        text = reading.text(item, f"each item of {what}")
+        if not (parts := re.fullmatch(r"([^\0]+?):([0-9]{1,9})(?::([0-9]{1,9}))?", text)):
+            raise ConfigError("a call is written as FILE:LINE or FILE:LINE:COLUMN", item.location)
+        calls.append(Place(parts[1], int(parts[2]), int(parts[3] or 1)))
+    return tuple(calls)
 
 
 class _ShapeReader:
-    """Reads `shapes` and `defaults`."""
+    """Reads `shapes`, `defaults` and `bench`."""
 
-    def __init__(self) -> None:
+    def __init__(self, defaults: dict[str, Node]) -> None:
+        self._defaults = defaults
         self.layouts: dict[str, model.Layout] = {}
         self._spellings: dict[str, str] = {}  # of the layout that each label stands for
 
-    def sweeps(self, node: Node | None, others: Collection[str]) -> tuple[model.Sweep, ...]:
+    def sweeps(self, node: Node | None) -> tuple[model.Sweep, ...]:
         if isinstance(node, Items) and not node.items:
             raise ConfigError("`shapes` is an empty list", node.location)
         entries = node.items if isinstance(node, Items) else [node]
-        return tuple(self._sweep(reading.mapping(entry, "each entry of `shapes`"), others) for entry in entries)
+        return tuple(self._sweep(reading.mapping(entry, "each entry of `shapes`")) for entry in entries)
 
-    def defaults(self, node: Node | None, others: Collection[str]) -> dict[str, ShapeValue | Expression]:
-        fields = reading.mapping(node, "`defaults`")
-        return {name: self._value(value, name, {*fields, *others}) for name, value in fields.items()}
+    def defaults(self, sweeps: tuple[model.Sweep, ...]) -> dict[str, ShapeValue | Expression]:
+        variables = set(self._defaults).union(*sweeps)
+        return {name: self._value(value, name, variables) for name, value in self._defaults.items()}
 
-    def _sweep(self, fields: dict[str, Node], others: Collection[str]) -> model.Sweep:
+    def bench(self, node: Node) -> model.Bench:
+        fields = reading.mapping(node, "`bench`", _BENCH.keys)
+        return model.Bench(self.sweeps(fields["shapes"]) if "shapes" in fields else (), **_BENCH.values(fields))
+
+    def _sweep(self, fields: dict[str, Node]) -> model.Sweep:
         sweep: model.Sweep = {}
         for name, node in fields.items():
             if not name.isidentifier():
@@ -232,7 +212,7 @@ class _ShapeReader:
                 limits = reading.mapping(node, f"the sizes of '{name}'", _AUTO.keys)
                 sweep[name] = model.Auto(node.location, **_AUTO.values(limits))
             elif values := reading.items(node):
-                sweep[name] = tuple(self._value(value, name, {*fields, *others}) for value in values)
+                sweep[name] = tuple(self._value(value, name, {*fields, *self._defaults}) for value in values)
             else:
                 raise ConfigError(f"'{name}' has no values", node.location)
         return sweep
@@ -274,12 +254,6 @@ def _is_layout(node: Entries) -> bool:
     return bool(node.values) and node.values.keys() <= tensors.LAYOUT.keys.keys()
 
 
-def _bench(node: Node, shapes: _ShapeReader, defaulted: Collection[str]) -> model.Bench:
-    fields = reading.mapping(node, "`bench`", _BENCH.keys)
-    sweeps = shapes.sweeps(fields["shapes"], defaulted) if "shapes" in fields else ()
-    return model.Bench(sweeps, **_BENCH.values(fields))
-
-
 def _read_shader(node: Node | None, folder: Path) -> Path | model.Hook | None:
     if node is None:
         return None
@@ -288,6 +262,12 @@ def _read_shader(node: Node | None, folder: Path) -> Path | model.Hook | None:
     written = Path(reading.text(node, "`wgsl`").replace("\\", "/"))
     reading.existing(folder, str(split_name(written)[0]), node.location)
     return folder / written
+
+
+def _included(node: Node, folder: Path) -> Path:
+    name = reading.text(node, "`include`")
+    is_folder = not name.endswith(".wgsl") or os.path.isdir(folder / name)
+    return reading.existing(folder, name, node.location, is_folder)
 
 
 def read_passes(
@@ -415,12 +395,11 @@ def _define(node: Node) -> model.Define:
 
 def _part_of_text(node: Node) -> model.Define:
     """A part with no name in it stays as it is written."""
-    assert isinstance(node, Scalar)
     part = _define(node)
-    return part if isinstance(part, Expression) and part.names else node.text
+    return part if isinstance(part, Expression) and part.names else canonical(node)
 
 
-def _some_of(choices: Collection[object]) -> Schema:
+def _some_of(choices: Collection[object]) -> reading.Schema:
     """One, a list, or text with commas."""
     return either({"enum": choices}, list_of({"enum": choices}), TEXT | {"pattern": ","})
 
@@ -434,8 +413,8 @@ _SWEEP = Form(
     "sweep", mapping_of(either(EXPRESSION, _AUTO, tensors.LAYOUT, list_of(either(EXPRESSION, tensors.LAYOUT))))
 )
 _SHAPES = Form("shapes", either(_SWEEP, list_of(_SWEEP) | {"minItems": 1}))
-_PARAM = Form("param", either(SCALAR, list_of(nested("param")), mapping_of(nested("param")) | {"type": "object"}))
-_EXPECTATION = Form("expectation", either(EXPRESSION, mapping_of(nested("expectation")) | {"type": "object"}))
+_PARAM = Form("param", either(SCALAR, list_of(reading.nested("param")), reading.nested_mapping("param")))
+_EXPECTATION = Form("expectation", either(EXPRESSION, reading.nested_mapping("expectation")))
 _CALLS = list_of(TEXT) | {"type": ["string", "array"]}
 
 _OFFSET_KEY = expression_key("In bytes. Default: 0.")
@@ -453,13 +432,13 @@ _TEXTURE_PART = Form("texturePart", {"required": ["texture"]}).with_keys(
     layers=expression_key("How many layers."),
 )
 _PART = Form("part", either(_WINDOW, _TEXTURE_PART))
-_SCRATCH_BUFFERS = either(tensors.tensors_of(tensors.SCRATCH), WORDS)
-_DEFINES = either({"type": "object"}, WORDS)
+_SCRATCH_BUFFERS = either(tensors.tensors_of(tensors.SCRATCH), reading.WORDS)
+_DEFINES = either({"type": "object"}, reading.WORDS)
 
 # Those that a check and a pass both have.
 _KERNEL_KEYS = {
     "wgsl": Key(
-        either(TEXT, HOOK),
+        either(TEXT, reading.HOOK),
         "The shader's path, relative to the config: WGSL, WESL, or FILE:NAME for a string in a program.",
     ),
     "entry": Key(TEXT, "The entry point, where the shader has several."),
@@ -491,7 +470,7 @@ _TRANSFER = Form("transfer", {"oneOf": [{"required": ["copy"]}, {"required": ["c
     scratch=Key(_SCRATCH_BUFFERS, "More scratch buffers."),
 )
 _KNOWN = Form("known", {"required": ["reason"]}).with_keys(
-    adapter=Key(WORDS, "Selectors of the adapters on which it fails."),
+    adapter=Key(reading.WORDS, "Selectors of the adapters on which it fails."),
     where=expression_key("A condition on the shapes that fail."),
     kind=Key({"enum": RED_KINDS}, "The kind of finding to tolerate."),
     reason=Key(TEXT, "Why it is tolerated."),
@@ -521,7 +500,7 @@ CHECK = Form("check", {"type": ["object", "null"]}).with_keys(
     samplers=Key(mapping_of(tensors.SAMPLER), "Each sampler of the shader, by its name.", tensors.read_samplers),
     scratch=_SCRATCH_KEY,
     expect=Key(
-        either(HOOK, mapping_of(_EXPECTATION)),
+        either(reading.HOOK, mapping_of(_EXPECTATION)),
         "Each output as a NumPy-style expression of the inputs, or as {file: x.npy}. Optional.",
     ),
     outputs=Key(
@@ -529,24 +508,24 @@ CHECK = Form("check", {"type": ["object", "null"]}).with_keys(
         "The shape, type, layout or tolerance of an output. A list names inputs that are outputs too.",
     ),
     same_as=Key(TEXT, "Another check. The reference is what its kernel computes from the same inputs."),
-    verify=Key(HOOK, "A Python function that checks a property of the results."),
+    verify=Key(reading.HOOK, "A Python function that checks a property of the results."),
     passes=Key(
-        either(list_of(either(_PASS, _TRANSFER)) | {"minItems": 1}, HOOK),
+        either(list_of(either(_PASS, _TRANSFER)) | {"minItems": 1}, reading.HOOK),
         "In place of `dispatch`: dispatches, copies and clears that share buffers.",
     ),
     defines=Key(
         _DEFINES, "Preprocessor values, which may use shape variables. false leaves a name undefined.", _read_defines
     ),
     include=Key(
-        WORDS, "Folders to include and import from, or a .wgsl file that wins over others with its import path."
+        reading.WORDS, "Folders to include and import from, or a .wgsl file that wins over others with its import path."
     ),
     requires=Key(
-        _some_of([*model.FEATURES, *model.BROWSER_FEATURES, *_FEATURE_SPELLINGS]),
+        _some_of([*_FEATURES, *_FEATURE_SPELLINGS]),
         "Features that your program makes sure of. A case is skipped on an adapter without them, and no browser's lack"
         " of them is warned of.",
     ),
     tolerance=Key(tensors.TOLERANCE, "How far off a result may be.", tensors.read_tolerance),
-    precision=word_key(
+    precision=reading.word_key(
         "The float type whose bound the kernel must meet. Default: read from the shader and its buffers."
     ),
     values=Key(

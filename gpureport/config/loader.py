@@ -6,36 +6,15 @@ import hashlib
 import json
 import os
 import re
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from gpureport.config import reading
+from gpureport.config import model, nodes, reading
 from gpureport.config.checks import CHECK, LEFT_OUT, read_check, read_left_out, selectors
-from gpureport.config.model import (
-    DEFAULT_TIMEOUT_S,
-    Check,
-    Config,
-    Hook,
-    LeftOut,
-    Pass,
-    Tolerance,
-    buffer_of,
-    expressions_in,
-    tensor_names,
-)
-from gpureport.config.nodes import (
-    MAX_NESTING,
-    Entries,
-    Items,
-    Node,
-    Scalar,
-    canonical,
-    from_mapping,
-    from_python,
-    read_yaml,
-)
+from gpureport.config.model import Check, Config, Tolerance, buffer_of
+from gpureport.config.nodes import Entries, Items, Node, Scalar, canonical, read_yaml
 from gpureport.config.reading import TEXT, WORDS, Form, Key, either, list_of, mapping_of
 from gpureport.config.tensors import TOLERANCE, read_tolerance
 from gpureport.errors import ConfigError, did_you_mean, display_path
@@ -96,32 +75,30 @@ def load_config(path: Path | None = None) -> Config:
 
 
 def builtin_config() -> Config:
-    return _read_config(
-        from_python({"checks": dict.fromkeys(builtin_names())}, Place("built-in checks")), None, CATALOG
-    )
+    root = nodes.from_python({"checks": dict.fromkeys(builtin_names())}, Place("built-in checks"))
+    return _read_config(root, None, CATALOG)
 
 
 def mapping_config(mapping: Mapping[str, Any]) -> Config:
     """Its paths are relative to the working folder."""
-    return replace(_read_config(from_mapping(mapping), None, Path.cwd()), is_mapping=True)
+    return replace(_read_config(nodes.from_mapping(mapping), None, Path.cwd()), is_mapping=True)
 
 
 def _read_config(root: Node, path: Path | None, folder: Path) -> Config:
     reader = _FileReader()
     fields = reader.read(root, folder, [path] if path else [], "", Tolerance())
-    adapters = fields.get("adapters")
-    choices = (
-        reading.mapping(adapters, "`adapters`", _ADAPTERS.keys) if isinstance(adapters, Entries) else {"use": adapters}
-    )
+    given = fields.get("adapters")
+    adapters = reading.mapping(given, "`adapters`", _ADAPTERS.keys) if isinstance(given, Entries) else {"use": given}
+    seed, timeout = fields.get("seed"), fields.get("timeout")
     return Config(
         path=path,
         digest=hashlib.sha256("".join(reader.contents).encode()).hexdigest(),
         checks=tuple(_with_peer(check, reader.checks) for check in reader.checks.values()),
         left_out=tuple(reader.left_out),
-        use=selectors(choices.get("use")),
-        require=selectors(choices.get("require")),
-        seed=int(reading.number(fields["seed"], "`seed`", 0, whole=True)) if "seed" in fields else 0,
-        timeout_s=reading.number(fields["timeout"], "`timeout`", 0.001) if "timeout" in fields else DEFAULT_TIMEOUT_S,
+        use=selectors(adapters.get("use")),
+        require=selectors(adapters.get("require")),
+        seed=int(reading.number(seed, "`seed`", 0, whole=True)) if seed else 0,
+        timeout_s=reading.number(timeout, "`timeout`", 0.001) if timeout else model.DEFAULT_TIMEOUT_S,
     )
 
 
@@ -130,7 +107,7 @@ class _FileReader:
 
     def __init__(self) -> None:
         self.checks: dict[str, Check] = {}
-        self.left_out: list[LeftOut] = []
+        self.left_out: list[model.LeftOut] = []
         self.contents: list[str] = []
         self._seen: set[tuple[str, Path]] = set()
 
@@ -159,17 +136,17 @@ class _FileReader:
             if (key := (prefix + own_prefix, path.resolve())) in self._seen:
                 continue
             self._seen.add(key)
-            if len(self._seen) > _MAX_INCLUDED or len(chain) >= MAX_NESTING:
-                raise ConfigError(f"`include` is over the limit of {_MAX_INCLUDED:,} files, {MAX_NESTING} deep", where)
+            if len(self._seen) > _MAX_INCLUDED or len(chain) >= nodes.MAX_NESTING:
+                raise ConfigError(
+                    f"`include` is over the limit of {_MAX_INCLUDED:,} files, {nodes.MAX_NESTING} deep", where
+                )
             included.append(self.read(read_yaml(path), path.absolute().parent, [*chain, path], key[0], tolerance))
         return _settled(fields, included)
 
     def _add(self, check: Check) -> None:
         if (other := self.checks.setdefault(check.name, check)) is not check:
-            cause = f"there is also a check '{check.name}' at {other.location}"
-            raise ConfigError(
-                f"{cause}; rename one, or give its file a prefix: `include: {{PREFIX: FILE}}`", check.location
-            )
+            advice = "rename one, or give its file a prefix: `include: {PREFIX: FILE}`"
+            raise ConfigError(f"there is also a check '{check.name}' at {other.location}; {advice}", check.location)
 
 
 def _read_listed(name: str, listed: Entries, folder: Path, tolerance: Tolerance) -> Check:
@@ -197,20 +174,20 @@ def _read_listed(name: str, listed: Entries, folder: Path, tolerance: Tolerance)
 
 def _check_names(check: Check) -> None:
     """Every name in an expression must mean something, before any of them is evaluated."""
-    inputs, buffers = {buffer_of(name) for name in check.inputs}, set(map(buffer_of, tensor_names(check)))
+    inputs, buffers = {buffer_of(name) for name in check.inputs}, set(map(buffer_of, model.tensor_names(check)))
     # A define with an unknown name in it is WGSL.
-    steps = () if isinstance(check.passes, Hook) else check.passes
-    passes = [replace(step, defines={}) if isinstance(step, Pass) else step for step in steps]
+    steps = () if isinstance(check.passes, model.Hook) else check.passes
+    passes = [replace(step, defines={}) if isinstance(step, model.Pass) else step for step in steps]
     sweeps = (*check.sweeps, *(check.bench.sweeps if check.bench else ()))
     for variables in {frozenset([*sweep, *check.defaults]) for sweep in sweeps}:
         for name, spec in check.inputs.items():
             if buffer_of(name) in variables:
                 raise ConfigError(f"'{name}' is both an input and a shape variable; rename the variable", spec.location)
         parts = (check.where, check.inputs, check.params, check.scratch, check.expect, check.outputs, passes)
-        for expression in expressions_in((*parts, check.samplers, check.overrides, check.tolerance)):
+        for expression in model.expressions_in((*parts, check.samplers, check.overrides, check.tolerance)):
             expression.require_names(variables | buffers)
     every_variable = {name for sweep in sweeps for name in sweep} | check.defaults.keys()
-    for expression in expressions_in((check.known, check.bench, check.default_tolerance, check.layouts)):
+    for expression in model.expressions_in((check.known, check.bench, check.default_tolerance, check.layouts)):
         expression.require_names(every_variable | buffers)
     for name, spec in check.inputs.items():
         if spec.shape is None and spec.value is None and "." not in name:
@@ -278,15 +255,15 @@ def _refuse_cycle(chain: Sequence[Path], path: Path, where: Place) -> None:
 def _settled(own: dict[str, Node], included: Sequence[dict[str, Node]]) -> dict[str, Node]:
     """The including file decides. Where it is silent, the others must agree, but the longest time-out serves all."""
     settings = {key: own[key] for key in _RUN_SETTINGS if key in own}
-    for key in (key for key in _RUN_SETTINGS if key not in own):
-        if not (nodes := [each[key] for each in included if key in each]):
+    for key in _RUN_SETTINGS:
+        if key in own or not (given := [each[key] for each in included if key in each]):
             continue
         if key == "timeout":
-            nodes = [max(nodes, key=lambda node: reading.number(node, "`timeout`", 0.001))]
-        if other := next((node for node in nodes if canonical(node) != canonical(nodes[0])), None):
-            cause = f"`{key}` differs from that at {nodes[0].location}; set it in the config that includes both"
+            given = [max(given, key=lambda node: reading.number(node, "`timeout`", 0.001))]
+        if other := next((node for node in given if canonical(node) != canonical(given[0])), None):
+            cause = f"`{key}` differs from that at {given[0].location}; set it in the config that includes both"
             raise ConfigError(cause, other.location)
-        settings[key] = nodes[0]
+        settings[key] = given[0]
     return settings
 
 
@@ -312,11 +289,8 @@ def no_config_notice() -> str:
 
 def _configs_below() -> list[str]:
     """Nearest first. A name that is nearly right, such as .gpureport.yml, counts too."""
-    found, waiting = [], deque([Path()])
-    for _ in range(_MAX_FOLDERS):
-        if not waiting:
-            break
-        folder = waiting.popleft()
+    found, waiting = [], [Path()]  # it grows while it is walked
+    for folder in islice(waiting, _MAX_FOLDERS):
         with contextlib.suppress(OSError):
             for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
                 if entry.is_dir(follow_symlinks=False):

@@ -1,7 +1,6 @@
 """A config after loading. Anything that may depend on the shape is still an expression."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar, Union
 
@@ -241,8 +240,8 @@ class Check(Struct, frozen=True, kw_only=True, eq=False):
         """Whether the config leaves some output with no formula, file, other kernel or `verify`."""
         if self.verify or self.same_as or isinstance(self.expect, Hook):
             return False
-        stated = {name.partition(".")[0] for name in (*self.expect, *self.golden)}
-        return not stated or any(name.partition(".")[0] not in stated for name in self.outputs)
+        stated = {buffer_of(name) for name in (*self.expect, *self.golden)}
+        return not stated or any(buffer_of(name) not in stated for name in self.outputs)
 
 
 Level = Literal["error", "warning", "note"]
@@ -270,7 +269,6 @@ class Config(Struct, frozen=True, kw_only=True):
     timeout_s: float = DEFAULT_TIMEOUT_S
 
 
-@lru_cache(4096)  # a case asks this many times, and a hit runs no Python
 def buffer_of(name: str) -> str:
     return name.partition(".")[0]
 

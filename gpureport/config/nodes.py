@@ -139,13 +139,9 @@ class _Composer:
         self._count = 0
         self._deepest = 0
 
-    def _location(self, event: Any) -> Place:
-        return Place(self._file, event.start_mark.line + 1, event.start_mark.column + 1)
-
     def document(self) -> Node:
-        roots = [
-            self._node(next(self._events), 0) for event in self._events if isinstance(event, yaml.DocumentStartEvent)
-        ]
+        starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
+        roots = [self._node(next(self._events), 0) for _ in starts]
         roots = [root for root in roots if not (isinstance(root, Scalar) and root.is_null)]
         if not roots:
             raise ConfigError("the config is empty; it needs a `checks` mapping", Place(self._file))
@@ -154,7 +150,8 @@ class _Composer:
         return roots[0]
 
     def _node(self, event: Any, depth: int) -> Node:
-        location, count, deepest = self._location(event), self._count, self._deepest
+        location = Place(self._file, event.start_mark.line + 1, event.start_mark.column + 1)
+        count, deepest = self._count, self._deepest
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise ConfigError(f"there is no finished anchor '&{event.anchor}' above this alias", location)
@@ -212,7 +209,7 @@ def _entries(children: list[Node], location: Place) -> Entries:
 
 def _refuse_misread(key: Scalar, value: Scalar, following: Node | None) -> None:
     if isinstance(following, Scalar) and not value.quoted and not is_balanced(value.text):
-        is_split = following.text.count(")") or following.location.line == value.location.line
+        is_split = ")" in following.text or following.location.line == value.location.line
         if is_split:
             cause = f"YAML ends `{value.text}` at the comma inside this {{}} mapping; put quotes around the expression"
             raise ConfigError(cause, value.location)

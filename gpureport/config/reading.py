@@ -5,7 +5,6 @@ alone, and is the source of schema.json, which docs/tools/config_schema.py write
 """
 
 import math
-import os
 import re
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -69,6 +68,10 @@ def nested(name: str) -> Schema:
     return {"$ref": f"#/definitions/{name}"}
 
 
+def nested_mapping(name: str) -> Schema:
+    return mapping_of(nested(name)) | {"type": "object"}
+
+
 def expression_key(description: str) -> Key:
     return Key(EXPRESSION, description, optional_expression)
 
@@ -110,16 +113,11 @@ def mapping(node: Node | None, what: str, keys: Collection[str] | None = None) -
         return node.values
     for key in node.values:
         if key not in keys:
-            hint = (
-                did_you_mean(key, keys) if is_balanced(key) and not is_null(node.values[key]) else _bare_key(key, keys)
-            )
+            hint = did_you_mean(key, keys)
+            if not hint.endswith("?") and (is_null(node.values[key]) or not is_balanced(key)):
+                hint = "; inside {}, a comma ends a value, so put quotes or [] around a list"
             raise ConfigError(f"unknown key '{key}' in {what}{hint}", node.keys[key])
     return {key: value for key, value in node.values.items() if not is_null(value)}
-
-
-def _bare_key(key: str, keys: Collection[str]) -> str:
-    hint = did_you_mean(key, keys)
-    return hint if hint.endswith("?") else "; inside {}, a comma ends a value, so put quotes or [] around a list"
 
 
 def text(node: Node, what: str) -> str:
@@ -175,7 +173,7 @@ def optional_expression(node: Node | None, what: str) -> Expression | None:
 
 
 def literal_number(node: Scalar) -> int | float | None:
-    if node.text.startswith("0") and re.fullmatch(r"0[0-9]+", node.text):
+    if re.fullmatch(r"0[0-9]+", node.text):
         cause = f"'{node.text}' starts with a zero; write whole numbers plainly, or with _ between thousands"
         raise ConfigError(cause, node.location)
     for parse in (lambda digits: int(digits, 0), float):
@@ -196,18 +194,13 @@ def number(node: Node, what: str, least: float, whole: bool = False) -> float:
 
 
 def flag(node: Node | None, what: str) -> bool:
-    return node is not None and choice(node, what, _TRUE_WORDS + _FALSE_WORDS) in _TRUE_WORDS
+    return node is not None and choice(node, f"value of {what}", _TRUE_WORDS + _FALSE_WORDS) in _TRUE_WORDS
 
 
 def reason(node: Node | None, what: str) -> str:
     """Text that turns something on by being there. It is empty for a word that means no, in quotes or not."""
     said = "" if node is None else text(node, what)
     return "" if said.lower() in _NO_REASON or re.fullmatch(r"[-+]?(0[xob])?[0.]+", said) else said
-
-
-def folder_or_file(node: Node, folder: Path, what: str) -> Path:
-    name = text(node, what)
-    return existing(folder, name, node.location, is_folder=not name.endswith(".wgsl") or os.path.isdir(folder / name))
 
 
 def existing(folder: Path, name: str, where: Place, is_folder: bool = False) -> Path:

@@ -8,20 +8,7 @@ from gpureport.config.expressions.syntax import Expression
 from gpureport.config.files import read_file
 from gpureport.config.model import Layout, SamplerSpec, TensorSpec, Tolerance, Word
 from gpureport.config.nodes import Entries, Node, Scalar
-from gpureport.config.reading import (
-    EXPRESSION,
-    HOOK,
-    TEXT,
-    WORDS,
-    Form,
-    Key,
-    Schema,
-    either,
-    expression_key,
-    mapping_of,
-    nested,
-    word_key,
-)
+from gpureport.config.reading import EXPRESSION, TEXT, Form, Key, either, expression_key, nested, word_key
 from gpureport.errors import ConfigError
 from gpureport.numerics.views import ORDERINGS
 from gpureport.places import Place
@@ -83,10 +70,6 @@ def _order(node: Node | None, what: str) -> Word | Expression | None:
     return reading.optional_expression(node, what)
 
 
-def _switch(node: Node | None, what: str) -> bool:
-    return reading.flag(node, f"value of {what}")
-
-
 def read_tolerance(node: Node | None, what: str) -> Tolerance | None:
     if node is None:
         return None
@@ -107,19 +90,18 @@ def read_samplers(node: Node | None, what: str) -> dict[str, SamplerSpec]:
     for name, value in reading.mapping(node, what).items():
         fields = reading.mapping(value, f"sampler '{name}'", SAMPLER.keys)
         words = {key: reading.word(fields.get(key, fields.get("filter")), "a filter") for key in _FILTERS}
-        address = [
-            Word(reading.text(each, "`address`"), each.location) for each in reading.items(fields.get("address"))
-        ]
+        modes = reading.items(fields.get("address"))
+        address = tuple(Word(reading.text(mode, "`address`"), mode.location) for mode in modes)
         if len(address) > 3:
             raise ConfigError("`address` is one mode, or one for each of u, v and w", fields["address"].location)
         filters = {key: word for key, word in words.items() if word}
-        samplers[name] = SamplerSpec(keys[name], filters, tuple(address), **SAMPLER.values(fields))
+        samplers[name] = SamplerSpec(keys[name], filters, address, **SAMPLER.values(fields))
     return samplers
 
 
-def tensors_of(form: Form | Schema) -> Schema:
+def tensors_of(form: Form | reading.Schema) -> reading.Schema:
     """Each by its shape, its keys, or its name alone."""
-    return mapping_of(either(EXPRESSION, form, {"type": "null"}))
+    return reading.mapping_of(either(EXPRESSION, form, {"type": "null"}))
 
 
 _FIGURES = Form("figures", {"minProperties": 1}).with_keys(
@@ -133,7 +115,7 @@ LAYOUT = Form("layout").with_keys(
     pad=expression_key("Extra elements on the fastest axis, or on each axis."),
     offset=expression_key("Elements before the first."),
     strides=expression_key("Each axis's stride, in elements."),
-    ggml=Key({"type": "boolean"}, "Number the axes from the last, as ggml does.", _switch),
+    ggml=Key({"type": "boolean"}, "Number the axes from the last, as ggml does.", reading.flag),
 )
 _ARRAY_KEYS = {
     "shape": expression_key("The logical shape, as a list of sizes."),
@@ -152,7 +134,7 @@ INPUT = Form("input").with_keys(
     **_ARRAY_KEYS,
     range=expression_key("[least, greatest]: the kernel's contract. No value leaves it."),
     fill=Key(EXPRESSION, "One value for every element."),
-    value=Key(either(EXPRESSION, HOOK), "An expression of the other inputs."),
+    value=Key(either(EXPRESSION, reading.HOOK), "An expression of the other inputs."),
     layout=_LAYOUT_KEY,
     python=Key(TEXT, "file.py:function that makes this input."),
     file=Key(
@@ -176,7 +158,7 @@ SAMPLER = Form("sampler", {"type": ["object", "null"]}).with_keys(
     mag_filter=Key(TEXT, "In place of `filter`, at a level of 0."),
     min_filter=Key(TEXT, "In place of `filter`, at a level above 0."),
     mipmap_filter=Key(TEXT, "In place of `filter`, between mip levels."),
-    address=Key(WORDS, "clamp-to-edge (the default), repeat or mirror-repeat; or a list for u, v and w."),
+    address=Key(reading.WORDS, "clamp-to-edge (the default), repeat or mirror-repeat; or a list for u, v and w."),
     compare=word_key("For a sampler_comparison: less, greater-equal and so on."),
     lod=expression_key("[least, greatest] for the level. Default: [0, 32]."),
 )

@@ -53,10 +53,8 @@ def _launch(runner: Runner, inputs: Inputs) -> int:
 def _host_command(action: Path, scratch: Path) -> list[str]:
     """Starts the entry point on the runner itself, in a new virtual environment."""
     if sys.version_info < _OLDEST_PYTHON:
-        found = platform.python_version()
-        raise bad_input(
-            "container", f"the host needs Python 3.11 or later, not {found}; run actions/setup-python first"
-        )
+        cause = f"the host needs Python 3.11 or later, not {platform.python_version()}"
+        raise bad_input("container", f"{cause}; run actions/setup-python first")
     python = str(scratch / "venv" / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python"))
     with log_group("Install gpureport"):
         run_setup([sys.executable, "-I", "-m", "venv", str(scratch / "venv")], "cannot create a virtual environment")

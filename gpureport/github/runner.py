@@ -4,10 +4,11 @@ import contextlib
 import os
 import secrets
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from gpureport.errors import ConfigError
 from gpureport.github.inputs import Inputs
@@ -17,7 +18,6 @@ from gpureport.report.console import echo, write_raw
 from gpureport.report.files import clear_all_but_input, clear_reports
 from gpureport.report.findings import Entry, Group, Outline
 from gpureport.report.markup import code_block
-from gpureport.report.overview import count_statuses
 from gpureport.report.text import clip, one_line, printable
 from gpureport.results.cases import Case
 from gpureport.results.kinds import Kind, Status
@@ -31,13 +31,6 @@ RUNNER_VARIABLES = ("CI", "GITHUB_ACTIONS", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMAR
 MAX_SUMMARY_BYTES = 1024 * 1024
 _CUT_NOTE = b"\n\nThe rest is left out to fit GitHub's limit: see summary.md.\n"
 _MAX_ANNOTATIONS = 10  # GitHub's limit for each level in a step
-_COUNT_OUTPUTS: dict[str, Status] = {
-    "passed": "passed",
-    "failed": "failed",
-    "errors": "error",
-    "skipped": "skipped",
-    "known": "known",
-}
 _PATH_OUTPUTS = {
     "out-path": "",
     "junit-path": "junit.xml",
@@ -157,10 +150,10 @@ def publish_refusal(runner: Runner, inputs: Inputs, error: ConfigError) -> int:
 
 
 def _counts(cases: tuple[Case, ...]) -> dict[str, str]:
-    counts = count_statuses(cases)
+    counts = Counter(case.status for case in cases)
     return {
         "total": str(len(cases)),
-        **{name: str(counts[status]) for name, status in _COUNT_OUTPUTS.items()},
+        **{"errors" if status == "error" else status: str(counts[status]) for status in get_args(Status)},
         "warnings": str(sum(len(case.warnings) for case in cases)),
     }
 

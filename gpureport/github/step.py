@@ -7,6 +7,7 @@ import site
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from importlib.metadata import distributions
 from pathlib import Path
 
 from gpureport.cli import main as cli
@@ -80,8 +81,6 @@ def split_requirements(requirements: str) -> list[str]:
 
 
 def _installed_versions() -> str:
-    from importlib.metadata import distributions
-
     # The first on the path is the one that is imported.
     versions = {found.name: found.version for found in reversed(list(distributions()))}
     return "".join(f"{name}=={version}\n" for name, version in versions.items())

@@ -13,23 +13,13 @@ from gpureport.init.roles import Role, roles_of
 from gpureport.numerics.textures.formats import FORMATS
 from gpureport.plan.buffers import OTHER_FIELDS, Region, data_regions, regions_of
 from gpureport.records import replace
+from gpureport.wgsl import types
 from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import on_one_line
 from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.syntax.tokens import blank_comments
-from gpureport.wgsl.types import (
-    U32,
-    DataType,
-    HandleType,
-    MatrixType,
-    Member,
-    ScalarType,
-    StructType,
-    VectorType,
-    runtime_array,
-    scalars_in,
-)
+from gpureport.wgsl.types import DataType, StructType, runtime_array, scalars_in
 
 _SIZE = re.compile(
     r"[mnk]|(num_?|n_?)?(rows|cols|columns|elements|elems|items)|width|height|depth|len|length|count|size|numel|ne",
@@ -129,7 +119,7 @@ class CheckDraft:
         elif isinstance(type_, StructType) and runtime_array(type_) and role.is_read and not role.is_written:
             yield self._struct(name, type_.members[:-1])
 
-    def _struct(self, name: str, members: Sequence[Member]) -> Entry:
+    def _struct(self, name: str, members: Sequence[types.Member]) -> Entry:
         fields = [self._param(member.name, member.type) for member in members]
         plain = (each for each in fields if isinstance(each.value, str) and each.value not in self._sizes)
         if spare := [each.key for each in plain if not self._mentions(each.key)]:
@@ -146,7 +136,7 @@ class CheckDraft:
             return self._struct(name, type_.members)
         if _PADDING.fullmatch(name):
             return Entry(name, "0")
-        if type_ in (ScalarType("u32"), ScalarType("i32")) and _SIZE.fullmatch(name):
+        if type_ in (types.ScalarType("u32"), types.ScalarType("i32")) and _SIZE.fullmatch(name):
             return Entry(name, self._size_variable(name))
         if (guess := _float_guess(name, type_)) is not None:
             return Entry(name, guess, f"{type_}; a guess")
@@ -229,12 +219,13 @@ class CheckDraft:
 
 def _float_guess(name: str, type_: DataType) -> str | None:
     """A float sets no size, so any will let the check run. An integer may be a stride or a count."""
-    if isinstance(type_, MatrixType):
+    if isinstance(type_, types.MatrixType):
         return str(np.eye(type_.count, type_.element.count, dtype=int).tolist())
-    if not isinstance(type_, ScalarType | VectorType) or not all(each.name[0] == "f" for each in scalars_in(type_)):
+    is_plain = isinstance(type_, types.ScalarType | types.VectorType)
+    if not (is_plain and all(each.name[0] == "f" for each in scalars_in(type_))):
         return None
     value = "0.001" if name.lower().startswith("eps") else "0.5"
-    return f"[{', '.join([value] * type_.count)}]" if isinstance(type_, VectorType) else value
+    return f"[{', '.join([value] * type_.count)}]" if isinstance(type_, types.VectorType) else value
 
 
 def _holds_vec4s(type_: DataType) -> bool:
@@ -244,10 +235,12 @@ def _holds_vec4s(type_: DataType) -> bool:
 
 def _is_builtin_value(term: tree.Term) -> bool:
     root = term.operands[0] if isinstance(term, tree.Field) else term
-    is_parameter = (
-        isinstance(root, tree.Use) and isinstance(root.target, tree.Named) and root.target.syntax.keyword == "parameter"
-    )
-    return is_parameter and term.type == VectorType(U32, 3)
+    named = _named(root)
+    return named is not None and named.syntax.keyword == "parameter" and term.type == types.VectorType(types.U32, 3)
+
+
+def _named(term: tree.Term) -> tree.Named | None:
+    return term.target if isinstance(term, tree.Use) and isinstance(term.target, tree.Named) else None
 
 
 class _TextureDraft:
@@ -262,7 +255,7 @@ class _TextureDraft:
         written = [each.kind for each in kernel.textures if each.writable] or kinds
         self.grid = grid or (self._axes(written[0]) if written else [])
 
-    def _axes(self, kind: HandleType) -> list[str]:
+    def _axes(self, kind: types.HandleType) -> list[str]:
         """From x on, without the channels."""
         if kind.is_cube:
             return [self._sides[0], self._sides[0], str(12 if kind.is_array else 6)]
@@ -300,8 +293,8 @@ def _sizes_by_axis(kernel: Kernel) -> dict[int, str]:
 
     def plain(term: tree.Term) -> tree.Term:
         while True:
-            if isinstance(term, tree.Use) and isinstance(term.target, tree.Named) and term.target in values:
-                term = values[term.target]
+            if (named := _named(term)) and named in values:
+                term = values[named]
             elif isinstance(term, tree.Load) or (isinstance(term, tree.Operation) and term.name == "convert"):
                 term = term.operands[0]
             else:
@@ -313,10 +306,7 @@ def _sizes_by_axis(kernel: Kernel) -> dict[int, str]:
         axis, whole = int(position.value[0]), plain(term.operands[0])
         if isinstance(whole, tree.Swizzle):
             axis, whole = whole.components[axis], plain(whole.operands[0])
-        is_id = (
-            isinstance(whole, tree.Use) and isinstance(whole.target, tree.Named) and whole.target.syntax is global_id
-        )
-        return axis if is_id else None
+        return axis if (named := _named(whole)) and named.syntax is global_id else None
 
     global_id, found = kernel.builtins.get("global_invocation_id"), dict[int, str]()
     for comparison in kernel.calls(*_COMPARISONS):

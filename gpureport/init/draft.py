@@ -159,33 +159,33 @@ def read_variant(path: Path, given: Mapping[str, object], include: Sequence[Path
                 variant.unset.append(switch)
                 break
     files = {origin.file for origin in variant.module.source.origins} if variant.module else set()
-    switches, compared = _conditions(
-        [source, *(Source.read(Path(file)) for file in sorted(files - {source.origins[0].file}))]
-    )
+    included = [Source.read(Path(file)) for file in sorted(files - {source.origins[0].file})]
+    switches, compared = _conditions([source, *included])
     variant.unset = [name for name in dict.fromkeys([*variant.unset, *compared]) if name not in given]
     variant.switches = [name for name in switches if name not in (*given, *variant.unset)]
     return variant
 
 
-class _Search:
-    def __init__(self, source: Source, variant: Variant) -> None:
-        self._source = source
-        self._variant = variant
-        self._attempts = 0
-        self._ran_away = False
+class _Search(Struct):
+    """Tries stand-ins and folders for whatever a shader turns out to lack."""
+
+    source: Source
+    variant: Variant
+    attempts: int = 0
+    ran_away: bool = False
 
     @property
     def has_given_up(self) -> bool:
-        return self._ran_away or self._attempts > _MAX_ATTEMPTS
+        return self.ran_away or self.attempts > _MAX_ATTEMPTS
 
     def module(self, defines: dict[str, object]) -> Module:
-        self._attempts += 1
+        self.attempts += 1
         try:
-            module = parse_module(preprocess(self._source, defines, self._variant.include))
-            self._variant.assumes_numbers = any(type(defines.get(name)) is int for name in self._variant.unset)
+            module = parse_module(preprocess(self.source, defines, self.variant.include))
+            self.variant.assumes_numbers = any(type(defines.get(name)) is int for name in self.variant.unset)
             return module
         except RunawayError:
-            self._ran_away = True
+            self.ran_away = True
             raise
         except MissingError as missing:
             failure: ShaderError = missing
@@ -200,21 +200,21 @@ class _Search:
 
     def _supplying(self, missing: MissingError, defines: dict[str, object]) -> Iterator[dict[str, object]]:
         if missing.key == "defines" and missing.name not in defines:
-            self._variant.unset.append(missing.name)
-            name = f"{_UNKNOWN}{self._attempts}_"  # one of its own, since one may be a type and the next a number
-            self._variant.stand_ins[name] = missing.name
+            self.variant.unset.append(missing.name)
+            name = f"{_UNKNOWN}{self.attempts}_"  # one of its own, since one may be a type and the next a number
+            self.variant.stand_ins[name] = missing.name
             yield from (defines | {missing.name: stand_in} for stand_in in (name, *_OTHER_STAND_INS))
         elif missing.key == "include" and (folder := self._folder_with(missing.name)):
-            self._variant.include.append(folder)
+            self.variant.include.append(folder)
             yield defines
 
     def _folder_with(self, name: str) -> Path | None:
         """Looks below the shader's folder, and a little way into its neighbours."""
-        own = Path(self._source.origins[0].file).absolute().parent
+        own = Path(self.source.origins[0].file).absolute().parent
         tops = [own, own.parent, *own.glob("*/"), *own.glob("*/*/"), *own.parent.glob("*/")]
         relative = name.replace("::", "/")
         declared = re.compile(rf"#define_import_path\s+({re.escape(name)}|{re.escape(name.rpartition('::')[0])})\s")
-        for folder in (top for top in tops if top not in self._variant.include):
+        for folder in (top for top in tops if top not in self.variant.include):
             with contextlib.suppress(OSError):
                 if any((folder / (relative + suffix)).is_file() for suffix in ("", ".wgsl")):
                     return folder
@@ -226,10 +226,8 @@ class _Search:
 def _conditions(sources: Sequence[Source]) -> tuple[list[str], list[str]]:
     """The names that `#if` and `@if` test, and those that they compare. Any that the shader defines is left out."""
     text = "\n".join(blank_comments(source).text for source in sources)
-    own, conditions = (
-        set(DEFINED_MACRO.findall(text)),
-        " ; ".join(_CONDITION.findall(text) + _WESL_CONDITION.findall(text)),
-    )
+    own = set(DEFINED_MACRO.findall(text))
+    conditions = " ; ".join(_CONDITION.findall(text) + _WESL_CONDITION.findall(text))
     compared = _NAME.findall(" ".join(_COMPARED.findall(conditions)))
     switches = _NAME.findall(_COMPARED.sub("", conditions))
     return [n for n in dict.fromkeys(switches) if n not in own], [n for n in dict.fromkeys(compared) if n not in own]

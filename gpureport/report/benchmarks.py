@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, count
 from typing import Self
 
 from msgspec import Struct
@@ -181,7 +181,7 @@ def roofline(rankings: Sequence[Ranking]) -> Roofline | None:
         Roof(dtype, peak, [foot, (x.place(peak / bandwidth), y.place(peak)), (PLOT_WIDTH, y.place(peak))])
         for dtype, peak in peaks.items()
     ]
-    numbers = iter(range(1, len(kernels) + 1))
+    numbers = count(1)
     points = [
         Point(x.place(intensity), y.place(rate), variant, next(numbers) if fastest else None)
         for intensity, rate, variant, fastest in kernels

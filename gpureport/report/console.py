@@ -105,7 +105,7 @@ class ProgressLine:
         self._total = max(self._total, self._counts.total())  # the simulator may have been given more
         if case.is_red and cause_of(case) not in self._causes and len(self._causes) < _MAX_FINDINGS:
             self._causes.add(cause_of(case))
-            self._erase()
+            self.close()
             outcome = f"{case.status} ({case.kind})"
             echo_spans((f"{self._position()} ", "dim"), (outcome, "red"), (f" {one_line(case.id)}", "plain"))
         waited_s = time.monotonic() - self._shown_at
@@ -114,9 +114,6 @@ class ProgressLine:
         elif not self._live and waited_s >= _LOG_INTERVAL_S:
             echo(f"{self._position()} {overview.tally(self._counts)}")
             self._shown_at = time.monotonic()
-
-    def close(self) -> None:
-        self._erase()
 
     def _position(self) -> str:
         return f"[{self._counts.total():>{len(str(self._total))}}/{self._total}]"
@@ -129,7 +126,8 @@ class ProgressLine:
         write_raw(sys.stdout, f"\r{line}")
         self._drawn_width, self._shown_at = len(line), time.monotonic()
 
-    def _erase(self) -> None:
+    def close(self) -> None:
+        """Takes the line off the screen, until it is next drawn."""
         if self._drawn_width:
             write_raw(sys.stdout, f"\r{' ' * self._drawn_width}\r")
             self._drawn_width = 0

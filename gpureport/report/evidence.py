@@ -84,7 +84,7 @@ def extent(group: Group) -> str:
     return f"{counted(len(group.cases), 'case')} on {listed(group.adapters)}"
 
 
-def in_brief(group: FindingGroup) -> str:
+def in_brief(group: Group) -> str:
     lead = group.lead
     reason = f"{lead.reason}; " if lead.reason else ""
     cases = f" (in {listed([case.id for case in group.cases], limit=3)})" if lead.reason else ""
@@ -101,10 +101,8 @@ def case_facts(group: Group) -> list[tuple[str, str]]:
         return [("Case", lead.id)]
     shared = f"{lead.adapter}/{lead.check}"
     names = [(case.id.removeprefix(shared) or case.id) if case.check == lead.check else case.id for case in others]
-    return [
-        ("Smallest case" if is_led_by_smallest(group) else "Smallest case that shows the race", lead.id),
-        ("Also at", listed(names)),
-    ]
+    label = "Smallest case" if is_led_by_smallest(group) else "Smallest case that shows the race"
+    return [(label, lead.id), ("Also at", listed(names))]
 
 
 def _other_findings(cases: Iterable[Case]) -> list[tuple[str, str]]:
@@ -292,12 +290,8 @@ def _source_lines(places: Sequence[Place], context_lines: int) -> list[Line]:
             del numbers[end]
     shown = [_shown(texts[number]) for number in numbers]
     indent = min((len(text) - len(text.lstrip()) for text in shown if text.strip()), default=0)
-    return [
-        _source_line(
-            number, texts[number], marked.get(number, []), indent, number > numbers[0] and number - 1 not in texts
-        )
-        for number in numbers
-    ]
+    after_gap = {below for above, below in pairwise(numbers) if below > above + 1}
+    return [_source_line(at, texts[at], marked.get(at, []), indent, at in after_gap) for at in numbers]
 
 
 def _source_line(number: int, written: str, places: Sequence[Place], indent: int, follows_gap: bool) -> Line:

@@ -1,117 +1,59 @@
 """The output folder, in which only gpureport's own files are removed or replaced, and none through a link.
 
-Whose a file is shows in what it holds. Every release's must be recognised. One that the user has edited is kept under
-another name. An edit shows in its checksum, which report.html lists in its last line; a file that is not listed there
-is judged by its form and its date. The renderers are imported late, since their libraries are slow to load.
+One that the user has edited is kept under another name. The renderers are imported late, since the action's launcher
+loads this module with no package installed.
 """
 
 import contextlib
-import dataclasses
 import filecmp
-import hashlib
-import json
 import os
-import re
-import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from gpureport.errors import ConfigError, display_path
 from gpureport.report.console import echo
+from gpureport.report.ownership import COVERAGE_NAME, PAGE_NAME, REPORT_NAMES, edited_among, is_ours, with_checksums
 from gpureport.report.text import printable
-from gpureport.results.cases import Case
-from gpureport.results.coverage import FileCoverage
 from gpureport.results.report import Report
 
 FAILURES_FOLDER = "failures"
 KEPT_INPUT = "report.before-merge.json"  # the input that a merge's own report.json replaced
 SET_ASIDE = "report.previous.json"  # a report.json that had to go although the user had named it
-_PAGE_NAME = "report.html"
-REPORT_NAMES = ("report.json", "junit.xml", "summary.md", _PAGE_NAME)
-_COVERAGE_NAME = "lcov.info"  # other tools write one too, so a file of this name never stops a run
-
-# A file of ours has all of these, wherever additions have moved them.
-_MARKS = {
-    # `bench --json` has the same first fields, but the user chose where that went.
-    ".json": (rb'"format":\s*\d+,', rb'"gpureport":\s*"', rb'"machine_named":'),
-    ".xml": (rb'<testsuites name="gpureport" ',),
-    ".md": (rb"## \S+ gpureport: (?:Passed|Failed)\b", rb"\n\*\*"),
-    ".info": (rb"TN:gpureport\r?\n",),
-    ".html": (rb'"Content-Security-Policy"', rb"<title>gpureport: (?:Passed|Failed)\b"),
-}
-_SAVED_NAME = r"[\w-]+-[0-9a-f]{8}(?:-\d+)*\.npz"  # a case's id, its checksum, and the numbers that merges add
-_SAVED_RESULTS = (set[str](), {"got.npy"}, {"got.npy", "wanted.npy", "allowed.npy"})  # beside the inputs
-
-_CHECKSUMS = re.compile(rb"<!-- Checksums, by which gpureport tells an edited file: (\{.*\}) -->\n")
-_LONGEST_WRITING_S = 10  # from a run's first report to its last
-_CODE_BLOCK = re.compile(rb"^(`{3,})\w*\n.*?\n\1$", re.MULTILINE | re.DOTALL)
-_BULLET = re.compile(rb"^- (?:\*\*\w+:\*\*)?(.*)", re.MULTILINE)
-_SUMMARY_BLOCKS = (
-    rb"### (?:Findings|More findings, .*|Warnings|About these kinds|Known failures|Not covered|Skipped)",
-    rb"### (?:Benchmarks|Covered|Notes|Tolerances|Adapters)",
-    rb"\|.*\n\|(?:---\|)+(?:\n\|.*\|)*",
-    rb"- .*(?:\n- .*)*",
-    rb'<a id="user-content-[\w-]+"></a>(?:\n\n(?:#### .*|<details><summary>.*)\n\n.*)?',
-    rb"<details><summary>.*|</details>|```|Rerun:|To rerun a case in the image, .*|\[About .*\)",
-    rb"\*\*(?:As a warning|To tolerate it):\*\* .*|\*Left out for size: .*",
-    rb"In .* is wrong.* A cell is .*|.*A multiply-add counts as two flops\. .*",
-)
-_SUMMARY_WORDS = b"right ninths wrong nearly all docker run user work IMAGE"  # of its error map and its command
-_JUNIT_TAGS = rb"testsuites?|testcase|properties|property|failure|error|skipped|system-out|system-err"
-_FORMS = {
-    ".md": rb"## \S+ gpureport: \w+\n\n(?:> \S+ \*\*.*\*\*\n\n)?\*\*.*\n*"
-    rb"(?:(?:%b)\n\n)*+(?:<sub>gpureport [^<\n]*</sub>\n)?" % b"|".join(_SUMMARY_BLOCKS),
-    ".info": rb"(?:TN:gpureport\nSF:.*\n(?:DA:\d+,[01]\n)*LF:\d+\nLH:\d+\nend_of_record\n)+",
-    ".xml": rb'<\?xml [^>]*>\n(?:<!--[^>]*-->\n)?<testsuites name="gpureport" '
-    rb"(?:[^<]++|<(?!/testsuites)/?(?:%b)\b)*+(?:</testsuites>\n)?" % _JUNIT_TAGS,
-    ".html": rb"<!doctype html>(?:[^<]++|<(?!!--|/body>))*+(?<=</script>\n)</body>\n</html>\n?",
-}
 
 
 def write_reports(report: Report, out: Path) -> None:
     """The files that machines read come first, in case a cancelled job is killed halfway."""
-    from gpureport.report import junit, report_json
+    from gpureport.report import junit, markdown, page, report_json
 
-    coverage = out / _COVERAGE_NAME
+    coverage = out / COVERAGE_NAME
     is_taken = os.path.lexists(coverage) and not is_ours(coverage)
     if report.coverage and is_taken:
-        note = f"{_COVERAGE_NAME} was not written: the output folder has one that is not gpureport's."
+        note = f"{COVERAGE_NAME} was not written: the output folder has one that is not gpureport's."
         report = replace(report, notes=tuple(dict.fromkeys([*report.notes, note])))
     replace_file(out / "report.json", report_json.render(report))
     replace_file(out / "junit.xml", junit.render(report))
     if report.coverage and not is_taken:
         replace_file(coverage, _lcov(report))
-
-    from gpureport.report import markdown, page
-
     replace_file(out / "summary.md", markdown.render(report))
-    replace_file(out / _PAGE_NAME, _with_checksums(page.render(report), _run_files(out)))
+    replace_file(out / PAGE_NAME, with_checksums(page.render(report), _run_files(out)))
 
 
 def _lcov(report: Report) -> bytes:
     """For coverage viewers. A line counts once if it ran at all."""
-    return "".join(f"{line}\n" for file in report.coverage for line in _lcov_record(file)).encode()
-
-
-def _lcov_record(coverage: FileCoverage) -> Iterator[str]:
-    counts = dict.fromkeys(coverage.missed, 0) | dict.fromkeys(coverage.reached, 1)
-    yield from ("TN:gpureport", "SF:" + printable(coverage.file).replace("\n", " "))
-    yield from (f"DA:{line},{count}" for line, count in sorted(counts.items()))
-    yield from (f"LF:{len(counts)}", f"LH:{len(coverage.reached)}", "end_of_record")
+    lines = []
+    for coverage in report.coverage:
+        counts = dict.fromkeys(coverage.missed, 0) | dict.fromkeys(coverage.reached, 1)
+        lines += ["TN:gpureport", "SF:" + printable(coverage.file).replace("\n", " ")]
+        lines += [f"DA:{line},{count}" for line, count in sorted(counts.items())]
+        lines += [f"LF:{len(counts)}", f"LH:{len(coverage.reached)}", "end_of_record"]
+    return "".join(f"{line}\n" for line in lines).encode()
 
 
 def read_report(path: Path) -> Report:
     from gpureport.report import report_json
 
     return report_json.parse(_read(path), display_path(path))
-
-
-def load_renderers() -> None:
-    """Ahead of time, while the parent would only wait for its workers to start."""
-    from gpureport.report import junit, markdown, page, report_json  # noqa: F401
-
-    page.template()
 
 
 def prepare_folder(out: Path) -> None:
@@ -141,7 +83,7 @@ def clear_reports(out: Path, keep: Iterable[Path] = ()) -> None:
     with contextlib.suppress(OSError, ValueError):
         kept = {Path(os.path.realpath(path)) for path in keep}
         ours = list(filter(is_ours, _run_files(out)))
-        edited = _edited_among(ours, out)
+        edited = edited_among(ours, out)
         for path in ours:
             with contextlib.suppress(OSError, ConfigError):
                 is_input = not kept.isdisjoint([path.resolve(), *path.resolve().parents])
@@ -154,7 +96,7 @@ def clear_reports(out: Path, keep: Iterable[Path] = ()) -> None:
 
 def _run_files(out: Path) -> list[Path]:
     """Where a run or a merge may have written."""
-    paths = [out / name for name in (*REPORT_NAMES, _COVERAGE_NAME, KEPT_INPUT)]
+    paths = [out / name for name in (*REPORT_NAMES, COVERAGE_NAME, KEPT_INPUT)]
     with contextlib.suppress(OSError):
         paths += out.glob(f"{Path(SET_ASIDE).stem}*.json")
         paths += () if (out / FAILURES_FOLDER).is_symlink() else sorted((out / FAILURES_FOLDER).glob("*.npz"))
@@ -175,8 +117,7 @@ def _keep_edited(path: Path, stays: bool) -> None:
         copy_file(path, aside)
     else:
         path.rename(aside)
-    note = f"{display_path(path)} was changed after gpureport wrote it, and is kept as {aside.name}."
-    echo(note, error=True)
+    echo(f"{display_path(path)} was changed after gpureport wrote it, and is kept as {aside.name}.", error=True)
 
 
 def clear_all_but_input(out: Path, inputs: Sequence[Path] = ()) -> None:
@@ -185,20 +126,19 @@ def clear_all_but_input(out: Path, inputs: Sequence[Path] = ()) -> None:
     An earlier merge is set aside, and the input that it replaced returns.
     """
     own, kept = out / "report.json", out / KEPT_INPUT
-    keep = [own, kept, out / FAILURES_FOLDER]
     if is_earlier_merge(own):
         with contextlib.suppress(OSError, ConfigError):
             own.replace(place_aside(out, inputs))
             if is_ours(kept) and not is_earlier_merge(kept):
                 copy_file(kept, own)
-    clear_reports(out, keep)
+    clear_reports(out, keep=[own, kept, out / FAILURES_FOLDER])
 
 
 def place_aside(out: Path, inputs: Sequence[Path]) -> Path:
     """Where a report can be set aside at no cost to an input or to a file of the user's."""
     path, repeats = out / SET_ASIDE, 1
     while os.path.lexists(path) and (
-        not is_ours(path) or _edited_among([path], out) or any(is_same_file(path, other) for other in inputs)
+        not is_ours(path) or edited_among([path], out) or any(is_same_file(path, other) for other in inputs)
     ):
         repeats += 1
         path = path.with_stem(f"{Path(SET_ASIDE).stem}-{repeats}")
@@ -228,7 +168,7 @@ def replace_file(path: Path, content: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with temporary.open("xb") as file:
             file.write(content)
-        if path.exists() and _edited_among([path], path.parent):
+        if path.exists() and edited_among([path], path.parent):
             _keep_edited(path, stays=True)
         temporary.replace(path)
     except OSError as error:
@@ -258,87 +198,3 @@ def _temporary(path: Path) -> Path:
 
 def _unwritable(out: Path, cause: str | None) -> ConfigError:
     return ConfigError(f"cannot write to the output folder {display_path(out)}: {cause}; choose another with --out")
-
-
-def is_ours(path: Path) -> bool:
-    """Edited or not. Never true of a link, whatever it points to, nor of a file that cannot be read."""
-    try:
-        if not stat.S_ISREG(path.lstat().st_mode):
-            return False
-        if path.suffix not in _MARKS:
-            return bool(re.fullmatch(_SAVED_NAME, path.name)) and _holds_saved_arrays(path)
-        content = path.read_bytes()
-        return all(re.search(mark, content) for mark in _MARKS[path.suffix])
-    except OSError:
-        return False
-
-
-def _with_checksums(page: bytes, others: Iterable[Path]) -> bytes:
-    """report.html, with the line that lists its own checksum and those of our other files."""
-    listed = {path.name: _checksum(path.read_bytes()) for path in others if is_ours(path)}
-    line = json.dumps(listed | {_PAGE_NAME: _checksum(page)}).encode()
-    return page + b"<!-- Checksums, by which gpureport tells an edited file: %b -->\n" % line
-
-
-def _edited_among(paths: Iterable[Path], out: Path) -> list[Path]:
-    """Those of our files in the folder `out` that are not as they were written. In doubt, a file counts as edited."""
-    listed: dict[str, str] = {}
-    with contextlib.suppress(OSError, ValueError):
-        if is_ours(page := out / _PAGE_NAME) and (line := _CHECKSUMS.search(page.read_bytes())):
-            listed = json.loads(line[1])
-    return [path for path in paths if _is_edited(path, listed)]
-
-
-def _is_edited(path: Path, listed: dict[str, str]) -> bool:
-    try:
-        content = path.read_bytes()
-        if path.name in listed:  # under any name, since a report.json is copied when it is set aside
-            own = _CHECKSUMS.sub(b"", content, count=1) if path.name == _PAGE_NAME else content
-            return _checksum(own) not in listed.values()
-        return not _has_our_form(path.suffix, content) or _has_other_words(path) or _is_newer_than_its_run(path)
-    except (OSError, ValueError, TypeError, KeyError, RecursionError):
-        return True
-
-
-def _has_our_form(suffix: str, content: bytes) -> bool:
-    if suffix == ".json":
-        report = json.loads(content)
-        return _field_names(Report).issuperset(report) and all(map(_field_names(Case).issuperset, report["cases"]))
-    text = _CODE_BLOCK.sub(b"```", content) if suffix == ".md" else content
-    return suffix not in _FORMS or bool(re.fullmatch(_FORMS[suffix], text))
-
-
-def _field_names(record: type) -> set[str]:
-    return {field.name for field in dataclasses.fields(record)}
-
-
-def _has_other_words(path: Path) -> bool:
-    """Any text has the form of a list or a code block. But those of a summary only repeat the other reports."""
-    others = [path.with_name(name) for name in REPORT_NAMES if name != path.name]
-    if path.suffix != ".md" or not all(map(is_ours, others)):
-        return False
-    content, known = path.read_bytes(), b" ".join([_SUMMARY_WORDS, *map(Path.read_bytes, others)])
-    free = [*(block[0].partition(b"\n")[2] for block in _CODE_BLOCK.finditer(content)), *_BULLET.findall(content)]
-    return any(word not in known for word in set(re.findall(rb"[A-Za-z]+", b" ".join(free))))
-
-
-def _is_newer_than_its_run(path: Path) -> bool:
-    if path.name not in (*REPORT_NAMES, _COVERAGE_NAME):
-        return False
-    reports = [path, *filter(is_ours, map(path.with_name, REPORT_NAMES))]
-    return path.stat().st_mtime > min(each.stat().st_mtime for each in reports) + _LONGEST_WRITING_S
-
-
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _holds_saved_arrays(path: Path) -> bool:
-    import zipfile
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            others = {name for name in archive.namelist() if not name.startswith("input.")}
-    except (zipfile.BadZipFile, ValueError, NotImplementedError):
-        return False
-    return others in _SAVED_RESULTS

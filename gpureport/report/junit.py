@@ -42,16 +42,11 @@ def render(report: Report) -> bytes:
     for total in ("tests", "failures", "errors"):
         root.set(total, str(sum(int(suite.attrib[total]) for suite in root)))
     root.set("time", f"{sum(case.seconds for case in report.cases):.3f}")
-    _escape(root)
-    ElementTree.indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'.encode()
-
-
-def _escape(root: ElementTree.Element) -> None:
-    """ElementTree escapes markup, but lets through characters that XML forbids."""
-    for element in root.iter():
+    for element in root.iter():  # ElementTree escapes markup, but lets through characters that XML forbids
         element.attrib = {key: printable(value) for key, value in element.attrib.items()}
         element.text = element.text and printable(element.text)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'.encode()
 
 
 def _names(cases: Sequence[Case]) -> list[str]:
@@ -131,12 +126,9 @@ def _suite(
     properties = {"notice": report.notice} if report.notice else {}
     properties["seed"] = str(report.seed)
     if adapter:
-        properties |= {
-            "adapter": adapter.name,
-            "device_type": adapter.device_type,
-            "backend": adapter.backend,
-            "driver": adapter.driver,
-        }
+        properties.update(
+            adapter=adapter.name, device_type=adapter.device_type, backend=adapter.backend, driver=adapter.driver
+        )
     remarks = "\n".join(filter(None, [report.notice, *(one_line(note, 2000) for note in report.notes)]))
     built = junit_xml.TestSuite(label, tests, file=file, properties=properties, stdout=remarks)
     suite: ElementTree.Element = built.build_xml_doc()

@@ -5,16 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from gpureport.report import benchmarks, evidence, overview
-from gpureport.report.findings import (
-    Entry,
-    FindingGroup,
-    Outline,
-    Tone,
-    finding_of,
-    group_findings,
-    group_known,
-    group_skips,
-)
+from gpureport.report.findings import Entry, FindingGroup, Outline, Tone, finding_of, group_skips
 from gpureport.report.markup import code_block, collapsed, escape, prose
 from gpureport.report.text import clip, left_out, percent, si
 from gpureport.results.adapters import Adapter
@@ -43,7 +34,7 @@ def render(report: Report) -> bytes:
     findings = _within(_FULL_FINDINGS_BYTES, (_entry(it, anchors) for it in outline.red[:_MAX_FULL_FINDINGS]))
     warnings = _within(_WARNINGS_BYTES, (_entry(it, anchors) for it in outline.warnings))
     shown = outline.red[: len(findings)] + outline.warnings[: len(warnings)]
-    rest = _bullets(_in_brief(group_findings(report.cases)[len(findings) :]), "finding", _BRIEF_FINDINGS_BYTES)
+    rest = [evidence.in_brief(entry.group) for entry in outline.red[len(findings) :]]
     kinds = dict.fromkeys(kind for entry in shown for kind in evidence.kinds(entry.group))
     blocks = [
         f"## {_ICONS['passed' if report.passed else 'failed']} gpureport: {overview.verdict_word(report)}",
@@ -52,13 +43,13 @@ def render(report: Report) -> bytes:
         anchors.target("checks") if shown else "",
         _check_table(overview.check_table(report), outline, set(shown), anchors),
         *_section("Findings", *findings),
-        *_section("More findings, with their evidence left out", rest),
+        *_section("More findings, with their evidence left out", _bullets(rest, "finding", _BRIEF_FINDINGS_BYTES)),
         *_section("Warnings", *warnings, _left_out(len(outline.warnings) - len(warnings), "warning").strip()),
         _docker_hint(shown),
         *_section("About these kinds", *(_kind(kind, anchors) for kind in kinds)),
-        *_section("Known failures", _bullets(_in_brief(group_known(report.cases)), "known failure")),
+        *_section("Known failures", _bullets([evidence.in_brief(it.group) for it in outline.known], "known failure")),
         *_section("Not covered", _bullets(overview.not_covered(report), "gap")),
-        *_section("Skipped", _bullets(_in_brief(group_skips(report.cases)), "skipped check")),
+        *_section("Skipped", _bullets([evidence.in_brief(it) for it in group_skips(report.cases)], "skipped check")),
         *_section("Benchmarks", *_benchmarks(report)),
         *_section("Covered", _bullets(overview.covered(report), "line")),
         *_section("Notes", _bullets(overview.notes(report), "note"), _accuracy(report)),
@@ -105,10 +96,6 @@ def _left_out(count: int, noun: str) -> str:
 def _bullets(lines: Sequence[str], noun: str, budget_bytes: int = _LIST_BYTES) -> str:
     kept = _within(budget_bytes, (f"- {prose(line, 600)}" for line in lines))
     return "\n".join(kept) + _left_out(len(lines) - len(kept), noun)
-
-
-def _in_brief(groups: Iterable[FindingGroup]) -> list[str]:
-    return [evidence.in_brief(group) for group in groups]
 
 
 def _table(header: list[str], entries: Sequence[Item], cells: Callable[[Item], list[str]]) -> str:
@@ -222,8 +209,7 @@ def _error_map(group: FindingGroup) -> str:
     if not (drawn := evidence.text_map(case)):
         return ""
     caption, cells = drawn
-    worst = "" if case is group.lead else evidence.worst_element(finding_of(case))
-    if worst:
+    if case is not group.lead and (worst := evidence.worst_element(finding_of(case))):
         caption += f" The worst there is {worst}."
     return f"{escape(caption)}\n\n{code_block(cells)}"
 

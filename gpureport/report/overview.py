@@ -115,10 +115,6 @@ def check_table(report: Report) -> Table:
     )
 
 
-def count_statuses(cases: Iterable[Case]) -> Counter[Status]:
-    return Counter(case.status for case in cases)
-
-
 def tally(counts: Mapping[Status, int]) -> str:
     """Such as "2 failed, 1 error, 37 passed"."""
     parts = (
@@ -134,7 +130,7 @@ def verdict_word(report: Report) -> str:
 
 
 def verdict_counts(report: Report) -> str:
-    counts = tally(count_statuses(report.cases))
+    counts = tally(Counter(case.status for case in report.cases))
     if warnings := sum(len(case.warnings) for case in report.cases):
         counts += f", {counted(warnings, 'warning')}"
     findings = group_findings(report.cases)

@@ -8,6 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import jinja2
+import png  # type: ignore[import-untyped]
 from markupsafe import Markup
 from msgspec import Struct
 
@@ -41,13 +42,11 @@ def render(report: Report) -> bytes:
         "Covered": overview.covered(report),
         "Notes": overview.notes(report),
         "Tolerances": overview.tolerances(report),
-        "Adapters": [
-            f"{adapter.label}: {adapter.name}, {adapter.backend}, {adapter.driver}" for adapter in report.adapters
-        ],
+        "Adapters": [f"{each.label}: {each.name}, {each.backend}, {each.driver}" for each in report.adapters],
     }
     row_numbers = {row.check: number for number, row in enumerate(table.rows[:_MAX_ROWS], 1)}
     accuracy = overview.accuracy_table(report)
-    page = template().render(
+    page = _template().render(
         report=report,
         adapters=table.adapters,
         rows=table.rows[:_MAX_ROWS],
@@ -82,8 +81,7 @@ def _prose(advice: str) -> Markup:
 
 
 @functools.cache
-def template() -> jinja2.Template:
-    """The parts for findings and benchmarks are compiled only when a page includes them."""
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -91,7 +89,6 @@ def template() -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        auto_reload=False,
         optimized=False,  # each template runs about once, so compiling is the larger cost
     )
     environment.filters["prose"] = _prose
@@ -107,7 +104,6 @@ def template() -> jinja2.Template:
         style=Markup((_TEMPLATES / "page.css").read_text("utf-8")),
         script=Markup((_TEMPLATES / "page.js").read_text("utf-8")),
     )
-    environment.get_template("checks.html")  # nearly every page includes it
     return environment.get_template("page.html")
 
 
@@ -183,8 +179,6 @@ def _url(content: bytes) -> str:
 
 def _map_png(error_map: ErrorMap) -> bytes:
     """One pixel for each cell."""
-    import png  # type: ignore[import-untyped]  # a green run needs none
-
     width = max(map(len, error_map.cells))
     rows = [bytes(map(evidence.cell_level, row.ljust(width))) for row in error_map.cells]
     image = io.BytesIO()

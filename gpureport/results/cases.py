@@ -171,15 +171,7 @@ def kernel_of(case: Case) -> str:
 def run_error(name: str, message: str, detail: str = "", places: tuple[Place, ...] = ()) -> Case:
     """A red case for a fault of the run as a whole, so that JUnit readers show it."""
     finding = Finding(kind="setup", message=message, detail=detail, places=places)
-    return Case(
-        id=f"{RUN_ADAPTER}/{name}",
-        check=name,
-        adapter=RUN_ADAPTER,
-        status="error",
-        kind="setup",
-        message=message,
-        finding=finding,
-    )
+    return Case(id=f"{RUN_ADAPTER}/{name}", check=name, adapter=RUN_ADAPTER, status="error").with_finding(finding)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """Joins the reports of shards and of machines into one, which is red where a machine's shards do not make a whole."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -117,17 +118,13 @@ def _machine_names(machines: list[_Machine]) -> list[str]:
     names: list[str] = []
     for report in reports:
         by_platform = not report.machine_named and platforms[report.os, report.arch] == 1
-        name = base = f"{report.os}-{report.arch}" if by_platform else report.machine
-        repeats = 1
-        while name in names:
-            repeats += 1
-            name = f"{base}-{repeats}"
-        names.append(name)
+        base = f"{report.os}-{report.arch}" if by_platform else report.machine
+        numbered = (f"{base}-{number}" for number in itertools.count(2))
+        names.append(next(name for name in itertools.chain([base], numbered) if name not in names))
     return names
 
 
 def _join_shards(machine: _Machine, machines: list[_Machine]) -> Report:
-    first = machine[0].report
     gaps = [*_missing(machine, machines), *_unfinished(machine), *_mismatched(machine)]
     cases: dict[str, Case] = {}
     for source in machine:
@@ -137,23 +134,26 @@ def _join_shards(machine: _Machine, machines: list[_Machine]) -> Report:
                 cases[case.id] = case
     reports = [source.report for source in machine]
     return replace(
-        first,
+        _summed(reports, reports[0]),
         machine=", ".join(dict.fromkeys(report.machine for report in reports)),
-        notice=_notices(reports),
         complete=not gaps,
-        planned=sum(report.planned for report in reports),
-        seconds=sum(report.seconds for report in reports),
         adapters=tuple({adapter.label: adapter for report in reports for adapter in report.adapters}.values()),
         cases=(*cases.values(), *gaps, *_repeated(machine)),
-        benchmarks=tuple(benchmark for report in reports for benchmark in report.benchmarks),
-        host_bandwidth=next((report.host_bandwidth for report in reports if report.host_bandwidth), ()),
-        coverage=coverage.joined(file for report in reports for file in report.coverage),
         notes=tuple(note for report in reports for note in report.notes),
     )
 
 
-def _notices(reports: list[Report]) -> str:
-    return " ".join(dict.fromkeys(report.notice for report in reports if report.notice))
+def _summed(parts: list[Report], into: Report) -> Report:
+    """With the fields that shards and machines add up alike."""
+    return replace(
+        into,
+        notice=" ".join(dict.fromkeys(part.notice for part in parts if part.notice)),
+        planned=sum(part.planned for part in parts),
+        seconds=sum(part.seconds for part in parts),
+        benchmarks=tuple(benchmark for part in parts for benchmark in part.benchmarks),
+        host_bandwidth=next((part.host_bandwidth for part in parts if part.host_bandwidth), ()),
+        coverage=coverage.joined(file for part in parts for file in part.coverage),
+    )
 
 
 def _set_apart(part: Report, name: str, renamed: set[str]) -> Report:
@@ -181,8 +181,8 @@ def _join_machines(parts: list[Report]) -> Report:
         return ", ".join(dict.fromkeys(getattr(part, field) for part in parts))
 
     processors = {part.processor for part in parts} - {""}
-    whole = Report(
-        notice=_notices(parts),
+    whole = replace(
+        _summed(parts, Report()),
         os=joined("os"),
         arch=joined("arch"),
         machine=joined("machine"),
@@ -193,13 +193,8 @@ def _join_machines(parts: list[Report]) -> Report:
         quick=any(part.quick for part in parts),
         strict=all(part.strict for part in parts),
         filter=next((part.filter for part in parts if part.filter is not None), None),
-        planned=sum(part.planned for part in parts),
-        seconds=sum(part.seconds for part in parts),
         adapters=tuple(adapter for part in parts for adapter in part.adapters),
-        benchmarks=tuple(benchmark for part in parts for benchmark in part.benchmarks),
-        host_bandwidth=next((part.host_bandwidth for part in parts if part.host_bandwidth), ()),
         processor=min(processors) if len(processors) == 1 else "",
-        coverage=coverage.joined(file for part in parts for file in part.coverage),
         merged=True,
         notes=tuple(dict.fromkeys([*(note for part in parts for note in part.notes), *_differences(parts)])),
     )

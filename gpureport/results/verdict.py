@@ -3,16 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from gpureport.results.cases import (
-    BENCHMARK_PREFIX,
-    SPARED_PAST_FOLD,
-    Case,
-    CaseWarning,
-    Finding,
-    KnownEntry,
-    kernel_of,
-    run_error,
-)
+from gpureport.results.cases import BENCHMARK_PREFIX, SPARED_PAST_FOLD, Case, CaseWarning, Finding, kernel_of, run_error
 from gpureport.results.kinds import NOT_JUDGED_KINDS
 from gpureport.results.report import Report
 
@@ -59,9 +50,8 @@ def _with_unjudged_checks_red(cases: tuple[Case, ...]) -> tuple[Case, ...]:
 def _unjudged_as_red(case: Case) -> Case:
     why = "No case of this check was judged, so a green run would say nothing about it."
     finding = Finding(kind=case.kind or "unjudged", message=case.message, why=why)
-    red = replace(case.with_finding(finding), warnings=tuple(w for w in case.warnings if w.message != case.message))
-    entry = next((entry for entry in case.known if entry.kind == case.kind), None)
-    return replace(red, status="known", reason=entry.reason) if entry else red
+    others = tuple(warning for warning in case.warnings if warning.message != case.message)
+    return _red_unless_known(replace(case, warnings=others), finding)
 
 
 def _with_skipped_kernels_red(cases: tuple[Case, ...]) -> tuple[Case, ...]:
@@ -73,8 +63,12 @@ def _with_skipped_kernels_red(cases: tuple[Case, ...]) -> tuple[Case, ...]:
 def _unchecked(case: Case) -> Case:
     why = "The program ran this kernel, and every case of it was skipped."
     fix = "Check it on an adapter that can run it, or add `--adapter simulator`."
-    red = case.with_finding(Finding(kind="unchecked", message=case.message, why=why, fix=fix))
-    entry = next((entry for entry in case.known if entry.kind == "unchecked"), None)
+    return _red_unless_known(case, Finding(kind="unchecked", message=case.message, why=why, fix=fix))
+
+
+def _red_unless_known(case: Case, finding: Finding) -> Case:
+    red = case.with_finding(finding)
+    entry = next((entry for entry in case.known if entry.kind == finding.kind), None)
     return replace(red, status="known", reason=entry.reason) if entry else red
 
 
@@ -91,7 +85,7 @@ def _with_unsanitized_checks_warned(cases: tuple[Case, ...], is_strict: bool) ->
 
 def _stale_entries(cases: tuple[Case, ...]) -> list[Case]:
     statuses: dict[tuple[str, int], set[str]] = defaultdict(set)
-    entries: dict[tuple[str, int], KnownEntry] = {}
+    entries = {}
     for case in cases:
         for entry in case.known:
             statuses[case.check, entry.number].add(case.status)

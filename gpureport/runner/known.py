@@ -9,7 +9,7 @@ from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case, Finding, KnownEntry
 from gpureport.results.kinds import FAILURE_KINDS
-from gpureport.runner.adapters import matching
+from gpureport.runner.adapters import choose
 
 
 def entries_for(scope: Scope, adapter: str, listed: Sequence[Adapter]) -> tuple[KnownEntry, ...]:
@@ -27,9 +27,7 @@ def _fits_shape(entry: Known, scope: Scope) -> bool:
 
 
 def _fits_adapter(entry: Known, label: str, listed: Sequence[Adapter]) -> bool:
-    return not entry.adapters or any(
-        a.label == label for selector in entry.adapters for a in matching(selector, listed)
-    )
+    return not entry.adapters or any(adapter.label == label for adapter in choose(listed, entry.adapters))
 
 
 def tolerate(case: Case, check: Check) -> Case:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from gpureport.config.model import LeftOut
+from gpureport.records import replace
 from gpureport.results.cases import RUN_ADAPTER, Case, CaseWarning, Finding
 from gpureport.runner.places import call_places
 
@@ -11,7 +12,7 @@ _UNNAMED = "recording"
 _WHY = "No check replays this work of the program, so a green run would say nothing about it."
 
 
-def is_picked(entry: LeftOut, text: str | None, adapters: Sequence[str], is_whole_id: bool) -> bool:
+def is_picked(entry: LeftOut, text: str, adapters: Sequence[str], is_whole_id: bool) -> bool:
     """By `-k`, as a case of that kernel would be. Work with no name may be that of any kernel."""
     ids = [_id(entry), *(f"{adapter}/{entry.kernel}" for adapter in adapters)]
     if not text or is_whole_id:
@@ -36,17 +37,9 @@ def _case(entries: list[LeftOut]) -> Case:
         CaseWarning("unchecked", entry.message, call_places(entry)) for entry in entries if entry.level == "warning"
     )
     first = (errors or entries)[0]
-    case = Case(
-        id=_id(first),
-        check=first.kernel or _UNNAMED,
-        adapter=RUN_ADAPTER,
-        status="skipped",
-        kind="unchecked",
-        message=first.message,
-        warnings=warnings,
-    )
+    case = Case(id=_id(first), check=first.kernel or _UNNAMED, adapter=RUN_ADAPTER, status="skipped", warnings=warnings)
     if not errors:
-        return case
+        return replace(case, kind="unchecked", message=first.message)
     others = "\n".join(entry.message for entry in errors[1:])
     return case.with_finding(
         Finding(kind="unchecked", message=first.message, detail=others, why=_WHY, places=call_places(first))

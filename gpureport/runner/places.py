@@ -1,6 +1,7 @@
 """Completes the places of a case's findings and warnings, with the program's calls and the lines around each."""
 
 import contextlib
+from collections.abc import Callable
 from pathlib import Path
 
 from gpureport.config.model import Check, LeftOut
@@ -19,18 +20,16 @@ def call_places(of: Check | LeftOut) -> tuple[Place, ...]:
 
 
 def with_calls(case: Case, check: Check) -> Case:
-    if not check.called_from or not (case.finding or case.warnings):
-        return case
     calls = call_places(check)
+    shown = max(MAX_PLACES - len(calls), 2)
+    return _with_places(case, lambda places: (*places[:shown], *calls, *places[shown:]))
 
-    def extended(places: tuple[Place, ...]) -> tuple[Place, ...]:
-        shown = max(MAX_PLACES - len(calls), 2)
-        return (*places[:shown], *calls, *places[shown:])
 
-    return replace(
-        case.with_each_finding(lambda finding: replace(finding, places=extended(finding.places))),
-        warnings=tuple(replace(warning, places=extended(warning.places)) for warning in case.warnings),
-    )
+def _with_places(case: Case, change: Callable[[tuple[Place, ...]], tuple[Place, ...]]) -> Case:
+    if not (case.finding or case.warnings):
+        return case
+    case = case.with_each_finding(lambda finding: replace(finding, places=change(finding.places)))
+    return replace(case, warnings=tuple(replace(warning, places=change(warning.places)) for warning in case.warnings))
 
 
 def _shown(call: Place, folder: Path, role: str) -> Place:
@@ -46,12 +45,7 @@ class SourceFiles:
         self._lines: dict[str, list[str]] = {}  # each file is read once for a run
 
     def with_context(self, case: Case) -> Case:
-        if not (case.finding or case.warnings):
-            return case
-        return replace(
-            case.with_each_finding(lambda finding: replace(finding, places=tuple(map(self._quoted, finding.places)))),
-            warnings=tuple(replace(each, places=tuple(map(self._quoted, each.places))) for each in case.warnings),
-        )
+        return _with_places(case, lambda places: tuple(map(self._quoted, places)))
 
     def _quoted(self, place: Place) -> Place:
         if place.file not in self._lines:

@@ -138,8 +138,7 @@ class _Process:
         )
         os.close(watched)
         os.close(told)
-        assert self._child.stdin
-        assert self._child.stdout
+        assert self._child.stdin and self._child.stdout
         self.stdin, self.stdout = self._child.stdin, self._child.stdout
 
     def exit_code(self) -> int:

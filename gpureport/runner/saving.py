@@ -27,17 +27,16 @@ class SavedFailures:
             return
         is_again = case.id in self._kept
         self._kept[case.id] = case
-        dropped = self._least_wanted() if len(self._kept) > MAX_FILES else None
-        if dropped:
-            del self._kept[dropped.id]
-            if dropped is not case:
-                with contextlib.suppress(OSError):
-                    (self._out / _file_name(dropped)).unlink()
-        if dropped is not case:
-            try:
-                _write(self._out / _file_name(case), content, is_again)
-            except OSError:  # a full disk, or a file of the user's in the way, must not cost the verdict
-                del self._kept[case.id]
+        if len(self._kept) > MAX_FILES:
+            dropped = self._kept.pop(self._least_wanted().id)
+            if dropped is case:
+                return
+            with contextlib.suppress(OSError):
+                (self._out / _file_name(dropped)).unlink()
+        try:
+            _write(self._out / _file_name(case), content, is_again)
+        except OSError:  # a full disk, or a file of the user's in the way, must not cost the verdict
+            del self._kept[case.id]
 
     def _least_wanted(self) -> Case:
         by_size = sorted(self._kept.values(), key=lambda case: (case.size, case.id))

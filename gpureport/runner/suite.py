@@ -1,5 +1,6 @@
 """Runs a config's cases on the chosen adapters and gathers the report."""
 
+import hashlib
 import platform
 import shlex
 import time
@@ -18,15 +19,13 @@ from gpureport.plan.scope import Scope
 from gpureport.plan.sweeps import least_count
 from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR, Adapter
-from gpureport.results.cases import Case, CaseWarning, KnownEntry
+from gpureport.results.cases import Case, KnownEntry
 from gpureport.results.coverage import FileCoverage, joined
 from gpureport.results.report import Report
 from gpureport.results.verdict import conclude, strictly
+from gpureport.runner import shortfalls
 from gpureport.runner.adapters import start_discovery
 from gpureport.runner.bundles import MOST_SECONDS, bundles
-from gpureport.runner.cut_loops import stood_in
-from gpureport.runner.folded_cases import SPARED_PROBES, with_omissions
-from gpureport.runner.hook_shaders import hook_shaders_hash
 from gpureport.runner.known import entries_for, tolerate
 from gpureport.runner.left_out import is_picked, left_out_cases
 from gpureport.runner.messages import Done, Lost, Task
@@ -65,13 +64,8 @@ class _Entry:
 
 
 class Suite:
-    def __init__(
-        self, config: Config, options: Options, pool: Pool, meanwhile: Callable[[], None] = lambda: None
-    ) -> None:
-        """Raises ConfigError for anything that can be seen to be wrong before a kernel runs.
-
-        `meanwhile` is called while the workers load their drivers.
-        """
+    def __init__(self, config: Config, options: Options, pool: Pool) -> None:
+        """Raises ConfigError for anything that can be seen to be wrong before a kernel runs."""
         self._started = time.perf_counter()
         self._config, self._options, self._pool = config, options, pool
         self._seed = config.seed if options.seed is None else options.seed
@@ -83,31 +77,23 @@ class Suite:
         planned = plan_cases(config)
         self._hash = config_hash(config, planned)
         mine = take_shard(planned, *options.shard) if options.shard else planned
-        meanwhile()
         self._found = discovered()
-        self._entries = [_Entry(case, adapter) for case in mine for adapter in self._found.chosen]
-        is_whole_id = False
-        if text := options.filter:
-            is_whole_id = any(_Entry(case, adapter).id == text for case in planned for adapter in self._found.chosen)
-            self._entries = [
-                entry for entry in self._entries if (entry.id == text if is_whole_id else text in entry.id)
-            ]
-        labels = [adapter.label for adapter in self._found.chosen]
+        text, labels = options.filter or "", [adapter.label for adapter in self._found.chosen]
+        everyones = [_Entry(case, adapter) for case in planned for adapter in self._found.chosen]
+        is_whole_id = any(entry.id == text for entry in everyones)
+        entries = (_Entry(case, adapter) for case in mine for adapter in self._found.chosen)
+        self._entries = [entry for entry in entries if (entry.id == text if is_whole_id else text in entry.id)]
         self._left_out = [each for each in config.left_out if is_picked(each, text, labels, is_whole_id)]
-        self._of_all_shards = [
-            case
-            for case in (planned if options.shard else ())
-            if any((options.filter or "") in _Entry(case, adapter).id for adapter in self._found.chosen)
-        ]
+        self._of_all_shards = {entry.planned.name: entry.planned for entry in everyones if text in entry.id}
         self._known = [self._known_entries(entry) for entry in self._entries]
         # A worker gets each check once, and does not need its list of shapes.
         self._checks: dict[str, Check] = {check.name: replace(check, sweeps=()) for check in config.checks}
         self._case_counts = Counter(case.check.name for case in planned if not case.is_past_fold)
         self._sanitized: dict[str, bytes] = {}  # by the case's name, for the next adapter
         self._coverage: dict[str, tuple[FileCoverage, ...]] = {}  # likewise
+        self._cut_loops: dict[str, CutLoops] = {}  # likewise
         self._saved = SavedFailures(options.out, self._checks)
         self._captured = {name for name, check in self._checks.items() if captured_files(check)}
-        self._cut_loops: dict[str, CutLoops] = {}  # likewise
         self._sources = SourceFiles()
 
     def __len__(self) -> int:
@@ -121,7 +107,8 @@ class Suite:
             for position, outcome in self._outcomes(positions):
                 finished[position] = self._completed(position, outcome.case)
                 on_case(finished[position])
-                beyond_wgpu.update([position] * outcome.needs_simulator)
+                if outcome.needs_simulator:
+                    beyond_wgpu.add(position)
 
         # One adapter after the other, so that each case is sanitized only once.
         for adapter in self._found.chosen:
@@ -166,8 +153,8 @@ class Suite:
                     waiting.append(position)
                 else:
                     outcome = self._outcome(position, result)
-                    case = _after_bundle(_without_probes(outcome.case, crashed), lost_bundles.get(position))
-                    yield position, replace(outcome, case=case)
+                    case = shortfalls.after_crashes(outcome.case, crashed)
+                    yield position, replace(outcome, case=shortfalls.after_bundle(case, lost_bundles.get(position)))
 
     def _bundled_outcomes(self, wanted: Sequence[int], lost: dict[int, Lost]) -> Iterator[tuple[int, CaseOutcome]]:
         """The cases of a bundle that gives no result go into `lost`."""
@@ -196,7 +183,7 @@ class Suite:
             entry.adapter.label,
             self._seed,
             self._options.quick,
-            without_probes + SPARED_PROBES * entry.planned.is_past_fold,
+            without_probes + (shortfalls.SPARED_PROBES if entry.planned.is_past_fold else ()),
             self._timeout_s,
             step_budget(self._case_counts[check.name]),
             self._sanitized.get(entry.planned.name),
@@ -224,7 +211,7 @@ class Suite:
             seconds = self._timeout_s if outcome.kind == "timeout" else 0.0
             result = CaseOutcome(self._request(entry).case(outcome.finding, seconds=seconds))
         loops = self._cut_loops.get(entry.planned.name) if entry.adapter.label == SIMULATOR else None
-        case = with_omissions(stood_in(result, loops) if loops else result.case, entry.planned)
+        case = shortfalls.with_omissions(shortfalls.stood_in(result, loops) if loops else result.case, entry.planned)
         if case.check in self._captured:  # the program ran it, so a feature that this adapter lacks is no excuse
             case = replace(case, is_captured=True)
             if case.kind == "unsupported" and entry.adapter.label != SIMULATOR:
@@ -252,19 +239,19 @@ class Suite:
         if self._config.is_mapping:  # no command can name it
             adapter = entry.adapter.label if options.use or entry.adapter.label == SIMULATOR else None
             given = {"filter": entry.id, "adapter": adapter, "seed": options.seed, "timeout": options.timeout_s}
+            given["quick"] = options.quick or None
             arguments = [f"{name}={value!r}" for name, value in given.items() if value is not None]
-            return f"gpureport.run({', '.join(['config', *arguments, *['quick=True'] * options.quick])})"
+            return f"gpureport.run({', '.join(['config', *arguments])})"
         if self._config.path and (path := display_path(self._config.path)) != DEFAULT_NAMES[0]:
             words += ["-c", path]
         words += ["-k", entry.id]
         words += ["--adapter", entry.adapter.label] if options.use or entry.adapter.label == SIMULATOR else []
         words += ["--seed", str(self._seed)] if self._seed or self._config.seed else []
         words += ["--timeout", f"{options.timeout_s:g}"] if options.timeout_s else []
-        return shlex.join(words + ["--quick"] * options.quick)
+        return shlex.join([*words, "--quick"] if options.quick else words)
 
     def _report(self, cases: list[Case]) -> Report:
         options, used = self._options, (entry.adapter for entry in self._entries)
-        hook_shaders = hook_shaders_hash(self._pool, self._of_all_shards, self._checks, self._seed, self._timeout_s)
         left_out = [self._sources.with_context(case) for case in left_out_cases(self._left_out)]
         said = (each for each in self._config.left_out if each.level == "note" or each not in self._left_out)
         report = Report(
@@ -274,7 +261,7 @@ class Suite:
             shard=options.shard and "/".join(map(str, options.shard)),
             seed=self._seed,
             config_hash=self._hash,
-            hook_shaders_hash=hook_shaders,
+            hook_shaders_hash=self._hook_shaders_hash() if options.shard else "",
             complete=not self._pool.interrupted,
             quick=options.quick,
             strict=options.strict,
@@ -288,21 +275,12 @@ class Suite:
         )
         return conclude(report)
 
-
-def _without_probes(case: Case, crashes: dict[str, str]) -> Case:
-    if not crashes:
-        return case
-    warning = CaseWarning("crash", f"it ran without the probes {', '.join(crashes)}, since a driver crashed under them")
-    return replace(case.with_warning(warning), not_applied=case.not_applied | crashes)
-
-
-def _after_bundle(case: Case, lost: Lost | None) -> Case:
-    """A bundle's time-out is short, so that alone is no fault."""
-    if not lost or case.kind == lost.kind:
-        return case
-    said = f"it ran again alone, since the bundle of small cases that it was in was lost: {lost.message}"
-    return (
-        replace(case, notes=(*case.notes, said))
-        if lost.kind == "timeout"
-        else case.with_warning(CaseWarning(lost.kind, said))
-    )
+    def _hook_shaders_hash(self) -> str:
+        """Only workers call hooks. It is over every shard's cases: no two share one, so their own would not compare."""
+        task, tasks = Task("gpureport.worker.shader_digest:shader_digest", timeout_s=self._timeout_s), []
+        for case in self._of_all_shards.values():
+            if not case.shaders:
+                check = self._checks[case.check.name]
+                tasks.append(replace(task, arguments=(case.shape, self._seed), group=check.name, shared=check))
+        digests = sorted((at, each.value if isinstance(each, Done) else "") for at, each in self._pool.run(tasks))
+        return hashlib.sha256(repr(digests).encode()).hexdigest()[:16] if tasks and not self._pool.interrupted else ""

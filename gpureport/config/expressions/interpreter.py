@@ -14,7 +14,7 @@ from gpureport.config.expressions.syntax import CONSTANTS, NAMESPACES, VIEW_QUER
 from gpureport.errors import did_you_mean
 from gpureport.numerics import views
 from gpureport.numerics.bounds import moves
-from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
+from gpureport.numerics.bounds.bounded import Arithmetic, plain
 from gpureport.numerics.bounds.deferred import Deferred, call_in_blocks, forced
 from gpureport.numerics.bounds.rules import call_bounded, settled
 from gpureport.numerics.dtypes import NUMPY_VALUES, OPERATORS, operate
@@ -86,16 +86,15 @@ class _Interpreter(Struct, frozen=True):
 
     def operand(self, node: ast.expr) -> Any:
         """A large one may be deferred."""
-        # The commonest come first, and apart, since `match` is slow.
-        if type(node) is ast.Name:
-            return self._name(node.id)
-        if type(node) is ast.Constant:
-            return node.value
-        if type(node) is ast.BinOp:
-            return self._call(_OPERATORS[type(node.op)], [self.operand(node.left), self.operand(node.right)], {})
-        if type(node) is ast.Call:
-            return self._call_node(node)
         match node:
+            case ast.Name(id=name):
+                return self._name(name)
+            case ast.Constant(value=constant):
+                return constant
+            case ast.BinOp(left=left, op=binary, right=right):
+                return self._call(_OPERATORS[type(binary)], [self.operand(left), self.operand(right)], {})
+            case ast.Call():
+                return self._call_node(node)
             case ast.List(elts=items):
                 return self._items(items)
             case ast.UnaryOp(op=unary, operand=operand):
@@ -184,11 +183,9 @@ class _Interpreter(Struct, frozen=True):
         if is_method and name in ("reshape", "transpose") and len(args) > 2:
             args = [args[0], list(map(forced, args[1:]))]
         if name in ("max", "min"):
-            return (
-                self._call(f"a{name}", args, kwargs)
-                if is_method or len(args) < 2
-                else self._extreme(name, list(map(forced, args)))
-            )
+            if is_method or len(args) < 2:
+                return self._call(f"a{name}", args, kwargs)
+            return self._extreme(name, list(map(forced, args)))
         return self._call("astype", [*args, name], {}) if name in TYPE_NAMES else self._call(name, args, kwargs)
 
     def _extreme(self, name: str, numbers: list[Any]) -> Any:
@@ -237,8 +234,6 @@ class _Interpreter(Struct, frozen=True):
 
 def _refuse_non_numbers(name: str, args: list[Any] | tuple[Any, ...]) -> None:
     for arg in args:
-        if type(arg) is Bounded:
-            continue
         if isinstance(arg, View):
             raise ValueError("only a buffer's shape and layout are known here, not its values")
         if isinstance(arg, dict):

@@ -62,19 +62,14 @@ def parse_expression(text: str, location: Place) -> Expression:
         raise Expression(text, ast.Constant(None), frozenset(), location).error(str(error)) from None
 
 
-@lru_cache(1024)
 def function_name(node: ast.expr) -> str | None:
     """The library's name for what is being called, or None where it is a method of a value."""
-    parts: list[str] = []
-    while isinstance(node, ast.Attribute):
-        parts.insert(0, node.attr)
-        node = node.value
-    if not isinstance(node, ast.Name):
+    if (dotted := dotted_name(node)) is None:
         return None
-    if node.id in NAMESPACES and parts:
-        return ".".join(parts)
-    dotted = ".".join([node.id, *parts])
-    return dotted if not parts or dotted in CALLABLE else None
+    owner, _, rest = dotted.partition(".")
+    if owner in NAMESPACES and rest:
+        return rest
+    return dotted if not rest or dotted in CALLABLE else None
 
 
 @lru_cache(1024)
@@ -117,13 +112,6 @@ def _syntax_hint(text: str) -> str:
     return "; leave the type suffix off numbers" if re.search(r"\b[0-9.]+[uifh]\b", text) else ""
 
 
-def _restore_keywords(node: ast.AST) -> None:
-    """In a name, a field or a string."""
-    for field, value in ast.iter_fields(node):
-        if isinstance(value, str):
-            setattr(node, field, value.replace(_KEYWORD_SUFFIX, ""))
-
-
 def _checked(node: ast.AST, names: set[str], depth: int) -> ast.expr:
     if depth > MAX_DEPTH:
         raise ValueError(f"the expression is nested deeper than the limit of {MAX_DEPTH}")
@@ -132,7 +120,9 @@ def _checked(node: ast.AST, names: set[str], depth: int) -> ast.expr:
             f"expressions have no {type(node).__name__} syntax; use a Python hook for more than they offer"
         )
     children = list(ast.iter_child_nodes(node))
-    _restore_keywords(node)
+    for field, content in ast.iter_fields(node):
+        if isinstance(content, str):  # a name, a field or a string gets its keyword back
+            setattr(node, field, content.replace(_KEYWORD_SUFFIX, ""))
     match node:
         case ast.Constant(value=value):
             if isinstance(value, complex | bytes) or (isinstance(value, int) and value.bit_length() > MAX_INTEGER_BITS):

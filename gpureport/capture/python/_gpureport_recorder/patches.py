@@ -26,10 +26,9 @@ def install(api: Any) -> None:
     _wrap(api.GPUTexture, "create_view", after=functools.partial(_note_view, api))
     _wrap(device, "create_sampler", after=_note_sampler)
     _wrap(device, "create_shader_module", after=lambda made, given: _keep(made, given["code"]))
-    _wrap(device, "create_compute_pipeline", after=lambda made, given: _keep(made, _pipeline(given)))
-    _wrap(device, "create_compute_pipeline_async", after=_note_promised_pipeline)
-    _wrap(device, "create_render_pipeline", after=lambda made, given: _keep(made, _pipeline(given)))
-    _wrap(device, "create_render_pipeline_async", after=_note_promised_pipeline)
+    for name in ("create_compute_pipeline", "create_render_pipeline"):
+        _wrap(device, name, after=lambda made, given: _keep(made, _pipeline(given)))
+        _wrap(device, f"{name}_async", after=_note_promised_pipeline)
     _wrap(device, "create_bind_group_layout", after=_note_layout)
     _wrap(device, "create_pipeline_layout", after=_note_pipeline_layout)
     for pipeline in (api.GPUComputePipeline, api.GPURenderPipeline):
@@ -39,12 +38,7 @@ def install(api: Any) -> None:
     _wrap(encoder, "copy_buffer_to_buffer", _deny_copy)
     _wrap(encoder, "copy_buffer_to_texture", _deny_copy_to_texture)
     _wrap(encoder, "begin_compute_pass", after=_note_pass)
-    _wrap(
-        encoder,
-        "finish",
-        after=lambda made, given: _keep(made, vars(given["self"]).pop("_gpureport", None)),
-        failed=_note_failed_finish,
-    )
+    _wrap(encoder, "finish", after=_note_finish, failed=_note_failed_finish)
     for name in _PASS_SETTERS:
         _wrap(pass_, name, after=functools.partial(_note_setting, name))
     _wrap(pass_, "end", after=lambda _, given: _keep(given["self"], None), failed=_note_failed_end)
@@ -280,6 +274,10 @@ def _note_failed_submit(error: Exception, given: dict[str, Any]) -> None:
     for work in _with_work(map(_facts, given["command_buffers"])):
         snapshots.note_return(*work)
         snapshots.note_refusal(*work, error)
+
+
+def _note_finish(made: Any, given: dict[str, Any]) -> None:
+    _keep(made, vars(given["self"]).pop("_gpureport", None))
 
 
 def _note_failed_finish(error: Exception, given: dict[str, Any]) -> None:
