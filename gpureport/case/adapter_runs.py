@@ -17,7 +17,7 @@ from gpureport.case.oracles.unreferenced import remarks_on_passed
 from gpureport.case.remarks import Remark, Topic
 from gpureport.case.runs import Probe, Repetition, Run, perform
 from gpureport.case.trial.making import TrialMaker
-from gpureport.case.trial.model import Arrangement, Recipe, Trial
+from gpureport.case.trial.model import Recipe, Trial
 from gpureport.engines.interface import Buffers, Observation, Outcome
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.errors import ShaderError, UserError
@@ -34,6 +34,20 @@ _PROBE_SHARE = 0.75
 _NOT_COMPARED = (Topic.ORDER_OF_ATOMICS_DECIDES, Topic.ANY_STORE_WINS)
 
 
+def run_ahead(contexts: Sequence[Context]) -> None:
+    """The plain runs of several cases, together. A case that meets any trouble here meets it again on its own."""
+    trials: list[tuple[Context, Trial]] = []
+    for context in contexts:
+        with context.stage(), contextlib.suppress(UserError):
+            own = list(context.maker.trials(context.families))
+            if all(can_run_arrangement(context, each) for each in {trial.arrangement for trial in own}):
+                trials += [(context, trial) for trial in own]
+    with contextlib.suppress(UserError):
+        outcomes = contexts[0].engine.execute([trial.job for _, trial in trials]) if trials else ()
+        for (context, trial), outcome in zip(trials, outcomes, strict=True):
+            context.ran_ahead[trial] = outcome
+
+
 class Runner:
     """Notes a `Failure` for the first run that shows each fault, and stops once there is nothing left to judge."""
 
@@ -41,7 +55,7 @@ class Runner:
         self._context, self._differential, self._sanitized = context, differential, sanitized
         self._schedule = Schedule(context.timed_s, context.request.timeout_s)
         self._kept = _KeptTrials(context.maker)
-        self._allowed: set[Arrangement] = set()  # by the limits
+        self._allowed = {trial.arrangement for trial in context.ran_ahead}  # by the limits
         self._failed_in: dict[int, frozenset[str]] = {}  # the buffers of each plain run, by turn
         self._seen: set[tuple[str, str]] = set()  # sorts of fault, each with a buffer
         self._first: tuple[Trial, Buffers] | None = None  # a plain run, where the simulator is to be held to it
@@ -108,7 +122,9 @@ class Runner:
         if context.tally.runs and not runs[0].change:
             families = ", ".join(dict.fromkeys(run.trial.values.family for run in runs))
             context.announce(f"the first run had passed; running the values {families}", ())
-        for run, outcome in zip(runs, perform(context.engine, runs), strict=True):
+        has_run = all(not run.change and run.trial in context.ran_ahead for run in runs)
+        outcomes = [context.ran_ahead[run.trial] for run in runs] if has_run else perform(context.engine, runs)
+        for run, outcome in zip(runs, outcomes, strict=True):
             judge(run, outcome)
             if self._is_halted or self._is_all_wrong:
                 return False

@@ -7,17 +7,21 @@ from enum import Enum, unique
 from functools import cached_property
 from typing import Protocol
 
+import numpy as np
+
 from gpureport.case.evidence import Evidence
 from gpureport.case.tally import Tally
 from gpureport.case.trial.making import TrialMaker
+from gpureport.case.trial.model import Trial
 from gpureport.case.trial.passes import resolve_passes
 from gpureport.config.model import Check, Step
-from gpureport.engines.interface import Buffers, Job
+from gpureport.engines.interface import Buffers, Job, Outcome
 from gpureport.engines.opening import open_engine
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.engines.simulator.machine import Budget
 from gpureport.engines.simulator.simulation import Conditions, simulate
+from gpureport.errors import UserError
 from gpureport.numerics.values import EVERYDAY
 from gpureport.plan.blueprint import Blueprint, blueprint_of
 from gpureport.plan.request import CaseRequest
@@ -80,7 +84,21 @@ class Context:
         self.budget = SimulationBudget(request.max_steps)
         self.evidence: list[Evidence] = []
         self.tally = Tally()
-        self._started, self._simulating_s = time.perf_counter(), 0.0
+        self.is_read = False  # its kernels are, so that a compiler can be asked about them
+        self.ran_ahead: dict[Trial, Outcome] = {}  # plain runs, in a bundle
+        self._started, self._earlier_s, self._simulating_s = time.perf_counter(), 0.0, 0.0
+
+    @contextlib.contextmanager
+    def stage(self) -> Iterator[None]:
+        """Work that the case's clock counts, and that a mistake of the user's ends."""
+        self._started = time.perf_counter()
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except (UserError, MemoryError) as error:
+            self.note(error)
+            self.is_read = False
+        self._earlier_s, self._started = self.elapsed_s(), time.perf_counter()
 
     @cached_property
     def passes(self) -> tuple[Step, ...]:
@@ -145,7 +163,7 @@ class Context:
         return results
 
     def elapsed_s(self) -> float:
-        return time.perf_counter() - self._started
+        return self._earlier_s + time.perf_counter() - self._started
 
     def timed_s(self) -> float:
         """What counts against the time-out. Simulations have their budget instead."""

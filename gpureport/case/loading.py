@@ -39,18 +39,19 @@ class CompilerWatch(Struct, frozen=True):
 WATCH: ContextVar[CompilerWatch | None] = ContextVar("watch", default=None)  # a worker sets it for each task
 
 
-def load(context: Context) -> list[Kernel]:
-    """The kernels, or none where they cannot be read and the case is skipped. Raises UserError."""
+def load(context: Context) -> bool:
+    """Whether the case can run. Where it cannot, the evidence says why. Raises UserError."""
     if missing := context.check.requires - context.engine.features:
         context.note(Remark(Topic.LACKS_FEATURES, tuple(sorted(missing))))
         with contextlib.suppress(UserError):  # `requires` also excuses a shader that nothing here can read
-            return context.kernels
-        return []
+            context.is_read = bool(context.kernels)
+        return False
     for spec in kernel_passes(context.passes):
         if names := _experimental(load_source(context.scope, spec.wgsl, spec)):
             context.note(Remark(Topic.EXPERIMENTAL_EXTENSION, (names[0],)))
-            return []
-    return context.kernels
+            return False
+    context.is_read = bool(context.kernels)
+    return _can_run(context)
 
 
 @lru_cache(256)
@@ -58,11 +59,8 @@ def _experimental(source: Source) -> list[str]:
     return experimental_extensions(parse_directives(source))
 
 
-def can_run(context: Context) -> bool:
-    """Where it cannot, the evidence says why. Raises UserError."""
+def _can_run(context: Context) -> bool:
     engine, blueprint = context.engine, context.blueprint
-    if context.check.requires - engine.features:
-        return False
     needs = [
         *chain.from_iterable(map(limits.kernel_needs, context.kernels)),
         *limits.buffer_needs(blueprint, context.maker.arranger.known_sizes()),

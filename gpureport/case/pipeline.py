@@ -12,7 +12,7 @@ from itertools import chain
 import numpy as np
 
 from gpureport.case import messages
-from gpureport.case.adapter_runs import Runner
+from gpureport.case.adapter_runs import Runner, run_ahead
 from gpureport.case.allocator import freed_memory_kept
 from gpureport.case.analyses.browser import ask_browsers
 from gpureport.case.analyses.f16.analysis import F16Analysis
@@ -23,7 +23,7 @@ from gpureport.case.context import Announce, Context, Purpose
 from gpureport.case.diagnose import Cause, Diagnosis, diagnose
 from gpureport.case.differential import Differential, NoReferenceError, Rerunner
 from gpureport.case.evidence import Failure, Sanitized
-from gpureport.case.loading import can_run, load
+from gpureport.case.loading import load
 from gpureport.case.probes.guard import Guard
 from gpureport.case.probes.reorder import Reorder
 from gpureport.case.probes.repeat import Repeat
@@ -35,7 +35,6 @@ from gpureport.case.trial.model import Trial
 from gpureport.config.model import Check
 from gpureport.engines.interface import Observation
 from gpureport.engines.simulator.halts import OverBudgetError
-from gpureport.errors import UserError
 from gpureport.plan.limits import Excess
 from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops
 from gpureport.wgsl.analysis.loops import is_counted
@@ -51,24 +50,31 @@ def run_case(
 ) -> CaseOutcome:
     """`on_pass` is given each trial whose plain run was right, so that a benchmark can time the very same work."""
     with freed_memory_kept():
-        return _run(Context(check, request, announce), on_pass)
+        context = Context(check, request, announce)
+        return _finished(context, _load(context), on_pass)
 
 
 def run_bundle(check: Check, requests: Sequence[CaseRequest]) -> list[CaseOutcome]:
-    """Small cases in one task, since a task costs more than such a case does."""
-    return [_run(Context(check, request), lambda trial: None) for request in requests]
+    """Small cases. They share a task, and their plain runs one submission, since each costs more than a case does."""
+    contexts = [Context(check, request) for request in requests]
+    can_run = {context: _load(context) for context in contexts}
+    run_ahead([context for context in contexts if can_run[context]])
+    return [_finished(context, can_run[context], lambda trial: None) for context in contexts]
+
+
+def _load(context: Context) -> bool:
+    with context.stage():
+        return load(context)
+    return False
 
 
 @np.errstate(all="ignore")
-def _run(context: Context, on_pass: Callable[[Trial], None]) -> CaseOutcome:
-    try:
-        kernels = load(context)
-        if kernels and can_run(context):
+def _finished(context: Context, can_run: bool, on_pass: Callable[[Trial], None]) -> CaseOutcome:
+    with context.stage():
+        if can_run:
             _run_kernels(context, on_pass)
-        if kernels and "browser" in context.probes:
-            ask_browsers(context, kernels)
-    except (UserError, MemoryError) as error:
-        context.note(error)
+        if context.is_read and "browser" in context.probes:
+            ask_browsers(context)
     outcome = _outcome(context, diagnose(context.evidence, context.check))
     context.evidence.clear()  # it refers back to the context, and a cycle would keep its arrays in memory
     return outcome

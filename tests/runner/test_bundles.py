@@ -1,4 +1,4 @@
-"""With --quick, small cases share a task. Each still gets the result that it would get alone."""
+"""With --quick, small cases share a task and a submission. Each still gets the result that it would get alone."""
 
 import pytest
 from sample_checks import elementwise

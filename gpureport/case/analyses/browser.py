@@ -1,7 +1,6 @@
 """Has Chrome's compiler look at each shader, and notes what other browsers lack."""
 
 import contextlib
-from collections.abc import Sequence
 
 from gpureport.case.context import Context
 from gpureport.case.evidence import BrowserRefuses
@@ -10,14 +9,13 @@ from gpureport.engines.tint import NoTintError, pipeline_refusal_of, refusal_of
 from gpureport.errors import UserError
 from gpureport.plan.browsers import extension_lacks, texture_lacks
 from gpureport.wgsl.analysis.extensions import native_extensions
-from gpureport.wgsl.kernel import Kernel
 
 NAME = "browser"
 
 
-def ask_browsers(context: Context, kernels: Sequence[Kernel]) -> None:
+def ask_browsers(context: Context) -> None:
     """It needs no driver, so it also covers a case that the adapter has to skip."""
-    check = context.check
+    check, kernels = context.check, context.kernels
     context.announce(f"running the probe {NAME}", (NAME,))
     try:
         refusals = {kernel: refusal_of(kernel.module.source) or pipeline_refusal_of(kernel) for kernel in kernels}
