@@ -7,8 +7,7 @@ from dataclasses import asdict
 
 from gpureport.hardware import OPENCL_DEVICE_TYPES
 from gpureport.results.adapters import Adapter, SelfCheck
-from gpureport.runner.messages import Done, Task
-from gpureport.runner.pool import Pool, interruptible_pool
+from gpureport.runner.pool import interruptible_pool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +31,10 @@ def execute(args: argparse.Namespace) -> int:
         discovered = start_discovery(pool, ["selected"])
         from gpureport.report.console import echo
 
+        if args.check:
+            from gpureport.runner.self_check import run_self_check
         found = discovered()
-        checks = _run_self_check(pool, found.chosen[0]) if args.check and found.chosen else []
+        checks = run_self_check(pool, found.chosen[0]) if args.check and found.chosen else []
         adapters = with_subgroup_sizes(pool, found.listed) if is_full else found.listed
     if pool.interrupted:
         return 1
@@ -95,25 +96,3 @@ def _self_check_lines(checks: Iterable[SelfCheck]) -> Iterator[str]:
         error = "none measured" if check.max_abs_err is None else f"{check.max_abs_err:.2e}"
         verdict = "ok    " if check.passed else "FAILED"
         yield f"{verdict} {check.name:22} max error {error}, tolerance {check.tolerance:.0e} {check.message}".rstrip()
-
-
-def _run_self_check(pool: Pool, adapter: Adapter) -> list[SelfCheck]:
-    """The three checks of `--check` are an ordinary config, run by the same code as any other."""
-    from gpureport.config.loader import CATALOG, load_config
-    from gpureport.plan.request import CaseRequest
-    from gpureport.plan.scope import Scope, tolerance_figures
-    from gpureport.plan.sweeps import expand_shapes
-
-    results = []
-    for check in load_config(CATALOG / "info/check.yml").checks:
-        (shape,) = expand_shapes(check, check.sweeps)
-        figures = tolerance_figures(Scope(check, shape), check.tolerance)
-        assert figures
-        request = CaseRequest(check.name, shape, adapter.label)
-        outcome = pool.call(Task("gpureport.case.pipeline:run_case", (request,), adapter=adapter.label, shared=check))
-        if isinstance(outcome, Done):
-            case = outcome.value.case
-            results.append(SelfCheck(check.name, case.max_abs_err, figures.abs, case.status == "passed", case.message))
-        else:
-            results.append(SelfCheck(check.name, None, figures.abs, False, outcome.message))
-    return results

@@ -6,17 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gpureport.bench.session import Session
-from gpureport.cli import arguments, bench
-from gpureport.config.loader import load_config
-from gpureport.config.model import Config
+from gpureport.cli import arguments
 from gpureport.errors import ConfigError
 from gpureport.report import files
 from gpureport.report.console import ProgressLine, print_notice, print_verdict
 from gpureport.results.report import Report
 from gpureport.results.verdict import conclude
 from gpureport.runner.pool import Pool, abandoned_on_signal, default_jobs, interruptible_pool
-from gpureport.runner.suite import Options, Suite
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +48,14 @@ def execute(args: argparse.Namespace) -> int:
 
 def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
     files.clear_reports(args.out, keep=filter(None, [args.baseline]))
+    # Imported only now, while the first worker starts.
+    from gpureport.config.loader import load_config
+    from gpureport.runner.suite import Options, Suite
+
+    if has_benchmarks := args.bench and (not args.shard or args.shard[0] == 1):
+        from gpureport.bench.session import Session
+        from gpureport.cli import bench
+
     options = Options(
         filter=args.filter or None,
         use=args.adapter,
@@ -70,7 +74,10 @@ def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
             files.prepare_folder(args.out)
             suite = Suite(config, options, pool)
             print_notice(suite.notice)
-            benchmarks = _planned_benchmarks(args, config, pool)
+            if args.baseline and not args.bench:
+                raise ConfigError("--baseline is compared with benchmarks; add --bench")
+            # Before any case runs, so that a bad baseline is refused at once.
+            benchmarks = Session(config, bench.options_from(args), pool) if has_benchmarks else None
     except KeyboardInterrupt:
         files.prepare_folder(args.out)
         report = _never_started(args)
@@ -101,11 +108,3 @@ def _with_baseline_kept(args: argparse.Namespace, report: Report) -> Report:
         return report
     files.copy_file(own, aside := files.place_aside(args.out, [own]))
     return replace(report, notes=(*report.notes, f"The baseline that this report replaced is now {aside.name}."))
-
-
-def _planned_benchmarks(args: argparse.Namespace, config: Config, pool: Pool) -> Session | None:
-    """Before any case runs, so that a bad baseline is refused at once."""
-    if args.baseline and not args.bench:
-        raise ConfigError("--baseline is compared with benchmarks; add --bench")
-    is_first_shard = not args.shard or args.shard[0] == 1
-    return Session(config, bench.options_from(args), pool) if args.bench and is_first_shard else None

@@ -21,10 +21,10 @@ class Discovery(Struct, frozen=True):
 
 
 def start_discovery(pool: Pool, use: Sequence[str] = (), require: Sequence[str] = ()) -> Callable[[], Discovery]:
-    """The workers load their drivers while the caller plans. The pool is busy until the result is asked for."""
+    """A worker loads the drivers while the caller plans. The pool is busy until the result is asked for."""
     if use and all(matching(selector, [simulator.ADAPTER]) for selector in (*use, *require)):
         return lambda: Discovery([], [simulator.ADAPTER], [])  # no driver is asked
-    listing = pool.call_on_each(Task("gpureport.engines.webgpu.adapters:list_adapters"))
+    listing = pool.start(Task("gpureport.engines.webgpu.adapters:list_adapters"))
     return lambda: _discovery(pool, listing(), use, require)
 
 

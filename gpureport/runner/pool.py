@@ -57,12 +57,12 @@ class Pool:
         self._events.put((None, None))
 
     def call(self, task: Task) -> Done | Lost:
-        return next((outcome for _, outcome in self.run([task])), _INTERRUPTED)
+        return self.start(task)()
 
-    def call_on_each(self, task: Task) -> Callable[[], Done | Lost]:
-        """Starts it on every worker that there is. What this returns waits for them all, and gives a loss, if any."""
-        outcomes = self._begun = (outcome for _, outcome in self.run([task] * max(1, len(self._workers))))
-        return lambda: max(outcomes, key=lambda outcome: isinstance(outcome, Lost), default=_INTERRUPTED)
+    def start(self, task: Task) -> Callable[[], Done | Lost]:
+        """What this returns waits for the outcome."""
+        outcomes = self._begun = (outcome for _, outcome in self.run([task]))
+        return lambda: next(outcomes, _INTERRUPTED)
 
     def run(self, tasks: Sequence[Task]) -> Iterator[tuple[int, Done | Lost]]:
         """Yields each task's position and outcome as it finishes, until all have or the pool is interrupted.

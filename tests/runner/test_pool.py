@@ -63,7 +63,7 @@ def test_a_worker_that_cannot_import_says_why(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     with Pool(2) as pool:
         pool.warm(2)
-        for lost in pool.call_on_each(ITS_ID)(), pool.call(ITS_ID):
+        for lost in pool.start(ITS_ID)(), pool.call(ITS_ID):
             assert "exited with code 1" in lost.message
             assert "a broken install" in lost.detail
 
@@ -123,6 +123,6 @@ def test_workers_do_not_share_their_random_numbers():
 def test_outcomes_that_nobody_asked_for_do_not_pass_for_later_ones():
     with Pool(2) as pool:
         pool.warm(2)
-        pool.call_on_each(Task("builtins:str", ("earlier",)))
+        pool.start(Task("builtins:str", ("earlier",)))
         later = pool.run([Task("builtins:str", (number,)) for number in range(3)])
         assert dict(later) == {number: Done(str(number)) for number in range(3)}
