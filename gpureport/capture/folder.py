@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from gpureport.capture import signals
+from gpureport import signals
 from gpureport.config.loader import DEFAULT_NAMES
 from gpureport.errors import ConfigError, display_path
 from gpureport.results.report import CAPTURE_MANIFEST, DEFAULT_OUT

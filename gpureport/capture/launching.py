@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from gpureport.capture import signals
+from gpureport import signals
 from gpureport.capture.recording import Limits, Recordings
 from gpureport.errors import ConfigError
 
@@ -82,7 +82,7 @@ def run_program(command: Sequence[str], variables: Mapping[str, str]) -> int:
         if number != signal.SIGINT or not _shares_keyboard():
             program.send_signal(number)
 
-    with signals.handled(pass_on):
+    with signals.handled(pass_on, signals.heeded()):
         code = program.wait()
     return code if code >= 0 else signals.KILLED_BY_SIGNAL - code
 

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from gpureport.capture import signals
+from gpureport import signals
 from gpureport.capture.folder import DEFAULT_FOLDER, require_free
 from gpureport.capture.launching import PYTHON_RECORDER, recording_folder, recording_variables, recordings_in
 from gpureport.capture.recording import Limits

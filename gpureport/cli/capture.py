@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 
-from gpureport.capture import launching, signals
+from gpureport import signals
+from gpureport.capture import launching
 from gpureport.capture.folder import DEFAULT_FOLDER, require_free
 from gpureport.capture.recording import Limits, Recordings
 from gpureport.capture.writing import write_capture

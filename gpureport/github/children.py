@@ -1,18 +1,15 @@
 """Runs other programs, and passes a cancellation on to them."""
 
 import contextlib
-import signal
 import subprocess
 from collections import deque
 from collections.abc import Iterator, Sequence
-from types import FrameType
 from typing import Any
 
 from gpureport.errors import ConfigError
 from gpureport.report.console import echo
+from gpureport.signals import ENDING, handled
 
-# Windows has no SIGHUP.
-CANCELLATIONS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 PIP_INSTALL = ("-I", "-m", "pip", "install", "--disable-pip-version-check", "--no-input", "--progress-bar=off")
 _LAST_LINES = 20
 
@@ -48,7 +45,7 @@ def _started(command: Sequence[str], **streams: Any) -> Iterator[tuple["subproce
     children: list[subprocess.Popen[bytes]] = []
     signals: list[int] = []
 
-    def forward(number: int, _frame: FrameType | None = None) -> None:
+    def forward(number: int) -> None:
         signals.append(number)
         for child in children:
             # Windows cannot send SIGINT; its console has given the child Ctrl+C already.
@@ -56,16 +53,11 @@ def _started(command: Sequence[str], **streams: Any) -> Iterator[tuple["subproce
                 child.send_signal(number)
 
     # Set before the child starts: it would inherit an ignored SIGINT, as a background job has, but not a handler.
-    previous = {number: signal.signal(number, forward) for number in CANCELLATIONS}
-    try:
-        with _spawn(command, streams) as child:
-            children.append(child)
-            if signals:
-                forward(signals[0])
-            yield child, signals
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    with handled(forward, ENDING), _spawn(command, streams) as child:
+        children.append(child)
+        if signals:
+            forward(signals[0])
+        yield child, signals
 
 
 def _spawn(command: Sequence[str], streams: dict[str, Any]) -> "subprocess.Popen[bytes]":

@@ -11,12 +11,13 @@ import time
 from pathlib import Path
 
 from gpureport.errors import ConfigError
-from gpureport.github.children import CANCELLATIONS, PIP_INSTALL, run_child, run_setup
+from gpureport.github.children import PIP_INSTALL, run_child, run_setup
 from gpureport.github.container import container_command
 from gpureport.github.inputs import Inputs, bad_input, origin_of
 from gpureport.github.runner import MANUAL_VARIABLE, Runner, log_group, run_or_refuse
 from gpureport.report.console import echo
 from gpureport.report.markup import escape
+from gpureport.signals import ENDING
 
 _ACTION_FOLDER = Path(__file__).absolute().parents[2]
 _OLDEST_PYTHON = (3, 11)
@@ -25,7 +26,7 @@ _OLDEST_PYTHON = (3, 11)
 def main() -> int:
     runner, inputs = Runner.from_environment(os.environ), Inputs.from_environment(os.environ)
     os.chdir(runner.workspace)
-    for number in CANCELLATIONS:
+    for number in ENDING:
         signal.signal(number, signal.default_int_handler)  # so that a cancellation between children cleans up too
     return run_or_refuse(_launch, runner, inputs)
 

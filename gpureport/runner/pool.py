@@ -3,14 +3,13 @@
 import os
 import queue
 import signal
-import sys
-import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Self
 
+from gpureport import signals
 from gpureport.records import replace
 from gpureport.runner.messages import Done, Lost, Progress, Task
 from gpureport.runner.process import Events, Worker
@@ -171,17 +170,5 @@ def abandoned_on_signal(pool: Pool) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _on_signal(action: Callable[[], None]) -> Iterator[None]:
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as `nohup` leaves it
-        numbers.append(signal.SIGHUP)
-    is_main = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.getsignal(number) for number in numbers if is_main}
-    try:
-        for number in previous:
-            signal.signal(number, lambda *_: action())
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+def _on_signal(action: Callable[[], None]) -> AbstractContextManager[None]:
+    return signals.handled(lambda _: action(), {signal.SIGINT, signal.SIGTERM, *signals.heeded()})

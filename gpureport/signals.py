@@ -1,21 +1,25 @@
-"""Keeps SIGINT, SIGTERM and SIGHUP from ending a capture before it has cleaned up."""
+"""Keeps SIGINT, SIGTERM and SIGHUP from ending a process before it has cleaned up."""
 
 import contextlib
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 KILLED_BY_SIGNAL = 128  # plus its number is the exit code
-_ENDING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+# Windows has no SIGHUP.
+ENDING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def heeded() -> list[int]:
+    """One that is ignored, as under `nohup`, is to stay so."""
+    return [number for number in ENDING if signal.getsignal(number) not in (signal.SIG_IGN, None)]
 
 
 @contextlib.contextmanager
-def handled(action: Callable[[int], object], among: Sequence[int] = _ENDING) -> Iterator[None]:
-    """One that is ignored, as under `nohup`, stays so."""
+def handled(action: Callable[[int], object], numbers: Iterable[int]) -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = [number for number in among if is_main and signal.getsignal(number) not in (signal.SIG_IGN, None)]
-    previous = {number: signal.signal(number, lambda got, _: action(got)) for number in numbers}
+    previous = {number: signal.signal(number, lambda got, _: action(got)) for number in numbers if is_main}
     try:
         yield
     finally:
@@ -28,7 +32,7 @@ def held() -> Iterator[None]:
     """A signal takes effect when the block is over."""
     arrived: list[int] = []
     try:
-        with handled(arrived.append):
+        with handled(arrived.append, heeded()):
             yield
     finally:
         if arrived:
@@ -44,12 +48,12 @@ def exiting() -> contextlib.AbstractContextManager[None]:
         if len(arrived) == 1:
             raise SystemExit(KILLED_BY_SIGNAL + number)
 
-    return handled(leave)
+    return handled(leave, heeded())
 
 
 def before_dying(clean_up: Callable[[], object]) -> contextlib.AbstractContextManager[None]:
     """For a process that is not gpureport's own: a signal that would have killed it still does."""
-    numbers = [number for number in _ENDING if signal.getsignal(number) == signal.SIG_DFL]
+    numbers = [number for number in ENDING if signal.getsignal(number) == signal.SIG_DFL]
     owner = os.getpid()
 
     def die(number: int) -> None:
