@@ -7,8 +7,6 @@ from enum import Enum, unique
 from functools import cached_property
 from typing import Protocol
 
-import numpy as np
-
 from gpureport.case.evidence import Evidence
 from gpureport.case.tally import Tally
 from gpureport.case.trial.making import TrialMaker
@@ -93,8 +91,7 @@ class Context:
         """Work that the case's clock counts, and that a mistake of the user's ends."""
         self._started = time.perf_counter()
         try:
-            with np.errstate(all="ignore"):
-                yield
+            yield
         except (UserError, MemoryError) as error:
             self.note(error)
             self.is_read = False

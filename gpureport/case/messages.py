@@ -684,14 +684,16 @@ def _of_f16(loss: F16Loss, symptom: _Told) -> _Told:
         operation = f"{_operation(loss.overflow)} is {loss.overflow.result:.6g} in {loss.overflow.at.invocation}"
         message = f"an f16 value overflows: {operation}; and so {_of_failure(loss.failure).message}"
         return _Told(message, why, fix, (loss.place.with_role("overflows here"),))
-    wrong, run = _wrong_elements(loss.failure), _run_of(loss.failure)
-    lost = f"f16 gives an infinity or NaN for {wrong.get('wrong', 0):,} of {wrong.get('total', 0):,} elements"
+    fault, run = loss.failure.fault, _run_of(loss.failure)
+    wrong = fault.elements.comparison.wrong if fault and fault.elements else np.empty(0, bool)
+    count = f"{np.count_nonzero(wrong):,} of {wrong.size:,} elements of '{fault and fault.tensor}'"
+    lost = f"f16 gives an infinity or NaN for {count}"
     if loss.how == "overflow somewhere":
-        message = f"{lost} of '{wrong['buffer']}', where f32 gives a number; with {run}"
+        message = f"{lost}, where f32 gives a number; with {run}"
         return replace(symptom, message=message, why=why, fix=fix)
     why = "With every f16 widened to f32, the same run passes."
     if loss.how == "underflow":
-        message = f"the logic is right, but {lost} of '{wrong['buffer']}', where the result is a number; with {run}"
+        message = f"the logic is right, but {lost}, where the result is a number; with {run}"
         why += " Below 6e-8 an f16 is zero, so a small epsilon guards nothing."
     else:
         message = f"the logic is right, but f16 loses too much precision: {symptom.message}"

@@ -42,6 +42,7 @@ from gpureport.wgsl.analysis.loops import is_counted
 MAX_SAVED_BYTES = 16 << 20
 
 
+@np.errstate(all="ignore")
 def run_case(
     check: Check,
     request: CaseRequest,
@@ -54,6 +55,7 @@ def run_case(
         return _finished(context, _load(context), on_pass)
 
 
+@np.errstate(all="ignore")
 def run_bundle(check: Check, requests: Sequence[CaseRequest]) -> list[CaseOutcome]:
     """Small cases. They share a task, and their plain runs one submission, since each costs more than a case does."""
     contexts = [Context(check, request) for request in requests]
@@ -68,7 +70,6 @@ def _load(context: Context) -> bool:
     return False
 
 
-@np.errstate(all="ignore")
 def _finished(context: Context, can_run: bool, on_pass: Callable[[Trial], None]) -> CaseOutcome:
     with context.stage():
         if can_run:
