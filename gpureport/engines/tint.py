@@ -42,6 +42,7 @@ class Refusal(Struct, frozen=True):
     message: str  # one line
     places: tuple[Place, ...]  # the refused line, then those of Tint's notes, each with the note as its role
     is_of_binding: bool = False  # the code compiles, but WebGPU has no such resource
+    offset: int = 0  # in the source, of what was refused
 
     def __str__(self) -> str:
         return f"Chrome refuses this shader: {self.message}"
@@ -133,18 +134,19 @@ def _located(output: str, source: Source, otherwise: int = 0) -> Refusal:
     if first is None:
         said = output.partition(" - While ")[0].rpartition("\nerror: ")[2]
         return Refusal(" ".join(said.split()), (source.place(otherwise),))
-    places = [_place(source, messages[first], "refused here")]
+    offset = _offset(source, messages[first])
+    places = [source.place(offset).with_role("refused here")]
     for note in messages[first + 1 :]:
         if note[3] != "note":
             break
-        places.append(_place(source, note, note[4]))
-    return Refusal(messages[first][4].rstrip(":"), tuple(places[:MAX_PLACES]))
+        places.append(source.place(_offset(source, note)).with_role(note[4]))
+    return Refusal(messages[first][4].rstrip(":"), tuple(places[:MAX_PLACES]), offset=offset)
 
 
-def _place(source: Source, message: re.Match[str], role: str) -> Place:
+def _offset(source: Source, message: re.Match[str]) -> int:
     """Tint ends a line at more characters than an editor does, and counts columns in bytes."""
     starts = [0, *(found.end() for found in _LINE_BREAK.finditer(source.text)), len(source.text)]
     lines = list(pairwise(starts))
     start, end = lines[min(max(int(message[1]), 1), len(lines)) - 1]
     before = source.text[start:end].encode()[: max(int(message[2]), 1) - 1].decode(errors="ignore")
-    return source.place(start + len(before)).with_role(role)
+    return start + len(before)

@@ -1,5 +1,6 @@
 """The worker's side of `gpureport lint`: what browsers refuse or lack in one shader."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -16,10 +17,14 @@ from gpureport.wgsl.loading import read_shader
 from gpureport.wgsl.preprocess.expand import preprocess
 from gpureport.wgsl.preprocess.missing import MissingError
 from gpureport.wgsl.semantics.program import Program
+from gpureport.wgsl.source import Source
 from gpureport.wgsl.syntax.nodes import Module
 from gpureport.wgsl.syntax.parser import parse_module
+from gpureport.wgsl.syntax.tokens import blank_comments
 
 _Result = Finding | CaseWarning | str  # a string says what could not be checked
+_MACRO = re.compile(r"\b([A-Z][A-Z0-9_]+)\b\s*")
+_DECLARED = re.compile(r"\b(?:(?:alias|const|fn|let|override|struct|var)\s+|var\s*<[\w\s,]*>\s*)(\w+)|\b(\w+)\s*:")
 
 
 def lint_shader(path: Path, defines: Mapping[str, object], folders: Sequence[Path]) -> Linted | str:
@@ -35,7 +40,7 @@ def lint_shader(path: Path, defines: Mapping[str, object], folders: Sequence[Pat
             finding = replace(finding, message=_undefined(error.name))
         return Linted((finding,))
     if refusal:
-        return Linted((_refused(refusal),))
+        return Linted((_missing_macro(refusal, source) or _refused(refusal),))
     results = dict.fromkeys(_of_module(parse_module(source)))
     return Linted(
         tuple(result for result in results if isinstance(result, Finding)),
@@ -46,6 +51,19 @@ def lint_shader(path: Path, defines: Mapping[str, object], folders: Sequence[Pat
 
 def _undefined(name: str) -> str:
     return f"'{name}' is not declared; if your program defines it, pass -D {name}=VALUE"
+
+
+def _missing_macro(refusal: Refusal, source: Source) -> Finding | None:
+    """One that stands for more than a name breaks the syntax, at itself or at the next token."""
+    code = blank_comments(source).text
+    declared = {keyworded or typed for keyworded, typed in _DECLARED.findall(code)}
+    for found in () if refusal.undeclared_name else _MACRO.finditer(code):
+        if refusal.offset in found.span() and found[1] not in declared:
+            message = f"{_undefined(found[1])} (as it stands: {refusal.message})"
+            return Finding(
+                kind="compile", message=message, places=(source.place(found.start()).with_role("used here"),)
+            )
+    return None
 
 
 def _refused(refusal: Refusal) -> Finding:

@@ -275,6 +275,9 @@ def test_lint_does_the_same(lint, text, code, words):
         (shader("var<private> a: array<dtype, 4>;"), "dtype=f32"),
         (shader(f"{BOUND} t: texture_storage_2d<FORMAT, write>;"), "FORMAT=r32float"),
         (shader("", "_ = {{ N }};"), "N=4"),
+        (shader("PRELUDE"), "PRELUDE=const a = 1;"),
+        (shader("", "_ = 1 OP 2;"), "OP=+"),
+        (shader("", "BODY // of the kernel\n"), "BODY=_ = 1;"),
     ],
 )
 def test_lint_asks_for_a_missing_define_and_does_not_blame_chrome(lint, text, define):
@@ -283,3 +286,19 @@ def test_lint_asks_for_a_missing_define_and_does_not_blame_chrome(lint, text, de
     assert f"-D {define.split('=')[0]}=" in output
     assert "Chrome" not in output
     assert lint(text, "-D", define)[0] == 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        shader("const SIZE = 4;", "_ = SIZE SIZE;"),
+        shader("var<private> SUM = 4;", "_ = SUM }"),
+        shader("struct P { ROWS: u32 }", "_ = P().ROWS 1;"),
+        shader("", "_ = 1 2; // TODO"),
+    ],
+)
+def test_lint_takes_no_declared_name_or_comment_for_a_define(lint, text):
+    code, output = lint(text)
+    assert code == 1
+    assert "Chrome refuses" in output
+    assert "-D" not in output
