@@ -18,7 +18,7 @@ from gpureport.case.remarks import Remark, Topic
 from gpureport.case.runs import Probe, Repetition, Run, perform
 from gpureport.case.trial.making import TrialMaker
 from gpureport.case.trial.model import Recipe, Trial
-from gpureport.engines.interface import Buffers, Observation, Outcome
+from gpureport.engines.interface import Buffers, Halt, Outcome
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.errors import ShaderError, UserError
 from gpureport.numerics.blocks import in_threads
@@ -135,8 +135,8 @@ class Runner:
     ) -> None:
         context, trial = self._context, run.trial
         context.tally.count(run)
-        if outcome.observations:
-            return self._halt(outcome.observations[0])
+        if outcome.halt:
+            return self._halt(outcome.halt)
         run = replace(run, held_to=self._differential.references(trial), may_differ=MayDiffer(True, "moved"))
         faults = self._judge(run, outcome.buffers)
         self._failed_in[trial.turn] = frozenset().union(*(fault.buffers for fault in faults))
@@ -151,8 +151,8 @@ class Runner:
 
     def _judge_changed(self, run: Run, outcome: Outcome) -> None:
         assert run.change
-        if outcome.observations:
-            return self._context.note(evidence.ProbeRunHalted(run.change, outcome.observations[0]))
+        if outcome.halt:
+            return self._context.note(evidence.ProbeRunHalted(run.change, outcome.halt))
         self._context.tally.count(run)
         trial, buffers = run.trial, outcome.buffers
         if not run.has_tighter_bound:
@@ -178,8 +178,8 @@ class Runner:
             for fault in inspection.faults
             if self._seen.isdisjoint(_marks(run, fault, context.check.tolerates_failures))
         ]
-        if (new or self._may_have_been_cut(run)) and (observation := self._audit(run)):
-            self._halt(observation)
+        if (new or self._may_have_been_cut(run)) and (halt := self._audit(run)):
+            self._halt(halt)
             return []
         for fault in new:
             self._seen |= _marks(run, fault, context.check.tolerates_failures)
@@ -188,8 +188,8 @@ class Runner:
             self._is_all_wrong = True
         return inspection.faults
 
-    def _halt(self, observation: Observation) -> None:
-        self._context.note(observation)
+    def _halt(self, halt: Halt) -> None:
+        self._context.note(halt)
         self._is_halted = True
 
     def _may_have_been_cut(self, run: Run) -> bool:
@@ -202,11 +202,11 @@ class Runner:
         most = self._context.engine.most_loop_passes()
         return most is not None and not (sanitized and sanitized.is_complete and sanitized.most_steps < most)
 
-    def _audit(self, run: Run) -> Observation | None:
+    def _audit(self, run: Run) -> Halt | None:
         """Whether the driver is to blame. A run that performs itself has seen to that."""
         with contextlib.suppress(ShaderError):  # there may be no binding to spare for an audit
             job = replace(run.trial.job if run.perform else run.job, is_audited=True)
-            return next(iter(next(self._context.engine.execute([job])).observations), None)
+            return next(self._context.engine.execute([job])).halt
         return None
 
     def _failure(self, run: Run, fault: evidence.Fault) -> evidence.Failure:
@@ -224,7 +224,7 @@ class Runner:
 
     def _fault_like(self, earlier: evidence.Fault, run: Run) -> evidence.Fault | None:
         outcome = next(perform(self._context.engine, [run]))
-        faults = [] if outcome.observations else inspect(self._context, run, outcome.buffers).faults
+        faults = [] if outcome.halt else inspect(self._context, run, outcome.buffers).faults
         return next((fault for fault in faults if fault.buffers & earlier.buffers), None)
 
 

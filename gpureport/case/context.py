@@ -16,7 +16,7 @@ from gpureport.config.model import Check, Step
 from gpureport.engines.interface import Buffers, Job, Outcome
 from gpureport.engines.opening import open_engine
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.halts import OverBudgetError
+from gpureport.engines.simulator.halts import OverBudget, OverBudgetError
 from gpureport.engines.simulator.machine import Budget
 from gpureport.engines.simulator.simulation import Conditions, simulate
 from gpureport.errors import UserError
@@ -63,7 +63,7 @@ class SimulationBudget:
         runs, most = purpose.value
         for_one = max(self.steps_for_one, _LEAST_TO_JUDGE) if purpose is Purpose.JUDGING else self.steps_for_one
         if self.spent[purpose] >= (share := min(runs * for_one, most)):
-            raise OverBudgetError(f"the case had used up its {share:,} steps")
+            raise OverBudgetError(OverBudget("case", share))
         budget = Budget(min(max_steps or for_one, for_one))
         try:
             yield budget

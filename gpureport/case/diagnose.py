@@ -26,7 +26,7 @@ from gpureport.case.remarks import Remark
 from gpureport.case.runs import F16Widened, Repetition, WeakFunctions
 from gpureport.case.trial.model import Arrangement, Trial
 from gpureport.config.model import Check
-from gpureport.engines.interface import Dispatch, Observation
+from gpureport.engines.interface import Dispatch, Halt
 from gpureport.engines.simulator.hazards import Cut, Hazard, Race, StaleRead
 from gpureport.engines.simulator.simulation import Conditions
 from gpureport.errors import UserError
@@ -124,7 +124,7 @@ class Cause(Struct):
 
 
 # The others are evidence that needs no diagnosis.
-Red = Cause | UserError | MemoryError | Excess | BadBinding | Observation | BrowserRefuses
+Red = Cause | UserError | MemoryError | Excess | BadBinding | Halt | BrowserRefuses
 
 
 class Diagnosis(Struct):
@@ -167,7 +167,7 @@ def diagnose(evidence: Sequence[Evidence], check: Check) -> Diagnosis:
 def _in_order(evidence: Sequence[Evidence], causes: list[Cause]) -> list[Red]:
     mistakes = [each for each in evidence if isinstance(each, UserError | MemoryError)]
     limits = [each for each in evidence if isinstance(each, Excess | BadBinding) and each.is_fault][:1]
-    halts = [each for each in evidence if isinstance(each, Observation) and each.kind not in SKIP_KINDS]
+    halts = [each for each in evidence if isinstance(each, Halt) and each.kind not in SKIP_KINDS]
     refusals = [each for each in evidence if isinstance(each, BrowserRefuses) and each.is_fault][:1]
     if refusals and refusals[0].refusal.is_about_uniformity:  # which explains wrong results too
         return [*mistakes, *refusals, *limits, *causes, *halts]

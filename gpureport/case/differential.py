@@ -18,10 +18,10 @@ from gpureport.case.remarks import Remark, Topic
 from gpureport.case.trial.model import Arrangement, Trial
 from gpureport.case.trial.reference import Reference
 from gpureport.config.model import SUBGROUP_SIZES
-from gpureport.engines.interface import Buffers, Engine, Job
+from gpureport.engines.interface import Buffers, Engine, Halt, Job
 from gpureport.engines.opening import open_engine
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.halts import HaltError, OverBudgetError
+from gpureport.engines.simulator.halts import HaltError, OverBudget, OverBudgetError
 from gpureport.engines.simulator.tracers.jitter import Jitter
 from gpureport.errors import ShaderError, UserError
 from gpureport.numerics.dtypes import Array, DType, convert, precision_of, widened
@@ -138,7 +138,7 @@ class Spread:
         more = next(self._rounds, None)
         self._results += more or []
         if more is None and not self._results:
-            raise OverBudgetError("the effect of rounding on its result could not be measured within the budget")
+            raise OverBudgetError(OverBudget("rounding"))
         return more is not None
 
     def samples(self, name: str) -> Array | None:
@@ -163,7 +163,7 @@ class Spread:
 
     def _on_adapter(self, engine: Engine, jobs: list[Job]) -> list[Buffers]:
         outcomes = zip(jobs, engine.execute(list(map(self._recasting.job, jobs))), strict=True)
-        return [self._recasting.narrowed(job, each.buffers) for job, each in outcomes if not each.observations]
+        return [self._recasting.narrowed(job, each.buffers) for job, each in outcomes if not each.halt]
 
     def _nudged_jobs(self) -> Iterator[Job]:
         trial = self.trial
@@ -351,7 +351,7 @@ def not_held(wanted: Array) -> Held:
 
 
 class NoReferenceError(Exception):
-    """The check under `same_as` gave no result. It has the engine's own message."""
+    """The check under `same_as` gave no result. Its argument is the halt, or the engine's own message."""
 
 
 class Differential(Struct):
@@ -430,7 +430,8 @@ class Differential(Struct):
 
     def _result_of(self, peer: Trial, recasting: Recasting) -> Buffers:
         """On the case's adapter, where that can run it."""
-        why, job = "", recasting.job(peer.job)
+        why: Halt | str = ""
+        job = recasting.job(peer.job)
         for engine in (*filter(None, [self.rerunner.engine]), open_engine(SIMULATOR)):
             if not _suits(engine, peer):
                 continue
@@ -441,9 +442,9 @@ class Differential(Struct):
             except UserError as error:
                 why = why or " ".join(str(error).split())
                 continue
-            if not outcome.observations:
+            if not outcome.halt:
                 return recasting.narrowed(peer.job, outcome.buffers)
-            why = outcome.observations[0].message
+            why = outcome.halt
         raise NoReferenceError(why)
 
     def _figures(self, trial: Trial) -> dict[str, Figures]:

@@ -1,4 +1,4 @@
-"""What the stages of a case find out. It is all facts. The only words in it are quoted from an error or an engine.
+"""What the stages of a case find out. It is all facts. The only words in it are quoted from an error or a compiler.
 
 An oracle finds a `Fault` in a run's buffers, and the two make a `Failure`. The sanitizer finds `Harm`: a hazard from
 the simulator, with the failure that shows that it matters. `diagnose.py` sorts all of it into causes.
@@ -15,8 +15,8 @@ from gpureport.case.remarks import Remark
 from gpureport.case.runs import Change, Run
 from gpureport.case.trial.model import Trial
 from gpureport.config.model import Hook, buffer_of
-from gpureport.engines.interface import Observation
-from gpureport.engines.simulator.events import Invocation
+from gpureport.engines.interface import Halt
+from gpureport.engines.simulator.halts import Stuck
 from gpureport.engines.simulator.hazards import Computation, Cut, Hazard, Sighting, Variation
 from gpureport.engines.simulator.simulation import Conditions
 from gpureport.engines.tint import Refusal
@@ -116,13 +116,6 @@ class Inspection(Struct):
         return self.faults[0] if self.faults else None
 
 
-class Stuck(Struct, frozen=True):
-    """A simulated run that can never end."""
-
-    invocation: Invocation
-    loop: Place
-
-
 class Failure(Struct, frozen=True, eq=False):
     """A run that WGSL allows, and that goes wrong."""
 
@@ -216,7 +209,7 @@ class ProbeRunHalted(Struct, frozen=True):
     """A wait that the probe's own order made endless, or a budget, is no fault of the kernel."""
 
     change: Change
-    observation: Observation
+    halt: Halt
 
 
 class Trace(Struct, frozen=True):
@@ -253,14 +246,14 @@ class BrowserRefuses(Struct, frozen=True):
         return not (self.native_extensions or self.has_adapter_limits)
 
 
-# A UserError is a mistake in the config, a shader or a hook. An Observation is from a plain run on the adapter.
+# A UserError is a mistake in the config, a shader or a hook. A Halt is from a plain run on the adapter.
 Evidence = (
     UserError
     | MemoryError
     | Excess
     | BadBinding
     | Sanitized
-    | Observation
+    | Halt
     | Failure
     | AdapterRan
     | ProbeRunHalted

@@ -119,7 +119,7 @@ def _subgroup_size_left_out(context: Context) -> Remark | None:
 def _gap(context: Context) -> Remark | None:
     if not (gap := gap_in(context.engine, context.kernels)):
         return None
-    return Remark(Topic.BEYOND_SIMULATOR if context.request.adapter == SIMULATOR else Topic.BEYOND_WGPU, quoted=gap)
+    return Remark(Topic.BEYOND_SIMULATOR if context.request.adapter == SIMULATOR else Topic.BEYOND_WGPU, why=gap)
 
 
 def gap_in(engine: Engine, kernels: Iterable[Kernel]) -> str | None:

@@ -10,36 +10,18 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from gpureport.case import evidence as found
 from gpureport.case import runs
 from gpureport.case.context import Context
 from gpureport.case.diagnose import Cause, Diagnosis, Red
-from gpureport.case.evidence import (
-    BrowserRefuses,
-    Differs,
-    Elements,
-    Evidence,
-    F16Loss,
-    Failure,
-    Fault,
-    InfinityFromF16,
-    InputChanged,
-    LargeIntegersFail,
-    NanFromNumbers,
-    NeverWritten,
-    ProbeRunHalted,
-    Rejection,
-    Sanitized,
-    StrayWrite,
-    Stuck,
-    Trace,
-)
+from gpureport.case.evidence import Elements, Evidence, Failure, Fault
 from gpureport.case.remarks import Remark, Topic
 from gpureport.case.trial.model import Trial
 from gpureport.config.model import buffer_of
-from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Observation
+from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Halt, LoopsCut
 from gpureport.engines.simulator import hazards
 from gpureport.engines.simulator.checkers.races import BARRIER_FOR
-from gpureport.engines.simulator.halts import never_leaves_loop
+from gpureport.engines.simulator.halts import OverBudget, Stuck
 from gpureport.engines.tint import Refusal
 from gpureport.errors import ShaderError, UserError
 from gpureport.numerics.dtypes import Array
@@ -119,9 +101,9 @@ def finding_of(red: Red) -> Finding:
             return Finding(kind=kind, message=" ".join(str(red).split()), detail=red.detail, places=places)
         case MemoryError():
             return Finding(kind="crash", message="out of memory while making the inputs or the reference")
-        case Observation():
-            return Finding(kind=red.kind, message=red.message, places=red.places)
-        case BrowserRefuses():
+        case Halt():
+            return Finding(kind=red.kind, message=_of_halt(red), places=_loops_of(red))
+        case found.BrowserRefuses():
             return _finding("portability", _of_refusal(red.refusal), probe="browser")
     told = _of_excess(red) if isinstance(red, Excess) else _of_binding(red)
     return _finding("limit", told) if red.is_fault else Finding(kind="unsupported", message=told.message)
@@ -155,7 +137,7 @@ def _of_defect(cause: Cause) -> _Told:
             f"{stuck.invocation} waits here for a workgroup that need not have started; with {_run_of(failure)}",
             "WGSL does not promise that a workgroup starts before another has ended.",
             "Take each workgroup's place from an atomic ticket, or do the other's work after a bounded wait.",
-            (stuck.loop,),
+            _loops_of(stuck),
         )
     if cause.harm and cause.hazard:
         told = _of_hazard(cause.hazard)
@@ -467,6 +449,31 @@ def _of_change(change: runs.Change) -> _Told:
     raise TypeError(f"no words for {type(change).__name__}")
 
 
+_OVER_BUDGET = {
+    "run": "it takes more than the budget of {:,} steps",
+    "case": "the case had used up its {:,} steps",
+    "workgroup": "one workgroup's variables take {:,} bytes, too many to simulate",
+    "rounding": "the effect of rounding on its result could not be measured within the budget",
+    "accesses": "it makes too many accesses to compare them all",
+}
+
+
+def _of_halt(halt: Halt | str) -> str:
+    match halt:
+        case Stuck(invocation=who):
+            return f"{who} never leaves a loop: its exit is out of reach, or what that depends on only repeats itself"
+        case OverBudget():
+            return _OVER_BUDGET[halt.of].format(halt.amount)
+        case LoopsCut(most_passes=most):
+            where = ", ".join(f"{place.file}:{place.line}" for place in halt.places)
+            return f"this driver ends all loops after {most:,} passes, as Mesa 22.3 does, and cut short one at {where}"
+    return str(halt)
+
+
+def _loops_of(halt: Halt) -> tuple[Place, ...]:
+    return tuple(place.with_role("stuck here") for place in halt.places) if isinstance(halt, Stuck) else halt.places
+
+
 def _values_of(trial: Trial) -> str:
     return "the inputs from the files" if trial.is_replay else trial.values.description
 
@@ -487,7 +494,7 @@ def _run_of(failure: Failure) -> str:
 def _of_failure(failure: Failure, is_written: bool = False) -> _Told:
     run, fault = failure.run, failure.outcome
     if isinstance(fault, Stuck):
-        return _Told(f"{never_leaves_loop(fault.invocation)}; with {_run_of(failure)}", places=(fault.loop,))
+        return _Told(f"{_of_halt(fault)}; with {_run_of(failure)}", places=_loops_of(fault))
     what = _what_is_wrong(fault, is_written)
     if fault.elements:
         what = _counted_elements(fault, fault.elements, what)
@@ -496,7 +503,7 @@ def _of_failure(failure: Failure, is_written: bool = False) -> _Told:
     else:
         told = _Told("", _why_these(run.trial.values), _usual_fix(fault, run.trial))
     places, detail = told.places or _only_store(run.trial, fault), ""
-    if isinstance(fault, Rejection):
+    if isinstance(fault, found.Rejection):
         error = fault.answer if isinstance(fault.answer, UserError) else None
         places += (_quoted((error and error.location) or fault.hook.location),)
         detail = error.detail if error else ""
@@ -507,30 +514,30 @@ def _what_is_wrong(fault: Fault, is_written: bool) -> str:
     """Where it lies in elements, this follows their count."""
     basis = _BASES[fault.basis.source].format(fault.basis.name) if fault.basis else ""
     match fault:
-        case NeverWritten():
+        case found.NeverWritten():
             return "wrong" if is_written else "never written"
-        case NanFromNumbers():
+        case found.NanFromNumbers():
             return "NaN from finite inputs"
-        case InfinityFromF16():
+        case found.InfinityFromF16():
             return "infinite, from a number too large for f16"
-        case InputChanged():
+        case found.InputChanged():
             return "changed, although it is only an input"
-        case StrayWrite(past="window"):
+        case found.StrayWrite(past="window"):
             return f"bytes written past the end of the window at byte {fault.first:,} of '{fault.tensor}'"
-        case StrayWrite(past="end"):
+        case found.StrayWrite(past="end"):
             where = f"past the end of '{fault.tensor}', the first {fault.first:,} after its last"
             return f"{counted(fault.count, 'element')} written {where}"
-        case StrayWrite():
+        case found.StrayWrite():
             where = f"outside the view of '{fault.tensor}', the first at offset {fault.first} of its buffer"
             return f"{counted(fault.count, 'element')} written {where}"
-        case Rejection():
+        case found.Rejection():
             return _of_answer(fault)
     if not fault.elements:
         return f"'{fault.tensor}' holds other values than {basis} gives it, in whatever order"
     return f"unlike those of {basis}" if basis else "wrong"
 
 
-def _of_answer(rejection: Rejection) -> str:
+def _of_answer(rejection: found.Rejection) -> str:
     function, answer = rejection.hook.function, rejection.answer
     if rejection.elements:
         return f"rejected by {function}"
@@ -540,9 +547,9 @@ def _of_answer(rejection: Rejection) -> str:
         return f"{function} says: {answer}"
     if not (isinstance(answer, np.ndarray) and answer.dtype == bool and answer.ndim):
         return f"{function} returned {str(answer)[:200]}, not True"
-    found = np.argwhere(~answer)
-    listed = _some([index.tolist() for index in found[:_INDEXES_SHOWN]], len(found))
-    return f"{function} is false for {len(found):,} of {answer.size:,} elements, at {listed}"
+    false = np.argwhere(~answer)
+    listed = _some([index.tolist() for index in false[:_INDEXES_SHOWN]], len(false))
+    return f"{function} is false for {len(false):,} of {answer.size:,} elements, at {listed}"
 
 
 def _some(indexes: Sequence[Sequence[int]], count: int) -> str:
@@ -562,7 +569,7 @@ def _counted_elements(fault: Fault, elements: Elements, what: str) -> str:
 
 
 def _pattern(fault: Fault, elements: Elements) -> str:
-    if isinstance(fault, NeverWritten) or not elements.expectation:
+    if isinstance(fault, found.NeverWritten) or not elements.expectation:
         return describe_position(elements.comparison.wrong)
     return describe_pattern(elements.comparison.wrong, elements.got, elements.expectation.wanted)
 
@@ -611,20 +618,20 @@ def _usual_fix(fault: Fault, trial: Trial) -> str:
     elements = fault.elements
     expectation = elements.expectation if elements else None
     match fault:
-        case NeverWritten() if expectation:
+        case found.NeverWritten() if expectation:
             return "Write every element, zeros too, and check that the dispatch covers the whole output."
-        case NeverWritten():
+        case found.NeverWritten():
             return (
                 "Write every element, and check that the dispatch covers the whole output. If some are meant to stay as"
                 f" they were, list '{buffer_of(fault.tensor or '')}' under `inputs` too."
             )
-        case NanFromNumbers() if not trial.is_replay:
+        case found.NanFromNumbers() if not trial.is_replay:
             return "Guard the operation that makes it. If the kernel never gets such inputs, give them a `range`."
-        case InfinityFromF16():
+        case found.InfinityFromF16():
             return "Keep this result in f32, or scale it down. `precision: f16` accepts the overflow."
-        case InputChanged():
+        case found.InputChanged():
             return "Leave inputs as they are, or name this one under `scratch` too, or under `expect`."
-        case StrayWrite():
+        case found.StrayWrite():
             return "Index with the view's own strides and offset, and write only its elements."
     if elements and expectation and (elements.comparison.wrong & expectation.masked).any():
         least = f"{expectation.stand_in:,.0f}"
@@ -655,7 +662,7 @@ def _quoted(location: Place) -> Place:
 # What the analyses add
 
 
-def _with_trace(told: _Told, trace: Trace) -> _Told:
+def _with_trace(told: _Told, trace: found.Trace) -> _Told:
     stored = _places((trace.store, _store_role(trace.failure.kind))) if trace.store else ()
     if origin := trace.origin:
         result, role = ("NaN", "NaN made here") if math.isnan(origin.result) else ("an infinity", "infinity made here")
@@ -674,7 +681,7 @@ def _operation(computation: hazards.Computation) -> str:
     return f"{name}({', '.join(operands)})" if name[0].isalpha() else f" {name} ".join(operands)
 
 
-def _of_f16(loss: F16Loss, symptom: _Told) -> _Told:
+def _of_f16(loss: found.F16Loss, symptom: _Told) -> _Told:
     why = "f16 ends at 65,504, and the result would have fitted its output."
     fix = (
         "Do this step in f32. If the inputs are never this large, set their `range`; `precision: f16` accepts the"
@@ -785,14 +792,14 @@ _PLAIN_RUNS_CUT_SHORT = (
 _UNSUPPORTED = {
     Topic.LACKS_FEATURES: "needs {words}, which this adapter lacks",
     Topic.EXPERIMENTAL_EXTENSION: "needs the experimental extension {words}, which nothing here can run",
-    Topic.BEYOND_WGPU: "the shader is valid, but wgpu cannot compile it: {quoted}",
+    Topic.BEYOND_WGPU: "the shader is valid, but wgpu cannot compile it: {why}",
     Topic.OTHER_SUBGROUP_SIZE: "subgroups here have {amount} lanes, which `subgroup_sizes` leaves out",
 }
 _UNJUDGED = {
-    Topic.BEYOND_SIMULATOR: "the shader is valid, but the simulator cannot run it: {quoted}",
+    Topic.BEYOND_SIMULATOR: "the shader is valid, but the simulator cannot run it: {why}",
     Topic.PLAIN_RUNS_CUT_SHORT: _PLAIN_RUNS_CUT_SHORT,
-    Topic.NO_RESULT_FROM_PEER: "check {names} gave no result to compare with: {quoted}",
-    Topic.ROUNDING_NOT_MEASURED: "{quoted}",
+    Topic.NO_RESULT_FROM_PEER: "check {names} gave no result to compare with: {why}",
+    Topic.ROUNDING_NOT_MEASURED: "{why}",
     Topic.REFERENCE_UNDEFINED: _NOT_JUDGED + "the reference for {names} overflows or leaves its domain; set `range`",
     Topic.REFERENCE_ZERO: _NOT_JUDGED + "at this shape the reference for {names} is empty, or zero throughout with an"
     " allowed error that is large beside the inputs",
@@ -804,22 +811,22 @@ _LEFT_OUT = {
     ),
     Topic.SOME_FAMILIES_SIMULATED: "the larger shapes were simulated on only some families of values",
     Topic.TOO_MANY_ACCESSES: "it makes too many accesses to {names} to compare them all",
-    Topic.OVER_BUDGET: "{quoted}",
-    Topic.SIZE_OVER_BUDGET: "subgroups of {amount}: {quoted}",
-    Topic.LANE_ORDERS_OVER_BUDGET: "other orders of subgroup lanes: {quoted}",
-    Topic.CANNOT_BE_SIMULATED: "the simulator cannot run it: {quoted}",
-    Topic.SIMULATOR_FAILED: "the simulator failed on it, which is a bug in gpureport: {quoted}",
+    Topic.OVER_BUDGET: "{why}",
+    Topic.SIZE_OVER_BUDGET: "subgroups of {amount}: {why}",
+    Topic.LANE_ORDERS_OVER_BUDGET: "other orders of subgroup lanes: {why}",
+    Topic.CANNOT_BE_SIMULATED: "the simulator cannot run it: {why}",
+    Topic.SIMULATOR_FAILED: "the simulator failed on it, which is a bug in gpureport: {why}",
     Topic.NO_GUARD_AFTER_MEASURED: "no guard zone after {names}, whose arrayLength the kernel takes",
     Topic.NO_GUARD_AFTER_ALIASED: "no guard zone after {names}, which shares bytes with another",
     Topic.ONLY_SUBGROUPS_REORDERED: "only whole subgroups are reordered, since the kernel uses subgroups",
     Topic.INVOCATIONS_NOT_REORDERED: "invocations are not reordered, since the kernel uses subgroups",
     Topic.REORDERING_DOES_NOT_COMPILE: "reordering: the rewritten shader does not compile ({briefly})",
     Topic.WEAK_MATH_DOES_NOT_COMPILE: "weak tanh and pow: the rewritten shader does not compile ({briefly})",
-    Topic.NO_TINT: "{quoted}",
+    Topic.NO_TINT: "{why}",
     Topic.CANNOT_BE_WIDENED: "its logic was not judged apart from its f16 rounding: {briefly}",
     Topic.NO_OVERFLOW_SEARCH_PAST_FOLD: "no search for f16 overflow at the size past a fold",
-    Topic.OVERFLOW_SEARCH_HALTED: "no search for f16 overflow and lost precision: {quoted}",
-    Topic.EXACT_FILTER_HALTED: "the simulator did not finish it: {quoted}",
+    Topic.OVERFLOW_SEARCH_HALTED: "no search for f16 overflow and lost precision: {why}",
+    Topic.EXACT_FILTER_HALTED: "the simulator did not finish it: {why}",
     Topic.EXACT_FILTER_DISAGREES: "the simulator disagrees with the adapter",
 }
 _NOT_SANITIZED = "it was not sanitized, since "
@@ -851,7 +858,7 @@ _WHY_NO_LARGE_INTEGERS = {
     Topic.LARGE_INTEGERS_RESIZE: "they change the size of a buffer",
     Topic.LARGE_INTEGERS_AFTER_DISAGREEMENT: "the simulator disagrees with the adapter on everyday values",
     Topic.LARGE_INTEGERS_RUN_LONG: "the kernel runs too long",
-    Topic.LARGE_INTEGERS_NOT_SIMULATED: "the simulator cannot run the kernel ({quoted})",
+    Topic.LARGE_INTEGERS_NOT_SIMULATED: "the simulator cannot run the kernel ({why})",
 }
 _NOTES = {
     Topic.ATOMICS_MAY_REORDER: "the order of atomics may rightly change {names}, so such changes are no finding",
@@ -877,15 +884,15 @@ def _filled(templates: Mapping[Topic, str], remark: Remark, **more: str) -> str:
         names=", ".join(f"'{name}'" for name in remark.names),
         words=", ".join(remark.names),
         amount=remark.amount,
-        quoted=remark.quoted,
-        briefly=remark.quoted[:_MOST_QUOTED],
+        why=_of_halt(remark.why),
+        briefly=_of_halt(remark.why)[:_MOST_QUOTED],
         **more,
     )
 
 
 def _skips(evidence: Iterable[Evidence]) -> Iterator[Finding]:
     for each in evidence:
-        if isinstance(each, Excess | BadBinding | Observation):
+        if isinstance(each, Excess | BadBinding | Halt):
             yield finding_of(each)
         elif isinstance(each, Remark) and each.topic in _UNSUPPORTED:
             yield Finding(kind="unsupported", message=_filled(_UNSUPPORTED, each))
@@ -903,7 +910,7 @@ def _warnings(evidence: Sequence[Evidence], diagnosis: Diagnosis, findings: Sequ
     for hazard, unsettled in diagnosis.hazards:
         told, outcome = _of_hazard(hazard), "no run was found in which that changes the result"
         if unsettled:
-            outcome = f"whether that changes the result was not found out, since {unsettled.quoted}"
+            outcome = f"whether that changes the result was not found out, since {_of_halt(unsettled.why)}"
         yield CaseWarning(hazard.kind, f"{told.message}; {outcome}", told.places, told.race)
     yield from filter(None, map(_warning_of, evidence))
 
@@ -916,17 +923,17 @@ def _warning_of(evidence: Evidence) -> CaseWarning | None:
             return CaseWarning(kind, _filled({topic: template}, evidence, left_out=left_out))
         case Lack():
             return warning_of(evidence)
-        case BrowserRefuses(refusal=refusal, native_extensions=native) if not evidence.is_fault:
+        case found.BrowserRefuses(refusal=refusal, native_extensions=native) if not evidence.is_fault:
             excuse = (
                 f"it is written for native wgpu, with {' and '.join(native)}"
                 if native
                 else "the check has `limits: adapter`"
             )
             return CaseWarning("portability", f"{refusal} (a warning, since {excuse})", refusal.places)
-        case F16Loss(is_accepted=True):
+        case found.F16Loss(is_accepted=True):
             told = _of_f16(evidence, _of_failure(evidence.failure))
             return CaseWarning(evidence.failure.kind, f"within `range`, {told.message}", told.places)
-        case LargeIntegersFail(tensor=tensor):
+        case found.LargeIntegersFail(tensor=tensor):
             what, inputs = f"'{tensor}'" if tensor else "the result", ", ".join(f"'{name}'" for name in evidence.inputs)
             return CaseWarning(
                 "mismatch",
@@ -936,7 +943,7 @@ def _warning_of(evidence: Evidence) -> CaseWarning | None:
     return None
 
 
-def _of_disagreement(disagreement: Failure | Differs) -> str:
+def _of_disagreement(disagreement: Failure | found.Differs) -> str:
     if isinstance(disagreement, Failure):
         return f"the simulator disagrees with the adapter: {_of_failure(disagreement).message}"
     count = f"{disagreement.count:,} of {disagreement.total:,} elements of '{disagreement.tensor}'"
@@ -949,12 +956,12 @@ def _left_out(evidence: Sequence[Evidence], diagnosis: Diagnosis) -> dict[str, s
     for each in evidence:
         if isinstance(each, Remark) and each.probe:
             reasons[each.probe][_filled(_LEFT_OUT, each)] = None
-        elif isinstance(each, ProbeRunHalted):
-            reasons[each.change.probe][f"{_of_change(each.change).message}: {each.observation.message}"] = None
-        elif isinstance(each, Sanitized) and diagnosis.disagreement and not each.is_follow_up:
+        elif isinstance(each, found.ProbeRunHalted):
+            reasons[each.change.probe][f"{_of_change(each.change).message}: {_of_halt(each.halt)}"] = None
+        elif isinstance(each, found.Sanitized) and diagnosis.disagreement and not each.is_follow_up:
             reasons[each.probes[0]][_of_disagreement(diagnosis.disagreement)] = None
-        elif isinstance(each, Sanitized) and not each.is_follow_up:
+        elif isinstance(each, found.Sanitized) and not each.is_follow_up:
             for hazard, why in each.unsettled:
                 place = next(each.place for each in hazard.sightings)
-                reasons[each.probes[0]][f"other runs that WGSL allows at {place}: {why.quoted}"] = None
+                reasons[each.probes[0]][f"other runs that WGSL allows at {place}: {_of_halt(why.why)}"] = None
     return {probe: "; ".join(own) for probe, own in reasons.items()}

@@ -33,7 +33,7 @@ from gpureport.case.runs import Probe
 from gpureport.case.sanitizer.sweep import sanitize, sanitize_failed_trial, shareable
 from gpureport.case.trial.model import Trial
 from gpureport.config.model import Check
-from gpureport.engines.interface import Observation
+from gpureport.engines.interface import Halt
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.plan.limits import Excess
 from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops
@@ -99,9 +99,9 @@ def _run_kernels(context: Context, on_pass: Callable[[Trial], None]) -> None:
             runner.run_under([f16, filtering])
             has_run = runner.is_judged()
     except NoReferenceError as error:
-        context.note(Remark(Topic.NO_RESULT_FROM_PEER, (context.maker.reference.peer_name,), quoted=str(error)))
+        context.note(Remark(Topic.NO_RESULT_FROM_PEER, (context.maker.reference.peer_name,), why=error.args[0]))
     except OverBudgetError as error:
-        context.note(Remark(Topic.ROUNDING_NOT_MEASURED, quoted=error.cause))
+        context.note(Remark(Topic.ROUNDING_NOT_MEASURED, why=error.halt))
 
     _explain_failures(context, sanitized, f16)
     if has_run:
@@ -153,7 +153,7 @@ def _outcome(context: Context, diagnosis: Diagnosis) -> CaseOutcome:
     """With what the parent needs beside the case."""
     evidence, cut_loops = context.evidence, None
     topics = {each.topic for each in evidence if isinstance(each, Remark)}
-    observed = {each.kind: each for each in evidence if isinstance(each, Observation)}
+    observed = {each.kind: each for each in evidence if isinstance(each, Halt)}
     # Past a limit that is tolerated and that the adapter has too, only the simulator can look for other faults.
     is_past_limit = {each.is_fault for each in evidence if isinstance(each, Excess)} == {True, False}
     if "driver" in observed:

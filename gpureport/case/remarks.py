@@ -7,6 +7,8 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from gpureport.engines.interface import Halt
+
 
 class Topic(Enum):
     # It cannot run here.
@@ -70,6 +72,6 @@ class Remark(Struct, frozen=True):
     topic: Topic
     names: tuple[str, ...] = ()  # of the buffers, features or families that it is about
     amount: float = 0
-    quoted: str = ""  # an error's own message
+    why: Halt | str = ""  # or the message of a compiler or an error, to quote
     probe: str = ""  # of which a part was left out
     because: "Remark | None" = None

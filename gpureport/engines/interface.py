@@ -1,10 +1,11 @@
-"""Work goes into an engine, and buffers and observations come out."""
+"""Work goes into an engine, and buffers come out, or the reason why there are none."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
+from typing import ClassVar
 
 from msgspec import Struct, field
 from msgspec.structs import astuple
@@ -191,17 +192,21 @@ class Job(Struct, frozen=True):
         return replace(self, commands=[next(new) if isinstance(each, Dispatch) else each for each in self.commands])
 
 
-class Observation(Struct, frozen=True):
-    """Something that the buffers do not show, and that makes them meaningless."""
+class Halt(Struct, frozen=True, kw_only=True):
+    """Why a run did not get to its kernel's end, so that its buffers mean nothing."""
 
-    kind: Kind
-    message: str
-    places: tuple[Place, ...] = ()
+    kind: ClassVar[Kind]
+    places: tuple[Place, ...] = ()  # of loops
+
+
+class LoopsCut(Halt, frozen=True):
+    kind = "driver"
+    most_passes: int
 
 
 class Outcome(Struct, frozen=True):
     buffers: Buffers  # those that the job could write
-    observations: tuple[Observation, ...] = ()
+    halt: Halt | None = None
 
 
 class RefusedError(ShaderError):

@@ -66,7 +66,7 @@ class SharedTrial:
             return None
         trial = _with_kernels(shared, context.blueprint)
         (outcome,) = context.engine.execute([trial.job])
-        if outcome.observations:
+        if outcome.halt:
             return None
         result = outcome.buffers
         is_same = bool(result) and all(np.array_equal(result[name], self._right.get(name, ())) for name in result)

@@ -30,7 +30,7 @@ def outcome_of(label, job):
 def run(label, kernel, arrays, groups=(1, 1, 1), **options):
     """The writable buffers afterwards, in the types and shapes that they were given in."""
     outcome = outcome_of(label, job_of(kernel, arrays, groups, **options))
-    assert not outcome.observations
+    assert not outcome.halt
     return _as_given(outcome.buffers, arrays)
 
 

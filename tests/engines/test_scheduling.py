@@ -74,7 +74,7 @@ def test_jobs_in_a_batch_give_what_each_gives_alone(monkeypatch, lanes):
     jobs = [job_of(kernel, random_buffers(seed, 48 + seed // 5), (3, 1, 1)) for seed in range(8)]
     jobs[6].contents["out"].view(np.uint32)[20] = 100
     together = list(engine.execute(jobs))
-    assert [bool(outcome.observations) for outcome in together] == [number == 6 for number in range(8)]
+    assert [bool(outcome.halt) for outcome in together] == [number == 6 for number in range(8)]
     for job, outcome in zip(jobs, together, strict=True):
         np.testing.assert_equal(outcome.buffers, outcome_of("simulator", job).buffers)
 
@@ -95,8 +95,9 @@ def test_out_of_step_a_missing_barrier_shows():
 
 def test_the_budget_ends_a_run_that_needs_more():
     kernel = kernel_with("for (var k = 0u; k < 500u; k++) { out[i] += 1u; }")
-    with pytest.raises(OverBudgetError, match="1,000 steps"):
+    with pytest.raises(OverBudgetError) as raised:
         simulated(kernel, zeros(16), max_steps=1000)
+    assert (raised.value.halt.of, raised.value.halt.amount) == ("run", 1000)
     assert set(simulated(kernel, zeros(16), max_steps=100_000)["out"]) == {500}
 
 
@@ -170,7 +171,7 @@ def test_a_loop_that_waits_lets_the_others_run(name, order):
 def test_an_endless_loop_ends_as_stuck(body, order):
     with pytest.raises(HaltError) as halt:
         simulated(kernel_with(body), zeros(32), (2, 1, 1), **order)
-    assert (halt.value.kind, [place.line for place in halt.value.places]) == ("deadlock", [11])
+    assert (halt.value.halt.kind, [place.line for place in halt.value.halt.places]) == ("deadlock", [11])
 
 
 @in_and_out_of_step

@@ -21,7 +21,7 @@ def ask_browsers(context: Context) -> None:
         refusals = {kernel: refusal_of(kernel.module.source) or pipeline_refusal_of(kernel) for kernel in kernels}
         context.tally.probes[NAME] = None
     except NoTintError as error:
-        context.note(Remark(Topic.NO_TINT, quoted=error.cause, probe=NAME))
+        context.note(Remark(Topic.NO_TINT, why=error.cause, probe=NAME))
         refusals = dict.fromkeys(kernels)
     required = check.requires | check.browser_features
     for kernel, refusal in refusals.items():

@@ -15,6 +15,7 @@ from gpureport.case.trial.making import TrialMaker
 from gpureport.case.trial.model import Trial
 from gpureport.engines.interface import Outcome
 from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.halts import HaltError
 from gpureport.numerics.values import EVERYDAY
 from gpureport.wgsl.values import Lanes
 
@@ -48,7 +49,8 @@ class Filtering:
         try:
             (result,) = context.simulate([tight.job], [_ExactMixing()])
         except Exception as error:  # a fault of the simulator must never turn a kernel red
-            context.note(Remark(Topic.EXACT_FILTER_HALTED, quoted=str(error), probe=self.name))
+            why = error.halt if isinstance(error, HaltError) else str(error)
+            context.note(Remark(Topic.EXACT_FILTER_HALTED, why=why, probe=self.name))
             return
         if inspect(context, Run(trial), result).fault:
             context.note(Remark(Topic.EXACT_FILTER_DISAGREES, probe=self.name))

@@ -36,7 +36,7 @@ def try_large_integers(context: Context) -> None:
     except HaltError:
         outcome = Topic.LARGE_INTEGERS_RUN_LONG
     except Exception as error:  # a fault of the simulator must never turn a kernel red
-        return context.note(Remark(Topic.LARGE_INTEGERS_NOT_SIMULATED, inputs, quoted=str(error)))
+        return context.note(Remark(Topic.LARGE_INTEGERS_NOT_SIMULATED, inputs, why=str(error)))
     if isinstance(outcome, Topic):
         context.note(Remark(outcome, inputs))
     elif outcome:

@@ -64,7 +64,7 @@ class Reorder:
 
     def runs(self, trial: Trial) -> Iterator[Run]:
         if refusal := refusal_of_rewrite(self._context.engine, self._kernels, _permute_ids):
-            self._context.note(Remark(Topic.REORDERING_DOES_NOT_COMPILE, quoted=refusal, probe=self.name))
+            self._context.note(Remark(Topic.REORDERING_DOES_NOT_COMPILE, why=refusal, probe=self.name))
             return
         for kernel in (kernel for kernel in self._kernels if kernel.subgroup_uses):
             topic = Topic.ONLY_SUBGROUPS_REORDERED if _is_linear(kernel) else Topic.INVOCATIONS_NOT_REORDERED
@@ -171,7 +171,7 @@ class _Overlap:
                 outcome = self._in_halves(engine, alone, f"{_CONTROL}@{next(indexes)}")
             else:
                 (outcome,) = engine.execute([alone])
-            if outcome.observations:
+            if outcome.halt:
                 self._have_met.append(True)
                 return outcome
             written |= outcome.buffers
@@ -182,13 +182,13 @@ class _Overlap:
         early, late = ({control: _control(_Permutation(half=half), dispatch.kernel)} for half in self._halves)
         shared = _seen_by_all(dispatch, contents)
         (first,) = engine.execute([replace(job, contents=contents | early)])
-        if first.observations:
+        if first.halt:
             return first
         start = contents | {
             name: np.where(flags, first.buffers[name], contents[name]) for name, flags in shared.items()
         }
         (last,) = engine.execute([replace(job, contents=start | late)])
-        if last.observations:
+        if last.halt:
             return last
         word, have_met = np.uint16 if "f16" in dispatch.kernel.features else np.uint32, bool(shared)
         for name in first.buffers.keys() & contents.keys():

@@ -27,7 +27,7 @@ class WeakMath:
 
     def runs(self, trial: Trial) -> Iterator[Run]:
         if refusal := refusal_of_rewrite(self._context.engine, self._context.kernels, _weaken):
-            self._context.note(Remark(Topic.WEAK_MATH_DOES_NOT_COMPILE, quoted=refusal, probe=self.name))
+            self._context.note(Remark(Topic.WEAK_MATH_DOES_NOT_COMPILE, why=refusal, probe=self.name))
         else:
             yield Run(trial, self._change, rewriter=_weaken, is_less_accurate=True)
 

@@ -12,7 +12,7 @@ import numpy as np
 from gpureport.case.context import Context, Purpose
 from gpureport.case.diagnose import is_one_fault, reach_of
 from gpureport.case.differential import Basis, Differential, MayDiffer, Rerunner
-from gpureport.case.evidence import Failure, Fault, Harm, Mismatch, NeverWritten, Sanitized, Stuck, spoiled_by
+from gpureport.case.evidence import Failure, Fault, Harm, Mismatch, NeverWritten, Sanitized, spoiled_by
 from gpureport.case.oracles.inspection import inspect, is_another_result
 from gpureport.case.remarks import Remark, Topic
 from gpureport.case.runs import Run
@@ -166,7 +166,7 @@ class Experiment:
         try:
             failure = self._first_failure(checker, hazards, spoiled)
         except OverBudgetError as error:
-            self._sanitized.unsettled += [(hazard, Remark(Topic.OVER_BUDGET, quoted=error.cause)) for hazard in hazards]
+            self._sanitized.unsettled += [(hazard, Remark(Topic.OVER_BUDGET, why=error.halt)) for hazard in hazards]
             self._sanitized.is_complete = False
             return None
         if not (failure or spoiled):
@@ -236,7 +236,7 @@ class Experiment:
         return replace(run, held_to=(other,), may_differ=may_differ)
 
     def _stuck(self, error: StuckError, variation: Variation | Cut | None = None) -> Failure:
-        return Failure(self._runs[error.copy], Stuck(error.invocation, error.places[0]), variation, self._conditions)
+        return Failure(self._runs[error.halt.copy], error.halt, variation, self._conditions)
 
     def _faults_of(self, run: Run, result: Buffers) -> list[Fault]:
         return inspect(self._context, run, result).faults

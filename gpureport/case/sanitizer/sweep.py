@@ -82,11 +82,11 @@ def _swept(context: Context, purpose: Purpose, trials: Sequence[Trial], probes: 
         except OverBudgetError as error:
             if len(trials) > 1:
                 return _swept(context, purpose, trials[:1], probes)
-            why = Remark(Topic.OVER_BUDGET, quoted=error.cause)
+            why = Remark(Topic.OVER_BUDGET, why=error.halt)
         except UserError as error:
-            why = Remark(Topic.CANNOT_BE_SIMULATED, quoted=str(error))
+            why = Remark(Topic.CANNOT_BE_SIMULATED, why=str(error))
         except Exception as error:  # a fault of the simulator must never turn a kernel red
-            why = Remark(Topic.SIMULATOR_FAILED, quoted=repr(error))
+            why = Remark(Topic.SIMULATOR_FAILED, why=repr(error))
     return Sanitized(probes, remarks={replace(why, probe=probes[0]): None}, is_complete=False)
 
 
@@ -128,14 +128,14 @@ class _Sweep:
             try:
                 self._sanitized.by_size[size] = self._harms(Conditions(size))
             except OverBudgetError as error:
-                self._leave_out(Remark(Topic.SIZE_OVER_BUDGET, amount=size, quoted=error.cause))
+                self._leave_out(Remark(Topic.SIZE_OVER_BUDGET, amount=size, why=error.halt))
 
     def _try_other_lane_orders(self, sizes: Sequence[int]) -> None:
         try:
             for order, size in itertools.product(LANE_ORDERS[1:], sizes):
                 self._sanitized.by_lane_order[Conditions(size, order)] = self._harms(Conditions(size, order))
         except OverBudgetError as error:
-            self._leave_out(Remark(Topic.LANE_ORDERS_OVER_BUDGET, quoted=error.cause))
+            self._leave_out(Remark(Topic.LANE_ORDERS_OVER_BUDGET, why=error.halt))
 
     def _harms(self, conditions: Conditions) -> list[Harm]:
         experiment = Experiment(self._context, self._purpose, self._runs, conditions, self._sanitized)

@@ -1,35 +1,36 @@
 """The ways in which a simulation ends before the kernel does."""
 
+from typing import Literal
+
+from gpureport.engines.interface import Halt
 from gpureport.engines.simulator.events import Invocation
-from gpureport.places import Place
-from gpureport.results.kinds import Kind
 
 
-class HaltError(Exception):
-    kind: Kind
-
-    def __init__(self, cause: str, places: tuple[Place, ...] = ()) -> None:
-        super().__init__(cause)
-        self.cause = cause
-        self.places = places
-
-
-class StuckError(HaltError):
+class Stuck(Halt, frozen=True):
     """No invocation can ever get further."""
 
     kind = "deadlock"
-
-    def __init__(self, invocation: Invocation, copy: int, places: tuple[Place, ...]) -> None:
-        super().__init__(never_leaves_loop(invocation), places)
-        self.invocation = invocation
-        self.copy = copy  # which set of buffers it worked on
+    invocation: Invocation
+    copy: int  # which set of buffers it worked on
 
 
-class OverBudgetError(HaltError):
+class OverBudget(Halt, frozen=True):
     """The kernel may be right: it only needs more steps or memory than the simulation was given."""
 
     kind = "unjudged"
+    of: Literal["run", "case", "workgroup", "rounding", "accesses"]
+    amount: int = 0  # the steps that were given, or the bytes that a workgroup needs
 
 
-def never_leaves_loop(invocation: Invocation) -> str:
-    return f"{invocation} never leaves a loop: its exit is out of reach, or what that depends on only repeats itself"
+class HaltError(Exception):
+    def __init__(self, halt: Stuck | OverBudget) -> None:
+        super().__init__(halt)
+        self.halt = halt
+
+
+class StuckError(HaltError):
+    halt: Stuck
+
+
+class OverBudgetError(HaltError):
+    halt: OverBudget

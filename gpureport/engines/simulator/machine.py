@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from gpureport.engines.interface import Dispatch
 from gpureport.engines.simulator.events import Invocation, Watcher
-from gpureport.engines.simulator.halts import OverBudgetError
+from gpureport.engines.simulator.halts import OverBudget, OverBudgetError
 from gpureport.engines.simulator.memory import Address, Mask, Memory
 from gpureport.places import Place
 from gpureport.wgsl.semantics.tree import Call, Loop, Statement, Variable
@@ -121,7 +121,7 @@ class Budget(Struct):
     long_loops: dict[Place, None] = field(default_factory=dict)  # that have each taken over half of it
 
     def exceeded(self) -> OverBudgetError:
-        return OverBudgetError(f"it takes more than the budget of {self.max_steps:,} steps", tuple(self.long_loops))
+        return OverBudgetError(OverBudget("run", self.max_steps, places=tuple(self.long_loops)))
 
 
 class Slice:

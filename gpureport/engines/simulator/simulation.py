@@ -12,7 +12,7 @@ from gpureport.engines import interface
 from gpureport.engines.simulator import ADAPTER
 from gpureport.engines.simulator.compiler import compiled
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.halts import HaltError, OverBudgetError, StuckError
+from gpureport.engines.simulator.halts import HaltError, OverBudget, OverBudgetError, Stuck, StuckError
 from gpureport.engines.simulator.machine import LANE_ORDERS, Budget, Grid, Pause, Slice, Thread
 from gpureport.engines.simulator.memory import Memory, carried
 from gpureport.errors import ShaderError
@@ -81,9 +81,9 @@ class Simulator(interface.Engine):
         conditions = Conditions(self.subgroup_size(jobs[0].subgroup_sizes))
         try:
             results = simulate([job.contents for job in jobs], jobs[0].commands, conditions)
-        except HaltError as halt:
+        except HaltError as error:
             if len(jobs) == 1:
-                yield interface.Outcome({}, (interface.Observation(halt.kind, halt.cause, halt.places),))
+                yield interface.Outcome({}, error.halt)
             else:  # which of them halted is not known
                 for job in jobs:
                     yield from self._together([job])
@@ -162,7 +162,7 @@ def _slices(
 ) -> Iterator[Array]:
     """Workgroups are numbered through all the copies. How a copy is cut does not depend on how many there are."""
     if bytes_per_workgroup > _MAX_WORKGROUP_BYTES:
-        raise OverBudgetError(f"one workgroup's variables take {bytes_per_workgroup:,} bytes, too many to simulate")
+        raise OverBudgetError(OverBudget("workgroup", bytes_per_workgroup))
     most = max(1, min(_SLICE_LANES // dispatch.kernel.invocations, _SLICE_BYTES // bytes_per_workgroup))
     cut = conditions.workgroup_cut
     for stretch in filter(None, (every[cut:], every[:cut]) if conditions.is_reversed else (every[:cut], every[cut:])):
@@ -265,4 +265,4 @@ class _Scheduler:
         thread, grid = next(thread for thread in threads if thread.loop), self._part.grid
         assert thread.loop
         lane, place = int(thread.active.lanes[0]), self._part.dispatch.kernel.module.source.place(thread.loop.start)
-        return StuckError(grid.invocation_in(lane), int(grid.copy[lane]), (place.with_role("stuck here"),))
+        return StuckError(Stuck(grid.invocation_in(lane), int(grid.copy[lane]), places=(place,)))

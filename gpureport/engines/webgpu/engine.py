@@ -46,7 +46,7 @@ class WebGpuEngine(Engine):
         for job, wait, outcome in zip(jobs, waits, outcomes, strict=True):
             # How long one workgroup waits for another is up to the system's scheduler, so a cut is mere bad luck.
             for _ in range(_ATTEMPTS_AT_WAITING):
-                if not (wait and outcome.observations):
+                if not (wait and outcome.halt):
                     break
                 (outcome,) = self._outcomes([job])
             yield outcome

@@ -76,7 +76,7 @@ class F16Analysis:
             self._pair = _Pair(self._context, trial, self._differential) if self._is_paired(trial) else None
         except ShaderError as error:
             self._cannot_widen = True
-            self._context.note(Remark(Topic.CANNOT_BE_WIDENED, quoted=error.cause, probe=self.name))
+            self._context.note(Remark(Topic.CANNOT_BE_WIDENED, why=error.cause, probe=self.name))
 
     def explain(self, failure: Failure) -> F16Loss | None:
         """A plain run's mismatch with its formula or `verify`, if the logic is right."""
@@ -97,8 +97,8 @@ class F16Analysis:
         try:
             if loss := self._judge.first_loss(spoiled):
                 self._context.note(loss)
-        except HaltError as halt:
-            self._context.note(Remark(Topic.OVERFLOW_SEARCH_HALTED, quoted=halt.cause, probe=self.name))
+        except HaltError as error:
+            self._context.note(Remark(Topic.OVERFLOW_SEARCH_HALTED, why=error.halt, probe=self.name))
 
 
 def _widened_run(run: Run, outcome: Outcome) -> Run:
@@ -130,7 +130,7 @@ class _Judge:
         is_like_first = trial.arrangement is self._arrangement
         if trial.arrangement.unchecked and is_like_first and not is_accepted:
             outcome = self._runner.outcome(trial.job)
-            if not outcome.observations:
+            if not outcome.halt:
                 self._note_for_overflow(Run(held_to_widened(trial, outcome.buffers)))
         if not (trial.expectations or check.verify):
             return None
@@ -161,7 +161,7 @@ class _Judge:
 
     def _failure_on_adapter(self, run: Run) -> Failure | None:
         outcome = next(self._context.engine.execute([run.job]))
-        fault = None if outcome.observations else inspect(self._context, run, outcome.buffers).fault
+        fault = None if outcome.halt else inspect(self._context, run, outcome.buffers).fault
         return Failure(run, fault) if fault else None
 
     def first_loss(self, spoiled: frozenset[str]) -> F16Loss | None:
@@ -244,7 +244,7 @@ class _Pair:
         held_to = (replace(other, room=room),)
         run = Run(replace(trial, expectations={}), held_to=held_to, may_differ=MayDiffer(True, "moved"))
         outcome = self._own.outcome(trial.job)
-        if outcome.observations or not inspect(self._context, run, outcome.buffers).fault:
+        if outcome.halt or not inspect(self._context, run, outcome.buffers).fault:
             return _widened_run(run, outcome)
         moves = self._own.room(trial, outcome.buffers, room), self._other.room(trial.peer, result, room)
         room = {name: x + sum(np.reshape(each[name], x.shape) for each in moves) for name, x in room.items()}

@@ -92,7 +92,7 @@ class WideRunner:
         """The run to judge, and the trial with as much room as the kernel's f16 constants call for."""
         job = trial.job
         outcome = self.outcome(job)
-        if outcome.observations or self.passes(trial, outcome):
+        if outcome.halt or self.passes(trial, outcome):
             return trial, outcome
         # The reference may itself round to f16, and then the kernel as written is the nearer.
         if self.passes(trial, as_written := next(self._context.engine.execute([job]))):
@@ -102,14 +102,14 @@ class WideRunner:
 
     def audited(self, job: Job, outcome: Outcome) -> Outcome:
         """A wrong outcome, unless the driver is to blame for it."""
-        return audit if (audit := self.outcome(replace(job, is_audited=True))).observations else outcome
+        return audit if (audit := self.outcome(replace(job, is_audited=True))).halt else outcome
 
     def room(self, trial: Trial, result: Buffers, names: Collection[str]) -> dict[str, Array]:
         """How far the rounding that widening leaves may have moved these outputs."""
 
         def moves(outcomes: list[Outcome], name: str) -> Array:
             got = trial.read(name, result).astype(np.float64)
-            others = (trial.read(name, each.buffers) for each in outcomes if not each.observations)
+            others = (trial.read(name, each.buffers) for each in outcomes if not each.halt)
             return np.abs([np.zeros(got.shape), *(each - got for each in others)]) / _NUDGE_UNITS
 
         nudged, packed = list(self._nudged_outcomes(trial)), list(self._jolted_outcomes(trial))
@@ -126,7 +126,7 @@ class WideRunner:
             yield self.outcome(trial.job, dict(zip(kernels, copies, strict=True)))
 
     def passes(self, trial: Trial, outcome: Outcome) -> bool:
-        return not (outcome.observations or inspect(self._context, Run(trial), outcome.buffers).fault)
+        return not (outcome.halt or inspect(self._context, Run(trial), outcome.buffers).fault)
 
     def _nudged_outcomes(self, trial: Trial) -> Iterator[Outcome]:
         """A constant for f16 is typed with four digits, and a parameter is rounded to it."""

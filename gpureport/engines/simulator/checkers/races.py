@@ -34,7 +34,7 @@ import numpy as np
 from msgspec import Struct
 
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.halts import OverBudgetError
+from gpureport.engines.simulator.halts import OverBudget, OverBudgetError
 from gpureport.engines.simulator.hazards import Access, Alternative, Cut, Hazard, Race, Variation
 from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.memory import Address, Footprint, Mask, footprint_of, gather, scalar_runs
@@ -151,7 +151,7 @@ class AccessLog(Checker):
         self._since_barrier[variable].append(event)
         self._waiting_rows[variable] += _row_count(event)
         if self._waiting_rows.total() > _MAX_ROWS:
-            raise OverBudgetError(f"it makes too many accesses to '{address.variable.name}' to compare them all")
+            raise OverBudgetError(OverBudget("accesses"))
 
     def _settle(self, space: str) -> None:
         for variable in [variable for variable in self._waiting_rows if variable.space == space]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpureport.engines.interface import Buffers, Job, Observation, Outcome
+from gpureport.engines.interface import Buffers, Job, LoopsCut, Outcome
 from gpureport.wgsl.kernel import MAX_PLACES, Kernel
 from gpureport.wgsl.rewrite import Rewrite, added_buffer
 
@@ -25,8 +25,4 @@ def outcome_of(job: Job, buffers: Buffers) -> Outcome:
     # The last loop of a watched kernel is the one that `watch` added.
     loops = (each.kernel.places(each.kernel.loops[:-1]) for each in job.dispatches)
     places = tuple(dict.fromkeys(place.with_role("loop") for own in loops for place in own))[:MAX_PLACES]
-    where = ", ".join(f"{place.file}:{place.line}" for place in places)
-    message = (
-        f"this driver ends all loops after {MOST_PASSES:,} passes, as Mesa 22.3 does, and cut short one at {where}"
-    )
-    return Outcome(buffers, (Observation("driver", message, places),))
+    return Outcome(buffers, LoopsCut(MOST_PASSES, places=places))
