@@ -30,9 +30,8 @@ _FEATURE_SPELLINGS = {
 
 
 def read_check(
-    name: str, where: Place, node: Entries, folder: Path, default_tolerance: model.Tolerance, builtin: bool
+    name: str, where: Place, fields: dict[str, Node], folder: Path, default_tolerance: model.Tolerance, builtin: bool
 ) -> model.Check:
-    fields = reading.mapping(node, f"check '{name}'", CHECK.keys)
     shapes = _ShapeReader(reading.mapping(fields.get("defaults"), "`defaults`"))
     sweeps = shapes.sweeps(fields.get("shapes"))
     wgsl, entry = _read_shader(fields.get("wgsl"), folder), reading.word(fields.get("entry"), "`entry`")
@@ -130,45 +129,33 @@ def _families(node: Node | None, expect: dict[str, Expression | model.Hook] | mo
     return tuple(name for name in chosen if name != "nonfinite" or is_tested or name in _named_families(node))
 
 
-def _subgroup_sizes(node: Node | None, _: str) -> tuple[int, ...]:
+def _subgroup_sizes(node: Node, _: str) -> tuple[int, ...]:
     return tuple(map(int, _narrowed(node, "subgroup size", tuple(map(str, model.SUBGROUP_SIZES)), may_be_empty=False)))
 
 
-def _limits(node: Node | None, _: str) -> str:
-    return _LIMITS[0] if node is None else reading.choice(node, "kind of limits", _LIMITS)
+def _prose(node: Node, what: str) -> str:
+    return " ".join(reading.text(node, what).split())
 
 
-def _known_entries(node: Node | None, what: str) -> tuple[model.Known, ...]:
-    return tuple(_known(item, what) for item in reading.items(node))
-
-
-def _known(node: Node, what: str) -> model.Known:
-    fields = reading.mapping(node, f"an entry of {what}", _KNOWN.keys)
-    if "reason" not in fields:
-        raise ConfigError("a known failure needs a `reason`", node.location)
-    return model.Known(
-        node.location,
-        " ".join(reading.text(fields["reason"], "`reason`").split()),
-        selectors(fields.get("adapter")),
-        kind=reading.choice(fields["kind"], "kind", RED_KINDS) if "kind" in fields else None,
-        **_KNOWN.values(fields),
-    )
+def _known_entries(node: Node, what: str) -> tuple[model.Known, ...]:
+    entries = []
+    for item in reading.items(node):
+        fields = reading.mapping(item, f"an entry of {what}", _KNOWN.keys)
+        if "reason" not in fields:
+            raise ConfigError("a known failure needs a `reason`", item.location)
+        entries.append(model.Known(item.location, adapters=selectors(fields.get("adapter")), **_KNOWN.values(fields)))
+    return tuple(entries)
 
 
 def read_left_out(node: Node, folder: Path, prefix: str) -> model.LeftOut:
     fields = reading.mapping(node, "an entry of `left_out`", LEFT_OUT.keys)
     if "message" not in fields:
         raise ConfigError("an entry of `left_out` needs a `message`", node.location)
-    return model.LeftOut(
-        prefix + reading.text(fields["kernel"], "`kernel`") if "kernel" in fields else "",
-        reading.choice(fields["level"], "level", get_args(model.Level)) if "level" in fields else "error",
-        " ".join(reading.text(fields["message"], "`message`").split()),
-        folder,
-        **LEFT_OUT.values(fields),
-    )
+    kernel = prefix + reading.text(fields["kernel"], "`kernel`") if "kernel" in fields else ""
+    return model.LeftOut(kernel, folder, **LEFT_OUT.values(fields))
 
 
-def _calls(node: Node | None, what: str) -> tuple[Place, ...]:
+def _calls(node: Node, what: str) -> tuple[Place, ...]:
     calls = []
     for item in reading.items(node):
         text = reading.text(item, f"each item of {what}")
@@ -313,10 +300,6 @@ def _read_dispatch(node: Node) -> Expression | model.WindowSpec:
     return _read_window(node, _INDIRECT) if isinstance(node, Entries) else reading.expression(node, "`dispatch`")
 
 
-def _read_resource(node: Node) -> model.WindowSpec:
-    return _read_texture_part(node) or _read_window(node, _WINDOW)
-
-
 def _read_window(node: Node, form: Form) -> model.WindowSpec:
     """The form's first key names the buffer."""
     keys = list(form.keys)
@@ -329,28 +312,27 @@ def _read_window(node: Node, form: Form) -> model.WindowSpec:
     return model.WindowSpec(model.Word(buffer, name.location), **form.values(fields))
 
 
-def _read_texture_part(node: Node) -> model.WindowSpec | None:
-    """None for what is not written as a part of a texture."""
+def _read_resource(node: Node) -> model.WindowSpec:
     if isinstance(node, Scalar) and (level := re.fullmatch(r"(\w+)\.mip([0-9]{1,9})", node.text)):
         part = model.TexturePart(node.location, parse_expression(str(int(level[2])), node.location))
         return model.WindowSpec(model.Word(level[1], node.location), part=part)
     if not (isinstance(node, Entries) and node.values.keys() & _TEXTURE_PART.keys.keys()):
-        return None
+        return _read_window(node, _WINDOW)
     fields = reading.mapping(node, "a part of a texture", _TEXTURE_PART.keys)
     if not (name := reading.word(fields.get("texture"), "`texture`")):
         raise ConfigError("this needs `texture`, with a texture's name", node.location)
     return model.WindowSpec(name, part=model.TexturePart(node.location, **_TEXTURE_PART.values(fields)))
 
 
-def _read_bindings(node: Node | None, what: str) -> dict[str, model.WindowSpec]:
+def _read_bindings(node: Node, what: str) -> dict[str, model.WindowSpec]:
     return {name: _read_resource(value) for name, value in reading.mapping(node, what).items()}
 
 
-def _read_overrides(node: Node | None, what: str) -> dict[str, Expression]:
+def _read_overrides(node: Node, what: str) -> dict[str, Expression]:
     return {name: reading.expression(value, f"'{name}'") for name, value in reading.mapping(node, what).items()}
 
 
-def _read_params(node: Node | None, what: str) -> dict[str, model.LocatedParam]:
+def _read_params(node: Node, what: str) -> dict[str, model.LocatedParam]:
     fields = reading.mapping(node, what)
     keys = node.keys if isinstance(node, Entries) else {}
     return {name: model.LocatedParam(_param(value, name), keys[name]) for name, value in fields.items()}
@@ -366,14 +348,13 @@ def _param(node: Node, name: str) -> model.Param:
     return reading.expression(node, f"'{name}'")
 
 
-def _read_defines(node: Node | None, what: str) -> dict[str, model.Define]:
-    if node is not None and not isinstance(node, Entries):
+def _read_defines(node: Node, what: str) -> dict[str, model.Define]:
+    if not isinstance(node, Entries):
         return {reading.text(item, f"each name in {what}"): True for item in reading.items(node)}
-    fields = reading.mapping(node, what)
-    for name, value in fields.items():
+    for name, value in node.values.items():
         if not name.isidentifier():
             raise ConfigError(f"'{name}' cannot be the name of a define", value.location)
-    return {name: _define(value) for name, value in fields.items()}
+    return {name: _define(value) for name, value in node.values.items()}
 
 
 def _define(node: Node) -> model.Define:
@@ -472,8 +453,8 @@ _TRANSFER = Form("transfer", {"oneOf": [{"required": ["copy"]}, {"required": ["c
 _KNOWN = Form("known", {"required": ["reason"]}).with_keys(
     adapter=Key(reading.WORDS, "Selectors of the adapters on which it fails."),
     where=expression_key("A condition on the shapes that fail."),
-    kind=Key({"enum": RED_KINDS}, "The kind of finding to tolerate."),
-    reason=Key(TEXT, "Why it is tolerated."),
+    kind=reading.choice_key("kind", RED_KINDS, "The kind of finding to tolerate."),
+    reason=Key(TEXT, "Why it is tolerated.", _prose),
 )
 _BENCH = Form("bench").with_keys(
     shapes=Key(_SHAPES, "The shapes to time."),
@@ -482,8 +463,8 @@ _BENCH = Form("bench").with_keys(
 )
 LEFT_OUT = Form("leftOut", {"required": ["message"]}).with_keys(
     kernel=Key(TEXT, "Its name, which -k matches."),
-    level=Key({"enum": get_args(model.Level)}, "How reports show it. An error is red."),
-    message=Key(TEXT, "What was left out, and why."),
+    level=reading.choice_key("level", get_args(model.Level), "How reports show it. An error is red."),
+    message=Key(TEXT, "What was left out, and why.", _prose),
     called_from=Key(_CALLS, "FILE:LINE of the dispatch in your program, and then of its callers.", _calls),
 )
 CHECK = Form("check", {"type": ["object", "null"]}).with_keys(
@@ -539,8 +520,8 @@ CHECK = Form("check", {"type": ["object", "null"]}).with_keys(
         "The subgroup sizes at which your program uses this kernel. Default: all.",
         _subgroup_sizes,
     ),
-    limits=Key(
-        {"enum": _LIMITS}, "Hold the kernel to what every browser guarantees, or only to the adapter's limits.", _limits
+    limits=reading.choice_key(
+        "kind of limits", _LIMITS, "Hold the kernel to what every browser guarantees, or only to the adapter's limits."
     ),
     known=Key(either(_KNOWN, list_of(_KNOWN)), "Failures to tolerate.", _known_entries),
     advisory=Key(

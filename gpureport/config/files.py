@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from numpy.lib import format as npy
 
 from gpureport.config import reading
 from gpureport.config.model import DataFile
@@ -54,12 +55,12 @@ def open_array(file: DataFile, variables: Mapping[str, object], needs_values: bo
     """Numbers or records of them. Without `needs_values` only the shape and type hold, and no archive is unpacked."""
     path, member = _path_and_member(file, variables)
     try:
-        if is_png(file, variables):
+        if path.suffix.lower() == ".png":
             return _pixels(path.read_bytes(), path, file.location)
         if path.suffix.lower() == ".npz":
             array = _from_archive(path, member, needs_values, file.location)
         else:
-            array = np.asarray(np.lib.format.open_memmap(path, mode="r"))  # a file that can be mapped holds no pickle
+            array = np.asarray(npy.open_memmap(path, mode="r"))  # a file that can be mapped holds no pickle
     except OSError as error:
         raise ConfigError(f"cannot read '{display_path(path)}': {error.strerror or error}", file.location) from None
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
@@ -77,10 +78,8 @@ def _from_archive(path: Path, member: str, needs_values: bool, location: Place) 
         entry = archive.getinfo(_chosen(archive, path, member, location) + ".npy")
         what = f"'{entry.filename.removesuffix('.npy')}' in '{display_path(path)}'"
         with archive.open(entry) as stream:
-            version = np.lib.format.read_magic(stream)
-            read_header = (
-                np.lib.format.read_array_header_2_0 if version > (1, 0) else np.lib.format.read_array_header_1_0
-            )
+            version = npy.read_magic(stream)
+            read_header = npy.read_array_header_2_0 if version > (1, 0) else npy.read_array_header_1_0
             shape, _, dtype = read_header(stream)
             if dtype.hasobject:
                 raise ConfigError(f"{what} {_PICKLED}", location)
@@ -91,7 +90,7 @@ def _from_archive(path: Path, member: str, needs_values: bool, location: Place) 
             if not needs_values and version <= (2, 0):  # NumPy has no public reader for the field names of a later one
                 return np.broadcast_to(np.zeros((), dtype), shape)
             stream.seek(0)
-            return np.lib.format.read_array(stream, allow_pickle=False)
+            return npy.read_array(stream, allow_pickle=False)
 
 
 def _chosen(archive: zipfile.ZipFile, path: Path, member: str, location: Place) -> str:

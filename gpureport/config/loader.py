@@ -13,8 +13,9 @@ from typing import Any
 
 from gpureport.config import model, nodes, reading
 from gpureport.config.checks import CHECK, LEFT_OUT, read_check, read_left_out, selectors
+from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import Check, Config, Tolerance, buffer_of
-from gpureport.config.nodes import Entries, Items, Node, Scalar, canonical, read_yaml
+from gpureport.config.nodes import Entries, Node, Scalar, canonical, read_yaml
 from gpureport.config.reading import TEXT, WORDS, Form, Key, either, list_of, mapping_of
 from gpureport.config.tensors import TOLERANCE, read_tolerance
 from gpureport.errors import ConfigError, did_you_mean, display_path
@@ -125,11 +126,14 @@ class _FileReader:
                 "the config needs `checks`: a mapping from each check's name to its keys", listed.location
             )
         self.contents.append(json.dumps(canonical(root)))
-        tolerance = read_tolerance(fields.get("tolerance"), "`tolerance`") or tolerance
+        tolerance = read_tolerance(fields["tolerance"], "`tolerance`") if "tolerance" in fields else tolerance
         for name in listed.values:
             check = _read_listed(name, listed, folder, tolerance)
             same_as = check.same_as and replace(check.same_as, text=prefix + check.same_as.text)
-            self._add(replace(check, name=prefix + name, same_as=same_as))
+            if other := self.checks.get(prefix + name):
+                advice = "rename one, or give its file a prefix: `include: {PREFIX: FILE}`"
+                raise ConfigError(f"there is also a check '{other.name}' at {other.location}; {advice}", check.location)
+            self.checks[prefix + name] = replace(check, name=prefix + name, same_as=same_as)
         included = []
         for own_prefix, path, where in files:
             _refuse_cycle(chain, path, where)
@@ -143,31 +147,27 @@ class _FileReader:
             included.append(self.read(read_yaml(path), path.absolute().parent, [*chain, path], key[0], tolerance))
         return _settled(fields, included)
 
-    def _add(self, check: Check) -> None:
-        if (other := self.checks.setdefault(check.name, check)) is not check:
-            advice = "rename one, or give its file a prefix: `include: {PREFIX: FILE}`"
-            raise ConfigError(f"there is also a check '{check.name}' at {other.location}; {advice}", check.location)
-
 
 def _read_listed(name: str, listed: Entries, folder: Path, tolerance: Tolerance) -> Check:
     where, node = listed.keys[name], listed.values[name]
     if not name.strip():
         raise ConfigError("a check needs a name", where)
     fields = reading.mapping(node, f"check '{name}'", CHECK.keys)
-    own = Entries(fields, node.keys if isinstance(node, Entries) else {}, where)
+    keys = node.keys if isinstance(node, Entries) else {}
     # A check that is named like a built-in and has lost its `wgsl` must not pass on the built-in's shader.
-    builtin = "use" in fields or not own.keys.keys() & {"wgsl", "passes", "dispatch", "params", "expect"}
+    builtin = "use" in fields or not keys.keys() & {"wgsl", "passes", "dispatch", "params", "expect"}
     if builtin:
         if "wgsl" in fields:
-            raise ConfigError("`use` picks a built-in check, so it does not go with `wgsl`", own.keys["use"])
+            raise ConfigError("`use` picks a built-in check, so it does not go with `wgsl`", keys["use"])
         chosen = reading.text(fields["use"], "`use`") if "use" in fields else name
         if chosen not in builtin_names():
             cause = f"'{chosen}' is not a built-in check" + ("" if "use" in fields else " and has no `wgsl`")
-            raise ConfigError(cause + did_you_mean(chosen, builtin_names()), own.keys.get("use", where))
-        shipped = _anchor_paths(read_yaml(CATALOG / f"{chosen}.yml"), CATALOG)
-        assert isinstance(shipped, Entries)
-        own = own.over(shipped)
-    check = read_check(name, where, own, folder, tolerance, builtin)
+            raise ConfigError(cause + did_you_mean(chosen, builtin_names()), keys.get("use", where))
+        shipped = reading.mapping(read_yaml(CATALOG / f"{chosen}.yml"), f"check '{chosen}'", CHECK.keys)
+        # Its one path is made absolute, since those that the user lays over it are relative to their own folder.
+        shader = Scalar(str(CATALOG / reading.text(shipped["wgsl"], "`wgsl`")), shipped["wgsl"].location, quoted=True)
+        fields = shipped | {"wgsl": shader} | fields
+    check = read_check(name, where, fields, folder, tolerance, builtin)
     _check_names(check)
     return check
 
@@ -184,10 +184,10 @@ def _check_names(check: Check) -> None:
             if buffer_of(name) in variables:
                 raise ConfigError(f"'{name}' is both an input and a shape variable; rename the variable", spec.location)
         parts = (check.where, check.inputs, check.params, check.scratch, check.expect, check.outputs, passes)
-        for expression in model.expressions_in((*parts, check.samplers, check.overrides, check.tolerance)):
+        for expression in model.found_in((*parts, check.samplers, check.overrides, check.tolerance), Expression):
             expression.require_names(variables | buffers)
     every_variable = {name for sweep in sweeps for name in sweep} | check.defaults.keys()
-    for expression in model.expressions_in((check.known, check.bench, check.default_tolerance, check.layouts)):
+    for expression in model.found_in((check.known, check.bench, check.default_tolerance, check.layouts), Expression):
         expression.require_names(every_variable | buffers)
     for name, spec in check.inputs.items():
         if spec.shape is None and spec.value is None and "." not in name:
@@ -195,16 +195,6 @@ def _check_names(check: Check) -> None:
     for name, spec in check.scratch.items():
         if spec.shape is None and buffer_of(name) not in inputs:
             raise ConfigError(f"scratch buffer '{name}' needs a shape", spec.location)
-
-
-def _anchor_paths(node: Node, folder: Path, key: str = "") -> Node:
-    """A built-in's keys with their paths made absolute, so that a user's keys can be laid over them."""
-    if isinstance(node, Entries):
-        values = {name: _anchor_paths(value, folder, name) for name, value in node.values.items()}
-        return Entries(values, node.keys, node.location)
-    if isinstance(node, Items):
-        return Items([_anchor_paths(item, folder, key) for item in node.items], node.location)
-    return Scalar(str(folder / node.text), node.location, True) if key in ("wgsl", "include", "python") else node
 
 
 def _with_peer(check: Check, checks: Mapping[str, Check]) -> Check:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeVar, Union
 
-from msgspec import Struct, field, structs
+from msgspec import Struct, structs
 
 from gpureport.config.expressions.syntax import Expression
 from gpureport.places import Place
@@ -79,7 +79,7 @@ class Layout(Struct, frozen=True):
 
 class Tolerance(Struct, frozen=True):
     mode: Literal["auto", "spec", "figures"] = "auto"
-    figures: dict[str, Expression] = field(default_factory=dict)
+    figures: dict[str, Expression] = {}
 
 
 class TensorSpec(Struct, frozen=True):
@@ -101,8 +101,8 @@ class SamplerSpec(Struct, frozen=True):
     location: Place
     filters: dict[str, Word]
     address: tuple[Word, ...]
-    compare: Word | None
-    lod: Expression | None
+    compare: Word | None = None
+    lod: Expression | None = None
 
 
 Param = Union[Expression, list["Param"], dict[str, "Param"]]  # noqa: UP007
@@ -148,11 +148,11 @@ class Pass(Struct, frozen=True):
     wgsl: Path | Hook | GeneratedShader  # a worker replaces a hook by what it returns
     entry: Word | None
     dispatch: Expression | WindowSpec  # the counts, or where they are read from
-    overrides: dict[str, Expression] = field(default_factory=dict)
-    params: dict[str, LocatedParam] = field(default_factory=dict)
-    bind: dict[str, WindowSpec] = field(default_factory=dict)
-    scratch: dict[str, TensorSpec] = field(default_factory=dict)
-    defines: dict[str, Define] = field(default_factory=dict)
+    overrides: dict[str, Expression] = {}
+    params: dict[str, LocatedParam] = {}
+    bind: dict[str, WindowSpec] = {}
+    scratch: dict[str, TensorSpec] = {}
+    defines: dict[str, Define] = {}
 
 
 class Transfer(Struct, frozen=True):
@@ -161,7 +161,7 @@ class Transfer(Struct, frozen=True):
     location: Place
     source: WindowSpec | None
     target: WindowSpec
-    scratch: dict[str, TensorSpec] = field(default_factory=dict)
+    scratch: dict[str, TensorSpec] = {}
 
     @property
     def ends(self) -> tuple[WindowSpec, ...]:
@@ -186,8 +186,8 @@ class Known(Struct, frozen=True):
 
 class Bench(Struct, frozen=True):
     sweeps: tuple[Sweep, ...]
-    flops: Expression | None
-    bytes: Expression | None
+    flops: Expression | None = None
+    bytes: Expression | None = None
 
 
 class Check(Struct, frozen=True, kw_only=True, eq=False):
@@ -200,34 +200,34 @@ class Check(Struct, frozen=True, kw_only=True, eq=False):
     sweeps: tuple[Sweep, ...]
     defaults: dict[str, ShapeValue | Expression]
     layouts: dict[str, Layout]  # those that shape variables hold, by the text that stands for them
-    where: Expression | None
+    where: Expression | None = None
     inputs: dict[str, TensorSpec]
-    params: dict[str, LocatedParam]
+    params: dict[str, LocatedParam] = {}
     scratch: dict[str, TensorSpec]
     expect: dict[str, Expression | Hook] | Hook
-    samplers: dict[str, SamplerSpec]
+    samplers: dict[str, SamplerSpec] = {}
     golden: dict[str, DataFile]  # the entries of `expect` that are files
     same_as: Word | None
     peer: "Check | None" = None  # the check that `same_as` names
     outputs: dict[str, TensorSpec]
     verify: Hook | None
     passes: tuple[Step, ...] | Hook
-    overrides: dict[str, Expression]
-    defines: dict[str, Define]
+    overrides: dict[str, Expression] = {}
+    defines: dict[str, Define] = {}
     include: tuple[Path, ...]
     requires: frozenset[str]  # of an adapter
     browser_features: frozenset[str]  # the rest of `requires`
-    tolerance: Tolerance | None
+    tolerance: Tolerance | None = None
     default_tolerance: Tolerance
-    precision: Word | None
+    precision: Word | None = None
     values: tuple[str, ...]
     named_values: frozenset[str]  # the families that the config asks for by name
     probes: tuple[str, ...]
-    subgroup_sizes: tuple[int, ...]
-    limits: str
-    known: tuple[Known, ...]
-    advisory: str
-    called_from: tuple[Place, ...]  # in the user's program, innermost first, with paths as the config has them
+    subgroup_sizes: tuple[int, ...] = SUBGROUP_SIZES
+    limits: str = "webgpu"
+    known: tuple[Known, ...] = ()
+    advisory: str = ""
+    called_from: tuple[Place, ...] = ()  # in the user's program, innermost first, with paths as the config has them
     bench: Bench | None
 
     @property
@@ -251,10 +251,10 @@ class LeftOut(Struct, frozen=True):
     """Work of a captured program that no check replays."""
 
     kernel: str  # empty if there is no telling which
-    level: Level
-    message: str
     folder: Path
-    called_from: tuple[Place, ...]
+    message: str
+    level: Level = "error"
+    called_from: tuple[Place, ...] = ()
 
 
 class Config(Struct, frozen=True, kw_only=True):
@@ -282,10 +282,6 @@ def found_in(value: Any, kind: type[T]) -> Iterator[T]:
             yield from found_in(item, kind)
     elif isinstance(value, Struct):
         yield from found_in(structs.astuple(value), kind)
-
-
-def expressions_in(value: Any) -> Iterator[Expression]:
-    return found_in(value, Expression)
 
 
 def tensor_names(check: Check) -> list[str]:

@@ -43,9 +43,6 @@ class Entries(Struct, frozen=True):
     keys: dict[str, Place]
     location: Place
 
-    def over(self, base: "Entries") -> "Entries":
-        return Entries(base.values | self.values, base.keys | self.keys, self.location)
-
 
 Node = Scalar | Items | Entries
 
@@ -203,7 +200,7 @@ def _entries(children: list[Node], location: Place) -> Entries:
     for base in bases:
         if not isinstance(base, Entries):
             raise ConfigError("`<<` merges mappings only", base.location)
-        own = own.over(base)
+        own = Entries(base.values | own.values, base.keys | own.keys, location)
     return own
 
 

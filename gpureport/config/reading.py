@@ -4,11 +4,10 @@ Each reader declares the keys of its mappings as a `Form`. That settles which ke
 alone, and is the source of schema.json, which docs/tools/config_schema.py writes.
 """
 
-import math
 import re
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from msgspec import Struct
 
@@ -18,7 +17,6 @@ from gpureport.config.nodes import Entries, Items, Node, Scalar, is_balanced
 from gpureport.errors import ConfigError, did_you_mean, display_path
 from gpureport.places import Place
 
-Choice = TypeVar("Choice", bound=str)
 UNFINISHED = "TODO"
 _TRUE_WORDS = ("true", "yes", "on")
 _FALSE_WORDS = ("false", "no", "off")
@@ -32,8 +30,8 @@ Schema = dict[str, Any]  # JSON Schema, in which a Form may stand for any part
 class Key(Struct, frozen=True):
     form: "Form | Schema"
     description: str  # one line, which an editor shows
-    # Takes the value, if any, and the key's name for messages. Keys that depend on others are left to their reader.
-    read: Callable[[Node | None, str], Any] | None = None
+    # Takes the value, and the key's name for messages. Keys that depend on others are left to their reader.
+    read: Callable[[Node, str], Any] | None = None
 
 
 class Form(Struct, frozen=True):
@@ -47,8 +45,9 @@ class Form(Struct, frozen=True):
         return Form(self.name, self.schema, keys)
 
     def values(self, fields: dict[str, Node]) -> dict[str, Any]:
-        """Those of the keys that have a `read`. Each is also the name of a field in the model."""
-        return {name: key.read(fields.get(name), f"`{name}`") for name, key in self.keys.items() if key.read}
+        """Of the given keys that have a `read`. Each is also a field of the model, which has its default."""
+        given = ((name, key) for name, key in self.keys.items() if name in fields)
+        return {name: key.read(fields[name], f"`{name}`") for name, key in given if key.read}
 
 
 def either(*forms: Form | Schema) -> Schema:
@@ -73,11 +72,15 @@ def nested_mapping(name: str) -> Schema:
 
 
 def expression_key(description: str) -> Key:
-    return Key(EXPRESSION, description, optional_expression)
+    return Key(EXPRESSION, description, expression)
 
 
 def word_key(description: str) -> Key:
     return Key(TEXT, description, word)
+
+
+def choice_key(what: str, choices: Collection[str], description: str) -> Key:
+    return Key({"enum": choices}, description, lambda node, _: choice(node, what, choices))
 
 
 TEXT = {"type": "string"}
@@ -130,11 +133,11 @@ def word(node: Node | None, what: str) -> Word | None:
     return None if node is None else Word(text(node, what), node.location)
 
 
-def choice(node: Node, what: str, choices: Collection[Choice]) -> Choice:
+def choice(node: Node, what: str, choices: Collection[str]) -> str:
     chosen = text(node, what).lower()
     if chosen not in choices:
         raise ConfigError(f"unknown {what} '{text(node, what)}'{did_you_mean(chosen, choices)}", node.location)
-    return cast(Choice, chosen)
+    return chosen
 
 
 def items(node: Node | None) -> list[Node]:
@@ -168,10 +171,6 @@ def expression(node: Node, what: str) -> Expression:
     return parse_expression(_YAML_INFINITY.sub("inf", _source(node)), node.location)
 
 
-def optional_expression(node: Node | None, what: str) -> Expression | None:
-    return None if node is None else expression(node, what)
-
-
 def literal_number(node: Scalar) -> int | float | None:
     if re.fullmatch(r"0[0-9]+", node.text):
         cause = f"'{node.text}' starts with a zero; write whole numbers plainly, or with _ between thousands"
@@ -179,7 +178,7 @@ def literal_number(node: Scalar) -> int | float | None:
     for parse in (lambda digits: int(digits, 0), float):
         try:
             value: int | float = parse(node.text[:400])
-            return value if abs(value) < 2**128 and math.isfinite(value) else None
+            return value if abs(value) < 2**128 else None
         except ValueError:
             continue
     return None
@@ -193,13 +192,13 @@ def number(node: Node, what: str, least: float, whole: bool = False) -> float:
     return int(value) if whole else value
 
 
-def flag(node: Node | None, what: str) -> bool:
-    return node is not None and choice(node, f"value of {what}", _TRUE_WORDS + _FALSE_WORDS) in _TRUE_WORDS
+def flag(node: Node, what: str) -> bool:
+    return choice(node, f"value of {what}", _TRUE_WORDS + _FALSE_WORDS) in _TRUE_WORDS
 
 
-def reason(node: Node | None, what: str) -> str:
+def reason(node: Node, what: str) -> str:
     """Text that turns something on by being there. It is empty for a word that means no, in quotes or not."""
-    said = "" if node is None else text(node, what)
+    said = text(node, what)
     return "" if said.lower() in _NO_REASON or re.fullmatch(r"[-+]?(0[xob])?[0.]+", said) else said
 
 

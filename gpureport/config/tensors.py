@@ -48,13 +48,11 @@ def _read_tensor(name: str, where: Place, node: Node, form: Form, folder: Path) 
     return specs
 
 
-def _layout_of_tensor(node: Node | None, what: str) -> Word | Expression | Layout | None:
-    if node is None:
-        return None
+def _layout_of_tensor(node: Node, what: str) -> Word | Expression | Layout:
     if isinstance(node, Entries):
         return read_layout(node)
-    is_name = re.fullmatch(r"[\w-]*", reading.text(node, what))
-    return reading.word(node, what) if is_name else reading.expression(node, what)
+    text = reading.text(node, what)
+    return Word(text, node.location) if re.fullmatch(r"[\w-]*", text) else reading.expression(node, what)
 
 
 def read_layout(node: Entries) -> Layout:
@@ -64,15 +62,13 @@ def read_layout(node: Entries) -> Layout:
     return Layout(node.location, **LAYOUT.values(fields))
 
 
-def _order(node: Node | None, what: str) -> Word | Expression | None:
+def _order(node: Node, what: str) -> Word | Expression:
     if isinstance(node, Scalar) and (node.text.lower() in ORDERINGS or node.text.isidentifier()):
         return Word(node.text, node.location)
-    return reading.optional_expression(node, what)
+    return reading.expression(node, what)
 
 
-def read_tolerance(node: Node | None, what: str) -> Tolerance | None:
-    if node is None:
-        return None
+def read_tolerance(node: Node, what: str) -> Tolerance:
     if isinstance(node, Scalar):
         if reading.literal_number(node) is not None:
             raise ConfigError(f"say which kind of tolerance this is: {{abs: {node.text}}}, rel or ulp", node.location)
@@ -84,7 +80,7 @@ def read_tolerance(node: Node | None, what: str) -> Tolerance | None:
     return Tolerance("figures", {key: reading.expression(value, f"`{key}`") for key, value in fields.items()})
 
 
-def read_samplers(node: Node | None, what: str) -> dict[str, SamplerSpec]:
+def read_samplers(node: Node, what: str) -> dict[str, SamplerSpec]:
     keys = node.keys if isinstance(node, Entries) else {}
     samplers = {}
     for name, value in reading.mapping(node, what).items():

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from gpureport.config.expressions.syntax import Expression
-from gpureport.config.model import LocatedParam, Param, Transfer, WindowSpec, buffer_of, expressions_in
+from gpureport.config.model import LocatedParam, Param, Transfer, WindowSpec, buffer_of, found_in
 from gpureport.engines.interface import COUNTS_BYTES, Clear, Command, Copy, Dispatch, Groups, Texture, Window
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array
@@ -149,7 +149,7 @@ class _Builder:
             for key in error.path:
                 is_written_out = (isinstance(part, dict) and key in part) or isinstance(part, list)
                 part = part[key] if is_written_out and (isinstance(part, dict) or key in range(len(part))) else part
-            location = next(expressions_in(part), param).location if error.path else param.location
+            location = next(found_in(part, Expression), param).location if error.path else param.location
             raise ConfigError(f"'{'.'.join(map(str, (name, *error.path)))}' {error}", location) from None
 
     def _evaluated(self, param: Param) -> Any:

@@ -19,17 +19,13 @@ _IGNORED_SIGNS = {
 }
 _PAIRWISE = ("maximum", "minimum", "logaddexp")
 _KEEP_SIZE = {*MOVES, *FILLS, "array", "take", "take_along_axis", "f32", "sort", "max", "amax", "min", "amin"}
+_Term = tuple[str, float]  # an input, and its factor
 
 
 class Feed(Struct, frozen=True):
     input: str
     sign: int  # of the input's values that are passed over
     gain: float  # the most that the operand is beside its inputs, if all of them are as large
-
-
-class _Term(Struct, frozen=True):
-    input: str
-    factor: float
 
 
 def feeds(
@@ -53,10 +49,10 @@ class _Reader(Struct, frozen=True):
             # Against a constant, as in ReLU, there is no seed to get wrong.
             if all(self.number(operand) is None for operand in operands):
                 for terms in map(self._terms, operands):
-                    gain = sum(abs(term.factor) for term in terms)
-                    for term in terms:
+                    gain = sum(abs(factor) for _, factor in terms)
+                    for source, factor in terms:
                         for sign in _IGNORED_SIGNS[name]:
-                            yield Feed(term.input, sign if term.factor > 0 else -sign, gain)
+                            yield Feed(source, sign if factor > 0 else -sign, gain)
         for child in ast.iter_child_nodes(node):
             yield from self.feeds(child)
 
@@ -69,7 +65,7 @@ class _Reader(Struct, frozen=True):
         Nor has a part with a mask of its own: a kernel may write -1e9 for that, which a lower input would outweigh.
         """
         if (name := dotted_name(node)) in self.inputs:
-            return [_Term(str(name), 1.0)]
+            return [(str(name), 1.0)]
         match node:
             case ast.Attribute(value=inner, attr="T" | "mT") | ast.Subscript(value=inner) | ast.Starred(value=inner):
                 return self._terms(inner)
@@ -102,4 +98,4 @@ class _Reader(Struct, frozen=True):
     def _scaled(self, node: ast.expr, factor: float | None) -> list[_Term]:
         if not factor or not math.isfinite(factor):
             return []
-        return [_Term(term.input, term.factor * factor) for term in self._terms(node)]
+        return [(source, inner * factor) for source, inner in self._terms(node)]

@@ -103,7 +103,8 @@ def _parse(text: str) -> tuple[ast.expr, frozenset[str]]:
     except (RecursionError, MemoryError):
         raise ValueError(f"the expression is nested deeper than the limit of {MAX_DEPTH}") from None
     names: set[str] = set()
-    return _checked(tree, names, 0), frozenset(names)
+    _check(tree, names, 0)
+    return tree, frozenset(names)
 
 
 def _syntax_hint(text: str) -> str:
@@ -112,7 +113,7 @@ def _syntax_hint(text: str) -> str:
     return "; leave the type suffix off numbers" if re.search(r"\b[0-9.]+[uifh]\b", text) else ""
 
 
-def _checked(node: ast.AST, names: set[str], depth: int) -> ast.expr:
+def _check(node: ast.AST, names: set[str], depth: int) -> None:
     if depth > MAX_DEPTH:
         raise ValueError(f"the expression is nested deeper than the limit of {MAX_DEPTH}")
     if not isinstance(node, _ALLOWED):
@@ -142,5 +143,4 @@ def _checked(node: ast.AST, names: set[str], depth: int) -> ast.expr:
                 raise ValueError("`out`, `like` and `**` are not arguments that expressions have")
             children = [*([method.value] if method else []), *node.args, *node.keywords]
     for child in children:
-        _checked(child, names, depth + 1)
-    return node  # type: ignore[return-value]
+        _check(child, names, depth + 1)
