@@ -56,23 +56,11 @@ def _counts(module: nodes.Module) -> Iterator[Measure]:
                 yield Measure(len(node.members), _MEMBERS, f"members in '{node.name.text}'", [node])
             case nodes.FunctionSyntax():
                 yield Measure(len(node.parameters), _PARAMETERS, f"parameters for '{node.name.text}'", [node])
-                yield _braces(node)
+                depth, at = node.deepest_brace
+                yield Measure(depth, _BRACE_NESTING, f"levels of braces in '{node.name.text}'", [Span(at, at + 1)])
             case nodes.SwitchSyntax():
                 count = sum(len(values) for values, _ in node.clauses)
                 yield Measure(count, _CASE_VALUES, "case values in a switch", [node])
             # A function or a struct that takes so many is over a limit of its own.
             case nodes.CallSyntax() if len(node.arguments) > _CONSTRUCTOR_ELEMENTS:
                 yield Measure(len(node.arguments), _CONSTRUCTOR_ELEMENTS, "elements in an array constructor", [node])
-
-
-def _braces(function: nodes.FunctionSyntax) -> Measure:
-    """The body is the first level."""
-    waiting: list[tuple[Span, int]] = [(function.body, 0)]
-    most, deepest = 0, function.body
-    while waiting:
-        node, depth = waiting.pop()
-        if isinstance(node, nodes.BlockSyntax) and (depth := depth + 1) > most:
-            most, deepest = depth, node
-        within_body = node.continuing if isinstance(node, nodes.LoopSyntax) else None
-        waiting += [(part, depth + (part is within_body)) for part in nodes.parts_of(node)]
-    return Measure(most, _BRACE_NESTING, f"levels of braces in '{function.name.text}'", [deepest])

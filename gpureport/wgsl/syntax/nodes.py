@@ -139,6 +139,7 @@ class FunctionSyntax(Span):
     parameters: tuple[DeclarationSyntax, ...]
     result: NameSyntax | None
     body: BlockSyntax
+    deepest_brace: tuple[int, int]  # its level, of which the body's is the first, and its offset
 
 
 GlobalSyntax = DeclarationSyntax | StructSyntax | FunctionSyntax
@@ -172,24 +173,15 @@ class Module(Struct, eq=False):
         return {name: each for name, each in named if isinstance(each, DeclarationSyntax) and each.keyword == keyword}
 
 
-def parts_of(node: Span) -> Iterator[Span]:
-    """The nodes right below it."""
-    waiting = list(astuple(node)[:1:-1])  # without its start and end
-    while waiting:
-        if isinstance(part := waiting.pop(), tuple):
-            waiting += reversed(part)
-        elif isinstance(part, dict):
-            waiting += reversed(part.values())
-        elif isinstance(part, Span):
-            yield part
-
-
 def nodes_in(module: Module) -> Iterator[Span]:
     """Each node before its parts."""
-    waiting: list[Span] = [*module.assertions, *reversed(module.declarations.values())]
+    waiting: list[object] = [*module.assertions, module.declarations]
     while waiting:
-        yield (node := waiting.pop())
-        waiting += reversed(list(parts_of(node)))
+        if isinstance(part := waiting.pop(), Span):
+            yield part
+            waiting += reversed(astuple(part))
+        elif isinstance(part, tuple | dict):
+            waiting += reversed(part.values() if isinstance(part, dict) else part)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """WGSL's comments and tokens, and a reader that steps through them, knowing which `<` and `>` are brackets."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -31,8 +31,9 @@ class Token(Struct, frozen=True):
     end: int
 
 
-def _comments(source: Source) -> Iterator[tuple[int, int]]:
-    position = 0
+def blank_comments(source: Source) -> Source:
+    """Spaces in place of comments, so that every offset and line stays where it was."""
+    pieces, copied, position = [], 0, 0
     while opening := _COMMENT_START.search(source.text, position):
         position = opening.end()
         if opening.group().startswith("{"):
@@ -43,16 +44,10 @@ def _comments(source: Source) -> Iterator[tuple[int, int]]:
                 raise source.error("this block comment is never closed", opening.start())
             depth += 1 if mark.group() == "/*" else -1
             position = mark.end()
-        yield opening.start(), position
-
-
-def blank_comments(source: Source) -> Source:
-    """Spaces in place of comments, so that every offset and line stays where it was."""
-    pieces, position = [], 0
-    for start, end in _comments(source):
-        pieces += [source.text[position:start], re.sub(r"[^\n]", " ", source.text[start:end])]
-        position = end
-    return Source("".join([*pieces, source.text[position:]]), source.origins)
+        comment = source.text[opening.start() : position]
+        pieces += [source.text[copied : opening.start()], re.sub(r"[^\n]", " ", comment)]
+        copied = position
+    return Source("".join([*pieces, source.text[copied:]]), source.origins)
 
 
 def tokenize(source: Source) -> list[Token]:
@@ -91,10 +86,13 @@ class TokenReader:
                 return self._tokens[position : self.position]
         return []
 
-    def take_first_character(self) -> None:
-        """For `a--b`, which is `a - -b`."""
+    def operator(self) -> str:
+        """Of `--` it takes only the half, since `a--b` is `a - -b`."""
+        if self.next.text != "--":
+            return self.take().text
         self.end = self.next.start + 1
-        self.next = replace(self.next, text=self.next.text[1:], start=self.end)
+        self.next = replace(self.next, text="-", start=self.end)
+        return "-"
 
     def accept(self, text: str) -> bool:
         return self.next.text == text and bool(self.take())
@@ -134,18 +132,16 @@ def _with_templates_marked(tokens: list[Token]) -> list[Token]:
             while pending and pending[-1][1] >= depth:
                 pending.pop()
             depth = max(0, depth - (text in ")]"))
-        elif text in (";", "{", ":") or (_assigns(text) and not _ends_comparison(tokens, position)):
+        elif text in (";", "{", ":") or _assigns(tokens, position):
             pending.clear()
             depth = 0
     return tokens
 
 
-def _assigns(symbol: str) -> bool:
-    return symbol.endswith("=") and symbol not in ("==", "!=", "<=")
-
-
-def _ends_comparison(tokens: Sequence[Token], position: int) -> bool:
-    return tokens[position - 1].text == ">" and tokens[position - 1].end == tokens[position].start
+def _assigns(tokens: Sequence[Token], position: int) -> bool:
+    before, symbol = tokens[position - 1], tokens[position]
+    ends_comparison = before.text == ">" and before.end == symbol.start
+    return symbol.text.endswith("=") and symbol.text not in ("==", "!=", "<=") and not ends_comparison
 
 
 def _with_operators_joined(tokens: Sequence[Token]) -> list[Token]:
