@@ -9,6 +9,7 @@ from gpureport.places import Place
 from gpureport.wgsl.analysis.accesses import Access, AccessAnalysis, Sampled, sampled_in
 from gpureport.wgsl.analysis.influence import Influence
 from gpureport.wgsl.semantics import tree
+from gpureport.wgsl.semantics.expressions import integer_in
 from gpureport.wgsl.semantics.program import Overrides, Program
 from gpureport.wgsl.source import Source, Span
 from gpureport.wgsl.syntax.nodes import DeclarationSyntax, Module, StructSyntax
@@ -23,7 +24,7 @@ class Kernel:
         self.module = module
         self.overrides = dict(overrides)
         self.program = Program(module, overrides)
-        self.names = self._callers_first(entry)
+        self.names = self.program.dependencies(entry)
         reached = list(map(self.program.meaning, self.names))
         # Each comes before those that it calls.
         self.functions = [each for each in reached if isinstance(each, tree.Function)]
@@ -32,27 +33,14 @@ class Kernel:
         self.variables = sorted(variables, key=lambda each: each.start)
         self.buffers = [variable for variable in self.variables if variable.space in _BUFFER_SPACES]
         self.workgroup_variables = [variable for variable in self.variables if variable.space == "workgroup"]
-        named = [each for each in reached if isinstance(each, tree.Named)]
         self.handles = [variable for variable in self.variables if isinstance(variable, tree.Handle)]
         self.textures = [handle for handle in self.handles if handle.kind.is_texture]
         self.resources = [*self.buffers, *self.textures]  # all that the host gives it data in
+        named = [each for each in reached if isinstance(each, tree.Named)]
         self.unset_overrides = [each for each in named if each.syntax.keyword == "override"]
         self.workgroup_size = self._workgroup_size()
         self.invocations = math.prod(self.workgroup_size)
         self.required_subgroup_size = self.program.attribute(self.entry.syntax.attributes, "subgroup_size")
-
-    def _callers_first(self, entry: str) -> list[str]:
-        """The declarations that the entry point depends on."""
-        self.program.meaning(entry)
-        uses, finished, seen = self.program.uses, [], {entry}
-        path = [(entry, iter(uses[entry]))]
-        while path:
-            if new := next((name for name in path[-1][1] if name not in seen), None):
-                seen.add(new)
-                path.append((new, iter(uses[new])))
-            else:
-                finished.append(path.pop()[0])
-        return finished[::-1]
 
     def _workgroup_size(self) -> tuple[int, int, int]:
         if not (attribute := self.entry.syntax.attributes.get("workgroup_size")):
@@ -129,8 +117,7 @@ class Kernel:
     def integer_constants(self) -> list[int]:
         """The values of the module's consts and overrides that its functions name."""
         names = dict.fromkeys(name for function in self.functions for name in self.program.uses[function.name])
-        values = (each.value for each in map(self.program.meaning, names) if isinstance(each, tree.Constant))
-        return [int(value[0]) for value in values if getattr(value, "shape", 0) == (1,) and value.dtype.kind in "iu"]
+        return [number for name in names if (number := integer_in(self.program.meaning(name))) is not None]
 
     def builtin_inputs(self, parameter: tree.Named) -> tuple[DeclarationSyntax, ...]:
         """The parameter itself if it is a built-in value, else the members of its struct."""

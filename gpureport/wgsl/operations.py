@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpureport.wgsl.types import ArrayType, DataType, MatrixType, StructType, Type, VectorType, scalar_of
+from gpureport.wgsl.types import ArrayType, DataType, MatrixType, Type, VectorType, scalar_of
 from gpureport.wgsl.values import Lanes, Value, bits_of, components, converted, dtype_of, each_array, stacked, zero
 
 _REVERSED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
@@ -33,20 +33,16 @@ def _converted_to(model: Value, value: Value) -> Value:
 
 
 def _constructor(type_: DataType) -> Callable[..., Value]:
-    def vector(*parts: Lanes) -> Lanes:
-        assert isinstance(type_, VectorType)
-        scalars = components(parts)
-        return stacked(*scalars) if len(scalars) > 1 else np.repeat(parts[0][None], type_.count, axis=0)
+    if isinstance(type_, VectorType):
+        return partial(_vector, type_.count)
+    if isinstance(type_, MatrixType):
+        return lambda *parts: stacked(*parts).reshape(type_.count, type_.element.count, -1)
+    return partial(each_array, stacked) if isinstance(type_, ArrayType) else lambda *members: members
 
-    def matrix(*parts: Lanes) -> Lanes:
-        assert isinstance(type_, MatrixType)
-        return stacked(*parts).reshape(type_.count, type_.element.count, -1)
 
-    if isinstance(type_, StructType):
-        return lambda *members: members
-    if isinstance(type_, ArrayType):
-        return partial(each_array, stacked)
-    return vector if isinstance(type_, VectorType) else matrix
+def _vector(count: int, *parts: Lanes) -> Lanes:
+    scalars = components(parts)
+    return stacked(*scalars) if len(scalars) > 1 else np.repeat(parts[0][None], count, axis=0)
 
 
 def _safe_divisor(a: Lanes, b: Lanes) -> Lanes:
@@ -97,11 +93,6 @@ def _smoothstep(low: Lanes, high: Lanes, x: Lanes) -> Lanes:
     return np.asarray(t * t * (3 - 2 * t))
 
 
-def _frexp(x: Lanes) -> Value:
-    fraction, exponent = np.frexp(x)
-    return fraction, exponent.astype(np.int32)
-
-
 def _ldexp(x: Lanes, exponent: Lanes) -> Lanes:
     return np.ldexp(x.astype(np.float64), np.clip(exponent, -4096, 4096).astype(np.int32)).astype(x.dtype)
 
@@ -126,7 +117,7 @@ _MATHS: dict[str, Callable[..., Value]] = {
     "any": lambda x: x.any(axis=0) if x.ndim > 1 else x,
     "clamp": _clamp,
     "fract": lambda x: x - np.floor(x),
-    "frexp": _frexp,
+    "frexp": np.frexp,
     "ldexp": _ldexp,
     "max": np.fmax,
     "min": np.fmin,
@@ -240,7 +231,7 @@ def _normalised(dtype: type) -> tuple[Callable[[Lanes], Lanes], Callable[[Lanes]
     scale, least = np.iinfo(dtype).max, -1 if np.iinfo(dtype).min else 0
 
     def pack(v: Lanes) -> Lanes:
-        return _reinterpreted(np.floor(0.5 + scale * np.fmin(np.fmax(v, least), 1)).astype(dtype), np.uint32)
+        return _reinterpreted(np.floor(0.5 + scale * _clamp(v, least, 1)).astype(dtype), np.uint32)
 
     return pack, lambda word: np.maximum(_reinterpreted(word, dtype).astype(np.float32) / scale, least)
 

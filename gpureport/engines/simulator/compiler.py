@@ -21,7 +21,7 @@ from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations import pure_function
 from gpureport.wgsl.semantics import tree
-from gpureport.wgsl.semantics.builtins import BUFFER_VIEWS, takes_texture
+from gpureport.wgsl.semantics.builtins import BUFFER_VIEWS, ON_TEXTURES
 from gpureport.wgsl.syntax.nodes import room_for_deep_trees
 from gpureport.wgsl.types import BOOL, ArrayType, DataType, IndexableType, MemoryView, StructType, Type, runtime_array
 from gpureport.wgsl.values import Lanes, Value, blended, each_array, zero
@@ -295,7 +295,7 @@ class ExpressionCompiler:
         self._out.block.cost += 20
         if is_subgroup_operation(name):
             return self._across_lanes(term, operands)
-        if takes_texture(name):
+        if name in ON_TEXTURES:
             if name in NEEDS_DERIVATIVES:
                 raise self._source.error(f"'{name}' is only for fragment shaders", term.start)
             self._out.block.cost += 100 if "Sample" in name or "Gather" in name else 0

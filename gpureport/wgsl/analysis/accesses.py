@@ -108,9 +108,9 @@ class AccessAnalysis:
             name = term.name if isinstance(term, tree.Operation) else ""
             if isinstance(term, tree.Load):
                 yield term.operands[0], "read", False
-            elif builtins.takes_pointer(name) and name not in builtins.BUFFER_VIEWS:
+            elif name in builtins.ON_POINTERS and name not in builtins.BUFFER_VIEWS:
                 yield term.operands[0], _ACTIONS.get(name, "update"), name.startswith("atomic")
-            elif isinstance(term, tree.Operation) and builtins.takes_texture(name):
+            elif isinstance(term, tree.Operation) and name in builtins.ON_TEXTURES:
                 yield builtins.texture_of(term), _ACTIONS.get(name, "read"), False
             elif isinstance(term, tree.Call):
                 for parameter, argument in zip(term.function.parameters, term.operands, strict=True):

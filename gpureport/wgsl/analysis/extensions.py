@@ -34,6 +34,7 @@ def native_extensions(program: Program) -> list[str]:
     """In words, the signs that the shader is written for native wgpu, and was never meant for a browser."""
     module, scalars = program.module, program.scalars
     functions = (each for each in program.declarations if isinstance(each, tree.Function))
+    handles = (each for each in program.declarations if isinstance(each, tree.Handle))
     terms = (term for function in functions for term in tree.terms_in(function.body))
     called = {term.name for term in terms if isinstance(term, tree.Operation)}
     arguments = (each for attribute in module.attributes if attribute.name == "builtin" for each in attribute.arguments)
@@ -44,9 +45,7 @@ def native_extensions(program: Program) -> list[str]:
         "64-bit integers": any(scalar.name in ("i64", "u64") for scalar in scalars),
         "float atomics": any(scalar.atomic and scalar.name == "f32" for scalar in scalars),
         "texture atomics": any(name.startswith("textureAtomic") for name in called),
-        "r64uint": any(
-            isinstance(each, tree.Handle) and each.kind.format == "r64uint" for each in program.declarations
-        ),
+        "r64uint": any(handle.kind.format == "r64uint" for handle in handles),
         "subgroupBarrier": "subgroupBarrier" in called,
         "subgroups and no `enable subgroups;`": has_subgroups and "subgroups" not in module.enabled,
     }

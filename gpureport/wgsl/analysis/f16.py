@@ -27,8 +27,7 @@ def holds_f16(type_: Type) -> bool:
 
 
 def _narrows(term: tree.Term) -> bool:
-    is_conversion = isinstance(term, tree.Operation) and term.name == "convert"
-    return is_conversion and holds_f16(term.type) and not holds_f16(term.operands[0].type)
+    return _is_named(term, "convert") and holds_f16(term.type) and not holds_f16(term.operands[0].type)
 
 
 def _is_named(term: tree.Term, name: str) -> bool:
@@ -42,7 +41,7 @@ def arithmetic_sites(kernel: Kernel) -> tuple[tree.Term, ...]:
     updated = (each.target for each in kernel.statements if isinstance(each, tree.Assign) and each.operation)
     return (
         *(term for term in operations if term.name not in _EXACT and not term.name.startswith(_EXACT_FAMILIES)),
-        *(term for term in kernel.terms if _is_named(term, "quantizeToF16")),
+        *kernel.calls("quantizeToF16"),
         *(target for target in updated if holds_f16(tree.stored_type(target))),
     )
 
@@ -123,6 +122,5 @@ def _local_behind(reference: tree.Term) -> Holder | None:
 
 def _is_inexact_f16(term: tree.Term) -> bool:
     """Zero and other whole numbers are taken to be meant as they are."""
-    return (
-        isinstance(term, tree.Constant) and holds_f16(term.type) and any((a % 1).any() for a in arrays_of(term.value))
-    )
+    arrays = arrays_of(term.value) if isinstance(term, tree.Constant) and holds_f16(term.type) else []
+    return any((array % 1).any() for array in arrays)

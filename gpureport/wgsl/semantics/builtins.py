@@ -40,6 +40,7 @@ _SCALAR_CLASSES = {
     "bool": "bool",
 }
 
+_CONVERTIBLE = types.ScalarType | types.VectorType | types.MatrixType
 _MIXED = ("G G -> G, number", "VN T -> VN, number", "T VN -> VN, number")
 
 OVERLOADS: dict[str, tuple[str, ...]] = {
@@ -135,7 +136,9 @@ _FLOATS_AFTER_COORDINATES = {
 _COUNTS = ("textureNumLayers", "textureNumLevels", "textureNumSamples")
 MEASURES = (*_COUNTS, "textureDimensions")
 WGPU_ATOMICS = tuple(f"textureAtomic{verb}" for verb in ("Add", "And", "Max", "Min", "Or", "Xor"))
-_TEXTURE_FUNCTIONS = {*_FLOATS_AFTER_COORDINATES, *MEASURES, *WGPU_ATOMICS, "textureLoad", "textureStore"}
+ON_TEXTURES = {*_FLOATS_AFTER_COORDINATES, *MEASURES, *WGPU_ATOMICS, "textureLoad", "textureStore"}
+ON_POINTERS = set(_FURTHER_ARGUMENTS)
+FUNCTIONS = {*_BY_NAME, *ON_POINTERS, *ON_TEXTURES, "bitcast"} - {"negate"}
 
 
 class Overload(Struct, frozen=True):
@@ -144,15 +147,19 @@ class Overload(Struct, frozen=True):
     result: types.Type
 
 
-def is_overloaded(name: str) -> bool:
-    return name in _BY_NAME
+def call(span: Span, name: str, template: types.Type | None, arguments: Sequence[Term]) -> Term:
+    """Of any of FUNCTIONS."""
+    if name == "bitcast":
+        return _bitcast(span, template, arguments)
+    if name in ON_POINTERS:
+        return memory_call(span, name, template, arguments)
+    return _texture_call(span, name, arguments) if name in ON_TEXTURES else overloaded_call(span, name, arguments)
 
 
 def overloaded_call(span: Span, name: str, operands: Sequence[Term]) -> Term:
     overload = overload_for(name, operands)
-    return conversions.operation(
-        span, overload.operation, overload.result, list(map(conversions.coerced, operands, overload.parameters))
-    )
+    converted = list(map(conversions.coerced, operands, overload.parameters))
+    return conversions.operation(span, overload.operation, overload.result, converted)
 
 
 def overload_for(name: str, operands: Sequence[Term]) -> Overload:
@@ -214,9 +221,9 @@ def _filled(
     pattern: str, sizes: _Sizes, shared: types.ScalarType, given: types.ScalarType = types.I32
 ) -> types.DataType:
     form, _, own = pattern.partition(":")
-    scalar = (
-        (types.U32 if given == types.U32 else types.I32) if own == "int" else types.ScalarType(own) if own else shared
-    )
+    if own == "int":
+        own = "u32" if given == types.U32 else "i32"
+    scalar = types.ScalarType(own) if own else shared
     counts = [sizes.get(letter) or int(letter) for letter in (form if form == "G" else form[1:])]
     if counts in ([], [1]):
         return scalar
@@ -251,10 +258,8 @@ def construct(span: Span, type_: types.Type, arguments: Sequence[Term]) -> Term:
     if not arguments:
         return conversions.folded(span, type_, zero(type_), ())
     given, scalar = arguments[0].type, types.scalar_of(type_)
-    is_convertible = (
-        len(arguments) == 1 and scalar and isinstance(given, types.ScalarType | types.VectorType | types.MatrixType)
-    )
-    if is_convertible and scalar and isinstance(given, types.DataType) and types.with_scalar(given, scalar) == type_:
+    is_alike = scalar and isinstance(given, _CONVERTIBLE) and types.with_scalar(given, scalar) == type_
+    if len(arguments) == 1 and is_alike:
         return conversions.operation(span, "convert", type_, arguments)
     wanted = _part_types(type_, [each.type for each in arguments])
     if len(wanted) != len(arguments):
@@ -262,7 +267,7 @@ def construct(span: Span, type_: types.Type, arguments: Sequence[Term]) -> Term:
     return conversions.operation(span, "construct", type_, list(map(conversions.coerced, arguments, wanted)))
 
 
-def _part_types(type_: types.DataType, given: list[types.Type]) -> list[types.Type]:
+def _part_types(type_: types.DataType, given: list[types.Type]) -> Sequence[types.Type]:
     """Empty where the number of parts is wrong."""
     match type_:
         case types.StructType():
@@ -273,14 +278,12 @@ def _part_types(type_: types.DataType, given: list[types.Type]) -> list[types.Ty
             return [column.element] * (type_.count * column.count)
         case types.VectorType():
             counts = [each.count if isinstance(each, types.VectorType) else 1 for each in given]
-            parts: list[types.Type] = [
-                types.VectorType(type_.element, count) if count > 1 else type_.element for count in counts
-            ]
+            parts = [types.VectorType(type_.element, count) if count > 1 else type_.element for count in counts]
             return parts if sum(counts) in (1, type_.count) else []
     return []
 
 
-def bitcast(span: Span, target: types.Type | None, arguments: Sequence[Term]) -> Term:
+def _bitcast(span: Span, target: types.Type | None, arguments: Sequence[Term]) -> Term:
     if len(arguments) != 1 or not isinstance(target, types.ScalarType | types.VectorType):
         raise TypingError("'bitcast' takes one value, and a scalar or vector type between < and >")
     source = conversions.concrete(arguments[0])
@@ -289,10 +292,6 @@ def bitcast(span: Span, target: types.Type | None, arguments: Sequence[Term]) ->
     if "bool" in f"{source.type}{target}":
         raise TypingError("a bool has no bits to cast")
     return conversions.operation(span, "bitcast", target, [source])
-
-
-def takes_pointer(name: str) -> bool:
-    return name in _FURTHER_ARGUMENTS
 
 
 def memory_call(span: Span, name: str, template: types.Type | None, arguments: Sequence[Term]) -> Term:
@@ -313,9 +312,7 @@ def memory_call(span: Span, name: str, template: types.Type | None, arguments: S
         result = replace(store, atomic=False) if isinstance(store, types.ScalarType) else store
     elif isinstance(store, types.ScalarType) and store.atomic:
         plain = types.ScalarType(store.name)
-        exchanged = conversions.result_struct(
-            "__atomic_compare_exchange_result", ("old_value", plain), ("exchanged", types.BOOL)
-        )
+        exchanged = conversions.result_struct("__atomic_compare_exchange_result", old_value=plain, exchanged=types.BOOL)
         result = types.VOID if name == "atomicStore" else exchanged if name == COMPARE_EXCHANGE else plain
         rest = [conversions.coerced(argument, plain) for argument in rest]
     else:
@@ -323,21 +320,15 @@ def memory_call(span: Span, name: str, template: types.Type | None, arguments: S
     return Operation(span.start, span.end, result, (arguments[0], *rest), name)
 
 
-def takes_texture(name: str) -> bool:
-    return name in _TEXTURE_FUNCTIONS
-
-
 def texture_of(call: Operation) -> Term:
     return next(each for each in call.operands if isinstance(each.type, types.HandleType))
 
 
-def texture_call(span: Span, name: str, arguments: Sequence[Term]) -> Term:
+def _texture_call(span: Span, name: str, arguments: Sequence[Term]) -> Term:
     """Which overloads exist is left to the compilers."""
     # textureGather may start with a component.
-    at = next(
-        (position for position, each in enumerate(arguments[:2]) if isinstance(each.type, types.HandleType)), None
-    )
-    if at is None or not isinstance(texture := arguments[at].type, types.HandleType):
+    at = int(len(arguments) > 1 and not isinstance(arguments[0].type, types.HandleType))
+    if not arguments or not isinstance(texture := arguments[at].type, types.HandleType):
         raise TypingError(f"'{name}' takes a texture")
     scalars = dict.fromkeys(_float_positions(name, texture, at + 2), types.F32)
     if name == "textureStore" or name in WGPU_ATOMICS:

@@ -25,9 +25,8 @@ class FoldingBudget:
         self._bytes = 0
 
     def spend(self, operands: Sequence[Term]) -> None:
-        copies = [
-            each.type for each in operands if isinstance(each, Constant) and isinstance(each.type, types.DataType)
-        ]
+        constants = (each.type for each in operands if isinstance(each, Constant))
+        copies = (type_ for type_ in constants if isinstance(type_, types.DataType))
         sizes = (type_.size + _BYTES_PER_FIELD * types.fields_in(type_) for type_ in copies)
         copied = sum(size for size in sizes if size > _SMALL_CONSTANT_BYTES)
         self._bytes += copied
@@ -36,23 +35,24 @@ class FoldingBudget:
 
 
 @cache
-def result_struct(name: str, *fields: tuple[str, types.DataType]) -> types.StructType:
+def result_struct(name: str, **fields: types.DataType) -> types.StructType:
     """One of those that built-in functions return."""
-    return types.struct_of(name, [(field, type_, None, None) for field, type_ in fields])
+    return types.struct_of(name, [(field, type_, None, None) for field, type_ in fields.items()])
 
 
 def fraction_result(name: str, type_: types.DataType) -> types.StructType:
     """Of frexp or modf."""
-    scalar = types.scalar_of(type_) or types.F32
-    exponent = types.with_scalar(type_, types.ABSTRACT_INT if scalar.is_abstract else types.I32)
-    second = ("exp", exponent) if "frexp" in name else ("whole", type_)
-    return result_struct(_FRACTION_RESULTS["modf" in name], ("fract", type_), second)
+    if "modf" in name:
+        return result_struct("__modf_result", fract=type_, whole=type_)
+    scalar = types.ABSTRACT_INT if (types.scalar_of(type_) or types.F32).is_abstract else types.I32
+    return result_struct("__frexp_result", fract=type_, exp=types.with_scalar(type_, scalar))
 
 
 def _leading_scalar(type_: types.Type) -> types.ScalarType | None:
     type_ = types.without_arrays(type_) if isinstance(type_, types.ArrayType) else type_
-    is_result = isinstance(type_, types.StructType) and type_.name in _FRACTION_RESULTS
-    return types.scalar_of(type_.members[0].type if isinstance(type_, types.StructType) and is_result else type_)
+    if isinstance(type_, types.StructType) and type_.name in _FRACTION_RESULTS:
+        type_ = type_.members[0].type
+    return types.scalar_of(type_)
 
 
 def _with_leading_scalar(type_: types.Type, scalar: types.ScalarType) -> types.DataType:

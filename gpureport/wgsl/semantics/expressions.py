@@ -11,45 +11,34 @@ import numpy as np
 from gpureport.errors import ShaderError
 from gpureport.records import replace
 from gpureport.wgsl import types
-from gpureport.wgsl.semantics import builtins, tree
-from gpureport.wgsl.semantics.conversions import (
-    FoldingBudget,
-    TypingError,
-    coerced,
-    concrete,
-    folded,
-    is_const_expression,
-)
+from gpureport.wgsl.semantics import builtins, conversions, tree
+from gpureport.wgsl.semantics.conversions import TypingError, folded
 from gpureport.wgsl.source import Source, Span
 from gpureport.wgsl.syntax import nodes
 from gpureport.wgsl.values import dtype_of, element_at
 
-Meaning = (
-    types.Type | tree.Variable | tree.Named | tree.Function | tree.Term
-)  # a Term is the value of a const or an override
+# A Term is the value of a const or an override.
+Meaning = types.Type | tree.Variable | tree.Named | tree.Function | tree.Term
 _MAX_TYPE_NESTING = 64  # WGSL promises 15
 _MAX_FIELDS = 1 << 15  # WGSL promises 1,023 in one struct
 
 # Those that start with l are wgpu's own.
-_LITERAL_SUFFIXES = {"i": "i32", "u": "u32", "f": "f32", "h": "f16", "li": "i64", "lu": "u64", "lf": "f64"}
+_SUFFIXES = {"i": "i32", "u": "u32", "f": "f32", "h": "f16", "li": "i64", "lu": "u64", "lf": "f64"}
 _INTEGER = re.compile(r"(0[xX][0-9a-fA-F]+|[0-9]+)(l?[iu])?")
 _HEX_FLOAT = re.compile(r"(0[xX][0-9a-fA-F.]+)(?:([pP][+-]?[0-9]+)(l?f|h)?)?")
 _FLOAT = re.compile(r"([0-9.]+)([eE][+-]?[0-9]+)?(l?f|h)?")
 
 _VECTOR_OR_MATRIX = re.compile(r"(?:vec|mat(?P<columns>[234])x)(?P<rows>[234])(?P<suffix>[iufh]?)")
-_TYPE_SUFFIXES = {"i": types.I32, "u": types.U32, "f": types.F32, "h": types.F16}
 _HANDLE = re.compile(
     r"sampler(_comparison)?|texel_buffer|acceleration_structure|texture_external"
     r"|texture_(depth_|storage_)?(multisampled_)?([123]d|cube)(_array)?"
 )
+_TYPE_WORDS = {*types.SCALAR_BYTES, "array", "atomic", "ptr", "buffer", "binding_array"}
 _SPACES = ("function", "private", "workgroup", "storage", "uniform", "immediate")
-_TypeOf = Callable[[nodes.ExpressionSyntax], types.Type]
-_CountOf = Callable[[nodes.ExpressionSyntax], int]
 
 
 def is_predeclared(name: str) -> bool:
-    is_function = builtins.takes_pointer(name) or builtins.takes_texture(name) or builtins.is_overloaded(name)
-    return (is_function and name != "negate") or name == "bitcast" or _names_a_type(name)
+    return name in builtins.FUNCTIONS or _names_a_type(name)
 
 
 class UndeclaredError(ShaderError):
@@ -61,7 +50,10 @@ class ExpressionTyper:
     """An expression with an error becomes Invalid, and the work goes on: a compiler may know what it means."""
 
     def __init__(
-        self, source: Source, global_named: Callable[[nodes.NameSyntax], Meaning | None], budget: FoldingBudget
+        self,
+        source: Source,
+        global_named: Callable[[nodes.NameSyntax], Meaning | None],
+        budget: conversions.FoldingBudget,
     ) -> None:
         self.source = source
         self.locals: ChainMap[str, Meaning] = ChainMap()
@@ -93,7 +85,7 @@ class ExpressionTyper:
 
     def value_as(self, node: nodes.ExpressionSyntax, type_: types.Type) -> tree.Term:
         value = self.value(node)
-        return self.attempt(node, [value], lambda: coerced(value, type_))
+        return self.attempt(node, [value], lambda: conversions.coerced(value, type_))
 
     def term(self, node: nodes.ExpressionSyntax) -> tree.Term:
         """It may be a reference."""
@@ -127,12 +119,8 @@ class ExpressionTyper:
         term = self.value(node)
         if len(self.errors) > known:
             raise self.errors[known]
-        if (
-            isinstance(term, tree.Constant)
-            and isinstance(term.type, types.ScalarType)
-            and term.value.dtype.kind in "iu"
-        ):
-            return int(term.value[0])
+        if (number := integer_in(term)) is not None:
+            return number
         for target in (use.target for use in tree.terms_within(term) if isinstance(use, tree.Use)):
             if isinstance(target, tree.Named) and target.syntax.keyword == "override":
                 raise self.source.error(f"override '{target.name}' has no value; set it under `overrides`", node.start)
@@ -150,7 +138,8 @@ class ExpressionTyper:
         if not _names_a_type(node.name):
             raise self._undeclared(node, is_type=True)
         with self.located(node):
-            type_ = self.limited(_predeclared_type(node, self.type, self._count), node)
+            if isinstance(type_ := _predeclared_type(node, self), types.DataType):
+                self.limited(type_, node)
         self._note(type_)
         return type_
 
@@ -158,20 +147,20 @@ class ExpressionTyper:
         with self.located(node):
             return as_data(self.type(node))
 
-    def limited(self, type_: types.Type, span: Span) -> types.Type:
-        if isinstance(type_, types.DataType) and (types.nesting_of(type_) > _MAX_TYPE_NESTING or type_.size >> 40):
+    def limited(self, type_: types.DataType, span: Span) -> types.DataType:
+        if (nesting := types.nesting_of(type_)) > _MAX_TYPE_NESTING or type_.size >> 40:
             raise TypingError(f"this type is over 1 TiB, or nested deeper than the limit of {_MAX_TYPE_NESTING}")
-        if isinstance(type_, types.DataType) and types.fields_in(type_) > _MAX_FIELDS:
+        if types.fields_in(type_) > _MAX_FIELDS:
             raise TypingError(f"this type and those in it have more members than the limit of {_MAX_FIELDS:,}")
-        if isinstance(type_, types.DataType) and types.nesting_of(type_) > self.deepest_type[0]:
-            self.deepest_type = types.nesting_of(type_), span
+        if nesting > self.deepest_type[0]:
+            self.deepest_type = nesting, span
         return type_
 
     def _note(self, type_: types.Type) -> None:
         if isinstance(type_, types.ScalarType):
             self.scalars.add(type_)
 
-    def _count(self, node: nodes.ExpressionSyntax) -> int:
+    def count(self, node: nodes.ExpressionSyntax) -> int:
         if (count := self.integer(node)) < 1:
             raise self.source.error(f"this array has {count} elements", node.start)
         return count
@@ -211,27 +200,26 @@ class ExpressionTyper:
             return _user_call(node, meaning, arguments)
         self._budget.spend(arguments)
         if not meaning and (model := _model_to_infer(callee)):
-            inferred = self.limited(builtins.inferred_type(model, arguments), node)
-            return builtins.construct(node, inferred, arguments)
+            return builtins.construct(node, self.limited(builtins.inferred_type(model, arguments), node), arguments)
         if meaning or _names_a_type(name):
             return builtins.construct(node, self.type(callee), arguments)
         template = self.type(callee.template[0]) if callee.template else None
-        if name == "bitcast":
-            return builtins.bitcast(node, template, arguments)
-        if builtins.takes_pointer(name):
-            return builtins.memory_call(node, name, template, arguments)
-        if builtins.takes_texture(name):
-            return builtins.texture_call(node, name, arguments)
-        if builtins.is_overloaded(name) and name != "negate":
-            return builtins.overloaded_call(node, name, arguments)
-        raise self._undeclared(callee, is_type=True)
+        if name not in builtins.FUNCTIONS:
+            raise self._undeclared(callee, is_type=True)
+        return builtins.call(node, name, template, arguments)
+
+
+def integer_in(meaning: Meaning) -> int | None:
+    if isinstance(meaning, tree.Constant) and isinstance(meaning.type, types.ScalarType):
+        return int(meaning.value[0]) if meaning.value.dtype.kind in "iu" else None
+    return None
 
 
 def _user_call(span: Span, function: tree.Function, arguments: list[tree.Term]) -> tree.Term:
     if len(arguments) != len(function.parameters):
         raise TypingError(f"'{function.name}' takes {len(function.parameters)} arguments, not {len(arguments)}")
     operands = [
-        argument if _is_buffer_pointer(argument.type, parameter.type) else coerced(argument, parameter.type)
+        argument if _is_buffer_pointer(argument.type, parameter.type) else conversions.coerced(argument, parameter.type)
         for argument, parameter in zip(arguments, function.parameters, strict=True)
     ]
     return tree.Call(span.start, span.end, function.result, tuple(operands), function)
@@ -257,16 +245,12 @@ def _read_literal(text: str) -> tuple[types.ScalarType, float]:
         return types.BOOL, text == "true"
     if found := _INTEGER.fullmatch(text):
         base = 16 if "x" in text.lower() else 10
-        return types.ScalarType(_LITERAL_SUFFIXES[found[2]]) if found[2] else types.ABSTRACT_INT, int(found[1], base)
+        return types.ScalarType(_SUFFIXES[found[2]]) if found[2] else types.ABSTRACT_INT, int(found[1], base)
     if not (found := _HEX_FLOAT.fullmatch(text) or _FLOAT.fullmatch(text)):
         raise ValueError(text)
     digits = found[1] + (found[2] or "")
     number = float.fromhex(digits) if found.re is _HEX_FLOAT else float(digits)
-    return types.ScalarType(_LITERAL_SUFFIXES[found[3]]) if found[3] else types.ABSTRACT_FLOAT, number
-
-
-def _is_reference(term: tree.Term) -> bool:
-    return isinstance(term.type, types.MemoryView) and not term.type.is_pointer
+    return types.ScalarType(_SUFFIXES[found[3]]) if found[3] else types.ABSTRACT_FLOAT, number
 
 
 def loaded(term: tree.Term) -> tree.Term:
@@ -281,8 +265,10 @@ def loaded(term: tree.Term) -> tree.Term:
 
 def atomic_pointer(reference: tree.Term) -> tree.Term | None:
     """wgpu takes a plain load or store of an atomic for an atomic one."""
-    is_atomic = _is_reference(reference) and isinstance(store := _stored(reference), types.ScalarType) and store.atomic
-    return _aliased(reference, reference, as_pointer=True) if is_atomic else None
+    match reference.type:
+        case types.MemoryView(store=types.ScalarType(atomic=True), is_pointer=False):
+            return _aliased(reference, reference, as_pointer=True)
+    return None
 
 
 def _aliased(span: Span, operand: tree.Term, as_pointer: bool) -> tree.Term:
@@ -293,18 +279,15 @@ def _aliased(span: Span, operand: tree.Term, as_pointer: bool) -> tree.Term:
 
 
 def _indexed(span: Span, base: tree.Term, index: tree.Term) -> tree.Term:
-    if isinstance(base, tree.Swizzle) and _is_reference(base):
-        order = folded(
-            base, types.VectorType(types.U32, len(base.components)), np.array([base.components], np.uint32).T, ()
-        )
+    if isinstance(base, tree.Swizzle) and isinstance(base.type, types.MemoryView):
+        components = np.array([base.components], np.uint32).T
+        order = folded(base, types.VectorType(types.U32, len(components)), components, ())
         return _indexed(span, base.operands[0], _indexed(span, order, index))
     base = _through_pointer(base)
-    if not (
-        isinstance(index.type, types.ScalarType) and (index.type.name[0] in "iu" or index.type.name.endswith("int"))
-    ):
+    if not (isinstance(index.type, types.ScalarType) and dtype_of(index.type).kind in "iu"):
         raise TypingError(f"an index is an integer, and this is {index.type}")
-    base = base if is_const_expression(index) else concrete(base)
-    index, whole = concrete(index), _stored(base)
+    base = base if conversions.is_const_expression(index) else conversions.concrete(base)
+    index, whole = conversions.concrete(index), _stored(base)
     if isinstance(whole, types.HandleType) and whole.element:
         return tree.Index(span.start, span.end, whole.element, (base, index))
     if not isinstance(whole, types.IndexableType):
@@ -358,10 +341,7 @@ def _part(base: tree.Term, part: types.DataType) -> types.Type:
 
 
 def _names_a_type(name: str) -> bool:
-    is_generator = name in ("array", "atomic", "ptr", "buffer", "binding_array")
-    return (
-        is_generator or name in types.SCALAR_BYTES or bool(_VECTOR_OR_MATRIX.fullmatch(name) or _HANDLE.fullmatch(name))
-    )
+    return name in _TYPE_WORDS or bool(_VECTOR_OR_MATRIX.fullmatch(name) or _HANDLE.fullmatch(name))
 
 
 def _model_to_infer(node: nodes.NameSyntax) -> types.DataType | None:
@@ -374,33 +354,31 @@ def _model_to_infer(node: nodes.NameSyntax) -> types.DataType | None:
     return _vector_or_matrix(found, types.ABSTRACT_INT) if found and not found["suffix"] else None
 
 
-def _predeclared_type(node: nodes.NameSyntax, type_of: _TypeOf, count_of: _CountOf) -> types.Type:
+def _predeclared_type(node: nodes.NameSyntax, typer: ExpressionTyper) -> types.Type:
     name, template = node.name, node.template
     if name in types.SCALAR_BYTES:
         return types.ScalarType(name)
     if name == "buffer":
         # Only its size shows, through bufferLength and the views that are taken of it.
-        size = count_of(template[0]) if template else None
-        return (
-            types.ArrayType(types.U32, size and size // 4)
-            if not size or size % 4 == 0
-            else types.ArrayType(types.F16, max(size // 2, 1))
-        )
+        size = typer.count(template[0]) if template else None
+        if size and size % 4:
+            return types.ArrayType(types.F16, max(size // 2, 1))
+        return types.ArrayType(types.U32, size and size // 4)
     if _HANDLE.fullmatch(name):
-        return _handle(node, type_of)
+        return _handle(node, typer)
     if name == "ptr" and len(template) > 1:
         space, writable = space_and_access((template[0], *template[2:]))
-        return types.MemoryView(space, as_data(type_of(template[1])), writable, is_pointer=True)
+        return types.MemoryView(space, as_data(typer.type(template[1])), writable, is_pointer=True)
     found = _VECTOR_OR_MATRIX.fullmatch(name)
-    element = (
-        _TYPE_SUFFIXES[found["suffix"]] if found and found["suffix"] else type_of(template[0]) if template else None
-    )
+    if found and found["suffix"]:
+        return _vector_or_matrix(found, types.ScalarType(_SUFFIXES[found["suffix"]]))
+    element = typer.type(template[0]) if template else None
     if name == "binding_array" and isinstance(element, types.HandleType):
         return types.HandleType(name, element=element)
     if name == "array" and element:
         if types.runtime_array(as_data(element)):
             raise TypingError(f"the elements of an array need a fixed size, which {element} lacks")
-        return types.ArrayType(as_data(element), count_of(template[1]) if len(template) > 1 else None)
+        return types.ArrayType(as_data(element), typer.count(template[1]) if len(template) > 1 else None)
     if name == "atomic" and isinstance(element, types.ScalarType):
         return types.ScalarType(element.name, atomic=True)
     if found and isinstance(element, types.ScalarType):
@@ -426,11 +404,11 @@ def _vector_or_matrix(found: re.Match[str], scalar: types.ScalarType) -> types.D
     return types.MatrixType(vector, int(found["columns"])) if found["columns"] else vector
 
 
-def _handle(node: nodes.NameSyntax, type_of: _TypeOf) -> types.HandleType:
+def _handle(node: nodes.NameSyntax, typer: ExpressionTyper) -> types.HandleType:
     first = node.template[0] if node.template else None
     if isinstance(first, nodes.NameSyntax) and ("storage" in node.name or node.name == "texel_buffer"):
         texel = types.U32 if first.name.endswith("uint") else types.I32 if first.name.endswith("sint") else types.F32
         texel = types.ScalarType("u64") if first.name == "r64uint" else texel
         return types.HandleType(node.name, texel, first.name, access=getattr(node.template[-1], "name", ""))
-    sampled = type_of(first) if first and node.name.startswith("texture") else types.F32
+    sampled = typer.type(first) if first and node.name.startswith("texture") else types.F32
     return types.HandleType(node.name, sampled if isinstance(sampled, types.ScalarType) else types.F32)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 
 import numpy as np
@@ -37,7 +37,7 @@ class Program:
         """Raises ShaderError. A function with errors in its body is returned, and lists them."""
         with _typing():
             # In this order nothing has to wait for another, so a long chain of declarations does not recurse.
-            for needed in self._dependencies_first(name):
+            for needed in _leaves_first(name, self._untyped_mentions):
                 with contextlib.suppress(ShaderError):
                     self._resolved(needed)
             return self._resolved(name)
@@ -91,27 +91,25 @@ class Program:
                 check_assertion(typer, assertion)
         return typer.errors
 
-    def _dependencies_first(self, root: str) -> Iterator[str]:
-        mentions, seen = self.module.mentions, {root}
-        path = [(root, iter(mentions[root]))] if root not in self._meanings else []
-        while path:
-            declared = (each for each in path[-1][1] if each in mentions)
-            if new := next((each for each in declared if each not in seen and each not in self._meanings), None):
-                seen.add(new)
-                path.append((new, iter(mentions[new])))
-            else:
-                yield path.pop()[0]
+    def dependencies(self, name: str) -> list[str]:
+        """The declaration and all that it uses, each before those that it uses itself."""
+        self.meaning(name)
+        return list(_leaves_first(name, self.uses.__getitem__))[::-1]
+
+    def _untyped_mentions(self, name: str) -> Iterator[str]:
+        mentions = self.module.mentions[name] if name not in self._meanings else ()
+        return (each for each in mentions if each in self.module.declarations and each not in self._meanings)
 
     def _typer(self, resolve: Callable[[str], Meaning]) -> ExpressionTyper:
-        return ExpressionTyper(self.module.source, lambda node: self._global_named(node, resolve), self._budget)
+        def global_named(node: nodes.NameSyntax) -> Meaning | None:
+            if node.name in self._under_way:
+                raise self.module.source.error(f"'{node.name}' depends on itself", node.start)
+            if node.name not in self.module.declarations:
+                return None
+            self._references[node.name].add(node.start)
+            return resolve(node.name)
 
-    def _global_named(self, node: nodes.NameSyntax, resolve: Callable[[str], Meaning]) -> Meaning | None:
-        if node.name in self._under_way:
-            raise self.module.source.error(f"'{node.name}' depends on itself", node.start)
-        if node.name not in self.module.declarations:
-            return None
-        self._references[node.name].add(node.start)
-        return resolve(node.name)
+        return ExpressionTyper(self.module.source, global_named, self._budget)
 
     def _resolved(self, name: str) -> Meaning:
         if name not in self._meanings:
@@ -159,6 +157,16 @@ class Program:
         if node.keyword == "const":
             raise TypingError(f"the value of '{name.text}' is not a constant")
         return Named(name.start, name.end, name.text, type_, node)
+
+
+def _leaves_first(root: str, leads_to: Callable[[str], Iterable[str]]) -> Iterator[str]:
+    seen, path = {root}, [(root, iter(leads_to(root)))]
+    while path:
+        if new := next((name for name in path[-1][1] if name not in seen), None):
+            seen.add(new)
+            path.append((new, iter(leads_to(new))))
+        else:
+            yield path.pop()[0]
 
 
 @contextlib.contextmanager

@@ -7,9 +7,9 @@ from gpureport.errors import ShaderError
 from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.semantics.builtins import memory_call, overload_for
 from gpureport.wgsl.semantics.conversions import TypingError, coerced, common_type, concrete, concrete_type
-from gpureport.wgsl.semantics.expressions import ExpressionTyper, atomic_pointer, loaded
+from gpureport.wgsl.semantics.expressions import ExpressionTyper, atomic_pointer, integer_in, loaded
 from gpureport.wgsl.syntax import nodes
-from gpureport.wgsl.types import BOOL, UNKNOWN_TYPE, VOID, DataType, MemoryView, ScalarType, Type
+from gpureport.wgsl.types import BOOL, UNKNOWN_TYPE, VOID, DataType, MemoryView, Type
 
 
 def initial_value(typer: ExpressionTyper, node: nodes.DeclarationSyntax) -> tuple[Type, tree.Term | None]:
@@ -38,21 +38,18 @@ class BodyTyper:
     def __init__(self, typer: ExpressionTyper, result: Type) -> None:
         self._typer = typer
         self._result = result
-        self._exits: list[str] = []  # the loops and switches around the statement in hand
+        self._exits: tuple[str, ...] = ()  # the loops and switches around the statement in hand
 
     def block(self, node: nodes.BlockSyntax) -> tree.Block:
         with self._scope():
             return self._statements(node.statements)
 
     @contextmanager
-    def _scope(self, leaves_by: str = "") -> Iterator[None]:
-        outer, self._typer.locals = self._typer.locals, self._typer.locals.new_child()
-        if leaves_by:
-            self._exits.append(leaves_by)
+    def _scope(self, *exits: str) -> Iterator[None]:
+        outer = self._typer.locals, self._exits
+        self._typer.locals, self._exits = self._typer.locals.new_child(), self._exits + exits
         yield
-        self._typer.locals = outer
-        if leaves_by:
-            self._exits.pop()
+        self._typer.locals, self._exits = outer
 
     def _statements(self, written: Iterable[nodes.StatementSyntax | None]) -> tree.Block:
         return tuple([statement for node in written if node for statement in self._statement(node)])
@@ -132,8 +129,8 @@ class BodyTyper:
         return tree.Switch(node.start, node.end, selector, tuple(clauses))
 
     def _case_value(self, term: tree.Term) -> int:
-        if isinstance(term, tree.Constant) and isinstance(term.type, ScalarType) and term.value.dtype.kind in "iu":
-            return int(term.value[0])
+        if (number := integer_in(term)) is not None:
+            return number
         self._typer.errors.append(self._typer.source.error("expected a constant integer", term.start))
         return 0
 
