@@ -59,6 +59,10 @@ def apply_edits(text: str, edits: Iterable[Edit]) -> str:
     return "".join([*pieces, text[position:]])
 
 
+def edited(source: Source, edits: Iterable[Edit]) -> Source:
+    return Source(apply_edits(source.text, edits), source.origins)
+
+
 def erase(source: Source, span: Span) -> Edit:
     return Edit.replace(span, re.sub(r"[^\n]", " ", source.text_of(span)))
 

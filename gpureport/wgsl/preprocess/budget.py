@@ -10,7 +10,6 @@ from pathlib import Path
 from msgspec import Struct
 
 from gpureport.errors import ShaderError
-from gpureport.places import Place
 from gpureport.wgsl.source import Source
 
 MAX_STEPS = 2_000_000
@@ -21,10 +20,6 @@ _STEPS_PER_CHARACTER_WRITTEN = 8
 
 class RunawayError(ShaderError):
     """A limit of preprocessing was reached."""
-
-    @classmethod
-    def at(cls, place: Place, cause: str) -> "RunawayError":
-        return cls(cause, place.location)
 
 
 class OverLimitError(Exception):

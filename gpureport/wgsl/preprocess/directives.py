@@ -4,7 +4,7 @@ import io
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
@@ -58,9 +58,8 @@ def expand_directives(
         preprocessor = _Preprocessor(variant, folder, inherited, replaces_words)
         expanded, own = preprocessor.expand(source)
         if (own_names := preprocessor.own_macros).isdisjoint(inherited):  # an include shows its own only now
-            break
-    templates.refuse_unfilled(expanded, variant.defines)
-    return expanded, own
+            templates.refuse_unfilled(expanded, variant.defines)
+            return expanded, own
 
 
 class _MeteredPreprocessor(pcpp.Preprocessor):  # type: ignore[misc]
@@ -76,14 +75,6 @@ class _MeteredPreprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         for rule in self.evaluator.parser.productions:
             if "CPP_LSHIFT" in rule.str:
                 rule.callable = partial(_shift_left, rule.callable)
-
-    @property
-    def at_work(self) -> tuple[str, int]:
-        """The file and line of the outermost macro that is being expanded, or else of the line last read."""
-        return (self._expanding, self.linemacro) if self._depth and self._expanding and self.linemacro else self._read
-
-    def pay_for_file(self, text: str) -> None:
-        self.budget.spend(_STEPS_PER_FILE + len(text) // 4)
 
     def group_lines(self, text: str, file: str) -> Iterator[list[Any]]:
         for number, line in enumerate(text.split("\n"), 1):
@@ -141,7 +132,7 @@ class _Preprocessor(_MeteredPreprocessor):
         super().__init__(variant.budget)
         self._defines = defines = variant.defines
         self._always_masked = set() if replaces_words else set(defines)
-        self._runs = _InertRuns()
+        self._inert_runs: dict[str, list[_Line]] = {}  # by the word that stands in for each
         self._inherited = inherited
         self._folders = [folder, *variant.include]
         self._files: dict[str, Source] = {}
@@ -160,15 +151,15 @@ class _Preprocessor(_MeteredPreprocessor):
         self._last = source.origins[0]
         try:
             self.parse(self._prepare(source, path), path)
-            lines = self._runs.restored(self._lines(source.origins[-1]))
+            lines = (each for line in self._lines(source.origins[-1]) for each in self._inert_runs.get(line[0], [line]))
             # naga_oil lets a placeholder come before its #define.
             expanded = Source.from_lines((self._with_macros_filled(text), place) for text, place in lines)
             own = [name for name, macro in self.macros.items() if macro.source == path and macro.arglist is None]
             return expanded, {name: self._value_of(name) for name in own}
         except OverLimitError as error:
-            raise RunawayError.at(self._place_at_work(), str(error)) from None
+            raise RunawayError(str(error), self._place_at_work()) from None
         except RecursionError:
-            raise RunawayError.at(self._place_at_work(), "macros nest too deeply") from None
+            raise RunawayError("macros nest too deeply", self._place_at_work()) from None
         except (AttributeError, IndexError):
             raise error_at(self._last, "this directive is incomplete or malformed") from None
 
@@ -180,7 +171,8 @@ class _Preprocessor(_MeteredPreprocessor):
                 is_fused = token.value == "-" and words[-1:] == ["-"]  # `a-X` with X negative is no decrement
                 words.append(" -" if is_fused else self._unmasked(token.value))
             else:
-                lines.append((self._with_macros_filled("".join(words).replace("\n", " ")), self._place(token)))
+                text = self._with_macros_filled("".join(words).replace("\n", " "))
+                lines.append((text, self._place(token.source, token.lineno)))
                 words = []
         return [*lines, ("".join(words), end)]
 
@@ -196,7 +188,7 @@ class _Preprocessor(_MeteredPreprocessor):
 
     def _prepare(self, source: Source, path: str) -> str:
         self.budget.allow_for(source)
-        self.pay_for_file(source.text)
+        self.budget.spend(_STEPS_PER_FILE + len(source.text) // 4)
         source = blank_comments(source)  # pcpp would misread nested ones
         self.own_macros.update(DEFINED_MACRO.findall(source.text))
         known = {**dict.fromkeys(self.own_macros, ""), **self._inherited, **self._defines}
@@ -208,10 +200,23 @@ class _Preprocessor(_MeteredPreprocessor):
         masked = templates.placeholder_names(source) & {*self._defines, *self.own_macros}
         masked -= self.own_macros - set(_DECLARED.findall(filled.text))
         masked |= (self._inherited.keys() - self.own_macros) | self._always_masked
-        if not self._files:  # in an included file, any word may be a macro of the file that includes it
-            filled = self._runs.set_aside(filled, {*self._defines, *self.own_macros} - masked)
+        # In an included file, any word may be a macro of the file that includes it.
+        if not (self._files or _FAR_REACHING.search(filled.text)):
+            filled = self._without_inert_runs(filled, {*self._defines, *self.own_macros} - masked)
         self._files[path] = filled
         return "\n".join(self._prepare_line(line, masked) for line in filled.text.split("\n")) + "\n\n"
+
+    def _without_inert_runs(self, source: Source, macros: Set[str]) -> Source:
+        """With one word for each run of lines that has no directive or macro, since pcpp is slow to pass them on."""
+        lines: list[_Line] = []
+        runs = groupby(source.lines(), lambda it: "#" not in it[0] and macros.isdisjoint(_NAME.findall(it[0])))
+        for is_inert, run in runs:
+            if is_inert:
+                self._inert_runs[stand_in := f"gpureport_run_{len(lines)}"] = listed = list(run)
+                lines.append((stand_in, listed[0][1]))
+            else:
+                lines += run
+        return Source.from_lines(lines)
 
     def _prepare_line(self, line: str, masked: set[str]) -> str:
         if "#" not in line:
@@ -252,26 +257,28 @@ class _Preprocessor(_MeteredPreprocessor):
             return comparison[0]
         return str(int((texts[0] == texts[1]) == (operator == "==")))
 
-    def _place(self, token: Any) -> Place:
-        return self._files[token.source].place_at(token.lineno) if token.source in self._files else self._last
+    def _place(self, file: str, line: int) -> Place:
+        return self._files[file].place_at(line) if file in self._files else self._last
 
     def _place_at_work(self) -> Place:
-        file, line = self.at_work
-        return self._files[file].place_at(line) if file in self._files else self._last
+        """That of the outermost macro that is being expanded, or else of the line last read."""
+        is_expanding = self._depth and self._expanding and self.linemacro
+        file, line = (self._expanding, self.linemacro) if is_expanding else self._read
+        return self._place(file, line).location
 
     def on_file_open(self, is_system_include: bool, includepath: str) -> io.StringIO:
         if not os.path.isfile(includepath):
             raise FileNotFoundError(includepath)
         if self.include_depth > _MAX_INCLUDE_DEPTH:
             cause = "this file includes itself, or " if includepath in self._files else ""
-            raise RunawayError.at(self._last, f"{cause}includes nest over the limit of {_MAX_INCLUDE_DEPTH} deep")
+            raise RunawayError(f"{cause}includes nest over the limit of {_MAX_INCLUDE_DEPTH} deep", self._last.location)
         return io.StringIO(self._prepare(Source.read(Path(includepath)), includepath))
 
     def on_include_not_found(self, is_malformed: bool, is_system_include: bool, curdir: str, includepath: str) -> None:
         raise missing_file(self._last, includepath, "include")
 
     def on_directive_handle(self, directive: Any, toks: Any, ifpassthru: bool, precedingtoks: Any) -> bool:
-        self._last = self._place(directive)
+        self._last = self._place(directive.source, directive.lineno)
         if directive.value in ("define", "undef") and toks and toks[0].value in self._fixed:
             raise pcpp.OutputDirective(pcpp.Action.IgnoreAndRemove)  # the config wins
         return True
@@ -289,30 +296,4 @@ class _Preprocessor(_MeteredPreprocessor):
         return int(ident == "true")
 
     def on_error(self, file: str, line: int, msg: str) -> None:
-        raise error_at(self._files[file].place_at(line) if file in self._files else self._last, msg)
-
-
-class _InertRuns:
-    """Keeps lines with no directive or macro from pcpp, which takes several times as long to pass them on."""
-
-    def __init__(self) -> None:
-        self._by_stand_in: dict[str, list[_Line]] = {}
-
-    def set_aside(self, source: Source, macros: Set[str]) -> Source:
-        """The source with one word in place of each run of such lines."""
-        if _FAR_REACHING.search(source.text):
-            return source
-        lines: list[_Line] = []
-        for is_inert, run in groupby(
-            source.lines(), lambda it: "#" not in it[0] and macros.isdisjoint(_NAME.findall(it[0]))
-        ):
-            if is_inert:
-                self._by_stand_in[stand_in := f"gpureport_run_{len(lines)}"] = listed = list(run)
-                lines.append((stand_in, listed[0][1]))
-            else:
-                lines += run
-        return Source.from_lines(lines)
-
-    def restored(self, lines: Iterable[_Line]) -> Iterator[_Line]:
-        for line in lines:
-            yield from self._by_stand_in.get(line[0], [line])
+        raise error_at(self._place(file, line), msg)

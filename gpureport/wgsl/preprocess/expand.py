@@ -24,13 +24,6 @@ def forget_runaways() -> None:
     _runaways_by_file.clear()
 
 
-def is_wesl(code: Source) -> bool:
-    """`code` has no comments."""
-    if code.origins[0].file.endswith(".wesl"):
-        return True
-    return bool(_WESL.search(code.text)) and not _HASH_IMPORT.search(code.text)
-
-
 def preprocess(
     source: Source, defines: Mapping[str, object], folders: Sequence[Path], named: Collection[str] = ()
 ) -> Source:
@@ -38,18 +31,18 @@ def preprocess(
 
     `named` are the buffers, overrides and entry points to take from imported modules even if the shader uses none.
     """
-    code = blank_comments(source)
+    file, code = source.origins[0].file, blank_comments(source).text
     # The linkers are imported here because they, pcpp and Jinja2 would slow the start of every run with plain shaders.
-    if is_wesl(code):
+    if file.endswith(".wesl") or (_WESL.search(code) and not _HASH_IMPORT.search(code)):
         from gpureport.wgsl.preprocess.wesl import link
-    elif not defines and not _NEEDS_PREPROCESSING.search(code.text):
+    elif not defines and not _NEEDS_PREPROCESSING.search(code):
         return source
     else:
         from gpureport.wgsl.preprocess.oil import link
 
-    key = Path(source.origins[0].file).absolute(), source.text, repr(defines), tuple(folders)
+    key = Path(file).absolute(), source.text, repr(defines), tuple(folders)
     if key not in _runaways:
-        suspects = {file for file, count in _runaways_by_file.items() if count >= _RUNAWAYS_IN_FULL}
+        suspects = {path for path, count in _runaways_by_file.items() if count >= _RUNAWAYS_IN_FULL}
         try:
             return link(source, Variant(defines, folders, ExpansionBudget(suspects)), named)
         except RunawayError as error:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from msgspec import Struct, field
 
 from gpureport.places import Place
-from gpureport.wgsl.rewrite import Edit, apply_edits
+from gpureport.wgsl.rewrite import Edit, edited
 from gpureport.wgsl.semantics.expressions import is_predeclared
-from gpureport.wgsl.source import Source
+from gpureport.wgsl.source import Source, Span
 from gpureport.wgsl.syntax.parser import DIRECTIVES
 from gpureport.wgsl.syntax.tokens import Token, tokenize
 
@@ -38,6 +39,7 @@ class Import(Struct, frozen=True):
     path: ModulePath  # of a module, or of an item in one
     alias: str | None
     place: Place
+    is_public: bool = False  # WESL passes it on to the module's own importers
 
     @property
     def name(self) -> str:
@@ -62,6 +64,10 @@ class Unit:
         for statement in imports:
             self.imported[statement.name].append(statement)
 
+    @cached_property
+    def qualified_uses(self) -> set[ModulePath]:
+        return {use.path for item in self.items for use in item.uses if use.path[1:]}
+
     def only_import(self, statements: Sequence[Import], offset: int) -> Import | None:
         """Of those that bind the name used at `offset`."""
         if len(paths := dict.fromkeys("::".join(it.path) for it in statements)) > 1:
@@ -79,7 +85,7 @@ class Linker(ABC, Generic[U]):
 
     def __init__(self, root: U) -> None:
         self._root = root
-        self._units: dict[U, None] = {root: None}  # those that take part in the result
+        self._units: dict[U, None] = {}  # those that take part in the result, the root first
         self._kept: set[Item] = set()
         self._unread: deque[tuple[U, Item]] = deque()
         self._targets: dict[tuple[U, ModulePath], Name[U] | None] = {}
@@ -89,12 +95,13 @@ class Linker(ABC, Generic[U]):
     def _keep_own_items(self) -> None: ...
 
     @abstractmethod
-    def _keep_imported_entry_points(self) -> None: ...
+    def _keep_imported_entry_points(self, called: Container[Name[U]]) -> None: ...
 
     @abstractmethod
     def _resolve(self, unit: U, use: NameUse) -> Name[U] | None:
         """None for a name that no file declares, such as a built-in function's."""
 
+    @property
     @abstractmethod
     def _within_reach(self) -> Iterable[U]:
         """The files in which to look for what the config names and the shader does not use."""
@@ -110,7 +117,7 @@ class Linker(ABC, Generic[U]):
     def link(self, named: Collection[str]) -> Source:
         self._keep_own_items()
         self._follow_uses()
-        self._keep_imported_entry_points()
+        self._keep_imported_entry_points(called=set(filter(None, self._targets.values())))
         self._follow_uses()
         self._keep_named(named)
         self._follow_uses()
@@ -122,7 +129,7 @@ class Linker(ABC, Generic[U]):
         for unit in self._units:
             for item in unit.nameless:
                 if item.is_directive and item in self._kept:
-                    yield " ".join(unit.source.text[item.start : item.end].split()), unit.source.place(item.start)
+                    yield " ".join(unit.source.text_of(item).split()), unit.source.place(item.start)
 
     def _keep_as_written(self, unit: U, items: Sequence[Item]) -> None:
         """An entry point among them stays one."""
@@ -155,7 +162,7 @@ class Linker(ABC, Generic[U]):
         if not (absent or needs_entry_points):
             return
         called = set(self._targets.values())
-        for unit in dict.fromkeys([*self._units, *self._within_reach()]):
+        for unit in dict.fromkeys([*self._units, *self._within_reach]):
             for name, (item, *_) in unit.declared.items():
                 keys = _config_keys(unit, item) if (unit, name) not in called else set()
                 if keys & absent or (keys and item.stages and needs_entry_points):
@@ -191,20 +198,20 @@ class Linker(ABC, Generic[U]):
             if item in self._kept and not item.is_directive:
                 edits += self._edits(unit, item, names)
             else:
-                edits.append(Edit(item.start, item.end, ""))
-        return Source(apply_edits(unit.source.text, edits), unit.source.origins)
+                edits.append(Edit.replace(item, ""))
+        return edited(unit.source, edits)
 
     def _edits(self, unit: U, item: Item, names: Mapping[Name[U], str]) -> Iterator[Edit]:
         if item.name:
             yield Edit.replace(item.name, names[unit, item.name.text])
         # An imported entry point that is called becomes an ordinary function.
         removed = item.attributes if item.stages and item not in self._entry_points else []
-        yield from (Edit(attribute.start, attribute.end, "") for attribute in removed)
+        yield from (Edit.replace(attribute, "") for attribute in removed)
         respelled = set()
         for use in item.uses:
             target = self._targets[unit, use.path]
             if target and use.path != (names[target],) and not any(it.start <= use.start < it.end for it in removed):
-                yield Edit(use.start, use.end, names[target])
+                yield Edit.replace(use, names[target])
                 respelled.add(names[target])
         # Once `grid::cells` is spelled `cells`, a local of that name would hide it.
         yield from (Edit.replace(it, f"gpureport_local_{it.text}") for it in item.locals if it.text in respelled)
@@ -214,19 +221,15 @@ def _config_keys(unit: Unit, item: Item) -> set[str]:
     """What a config can call it: its name, and an override's @id."""
     if not item.name or not (item.is_named_in_configs or "compute" in item.stages):
         return set()
-    ids = (unit.source.text[it.start : it.end] for it in item.attributes if it.path == ("id",))
+    ids = (unit.source.text_of(it) for it in item.attributes if it.path == ("id",))
     return {item.name.text, *(text.partition("(")[2][:-1].strip() for text in ids)}
 
 
-class NameUse(Struct, frozen=True):
-    path: tuple[str, ...]
-    start: int
-    end: int
+class NameUse(Span):
+    path: ModulePath
 
 
-class Item(Struct, eq=False):
-    start: int
-    end: int
+class Item(Span):
     keyword: str = ""
     name: Token | None = None
     is_named_in_configs: bool = False  # a buffer, a texture, a sampler or an override
@@ -267,10 +270,9 @@ class _ItemReader:
         self._attribute_end = 0
 
     def read(self) -> Item:
-        item = self._item
+        item, words = self._item, self._words
         if item.is_directive:
             return item
-        words = self._words
         for index, token in enumerate(self._tokens):
             if index < self._index or not (token.kind == "name" or token.text in _SYMBOLS_THAT_MATTER):
                 continue
@@ -307,7 +309,7 @@ class _ItemReader:
                     break
             self._attribute_end = last
         if name and not self._scopes:
-            self._item.attributes.append(NameUse((name,), at.start, self._tokens[last].end))
+            self._item.attributes.append(NameUse(at.start, self._tokens[last].end, (name,)))
         self._index = (last if name in _ATTRIBUTES_WITH_OWN_WORDS else self._index) + 1
 
     def _declaration(self, keyword: Token) -> None:
@@ -347,7 +349,7 @@ class _ItemReader:
         if len(path) == 1 and any(path[0] in names for _, names in self._scopes):
             self._item.locals.append(first)
         else:
-            self._item.uses.append(NameUse(tuple(path), first.start, self._tokens[self._index - 1].end))
+            self._item.uses.append(NameUse(first.start, self._tokens[self._index - 1].end, tuple(path)))
 
 
 def needs_no_import(name: str) -> bool:

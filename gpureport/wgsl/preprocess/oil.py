@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -49,10 +49,6 @@ class _File(Unit):
         self.opened: list[_File] = []  # imported plainly, so all of their names are in scope
 
     @cached_property
-    def qualified_uses(self) -> set[ModulePath]:
-        return {use.path for item in self.items for use in item.uses if use.path[1:]}
-
-    @cached_property
     def plain_imports(self) -> list[Import]:
         """Those that serve as no qualifier, so that one that names a file brings its names into scope."""
         qualifiers = {path[:-1] for path in self.qualified_uses}
@@ -78,10 +74,10 @@ class _OilLinker(Linker[_File]):
         self._finder.chosen |= {root.file, *filter(None, by_file)}
         self._files = {root.file: root}
         self._declared_anywhere = set(root.declared)
-        self._unopened = deque([_without_override_functions(root)])
+        self._unopened: deque[_File] = deque()
 
     def _keep_own_items(self) -> None:
-        self._keep_as_written(self._root, self._root.items)
+        self._keep_as_written(self._add(self._root), self._root.items)
         self._open_plain_imports()
 
     def _directives(self) -> Iterator[tuple[str, Place]]:
@@ -92,14 +88,16 @@ class _OilLinker(Linker[_File]):
 
     def _add(self, unit: _File) -> _File:
         if unit not in self._units:
-            self._units[_without_override_functions(unit)] = None
+            for item in unit.declared.get("fn", ()):
+                raise unit.source.error("naga_oil's `override fn` is not supported", item.start)
+            self._units[unit] = None
             self._unopened.append(unit)
         return unit
 
     def _read(self, file: Path, importer: _File, place: Place) -> _File:
         if file not in self._files:
             if importer.depth >= _MAX_IMPORT_DEPTH:
-                raise RunawayError.at(place, f"imports nest over the limit of {_MAX_IMPORT_DEPTH} deep")
+                raise RunawayError(f"imports nest over the limit of {_MAX_IMPORT_DEPTH} deep", place.location)
             written = Source.read(file)
             expanded, _ = expand_directives(written, self._variant, self._folder, self._macros)
             self._files[file] = _File(file, *_take_imports(expanded), importer.depth + 1, bool(_declared_path(written)))
@@ -117,11 +115,8 @@ class _OilLinker(Linker[_File]):
                 elif len(statement.path) == 1:
                     raise missing_file(statement.place, statement.name, "import")
 
-    def _within_reach(self) -> Iterable[_File]:
-        return self._reachable
-
     @cached_property
-    def _reachable(self) -> dict[_File, bool]:
+    def _within_reach(self) -> dict[_File, bool]:
         """Every file that a chain of imports names, and whether any file imports it plainly."""
         reachable, waiting = {self._root: True}, [self._root]
         for unit in waiting:
@@ -143,10 +138,9 @@ class _OilLinker(Linker[_File]):
             return whole or (self._finder.find(path[:-1], place) if path[:-1] else None), bool(whole)
         return None, False
 
-    def _keep_imported_entry_points(self) -> None:
+    def _keep_imported_entry_points(self, called: Container[Name[_File]]) -> None:
         """Those that the shader imports by name and does not call, or all of them if it has none of its own."""
         has_own = any("compute" in item.stages for item in self._entry_points)
-        called = set(self._targets.values())
         for statement in self._root.imports:
             file, is_whole = self._file_of(statement)
             if file and not (has_own and is_whole) and "compute" in Source.read(file).text:
@@ -173,7 +167,7 @@ class _OilLinker(Linker[_File]):
             return _declaring(unit.with_opened(), name)
         if (target := _declaring(unit.with_opened() + shared, name)) or is_predeclared:
             return target
-        for other, is_plain in self._reachable.items():
+        for other, is_plain in self._within_reach.items():
             if name in other.declared and (is_plain or other.declared[name][0].is_named_in_configs):
                 return other, name
         return None
@@ -198,12 +192,6 @@ class _OilLinker(Linker[_File]):
         raise unit.source.error(f"'{'::'.join(path[:-1])}' does not declare '{path[-1]}'", use.start)
 
 
-def _without_override_functions(unit: _File) -> _File:
-    for item in unit.declared.get("fn", ()):
-        raise unit.source.error("naga_oil's `override fn` is not supported", item.start)
-    return unit
-
-
 def _declaring(units: Sequence[_File], name: str) -> Name[_File] | None:
     return next(((unit, name) for unit in units if name in unit.declared), None)
 
@@ -221,7 +209,6 @@ class _Finder:
         self.chosen = {path.resolve() for path in include}  # files that win over others with their import path
         self._own_folder = own_folder
         self._include = include
-        self._by_file_name: dict[tuple[ModulePath, str], Path | None] = {}
 
     def find(self, path: ModulePath, importer: Place, wanted: Collection[str] = ()) -> Path | None:
         """Of several files that claim the path, one that lacks a `wanted` name cannot be the one that is meant."""
@@ -230,7 +217,8 @@ class _Finder:
             return self.find_by_file_name(path, importer)
         files = [file for file in files if file in self.chosen] or files
         if len(files) > 1:
-            files = [file for file in files if set(wanted) <= set(re.findall(r"\w+", _code_of(file)))] or files
+            words = {file: re.findall(r"\w+", blank_comments(Source.read(file)).text) for file in files}
+            files = [file for file in files if set(wanted).issubset(words[file])] or files
         if len(files) > 1:
             first, *others = map(display_path, files)
             cause = f"'{name}' is the #define_import_path of {first} and of {', '.join(others)}"
@@ -239,31 +227,20 @@ class _Finder:
         return files[0]
 
     def find_by_file_name(self, path: ModulePath, importer: Place) -> Path | None:
-        if (key := (path, importer.file)) not in self._by_file_name:
-            folders = [Path(importer.file).parent, self._own_folder, *self._include]
-            names = (os.path.join(folder, "/".join(path) + suffix) for folder in folders for suffix in (".wgsl", ""))
-            self._by_file_name[key] = next((Path(name).resolve() for name in names if os.path.isfile(name)), None)
-        return self._by_file_name[key]
+        folders = [Path(importer.file).parent, self._own_folder, *self._include]
+        names = (os.path.join(folder, "/".join(path) + suffix) for folder in folders for suffix in (".wgsl", ""))
+        return next((Path(name).resolve() for name in names if os.path.isfile(name)), None)
 
     @cached_property
     def _declared(self) -> dict[str, list[Path]]:
         files = sorted(self._own_folder.glob("*.wgsl"))
-        files += [file for path in self._include for file in (sorted(_shaders_under(path)) or [path])]
+        files += [file for path in self._include for file in (sorted(path.rglob("*.wgsl")) or [path])]
         declared = defaultdict(list)
         for file in dict.fromkeys(file.resolve() for file in files if os.path.isfile(file)):
             with contextlib.suppress(ShaderError):  # a broken file that may be nobody's business
                 if name := _declared_path(Source.read(file)):
                     declared[name].append(file)
         return declared
-
-
-def _code_of(file: Path) -> str:
-    return blank_comments(Source.read(file)).text
-
-
-def _shaders_under(top: Path) -> Iterator[Path]:
-    for folder, _, names in os.walk(top):
-        yield from (Path(folder, name) for name in names if name.endswith(".wgsl"))
 
 
 def _take_imports(source: Source) -> tuple[Source, list[Import]]:

@@ -155,9 +155,9 @@ class _Renderer(jinja2.BaseLoader):
         if isinstance(error, jinja2.TemplateNotFound):
             return missing_file(place, str(error.name), "include")
         if isinstance(error, OverLimitError):
-            return RunawayError.at(place, f"in the template: {error}")
+            return RunawayError(f"in the template: {error}", place.location)
         if isinstance(error, RecursionError):
-            return RunawayError.at(place, "in the template: macros, includes or expressions nest too deeply")
+            return RunawayError("in the template: macros, includes or expressions nest too deeply", place.location)
         cause = getattr(error, "message", None) or str(error)
         if undefined := re.fullmatch(r"'(\w+)' is undefined", cause):
             return missing_define(place, undefined[1], defines)

@@ -11,8 +11,8 @@ import os
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 
 import msgspec
@@ -20,10 +20,11 @@ from msgspec import Struct
 
 from gpureport.errors import ShaderError, did_you_mean, display_path
 from gpureport.places import Place
+from gpureport.records import replace
 from gpureport.wgsl.preprocess.budget import Variant
 from gpureport.wgsl.preprocess.linker import Import, Item, Linker, ModulePath, Name, NameUse, Unit, needs_no_import
 from gpureport.wgsl.preprocess.missing import missing_define, missing_file
-from gpureport.wgsl.rewrite import Edit, apply_edits, erase
+from gpureport.wgsl.rewrite import Edit, edited, erase
 from gpureport.wgsl.source import TEMPLATE_MARK, Source, Span, as_wgsl, error_at
 from gpureport.wgsl.syntax.tokens import blank_comments
 
@@ -59,6 +60,7 @@ _CONDITIONS = ("if", "elif", "else")
 _END_WITH_A_BLOCK = ("{", "fn", "struct", "if", "switch", "loop", "for", "while", "continuing", "case", "default")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _MAX_NESTING = 100
+_LeftOut = tuple[str, str]  # text that a condition dropped, and the words and place of that condition
 
 _WILDCARD = "*"
 
@@ -73,20 +75,24 @@ def link(source: Source, variant: Variant, named: Collection[str]) -> Source:
 
 
 class _Module(Unit):
-    def __init__(
-        self,
-        file: Path,
-        package: _Package,
-        source: Source,
-        imports: _Imports,
-        private: set[str],
-        left_out: list[_LeftOut],
-    ) -> None:
-        super().__init__(file, source, imports.statements, is_namespace=True)
+    def __init__(self, written: Source, package: _Package, variant: Variant) -> None:
+        file, source = Path(written.origins[0].file), blank_comments(written)
+        if statement := _HASH_IMPORT.search(source.text):
+            raise source.error("WESL has no #import; write `import a::b;`", statement.start())
+        if TEMPLATE_MARK.search(re.sub(r"::\s*\{", "", source.text)):
+            from gpureport.wgsl.preprocess.directives import expand_directives  # slow to import, and seldom needed
+
+            source, _ = expand_directives(source, variant, file.parent, {}, replaces_words=False)
+        source, self.left_out = _apply_conditions(source, variant.defines)
+        may_use_defines = any(name in source.text for name in variant.defines)
+        source, imports = _take_imports(source)
+        self.private = {match[2] for match in _VISIBILITY.finditer(source.text) if match[1] == "private"}
+        source = Source(_VISIBILITY.sub(lambda match: " " * len(match[0]), source.text), source.origins)
+        if may_use_defines:
+            source = edited(source, _defines_filled(Unit(file, source, imports, is_namespace=True), variant.defines))
+        super().__init__(file.resolve(), source, imports, is_namespace=True)
         self.package = package
-        self.private = private
-        self.left_out = left_out
-        self.exported = {statement.name: statement for statement in imports.exported}
+        self.exported = {statement.name: statement for statement in imports if statement.is_public}
         self.wildcards = self.imported.pop(_WILDCARD, [])
 
 
@@ -98,20 +104,23 @@ class _WeslLinker(Linker[_Module]):
 
     def _joined(self, unit: _Module) -> _Module:
         if unit not in self._units:
-            self._units[_without_clashes(unit)] = None
+            for name in unit.imported.keys() & unit.declared.keys():
+                statement = unit.imported[name][0]
+                if statement.path[1:] and all(path[0] != name for path in unit.qualified_uses):
+                    raise error_at(statement.place, f"'{name}' is both imported and declared in this file")
+            self._units[unit] = None
         return unit
 
     def _keep_own_items(self) -> None:
         """All but those that nothing uses and that need an import, which may not exist under these conditions."""
-        root = _without_clashes(self._root)
+        root = self._joined(self._root)
         root.is_namespace = False
         optional = _needing_imports(root) if any(item.stages for item in root.items) else set()
         needed = [item for item in root.items if item.stages or not item.name or item not in optional]
         self._keep_as_written(root, needed)
 
-    def _keep_imported_entry_points(self) -> None:
+    def _keep_imported_entry_points(self, called: Container[Name[_Module]]) -> None:
         """What the shader exports, and the entry points that it imports by name and does not call."""
-        called = set(self._targets.values())
         for statement in self._root.imports:
             if statement.name in self._root.exported:
                 self._expose(self._paths.item(self._root, statement.path, statement.place), statement)
@@ -125,6 +134,7 @@ class _WeslLinker(Linker[_Module]):
         self._exposed_as[target] = statement.name
         self._keep_as_written(self._joined(target[0]), target[0].declared[target[1]])
 
+    @property
     def _within_reach(self) -> Iterator[_Module]:
         for statement in self._root.imports:
             for module_path in filter(None, (statement.path, statement.path[:-1])):
@@ -170,14 +180,6 @@ class _WeslLinker(Linker[_Module]):
         return {path[0] for (_, path), target in self._targets.items() if not target}
 
 
-def _without_clashes(module: _Module) -> _Module:
-    for name in module.imported.keys() & module.declared.keys():
-        qualifies = any(use.path[0] == name and use.path[1:] for item in module.items for use in item.uses)
-        if module.imported[name][0].path[1:] and not qualifies:
-            raise error_at(module.imported[name][0].place, f"'{name}' is both imported and declared in this file")
-    return module
-
-
 def _needing_imports(module: _Module) -> set[Item]:
     users: dict[str, list[Item]] = defaultdict(list)
     found: list[Item] = []
@@ -197,7 +199,7 @@ class _PathResolver:
     def __init__(self, source: Source, variant: Variant) -> None:
         self._variant = variant
         self._packages = _Packages(Path(source.origins[0].file).resolve(), variant.include)
-        self.root = _read_module(source, self._packages.own, variant)
+        self.root = _Module(source, self._packages.own, variant)
         self._by_file = {self.root.file: self.root}
         self._by_path: dict[tuple[_Module, ModulePath], _Module] = {}
 
@@ -223,20 +225,18 @@ class _PathResolver:
         """`wanted` is an item of it, which may tell where a package's root is."""
         if (user, path) not in self._by_path:
             if path[0] == "super":
-                found = self._relative(user, path, place)
+                self._by_path[user, path] = self._relative(user, path, place)
+            elif package := user.package if path[0] == "package" else self._packages.named(path[0], user.package):
+                self._by_path[user, path] = self._in_package(package, path, place, wanted)
             else:
-                package = user.package if path[0] == "package" else self._packages.named(path[0], user.package)
-                if package is None:
-                    raise missing_file(place, path[0], "import")
-                found = self._in_package(package, path, place, wanted)
-            self._by_path[user, path] = found
+                raise missing_file(place, path[0], "import")
         return self._by_path[user, path]
 
     def _relative(self, user: _Module, path: ModulePath, place: Place) -> _Module:
         steps = next((index for index, part in enumerate(path) if part != "super"), len(path))
         folder, roots = user.file, user.package.roots
         for _ in range(steps):
-            if user.package.manifest and roots == [folder]:
+            if user.package.folder and roots == [folder]:
                 raise error_at(place, f"`super` goes above the package's root, {display_path(folder)}")
             folder = folder.parent
         if not (file := _module_file(folder, path[steps:])):
@@ -261,14 +261,14 @@ class _PathResolver:
 
     def _read(self, file: Path, package: _Package) -> _Module:
         if (key := file.resolve()) not in self._by_file:
-            self._by_file[key] = _read_module(Source.read(file), package, self._variant)
+            self._by_file[key] = _Module(Source.read(file), package, self._variant)
         return self._by_file[key]
 
 
 def _why_not(module: _Module, name: str) -> str:
     declaration = re.compile(rf"\b(?:fn|const|override|struct|alias|var(?:<[^<>]*>)?)\s+{re.escape(name)}\b")
-    if conditions := [it for it in module.left_out if declaration.search(it.text)]:
-        return " with these defines; it is under " + ", and ".join(f"{it.condition} at {it.place}" for it in conditions)
+    if conditions := [condition for text, condition in module.left_out if declaration.search(text)]:
+        return " with these defines; it is under " + ", and ".join(conditions)
     if name in module.imported:
         return "; to pass it on, write `public import` there"
     return did_you_mean(name, module.declared)
@@ -280,7 +280,8 @@ def _no_module(path: ModulePath, place: Place, stem: Path) -> ShaderError:
 
 class _Package(Struct, eq=False):
     roots: list[Path]  # where nothing says which it is, those that it may be
-    manifest: _Manifest | None = None
+    folder: Path | None = None  # of its manifest
+    dependencies: dict[str, _Dependency] = {}
 
 
 def _module_file(root: Path, path: ModulePath) -> Path | None:
@@ -295,35 +296,30 @@ class _Packages:
         self.include = [folder.resolve() for folder in include]
         self._above = _up_to_the_repository(shader.parent)
         self._by_folder: dict[Path, _Package] = {}
-        self._by_name: dict[tuple[str, _Package], _Package | None] = {}
-        manifest = next(filter(None, map(_read_manifest, self._above)), None)
-        if manifest and manifest.root.is_dir():
-            self.own = self._by_folder[manifest.folder] = _Package([manifest.root], manifest)
+        self.named = cache(self._named)
+        self.own = next(filter(None, map(_read_manifest, self._above)), _Package([]))
+        if self.own.folder and self.own.roots:
+            self._by_folder[self.own.folder] = self.own
         else:
-            self.own = _Package(list(dict.fromkeys([*self._above, *self.include])), manifest)
+            self.own.roots = list(dict.fromkeys([*self._above, *self.include]))
 
-    def named(self, name: str, user: _Package) -> _Package | None:
-        if (name, user) not in self._by_name:
-            folder = next(self._folders(name, user.manifest), None)
-            self._by_name[name, user] = self._at(folder.resolve()) if folder else None
-        return self._by_name[name, user]
-
-    def _at(self, folder: Path) -> _Package:
-        if folder not in self._by_folder:
-            manifest = _read_manifest(folder)
-            roots = [manifest.root] if manifest and manifest.root.is_dir() else [folder / it for it in _USUAL_ROOTS]
-            self._by_folder[folder] = _Package(roots, manifest)
+    def _named(self, name: str, user: _Package) -> _Package | None:
+        if not (found := next(self._folders(name, user), None)):
+            return None
+        if (folder := found.resolve()) not in self._by_folder:
+            package = self._by_folder[folder] = _read_manifest(folder) or _Package([])
+            package.roots = package.roots or [folder / it for it in _USUAL_ROOTS]
         return self._by_folder[folder]
 
-    def _folders(self, name: str, manifest: _Manifest | None) -> Iterator[Path]:
-        if manifest and (dependency := manifest.dependencies.get(name)):
+    def _folders(self, name: str, user: _Package) -> Iterator[Path]:
+        if user.folder and (dependency := user.dependencies.get(name)):
             if dependency.path:
-                yield manifest.folder / dependency.path
+                yield user.folder / dependency.path
             name = dependency.package or name
         for top in self.include:
             yield from _with_name([top, *top.parents[:2]], name)
             yield from _inside(top, name)
-        for top in dict.fromkeys([*(_up_to_the_repository(manifest.folder) if manifest else ()), *self._above]):
+        for top in dict.fromkeys([*(_up_to_the_repository(user.folder) if user.folder else ()), *self._above]):
             yield from _inside(top, name)
 
 
@@ -351,23 +347,18 @@ class _Dependency(Struct):
     package: str | None = None  # its name to the package manager
 
 
-class _ManifestKeys(Struct):
+class _Manifest(Struct):
     root: str = "shaders"
     dependencies: dict[str, _Dependency] | str = {}  # or "auto"
 
 
-class _Manifest(Struct, frozen=True):
-    folder: Path
-    root: Path
-    dependencies: dict[str, _Dependency]
-
-
-def _read_manifest(folder: Path) -> _Manifest | None:
+def _read_manifest(folder: Path) -> _Package | None:
+    """The package has no roots if the manifest names one that is not there."""
     file = folder / _MANIFEST_NAME
     try:
         table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
         nested = table.get("package")  # where earlier drafts of the format have the keys
-        keys = msgspec.convert(table | (nested if isinstance(nested, dict) else {}), _ManifestKeys)
+        keys = msgspec.convert(table | (nested if isinstance(nested, dict) else {}), _Manifest)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError, msgspec.ValidationError) as error:
@@ -376,30 +367,10 @@ def _read_manifest(folder: Path) -> _Manifest | None:
         raise ShaderError(f"cannot read {_MANIFEST_NAME}: {error}", place) from None
     root = (folder / keys.root).resolve()
     dependencies = {} if isinstance(keys.dependencies, str) else keys.dependencies
-    return _Manifest(folder, root.parent if root.is_file() else root, dependencies)
+    return _Package([root.parent] if root.is_file() else [root] if root.is_dir() else [], folder, dependencies)
 
 
-def _read_module(written: Source, package: _Package, variant: Variant) -> _Module:
-    file, source = Path(written.origins[0].file), blank_comments(written)
-    if statement := _HASH_IMPORT.search(source.text):
-        raise source.error("WESL has no #import; write `import a::b;`", statement.start())
-    if TEMPLATE_MARK.search(re.sub(r"::\s*\{", "", source.text)):
-        from gpureport.wgsl.preprocess.directives import expand_directives  # slow to import, and seldom needed
-
-        source, _ = expand_directives(source, variant, file.parent, {}, replaces_words=False)
-    source, left_out = _apply_conditions(source, variant.defines)
-    source, imports = _take_imports(source)
-    private = {match[2] for match in _VISIBILITY.finditer(source.text) if match[1] == "private"}
-
-    def module_of(text: str) -> _Module:
-        return _Module(file.resolve(), package, Source(text, source.origins), imports, private, left_out)
-
-    module = module_of(_VISIBILITY.sub(lambda match: " " * len(match[0]), source.text))
-    edits = list(_defines_filled(module, variant.defines))
-    return module_of(apply_edits(module.source.text, edits)) if edits else module
-
-
-def _defines_filled(module: _Module, defines: Mapping[str, object]) -> Iterator[Edit]:
+def _defines_filled(module: Unit, defines: Mapping[str, object]) -> Iterator[Edit]:
     """In place of `constants::X`, and of a bare `X` that means nothing else."""
     values = {name: as_wgsl(value) for name, value in defines.items() if not isinstance(value, list | dict)}
     for use in (use for item in module.items for use in item.uses):
@@ -410,13 +381,7 @@ def _defines_filled(module: _Module, defines: Mapping[str, object]) -> Iterator[
             if path[-1] in values and (path[:-1] == (_CONSTANTS,) or not (statements or rest or needs_no_import(head))):
                 text = " ".join(values[path[-1]].split())
                 is_grouped = text.startswith("-") or (path[:-1] and not re.fullmatch(r"[\w.<>]*", text))
-                yield Edit(use.start, use.end, f"({text})" if is_grouped else text)
-
-
-class _LeftOut(Struct, frozen=True):
-    text: str
-    condition: str
-    place: Place
+                yield Edit.replace(use, f"({text})" if is_grouped else text)
 
 
 def _apply_conditions(source: Source, defines: Mapping[str, object]) -> tuple[Source, list[_LeftOut]]:
@@ -424,8 +389,7 @@ def _apply_conditions(source: Source, defines: Mapping[str, object]) -> tuple[So
     if not _ANY_CONDITION.search(source.text):
         return source, []
     conditions = _Conditions(source, defines)
-    edits = [erase(source, span) for span in conditions.dropped()]
-    return Source(apply_edits(source.text, edits), source.origins), conditions.left_out
+    return edited(source, [erase(source, span) for span in conditions.dropped()]), conditions.left_out
 
 
 class _Conditions:
@@ -447,7 +411,7 @@ class _Conditions:
 
     def dropped(self) -> Iterator[Span]:
         chosen_before: dict[int, bool] = {}  # by where an @elif or @else may follow: whether its chain has a winner
-        start = 0
+        source, start = self._source, 0
         while (start := self._words.index("@", start)) < len(self._tokens):
             condition, node = self._attributes(start)
             if condition:
@@ -459,20 +423,17 @@ class _Conditions:
                 holds = (keyword == "else" or self._holds(condition)) and not is_settled
                 if keyword != "else":
                     chosen_before[end] = is_settled or holds
+                written = self._span(condition.start, condition.stop)
                 if not holds:
-                    yield self._left_out(self._span(start, end), self._span(condition.start, condition.stop))
+                    yield (span := self._span(start, end))
+                    words = " ".join(source.text_of(written).split())
+                    self.left_out.append((source.text_of(span), f"{words} at {source.place(written.start)}"))
                     node = end
                 elif self._words[node] == "{":  # such a block is no scope
                     yield from (self._span(start, node + 1), self._span(end - 1, end))
                 else:
-                    yield self._span(condition.start, condition.stop)
+                    yield written
             start = node
-
-    def _left_out(self, span: Span, condition: Span) -> Span:
-        source = self._source
-        words = " ".join(source.text_of(condition).split())
-        self.left_out.append(_LeftOut(source.text_of(span), words, source.place(condition.start)))
-        return span
 
     def _attributes(self, index: int) -> tuple[range | None, int]:
         """The condition among the attributes that start here, and where what they apply to starts."""
@@ -556,22 +517,15 @@ class _Conditions:
         return self._source.error(cause, self._tokens[index].start())
 
 
-class _Imports(Struct, frozen=True):
-    statements: list[Import]
-    exported: list[Import]
-
-
-def _take_imports(source: Source) -> tuple[Source, _Imports]:
+def _take_imports(source: Source) -> tuple[Source, list[Import]]:
     """The source comes back with the statements and the module's own attributes blanked."""
-    statements: list[Import] = []
-    exported: list[Import] = []
+    imports: list[Import] = []
     matches = list(_IMPORT_STATEMENT.finditer(source.text))
     for match in matches:
         if match["tree"] is not None:
-            statements += (found := _ImportTree(source, *match.span("tree")).read())
-            exported += found if re.search(r"\b(public|publish)\b", match["prefix"]) else []
-    blanked = apply_edits(source.text, (erase(source, Span(*match.span())) for match in matches))
-    return Source(blanked, source.origins), _Imports(statements, exported)
+            is_public = bool(re.search(r"\b(public|publish)\b", match["prefix"]))
+            imports += [replace(it, is_public=is_public) for it in _ImportTree(source, *match.span("tree")).read()]
+    return edited(source, [erase(source, Span(*match.span())) for match in matches]), imports
 
 
 class _ImportTree:
