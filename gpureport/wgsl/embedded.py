@@ -7,7 +7,7 @@ each of its lines at the line of the file that it is written on.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import tree_sitter_cpp
 import tree_sitter_rust
@@ -61,10 +61,8 @@ _STRING_MACRO = re.compile(
 
 _QUOTES = re.compile(r"""\w*R"(?P<cpp>[^(]*)\(|[bc]?r(?P<rust>#*)"|\w*["'`]""")
 _CODES = r"x[0-9a-fA-F]{1,2}|u\{[0-9a-fA-F_]+\}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}"
-_ESCAPES = {
-    "rust": re.compile(rf"\\({_CODES}|\n\s*|.)|\n"),  # after a backslash, it skips the next line's indent too
-    "other": re.compile(rf"\\({_CODES}|[0-7]{{1,3}}|\n|.)|\n"),
-}
+_ESCAPES = re.compile(rf"\\({_CODES}|[0-7]{{1,3}}|\n|.)|\n")
+_RUST_ESCAPES = re.compile(rf"\\({_CODES}|\n\s*|.)|\n")  # after a backslash, it skips the next line's indent too
 _LINE_BREAK = re.compile(r"\n()")
 _LETTERS = {"n": "\n", "t": "\t", **dict.fromkeys("rvf", " ")}
 
@@ -72,17 +70,21 @@ _LETTERS = {"n": "\n", "t": "\t", **dict.fromkeys("rvf", " ")}
 class HostFile:
     def __init__(self, file: Source, language: str) -> None:
         self._file = file
-        self._language = language
-        self._root = _parse(file.text, language)
+        self._place = file.origins[0].location
+        self._escapes = _RUST_ESCAPES if language == "rust" else _ESCAPES
+        code = file.text
+        if language == "cpp":  # whose grammar does not look into macros. Every line and column stays where it is.
+            code = _STRING_MACRO.sub(lambda it: f"{'auto':{len(it[1])}}{it[2]}={it[3]};", code)
+        self._root = Parser(Language(_GRAMMARS[language]())).parse(code.encode()).root_node
         self._texts = list(_texts_in(self._root))
-        self._shaders = [text for text in self._texts if _stages(text)]
+        self._shaders = [text for text in self._texts if text.stages]
 
     def shader_names(self) -> list[str]:
         return [self._name(text) for text in self._shaders]
 
     def shader(self, name: str) -> Source:
         """With no name, the only one."""
-        found = self._named(name) if name else [it for it in self._shaders if "compute" in _stages(it)] or self._shaders
+        found = self._named(name) if name else [it for it in self._shaders if "compute" in it.stages] or self._shaders
         if not found:
             raise self._absent(name)
         if len(found) > 1:
@@ -92,12 +94,8 @@ class HostFile:
         (text,) = found
         if not text.pieces:
             cause = f"the program assembles this shader, so its text cannot be read from the file; {_USE_CAPTURE}"
-            raise error_at(self._file.place(self._offset(text.node.start_point)), cause)
-        return _value_of(self._file, map(self._literal, text.pieces), self._language)
-
-    @property
-    def _place(self) -> Place:
-        return self._file.origins[0].location
+            raise error_at(self._start(text.node), cause)
+        return self._value(text)
 
     def _named(self, name: str) -> list[_Text]:
         """By its line, or line and column, by its own name, or else by the name of something that holds it."""
@@ -114,31 +112,55 @@ class HostFile:
         return next((name for name in _possible_names(text) if self._named(name) == [text]), self._position(text))
 
     def _position(self, text: _Text) -> str:
-        place = self._file.place(self._offset(text.node.start_point))
+        place = self._start(text.node)
         return f"{place.line}:{place.column}"
 
     def _absent(self, name: str) -> ShaderError:
         last = re.split(r"\.|::", name)[-1]
         if declared := name and next((node for node in _nodes_in(self._root) if _name_of(node) == last), None):
             cause = f"'{last}' is no plain string of WGSL; if the program assembles it, then {_USE_CAPTURE}"
-            return error_at(self._file.place(self._offset(declared.start_point)), cause)
+            return error_at(self._start(declared), cause)
         if self._shaders:
             where = f"at line {name}" if name.isdecimal() else f"named '{name}'"
             return ShaderError(f"there is no shader {where}{did_you_mean(name, self.shader_names())}", self._place)
         cause = f"no string in this file is a shader; if the program assembles one, then {_USE_CAPTURE}"
         return ShaderError(cause, self._place)
 
-    def _literal(self, node: Node) -> _Literal:
-        tag = node.parent and node.parent.child_by_field_name("function")
-        return _Literal(self._offset(node.start_point), self._offset(node.end_point), _written(tag) == "String.raw")
+    def _value(self, whole: _Text) -> Source:
+        lines: list[tuple[list[str], Place]] = []
+        is_open = False
+        for text, offset in (part for literal in whole.pieces for part in self._parts(literal)):
+            place = self._file.place(offset)
+            if not is_open or (place.line != lines[-1][1].line and _may_break("".join(lines[-1][0]), text)):
+                lines.append(([], place))
+            if not (is_open := text != "\n"):
+                continue
+            if not any(lines[-1][0]):
+                lines[-1] = (lines[-1][0], place)
+            lines[-1][0].append(text)
+        return Source.from_lines(("".join(parts), place) for parts, place in lines)
+
+    def _parts(self, literal: Node) -> Iterator[tuple[str, int]]:
+        """Each is a line break or has none, and comes with its offset."""
+        code = self._file.text
+        quotes = _QUOTES.match(code, self._offset(literal.start_point))
+        assert quotes, "the parser found a string here"
+        fence = quotes["cpp"] + ")" if quotes["cpp"] is not None else quotes["rust"]
+        position, end = quotes.end(), self._offset(literal.end_point) - 1 - len(fence or "")
+        tag = _written(literal.parent and literal.parent.child_by_field_name("function"))
+        pattern = _LINE_BREAK if tag == "String.raw" or fence is not None else self._escapes
+        for match in pattern.finditer(code, position, end):
+            yield code[position : match.start()], position
+            yield _escaped(match[1]) if match[1] else "\n", match.start()
+            position = match.end()
+        yield code[position:end], position
+
+    def _start(self, node: Node) -> Place:
+        return self._file.place(self._offset(node.start_point))
 
     def _offset(self, point: tuple[int, int]) -> int:
         row, column = point  # in bytes
         return self._file.line_starts[row] + len(self._file.origins[row].text.encode()[:column].decode())
-
-
-def _stages(text: _Text) -> list[str]:
-    return _ENTRY_POINT.findall(_written(text.node))
 
 
 def _possible_names(text: _Text) -> Iterator[str]:
@@ -158,13 +180,7 @@ class _Text(Struct, frozen=True):
     node: Node
     names: tuple[str, ...]  # of all that encloses it, from the outside in
     pieces: tuple[Node, ...]  # the literals that it is no more than; none where the program assembles it
-
-
-def _parse(code: str, language: str) -> Node:
-    """Every node is at the line and column that it has in `code`."""
-    if language == "cpp":  # whose grammar does not look into macros
-        code = _STRING_MACRO.sub(lambda it: f"{'auto':{len(it[1])}}{it[2]}={it[3]};", code)
-    return Parser(Language(_GRAMMARS[language]())).parse(code.encode()).root_node
+    stages: list[str]  # of its entry points
 
 
 def _written(node: Node | None) -> str:
@@ -190,7 +206,8 @@ def _texts_in(root: Node) -> Iterator[_Text]:
                 whole = outer
             end, enclosing = whole.end_byte, list(_enclosing(whole))
             names = tuple(filter(None, map(_name_of, reversed(enclosing))))
-            yield _Text(whole, names, () if _is_added_to(enclosing) else _pieces(whole))
+            pieces = () if _is_added_to(enclosing) else _pieces(whole)
+            yield _Text(whole, names, pieces, _ENTRY_POINT.findall(_written(whole)))
 
 
 def _name_of(node: Node) -> str:
@@ -274,8 +291,7 @@ def _is_added_to(enclosing: list[Node]) -> bool:
     name = re.escape(_name_of(variable))
     changes = r"\+=|\.\s*(?:push_str|append|insert\w*)\s*\("
     uses = re.finditer(rf"(?<![\w.]){name}\s*(?:{changes}|=\s*{name}\b)", later)
-    start = variable.end_byte
-    return any(_is_code(scope, start + len(later[: use.start()].encode())) for use in uses)
+    return any(_is_code(scope, variable.end_byte + len(later[: use.start()].encode())) for use in uses)
 
 
 def _is_code(scope: Node, offset: int) -> bool:
@@ -283,46 +299,11 @@ def _is_code(scope: Node, offset: int) -> bool:
     return bool(node and node.type == "identifier")
 
 
-class _Literal(Struct, frozen=True):
-    start: int  # offsets into the file, with the quotes
-    end: int
-    is_raw: bool  # whatever its quotes say
-
-
-def _value_of(file: Source, literals: Iterable[_Literal], language: str) -> Source:
-    lines: list[tuple[list[str], Place]] = []
-    is_open = False
-    for text, offset in (part for literal in literals for part in _parts(file, literal, language)):
-        place = file.place(offset)
-        if not is_open or (place.line != lines[-1][1].line and _may_break("".join(lines[-1][0]), text)):
-            lines.append(([], place))
-        if not (is_open := text != "\n"):
-            continue
-        if not any(lines[-1][0]):
-            lines[-1] = (lines[-1][0], place)
-        lines[-1][0].append(text)
-    return Source.from_lines(("".join(parts), place) for parts, place in lines)
-
-
 def _may_break(line: str, rest: str) -> bool:
     """A line of the shader that spans lines of the file is split, where a line break changes nothing."""
     if "//" in line or "#" in line or rest in ("", "\n"):
         return False
     return not line or line[-1] in " \t;{},(" or rest[0] in " \t}"
-
-
-def _parts(file: Source, literal: _Literal, language: str) -> Iterator[tuple[str, int]]:
-    """Each is a line break or has none, and comes with its offset."""
-    quotes = _QUOTES.match(file.text, literal.start)
-    assert quotes, "the parser found a string here"
-    fence = quotes["cpp"] + ")" if quotes["cpp"] is not None else quotes["rust"]
-    position, end = quotes.end(), literal.end - 1 - len(fence or "")
-    pattern = _LINE_BREAK if literal.is_raw or fence is not None else _ESCAPES.get(language, _ESCAPES["other"])
-    for match in pattern.finditer(file.text, position, end):
-        yield file.text[position : match.start()], position
-        yield _escaped(match[1]) if match[1] else "\n", match.start()
-        position = match.end()
-    yield file.text[position:end], position
 
 
 def _escaped(code: str) -> str:
