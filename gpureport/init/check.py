@@ -163,8 +163,6 @@ class CheckDraft:
         if role.is_read:
             type_ = variable.kind if isinstance(variable, tree.Handle) else variable.type
             return Entry(variable.name, "null", f"{type_}; read too, so updated in place")
-        if isinstance(variable, tree.Handle):
-            return self._textures.entry(variable)
         if len(regions) == 1 and regions[0].grows and (length := _fixed_length(self._kernel, variable)):
             return Entry(variable.name, str([length, *regions[0].shape[1:]]), str(variable.type))
         return self._input(role)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from gpureport.config.reading import UNFINISHED
 from gpureport.errors import ConfigError, ShaderError, UserError, display_path
@@ -46,18 +46,93 @@ class Draft(Struct, frozen=True):
         return bool(re.search(rf"\b{UNFINISHED}\b", self.text))
 
 
-class Variant(Struct):
-    include: list[Path]
-    module: Module | None = None  # None where no stand-ins made the shader readable
-    obstacle: str = ""  # why not
-    assumes_numbers: bool = False  # a placeholder had to stand for a number, so sizes in the module may be made up
-    switches: list[str] = field(default_factory=list)  # that `#ifdef` tests, and that may stay off
-    unset: list[str] = field(default_factory=list)  # defines that need a value
-    stand_ins: dict[str, str] = field(default_factory=dict)  # the placeholder that each stands for
+class _Variant:
+    """A shader, read with stand-ins and folders for whatever it turns out to lack."""
+
+    def __init__(self, include: Sequence[Path]) -> None:
+        self.include = list(include)
+        self.module: Module | None = None  # None where no stand-ins made the shader readable
+        self.obstacle = ""  # why not
+        self.assumes_numbers = False  # a placeholder had to stand for a number, so sizes in the module may be made up
+        self.switches: list[str] = []  # that `#ifdef` tests, and that may stay off
+        self.unset: list[str] = []  # defines that need a value
+        self._stand_ins: dict[str, str] = {}  # the placeholder that each stands for
+        self._attempts = 0
+        self._ran_away = False
 
     def in_own_words(self, text: str) -> str:
         """With each placeholder's name in place of its stand-in."""
-        return re.sub(rf"{_UNKNOWN}\d+_", lambda match: self.stand_ins[match[0]], text)
+        return re.sub(rf"{_UNKNOWN}\d+_", lambda match: self._stand_ins[match[0]], text)
+
+    def read(self, path: Path, given: Mapping[str, object]) -> None:
+        """Raises ShaderError for a shader that no define could mend."""
+        self._source = read_shader(path)
+        try:
+            self.module = self._attempt(dict(given))
+        except ShaderError as error:
+            switches, compared = _conditions([self._source])
+            may_be_mended = self.unset or switches or compared or isinstance(error, MissingError)
+            if isinstance(error, RunawayError) or not may_be_mended:
+                raise
+            self.obstacle = self.in_own_words(str(error))
+            for switch in (name for name in switches if name not in given and not self._has_given_up):
+                with contextlib.suppress(ShaderError):
+                    self.module = self._attempt({**given, switch: True})
+                    self.unset.append(switch)
+                    break
+        files = {origin.file for origin in self.module.source.origins} if self.module else set()
+        included = [Source.read(Path(file)) for file in sorted(files - {self._source.origins[0].file})]
+        switches, compared = _conditions([self._source, *included])
+        self.unset = [name for name in dict.fromkeys([*self.unset, *compared]) if name not in given]
+        self.switches = [name for name in switches if name not in (*given, *self.unset)]
+
+    @property
+    def _has_given_up(self) -> bool:
+        return self._ran_away or self._attempts > _MAX_ATTEMPTS
+
+    def _attempt(self, defines: dict[str, object]) -> Module:
+        self._attempts += 1
+        try:
+            module = parse_module(preprocess(self._source, defines, self.include))
+            self.assumes_numbers = any(type(defines.get(name)) is int for name in self.unset)
+            return module
+        except RunawayError:
+            self._ran_away = True
+            raise
+        except MissingError as missing:
+            failure: ShaderError = missing
+            for supplied in self._supplying(missing, defines):
+                if self._has_given_up:
+                    break
+                try:
+                    return self._attempt(supplied)
+                except ShaderError as error:
+                    failure = error if failure is missing else failure
+            raise failure from None
+
+    def _supplying(self, missing: MissingError, defines: dict[str, object]) -> Iterator[dict[str, object]]:
+        if missing.key == "defines" and missing.name not in defines:
+            self.unset.append(missing.name)
+            name = f"{_UNKNOWN}{self._attempts}_"  # one of its own, since one may be a type and the next a number
+            self._stand_ins[name] = missing.name
+            yield from (defines | {missing.name: stand_in} for stand_in in (name, *_OTHER_STAND_INS))
+        elif missing.key == "include" and (folder := self._folder_with(missing.name)):
+            self.include.append(folder)
+            yield defines
+
+    def _folder_with(self, name: str) -> Path | None:
+        """Looks below the shader's folder, and a little way into its neighbours."""
+        own = Path(self._source.origins[0].file).absolute().parent
+        tops = [own, own.parent, *own.glob("*/"), *own.glob("*/*/"), *own.parent.glob("*/")]
+        relative = name.replace("::", "/")
+        declared = re.compile(rf"#define_import_path\s+({re.escape(name)}|{re.escape(name.rpartition('::')[0])})\s")
+        for folder in (top for top in tops if top not in self.include):
+            with contextlib.suppress(OSError):
+                if any((folder / (relative + suffix)).is_file() for suffix in ("", ".wgsl")):
+                    return folder
+                if folder != own and any(declared.search(f.read_text(errors="replace")) for f in folder.glob("*.wgsl")):
+                    return folder
+        return None
 
 
 def draft_config(
@@ -68,9 +143,9 @@ def draft_config(
     left_out: list[str] = []
     obstacles: list[str] = []
     for path in {os.path.abspath(shader): shader for shader in every_shader(shaders)}.values():
-        variant = Variant([])
+        variant = _Variant(include)
         try:
-            variant = read_variant(path, defines, include)
+            variant.read(path, defines)
             if variant.module is None:
                 obstacles.append(variant.obstacle)
             for drafted in _checks_of(path, folder, defines, variant, left_out):
@@ -87,7 +162,7 @@ def draft_config(
 
 
 def _checks_of(
-    path: Path, folder: Path, defines: Mapping[str, object], variant: Variant, left_out: list[str]
+    path: Path, folder: Path, defines: Mapping[str, object], variant: _Variant, left_out: list[str]
 ) -> Iterator[Entry]:
     stem = re.sub(r"\W+", "_", short_name(path)).strip("_") or "kernel"
     shader = Entry("wgsl", _relative(path, folder))
@@ -122,7 +197,7 @@ def _kernel(module: Module, entry: str, stand_in: int) -> Kernel:
     return Kernel(_with_stand_ins(module, stand_in), entry, unset).runnable()
 
 
-def _defines(variant: Variant, given: Mapping[str, object]) -> list[Entry]:
+def _defines(variant: _Variant, given: Mapping[str, object]) -> list[Entry]:
     bare = [name for name in _bare_defines(variant.module) if name not in variant.unset] if variant.module else []
     return [
         *(Entry(name, quoted(as_wgsl(value))) for name, value in given.items()),
@@ -137,90 +212,6 @@ def _relative(path: Path, folder: Path) -> str:
         return quoted(Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix())
     except ValueError:  # on another Windows drive
         return quoted(path.resolve().as_posix())
-
-
-def read_variant(path: Path, given: Mapping[str, object], include: Sequence[Path]) -> Variant:
-    """Raises ShaderError for a shader that no define could mend."""
-    source, variant = read_shader(path), Variant(list(include))
-    search = _Search(source, variant)
-    try:
-        variant.module = search.module(dict(given))
-    except ShaderError as error:
-        switches, compared = _conditions([source])
-        may_be_mended = variant.unset or switches or compared or isinstance(error, MissingError)
-        if isinstance(error, RunawayError) or not may_be_mended:
-            raise ShaderError(variant.in_own_words(error.cause), error.location) from None
-        variant.obstacle = variant.in_own_words(str(error))
-        for switch in (name for name in switches if name not in given):
-            if search.has_given_up:
-                break
-            with contextlib.suppress(ShaderError):
-                variant.module = search.module({**given, switch: True})
-                variant.unset.append(switch)
-                break
-    files = {origin.file for origin in variant.module.source.origins} if variant.module else set()
-    included = [Source.read(Path(file)) for file in sorted(files - {source.origins[0].file})]
-    switches, compared = _conditions([source, *included])
-    variant.unset = [name for name in dict.fromkeys([*variant.unset, *compared]) if name not in given]
-    variant.switches = [name for name in switches if name not in (*given, *variant.unset)]
-    return variant
-
-
-class _Search(Struct):
-    """Tries stand-ins and folders for whatever a shader turns out to lack."""
-
-    source: Source
-    variant: Variant
-    attempts: int = 0
-    ran_away: bool = False
-
-    @property
-    def has_given_up(self) -> bool:
-        return self.ran_away or self.attempts > _MAX_ATTEMPTS
-
-    def module(self, defines: dict[str, object]) -> Module:
-        self.attempts += 1
-        try:
-            module = parse_module(preprocess(self.source, defines, self.variant.include))
-            self.variant.assumes_numbers = any(type(defines.get(name)) is int for name in self.variant.unset)
-            return module
-        except RunawayError:
-            self.ran_away = True
-            raise
-        except MissingError as missing:
-            failure: ShaderError = missing
-            for supplied in self._supplying(missing, defines):
-                if self.has_given_up:
-                    break
-                try:
-                    return self.module(supplied)
-                except ShaderError as error:
-                    failure = error if failure is missing else failure
-            raise failure from None
-
-    def _supplying(self, missing: MissingError, defines: dict[str, object]) -> Iterator[dict[str, object]]:
-        if missing.key == "defines" and missing.name not in defines:
-            self.variant.unset.append(missing.name)
-            name = f"{_UNKNOWN}{self.attempts}_"  # one of its own, since one may be a type and the next a number
-            self.variant.stand_ins[name] = missing.name
-            yield from (defines | {missing.name: stand_in} for stand_in in (name, *_OTHER_STAND_INS))
-        elif missing.key == "include" and (folder := self._folder_with(missing.name)):
-            self.variant.include.append(folder)
-            yield defines
-
-    def _folder_with(self, name: str) -> Path | None:
-        """Looks below the shader's folder, and a little way into its neighbours."""
-        own = Path(self.source.origins[0].file).absolute().parent
-        tops = [own, own.parent, *own.glob("*/"), *own.glob("*/*/"), *own.parent.glob("*/")]
-        relative = name.replace("::", "/")
-        declared = re.compile(rf"#define_import_path\s+({re.escape(name)}|{re.escape(name.rpartition('::')[0])})\s")
-        for folder in (top for top in tops if top not in self.variant.include):
-            with contextlib.suppress(OSError):
-                if any((folder / (relative + suffix)).is_file() for suffix in ("", ".wgsl")):
-                    return folder
-                if folder != own and any(declared.search(f.read_text(errors="replace")) for f in folder.glob("*.wgsl")):
-                    return folder
-        return None
 
 
 def _conditions(sources: Sequence[Source]) -> tuple[list[str], list[str]]:

@@ -1,8 +1,8 @@
 import pytest
 from twins import write_project
 
-from gpureport.errors import ShaderError
-from gpureport.init.draft import read_variant
+from gpureport.errors import ConfigError, ShaderError
+from gpureport.init.draft import draft_config
 from gpureport.wgsl.preprocess.expand import forget_runaways, preprocess
 from gpureport.wgsl.source import Source
 
@@ -128,5 +128,5 @@ def test_a_sweep_pays_in_full_for_two_runaways_only(expand):
 
 def test_init_refuses_a_runaway(tmp_path):
     write_project(tmp_path, {"main.wgsl": "#ifdef A\n#endif\n{{ n }}" + FOREVER})
-    with pytest.raises(ShaderError, match="over the limit"):
-        read_variant(tmp_path / "main.wgsl", {}, [])
+    with pytest.raises(ConfigError, match="over the limit"):
+        draft_config([tmp_path / "main.wgsl"], tmp_path, {}, [])
