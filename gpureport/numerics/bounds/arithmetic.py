@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain, spread
+from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain, plain_options, spread
 from gpureport.numerics.dtypes import operate
 from gpureport.numerics.library import FUNCTIONS
 
@@ -64,39 +65,31 @@ def divide(ar: Arithmetic, a: Any, b: Any) -> Bounded:
     return Bounded(quotient.value, np.where(is_count, 0.0, quotient.error)) if is_count.any() else quotient
 
 
-def signed(function: Callable[[Any], Any]) -> Callable[..., Bounded]:
+def signed(function: Callable[[Any], Any], ar: Arithmetic, x: Any) -> Bounded:
     """For negation and `abs`, which leave the error as it is."""
-
-    def rule(ar: Arithmetic, x: Any) -> Bounded:
-        x = ar.lift(x)
-        return Bounded(np.asarray(function(x.value)), x.error, x.quantum)
-
-    return rule
+    x = ar.lift(x)
+    return Bounded(np.asarray(function(x.value)), x.error, x.quantum)
 
 
-def selection(function: Callable[..., Any], operands: int = 1) -> Callable[..., Bounded]:
+def selection(function: Callable[..., Any], operands: int, ar: Arithmetic, *args: Any, **kwargs: Any) -> Bounded:
     """For `maximum`, `sort` and the like, which round nothing and rise with each of their operands."""
+    chosen_from = [ar.lift(arg) for arg in args[:operands]]
 
-    def rule(ar: Arithmetic, *args: Any, **kwargs: Any) -> Bounded:
-        chosen_from = [ar.lift(arg) for arg in args[:operands]]
+    def choose(*values: Any) -> Any:
+        return function(*values, *plain(args[operands:]), **plain_options(kwargs))
 
-        def choose(*values: Any) -> Any:
-            return function(*values, *plain(args[operands:]), **{key: plain(v) for key, v in kwargs.items()})
-
-        value = np.asarray(choose(*(x.value for x in chosen_from)))
-        quantum = min(x.quantum for x in chosen_from)
-        if all(x.is_exact for x in chosen_from):
-            return Bounded(value, 0.0, quantum)
-        error = spread(choose, value, *((x.value, x.error) for x in chosen_from))
-        if function is np.sort:  # an undefined element could belong anywhere
-            error = error + 0.0 * chosen_from[0].errors.sum()
-        return Bounded(value, error, quantum)
-
-    return rule
+    value = np.asarray(choose(*(x.value for x in chosen_from)))
+    quantum = min(x.quantum for x in chosen_from)
+    if all(x.is_exact for x in chosen_from):
+        return Bounded(value, 0.0, quantum)
+    error = spread(choose, value, *((x.value, x.error) for x in chosen_from))
+    if function is np.sort:  # an undefined element could belong anywhere
+        error = error + 0.0 * chosen_from[0].errors.sum()
+    return Bounded(value, error, quantum)
 
 
-maximum = selection(np.maximum, 2)
-minimum = selection(np.minimum, 2)
+maximum = partial(selection, np.maximum, 2)
+minimum = partial(selection, np.minimum, 2)
 
 
 def clip(ar: Arithmetic, x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Bounded:
@@ -172,18 +165,19 @@ def _tanh_error(ar: Arithmetic, x: Bounded, size: Any) -> Any:
     return np.maximum(ar.margin * TANH_ABSOLUTE, from_ratio)
 
 
+def _sigmoid_error(ar: Arithmetic, x: Bounded, size: Any) -> Any:
+    return ar.unit * size * (4 + exp_ulps(ar, x.value) * np.abs(1 - size))
+
+
 def _atan_error(ar: Arithmetic, x: Bounded, size: Any) -> Any:
     return ar.ulps(_by_type(ar, 4096, 5), size)
 
 
-def _arc_error(absolute_f32: float) -> OwnError:
-    def error(ar: Arithmetic, x: Bounded, size: Any) -> Any:
-        # In atan2(x, root) an error in root counts x times. Root has that of 1 - x * x, and that of sqrt.
-        root = np.sqrt(np.maximum(1 - x.value**2, ar.unit))
-        from_root = np.abs(x.value) * (ar.unit / (2 * root) + _sqrt_error(ar, x, root))
-        return np.maximum(ar.margin * _by_type(ar, absolute_f32, 3.91e-3), _atan_error(ar, x, size) + from_root)
-
-    return error
+def _arc_error(absolute_f32: float, ar: Arithmetic, x: Bounded, size: Any) -> Any:
+    # In atan2(x, root) an error in root counts x times. Root has that of 1 - x * x, and that of sqrt.
+    root = np.sqrt(np.maximum(1 - x.value**2, ar.unit))
+    from_root = np.abs(x.value) * (ar.unit / (2 * root) + _sqrt_error(ar, x, root))
+    return np.maximum(ar.margin * _by_type(ar, absolute_f32, 3.91e-3), _atan_error(ar, x, size) + from_root)
 
 
 def _keeping_huge_masks(ar: Arithmetic, result: Bounded, x: Bounded, exponent: Any) -> Bounded:
@@ -195,48 +189,40 @@ def _keeping_huge_masks(ar: Arithmetic, result: Bounded, x: Bounded, exponent: A
     return Bounded(result.value, np.where(is_kept, 0.0, result.error))
 
 
-def _monotone(name: str, own_error: OwnError) -> Callable[[Arithmetic, Any], Bounded]:
+def _monotone(name: str, own_error: OwnError, ar: Arithmetic, operand: Any) -> Bounded:
     """Outside its domain the function gives NaN, which marks the element as undefined."""
-    function = FUNCTIONS[name]
-
-    def rule(ar: Arithmetic, operand: Any) -> Bounded:
-        x = ar.real(operand)
-        value = function(x.value)
-        size = np.abs(value)
-        passed_on = 0.0 if x.is_exact else spread(function, value, (x.value, x.error))
-        result = ar.result(value, passed_on + own_error(ar, x, size + passed_on), size)
-        return _keeping_huge_masks(ar, result, x, _KEEP_HUGE[name]) if name in _KEEP_HUGE else result
-
-    return rule
+    function, x = FUNCTIONS[name], ar.real(operand)
+    value = function(x.value)
+    size = np.abs(value)
+    passed_on = 0.0 if x.is_exact else spread(function, value, (x.value, x.error))
+    result = ar.result(value, passed_on + own_error(ar, x, size + passed_on), size)
+    return _keeping_huge_masks(ar, result, x, _KEEP_HUGE[name]) if name in _KEEP_HUGE else result
 
 
-exp = _monotone("exp", _exp_error)
-exp2 = _monotone("exp2", _exp_error)
-log = _monotone("log", _log_error)
-log2 = _monotone("log2", _log_error)
-rsqrt = _monotone("rsqrt", lambda ar, x, size: ar.ulps(2, size))
-sqrt = _monotone("sqrt", _sqrt_error)
-tanh = _monotone("tanh", _tanh_error)
-arctan = _monotone("arctan", _atan_error)
-arcsin = _monotone("arcsin", _arc_error(6.81e-5))
-arccos = _monotone("arccos", _arc_error(6.77e-5))
-erf = _monotone("erf", lambda ar, x, size: ar.margin * _ERF_ABSOLUTE + 8 * ar.unit)
-sigmoid = _monotone("sigmoid", lambda ar, x, size: ar.unit * size * (4 + exp_ulps(ar, x.value) * np.abs(1 - size)))
+exp = partial(_monotone, "exp", _exp_error)
+exp2 = partial(_monotone, "exp2", _exp_error)
+log = partial(_monotone, "log", _log_error)
+log2 = partial(_monotone, "log2", _log_error)
+rsqrt = partial(_monotone, "rsqrt", lambda ar, x, size: ar.ulps(2, size))
+sqrt = partial(_monotone, "sqrt", _sqrt_error)
+tanh = partial(_monotone, "tanh", _tanh_error)
+arctan = partial(_monotone, "arctan", _atan_error)
+arcsin = partial(_monotone, "arcsin", partial(_arc_error, 6.81e-5))
+arccos = partial(_monotone, "arccos", partial(_arc_error, 6.77e-5))
+erf = partial(_monotone, "erf", lambda ar, x, size: ar.margin * _ERF_ABSOLUTE + 8 * ar.unit)
+sigmoid = partial(_monotone, "sigmoid", _sigmoid_error)
 
 
-def _periodic(function: Callable[[Any], Any]) -> Callable[[Arithmetic, Any], Bounded]:
-    def rule(ar: Arithmetic, operand: Any) -> Bounded:
-        x = ar.real(operand)
-        # WGSL's table stops at pi, and rotary embeddings do not: beyond it, allow for reducing the angle.
-        angle = np.abs(x.value)
-        reduction = np.where(angle <= math.pi, 0.0, np.where(angle <= _LARGEST_ANGLE, ar.unit * angle, np.nan))
-        return ar.result(function(x.value), np.minimum(x.error + reduction, 2.0) + ar.margin * sine_absolute(ar))
-
-    return rule
+def _periodic(function: Callable[[Any], Any], ar: Arithmetic, operand: Any) -> Bounded:
+    x = ar.real(operand)
+    # WGSL's table stops at pi, and rotary embeddings do not: beyond it, allow for reducing the angle.
+    angle = np.abs(x.value)
+    reduction = np.where(angle <= math.pi, 0.0, np.where(angle <= _LARGEST_ANGLE, ar.unit * angle, np.nan))
+    return ar.result(function(x.value), np.minimum(x.error + reduction, 2.0) + ar.margin * sine_absolute(ar))
 
 
-sin = _periodic(np.sin)
-cos = _periodic(np.cos)
+sin = partial(_periodic, np.sin)
+cos = partial(_periodic, np.cos)
 
 
 def tan(ar: Arithmetic, x: Any) -> Bounded:

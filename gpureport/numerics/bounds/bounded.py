@@ -68,6 +68,10 @@ def plain(value: Any) -> Any:
     return type(value)(map(plain, value)) if isinstance(value, (list, tuple)) else value
 
 
+def plain_options(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: plain(option) for key, option in options.items()}
+
+
 class Arithmetic(Struct):
     precision: Precision
     # Twice each operation's own error leaves room for a kernel that writes the same formula another way.

@@ -1,48 +1,39 @@
 """Rounding steps, comparisons and indexes: results that jump, and may land on either side of a near edge."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpureport.numerics.bounds.bounded import GIVEN_NAN, Arithmetic, Bounded, Ties, plain, spread
+from gpureport.numerics.bounds.bounded import GIVEN_NAN, Arithmetic, Bounded, Ties, plain, plain_options, spread
 from gpureport.numerics.bounds.sums import sum_of_products
 from gpureport.numerics.dtypes import DType, precision_of
 from gpureport.numerics.library import FUNCTIONS, as_dtype
 
 
-def step(function: Callable[[Any], Any]) -> Callable[[Arithmetic, Any], Bounded]:
-    def rule(ar: Arithmetic, operand: Any) -> Bounded:
-        x = ar.lift(operand)
-        value = function(x.value)
-        return ar.decided(value, spread(function, value, (x.value.astype(np.float64), ar.doubt(x))))
-
-    return rule
+def step(function: Callable[[Any], Any], ar: Arithmetic, operand: Any) -> Bounded:
+    x = ar.lift(operand)
+    value = function(x.value)
+    return ar.decided(value, spread(function, value, (x.value.astype(np.float64), ar.doubt(x))))
 
 
-floor = step(np.floor)
-trunc = step(np.trunc)
+floor = partial(step, np.floor)
+trunc = partial(step, np.trunc)
 
 
-def comparison(name: str) -> Callable[[Arithmetic, Any, Any], Bounded]:
-    def rule(ar: Arithmetic, a: Any, b: Any) -> Bounded:
-        a, b = ar.lift(a), ar.lift(b)
-        doubt = ar.doubt(a) + ar.doubt(b)
-        too_near = (np.abs(np.subtract(a.value, b.value, dtype=np.float64)) <= doubt) & (doubt > 0)
-        return ar.decided(FUNCTIONS[name](a.value, b.value), too_near + 0.0 * doubt)
-
-    return rule
+def comparison(name: str, ar: Arithmetic, a: Any, b: Any) -> Bounded:
+    a, b = ar.lift(a), ar.lift(b)
+    doubt = ar.doubt(a) + ar.doubt(b)
+    too_near = (np.abs(np.subtract(a.value, b.value, dtype=np.float64)) <= doubt) & (doubt > 0)
+    return ar.decided(FUNCTIONS[name](a.value, b.value), too_near + 0.0 * doubt)
 
 
-def finiteness(name: str) -> Callable[[Arithmetic, Any], Bounded]:
+def finiteness(name: str, ar: Arithmetic, operand: Any) -> Bounded:
     """For `isnan` and its kin. An overflow or a NaN that arithmetic made may be any value in WGSL."""
-
-    def rule(ar: Arithmetic, operand: Any) -> Bounded:
-        x = ar.lift(operand)
-        is_known = np.where(np.isnan(x.value), x.errors == GIVEN_NAN, np.isfinite(x.errors))
-        return ar.decided(FUNCTIONS[name](x.value), np.where(is_known, 0.0, np.nan))
-
-    return rule
+    x = ar.lift(operand)
+    is_known = np.where(np.isnan(x.value), x.errors == GIVEN_NAN, np.isfinite(x.errors))
+    return ar.decided(FUNCTIONS[name](x.value), np.where(is_known, 0.0, np.nan))
 
 
 def where(ar: Arithmetic, condition: Any, a: Any, b: Any) -> Bounded:
@@ -59,7 +50,7 @@ def where(ar: Arithmetic, condition: Any, a: Any, b: Any) -> Bounded:
 def astype(ar: Arithmetic, operand: Any, dtype: Any) -> Bounded:
     x, target = ar.lift(operand), as_dtype(dtype)
     if target.kind == "b":
-        return comparison("not_equal")(ar, x, 0)
+        return comparison("not_equal", ar, x, 0)
     if target.kind != "f":
         x = _below_limit(trunc(ar, x), target) if x.is_float else x
         return Bounded(FUNCTIONS["astype"](x.value, target), 0.0 if x.quantum else x.error, x.quantum, x.ties)
@@ -82,36 +73,32 @@ def _below_limit(x: Bounded, target: DType) -> Bounded:
     return Bounded(x.value, x.error + is_clamped * float(limit >> 24))
 
 
-def ranking(name: str) -> Callable[..., Bounded]:
+def ranking(name: str, ar: Arithmetic, operand: Any, axis: Any = None, **kwargs: Any) -> Bounded:
     """For `argmax`, `argmin` and `argsort`. Exact ties count too, since a kernel may break them either way."""
-
-    def rule(ar: Arithmetic, operand: Any, axis: Any = -1 if name == "argsort" else None, **kwargs: Any) -> Bounded:
-        x = ar.lift(operand)
-        value = np.asarray(FUNCTIONS[name](x.value, axis=plain(axis), **kwargs))
-        x, along = (x.rearranged(np.ravel), 0) if axis is None else (x, plain(axis))
-        moved = Bounded(x.value, ar.doubt(x)).rearranged(lambda array: np.moveaxis(array, along, -1))
-        keys, count = moved.value.astype(np.float64), moved.shape[-1]
-        low, high = (keys - moved.error).reshape(-1, count), (keys + moved.error).reshape(-1, count)
-        rows = np.arange(len(low))
-        if name == "argsort":
-            wanted_low, wanted_high = np.sort(low), np.sort(high)
-            slot = np.moveaxis(np.arange(low.size).reshape(moved.shape), -1, along)
-            ties = Ties(low, high, np.repeat(rows, count), wanted_low.ravel(), wanted_high.ravel(), slot)
-            edges = np.pad(wanted_high[:, :-1] >= wanted_low[:, 1:], [(0, 0), (1, 1)])
-            tied = edges[:, :-1] | edges[:, 1:]
-        else:
-            extreme = np.max if name == "argmax" else np.min
-            ties = Ties(low, high, rows, extreme(low, axis=1), extreme(high, axis=1), rows.reshape(value.shape))
-            tied = ((high >= ties.wanted_low[:, None]) & (low <= ties.wanted_high[:, None])).sum(axis=1) > 1
-        undefined = np.isnan(low).any(axis=1)[ties.row]
-        error = np.where(undefined, np.nan, count * tied.ravel())[ties.slot]
-        is_stable = kwargs.get("stable") or kwargs.get("kind") in ("stable", "mergesort")
-        if ar.firm or not np.any(error) or (is_stable and not np.any(moved.error)):
-            return Bounded(value, 0.0, quantum=1.0)
-        ar.forked = True
-        return Bounded(value, error, ties=ties)
-
-    return rule
+    x = ar.lift(operand)
+    value = np.asarray(FUNCTIONS[name](x.value, axis=plain(axis), **kwargs))
+    x, along = (x.rearranged(np.ravel), 0) if axis is None else (x, plain(axis))
+    moved = Bounded(x.value, ar.doubt(x)).rearranged(lambda array: np.moveaxis(array, along, -1))
+    keys, count = moved.value.astype(np.float64), moved.shape[-1]
+    low, high = (keys - moved.error).reshape(-1, count), (keys + moved.error).reshape(-1, count)
+    rows = np.arange(len(low))
+    if name == "argsort":
+        wanted_low, wanted_high = np.sort(low), np.sort(high)
+        slot = np.moveaxis(np.arange(low.size).reshape(moved.shape), -1, along)
+        ties = Ties(low, high, np.repeat(rows, count), wanted_low.ravel(), wanted_high.ravel(), slot)
+        edges = np.pad(wanted_high[:, :-1] >= wanted_low[:, 1:], [(0, 0), (1, 1)])
+        tied = edges[:, :-1] | edges[:, 1:]
+    else:
+        extreme = np.max if name == "argmax" else np.min
+        ties = Ties(low, high, rows, extreme(low, axis=1), extreme(high, axis=1), rows.reshape(value.shape))
+        tied = ((high >= ties.wanted_low[:, None]) & (low <= ties.wanted_high[:, None])).sum(axis=1) > 1
+    undefined = np.isnan(low).any(axis=1)[ties.row]
+    error = np.where(undefined, np.nan, count * tied.ravel())[ties.slot]
+    is_stable = kwargs.get("stable") or kwargs.get("kind") in ("stable", "mergesort")
+    if ar.firm or not np.any(error) or (is_stable and not np.any(moved.error)):
+        return Bounded(value, 0.0, quantum=1.0)
+    ar.forked = True
+    return Bounded(value, error, ties=ties)
 
 
 def bincount(ar: Arithmetic, keys: Any, weights: Any = None, minlength: Any = 0) -> Bounded:
@@ -134,30 +121,26 @@ def bincount(ar: Arithmetic, keys: Any, weights: Any = None, minlength: Any = 0)
     return Bounded(total.value, total.error + np.abs(np.cumsum(change)[:-1]))
 
 
-def discrete(name: str) -> Callable[..., Any]:
+def discrete(name: str, ar: Arithmetic, *args: Any, **kwargs: Any) -> Any:
     """For bit operations, searches and the like: exact on exact operands, and undefined where one is in doubt."""
     function = FUNCTIONS[name]
+    results = function(*(x.value if isinstance(x, Bounded) else plain(x) for x in args), **plain_options(kwargs))
+    doubts = [np.broadcast_to(ar.doubt(x), x.shape) for x in args if isinstance(x, Bounded)]
+    if not any(doubt.any() for doubt in doubts):
+        return results
 
-    def rule(ar: Arithmetic, *args: Any, **kwargs: Any) -> Any:
-        results = function(*map(_values, args), **{key: plain(option) for key, option in kwargs.items()})
-        doubts = [np.broadcast_to(ar.doubt(x), x.shape) for x in args if isinstance(x, Bounded)]
-        if not any(doubt.any() for doubt in doubts):
-            return results
+    def mark(result: Any) -> Bounded:
+        in_doubt: Any = True
+        if name in ("any", "all", "count_nonzero"):
+            in_doubt = np.any(doubts[0] != 0, *plain(args[1:]), **kwargs)
+        elif name in ("searchsorted", "digitize") and len(doubts) == 1:
+            ends = ([x.value + side * x.error if isinstance(x, Bounded) else x for x in args] for side in (-1, 1))
+            in_doubt = np.not_equal(*(function(*end, **kwargs) for end in ends)) | np.isnan(doubts[0]).any()
+        elif name in _ELEMENTWISE:
+            in_doubt = sum(doubts) != 0
+        return Bounded(np.asarray(result), np.where(in_doubt, np.nan, 0.0))
 
-        def mark(result: Any) -> Bounded:
-            in_doubt: Any = True
-            if name in ("any", "all", "count_nonzero"):
-                in_doubt = np.any(doubts[0] != 0, *plain(args[1:]), **kwargs)
-            elif name in ("searchsorted", "digitize") and len(doubts) == 1:
-                ends = ([x.value + side * x.error if isinstance(x, Bounded) else x for x in args] for side in (-1, 1))
-                in_doubt = np.not_equal(*(function(*end, **kwargs) for end in ends)) | np.isnan(doubts[0]).any()
-            elif name in _ELEMENTWISE:
-                in_doubt = sum(doubts) != 0
-            return Bounded(np.asarray(result), np.where(in_doubt, np.nan, 0.0))
-
-        return tuple(map(mark, results)) if isinstance(results, tuple) else mark(results)
-
-    return rule
+    return tuple(map(mark, results)) if isinstance(results, tuple) else mark(results)
 
 
 _ELEMENTWISE = {
@@ -179,7 +162,3 @@ def bits(ar: Arithmetic, operand: Any) -> Bounded:
     error = spread(lambda end: to_bits(end).astype(np.float64), to_bits(size), (size, x.error))
     ar.forked = True
     return Bounded(to_bits(x.value), np.where(size > x.error, 0.0 if ar.firm else error + 1, np.nan))
-
-
-def _values(argument: Any) -> Any:
-    return argument.value if isinstance(argument, Bounded) else plain(argument)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
+from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain, plain_options
 from gpureport.numerics.library import FUNCTIONS
 
 MOVES = """
@@ -17,45 +17,33 @@ JOINS = ("column_stack", "concatenate", "dstack", "hstack", "stack", "vstack")
 
 
 def _call(name: str, args: Any, kwargs: dict[str, Any]) -> Callable[[Any], Any]:
-    return lambda array: FUNCTIONS[name](array, *plain(args), **{key: plain(v) for key, v in kwargs.items()})
+    return lambda array: FUNCTIONS[name](array, *plain(args), **plain_options(kwargs))
 
 
-def move(name: str) -> Callable[..., Bounded]:
-    return lambda ar, x, *args, **kwargs: ar.lift(x).rearranged(_call(name, args, kwargs))
+def move(name: str, ar: Arithmetic, x: Any, *args: Any, **kwargs: Any) -> Bounded:
+    return ar.lift(x).rearranged(_call(name, args, kwargs))
 
 
-def fill(name: str) -> Callable[..., Bounded]:
-    def rule(ar: Arithmetic, operand: Any, *args: Any, **kwargs: Any) -> Bounded:
-        x, filler = ar.lift(operand), ar.lift(kwargs.get("constant_values", 0))
-        error_options = kwargs | {"constant_values": filler.errors} if "constant_values" in kwargs else kwargs
-        error = 0.0 if x.is_exact and filler.is_exact else _call(name, args, error_options)(x.errors)
-        return Bounded(_call(name, args, kwargs)(x.value), error, min(x.quantum, filler.quantum))
-
-    return rule
+def fill(name: str, ar: Arithmetic, operand: Any, *args: Any, **kwargs: Any) -> Bounded:
+    x, filler = ar.lift(operand), ar.lift(kwargs.get("constant_values", 0))
+    error_options = kwargs | {"constant_values": filler.errors} if "constant_values" in kwargs else kwargs
+    error = 0.0 if x.is_exact and filler.is_exact else _call(name, args, error_options)(x.errors)
+    return Bounded(_call(name, args, kwargs)(x.value), error, min(x.quantum, filler.quantum))
 
 
-def join(name: str) -> Callable[..., Bounded]:
-    def rule(ar: Arithmetic, arrays: Any, *args: Any, **kwargs: Any) -> Bounded:
-        parts, joined = [ar.lift(part) for part in arrays], _call(name, args, kwargs)
-        error = 0.0 if all(part.is_exact for part in parts) else joined([part.errors for part in parts])
-        return Bounded(joined([part.value for part in parts]), error, min(part.quantum for part in parts))
-
-    return rule
+def join(name: str, ar: Arithmetic, arrays: Any, *args: Any, **kwargs: Any) -> Bounded:
+    parts, joined = [ar.lift(part) for part in arrays], _call(name, args, kwargs)
+    error = 0.0 if all(part.is_exact for part in parts) else joined([part.errors for part in parts])
+    return Bounded(joined([part.value for part in parts]), error, min(part.quantum for part in parts))
 
 
-def split(name: str) -> Callable[..., list[Bounded]]:
-    def rule(ar: Arithmetic, operand: Any, *args: Any, **kwargs: Any) -> list[Bounded]:
-        x, cut = ar.lift(operand), _call(name, args, kwargs)
-        return [Bounded(value, error, x.quantum) for value, error in zip(cut(x.value), cut(x.errors), strict=True)]
-
-    return rule
+def split(name: str, ar: Arithmetic, operand: Any, *args: Any, **kwargs: Any) -> list[Bounded]:
+    x, cut = ar.lift(operand), _call(name, args, kwargs)
+    return [Bounded(value, error, x.quantum) for value, error in zip(cut(x.value), cut(x.errors), strict=True)]
 
 
-def take(name: str) -> Callable[..., Bounded]:
-    def rule(ar: Arithmetic, x: Any, indices: Any, *args: Any, **kwargs: Any) -> Bounded:
-        return _gather(ar, x, (indices,), lambda array, key: _call(name, (*key, *args), kwargs)(array))
-
-    return rule
+def take(name: str, ar: Arithmetic, x: Any, indices: Any, *args: Any, **kwargs: Any) -> Bounded:
+    return _gather(ar, x, (indices,), lambda array, key: _call(name, (*key, *args), kwargs)(array))
 
 
 def index(ar: Arithmetic, x: Any, key: Any) -> Bounded:

@@ -5,39 +5,25 @@ A function that WGSL lacks, or defines by a formula, is bounded by evaluating th
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpureport.numerics.bounds import arithmetic, decisions, moves, sums, texels
-from gpureport.numerics.bounds.arithmetic import (
-    add,
-    clip,
-    divide,
-    exp,
-    log,
-    maximum,
-    minimum,
-    multiply,
-    power,
-    selection,
-    signed,
-    sqrt,
-    subtract,
-)
-from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
+from gpureport.numerics.bounds.arithmetic import add, divide, exp, log, multiply, power, selection, sqrt, subtract
+from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain, plain_options
 from gpureport.numerics.bounds.decisions import comparison, floor, step, trunc, where
-from gpureport.numerics.bounds.moves import index, join
+from gpureport.numerics.bounds.moves import index
 from gpureport.numerics.bounds.sums import count_along, total
 from gpureport.numerics.library import FUNCTIONS, TEXTURE_READERS
 
 Rule = Callable[..., Any]
 
-_negative = signed(np.negative)
-_absolute = signed(np.abs)
-_largest = selection(np.max)
+_negative = partial(arithmetic.signed, np.negative)
+_absolute = partial(arithmetic.signed, np.abs)
+_largest = partial(selection, np.max, 1)
 
 
 def call_bounded(ar: Arithmetic, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -50,7 +36,7 @@ def call_bounded(ar: Arithmetic, name: str, args: list[Any], kwargs: dict[str, A
     if not rule and (has_floats or any(isinstance(operand, Bounded) for operand in operands)):
         rule = _GENERAL.get(name)
     if not rule:
-        return FUNCTIONS[name](*plain(args), **{key: plain(option) for key, option in kwargs.items()})
+        return FUNCTIONS[name](*plain(args), **plain_options(kwargs))
     if name in _FLOAT_VALUED:
         kwargs.pop("dtype", None)  # the reference is always float64
     return settled(rule(ar, *args, **kwargs))
@@ -128,7 +114,7 @@ def _logsumexp(ar: Arithmetic, x: Any, axis: Any = -1, keepdims: bool = False) -
 
 def _logaddexp(ar: Arithmetic, a: Any, b: Any) -> Bounded:
     gap = _negative(ar, _absolute(ar, subtract(ar, ar.real(a), b)))
-    return add(ar, maximum(ar, a, b), log(ar, add(ar, 1, exp(ar, gap))))
+    return add(ar, arithmetic.maximum(ar, a, b), log(ar, add(ar, 1, exp(ar, gap))))
 
 
 def _hyperbolic(ar: Arithmetic, x: Any, name: str) -> Bounded:
@@ -144,17 +130,17 @@ def _modulo(ar: Arithmetic, a: Any, b: Any, toward_zero: bool = False) -> Bounde
 
 
 def _round_to(ar: Arithmetic, x: Any, decimals: int = 0) -> Bounded:
-    nearest = step(np.rint)
+    nearest = partial(step, np.rint)
     return divide(ar, nearest(ar, multiply(ar, x, 10.0**decimals)), 10.0**decimals) if decimals else nearest(ar, x)
 
 
 def _copysign(ar: Arithmetic, x: Any, sign: Any) -> Bounded:
-    return where(ar, comparison("less")(ar, sign, 0), _negative(ar, _absolute(ar, x)), _absolute(ar, x))
+    return where(ar, comparison("less", ar, sign, 0), _negative(ar, _absolute(ar, x)), _absolute(ar, x))
 
 
 def _median(ar: Arithmetic, x: Any, *args: Any, **kwargs: Any) -> Bounded:
     x = ar.real(x)
-    middle = selection(np.median)(ar, x, *args, **kwargs)
+    middle = selection(np.median, 1, ar, x, *args, **kwargs)
     return ar.result(middle.value, middle.error + ar.unit * np.median(np.abs(x.value), *args, **kwargs))
 
 
@@ -190,12 +176,17 @@ def _interp(ar: Arithmetic, x: Any, knots: Any, heights: Any) -> Bounded:
     x, knots = ar.real(x), ar.real(knots)
     right = np.clip(np.searchsorted(knots.value, x.value), 1, knots.shape[0] - 1)
     (x0, x1), (y0, y1) = ([index(ar, table, at) for at in (right - 1, right)] for table in (knots, heights))
-    share = clip(ar, divide(ar, subtract(ar, x, x0), subtract(ar, x1, x0)), 0, 1)
+    share = arithmetic.clip(ar, divide(ar, subtract(ar, x, x0), subtract(ar, x1, x0)), 0, 1)
     return add(ar, y0, multiply(ar, share, subtract(ar, y1, y0)))
 
 
-def _outer(rule: Callable[..., Bounded]) -> Callable[..., Bounded]:
-    return lambda ar, a, b: rule(ar, index(ar, a, (..., *[None] * len(ar.lift(b).shape))), b)
+def _outer(rule: Callable[..., Bounded], ar: Arithmetic, a: Any, b: Any) -> Bounded:
+    return rule(ar, index(ar, a, (..., *[None] * len(ar.lift(b).shape))), b)
+
+
+def _each(rule: Rule, names: Iterable[str], *settings: Any) -> dict[str, Rule]:
+    """For a rule that serves several functions, and is told the name of the one at hand."""
+    return {name: partial(rule, name, *settings) for name in names}
 
 
 # These round even when every operand is an integer.
@@ -240,65 +231,56 @@ _ON_FLOATS: dict[str, Rule] = {
 }
 # These apply to exact integers too: they have ties, may round, or may write one element twice.
 _ALWAYS: dict[str, Rule] = {
-    **{name: decisions.ranking(name) for name in ("argmax", "argmin", "argsort")},
+    **_each(decisions.ranking, ("argmax", "argmin")),
+    "argsort": lambda ar, x, axis=-1, **kwargs: decisions.ranking("argsort", ar, x, axis, **kwargs),
     "astype": decisions.astype,
     **{name: getattr(texels, name) for name in ("as_format", *TEXTURE_READERS)},
-    "scatter": sums.scattering("scatter"),
+    "scatter": partial(sums.scattering, "scatter"),
 }
 _GENERAL: dict[str, Rule] = {
-    **{name: decisions.discrete(name) for name in decisions.DISCRETE},
-    **{name: moves.move(name) for name in moves.MOVES},
-    **{name: moves.fill(name) for name in moves.FILLS},
-    **{name: join(name) for name in moves.JOINS},
-    **{name: moves.take(name) for name in ("take", "take_along_axis")},
-    **{name: step(FUNCTIONS[name]) for name in ("ceil", "floor", "sign", "trunc")},
-    **{name: comparison(name) for name in ("equal", "not_equal", "less", "less_equal")},
-    **{name: comparison(name) for name in ("greater", "greater_equal")},
-    **{name: decisions.finiteness(name) for name in ("isfinite", "isinf", "isnan")},
-    **{
-        name: selection(FUNCTIONS[name])
-        for name in ("amax", "amin", "sort", "maximum.accumulate", "minimum.accumulate")
-    },
-    **{name: sums.multilinear(name) for name in ("add.reduce", "add.reduceat", "sum", "trace")},
-    **{name: sums.multilinear(name, 2) for name in ("convolve", "correlate", "dot", "inner", "kron")},
-    **{name: sums.multilinear(name, 2) for name in ("outer", "tensordot", "vecdot")},
-    **{name: sums.product(name) for name in ("cumprod", "prod")},
-    **{name: sums.scattering(name) for name in ("scatter_add", "scatter_max", "scatter_min")},
+    **{name: getattr(arithmetic, name) for name in ("add", "subtract", "multiply", "maximum", "minimum", "clip")},
+    **_each(decisions.discrete, decisions.DISCRETE),
+    **_each(moves.move, moves.MOVES),
+    **_each(moves.fill, moves.FILLS),
+    **_each(moves.join, moves.JOINS),
+    **_each(moves.take, ("take", "take_along_axis")),
+    **_each(moves.split, ("array_split", "split")),
+    **_each(comparison, ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")),
+    **_each(decisions.finiteness, ("isfinite", "isinf", "isnan")),
+    **_each(sums.multilinear, ("add.reduce", "add.reduceat", "sum", "trace"), 1),
+    **_each(sums.multilinear, ("convolve", "correlate", "dot", "inner", "kron", "outer", "tensordot", "vecdot"), 2),
+    **_each(sums.product, ("cumprod", "prod")),
+    **_each(sums.scattering, ("scatter_add", "scatter_max", "scatter_min")),
+    **{name: partial(step, FUNCTIONS[name]) for name in ("ceil", "floor", "sign", "trunc")},
+    **{name: partial(selection, FUNCTIONS[name], 1) for name in ("amax", "amin", "sort")},
+    **{name: partial(selection, FUNCTIONS[name], 1) for name in ("maximum.accumulate", "minimum.accumulate")},
+    **{name: partial(selection, FUNCTIONS[name], 1) for name in ("maximum.reduce", "minimum.reduce")},
     "abs": _absolute,
-    "add": add,
-    "append": lambda ar, a, b, axis=None: join("concatenate")(ar, [a, b], axis=axis),
+    "append": lambda ar, a, b, axis=None: moves.join("concatenate", ar, [a, b], axis=axis),
     "array": lambda ar, x, dtype=None: ar.lift(x) if dtype is None else decisions.astype(ar, x, dtype),
     "bincount": decisions.bincount,
-    "clip": clip,
     "copysign": _copysign,
     "cross": _cross,
     "cumsum": sums.cumsum,
     "add.accumulate": lambda ar, x, axis=0: sums.cumsum(ar, x, axis),
-    "add.outer": _outer(add),
-    "subtract.outer": _outer(subtract),
-    "multiply.outer": _outer(multiply),
-    "maximum.reduce": selection(np.maximum.reduce),
-    "minimum.reduce": selection(np.minimum.reduce),
+    "add.outer": partial(_outer, add),
+    "subtract.outer": partial(_outer, subtract),
+    "multiply.outer": partial(_outer, multiply),
     "heaviside": lambda ar, x, at_zero: _select(
-        ar, [comparison(name)(ar, x, 0) for name in ("less", "greater")], [0.0, 1.0], at_zero
+        ar, [comparison(name, ar, x, 0) for name in ("less", "greater")], [0.0, 1.0], at_zero
     ),
     "ldexp": lambda ar, x, exponent: multiply(ar, x, np.exp2(plain(exponent), dtype=np.float64)),
     "polyval": _polyval,
     "select": _select,
-    "signbit": lambda ar, x: comparison("less")(ar, x, 0),
+    "signbit": lambda ar, x: comparison("less", ar, x, 0),
     "diff": _diff,
-    "einsum": sums.multilinear("einsum", operands=0, skip=1),
+    "einsum": partial(sums.multilinear, "einsum", None),
     "fract": lambda ar, x: subtract(ar, x, floor(ar, x)),
-    "full": lambda ar, shape, x, dtype=None: moves.move("broadcast_to")(ar, x, shape),
-    "full_like": lambda ar, like, x, dtype=None: moves.move("broadcast_to")(ar, x, ar.lift(like).shape),
+    "full": lambda ar, shape, x, dtype=None: moves.move("broadcast_to", ar, x, shape),
+    "full_like": lambda ar, like, x, dtype=None: moves.move("broadcast_to", ar, x, ar.lift(like).shape),
     "matmul": sums.matmul,
-    "maximum": maximum,
-    "minimum": minimum,
-    "multiply": multiply,
     "negative": _negative,
     "round": _round_to,
-    **{name: moves.split(name) for name in ("array_split", "split")},
     "square": _square,
-    "subtract": subtract,
     "where": where,
 }

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpureport.numerics.blocks import Key, in_threads
 from gpureport.numerics.bounds.arithmetic import exp_ulps
-from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain, spread
+from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain, plain_options, spread
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.library import FUNCTIONS, combined, fitted_to, scatter, slots_of
 
@@ -23,26 +23,21 @@ def _sum_units(ar: Arithmetic, terms: Any) -> Any:
     return lesser(ar.precision.unit * (terms + (ar.margin - 1) * lesser(terms, 8)), ar.most_lost_in_sum)
 
 
-def multilinear(name: str, operands: int = 1, skip: int = 0) -> Callable[..., Bounded]:
-    """For a function that sums products of its operands' elements. `skip` arguments come before the operands."""
-    function = FUNCTIONS[name]
+def multilinear(name: str, operands: int | None, ar: Arithmetic, *args: Any, **kwargs: Any) -> Bounded:
+    """For a function that sums products of its first operands' elements. None is for `einsum`'s, after its text."""
+    start, end = (0, operands) if operands else (1, len(args))
+    before, after, options = plain(args[:start]), plain(args[end:]), plain_options(kwargs)
+    options.pop("dtype", None)
 
-    def rule(ar: Arithmetic, *args: Any, **kwargs: Any) -> Bounded:
-        end = skip + operands if operands else len(args)
-        before, after = plain(args[:skip]), plain(args[end:])
-        options = {key: plain(option) for key, option in kwargs.items() if key != "dtype"}
+    def apply(*arrays: Any) -> Any:
+        return FUNCTIONS[name](*before, *arrays, *after, **options)
 
-        def apply(*arrays: Any) -> Any:
-            return function(*before, *arrays, *after, **options)
-
-        factors = [ar.lift(arg) for arg in args[skip:end]]
-        return sum_of_products(ar, apply, factors, apply(*(np.broadcast_to(1.0, x.shape) for x in factors)))
-
-    return rule
+    factors = [ar.lift(arg) for arg in args[start:end]]
+    return sum_of_products(ar, apply, factors, apply(*(np.broadcast_to(1.0, x.shape) for x in factors)))
 
 
 def matmul(ar: Arithmetic, a: Any, b: Any, *, dtype: Any = None, **kwargs: Any) -> Bounded:
-    left, apply = ar.lift(a), partial(FUNCTIONS["matmul"], **{key: plain(option) for key, option in kwargs.items()})
+    left, apply = ar.lift(a), partial(FUNCTIONS["matmul"], **plain_options(kwargs))
     return sum_of_products(ar, apply, [left, ar.lift(b)], left.shape[-1] if left.shape else 1)
 
 
@@ -82,13 +77,13 @@ def _rounded(ar: Arithmetic, value: Array, magnitude: Array, padded: Array, quan
     return ar.result(value, error, magnitude, quantum)
 
 
-total = multilinear("sum")
+total = partial(multilinear, "sum", 1)
 
 
 def cumsum(ar: Arithmetic, operand: Any, axis: Any = None, dtype: Any = None) -> Bounded:
     """An exclusive scan is often the inclusive one less the element, so each sum allows for its next term."""
     x, axis = (ar.lift(operand).rearranged(np.ravel), 0) if axis is None else (ar.lift(operand), plain(axis))
-    sums = multilinear("cumsum")(ar, x, axis=axis)
+    sums = multilinear("cumsum", 1, ar, x, axis=axis)
     if sums.quantum or not x.is_float:
         return sums
     following = np.take(np.abs(x.value), np.arange(1, x.shape[axis] + 1), axis, mode="clip")
@@ -100,23 +95,14 @@ def count_along(x: Bounded, axis: Any) -> int:
     return math.prod(x.shape[each] for each in axes)
 
 
-def product(name: str) -> Callable[..., Bounded]:
-    function = FUNCTIONS[name]
-
-    def rule(ar: Arithmetic, operand: Any, axis: Any = None, **kwargs: Any) -> Bounded:
-        x = ar.real(operand)
-
-        def apply(array: Any) -> Any:
-            return function(array, axis=plain(axis), **kwargs)
-
-        value, high = apply(x.value), np.abs(x.value) + x.error
-        # Some order takes all the large factors first and may overflow; another takes the small ones and may flush.
-        largest, smallest = apply(np.maximum(high, 1)), apply(np.minimum(np.abs(x.value), 1))
-        error = apply(high) * (1 + ar.unit * count_along(x, axis)) - np.abs(value)
-        flushed = np.where(smallest < ar.precision.tiny, ar.precision.tiny * largest, 0.0)
-        return ar.result(value, error + flushed, np.asarray(largest))
-
-    return rule
+def product(name: str, ar: Arithmetic, operand: Any, axis: Any = None, **kwargs: Any) -> Bounded:
+    x, apply = ar.real(operand), partial(FUNCTIONS[name], axis=plain(axis), **kwargs)
+    value, high = apply(x.value), np.abs(x.value) + x.error
+    # Some order takes all the large factors first and may overflow; another takes the small ones and may flush.
+    largest, smallest = apply(np.maximum(high, 1)), apply(np.minimum(np.abs(x.value), 1))
+    error = apply(high) * (1 + ar.unit * count_along(x, axis)) - np.abs(value)
+    flushed = np.where(smallest < ar.precision.tiny, ar.precision.tiny * largest, 0.0)
+    return ar.result(value, error + flushed, np.asarray(largest))
 
 
 def softmax(ar: Arithmetic, operand: Any, axis: Any = -1) -> Bounded:
@@ -154,25 +140,22 @@ def _moved(weights: Array, exponents: Array, error: Array) -> tuple[Array, Array
     return above, below
 
 
-def scattering(name: str) -> Callable[..., Bounded]:
-    def rule(ar: Arithmetic, target: Any, indices: Any, values: Any, axis: Any = 0) -> Bounded:
-        base, updates = ar.lift(target), ar.lift(values)
-        slots = slots_of(base.shape, plain(indices), plain(axis))
-        value = scatter(name, base.value, plain(indices), updates.value, plain(axis))
-        parts = indices if isinstance(indices, tuple) else (indices,)
-        if any(isinstance(part, Bounded) and np.any(ar.doubt(part)) for part in parts):
-            ar.forked = True
-            return Bounded(value, np.nan)  # a value whose index is in doubt may land anywhere
-        updates = updates.rearranged(lambda array: fitted_to(slots, array))
-        if name == "scatter":
-            return _assigned(ar, value, base, slots, updates)
-        if name == "scatter_add":
-            return _added(ar, value, base, slots, updates)
-        intervals = ((x.value.astype(np.float64), x.error) for x in (base, updates))
-        error = spread(lambda start, ends: combined(name, start, slots, ends), value, *intervals)
-        return Bounded(value, error if np.any(error) else 0.0, min(base.quantum, updates.quantum))
-
-    return rule
+def scattering(name: str, ar: Arithmetic, target: Any, indices: Any, values: Any, axis: Any = 0) -> Bounded:
+    base, updates = ar.lift(target), ar.lift(values)
+    slots = slots_of(base.shape, plain(indices), plain(axis))
+    value = scatter(name, base.value, plain(indices), updates.value, plain(axis))
+    parts = indices if isinstance(indices, tuple) else (indices,)
+    if any(isinstance(part, Bounded) and np.any(ar.doubt(part)) for part in parts):
+        ar.forked = True
+        return Bounded(value, np.nan)  # a value whose index is in doubt may land anywhere
+    updates = updates.rearranged(lambda array: fitted_to(slots, array))
+    if name == "scatter":
+        return _assigned(ar, value, base, slots, updates)
+    if name == "scatter_add":
+        return _added(ar, value, base, slots, updates)
+    intervals = ((x.value.astype(np.float64), x.error) for x in (base, updates))
+    error = spread(lambda start, ends: combined(name, start, slots, ends), value, *intervals)
+    return Bounded(value, error if np.any(error) else 0.0, min(base.quantum, updates.quantum))
 
 
 def _assigned(ar: Arithmetic, value: Array, base: Bounded, slots: Array, updates: Bounded) -> Bounded:

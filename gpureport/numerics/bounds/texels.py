@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpureport.numerics.bounds import decisions
-from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain
+from gpureport.numerics.bounds.bounded import Arithmetic, Bounded, plain, plain_options
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.formats import SMALLEST_NORMAL, Format, format_named
 from gpureport.numerics.textures.sampling import SUBTEXELS, Lookup, between_levels, levels_of
@@ -126,15 +126,11 @@ def _read(ar: Arithmetic, lookup: Lookup, texels: Bounded, coordinates: Sequence
     return Bounded(value, np.where(slip < 0.5, error, np.nan))
 
 
-def _lookup(ar: Arithmetic, coordinates: Sequence[Any], options: dict[str, Any]) -> tuple[Lookup, list[Bounded]]:
-    lookup = Lookup(len(coordinates), **{key: plain(option) for key, option in options.items()})
-    return lookup, list(map(ar.real, coordinates))
-
-
 def sample(
     ar: Arithmetic, texture: Any, *at: Any, level: Any = 0, mipmap_filter: str | None = None, **options: Any
 ) -> Bounded:
-    (lookup, coordinates), levels = _lookup(ar, at, options), list(map(ar.lift, levels_of(texture)))
+    lookup, coordinates = Lookup(len(at), **plain_options(options)), list(map(ar.real, at))
+    levels = list(map(ar.lift, levels_of(texture)))
     results, lod = [_read(ar, lookup, texels, coordinates) for texels in levels], ar.real(level)
     if len(results) == 1:
         return results[0]
@@ -149,5 +145,5 @@ def sample(
 
 
 def texture_gather(ar: Arithmetic, texture: Any, *at: Any, component: Any = 0, **options: Any) -> Bounded:
-    lookup, coordinates = _lookup(ar, at, options | {"component": component})
+    lookup, coordinates = Lookup(len(at), component=plain(component), **plain_options(options)), list(map(ar.real, at))
     return _read(ar, lookup, ar.lift(levels_of(texture)[0]), coordinates)
