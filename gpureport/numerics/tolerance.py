@@ -187,23 +187,21 @@ def with_figures(
     expectation: Expectation, figures: Figures, dtype: DType, keep_derived: Any, defined: Any
 ) -> Expectation:
     """Figures replace the derived bound, except where `keep_derived` holds: there the larger of the two applies."""
+    format_, is_exact = expectation.format, figures == Figures()
 
     def allowed_in(wanted: Array, derived: Array, is_kept: Any, is_defined: Any, masked: Any) -> Array:
         magnitude = np.where(masked, 0.0, np.abs(wanted, dtype=np.float64))
         ulp = precision_of(dtype).ulp(magnitude) if dtype.kind == "f" and figures.ulp else 1
-        allowed = figures.abs + figures.rel * magnitude + figures.ulp * ulp
+        allowed = figures.abs + figures.rel * magnitude + figures.ulp * (format_.step(magnitude) if format_ else ulp)
+        if format_ and not is_exact:  # no figure can make a texture hold more digits
+            allowed = allowed + store_error(format_, magnitude)
         return np.where(is_kept, np.maximum(allowed, derived), np.where(is_defined, allowed, np.nan))
 
     wanted = expectation.wanted
-    if format_ := expectation.format:  # no figure can make a texture hold more digits
-        size, is_exact = expectation.magnitude, figures == Figures()
-        allowed = figures.abs + figures.rel * size + figures.ulp * format_.step(size)
-        allowed = allowed if is_exact else allowed + store_error(format_, size)
-        allowed = np.where(keep_derived, np.maximum(allowed, expectation.derived), np.where(defined, allowed, np.nan))
-        wanted = np.where(keep_derived, wanted, format_.rounded(wanted)) if is_exact else wanted
-        return replace(expectation, wanted=wanted, allowed=allowed)
     allowed = by_blocks(allowed_in, wanted, expectation.derived, keep_derived, defined, expectation.masked)
-    if figures == Figures() and dtype.kind == "f":
+    if is_exact and format_:
+        wanted = np.where(keep_derived, wanted, format_.rounded(wanted))
+    elif is_exact and dtype.kind == "f":
         wanted = by_blocks(lambda x, is_kept: np.where(is_kept, x, convert(x, dtype)), wanted, keep_derived)
     return replace(expectation, wanted=wanted, allowed=allowed)
 

@@ -1,7 +1,6 @@
 """The families of input values, and how each is drawn for a buffer or a texture."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -120,8 +119,6 @@ def representable_range(dtype: DType, bounds: Range) -> Range:
 
 
 def draw(values: Values, request: Draw, rng: np.random.Generator, step: int = 0) -> Array:
-    if request.dtype.kind == "f" and values.family in EVERYDAY:
-        return _FLOATS[values.family](values, request, rng, step)
     if is_enlarged(values, request):
         if values in _NEAR_LIMITS:
             return _integers(values, replace(request, range=_bounds(request)), rng)
@@ -131,7 +128,18 @@ def draw(values: Values, request: Draw, rng: np.random.Generator, step: int = 0)
         values = UNIFORM
     if request.dtype.kind != "f":
         return _integers(values, request, rng)
-    return _FLOATS[values.family](values, request, rng, step)
+    match values.family:
+        case "uniform":
+            return _uniform(request, rng)
+        case "integers":
+            return _small_integers(values, request, rng, step)
+        case "wide":
+            return _wide(request, rng)
+        case "tiny":
+            return _signed(lambda own, shape: own.uniform(0.7e-4, 2e-4, shape), request, rng)
+        case "constant":
+            return _constant(request, rng)
+    return _window(values, request, rng)
 
 
 def _stored(drawn: Any, request: Draw) -> Array:
@@ -182,7 +190,7 @@ def _everyday_range(request: Draw) -> Range:
     return representable_range(request.dtype, (low, high))
 
 
-def _uniform(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
+def _uniform(request: Draw, rng: np.random.Generator) -> Array:
     low, high = _everyday_range(request)
     return _filled(request, rng, lambda own, shape: own.uniform(low, high, shape))
 
@@ -190,7 +198,7 @@ def _uniform(values: Values, request: Draw, rng: np.random.Generator, step: int)
 def _small_integers(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
     (largest, density), (low, high) = INTEGER_STEPS[step], _bounds(request)
     if not (grid := _multiples(1 if values == POSITIVE_INTEGERS else -largest, largest, low, high)):
-        return _uniform(values, request, rng, step)
+        return _uniform(request, rng)
     quantum, least, largest = grid
 
     def sample(own: np.random.Generator, shape: tuple[int, ...]) -> Array:
@@ -224,7 +232,7 @@ def _quantum_within(low: float, high: float) -> float:
     return float(2.0 ** math.floor(math.log2((high - low) / 3)))
 
 
-def _window(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
+def _window(values: Values, request: Draw, rng: np.random.Generator) -> Array:
     low, high = _bounds(request)
     reach = _F16_REACH if request.dtype == np.float16 else math.inf
     centre = -values.centre if values == OPPOSED and request.is_first else max(-reach, min(values.centre, reach))
@@ -253,7 +261,7 @@ def _signed(magnitudes: Sampling, request: Draw, rng: np.random.Generator) -> Ar
     return _filled(request, rng, signed)
 
 
-def _wide(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
+def _wide(request: Draw, rng: np.random.Generator) -> Array:
     low, high = _bounds(request)
     largest = min(1500.0, max(abs(low), abs(high)))
     drawn = _signed(lambda own, shape: largest * np.exp(own.uniform(-math.log(1.5e6), 0, shape)), request, rng)
@@ -261,24 +269,14 @@ def _wide(values: Values, request: Draw, rng: np.random.Generator, step: int) ->
     return drawn
 
 
-def _tiny(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
-    return _signed(lambda own, shape: own.uniform(0.7e-4, 2e-4, shape), request, rng)
-
-
 def _row_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*shape[:-1], 1) if shape else ()
 
 
-def _constant(values: Values, request: Draw, rng: np.random.Generator, step: int) -> Array:
+def _constant(request: Draw, rng: np.random.Generator) -> Array:
     rows = np.array(rng.uniform(*_everyday_range(request), _row_shape(request.shape)))
     rows.flat[1:2] = 0  # a row of zeros, where there are several
     return np.array(np.broadcast_to(_stored(rows, request), request.shape), order="C")
-
-
-_FLOATS: dict[str, Callable[[Values, Draw, np.random.Generator, int], Array]] = {
-    **{"uniform": _uniform, "integers": _small_integers, "wide": _wide, "tiny": _tiny, "constant": _constant},
-    **dict.fromkeys(("negative", "offset", "huge"), _window),
-}
 
 
 def _integers(values: Values, request: Draw, rng: np.random.Generator) -> Array:
