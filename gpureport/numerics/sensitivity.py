@@ -1,6 +1,6 @@
 """An error bound for a reference that is a Python function, found by watching how its result moves.
 
-Such a function is a black box, so `Sensitivity.bound` calls it on nudged inputs and in the kernel's own float type.
+Such a function is a black box, so `estimate` calls it on nudged inputs and in the kernel's own float type.
 The sections after it deal with what those calls do not show: terms that cancel, integers, infinities and NaN.
 """
 
@@ -16,6 +16,7 @@ from gpureport.numerics.blocks import each_block
 from gpureport.numerics.bounds.bounded import WHOLE_SLACK, Bounded
 from gpureport.numerics.dtypes import Array, Precision
 from gpureport.numerics.tolerance import Span
+from gpureport.numerics.values import EVERYDAY
 
 Arrays = Mapping[str, Array]
 Reference = Callable[[Arrays], Arrays]
@@ -67,132 +68,126 @@ class Estimate(Struct, frozen=True):
     bounded: Bounded
     steps: Steps | None = None  # for an output that holds integers
 
+    def plus(self, error: Array) -> "Estimate":
+        return Estimate(Bounded(self.bounded.value, self.bounded.error + error), self.steps)
 
-class Sensitivity(Struct):
-    reference: Reference
-    precision: Precision
-    absolute: float  # the loosest absolute accuracy among the built-in functions that the shader calls
-    terms: int | None = None  # about how many input elements each output element depends on
 
-    def bound(
-        self,
-        inputs: Arrays,
-        varied: list[str],
-        rng: np.random.Generator,
-        may_overflow: bool,
-        holds_integers: Callable[[str], bool],
-        has_masks: bool = False,
-    ) -> dict[str, Estimate]:
-        """`varied` names the float inputs that may be disturbed."""
-        wanted = self.reference(inputs)
-        experiment = Experiment(self.reference, inputs, varied, wanted, self.precision, rng)
-        if self.terms is None:
-            self.terms = self._count_terms(inputs, varied, wanted, rng)
-        moved = self._movement(experiment)
-        rounded = self._own_rounding(inputs, varied, wanted, rng)
-        exact = set() if may_overflow else self._exact_outputs(inputs, varied, wanted)
-        scale = max((peak(inputs[name]) for name in varied), default=0.0)
-        estimates = {}
-        for name, array in wanted.items():
-            own = rounded[name] if may_overflow else np.nan_to_num(rounded[name], posinf=0.0)
-            error = self._error(array.astype(np.float64, copy=False), moved[name], own, self.terms, scale)
-            is_float = array.dtype.kind == "f"
-            steps = _allow_steps(experiment, name, moved[name], error) if holds_integers(name) or not is_float else None
-            if steps and not is_float:
-                estimates[name] = Estimate(Bounded(array, steps.error), steps)
-                continue
-            if steps and steps.span:  # the span covers the jumps, so they must not widen the bound as well
-                smooth, own = (np.where(steps.jumps, 0.0, each) for each in (moved[name], own))
-                error = np.maximum(self._error(array, smooth, own, self.terms, scale), steps.error * steps.jumps)
-            error = error + _UNITS * self.precision.unit * _cancelled_terms(experiment, name, moved[name])
-            if has_masks:  # in a row of them, rounding alone decides which terms count, and how often
-                is_adrift = moved[name] > np.abs(array) / _UNITS
-                error = error + is_adrift * (_UNITS + self.terms) * (moved[name] + np.abs(array))
-            if name in exact:
-                error = np.where(moved[name] < WHOLE_SLACK / 2, np.minimum(error, WHOLE_SLACK), error)
-            error = np.where(np.abs(array) + error <= self.precision.largest, error, np.nan)
-            if not may_overflow:
-                error = np.where(_masks(experiment, name, rounded[name]), 0.0, error)
-            estimates[name] = Estimate(Bounded(array, error), steps)
-        if may_overflow and any(np.isnan(inputs[name]).any() for name in varied):
-            for name, is_ordered in _ordered_nans(self.reference, inputs, wanted).items():
-                bounded = estimates[name].bounded
-                bounded = Bounded(bounded.value, np.where(is_ordered, np.nan, bounded.error))
-                estimates[name] = Estimate(bounded, estimates[name].steps)
-        return estimates
+def estimate(
+    experiment: Experiment, terms: int, absolute: float, family: str, holds_integers: Callable[[str], bool]
+) -> dict[str, Estimate]:
+    """`absolute` is the loosest absolute accuracy among the built-in functions that the shader calls."""
+    inputs, precision, may_overflow = experiment.inputs, experiment.precision, family not in EVERYDAY
+    moved, rounded = _movement(experiment), _own_rounding(experiment)
+    exact = set() if may_overflow else _exact_outputs(experiment)
+    input_scale = max((peak(inputs[name]) for name in experiment.varied), default=0.0)
 
-    def _error(self, wanted: Array, moved: Array, own_rounding: Array, terms: int, input_scale: float) -> Array:
+    def as_float(wanted: Array, moved: Array, own_rounding: Array) -> Array:
         size = np.abs(wanted)
         typical = _median(size)
-        one_rounding = (moved + _median(moved)) / _UNITS + self.precision.unit * (size + typical)
+        one_rounding = (moved + _median(moved)) / _UNITS + precision.unit * (size + typical)
         # Cancellation inside the formula, as in exp(x) - 1, does not show when only the inputs move.
         error = np.maximum((_UNITS + terms) * one_rounding, _UNITS * (own_rounding + _median(own_rounding)))
-        return np.asarray(error + self.absolute * max(typical, input_scale, 1.0) + self.precision.tiny)
+        return np.asarray(error + absolute * max(typical, input_scale, 1.0) + precision.tiny)
 
-    def _movement(self, experiment: Experiment) -> Arrays:
-        inputs, varied, wanted = experiment.inputs, experiment.varied, experiment.wanted
-        moved = {name: np.zeros(array.shape) for name, array in wanted.items()}
-        for trial in range(_TRIALS if varied else 0):
-            shares = experiment.nudges()
-            for side in (1, -1) if trial == 0 else (1,):
-                nudged = self.reference(_scaled(inputs, {name: side * share for name, share in shares.items()}))
-                moved = {name: np.maximum(moved[name], distance(nudged[name], wanted[name])) for name in wanted}
-        if varied and any(array.dtype.kind != "f" for array in wanted.values()):
-            # Tilting each input one way and then the other breaks every tie both ways, at zero too.
-            for side in (1, -1):
-                tilted = self.reference({**inputs, **{name: _tilted(inputs[name], side) for name in varied}})
-                moved |= {
-                    n: np.maximum(moved[n], distance(tilted[n], x)) for n, x in wanted.items() if x.dtype.kind != "f"
-                }
-        return moved
+    estimates = {}
+    for name, array in experiment.wanted.items():
+        own = rounded[name] if may_overflow else np.nan_to_num(rounded[name], posinf=0.0)
+        error = as_float(array.astype(np.float64, copy=False), moved[name], own)
+        is_float = array.dtype.kind == "f"
+        steps = _allow_steps(experiment, name, moved[name], error) if holds_integers(name) or not is_float else None
+        if steps and not is_float:
+            estimates[name] = Estimate(Bounded(array, steps.error), steps)
+            continue
+        if steps and steps.span:  # the span covers the jumps, so they must not widen the bound as well
+            smooth, own = (np.where(steps.jumps, 0.0, each) for each in (moved[name], own))
+            error = np.maximum(as_float(array, smooth, own), steps.error * steps.jumps)
+        error = error + _UNITS * precision.unit * _cancelled_terms(experiment, name, moved[name])
+        if family == "masked":  # in a row of masks, rounding alone decides which terms count, and how often
+            is_adrift = moved[name] > np.abs(array) / _UNITS
+            error = error + is_adrift * (_UNITS + terms) * (moved[name] + np.abs(array))
+        if name in exact:
+            error = np.where(moved[name] < WHOLE_SLACK / 2, np.minimum(error, WHOLE_SLACK), error)
+        error = np.where(np.abs(array) + error <= precision.largest, error, np.nan)
+        if not may_overflow:
+            error = np.where(_masks(experiment, name, rounded[name]), 0.0, error)
+        estimates[name] = Estimate(Bounded(array, error), steps)
+    if may_overflow and any(np.isnan(inputs[name]).any() for name in experiment.varied):
+        for name, is_ordered in _ordered_nans(experiment.reference, inputs, experiment.wanted).items():
+            estimates[name] = estimates[name].plus(np.where(is_ordered, np.nan, 0.0))
+    return estimates
 
-    def _own_rounding(self, inputs: Arrays, varied: list[str], wanted: Arrays, rng: np.random.Generator) -> Arrays:
-        """How far the reference is off when it is given its inputs in the kernel's own float type."""
-        off = {name: np.zeros(array.shape) for name, array in wanted.items()}
-        is_small = min(array.size for array in wanted.values()) < _FEW_ELEMENTS
-        for trial in range(0 if not varied else _TRIALS_FOR_FEW if is_small else 1):
-            near = _scaled(inputs, {name: rng.uniform(-0.01, 0) for name in varied}) if trial else inputs
-            narrow = {name: near[name].astype(self.precision.dtype) for name in varied}
-            try:
-                got = self.reference({**inputs, **narrow})
-                wide = {name: array.astype(np.float64) for name, array in narrow.items()}
-                exact = self.reference({**inputs, **wide}) if trial else wanted
-            except UserError:  # much of np.linalg, for one, takes no f16
-                break
-            for name, array in wanted.items():
-                gap = distance(got[name], exact[name])
-                if gap.shape == array.shape:
-                    off[name] = np.fmax(off[name], gap) + 0.0 * off[name] if trial else gap
-        return off
 
-    def _exact_outputs(self, inputs: Arrays, varied: list[str], wanted: Arrays) -> set[str]:
-        """Those made of whole numbers from whole numbers, and too small for any order of summing to round."""
-        if not all(_is_whole(inputs[name]) for name in varied):
-            return set()
-        if not (whole := [name for name, array in wanted.items() if array.dtype.kind == "f" and _is_whole(array)]):
-            return set()
+def _movement(experiment: Experiment) -> Arrays:
+    inputs, varied, wanted = experiment.inputs, experiment.varied, experiment.wanted
+    moved = {name: np.zeros(array.shape) for name, array in wanted.items()}
+    for trial in range(_TRIALS if varied else 0):
+        shares = experiment.nudges()
+        for side in (1, -1) if trial == 0 else (1,):
+            nudged = experiment.reference(_scaled(inputs, {name: side * share for name, share in shares.items()}))
+            moved = {name: np.maximum(moved[name], distance(nudged[name], wanted[name])) for name in wanted}
+    if varied and any(array.dtype.kind != "f" for array in wanted.values()):
+        # Tilting each input one way and then the other breaks every tie both ways, at zero too.
+        for side in (1, -1):
+            tilted = experiment.reference({**inputs, **{name: _tilted(inputs[name], side) for name in varied}})
+            moved |= {n: np.maximum(moved[n], distance(tilted[n], x)) for n, x in wanted.items() if x.dtype.kind != "f"}
+    return moved
+
+
+def _own_rounding(experiment: Experiment) -> Arrays:
+    """How far the reference is off when it is given its inputs in the kernel's own float type."""
+    inputs, varied, wanted = experiment.inputs, experiment.varied, experiment.wanted
+    off = {name: np.zeros(array.shape) for name, array in wanted.items()}
+    is_small = min(array.size for array in wanted.values()) < _FEW_ELEMENTS
+    for trial in range(0 if not varied else _TRIALS_FOR_FEW if is_small else 1):
+        near = _scaled(inputs, {name: experiment.rng.uniform(-0.01, 0) for name in varied}) if trial else inputs
+        narrow = {name: near[name].astype(experiment.precision.dtype) for name in varied}
         try:
-            uncancelled = self.reference({**inputs, **{name: np.abs(inputs[name]) for name in varied}})
-        except UserError:
-            return set()
-        peaks = {name: max(np.abs(each[name]).max(initial=0) for each in (wanted, uncancelled)) for name in whole}
-        return {name for name, largest in peaks.items() if largest <= self.precision.exact_up_to}
+            got = experiment.reference({**inputs, **narrow})
+            wide = {name: array.astype(np.float64) for name, array in narrow.items()}
+            exact = experiment.reference({**inputs, **wide}) if trial else wanted
+        except UserError:  # much of np.linalg, for one, takes no f16
+            break
+        for name, array in wanted.items():
+            gap = distance(got[name], exact[name])
+            if gap.shape == array.shape:
+                off[name] = np.fmax(off[name], gap) + 0.0 * off[name] if trial else gap
+    return off
 
-    def _count_terms(self, inputs: Arrays, varied: list[str], wanted: Arrays, rng: np.random.Generator) -> int:
-        """Disturb an ever smaller share of the inputs, until most of the output no longer notices."""
-        elements = sum(array.size for array in inputs.values())
-        terms, one_in = elements // max(1, max(array.size for array in wanted.values())), 8
 
-        def is_noticed() -> bool:
-            some = {name: 1e-6 * (rng.random(inputs[name].shape) < 1 / one_in) for name in varied}
-            nudged = self.reference(_scaled(inputs, some))
-            changes = (distance(nudged[name], x)[np.isfinite(x)] for name, x in wanted.items())
-            return any(np.count_nonzero(change) > change.size / 4 for change in changes)
+def _exact_outputs(experiment: Experiment) -> set[str]:
+    """Those made of whole numbers from whole numbers, and too small for any order of summing to round."""
+    inputs, varied, wanted = experiment.inputs, experiment.varied, experiment.wanted
+    if not all(_is_whole(inputs[name]) for name in varied):
+        return set()
+    if not (whole := [name for name, array in wanted.items() if array.dtype.kind == "f" and _is_whole(array)]):
+        return set()
+    try:
+        uncancelled = experiment.reference({**inputs, **{name: np.abs(inputs[name]) for name in varied}})
+    except UserError:
+        return set()
+    peaks = {name: max(np.abs(each[name]).max(initial=0) for each in (wanted, uncancelled)) for name in whole}
+    return {name for name, largest in peaks.items() if largest <= experiment.precision.exact_up_to}
 
-        # One draw may miss a long row by luck, which would make the bound eight times too tight.
-        while varied and one_in <= 2 * elements and any(is_noticed() for _ in range(_TRIALS)):
-            terms, one_in = max(terms, min(2 * one_in, elements)), one_in * 8
-        return terms
+
+def count_terms(experiment: Experiment) -> int:
+    """About how many input elements each output element depends on.
+
+    Disturbs an ever smaller share of the inputs, until most of the output no longer notices.
+    """
+    inputs, varied, wanted = experiment.inputs, experiment.varied, experiment.wanted
+    elements = sum(array.size for array in inputs.values())
+    terms, one_in = elements // max(1, max(array.size for array in wanted.values())), 8
+
+    def is_noticed() -> bool:
+        some = {name: 1e-6 * (experiment.rng.random(inputs[name].shape) < 1 / one_in) for name in varied}
+        nudged = experiment.reference(_scaled(inputs, some))
+        changes = (distance(nudged[name], x)[np.isfinite(x)] for name, x in wanted.items())
+        return any(np.count_nonzero(change) > change.size / 4 for change in changes)
+
+    # One draw may miss a long row by luck, which would make the bound eight times too tight.
+    while varied and one_in <= 2 * elements and any(is_noticed() for _ in range(_TRIALS)):
+        terms, one_in = max(terms, min(2 * one_in, elements)), one_in * 8
+    return terms
 
 
 def _masks(experiment: Experiment, name: str, own_rounding: Array) -> Array:
@@ -207,7 +202,7 @@ def _masks(experiment: Experiment, name: str, own_rounding: Array) -> Array:
     if peak(wanted) > experiment.precision.largest or (np.isfinite(wanted) & ~np.isfinite(own_rounding)).any():
         return np.zeros_like(masks)
     steady = masks = _written_infinities(experiment, name)
-    for changed in _shifted(experiment):
+    for changed in _shifted(experiment) if experiment.varied else ():
         if results := experiment.given(changed):
             steady = steady & (results[name] == wanted)
     # Whole numbers tie in such crowds that a few shifts do not find every element that a top-k may keep.
@@ -216,11 +211,9 @@ def _masks(experiment: Experiment, name: str, own_rounding: Array) -> Array:
 
 
 def _shifted(experiment: Experiment) -> Iterator[Arrays]:
-    inputs, varied = experiment.inputs, experiment.varied
-    if not varied:
-        return
+    inputs = experiment.inputs
     for side in (1, -1):
-        yield {name: _tilted(inputs[name], side) for name in varied}
+        yield {name: _tilted(inputs[name], side) for name in experiment.varied}
     for _ in range(_TRIALS):
         shifts = {name: share * (peak(inputs[name]) or 1.0) for name, share in experiment.nudges().items()}
         for side in (1, -1):
@@ -305,8 +298,8 @@ def _terms_from_integers(experiment: Experiment, name: str) -> float:
         return 0.0
     terms = 0.0
     for _ in range(_TRIALS_FOR_FEW):
-        thinned = {each: array * (experiment.rng.random(array.shape) < 0.5) for each, array in integers.items()}
-        if results := experiment.given({each: np.asarray(array) for each, array in thinned.items()}):
+        thinned = {each: np.asarray(x * (experiment.rng.random(x.shape) < 0.5)) for each, x in integers.items()}
+        if results := experiment.given(thinned):
             terms = max(terms, peak(results[name]))
     return terms if size <= _VANISHED * terms else 0.0
 

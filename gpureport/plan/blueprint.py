@@ -45,14 +45,14 @@ class Blueprint:
 
     @cached_property
     def inputs(self) -> dict[str, model.TensorSpec]:
-        return input_tensors(self.scope, self._types_of(self.check.inputs))
+        return input_tensors(self.scope, self.type_of)
 
     @cached_property
     def scratch(self) -> dict[str, model.TensorSpec]:
         """Those that are not inputs too."""
         specs = self.check.scratch | self._pass_scratch
         own = {name: spec for name, spec in specs.items() if name not in self.check.inputs and name not in self.inputs}
-        return split_into_fields(self.scope, own, self._types_of(own))
+        return split_into_fields(self.scope, own, self.type_of)
 
     @cached_property
     def element_types(self) -> list[DType]:
@@ -69,9 +69,6 @@ class Blueprint:
         packed = {name: self.scope.dtype(spec.dtype) for name, spec in specs.items() if spec.dtype}
         declared = (type_ for name, type_ in by_buffer.items() if name not in params and name not in packed)
         return [*packed.values(), *(region.dtype for type_ in declared for region in regions_of(type_))]
-
-    def _types_of(self, names: Collection[str]) -> dict[str, types.DataType]:
-        return {model.buffer_of(name): self.type_of(name) for name in names}
 
     def type_of(self, name: str, written: bool = False) -> types.DataType:
         buffer = model.buffer_of(name)

@@ -1,13 +1,13 @@
 """Inputs that come from files: the tensors that each one makes, and their values."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import reduce
 
 import numpy as np
 
 from gpureport.config.files import is_png
-from gpureport.config.model import DataFile, TensorSpec, Word, buffer_of
+from gpureport.config.model import DataFile, TensorSpec, Word
 from gpureport.errors import ConfigError
 from gpureport.numerics import views
 from gpureport.numerics.dtypes import Array, DType, convert, short_name, stored_as
@@ -20,12 +20,12 @@ from gpureport.records import replace
 from gpureport.wgsl.types import ArrayType, DataType, StructType, round_up, runtime_array
 
 
-def input_tensors(scope: Scope, types: Mapping[str, DataType]) -> dict[str, TensorSpec]:
+def input_tensors(scope: Scope, type_of: placement.TypeOf) -> dict[str, TensorSpec]:
     """One spec for each input, or for each of its fields. `scope` learns the shapes that the files have."""
     specs = dict(scope.check.inputs)
     for name, spec in scope.check.inputs.items():
         if isinstance(spec.value, DataFile):
-            type_ = types.get(buffer_of(name), placement.UNDECLARED)
+            type_ = type_of(name)
             del specs[name]
             for part in _parts(scope, spec, spec.value, type_):
                 own = specs.pop(placement.name_among(part, specs, type_), None) if part.name != name else None
@@ -33,7 +33,7 @@ def input_tensors(scope: Scope, types: Mapping[str, DataType]) -> dict[str, Tens
     for spec in specs.values():
         if isinstance(spec.value, DataFile):
             scope.views[spec.name] = scope.lay_out(spec, scope.shape_of(spec) or ())
-    return placement.split_into_fields(scope, specs, dict(types))
+    return placement.split_into_fields(scope, specs, type_of)
 
 
 def is_raw(spec: TensorSpec) -> bool:
@@ -76,7 +76,9 @@ def _member(whole: Array, file: DataFile) -> Array:
 
 def _parts(scope: Scope, spec: TensorSpec, file: DataFile, type_: DataType) -> Iterator[TensorSpec]:
     if scope.format_of(spec.name):
-        yield _of_texture(scope, spec, type_)
+        if "." not in spec.name and len(regions_of(type_)) > 1:
+            raise ConfigError(f"a file holds one mip level; give it to '{spec.name}.mip0'", file.location)
+        yield _of_shape(scope, spec, scope.file_shape(spec) or ())
         return
     array = _member(scope.outline(file), file)
     is_whole = "." not in spec.name and type_ is not placement.UNDECLARED
@@ -90,13 +92,6 @@ def _parts(scope: Scope, spec: TensorSpec, file: DataFile, type_: DataType) -> I
             yield from _parts(scope, field, member, type_)
     else:
         yield _typed(scope, spec, array, type_)
-
-
-def _of_texture(scope: Scope, spec: TensorSpec, type_: DataType) -> TensorSpec:
-    assert isinstance(spec.value, DataFile)
-    if "." not in spec.name and len(regions_of(type_)) > 1:
-        raise ConfigError(f"a file holds one mip level; give it to '{spec.name}.mip0'", spec.value.location)
-    return _of_shape(scope, spec, scope.file_shape(spec) or ())
 
 
 def _of_shape(scope: Scope, spec: TensorSpec, own: tuple[int, ...]) -> TensorSpec:

@@ -1,7 +1,7 @@
 """Matches a config's tensors with the types that the shader declares for their buffers."""
 
 import ast
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 from msgspec.structs import asdict
@@ -17,10 +17,11 @@ from gpureport.wgsl.types import ArrayType, DataType, ScalarType
 
 # For an input that the shader does not have, and that only other inputs or the reference are made from.
 UNDECLARED = ArrayType(ScalarType("f32"), None)
+TypeOf = Callable[[str], DataType]  # gives the type of a tensor's buffer
 
 
 def split_into_fields(
-    scope: Scope, specs: dict[str, TensorSpec], types: dict[str, DataType], beside: Collection[str] = ()
+    scope: Scope, specs: dict[str, TensorSpec], type_of: TypeOf, beside: Collection[str] = ()
 ) -> dict[str, TensorSpec]:
     """One spec for each field of an array of structs, which inherits what its own entry does not say.
 
@@ -28,7 +29,7 @@ def split_into_fields(
     """
     split: dict[str, TensorSpec] = {}
     for name, spec in specs.items():
-        type_ = types.get(buffer_of(name), UNDECLARED)
+        type_ = type_of(name)
         if "." in name:
             if buffer_of(name) not in specs or not is_data(spec, type_):
                 split[name] = spec

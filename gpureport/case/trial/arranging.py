@@ -1,14 +1,15 @@
 """Gives a trial's tensors their places, and each buffer the bytes that it starts with."""
 
+import contextlib
 from collections.abc import Mapping
-from operator import attrgetter
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpureport.case.trial.inputs import Input, as_numbers, by_field, fitted
+from gpureport.case.trial.inputs import Input, as_numbers, by_field
 from gpureport.case.trial.model import Arrangement, Trial
-from gpureport.case.trial.reference import Output, Reference
+from gpureport.case.trial.reference import Reference
 from gpureport.config.expressions.syntax import Expression
 from gpureport.config.files import is_png
 from gpureport.config.model import Check, Hook, TensorSpec, buffer_of
@@ -24,8 +25,6 @@ from gpureport.plan.files import file_texels, is_raw, raw_content
 from gpureport.plan.placement import fixed_shape, is_data, name_among, place, split_into_fields, with_shape
 from gpureport.plan.scope import ShapeUnknownError
 from gpureport.records import replace
-
-_SHAPE_OF_INPUT, _SHAPE_OF_OUTPUT = attrgetter("stored.shape"), attrgetter("expectation.wanted.shape")
 
 
 def _golden_outputs(blueprint: Blueprint, are_inputs_drawn: bool) -> dict[str, Array]:
@@ -73,12 +72,10 @@ def _fitted_golden(
         name = name_among(TensorSpec(given, file.location), outputs, blueprint.type_of(given, written=True))
         if name not in outputs:
             raise ConfigError(f"'{given}' has fields, so its file has to hold records with their names", file.location)
-        if array.size != outputs[name].view.size:
-            cause = (
-                f"the file of '{given}' has shape {list(array.shape)}, and the buffer {list(outputs[name].view.shape)}"
-            )
+        if array.size != (view := outputs[name].view).size:
+            cause = f"the file of '{given}' has shape {list(array.shape)}, and the buffer {list(view.shape)}"
             raise ConfigError(cause + blueprint.scope.at(), file.location)
-        arrays[name] = fitted(array, outputs[name].view.shape)
+        arrays[name] = array.reshape(view.shape)
     return arrays
 
 
@@ -91,9 +88,8 @@ def _shared_outputs(check: Check, outputs: Mapping[str, Tensor], of_peer: Mappin
     for name in shared:
         ours, theirs = outputs[name].view, of_peer[name].view
         if ours.size != theirs.size:
-            raise ConfigError(
-                f"'{name}' has shape {list(ours.shape)} here, and {list(theirs.shape)} in {other}", location
-            )
+            cause = f"'{name}' has shape {list(ours.shape)} here, and {list(theirs.shape)} in {other}"
+            raise ConfigError(cause, location)
     return shared
 
 
@@ -110,18 +106,15 @@ class Arranger:
         """The sizes that need no data, so that a case that is too large is turned away before any is made."""
         blueprint, sizes = self.blueprint, {}
         for name, spec in (blueprint.scratch | blueprint.inputs).items():
-            type_ = blueprint.type_of(name)
             if buffer_of(name) in blueprint.types and spec.shape and not isinstance(spec.value, Hook):
-                try:
-                    sizes[buffer_of(name)] = buffer_bytes(type_, self._placed(spec, None).records)
-                except ShapeUnknownError:
-                    continue
+                with contextlib.suppress(ShapeUnknownError):
+                    sizes[buffer_of(name)] = buffer_bytes(blueprint.type_of(name), self._placed(spec, None).records)
         return sizes
 
-    def arrangement(self, inputs: dict[str, Input], outputs: dict[str, Output], peer: Trial | None) -> Arrangement:
-        key = *map(_SHAPE_OF_INPUT, inputs.values()), None, *map(_SHAPE_OF_OUTPUT, outputs.values())
+    def arrangement(self, inputs: dict[str, Input], outputs: dict[str, Expectation], peer: Trial | None) -> Arrangement:
+        key = *(x.stored.shape for x in inputs.values()), None, *(x.wanted.shape for x in outputs.values())
         if key not in self._arrangements:
-            self._arrangements[key] = self._arrange(inputs, outputs, peer.arrangement.outputs if peer else {})
+            self._arrangements[key] = self._arrange(inputs, outputs, peer)
         return self._arrangements[key]
 
     def _placed(self, spec: TensorSpec, shape: tuple[int, ...] | None, written: bool = False) -> Tensor:
@@ -132,10 +125,11 @@ class Arranger:
             self._tensors[key] = place(scope, spec, type_, shape)
         return self._tensors[key]
 
-    def _arrange(self, made: dict[str, Input], expected: dict[str, Output], of_peer: dict[str, Tensor]) -> Arrangement:
+    def _arrange(self, made: dict[str, Input], expected: dict[str, Expectation], peer: Trial | None) -> Arrangement:
         blueprint, check, scope = self.blueprint, self.blueprint.check, self.blueprint.scope
         inputs = {name: self._placed(each.spec, each.stored.shape) for name, each in made.items()}
-        outputs = {name: self._placed(o.spec, o.expectation.wanted.shape, written=True) for name, o in expected.items()}
+        specs, of_peer = self.reference.specs, peer.arrangement.outputs if peer else {}
+        outputs = {name: self._placed(specs[name][0], x.wanted.shape, written=True) for name, x in expected.items()}
         scope.views |= {name: tensor.view for name, tensor in (outputs | inputs).items()}
         if listed := _listed_outputs(blueprint, self._golden, of_peer):
             outputs |= self._without_formula(listed, made, inputs, outputs)
@@ -162,6 +156,7 @@ class Arranger:
         unreferenced = tuple(name for name in outputs or (*scratch, *sorted(overwritable)) if name not in expected)
         golden, shared = _fitted_golden(blueprint, self._golden, outputs), _shared_outputs(check, outputs, of_peer)
         with_others = {*self._raw, *params, *map(buffer_of, (outputs | scratch).keys() - inputs.keys())}
+        alone = (name for name, each in made.items() if each.spec.value is None and name not in with_others)
         return Arrangement(
             inputs,
             outputs,
@@ -178,7 +173,7 @@ class Arranger:
             self.reference.texel_errors,
             bool(check.verify),
             _stated_buffers(made, overwritable),
-            _dense_inputs(made, inputs, sizes, with_others),
+            frozenset(name for name in alone if name in sizes and inputs[name].fills(sizes[name])),
         )
 
     def _without_formula(
@@ -198,8 +193,7 @@ class Arranger:
         in_place = {name: tensor for name, tensor in inputs.items() if unexpected.keys() & {name, tensor.buffer}}
         filled = {buffer_of(name) for name, each in made.items() if is_data(each.spec, blueprint.type_of(name))}
         fresh = {name: spec for name, spec in unexpected.items() if name not in {*inputs, *filled}}
-        types = {buffer_of(name): blueprint.type_of(name, written=True) for name in fresh}
-        fields = split_into_fields(blueprint.scope, fresh, types, inputs)
+        fields = split_into_fields(blueprint.scope, fresh, partial(blueprint.type_of, written=True), inputs)
         return in_place | {name: self._placed(spec, None, written=True) for name, spec in fields.items()}
 
     def _textures(self, *tables: dict[str, Tensor]) -> dict[str, Texture]:
@@ -234,16 +228,6 @@ class Arranger:
             if name not in arrangement.dense and not is_raw(inputs[name].spec):
                 tensor.write(contents[tensor.buffer], inputs[name].stored, salt)
         return contents
-
-
-def _dense_inputs(
-    made: dict[str, Input], tensors: dict[str, Tensor], sizes: dict[str, int], with_others: set[str]
-) -> frozenset[str]:
-    return frozenset(
-        name
-        for name, tensor in tensors.items()
-        if made[name].spec.value is None and name in sizes and name not in with_others and tensor.fills(sizes[name])
-    )
 
 
 def _stated_buffers(inputs: dict[str, Input], overwritable: frozenset[str]) -> frozenset[str]:

@@ -11,19 +11,19 @@ from msgspec import Struct
 
 from gpureport.case.hooks import accepts, call_hook
 from gpureport.config.expressions.interpreter import evaluate
+from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import DataFile, Hook, TensorSpec, Word, buffer_of
 from gpureport.errors import ConfigError
-from gpureport.numerics.dtypes import Array, convert, decoded, is_bf16, short_name, stored_as, widened
+from gpureport.numerics.dtypes import Array, DType, convert, decoded, is_bf16, short_name, stored_as, widened
 from gpureport.numerics.textures.images import texel_values
 from gpureport.numerics.values import UNIFORM, Draw, Values, as_texels, draw, planted, texel_draw
 from gpureport.plan.buffers import data_regions
 from gpureport.plan.files import file_values
-from gpureport.plan.placement import UNDECLARED, element_type, fixed_shape
+from gpureport.plan.placement import TypeOf, element_type, fixed_shape
 from gpureport.plan.scope import Scope, input_range
 from gpureport.plan.sweeps import shape_label
 from gpureport.plan.textures import require_channels
 from gpureport.records import replace
-from gpureport.wgsl.types import DataType
 
 
 class Input(Struct, frozen=True):
@@ -63,8 +63,6 @@ class Fields(dict[str, Any]):
 
 def by_buffer(tensors: Mapping[str, Any]) -> dict[str, Any]:
     """From `{"a.b": x}` to `{"a": {"b": x}}`."""
-    if "." not in "".join(tensors):
-        return dict(tensors)
     nested: dict[str, Any] = {}
     for name, tensor in tensors.items():
         *owners, field = name.split(".")
@@ -100,10 +98,10 @@ def as_numbers(result: Any, name: str, source: Any) -> Array:
 
 
 class InputMaker:
-    def __init__(self, scope: Scope, specs: dict[str, TensorSpec], types: Mapping[str, DataType], seed: int) -> None:
+    def __init__(self, scope: Scope, specs: dict[str, TensorSpec], type_of: TypeOf, seed: int) -> None:
         self._scope = scope
         self._specs = _in_dependency_order(specs)
-        self._types = types
+        self._type_of = type_of
         name = zlib.crc32(f"{scope.check.name}{shape_label(scope.variables)}".encode(errors="replace"))
         self._key = [*((seed >> shift) % 2**32 for shift in range(0, seed.bit_length() or 1, 32)), name]
         self.draws = {spec.name: self._request(spec) for spec in self._specs if spec.value is None}
@@ -127,13 +125,16 @@ class InputMaker:
     def generator(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.array([*self._key, *key], np.uint32))  # NumPy is slow to turn a list into words
 
-    def _type(self, spec: TensorSpec) -> DataType:
-        return self._types.get(buffer_of(spec.name), UNDECLARED)
+    def _shape(self, spec: TensorSpec) -> tuple[int, ...] | None:
+        return fixed_shape(self._scope, spec, self._type_of(spec.name))
+
+    def _dtype(self, spec: TensorSpec) -> DType:
+        return element_type(self._scope, spec, self._type_of(spec.name))
 
     def _request(self, spec: TensorSpec) -> Draw:
-        if (shape := fixed_shape(self._scope, spec, self._type(spec))) is None:
+        if (shape := self._shape(spec)) is None:
             raise ConfigError(f"input '{spec.name}' needs a `shape` or a `value`", spec.location)
-        dtype = element_type(self._scope, spec, self._type(spec))
+        dtype = self._dtype(spec)
         bounds, format_ = input_range(self._scope, spec, dtype), self._scope.format_of(spec.name)
         return texel_draw(format_, shape, bounds) if format_ else Draw(shape, dtype, bounds)
 
@@ -148,54 +149,48 @@ class InputMaker:
     ) -> dict[str, Input]:
         """`plants` has the value that an input gets in the pattern of `values`."""
         inputs: dict[str, Input] = {}
-        # A hook may know only the families that were there when it was written.
-        is_known = not values.pattern or values.family in self._scope.check.named_values
-        family = values.family if is_known else UNIFORM.family
         for spec in self._specs:
             if spec.name in given:
-                stored = self._as_laid_out(spec, self._stored(spec, given[spec.name]))
-                inputs[spec.name] = Input(replace(spec, value=None), stored)
-                continue
-            if spec.value is None:
+                inputs[spec.name] = self._input(replace(spec, value=None), self._stored(spec, given[spec.name]))
+            elif spec.value is None:
                 drawn = draw(values, self.draws[spec.name], rng, step)
                 if plants and spec.name in plants:
                     drawn = planted(drawn, plants[spec.name], values.pattern, rng)
                 if format_ := self._scope.format_of(spec.name):
-                    shape = fixed_shape(self._scope, spec, self._type(spec)) or ()
-                    require_channels(spec, format_, shape)
+                    require_channels(spec, format_, shape := self._shape(spec) or ())
                     drawn = as_texels(format_, drawn, shape, self.draws[spec.name].range)
-                stored = self._as_laid_out(spec, drawn)
-                inputs[spec.name] = Input(spec, stored)
-                continue
-            if isinstance(spec.value, DataFile):
+                inputs[spec.name] = self._input(spec, drawn)
+            elif isinstance(spec.value, DataFile):
                 inputs[spec.name] = self._from_file(spec)
-                continue
-            named = inputs if isinstance(spec.value, Hook) else (n for n in inputs if buffer_of(n) in spec.value.names)
-            known = {name: inputs[name].seen for name in named}
-            if isinstance(spec.value, Hook):
-                # A hook that uses the global generators must give the same values when its case is rerun.
-                random.seed(seed := int(rng.integers(2**32)))
-                np.random.seed(seed)
-                result = call_hook(spec.value, self._scope.variables | for_hook(known), {"rng": rng, "values": family})
-                spec, result = self._unpacked(spec, result)
             else:
-                result = evaluate(spec.value, self._scope, by_buffer(known))
-            for name, array in by_field(spec.name, result):
-                field = spec if name == spec.name else replace(spec, name=name, shape=None)
-                stored = self._as_laid_out(field, self._stored(field, as_numbers(array, name, spec)))
-                inputs[name] = Input(field, stored)
+                if isinstance(spec.value, Hook):
+                    spec, result = self._unpacked(spec, self._called(spec.value, inputs, values, rng))
+                else:
+                    known = {name: each.seen for name, each in inputs.items() if buffer_of(name) in spec.value.names}
+                    result = evaluate(spec.value, self._scope, by_buffer(known))
+                for name, array in by_field(spec.name, result):
+                    field = spec if name == spec.name else replace(spec, name=name, shape=None)
+                    inputs[name] = self._input(field, self._stored(field, as_numbers(array, name, spec)))
         return inputs
+
+    def _called(self, hook: Hook, inputs: Mapping[str, Input], values: Values, rng: np.random.Generator) -> Any:
+        # A hook may know only the families that were there when it was written.
+        is_known = not values.pattern or values.family in self._scope.check.named_values
+        # A hook that uses the global generators must give the same values when its case is rerun.
+        random.seed(seed := int(rng.integers(2**32)))
+        np.random.seed(seed)
+        arguments = self._scope.variables | for_hook({name: each.seen for name, each in inputs.items()})
+        return call_hook(hook, arguments, {"rng": rng, "values": values.family if is_known else UNIFORM.family})
 
     def _from_file(self, spec: TensorSpec) -> Input:
         if spec.name not in self._from_files:
-            stored = self._as_laid_out(spec, file_values(self._scope, spec, self._type(spec)))
-            self._from_files[spec.name] = Input(spec, stored)
+            self._from_files[spec.name] = self._input(spec, file_values(self._scope, spec, self._type_of(spec.name)))
         return self._from_files[spec.name]
 
     def _unpacked(self, spec: TensorSpec, result: Any) -> tuple[TensorSpec, Any]:
         """Bytes go into the buffer as they are. So do records, where the shader declares only words."""
         fields = result.dtype.names if isinstance(result, np.ndarray) else None
-        if fields and len(fields) > 1 and len(data_regions(self._type(spec))) == 1:
+        if fields and len(fields) > 1 and len(data_regions(self._type_of(spec.name))) == 1:
             result = result.tobytes()
         if not isinstance(result, bytes | bytearray | memoryview):
             return spec, result
@@ -203,27 +198,24 @@ class InputMaker:
             raise ConfigError(f"'{spec.name}' is a texture, so its hook returns an array, and not bytes", spec.location)
         if not (spec.dtype or spec.shape):
             spec = replace(spec, dtype=Word("u8", spec.location))
-        dtype, content = element_type(self._scope, spec, self._type(spec)), bytes(result)
+        dtype, content = self._dtype(spec), bytes(result)
         if len(content) % stored_as(dtype).itemsize:
             cause = f"'{spec.name}' holds {short_name(dtype)}, and {len(content):,} bytes are no whole number of those"
             raise ConfigError(cause, spec.location)
         return spec, decoded(np.frombuffer(content, stored_as(dtype)), dtype)
 
-    def _as_laid_out(self, spec: TensorSpec, array: Array) -> Array:
+    def _input(self, spec: TensorSpec, array: Array) -> Input:
         """Where strides put several elements at one address, the reference must see the one value that is there."""
         if spec.dtype and is_bf16(dtype := self._scope.dtype(spec.dtype)):
             array = convert(array, dtype)  # the float32 that holds it could hold more
         if spec.layout is None or not (view := self._scope.lay_out(spec, array.shape)).may_overlap:
-            return array
+            return Input(spec, array)
         placed = view.of(np.zeros(view.span, array.dtype))
         placed[...] = array
-        return placed.copy()
+        return Input(spec, placed.copy())
 
     def _stored(self, spec: TensorSpec, array: Array) -> Array:
-        dtype, shape = (
-            element_type(self._scope, spec, self._type(spec)),
-            fixed_shape(self._scope, spec, self._type(spec)),
-        )
+        dtype, shape = self._dtype(spec), self._shape(spec)
         if dtype.kind != "f" and array.dtype.kind == "f" and (array % 1 != 0).any():
             cause = f"'{spec.name}' holds {short_name(dtype)}, and its value has fractions; round it, or set `dtype`"
             raise ConfigError(cause, spec.location)
@@ -246,16 +238,12 @@ def fitted(array: Array, shape: tuple[int, ...]) -> Array:
 
 def _in_dependency_order(specs: dict[str, TensorSpec]) -> list[TensorSpec]:
     """Drawn inputs and files first. Then each expression once the inputs that it names are there, and hooks in turn."""
-    ordered: list[TensorSpec] = []
-    waiting: list[TensorSpec] = []
-    for spec in specs.values():
-        (ordered if spec.value is None or isinstance(spec.value, DataFile) else waiting).append(spec)
+    ordered = [spec for spec in specs.values() if not isinstance(spec.value, Expression | Hook)]
+    waiting = [spec for spec in specs.values() if isinstance(spec.value, Expression | Hook)]
     while waiting:
         for spec in waiting:
-            others = {buffer_of(other.name) for other in waiting} - (
-                {buffer_of(spec.name)} if "." in spec.name else set()
-            )
-            if not getattr(spec.value, "names", set()) & others:
+            own = {buffer_of(spec.name)} if "." in spec.name else set()  # a field may be made from its fellows
+            if not (getattr(spec.value, "names", set()) - own) & {buffer_of(other.name) for other in waiting}:
                 break
         else:
             raise ConfigError(f"the value of '{waiting[0].name}' depends on itself", waiting[0].location)

@@ -2,20 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, partial
 from weakref import WeakValueDictionary
 
 import numpy as np
-from msgspec import Struct
 
 from gpureport.case.trial.arranging import Arranger
 from gpureport.case.trial.inputs import Input, InputMaker
 from gpureport.case.trial.model import Arrangement, Recipe, Trial
 from gpureport.case.trial.passes import resolve_passes
-from gpureport.case.trial.reference import Output, Reference
+from gpureport.case.trial.reference import Reference
 from gpureport.case.trial.targets import Targets
 from gpureport.config.expressions.syntax import Expression
-from gpureport.config.model import Auto, Check, Shape, buffer_of
+from gpureport.config.model import Auto, Check, Shape
 from gpureport.errors import ConfigError
 from gpureport.numerics.blocks import LARGE
 from gpureport.numerics.dtypes import Array, Precision
@@ -74,19 +73,14 @@ def _error(check: Check, cause: str) -> ConfigError:
     return ConfigError(f"check '{check.same_as.text}' {cause}", check.same_as.location)
 
 
-class _Made(Struct, frozen=True):
-    names: tuple[str, ...]  # of the outputs that have a reference
-    arrangement: Arrangement
-
-
 class _LaterExpectations(Mapping[str, Expectation]):
     """Of a trial that is made again. Most runs of it give the result that has passed already, and need none."""
 
-    def __init__(self, names: tuple[str, ...], compute: Callable[[], dict[str, Output]]) -> None:
-        self._names, self._outputs = names, cache(compute)
+    def __init__(self, names: tuple[str, ...], compute: Callable[[], dict[str, Expectation]]) -> None:
+        self._names, self._computed = names, cache(compute)
 
     def __getitem__(self, name: str) -> Expectation:
-        return self._outputs()[name].expectation
+        return self._computed()[name]
 
     def __contains__(self, name: object) -> bool:
         return name in self._names
@@ -98,22 +92,16 @@ class _LaterExpectations(Mapping[str, Expectation]):
         return len(self._names)
 
 
-@lru_cache(256)
-def _turns_of(families: tuple[str, ...]) -> list[tuple[int, Values]]:
-    return [(turn, values) for turn, values in enumerate(ALL_VALUES) if values.family in families]
-
-
 class TrialMaker:
     def __init__(
         self, blueprint: Blueprint, seed: int, precision: Precision | None = None, mixes_exactly: bool = False
     ) -> None:
         self.blueprint = blueprint
         self.reference = Reference(blueprint, precision, mixes_exactly)
-        types = {buffer_of(name): blueprint.type_of(name) for name in blueprint.inputs}
-        self._inputs = InputMaker(blueprint.scope, blueprint.inputs, types, seed)
+        self._inputs = InputMaker(blueprint.scope, blueprint.inputs, blueprint.type_of, seed)
         self._held: WeakValueDictionary[int, Trial] = WeakValueDictionary()
         self._reserved: dict[int, Trial] = {}
-        self._first_draws: dict[int, _Made] = {}  # by turn, where the first draw was the one that was taken
+        self._first_draws: dict[int, Arrangement] = {}  # by turn, where the first draw was the one that was taken
         peer = blueprint.check.peer
         self.peer = TrialMaker(_peer_blueprint(blueprint.scope, peer, seed), seed) if peer else None
         # An f32 kernel that drops to f16 with no f16 buffer to show for it has not said that it means to.
@@ -127,13 +115,12 @@ class TrialMaker:
         return Targets(self.blueprint, self._inputs, self.reference)
 
     def recipes(self, families: tuple[str, ...]) -> list[Recipe]:
-        chosen = [(turn, values) for turn, values in _turns_of(families) if self._applies(values)]
+        chosen = [(turn, x) for turn, x in enumerate(ALL_VALUES) if x.family in families and self._applies(x)]
         if not chosen:
             cause = f"no input can take the values {' or '.join(families)}: they need drawn floats, within any `range`"
             raise ConfigError(cause, self.blueprint.check.location)
-        return [
-            Recipe(turn, values, turn == chosen[0][0]) for turn, values in chosen[: None if self._inputs.varies else 1]
-        ]
+        recipes = [Recipe(turn, values, turn == chosen[0][0]) for turn, values in chosen]
+        return recipes if self._inputs.varies else recipes[:1]
 
     def _applies(self, values: Values) -> bool:
         if values.pattern:
@@ -166,16 +153,17 @@ class TrialMaker:
 
     def _new_trial(self, recipe: Recipe) -> Trial:
         rng, values = self._inputs.generator(recipe.turn), recipe.values
-        if made := self._first_draws.get(recipe.turn):
+        if arrangement := self._first_draws.get(recipe.turn):
             inputs = self._drawn(values, rng, 0)
-            later = _LaterExpectations(made.names, partial(self.reference.compute, inputs, values, rng))
-            return self._filled(recipe, inputs, later, made.arrangement)
+            names = tuple(name for name in arrangement.outputs if name not in arrangement.unreferenced)
+            later = _LaterExpectations(names, partial(self.reference.compute, inputs, values, rng))
+            return self._filled(recipe, inputs, later, arrangement)
         # Where no step makes the sums exact, the first and densest is the most telling.
         steps = [*range(len(INTEGER_STEPS)), 0] if values.family == "integers" else [0]
         for attempt, step in enumerate(steps, 1):
             if trial := self._attempt(recipe, rng, step, must_be_exact=attempt < len(steps)):
                 if attempt == 1 and not self.peer:
-                    self._first_draws[recipe.turn] = _Made(tuple(trial.expectations), trial.arrangement)
+                    self._first_draws[recipe.turn] = trial.arrangement
                 break
         assert trial
         return trial
@@ -193,11 +181,9 @@ class TrialMaker:
         own = self._inputs.make(recipe.values, rng, given=shared)
         return self._assembled(recipe, own, self.reference.compute(own, recipe.values, rng))
 
-    def _assembled(self, recipe: Recipe, inputs: dict[str, Input], outputs: dict[str, Output]) -> Trial:
+    def _assembled(self, recipe: Recipe, inputs: dict[str, Input], expected: dict[str, Expectation]) -> Trial:
         peer = self.peer._on_inputs_of(self.blueprint.check, recipe, inputs) if self.peer else None
-        arrangement = self.arranger.arrangement(inputs, outputs, peer)
-        expectations = {name: output.expectation for name, output in outputs.items()}
-        return self._filled(recipe, inputs, expectations, arrangement, peer)
+        return self._filled(recipe, inputs, expected, self.arranger.arrangement(inputs, expected, peer), peer)
 
     def _filled(
         self,

@@ -11,9 +11,9 @@ from gpureport.config.model import GeneratedShader, Hook, Pass, Step, buffer_of,
 from gpureport.config.nodes import from_python
 from gpureport.errors import ConfigError, display_path
 from gpureport.numerics.values import UNIFORM
-from gpureport.plan.blueprint import static_passes
 from gpureport.plan.files import input_tensors
 from gpureport.plan.kernels import load_module, program_of
+from gpureport.plan.placement import UNDECLARED
 from gpureport.plan.scope import Scope
 from gpureport.plan.textures import Use, declare
 from gpureport.records import replace
@@ -22,8 +22,6 @@ from gpureport.wgsl.types import DataType
 
 
 def resolve_passes(scope: Scope, seed: int) -> tuple[Step, ...]:
-    if steps := static_passes(scope):
-        return steps
     steps = _listed_passes(scope, seed)
     shaders = {wgsl: _resolved_shader(scope, wgsl) for wgsl in dict.fromkeys(s.wgsl for s in kernel_passes(steps))}
     return tuple(replace(each, wgsl=shaders[each.wgsl]) if isinstance(each, Pass) else each for each in steps)
@@ -52,7 +50,11 @@ def _listed_passes(scope: Scope, seed: int) -> tuple[Step, ...]:
             declared = map(program.meaning, program.module.declarations.keys() & map(buffer_of, check.inputs))
             variables = {each.name: each for each in declared if isinstance(each, Variable)}
         types = {name: each.type for name, each in variables.items()} | _texture_types(scope, variables)
-        maker = InputMaker(scope, input_tensors(scope, types), types, seed)
+
+        def type_of(name: str) -> DataType:
+            return types.get(buffer_of(name), UNDECLARED)
+
+        maker = InputMaker(scope, input_tensors(scope, type_of), type_of, seed)
         arguments |= for_hook({name: each.seen for name, each in maker.make(UNIFORM, maker.generator(0)).items()})
     return read_passes(from_python(call_hook(hook, arguments), hook.location), check.folder, check.wgsl, check.entry)
 

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
 
 from gpureport.case.hooks import call_hook
 from gpureport.case.trial.inputs import Input, as_numbers, by_buffer, by_field, fitted, for_hook
@@ -20,7 +19,7 @@ from gpureport.numerics.bounds.arithmetic import TANH_ABSOLUTE, log_absolute, si
 from gpureport.numerics.bounds.bounded import Arithmetic, Bounded
 from gpureport.numerics.bounds.deferred import Deferred, forced
 from gpureport.numerics.dtypes import Array, DType, Precision, short_name, widened
-from gpureport.numerics.sensitivity import Estimate, Sensitivity, Steps, peak
+from gpureport.numerics.sensitivity import Estimate, Experiment, Steps, count_terms, estimate, peak
 from gpureport.numerics.tolerance import Expectation, Figures, Span, derive, derive_texels, with_figures, with_masks
 from gpureport.numerics.values import EVERYDAY, UNIFORM, Values, drawn_type
 from gpureport.plan.arithmetic import F16_PRECISION, MOST_LOST_TO_F16, float_use
@@ -31,11 +30,6 @@ from gpureport.plan.textures import require_channels
 from gpureport.records import replace
 
 
-class Output(Struct, frozen=True):
-    spec: TensorSpec
-    expectation: Expectation
-
-
 class Reference:
     def __init__(self, blueprint: Blueprint, precision: Precision | None = None, mixes_exactly: bool = False) -> None:
         """`precision` is in place of the one that the check and its shaders call for."""
@@ -44,8 +38,8 @@ class Reference:
         self._scope, self._check = blueprint.scope, blueprint.check
         expect = self._check.expect
         self.sources: dict[str, Expression | Hook] = {"": expect} if isinstance(expect, Hook) else expect
-        self._sensitivities: dict[str, Sensitivity] = {}
-        self._specs: dict[str, tuple[TensorSpec, DType]] = {}
+        self._terms: dict[str, int] = {}  # for each hook, counted once
+        self.specs: dict[str, tuple[TensorSpec, DType]] = {}  # of the outputs so far
         self.methods: dict[str, None] = {}  # how the tolerances were found, in words
         self.peer_name = self._check.peer.name if self._check.peer else ""
         self.float_use = float_use(blueprint)
@@ -56,15 +50,14 @@ class Reference:
         self._calls_pow = any(pass_.kernel.calls("pow") for pass_ in blueprint.passes)
 
     @np.errstate(all="ignore")
-    def compute(self, inputs: Mapping[str, Input], values: Values, rng: np.random.Generator) -> dict[str, Output]:
+    def compute(self, inputs: Mapping[str, Input], values: Values, rng: np.random.Generator) -> dict[str, Expectation]:
         outputs = {}
         self.lost_exactness = False
         lifter = Arithmetic(self.precision, sharp=values.family == "integers")
         exact = {name: _lifted(lifter, x.stored, values) for name, x in inputs.items()}
-        has_textures = bool(self._scope.formats)
         for key, source in self.sources.items():
             errors, lifted = {}, exact
-            if has_textures:
+            if self._scope.formats:
                 errors = self.texel_errors.of_inputs(inputs, roundings := self.texel_errors.roundings(key))
                 lifted = exact | self.texel_errors.lifted(exact, errors, roundings)
             data = by_buffer(lifted)
@@ -86,31 +79,24 @@ class Reference:
                 name = self._as_named_in(inputs, given, source)
                 spec, dtype = self._spec(name, source, inputs)
                 fitting = self._fitted(spec, result.bounded, inputs.get(name), source)
-                if format_ := has_textures and self._scope.format_of(name):
+                if format_ := self._scope.format_of(name):
                     require_channels(spec, format_, fitting.shape)
-                if has_textures:
-                    fitting = self.texel_errors.at_output(fitting, self.texel_errors.roundings(name))
+                fitting = self.texel_errors.at_output(fitting, self.texel_errors.roundings(name))
                 derived = derive_texels(ar, fitting, format_) if format_ else derive(ar, fitting, dtype)
                 if result.steps and (span := result.steps.span):
                     span = Span(fitted(span.below, fitting.shape), fitted(span.above, fitting.shape))
                     derived = replace(derived, span=span)
                 expectation = self._with_config(name, given, key, derived, data, ar, values, result.steps)
-                # So far a mask is undefined, unless a texture's format has clamped it.
-                if derived.undefined_count or format_:
-                    expectation = self._with_masks(expectation, fitting, dtype, _peak_of(inputs, values))
-                outputs[name] = Output(spec, expectation)
+                # So far a mask is undefined, unless a texture's format has clamped it, as a store does.
+                if (derived.undefined_count or format_) and (not derived.format or derived.format.encoding == "float"):
+                    held_as = drawn_type(derived.format) if derived.format else dtype
+                    expectation = with_masks(expectation, fitting, held_as, self.precision, _peak_of(inputs, values))
+                outputs[name] = expectation
         return outputs
 
     def must_not_stall(self, values: Values) -> bool:
         """The strict bound on a long sum in f16 allows any result, even a total that has stopped growing."""
         return values == UNIFORM and self.precision == F16_PRECISION and not self.is_precision_stated
-
-    def _with_masks(
-        self, expectation: Expectation, reference: Bounded, dtype: DType, input_peak: float | None
-    ) -> Expectation:
-        if (format_ := expectation.format) and format_.encoding != "float":
-            return expectation  # a store clamps a mask, as the wanted value is
-        return with_masks(expectation, reference, drawn_type(format_) if format_ else dtype, self.precision, input_peak)
 
     def _evaluated(self, key: str, source: Expression, data: dict[str, Any], ar: Arithmetic) -> dict[str, Bounded]:
         if isinstance(result := evaluate(source, self._scope, data, ar), Bounded):
@@ -127,9 +113,8 @@ class Reference:
     def called(self, key: str, hook: Hook, arrays: Mapping[str, Array]) -> dict[str, Array]:
         result = call_hook(hook, self._scope.variables | for_hook(arrays))
         if not key and not (isinstance(result, Mapping) and result):
-            raise ConfigError(
-                f"{hook.function} must return a mapping of each output's name to its array", hook.location
-            )
+            cause = f"{hook.function} must return a mapping of each output's name to its array"
+            raise ConfigError(cause, hook.location)
         result = result[key] if isinstance(result, Mapping) and key in result else result
         return {name: widened(as_numbers(array, name, hook)) for name, array in by_field(key, result)}
 
@@ -145,28 +130,24 @@ class Reference:
         def holds_integers(name: str) -> bool:
             return self._spec(self._as_named_in(inputs, name, hook), hook, inputs)[1].kind != "f"
 
-        reference = partial(self.called, key, hook)
-        if key not in self._sensitivities:
-            self._sensitivities[key] = Sensitivity(reference, self.precision, self._builtin_error())
         varied = [
             name
             for name, x in inputs.items()
             # Whole numbers that were not drawn are likely masks or indexes, which rounding leaves alone.
             if x.stored.dtype.kind == "f" and (x.spec.value is None or (np.trunc(x.stored) != x.stored).any())
         ]
-        arrays = {name: x.seen for name, x in inputs.items()}
-        estimates = self._sensitivities[key].bound(
-            arrays, varied, rng, values.family not in EVERYDAY, holds_integers, has_masks=values.family == "masked"
-        )
-        errors = {name: error for name, error in errors.items() if name in varied}
-        for name, moved in self.texel_errors.movement(reference, arrays, errors, rng).items():
-            bounded = estimates[name].bounded
+        reference, arrays = partial(self.called, key, hook), {name: x.seen for name, x in inputs.items()}
+        experiment = Experiment(reference, arrays, varied, reference(arrays), self.precision, rng)
+        if key not in self._terms:
+            self._terms[key] = count_terms(experiment)
+        estimates = estimate(experiment, self._terms[key], self._builtin_error, values.family, holds_integers)
+        for name, moved in self.texel_errors.movement(experiment, errors).items():
             # A few nudges may cancel in one element by luck, and not in most.
             typical = 0.0 if holds_integers(name) else np.nan_to_num(moved).mean()
-            error = bounded.error + 2 * np.maximum(moved, typical)
-            estimates[name] = replace(estimates[name], bounded=replace(bounded, error=error))
+            estimates[name] = estimates[name].plus(2 * np.maximum(moved, typical))
         return estimates
 
+    @cached_property
     def _builtin_error(self) -> float:
         ar = Arithmetic(self.precision)
         errors = {"tanh": TANH_ABSOLUTE, "log": log_absolute(ar), "log2": log_absolute(ar)}
@@ -176,21 +157,19 @@ class Reference:
 
     def _as_named_in(self, inputs: Mapping[str, Input], name: str, source: Expression | Hook) -> str:
         """A field has several spellings, and one that is updated in place goes by its input's."""
-        if name in self._specs:
+        if name in self.specs:
             return name
         return name_among(TensorSpec(name, source.location), inputs, self._blueprint.type_of(name, written=True))
 
     def _spec(self, name: str, source: Expression | Hook, inputs: Mapping[str, Input]) -> tuple[TensorSpec, DType]:
-        if name not in self._specs:
+        if name not in self.specs:
             self._blueprint.require_output(name, source.location)
             type_ = self._blueprint.type_of(name, written=True)
             spec = field_spec(self._scope, self._check.outputs, TensorSpec(name, source.location), type_)
-            if name in inputs:
-                spec = replace(
-                    spec, dtype=spec.dtype or inputs[name].spec.dtype, layout=spec.layout or inputs[name].spec.layout
-                )
-            self._specs[name] = spec, element_type(self._scope, spec, type_)
-        return self._specs[name]
+            if given := inputs.get(name):
+                spec = replace(spec, dtype=spec.dtype or given.spec.dtype, layout=spec.layout or given.spec.layout)
+            self.specs[name] = spec, element_type(self._scope, spec, type_)
+        return self.specs[name]
 
     def _fitted(self, spec: TensorSpec, result: Bounded, in_place: Input | None, source: Expression | Hook) -> Bounded:
         shape = self._scope.shape_of(spec)
@@ -205,7 +184,7 @@ class Reference:
 
     def _tolerance(self, name: str, is_float: bool) -> Tolerance:
         check = self._check
-        spec = self._specs[name][0] if name in self._specs else check.outputs.get(name)
+        spec = self.specs[name][0] if name in self.specs else check.outputs.get(name)
         whole = check.outputs.get(buffer_of(name))
         own = (spec.tolerance if spec else None) or (whole.tolerance if whole else None)
         if is_float:
@@ -228,10 +207,9 @@ class Reference:
         values: Values,
         steps: Steps | None,
     ) -> Expectation:
-        source, dtype = self.sources[key], self._specs[name][1]
+        source, dtype = self.sources[key], self.specs[name][1]
         if (figures := self.figures(name, dtype)) is None:
-            is_estimated, has_textures = key in self._sensitivities, bool(self._scope.formats)
-            self.methods[_method(dtype.kind, self.precision.dtype, ar.margin, is_estimated, has_textures)] = None
+            self.methods[self._method(source, dtype, ar.margin)] = None
             return expectation
         self.methods[f"{figures}, from the config"] = None
         self.has_figures = True
@@ -253,17 +231,15 @@ class Reference:
                 defined = np.isfinite(unrounded) & np.isfinite(expectation.wanted.astype(dtype))
         return with_figures(expectation, figures, dtype, keep_derived, defined)
 
-
-@cache
-def _method(kind: str, arithmetic_type: DType, margin: float, is_estimated: bool, has_textures: bool) -> str:
-    if kind != "f":
-        return "exact, but for ties and rounding steps"
-    arithmetic = short_name(arithmetic_type)
-    if is_estimated:
-        return f"estimated from how far the Python reference moves when its inputs change by {arithmetic} rounding"
-    formats = " and the textures' formats" if has_textures else ""
-    table = "WGSL's accuracy table" + (" with no margin" if margin == 1 else "")
-    return f"derived from `expect` and {table}, for {arithmetic} arithmetic{formats}"
+    def _method(self, source: Expression | Hook, dtype: DType, margin: float) -> str:
+        if dtype.kind != "f":
+            return "exact, but for ties and rounding steps"
+        arithmetic = short_name(self.precision.dtype)
+        if isinstance(source, Hook):
+            return f"estimated from how far the Python reference moves when its inputs change by {arithmetic} rounding"
+        formats = " and the textures' formats" if self._scope.formats else ""
+        table = "WGSL's accuracy table" + (" with no margin" if margin == 1 else "")
+        return f"derived from `expect` and {table}, for {arithmetic} arithmetic{formats}"
 
 
 def _lifted(lifter: Arithmetic, stored: Array, values: Values) -> Bounded | Array | Deferred:

@@ -5,7 +5,7 @@ passes lies in the formula is not known, so its error counts once at the inputs 
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from gpureport.numerics.bounds.bounded import Bounded
 from gpureport.numerics.bounds.deferred import forced
 from gpureport.numerics.bounds.texels import ACROSS_SEAMS, blend_error, load_error, nearby, store_error, weight_doubt
 from gpureport.numerics.dtypes import Array
-from gpureport.numerics.sensitivity import Arrays, distance
+from gpureport.numerics.sensitivity import Arrays, Experiment, distance
 from gpureport.numerics.textures.sampling import Sampler
 from gpureport.plan.textures import DeclaredTexture, Rounding, Textures
 from gpureport.records import replace
@@ -34,8 +34,6 @@ class TexelErrors:
 
     def roundings(self, output: str) -> frozenset[Rounding]:
         """Those between passes. An empty name stands for every output."""
-        if not self._textures.declared:
-            return frozenset()
         return frozenset(each for each in self._all_roundings(output) if not each.is_of_input)
 
     def _all_roundings(self, output: str) -> frozenset[Rounding]:
@@ -104,15 +102,15 @@ class TexelErrors:
                 error = error + count * blend_error(format_, np.abs(numbers).max(), axes, self._mixes_exactly)
         return error
 
-    def movement(
-        self, reference: Callable[[Arrays], Arrays], inputs: Arrays, errors: Arrays, rng: np.random.Generator
-    ) -> Arrays:
+    def movement(self, experiment: Experiment, errors: Arrays) -> Arrays:
         """How far a Python reference moves when its inputs are off by their errors."""
-        errors = {name: np.nan_to_num(error) for name, error in errors.items() if (error > _LEAST_NUDGE).any()}
-        wanted = reference(inputs) if errors else {}
+        errors = {n: np.nan_to_num(x) for n, x in errors.items() if n in experiment.varied and (x > _LEAST_NUDGE).any()}
+        if not errors:
+            return {}
+        reference, inputs, wanted = experiment.reference, experiment.inputs, experiment.wanted
         moved = {name: np.zeros(array.shape) for name, array in wanted.items()}
-        for side in (1, -1, *[0] * _RANDOM_NUDGES) if errors else ():
-            signs = {name: side or rng.choice([-1, 1], inputs[name].shape) for name in errors}
+        for side in (1, -1, *[0] * _RANDOM_NUDGES):
+            signs = {name: side or experiment.rng.choice([-1, 1], inputs[name].shape) for name in errors}
             nudged = reference({**inputs, **{n: self._within(n, inputs[n] + signs[n] * errors[n]) for n in errors}})
             moved = {name: np.maximum(moved[name], distance(nudged[name], wanted[name])) for name in wanted}
         return moved
