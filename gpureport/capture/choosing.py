@@ -6,12 +6,11 @@ import re
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeVar, get_args
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from gpureport.capture.recording import MIB, Binding, Call, Dispatch, Limits, Recorded, Recordings, Snapshot, View
 from gpureport.config.model import Level
@@ -19,7 +18,7 @@ from gpureport.errors import ShaderError, UserError
 from gpureport.init.roles import Role, roles_of
 from gpureport.numerics.textures.formats import FORMATS, Format
 from gpureport.plan.buffers import regions_of
-from gpureport.plan.kernels import override_names, program_of
+from gpureport.plan.kernels import override_names, override_type
 from gpureport.report.text import counted, one_line
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Handle, Variable
@@ -32,7 +31,6 @@ T = TypeVar("T")
 _MAX_NAME = 48
 _CUT = "whatever ran after the recording stopped short, as it does on a full disk"
 _COMPRESSED = re.compile("(bc[1-7]h?|etc2|eac|astc)-")
-_RECORDERS_LIMITS = {"sizes": "sizes", "total": "total_mib"}
 _RECORDERS_REASONS = {
     "statistics": "it is inside a pipeline statistics query, where its pass cannot be split",
     "offsets": "the recorder could not tell which of its bindings the dynamic offsets are for",
@@ -67,8 +65,7 @@ class _LeftOutError(Exception):
         self.gap = _Gap(gap) if isinstance(gap, str) else gap
 
 
-@dataclass(frozen=True, eq=False)
-class Work:
+class Work(Struct, frozen=True, eq=False, dict=True):
     dispatch: Dispatch
     kernel: Kernel
     snapshot: Snapshot
@@ -114,8 +111,7 @@ class Work:
         return math.prod(self.groups), self.size_bytes
 
 
-@dataclass
-class Captured:
+class Captured(Struct):
     """One entry point of one shader."""
 
     name: str
@@ -129,8 +125,7 @@ class Captured:
             self.left_out[_Gap(reason)].setdefault((id(work.kernel), work.size), work.dispatch.calls)
 
 
-@dataclass(frozen=True)
-class Omission:
+class Omission(Struct, frozen=True):
     level: Level
     what: str
     kernel: str = ""
@@ -243,10 +238,8 @@ def _few_sizes(kernel: Captured, works: list[Work], limits: Limits) -> list[Work
 
 
 def _is_ragged(work: Work) -> bool:
-    tails = (
-        (work.bindings[each.name], runtime_array(each.type)) for each in work.kernel.buffers if each.space == "storage"
-    )
-    lengths = ((binding.size - tail.offset) // tail.type.size for binding, tail in tails if tail)
+    tails = {each.name: runtime_array(each.type) for each in work.kernel.buffers if each.space == "storage"}
+    lengths = ((work.bindings[name].size - tail.offset) // tail.type.size for name, tail in tails.items() if tail)
     views = (binding.view for binding in work.bindings.values() if binding.view)
     sides = (pair for view in views for pair in zip(view.size, work.kernel.workgroup_size, strict=True))
     return any(length % work.kernel.invocations for length in lengths) or any(side % step for side, step in sides)
@@ -298,7 +291,8 @@ def _work_of(recorded: Recorded, limits: Limits) -> Work:
     if not any(role.is_written for role in _roles(kernel)):
         raise _LeftOutError(_Gap("it writes to no buffer or texture, so it has no result to check", alone="note"))
     if dispatch.left_out or not snapshot:
-        raise _LeftOutError(_why_no_snapshot(dispatch.left_out, limits))
+        why = _RECORDERS_REASONS | {"sizes": limits.explained("sizes"), "total": limits.explained("total_mib")}
+        raise _LeftOutError(why.get(dispatch.left_out, f"the recorder took no snapshot of it ({dispatch.left_out})"))
     offered = {(binding.group, binding.binding): binding for binding in dispatch.bindings}
     bindings = {}
     for variable in (each for each in kernel.buffers if each.space != "immediate"):
@@ -371,7 +365,7 @@ def _kernel(code: str, entry: str, constants: tuple[tuple[str, float], ...]) -> 
     module, overrides = _module(code), {}
     for key, value in constants:
         if name := override_names(module).get(key):
-            type_: object = getattr(program_of(module).meaning(name), "type", None)
+            type_ = override_type(module, name)
             overrides[name] = int(value != 0) if type_ == BOOL else int(value) if type_ in (I32, U32) else value
     return Kernel(module, entry, overrides)
 
@@ -394,9 +388,3 @@ def _kernel_of(recorded: Recorded) -> Kernel:
         return _kernel(recorded.code, entry, tuple(sorted(recorded.dispatch.constants.items())))
     except UserError as error:
         raise _LeftOutError(f"gpureport cannot read its shader ({error})") from None
-
-
-def _why_no_snapshot(reason: str, limits: Limits) -> str:
-    if reason in _RECORDERS_LIMITS:
-        return limits.explained(_RECORDERS_LIMITS[reason])
-    return _RECORDERS_REASONS.get(reason, f"the recorder took no snapshot of it ({reason})")

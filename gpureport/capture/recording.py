@@ -6,16 +6,17 @@ Unknown records and fields are passed over, so a later recorder can add both.
 
 import json
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
-import msgspec
+from msgspec import MsgspecError, Struct, convert, field
 
 from gpureport.errors import ConfigError, display_path
 from gpureport.places import Place
+from gpureport.records import replace
 
 MIB = 1 << 20
 FORMAT = 1
@@ -41,8 +42,7 @@ class Limits:
         return f"over the limit --max-{name.replace('_', '-')} {getattr(self, name):g}"
 
 
-@dataclass(frozen=True)
-class View:
+class View(Struct, frozen=True):
     """Of a texture. A snapshot has what `textureLoad` gave for it, level after level, by layer and then by row."""
 
     format: str
@@ -56,8 +56,7 @@ class View:
     is_packed: bool = False  # its four channels are the bytes of one word
 
 
-@dataclass(frozen=True)
-class Sampler:
+class Sampler(Struct, frozen=True):
     address_mode_u: str = "clamp-to-edge"
     address_mode_v: str = "clamp-to-edge"
     address_mode_w: str = "clamp-to-edge"
@@ -74,8 +73,7 @@ class Sampler:
         return not self.compare and "linear" in (self.mag_filter, self.min_filter, self.mipmap_filter)
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(Struct, frozen=True):
     group: int
     binding: int
     kind: str  # "buffer", "texture", "sampler", "swizzled", or "unreadable" for what is older than the recorder
@@ -94,8 +92,7 @@ class Binding:
         return self.size, self.view and (self.view.format, self.view.size, self.view.levels), self.sampler
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     file: str  # a path or a URL
     line: int
     column: int = 1
@@ -116,8 +113,7 @@ class Call:
         return served if served.is_relative_to(Path.cwd()) and os.path.isfile(served) else self.file.partition("?")[0]
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     """Four bytes of the recorder's own, twelve of indirect counts, and then what the dispatch binds."""
 
     path: Path
@@ -132,8 +128,7 @@ class Snapshot:
             return file.read(size)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Dispatch:
+class Dispatch(Struct, frozen=True, kw_only=True):
     id: int
     shader: int | None  # None if it is not WGSL
     entry: str | None = None
@@ -149,8 +144,7 @@ class Dispatch:
     is_watched: bool = False  # the recorder read the indirect counts of every repeat, until some were not zero
 
 
-@dataclass
-class Recorded:
+class Recorded(Struct):
     dispatch: Dispatch
     code: str | None
     snapshot: Snapshot | None = None
@@ -158,8 +152,7 @@ class Recorded:
     is_caught: bool = False  # the program handled the refusal
 
 
-@dataclass
-class Recordings:
+class Recordings(Struct):
     dispatches: list[Recorded] = field(default_factory=list)  # those that the recorders did not drop as repeats
     submitted: int = 0
     troubles: dict[str, bool] = field(default_factory=dict)  # the recorders' own faults, and whether each cost work
@@ -173,7 +166,7 @@ class Recordings:
                 self._add_records(path, file)
         except OSError as error:
             raise ConfigError(f"cannot read {display_path(path)}: {error.strerror}") from None
-        except (KeyError, TypeError, ValueError, AttributeError, msgspec.MsgspecError) as error:
+        except (KeyError, TypeError, ValueError, AttributeError, MsgspecError) as error:
             cause = f"this is not a recording that this gpureport can read ({error})"
             raise ConfigError(cause, Place(display_path(path), 0)) from None
 
@@ -196,7 +189,7 @@ class Recordings:
                 case "shader":
                     shaders[record["id"]] = file.read(size).decode()
                 case "dispatch":
-                    dispatch = msgspec.convert(record, Dispatch)
+                    dispatch = convert(record, Dispatch)
                     by_id[dispatch.id] = Recorded(dispatch, shaders[dispatch.shader])
                 case "contents":
                     by_id[record["id"]].snapshot = Snapshot(path, start, size)

@@ -6,12 +6,12 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.capture.choosing import Captured, Omission, Work, choose, format_for, omissions_of
 from gpureport.capture.folder import fill, free_folder, replacing
@@ -48,8 +48,7 @@ _MAX_PARAM_BYTES = 512
 _MAX_OWN_CALLS = 2
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     config: Path | None  # None if the program did no work
     lines: list[str]  # for the user
     error: str = ""

@@ -21,6 +21,7 @@ from gpureport.wgsl.syntax.parser import parse_module
 from gpureport.wgsl.types import I32, U32
 
 _CACHED = 256
+_LEAST_INTEGERS: dict[object, int] = {U32: 0, I32: -(2**31)}  # wgpu would silently drop such an override's fraction
 
 
 class LoadedPass(Struct, frozen=True, dict=True):
@@ -86,15 +87,13 @@ def load_kernel(scope: Scope, spec: Pass) -> Kernel:
     overrides = {}
     for key, expression in (scope.check.overrides | spec.overrides).items():
         if key in names:
-            least = _least_integer(module, names[key])
+            least = _LEAST_INTEGERS.get(override_type(module, names[key]))
             overrides[names[key]] = scope.number(expression) if least is None else scope.integer(expression, least)
-    return _kernel(module, _entry_point(scope, module, spec.entry, spec), tuple(overrides.items()))
+    return _kernel(module, _entry_point(scope, module, spec), tuple(overrides.items()))
 
 
-def _least_integer(module: Module, override: str) -> int | None:
-    """For an integer override, whose fraction wgpu would silently drop."""
-    type_: object = getattr(program_of(module).meaning(override), "type", None)
-    return 0 if type_ == U32 else -(2**31) if type_ == I32 else None
+def override_type(module: Module, name: str) -> object:
+    return getattr(program_of(module).meaning(name), "type", None)
 
 
 @lru_cache(_CACHED)
@@ -119,14 +118,14 @@ def _kernel(module: Module, entry: str, overrides: tuple[tuple[str, float], ...]
     return Kernel(module, entry, dict(overrides)).runnable()
 
 
-def _entry_point(scope: Scope, module: Module, entry: Word | None, spec: Pass) -> str:
-    names = module.entry_points
-    if not names:
+def _entry_point(scope: Scope, module: Module, spec: Pass) -> str:
+    if not (names := module.entry_points):
         raise module.source.error("the shader has no @compute entry point", 0)
-    if entry is None and len(names) > 1:
-        cause = f"the shader has several entry points; set `entry` to one of: {', '.join(names)}"
-        raise ConfigError(cause, spec.location)
-    if entry and scope.word(entry) not in names:
-        cause = f"the shader has no entry point '{scope.word(entry)}'{did_you_mean(scope.word(entry), names)}"
-        raise ConfigError(cause, entry.location)
-    return scope.word(entry) if entry else names[0]
+    if spec.entry is None:
+        if len(names) > 1:
+            cause = f"the shader has several entry points; set `entry` to one of: {', '.join(names)}"
+            raise ConfigError(cause, spec.location)
+        return names[0]
+    if (name := scope.word(spec.entry)) not in names:
+        raise ConfigError(f"the shader has no entry point '{name}'{did_you_mean(name, names)}", spec.entry.location)
+    return name

@@ -38,10 +38,10 @@ def install(api: Any) -> None:
     _wrap(encoder, "copy_buffer_to_buffer", _deny_copy)
     _wrap(encoder, "copy_buffer_to_texture", _deny_copy_to_texture)
     _wrap(encoder, "begin_compute_pass", after=_note_pass)
-    _wrap(encoder, "finish", after=_note_finish, failed=_note_failed_finish)
+    _wrap(encoder, "finish", after=_note_finish, failed=_note_failed_encoding)
     for name in _PASS_SETTERS:
         _wrap(pass_, name, after=functools.partial(_note_setting, name))
-    _wrap(pass_, "end", after=lambda _, given: _keep(given["self"], None), failed=_note_failed_end)
+    _wrap(pass_, "end", after=lambda _, given: _keep(given["self"], None), failed=_note_failed_encoding)
     _wrap(pass_, "dispatch_workgroups", _note_dispatch)
     _wrap(pass_, "dispatch_workgroups_indirect", _note_dispatch)
     _wrap(api.GPUQueue, "submit", _announce_submit, _note_submit, _note_failed_submit)
@@ -280,12 +280,8 @@ def _note_finish(made: Any, given: dict[str, Any]) -> None:
     _keep(made, vars(given["self"]).pop("_gpureport", None))
 
 
-def _note_failed_finish(error: Exception, given: dict[str, Any]) -> None:
-    for work in _with_work([_facts(given["self"])]):
-        snapshots.note_refusal(*work, error)
-
-
-def _note_failed_end(error: Exception, given: dict[str, Any]) -> None:
-    """Older versions of wgpu check a pass when it ends."""
-    for work in _with_work([getattr(_facts(given["self"]), "commands", None)]):
+def _note_failed_encoding(error: Exception, given: dict[str, Any]) -> None:
+    """Of an encoder, or of a pass, which older versions of wgpu check when it ends."""
+    facts = _facts(given["self"])
+    for work in _with_work([facts.commands if isinstance(facts, Pass) else facts]):
         snapshots.note_refusal(*work, error)
