@@ -1,8 +1,6 @@
 """Calls the user's Python functions, each with the imports of its own folder."""
 
 import builtins
-import importlib.machinery
-import importlib.util
 import inspect
 import itertools
 import sys
@@ -10,8 +8,8 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import module_from_spec
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -79,24 +77,21 @@ class FolderImports:
     def _means_hidden_neighbour(self, name: str, importer: str | None) -> bool:
         if not importer or name not in sys.modules or name in sys.builtin_module_names:
             return False
-        neighbour = _neighbour(self._folder, name, importer)
-        return neighbour is not None and self._folder not in _found_in(sys.modules[name])
+        return _is_neighbour(self._folder, name, importer) and self._folder not in _found_in(sys.modules[name])
+
+
+_imports_of = cache(FolderImports)
 
 
 @cache
-def _imports_of(folder: Path) -> FolderImports:
-    return FolderImports(folder)
-
-
-@cache
-def _neighbour(folder: Path, name: str, importer: str) -> str | None:
-    """The file in the folder that this name stands for, if the importer is another of the user's files there."""
+def _is_neighbour(folder: Path, name: str, importer: str) -> bool:
+    """Whether this name stands for a file in the folder, and the importer is another of the user's files there."""
     spec = PathFinder.find_spec(name, [str(folder)])
     if not (spec and spec.origin):
-        return None
+        return False
     file = Path(importer).parent.resolve() / Path(importer).name
     is_users = file.is_relative_to(folder) and not _INSTALLED & set(file.relative_to(folder).parts)
-    return spec.origin if is_users and file != Path(spec.origin) else None
+    return is_users and file != Path(spec.origin)
 
 
 def _found_in(module: ModuleType) -> set[Path]:
@@ -118,9 +113,9 @@ def _load(path: Path) -> tuple[ModuleType, dict[str, Any]]:
     # In the action's container, a __pycache__ would be left in the workspace, owned by root.
     sys.dont_write_bytecode = True
     name = f"gpureport_hooks_{next(_MODULE_NUMBERS)}"
-    spec = importlib.util.spec_from_loader(name, importlib.machinery.SourceFileLoader(name, str(path)))
+    spec = spec_from_loader(name, SourceFileLoader(name, str(path)))
     assert spec and spec.loader
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module = module_from_spec(spec)
     before = np.geterr()
     spec.loader.exec_module(module)
     return module, dict(np.geterr().items() - before.items())

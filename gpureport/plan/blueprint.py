@@ -94,34 +94,29 @@ class Blueprint:
                 if (buffer := pass_.buffer(variable)) in buffers or (buffer in params and not is_texture):
                     continue
                 named: dict[str, Any] = {**check.scratch, **check.inputs, **params}
-                spare = {
-                    name: entry.location for name, entry in named.items() if model.buffer_of(name) not in self.types
-                }
+                spare = [name for name in named if model.buffer_of(name) not in self.types]
                 place = pass_.kernel.module.source.place(variable.start)
-                for name, location in spare.items():
+                for name in spare:
                     if did_you_mean(name, [buffer]).endswith("?") or len(spare) == 1:
-                        raise ConfigError(f"the kernel uses no '{name}'; did you mean '{buffer}'?", location)
+                        raise ConfigError(
+                            f"the kernel uses no '{name}'; did you mean '{buffer}'?", named[name].location
+                        )
                 if variable.writable:
                     keys = "`expect`, `scratch` or `inputs`"
                 else:
                     keys = "`inputs`" if is_texture else "`inputs` or `params`"
                 cause = f"the kernel uses '{buffer}' ({place.file}:{place.line}); add it to {keys}"
                 raise ConfigError(cause, check.location)
-        self._require_named(buffers)
-        self._require_windows(tensors)
-
-    def _require_named(self, buffers: Collection[str]) -> None:
-        counts = (pass_.spec.dispatch for pass_ in self.passes if isinstance(pass_.spec.dispatch, model.WindowSpec))
-        for word in (window.buffer for window in (*counts, *(end for each in self.transfers for end in each.ends))):
+        for word in self.buffer_types.named:
             if word.text not in buffers:
                 hint = did_you_mean(word.text, buffers)
                 cause = f"there is no buffer '{word.text}' under `inputs`, `scratch`, `expect` or `outputs`"
                 raise ConfigError(cause + hint if hint.endswith("?") else cause, word.location)
+        self._require_windows(tensors)
 
     def _require_windows(self, tensors: Collection[str]) -> None:
         """Each window has data of its own, or lies over one that has."""
-        if not (buffers := self.buffer_types).windows:
-            return
+        buffers = self.buffer_types
         for one, other in combinations([name for name in self.inputs if buffers.window_of(name)], 2):
             if buffers.overlap(one, other) and not (is_raw(self.inputs[one]) or is_raw(self.inputs[other])):
                 cause = f"'{one}' and '{other}' share bytes, so only one of them can be an input"
@@ -178,6 +173,7 @@ class _BufferTypes:
         self.first: dict[str, types.DataType] = dict(textures)  # as first used
         self.written: dict[str, types.DataType] = {}  # as last written
         self.windows: dict[str, tuple[types.Member, ...]] = {}  # of the buffers that have a field for each window
+        self.named: list[model.Word] = []  # by the passes that copy, clear or count
         uses: dict[str, list[_Use]] = defaultdict(list)
         for pass_ in passes:
             for variable in pass_.kernel.buffers:
@@ -260,7 +256,8 @@ class _BufferTypes:
 
     def _add_unbound(self, transfers: Sequence[model.Transfer]) -> None:
         counts = [pass_.spec.dispatch for pass_ in self._passes if isinstance(pass_.spec.dispatch, model.WindowSpec)]
-        for buffer in (window.buffer.text for window in (*counts, *(end for each in transfers for end in each.ends))):
+        self.named = [window.buffer for window in (*counts, *(end for each in transfers for end in each.ends))]
+        for buffer in (word.text for word in self.named):
             if buffer not in self.first and (declared := self.declared(buffer)):
                 self.first[buffer] = declared
         for window in counts:

@@ -83,7 +83,7 @@ def _within_texture_limits(check: Check, cases: list[Planned]) -> tuple[list[Pla
 def plan_case(check: Check, shape: Shape) -> Planned:
     scope = Scope(check, shape)
     elements = size_bytes = 0
-    for name, spec in (check.scratch | check.outputs | check.inputs).items():
+    for name, spec in scope.specs.items():
         with contextlib.suppress(ShapeUnknownError):
             if isinstance(spec.value, DataFile):
                 array = scope.outline(spec.value)

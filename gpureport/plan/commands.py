@@ -70,19 +70,16 @@ class _Builder:
         self.params: dict[str, Array] = {}
 
     def transfers(self, spec: Transfer) -> list[Command]:
-        if not (names := {end.buffer.text for end in spec.ends} & self._blueprint.textures.declared.keys()):
-            return [self._transfer(spec)]
-        return texture_transfers(self._scope, spec, self._textures) if names <= self._textures.keys() else []
-
-    def _transfer(self, spec: Transfer) -> Command:
+        if names := {end.buffer.text for end in spec.ends} & self._blueprint.textures.declared.keys():
+            return texture_transfers(self._scope, spec, self._textures) if names <= self._textures.keys() else []
         windows = [self._window(end, 4, 4) for end in spec.ends]
         if len(windows) == 1:
-            return Clear(*windows)
+            return [Clear(*windows)]
         if windows[0].buffer == windows[1].buffer:
             raise ConfigError("WebGPU cannot copy within one buffer; copy through a scratch buffer", spec.location)
         if len(sizes := {window.size for window in windows} - {None}) > 1:
             raise ConfigError("the two ends of this copy differ in `size`; give it once", spec.location)
-        return Copy(*(replace(window, size=next(iter(sizes), None)) for window in windows))
+        return [Copy(*(replace(window, size=next(iter(sizes), None)) for window in windows))]
 
     def dispatch(self, pass_: LoadedPass, index: int) -> Dispatch:
         buffers, windows, blueprint = {}, {}, self._blueprint
@@ -147,8 +144,8 @@ class _Builder:
         except ParamError as error:
             part: Any = param.value
             for key in error.path:
-                is_written_out = (isinstance(part, dict) and key in part) or isinstance(part, list)
-                part = part[key] if is_written_out and (isinstance(part, dict) or key in range(len(part))) else part
+                keys = part if isinstance(part, dict) else range(len(part)) if isinstance(part, list) else ()
+                part = part[key] if key in keys else part
             location = next(found_in(part, Expression), param).location if error.path else param.location
             raise ConfigError(f"'{'.'.join(map(str, (name, *error.path)))}' {error}", location) from None
 

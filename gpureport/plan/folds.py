@@ -27,7 +27,7 @@ from gpureport.plan.buffers import buffer_bytes
 from gpureport.plan.limits import WEBGPU_LIMITS
 from gpureport.plan.placement import place
 from gpureport.plan.scope import Scope, ShapeUnknownError
-from gpureport.plan.sweeps import Combination, Sizes, combinations, nearest_allowed
+from gpureport.plan.sweeps import Combination, Sizes, combinations
 from gpureport.records import replace
 
 _BINDING_BYTES = WEBGPU_LIMITS["max_storage_buffer_binding_size"]
@@ -69,12 +69,12 @@ class _Search(Struct):
     too_large: Sizes | None = None
 
     def cheapest(self) -> Sizes | None:
-        axes, conditions = self.combination.axes, self.combination.conditions
+        axes = self.combination.axes
         for small in _SMALL_SIZES:
             least = {name: axis.snap(small, 1) for name, axis in axes.items()}
             if not any(self._fold(least, name) for name in axes):
                 return None
-            base, costs = nearest_allowed(least, axes, conditions) or least, []
+            base, costs = self.combination.nearest_allowed(least) or least, []
             for name in axes:
                 with contextlib.suppress(UserError):  # the config has no meaning at such a size
                     costs += [(self._bytes(sizes, grown), sizes) for sizes, grown in self._past_fold(base, [name])]
@@ -95,7 +95,7 @@ class _Search(Struct):
             if other := next((other for other in axes if other not in grown and self._fold(sizes, other)), None):
                 yield from self._past_fold(sizes, [*grown, other])
         elif len(grown) > 1 or not self._is_reached(name, fold):
-            allowed = nearest_allowed(sizes, axes, self.combination.conditions)
+            allowed = self.combination.nearest_allowed(sizes)
             if allowed and allowed[name] >= fold.first:
                 yield allowed, name
 
@@ -200,7 +200,7 @@ def _largest_buffer_bytes(scope: Scope) -> int:
             tensors = [(type_, place(scope, spec, type_, scope.shape_of(spec) or ())) for spec, type_ in typed]
             return max((buffer_bytes(type_, tensor.records) for type_, tensor in tensors), default=0)
     sizes = [0]
-    for spec in (scope.check.scratch | scope.check.outputs | scope.check.inputs).values():
+    for spec in scope.specs.values():
         with contextlib.suppress(ShapeUnknownError):
             span = scope.lay_out(spec, scope.shape_of(spec) or ()).span
             sizes.append(span * (stored_as(scope.dtype(spec.dtype)).itemsize if spec.dtype else 4))

@@ -4,21 +4,9 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 
 from gpureport.engines.interface import Clear, Command, Copy, Dispatch, Window
 from gpureport.wgsl.analysis.influence import Where
-from gpureport.wgsl.analysis.nondeterminism import blindly_stored, first_come, is_param, only_stored
+from gpureport.wgsl.analysis.nondeterminism import first_come, is_param
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Variable
-
-
-def ordered_by_atomics(commands: Sequence[Command], may_any_store_win: bool) -> frozenset[Window]:
-    """The bytes whose contents may depend on which invocation got to an atomic first."""
-    return influenced_by(
-        commands, lambda each: [*first_come(each.kernel), *(only_stored(each.kernel) if may_any_store_win else ())]
-    )
-
-
-def decided_by_last_store(commands: Sequence[Command]) -> frozenset[Window]:
-    """The bytes whose contents may depend on which of several `atomicStore`s came last."""
-    return influenced_by(commands, lambda each: blindly_stored(each.kernel))
 
 
 def influenced_by(

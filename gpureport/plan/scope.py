@@ -33,7 +33,7 @@ class Scope(Mapping[str, Any]):
         self.variables: model.Shape = dict(shape)
         self.views: dict[str, View] = {}
         self.formats: dict[str, Format] = {}  # of the textures, once the shaders are read
-        self._specs = check.scratch | check.outputs | check.inputs
+        self.specs = check.scratch | check.outputs | check.inputs
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._arrays: dict[tuple[Path, str, bool], Array] = {}
         self._resolving: set[str] = set()
@@ -43,23 +43,22 @@ class Scope(Mapping[str, Any]):
 
     def __iter__(self) -> Iterator[str]:
         expected = self.check.expect if isinstance(self.check.expect, dict) else {}
-        return iter({**self.variables, **dict.fromkeys(map(model.buffer_of, (*self._specs, *expected, *self.views)))})
+        return iter({**self.variables, **dict.fromkeys(map(model.buffer_of, (*self.specs, *expected, *self.views)))})
 
     def __len__(self) -> int:
         return len(list(iter(self)))
 
     def __contains__(self, name: object) -> bool:
-        return name in self.variables or name in self._specs or any(name == own for own in self)
+        return name in self.variables or name in self.specs or any(name == own for own in self)
 
     def __getitem__(self, name: str) -> Any:
         if name in self.variables:
             return self.variables[name]
         if name not in self.views:
-            specs = [
-                table[name] for table in (self.check.inputs, self.check.outputs, self.check.scratch) if name in table
-            ]
+            tables = self.check.inputs, self.check.outputs, self.check.scratch
+            specs = [table[name] for table in tables if name in table]
             if not (spec := next((spec for spec in specs if spec.shape or self.file_shape(spec) is not None), None)):
-                inner = (other for other in (*self._specs, *self.views) if other.startswith(f"{name}."))
+                inner = (other for other in (*self.specs, *self.views) if other.startswith(f"{name}."))
                 if fields := {other[len(name) + 1 :].partition(".")[0] for other in inner}:
                     return {field: self[f"{name}.{field}"] for field in fields}
                 cause = f"the shape of '{name}' is needed before it is known; give it a `shape`"
@@ -73,17 +72,14 @@ class Scope(Mapping[str, Any]):
                 self._resolving.remove(name)
         return self.views[name]
 
-    def array(self, file: model.DataFile) -> Array:
-        return self._opened(file, needs_values=True)
-
-    def outline(self, file: model.DataFile) -> Array:
-        """An array of the file's shape and type, but perhaps not its values. Planning needs no more."""
-        return self._opened(file, needs_values=False)
-
-    def _opened(self, file: model.DataFile, needs_values: bool) -> Array:
+    def array(self, file: model.DataFile, needs_values: bool = True) -> Array:
         if (key := (file.folder, file.name, needs_values)) not in self._arrays:
             self._arrays[key] = open_array(file, self.variables, needs_values)
         return self._arrays[key]
+
+    def outline(self, file: model.DataFile) -> Array:
+        """An array of the file's shape and type, but perhaps not its values. Planning needs no more."""
+        return self.array(file, needs_values=False)
 
     def file_shape(self, spec: model.TensorSpec) -> tuple[int, ...] | None:
         """None for bytes and records too, whose elements only the shader's type can tell."""

@@ -6,7 +6,7 @@ import ast
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -22,7 +22,6 @@ MAX_CASES = 100_000
 _STAND_IN = 64  # for an `auto` variable, while the shader is read for its tile sizes
 
 Sizes = dict[str, int]
-_Condition = Callable[[Sizes], bool]
 
 _USUAL_TILE = 64
 _LARGEST_TILE = 4096
@@ -45,7 +44,8 @@ def least_count(sweeps: Sequence[Sweep]) -> int:
 
 
 def expand_shapes(check: Check, sweeps: Sequence[Sweep]) -> list[Shape]:
-    shapes = {shape_label(shape): shape for sweep in sweeps for shape in _expand(check, sweep)}
+    listed = (shape for sweep in sweeps for each in combinations(check, sweep) for shape in each.shapes())
+    shapes = {shape_label(shape): shape for shape in listed}
     if not shapes and check.where:
         raise check.where.error("no shape meets this condition")
     return list(shapes.values())
@@ -58,18 +58,35 @@ class Combination(Struct, frozen=True):
     sweep: Sweep
     fixed: dict[str, Any]
     axes: dict[str, _Axis]
-    conditions: list[_Condition]
+    conditions: list[Expression]  # the parts of `where`
 
     def shape(self, sizes: Sizes) -> Shape:
         resolved = _resolved(self.check, self.fixed | sizes)
         return {name: resolved[name] for name in self.sweep}
 
+    def shapes(self) -> Iterator[Shape]:
+        rows = _awkward_sizes(self) if self.axes else [{}]
+        return (self.shape(row) for row in rows if self.meets(self.conditions, row))
 
-def _expand(check: Check, sweep: Sweep) -> Iterator[Shape]:
-    for each in combinations(check, sweep):
-        for row in _awkward_sizes(each.axes, each.conditions) if each.axes else [{}]:
-            if all(test(row) for test in each.conditions):
-                yield each.shape(row)
+    def meets(self, conditions: Sequence[Expression], sizes: Sizes) -> bool:
+        return all(Scope(self.check, _resolved(self.check, self.fixed | sizes)).number(each) for each in conditions)
+
+    def nearest_allowed(self, sizes: Sizes, downwards: Collection[str] = ()) -> Sizes | None:
+        """Meets each condition in turn, by the smallest move of one axis, or of all, that breaks none before it.
+
+        An axis looks upwards first, unless it is among `downwards`.
+        """
+        groups = [*([name] for name in self.axes), *([list(self.axes)] if len(self.axes) > 1 else [])]
+        for last, condition in enumerate(self.conditions):
+            if self.meets([condition], sizes):
+                continue
+            walks = [_walk(sizes, names, self.axes, names[0] in downwards) for names in groups]
+            moves = (moved for step in itertools.zip_longest(*walks) for moved in step if moved)
+            tests = self.conditions[last::-1]
+            if not (met := next((moved for moved in _distinct(moves) if self.meets(tests, moved)), None)):
+                return None
+            sizes = met
+        return sizes
 
 
 def combinations(check: Check, sweep: Sweep) -> Iterator[Combination]:
@@ -79,16 +96,15 @@ def combinations(check: Check, sweep: Sweep) -> Iterator[Combination]:
     stand_ins = dict.fromkeys(autos, _STAND_IN)
     for values in itertools.product(*listed.values()):
         fixed: dict[str, Any] = dict(zip(listed, values, strict=True))
-        conditions = [_condition(check, fixed, part) for part in parts]
-        axes = {}
-        if autos:
-            scope = Scope(check, _resolved(check, fixed | stand_ins))
-            axes = {name: _axis(scope, name, auto) for name, auto in autos.items()}
-            # A condition on listed values alone cannot be met by moving an `auto` size.
-            settled = {name for name, value in fixed.items() if not isinstance(value, Expression)} - set(check.defaults)
-            if not all(test(stand_ins) for test, part in zip(conditions, parts, strict=True) if part.names <= settled):
-                continue
-        yield Combination(check, sweep, fixed, axes, conditions)
+        if not autos:
+            yield Combination(check, sweep, fixed, {}, parts)
+            continue
+        scope = Scope(check, _resolved(check, fixed | stand_ins))
+        axes = {name: _axis(scope, name, auto) for name, auto in autos.items()}
+        # A condition on listed values alone cannot be met by moving an `auto` size.
+        settled = {name for name, value in fixed.items() if not isinstance(value, Expression)} - set(check.defaults)
+        if all(scope.number(part) for part in parts if part.names <= settled):
+            yield Combination(check, sweep, fixed, axes, parts)
 
 
 def _axis(scope: Scope, name: str, auto: Auto) -> _Axis:
@@ -107,10 +123,6 @@ def _conjuncts(where: Expression | None) -> list[Expression]:
     parts = tree.values if isinstance(tree, ast.BoolOp) and is_conjunction else getattr(tree, "elts", [tree])
     names = ({node.id for node in ast.walk(part) if isinstance(node, ast.Name)} for part in parts)
     return [replace(where, tree=part, names=where.names & own) for part, own in zip(parts, names, strict=True)]
-
-
-def _condition(check: Check, fixed: dict[str, Any], part: Expression) -> _Condition:
-    return lambda sizes: bool(Scope(check, _resolved(check, fixed | sizes)).number(part))
 
 
 def _resolved(check: Check, variables: dict[str, Any]) -> Shape:
@@ -142,7 +154,7 @@ def _tile_sizes(scope: Scope, variable: str) -> list[int]:
                 sizes += kernel.workgroup_size
                 sizes += [size for size in kernel.integer_constants if 4 <= size <= 1024]
                 sizes += [array.count for array in arrays if array.count and array.count <= 1024]
-    return sizes
+    return [size for size in dict.fromkeys(sizes) if 1 < size <= _LARGEST_TILE] or [_USUAL_TILE]
 
 
 def _divisors(scope: Scope, dispatch: Expression, variable: str) -> Iterator[int]:
@@ -173,8 +185,7 @@ class _Axis(Struct, frozen=True):
 
     def candidates(self, alone: bool) -> list[tuple[int, int]]:
         """Each size with the direction that keeps its point: one under a tile must not move up to it."""
-        tiles = [tile for tile in dict.fromkeys(self.tiles) if 1 < tile <= _LARGEST_TILE][: 3 if alone else 2]
-        tiles = tiles or [_USUAL_TILE]
+        tiles = self.tiles[: 3 if alone else 2]
         wanted = [(1, 1), (3, 1), *([(2, 1), (7, 1)] if alone else [])]
         wanted += [(tile + step, step) for tile in tiles for step in (-1, 0, 1)]
         wanted += [(_prime_from(2 * max(tiles) + 2), 1), (3 * max(tiles), 1)]
@@ -193,8 +204,9 @@ def _prime_from(start: int) -> int:
     return next(n for n in itertools.count(max(start, 2)) if all(n % d for d in range(2, math.isqrt(n) + 1)))
 
 
-def _awkward_sizes(axes: dict[str, _Axis], conditions: Sequence[_Condition]) -> list[Sizes]:
+def _awkward_sizes(combination: Combination) -> list[Sizes]:
     """Rows in which every axis takes each of its candidates, and in which the axes differ both ways round."""
+    axes = combination.axes
     options = {name: axis.candidates(alone=len(axes) == 1) for name, axis in axes.items()}
     count = max(map(len, options.values()))
     rows = [
@@ -205,30 +217,22 @@ def _awkward_sizes(axes: dict[str, _Axis], conditions: Sequence[_Condition]) -> 
         for row in range(count)
     ]
     if len(axes) > 1:
-        first_tiles = {
-            name: next((t for t in axis.tiles if 1 < t <= _LARGEST_TILE), _USUAL_TILE) for name, axis in axes.items()
-        }
         rows.append({name: own[0] for name, own in options.items()})
-        rows.append({name: (axis.snap(first_tiles[name], 1), 1) for name, axis in axes.items()})
+        rows.append({name: (axis.snap(axis.tiles[0], 1), 1) for name, axis in axes.items()})
         # Several groups and a ragged edge on every axis at once, both ways round; then each axis long in turn.
         for order in (list(axes), list(axes)[::-1]):
-            ragged = {name: _prime_from(first_tiles[name] * (1 + place) + 2) for place, name in enumerate(order)}
+            ragged = {name: _prime_from(axes[name].tiles[0] * (1 + place) + 2) for place, name in enumerate(order)}
             rows.append({name: (axis.snap(ragged[name], 1), 1) for name, axis in axes.items()})
         for long in axes:
-            size = _prime_from(max(258, 2 * first_tiles[long]))
+            size = _prime_from(max(258, 2 * axes[long].tiles[0]))
             rows.append({name: (axis.snap(size if name == long else 5, 1), 1) for name, axis in axes.items()})
-    found = (_repaired(_shrunk(row, options), axes, conditions) for row in rows)
+    found = (combination.nearest_allowed(*_shrunk(row, options)) for row in rows)
     unique = {tuple(row.values()): row for row in found if row}
     return sorted(unique.values(), key=lambda row: (math.prod(row.values()), tuple(row.values())))
 
 
-def nearest_allowed(sizes: Sizes, axes: dict[str, _Axis], conditions: Sequence[_Condition]) -> Sizes | None:
-    """Looks upwards first."""
-    return _repaired({name: (size, 1) for name, size in sizes.items()}, axes, conditions)
-
-
-def _shrunk(row: dict[str, tuple[int, int]], options: dict[str, list[tuple[int, int]]]) -> dict[str, tuple[int, int]]:
-    """Keeps the largest axis, and steps the next largest down until the row is cheap to run."""
+def _shrunk(row: dict[str, tuple[int, int]], options: dict[str, list[tuple[int, int]]]) -> tuple[Sizes, list[str]]:
+    """Steps all but the largest axis down until the row is cheap to run. Also names those that look downwards."""
     row, keep = dict(row), max(row, key=lambda name: row[name])
     while math.prod(size for size, _ in row.values()) > _VOLUME:
         smaller = {name: [o for o in options[name] if o[0] < row[name][0]] for name in row if name != keep}
@@ -236,31 +240,13 @@ def _shrunk(row: dict[str, tuple[int, int]], options: dict[str, list[tuple[int, 
             break
         name = max(movable, key=lambda name: row[name])
         row[name] = smaller[name][-1]
-    return row
+    return {name: size for name, (size, _) in row.items()}, [name for name in row if row[name][1] < 0]
 
 
-def _repaired(
-    row: dict[str, tuple[int, int]], axes: dict[str, _Axis], conditions: Sequence[_Condition]
-) -> Sizes | None:
-    """Meets each condition in turn, by the smallest move of one axis, or of all, that breaks none before it."""
-    sizes = {name: size for name, (size, _) in row.items()}
-    for count in range(1, len(conditions) + 1):
-        if conditions[count - 1](sizes):
-            continue
-        groups = [*([name] for name in axes), *([list(axes)] if len(axes) > 1 else [])]
-        walks = [_walk(sizes, names, axes, row[names[0]][1]) for names in groups]
-        moves = (moved for step in itertools.zip_longest(*walks) for moved in step if moved)
-        tests = conditions[count - 1 :: -1]
-        if not (met := next((moved for moved in _distinct(moves) if all(test(moved) for test in tests)), None)):
-            return None
-        sizes = met
-    return sizes
-
-
-def _walk(sizes: Sizes, names: list[str], axes: dict[str, _Axis], direction: int) -> Iterator[Sizes]:
-    """First up to a factor of two in `direction`, so that one under a tile stays under it; then both ways."""
+def _walk(sizes: Sizes, names: list[str], axes: dict[str, _Axis], is_downwards: bool) -> Iterator[Sizes]:
+    """First up to a factor of two in one direction, so that one under a tile stays under it; then both ways."""
     reach = min(sizes[names[0]] // axes[names[0]].multiple, _SEARCH)
-    preferred = range(-1, -reach // 2 - 1, -1) if direction < 0 else range(1, reach + 1)
+    preferred = range(-1, -reach // 2 - 1, -1) if is_downwards else range(1, reach + 1)
     for step in itertools.chain(preferred, (side * distance for distance in range(1, _SEARCH) for side in (1, -1))):
         yield sizes | {name: axes[name].snap(sizes[name] + step * axes[name].multiple, step) for name in names}
 

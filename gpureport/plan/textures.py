@@ -43,7 +43,6 @@ class Textures:
         for pass_ in self._passes:
             for handle in pass_.kernel.textures:
                 uses[pass_.buffer(handle)].append(_use(pass_, handle))
-        self._with_format = {name for name, own in self._specs.items() if any(spec.format or spec.mips for spec in own)}
         self._buffers = {pass_.buffer(variable) for pass_ in self._passes for variable in pass_.kernel.buffers}
         self.declared: dict[str, DeclaredTexture] = {}
         for name, own in sorted(uses.items(), key=lambda each: each[0] not in check.inputs):
@@ -61,8 +60,9 @@ class Textures:
             specs, model = self._specs.get(name, []), self.declared.get(known)
             if model and name not in self.declared and name not in self._buffers and not any(s.dtype for s in specs):
                 self.declared[name] = declare(self._scope, name, specs, (), model)
-        for name in sorted(self._with_format - self.declared.keys()):
-            self.declared[name] = declare(self._scope, name, self._specs[name], ())
+        for name, specs in sorted(self._specs.items()):
+            if name not in self.declared and any(spec.format or spec.mips for spec in specs):
+                self.declared[name] = declare(self._scope, name, specs, ())
 
     def sized(self, tensors: Iterable[tuple[str, _Shape, Place]]) -> dict[str, Texture]:
         """From the shapes of their tensors, which have to agree."""
@@ -96,7 +96,11 @@ class Textures:
             samplers[handle.name] = _sampler_for(self._scope, check.samplers[name], handle)
         for each in pass_.kernel.sampled:
             if samplers[each.sampler.name].mixes_texels and (declared := self.declared.get(pass_.buffer(each.texture))):
-                _require_filterable(self._scope, declared, pass_.buffer(each.sampler))
+                name, format_ = pass_.buffer(each.sampler), declared.format
+                # Native wgpu filters depths, and no browser does.
+                if format_.is_integer or (format_.is_depth and check.limits == "webgpu"):
+                    cause = f"'{name}' is used on '{declared.name}', and WebGPU allows no linear filter on {format_}"
+                    raise ConfigError(cause, check.samplers[name].location)
         return samplers
 
     def views(self, pass_: LoadedPass, sized: Mapping[str, Texture]) -> dict[str, TextureView]:
@@ -115,11 +119,9 @@ class Textures:
     def uses(self) -> list[TextureUse]:
         """The same, as a browser is asked for it."""
         bound = list(self._bound())
-        unbound = self.declared.keys() - {texture.name for texture, _, _ in bound}
+        unbound = [each for each in self.declared.values() if not any(each is texture for texture, _, _ in bound)]
         uses = [TextureUse(texture.format, use.place, use.handle.kind, filters) for texture, use, filters in bound]
-        return uses + [
-            TextureUse(each.format, each.location) for each in self.declared.values() if each.name in unbound
-        ]
+        return uses + [TextureUse(each.format, each.location) for each in unbound]
 
     def _bound(self) -> Iterator[tuple[DeclaredTexture, Use, bool]]:
         for pass_ in (each for each in self._passes if each.kernel.handles):
@@ -147,17 +149,33 @@ class Textures:
     def roundings(self) -> dict[str, set[Rounding]]:
         """On the way to each tensor that a pass writes."""
         formats = {each: own.format for own in self.declared.values() for each in own.tensors(range(len(own.levels)))}
-        return _roundings_before(map(self._flow, self._steps), formats) if formats else {}
+        before: dict[str, set[Rounding]] = defaultdict(set)
+        stores: dict[str, set[Rounding]] = {}
+        for index, step in enumerate(self._steps if formats else ()):
+            (reads, writes), is_kernel = self._flow(step), isinstance(step, LoadedPass)
+            own = {name: {Rounding(index, name, formats[name])} for name in writes if name in formats and is_kernel}
+            taken: set[Rounding] = set()
+            for name, axes in reads.items():
+                taken |= before[name] | stores.get(name, set())
+                if isinstance(step, LoadedPass) and step.kernel.calls("textureBarrier"):  # it may read its own stores
+                    taken |= own.get(name, set())
+                if axes:
+                    taken.add(Rounding(index, name, formats[name], axes, name not in stores))
+            for name in writes:
+                before[name] |= taken
+                stores[name] = own.get(name, set())
+        return {name: {each for each in found if each.matters} for name, found in before.items()}
 
     def _tensors(self, window: WindowSpec, is_single: bool = False) -> list[str]:
         if not (declared := self.declared.get(window.buffer.text)):
             return [window.buffer.text]
         return declared.tensors(_chosen_levels(self._scope, window.part, len(declared.levels) or 1, is_single))
 
-    def _flow(self, step: LoadedPass | Transfer) -> _Flow:
+    def _flow(self, step: LoadedPass | Transfer) -> tuple[dict[str, int], list[str]]:
+        """What it may read, with the axes along which it filters each, and write. Each mip level counts apart."""
         if isinstance(step, Transfer):
             sources = self._tensors(step.source) if step.source else []
-            return _Flow(dict.fromkeys(sources, 0), self._tensors(step.target), is_copy=True)
+            return dict.fromkeys(sources, 0), self._tensors(step.target)
         kernel, reads, writes = step.kernel, dict[str, int](), list[str]()
         axes: dict[Variable, int] = {texture: texture.kind.dimensions for texture, _ in self._filtered(step)}
         for variable in kernel.resources:
@@ -166,7 +184,7 @@ class Textures:
                 writes += names
             if any(access.reads for access in kernel.accesses(variable)):
                 reads |= {name: max(reads.get(name, 0), axes.get(variable, 0)) for name in names}
-        return _Flow(reads, writes, reads_own_stores=bool(kernel.calls("textureBarrier")))
+        return reads, writes
 
 
 def _use(pass_: LoadedPass, handle: Handle) -> Use:
@@ -346,13 +364,6 @@ def _sampler_for(scope: Scope, spec: SamplerSpec, handle: Handle) -> Sampler:
     )
 
 
-def _require_filterable(scope: Scope, texture: DeclaredTexture, sampler: str) -> None:
-    """Native wgpu filters depths, and no browser does."""
-    if texture.format.is_integer or (texture.format.is_depth and scope.check.limits == "webgpu"):
-        cause = f"'{sampler}' is used on '{texture.name}', and WebGPU allows no linear filter on {texture.format}"
-        raise ConfigError(cause, scope.check.samplers[sampler].location)
-
-
 def _chosen_levels(scope: Scope, part: TexturePart | None, count: int, is_single: bool) -> range:
     first, given = (part.mip, part.mips) if part else (None, None)
     return _chosen(scope, first, given, count, is_single, "mip level")
@@ -455,34 +466,6 @@ class Rounding(Struct, frozen=True):
     filtered_axes: int = 0  # none for a store
     is_of_input: bool = False  # no pass has written the texels that it filters
 
-
-class _Flow(Struct, frozen=True):
-    """What one pass may read and write. A mip level counts as a tensor of its own."""
-
-    reads: Mapping[str, int]  # with the axes along which it filters each
-    writes: Sequence[str]
-    is_copy: bool = False
-    reads_own_stores: bool = False
-
-
-def _roundings_before(flows: Iterable[_Flow], formats: Mapping[str, Format]) -> dict[str, set[Rounding]]:
-    """For each tensor that is written. `formats` has those that are textures."""
-    before: dict[str, set[Rounding]] = defaultdict(set)
-    stores: dict[str, set[Rounding]] = {}
-    for step, flow in enumerate(flows):
-        own = {name: {Rounding(step, name, formats[name])} for name in flow.writes if name in formats}
-        taken: set[Rounding] = set()
-        for name, axes in flow.reads.items():
-            taken |= before[name] | stores.get(name, set())
-            if flow.reads_own_stores:
-                taken |= own.get(name, set())
-            if axes:
-                taken.add(Rounding(step, name, formats[name], axes, name not in stores))
-        for name in flow.writes:
-            before[name] |= taken
-            stores[name] = set() if flow.is_copy else own.get(name, set())
-    return {name: set(filter(_matters, found)) for name, found in before.items()}
-
-
-def _matters(rounding: Rounding) -> bool:
-    return not rounding.format.is_integer and (rounding.format.is_narrow or rounding.filtered_axes > 0)
+    @property
+    def matters(self) -> bool:
+        return not self.format.is_integer and (self.format.is_narrow or self.filtered_axes > 0)

@@ -17,7 +17,8 @@ from gpureport.numerics.textures.formats import Format
 from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import EVERYDAY, Values
 from gpureport.plan.buffers import Tensor, poison
-from gpureport.plan.nondeterminism import decided_by_last_store, ordered_by_atomics, scattered_into
+from gpureport.plan.nondeterminism import influenced_by, scattered_into
+from gpureport.wgsl.analysis.nondeterminism import blindly_stored, first_come, only_stored
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.values import bits_of
 
@@ -64,16 +65,19 @@ class Arrangement(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def _ordered_by_atomics(self) -> frozenset[Window]:
-        return ordered_by_atomics(self.commands, may_any_store_win=self.is_verified)
+        sorts = (first_come, only_stored) if self.is_verified else (first_come,)
+        return influenced_by(self.commands, lambda each: [source for sort in sorts for source in sort(each.kernel)])
 
     def may_vary(self, name: str) -> bool:
+        """Whether it may depend on which invocation got to an atomic first."""
         return any(map(self.tensor(name).window.overlaps, self._ordered_by_atomics))
 
     @cached_property
     def _decided_by_last_store(self) -> frozenset[Window]:
-        return decided_by_last_store(self.commands)
+        return influenced_by(self.commands, lambda each: blindly_stored(each.kernel))
 
     def may_any_store_win(self, name: str) -> bool:
+        """Whether it may depend on which of several `atomicStore`s came last."""
         return any(map(self.tensor(name).window.overlaps, self._decided_by_last_store))
 
     def is_scattered(self, name: str) -> bool:
