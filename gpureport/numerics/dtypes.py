@@ -128,15 +128,11 @@ def operate(name: str, a: Any, b: Any) -> Any:
     return np.where(b == 0, a, result) if name == "floor_divide" else result
 
 
-def wrapping(function: Callable[..., Any]) -> Callable[..., Any]:
+def wrapping(function: Callable[..., Any], array: Any, *args: Any, **kwargs: Any) -> Any:
     """For sums and products, which NumPy would widen to 64 bits."""
-
-    def wrapped(array: Any, *args: Any, **kwargs: Any) -> Any:
-        array = np.asarray(array)
-        result = function(array, *args, **kwargs)
-        return result.astype(array.dtype) if _is_32_bit(array) and "dtype" not in kwargs else result
-
-    return wrapped
+    array = np.asarray(array)
+    result = function(array, *args, **kwargs)
+    return result.astype(array.dtype) if _is_32_bit(array) and "dtype" not in kwargs else result
 
 
 def _is_32_bit(array: Any) -> bool:

@@ -129,7 +129,7 @@ def combined(name: str, target: Array, slots: Array, values: Array) -> Array:
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: operator.attrgetter(name)(np) for name in _FROM_NUMPY},
     **{name: partial(operate, name) for name in OPERATORS},
-    **{name: wrapping(getattr(np, name)) for name in ("sum", "prod", "cumsum", "cumprod")},
+    **{name: partial(wrapping, getattr(np, name)) for name in ("sum", "prod", "cumsum", "cumprod")},
     **{name: partial(scatter, name) for name in _COMBINERS},
     **{name: getattr(sampling, name) for name in ("as_format", "centres", *TEXTURE_READERS)},
     "argsort": lambda x, axis=-1, kind=None, stable=None: np.argsort(x, axis, stable=True),

@@ -38,12 +38,14 @@ class Experiment(Struct, frozen=True):
     precision: Precision
     rng: np.random.Generator
 
+    def shares(self, most: float) -> Arrays:
+        """Uniform and of either sign, for each element that may be disturbed."""
+        return {name: self.rng.uniform(-most, most, np.shape(self.inputs[name])) for name in self.varied}
+
     def nudges(self) -> Arrays:
         """Never near zero: among many elements, one would be left almost still in every trial."""
-        shares = {name: self.rng.uniform(-0.5, 0.5, self.inputs[name].shape) for name in self.varied}
-        return {
-            name: _UNITS * self.precision.unit * (share + np.copysign(0.5, share)) for name, share in shares.items()
-        }
+        largest = _UNITS * self.precision.unit
+        return {name: largest * (share + np.copysign(0.5, share)) for name, share in self.shares(0.5).items()}
 
     def along(self, nudges: Mapping[str, Array | float], times: float) -> Arrays | None:
         return self.given(_scaled(self.inputs, {name: times * share for name, share in nudges.items()}))
@@ -281,9 +283,7 @@ def _noise(experiment: Experiment, name: str) -> Array:
     """Float64's own rounding: a second difference, taken to one side of the inputs, where there may be an edge."""
     noise = np.zeros(experiment.wanted[name].shape)
     for _ in range(_TRIALS_FOR_FEW if noise.size < _FEW_ELEMENTS else 1):
-        line = {
-            each: _STRIDE * experiment.rng.uniform(-1, 1, experiment.inputs[each].shape) for each in experiment.varied
-        }
+        line = {each: _STRIDE * share for each, share in experiment.shares(1).items()}
         first, second, third = (experiment.along(line, times) for times in (1, 2, 3))
         if first and second and third:
             noise = np.fmax(noise, distance(first[name] - second[name], second[name] - third[name]))
@@ -407,11 +407,9 @@ def _orderly_pushes(experiment: Experiment) -> Iterator[Push]:
 
 
 def _random_pushes(experiment: Experiment) -> Iterator[Push]:
-    shapes = {name: experiment.inputs[name].shape for name in experiment.varied}
-    is_small = sum(experiment.inputs[name].size for name in shapes) <= _SMALL_INPUTS
+    is_small = sum(experiment.inputs[name].size for name in experiment.varied) <= _SMALL_INPUTS
     for trial in range(_PUSHES_FOR_SMALL if is_small else _PUSHES):
-        size = 4.0 ** -(trial % 3)  # a kernel's own rounding is nearer to the smallest
-        yield {name: experiment.rng.uniform(-size, size, shape) for name, shape in shapes.items()}
+        yield experiment.shares(4.0 ** -(trial % 3))  # a kernel's own rounding is nearer to the smallest
 
 
 # Which infinities a reference writes, and which ones its arithmetic runs into.

@@ -94,11 +94,6 @@ def permutation(axes: Sequence[int], ndim: int) -> list[int]:
     return order
 
 
-@lru_cache(1024)
-def row_major(shape: tuple[int, ...]) -> View:
-    return View(shape, tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))]))
-
-
 def contiguous(
     shape: Sequence[int], order: Sequence[int] | None = None, pad: Sequence[int] = (), offset: int = 0
 ) -> View:
@@ -113,6 +108,9 @@ def contiguous(
         stride *= shape[axis] + extra.get(axis, 0)
     unpadded = View(tuple(shape), tuple(strides), offset)
     return View(unpadded.shape, unpadded.strides, offset, offset + stride - unpadded.span) if pad else unpadded
+
+
+row_major = lru_cache(1024)(contiguous)
 
 
 def padded(shape: Sequence[int]) -> View:
