@@ -133,9 +133,8 @@ def _guarded(hook: Hook, action: Callable[[], Any]) -> Any:
         lines = [frame.lineno for frame in own if frame.filename == str(hook.path)] or [getattr(error, "lineno", None)]
         where = Place(display_path(hook.path), lines[-1]) if lines[-1] else hook.location
         said = " ".join(str(error).split())[:300]
-        failure = HookError(
-            f"{hook.function} raised {type(error).__name__}: {said}".rstrip(": "), where, "".join(report.format())
-        )
+        cause = f"{hook.function} raised {type(error).__name__}: {said}".rstrip(": ")
+        failure = HookError(cause, where, "".join(report.format()))
         failure.is_assertion = isinstance(error, AssertionError)
         raise failure from None
 
@@ -170,9 +169,6 @@ def call_hook(hook: Hook, arguments: Mapping[str, Any], on_request: Mapping[str,
         if name not in offered and parameter.default is parameter.empty and not is_variadic:
             cause = f"{hook.function} asks for '{name}', which is not known by then{did_you_mean(name, offered)}"
             raise ConfigError(cause, hook.location)
-    given = {
-        name: value
-        for name, value in offered.items()
-        if name in parameters or (name in arguments and accepts(hook, name))
-    }
+    given = {name: value for name, value in (on_request or {}).items() if name in parameters}
+    given |= {name: value for name, value in arguments.items() if accepts(hook, name)}
     return _guarded(hook, lambda: function(**given))

@@ -154,12 +154,12 @@ def blueprint_of(scope: Scope, steps: tuple[model.Step, ...]) -> Blueprint:
     return Blueprint(scope, loaded)
 
 
-def static_passes(scope: Scope) -> tuple[model.Step, ...] | None:
+def static_blueprint(scope: Scope) -> Blueprint | None:
     """None where the passes or one of their shaders come from a hook."""
     steps = scope.check.passes
     if isinstance(steps, model.Hook) or any(isinstance(s.wgsl, model.Hook) for s in model.kernel_passes(steps)):
         return None
-    return steps
+    return blueprint_of(scope, steps)
 
 
 class _BufferTypes:

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -11,7 +11,7 @@ from gpureport.config.files import MAX_CASE_BYTES, path_of
 from gpureport.config.model import Auto, Check, Config, DataFile, Hook, Shape, found_in
 from gpureport.errors import ConfigError, UserError
 from gpureport.numerics.dtypes import stored_as
-from gpureport.plan.blueprint import Blueprint, blueprint_of, static_passes
+from gpureport.plan.blueprint import Blueprint, static_blueprint
 from gpureport.plan.commands import commands_of
 from gpureport.plan.folds import folded_shapes
 from gpureport.plan.kernels import forget_shaders
@@ -103,8 +103,7 @@ def plan_case(check: Check, shape: Shape) -> Planned:
     shaders: tuple[str, ...] = ()
     over: list[str] = []
     try:
-        if passes := static_passes(scope):
-            blueprint = blueprint_of(scope, passes)
+        if blueprint := static_blueprint(scope):
             shaders = tuple(pass_.kernel.module.source.text for pass_ in blueprint.passes)
             _validate(blueprint)
             needs = texture_needs(blueprint.textures.known)
@@ -154,13 +153,9 @@ def config_hash(config: Config, cases: Sequence[Planned]) -> str:
     for path in dict.fromkeys(hook.path for hook in found_in([replace(c, sweeps=()) for c in config.checks], Hook)):
         with contextlib.suppress(OSError):
             texts.append(path.read_text(encoding="utf-8-sig", errors="replace"))
-    texts += _file_digests(config, cases)
-    return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16]
-
-
-def _file_digests(config: Config, cases: Sequence[Planned]) -> Iterator[str]:
     files = {check.name: list(found_in(replace(check, sweeps=()), DataFile)) for check in config.checks}
     paths = (path_of(file, Scope(c.check, c.shape).variables) for c in cases for file in files[c.check.name])
     for path in dict.fromkeys(paths):
         with contextlib.suppress(OSError), path.open("rb") as stream:
-            yield hashlib.file_digest(stream, "sha256").hexdigest()
+            texts.append(hashlib.file_digest(stream, "sha256").hexdigest())
+    return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16]

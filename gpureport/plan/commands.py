@@ -98,10 +98,8 @@ class _Builder:
                 packed = self._pack(buffer, param, variable.type)
                 self.params[buffer := buffer if is_shared else f"{buffer}@{index}"] = packed
             buffers[variable.name] = buffer
-        views, samplers = {}, {}
-        if pass_.kernel.handles:
-            buffers |= {handle.name: pass_.buffer(handle) for handle in pass_.kernel.textures}
-            views, samplers = blueprint.textures.views(pass_, self._textures), blueprint.textures.samplers(pass_)
+        buffers |= {handle.name: pass_.buffer(handle) for handle in pass_.kernel.textures}
+        views, samplers = blueprint.textures.views(pass_, self._textures), blueprint.textures.samplers(pass_)
         dispatch = Dispatch(pass_.kernel, self._groups(pass_.spec.dispatch), buffers, windows, views, samplers)
         _refuse_mixed_use(pass_, dispatch)
         return dispatch

@@ -149,8 +149,7 @@ def _raw_parts(scope: Scope, spec: TensorSpec, size: int, type_: DataType) -> It
     is_array = isinstance(type_.members[0].type if isinstance(type_, StructType) else type_, ArrayType)
     if spec.dtype:
         region = placement.find_region(spec, type_)
-        is_dense = region.grows and region.payload_bytes == region.strides[0]
-        used = size - region.offset if is_dense else records * region.payload_bytes
+        used = size - region.offset if region.grows and region.is_dense else records * region.payload_bytes
         yield _sized(scope, spec, (used // unit,), size, type_)
     elif len(regions) == 1 and (is_array or not regions[0].path):
         yield _sized(scope, spec, shapes[regions[0].path], size, type_)

@@ -22,7 +22,7 @@ from gpureport.config.model import Auto, Check, Hook, Shape, kernel_passes
 from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS
 from gpureport.errors import UserError
 from gpureport.numerics.dtypes import stored_as
-from gpureport.plan.blueprint import blueprint_of, static_passes
+from gpureport.plan.blueprint import static_blueprint
 from gpureport.plan.buffers import buffer_bytes
 from gpureport.plan.limits import WEBGPU_LIMITS
 from gpureport.plan.placement import place
@@ -193,8 +193,7 @@ def _first(holds: Callable[[int], bool], start: int) -> int:
 def _largest_buffer_bytes(scope: Scope) -> int:
     """Of those whose shape the config gives. Where the shader cannot be read here, elements are taken to be words."""
     with contextlib.suppress(UserError):
-        if passes := static_passes(scope):
-            blueprint = blueprint_of(scope, passes)
+        if blueprint := static_blueprint(scope):
             specs = [*blueprint.inputs.values(), *blueprint.scratch.values(), *scope.check.outputs.values()]
             typed = [(spec, blueprint.type_of(spec.name)) for spec in specs if spec.shape]
             tensors = [(type_, place(scope, spec, type_, scope.shape_of(spec) or ())) for spec, type_ in typed]

@@ -139,13 +139,9 @@ def buffer_needs(blueprint: Blueprint, sizes: Mapping[str, int]) -> Iterator[Nee
         if buffer in blueprint.textures.declared:  # only the copy that fills it is a buffer
             yield Need("max_buffer_size", size, f"bytes in '{buffer}'", is_of_data=True, is_of_program=False)
         elif buffer not in bound_whole:
-            places = (_config_place(blueprint, buffer),)
-            yield Need("max_buffer_size", size, f"bytes in '{buffer}'", places, is_of_data=True)
-
-
-def _config_place(blueprint: Blueprint, buffer: str) -> Place:
-    specs = (*blueprint.inputs.values(), *blueprint.scratch.values(), *blueprint.check.outputs.values())
-    return next((spec.location for spec in specs if buffer_of(spec.name) == buffer), blueprint.check.location)
+            specs = (*blueprint.inputs.values(), *blueprint.scratch.values(), *blueprint.check.outputs.values())
+            place = next((spec.location for spec in specs if buffer_of(spec.name) == buffer), blueprint.check.location)
+            yield Need("max_buffer_size", size, f"bytes in '{buffer}'", (place,), is_of_data=True)
 
 
 def texture_needs(textures: Mapping[str, Texture]) -> Iterator[Need]:

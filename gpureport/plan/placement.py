@@ -33,14 +33,12 @@ def split_into_fields(
         if "." in name:
             if buffer_of(name) not in specs or not is_data(spec, type_):
                 split[name] = spec
-            continue
-        has_fields = any(other.startswith(f"{name}.") for other in (*specs, *beside))
-        if not (has_fields or _is_array_of_records(spec, type_)):
+        elif any(other.startswith(f"{name}.") for other in (*specs, *beside)) or _is_array_of_records(spec, type_):
+            for region in data_regions(type_):
+                field = field_spec(scope, specs, TensorSpec(f"{name}.{region.path}", spec.location), type_)
+                split[field.name] = field
+        else:
             split[name] = spec
-            continue
-        for region in data_regions(type_):
-            field = field_spec(scope, specs, TensorSpec(f"{name}.{region.path}", spec.location), type_)
-            split[field.name] = field
     return split
 
 

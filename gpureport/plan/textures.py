@@ -124,7 +124,7 @@ class Textures:
         return uses + [TextureUse(each.format, each.location) for each in unbound]
 
     def _bound(self) -> Iterator[tuple[DeclaredTexture, Use, bool]]:
-        for pass_ in (each for each in self._passes if each.kernel.handles):
+        for pass_ in self._passes:
             samplers = self.samplers(pass_)
             filtered = {each.texture for each in pass_.kernel.sampled if samplers[each.sampler.name].mixes_texels}
             for handle in (each for each in pass_.kernel.textures if pass_.buffer(each) in self.declared):

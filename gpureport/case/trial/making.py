@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from weakref import WeakValueDictionary
 
 import numpy as np
+from msgspec.structs import astuple
 
 from gpureport.case.trial.arranging import Arranger
 from gpureport.case.trial.inputs import Input, InputMaker
@@ -109,10 +110,7 @@ class TrialMaker:
         self.loses_to_f16: bool = use.loses_to_f16 and use.precision == F16_PRECISION
         self.loses_to_f16 |= bool(self.peer and self.peer.loses_to_f16)
         self.arranger = Arranger(blueprint, self.reference, self._inputs.varies)
-
-    @cached_property
-    def _targets(self) -> Targets:
-        return Targets(self.blueprint, self._inputs, self.reference)
+        self._targets = Targets(blueprint, self._inputs, self.reference)
 
     def recipes(self, families: tuple[str, ...]) -> list[Recipe]:
         chosen = [(turn, x) for turn, x in enumerate(ALL_VALUES) if x.family in families and self._applies(x)]
@@ -197,15 +195,6 @@ class TrialMaker:
         for name, tensor in arrangement.inputs.items():
             if inputs[name].stored.size > LARGE:  # where it lies densely in its buffer, it need not be held twice
                 inputs[name] = replace(inputs[name], stored=tensor.read(contents[tensor.buffer]))
-        return Trial(
-            recipe.values,
-            recipe.turn,
-            recipe.is_first,
-            inputs,
-            expectations,
-            arrangement,
-            contents,
-            self._inputs.is_replay,
-            peer,
-            self.loses_to_f16,
-        )
+        turn, values, is_first = astuple(recipe)
+        is_replay, loses_to_f16 = self._inputs.is_replay, self.loses_to_f16
+        return Trial(turn, values, is_first, inputs, expectations, arrangement, contents, is_replay, peer, loses_to_f16)

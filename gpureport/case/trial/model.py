@@ -117,15 +117,12 @@ class Arrangement(Struct, frozen=True, eq=False, dict=True):
 class Recipe(Struct, frozen=True):
     """All that it takes to make a trial again."""
 
-    turn: int
+    turn: int  # which seed and which poison it uses
     values: Values
-    is_first: bool
-
-
-class Trial(Struct, frozen=True, eq=False, weakref=True):
-    values: Values
-    turn: int  # which poison it uses
     is_first: bool  # of its case
+
+
+class Trial(Recipe, frozen=True, eq=False, weakref=True):
     inputs: dict[str, Input]
     expectations: Mapping[str, Expectation]
     arrangement: Arrangement
@@ -136,6 +133,7 @@ class Trial(Struct, frozen=True, eq=False, weakref=True):
 
     @property
     def recipe(self) -> Recipe:
+        """Without the data, so that holding it costs no memory."""
         return Recipe(self.turn, self.values, self.is_first)
 
     @property

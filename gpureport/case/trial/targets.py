@@ -27,13 +27,10 @@ class Targets:
         self._inputs, self._reference = inputs, reference
         self._floats = {name: request for name, request in inputs.draws.items() if request.dtype.kind == "f"}
         use = reference.float_use
-        types = [use.precision.dtype, *map(drawn_type, blueprint.scope.formats.values())]
+        is_all_f16 = F16_PRECISION.dtype in (use.precision.dtype, *map(drawn_type, blueprint.scope.formats.values()))
+        is_all_f16 |= use.loses_to_f16 and F16_PRECISION.dtype in blueprint.element_types
         # A kernel that only loads and stores f16 has room for any mask in its other inputs.
-        self._in_f16 = {
-            name for name, request in self._floats.items() if F16_PRECISION.dtype in (*types, request.dtype)
-        }
-        if use.loses_to_f16 and F16_PRECISION.dtype in blueprint.element_types:
-            self._in_f16 = set(self._floats)
+        self._in_f16 = {name for name, each in self._floats.items() if is_all_f16 or each.dtype == F16_PRECISION.dtype}
         self._sources = [s.value for s in blueprint.inputs.values() if isinstance(s.value, Expression | Hook)]
         self._expressions = [each for each in reference.sources.values() if isinstance(each, Expression)]
 
