@@ -13,7 +13,7 @@ from gpureport.errors import ConfigError, did_you_mean
 from gpureport.records import replace
 from gpureport.report.evidence import place_line
 from gpureport.report.files import clear_reports, prepare_folder, write_reports
-from gpureport.report.findings import FindingGroup, group_findings
+from gpureport.report.findings import Group, group_findings
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import MAX_PLACES, Case, Finding
 from gpureport.results.report import Report
@@ -80,7 +80,7 @@ def assert_passed(report: Report) -> None:
         raise AssertionError("\n".join(map(_described, group_findings(report.cases))))
 
 
-def _described(group: FindingGroup) -> str:
+def _described(group: Group) -> str:
     case, places = group.lead, map(place_line, group.finding.places[:MAX_PLACES])
     return "\n  ".join(filter(None, [f"{case.id}: {case.kind}: {case.message}", *places, case.rerun]))
 

@@ -16,7 +16,7 @@ from gpureport.places import Place
 from gpureport.report import evidence
 from gpureport.report.console import echo, write_raw
 from gpureport.report.files import clear_all_but_input, clear_reports
-from gpureport.report.findings import Entry, Group, Outline
+from gpureport.report.findings import Group, Outline
 from gpureport.report.markup import code_block
 from gpureport.report.text import clip, one_line, printable
 from gpureport.results.cases import Case
@@ -116,13 +116,13 @@ def publish_report(runner: Runner, report: Report, out: Path) -> None:
     if report.notice:
         runner.annotate(Annotation("None of your shaders ran", report.notice, level="notice"))
     outline = Outline(report)
-    warnings = [entry for entry in outline.warnings if not _was_made_red(entry.group)]
-    kinds = dict.fromkeys(kind for entry in outline.red + warnings for kind in evidence.kinds(entry.group))
+    warnings = [group for group in outline.warnings if not _was_made_red(group)]
+    kinds = dict.fromkeys(kind for group in outline.red + warnings for kind in group.kinds)
     if runner.manual and kinds:
         links = ", ".join(f"[{kind}]({_manual_entry(runner, kind)})" for kind in kinds)
         runner.add_summary(f"\nIn the manual: {links}.\n".encode())
-    for entry in outline.red[:_MAX_ANNOTATIONS] + warnings[:_MAX_ANNOTATIONS]:
-        runner.annotate(_annotation(runner, entry, paths["html-path"]))
+    for group in outline.red[:_MAX_ANNOTATIONS] + warnings[:_MAX_ANNOTATIONS]:
+        runner.annotate(_annotation(runner, group, paths["html-path"]))
 
 
 def run_or_refuse(work: Callable[[Runner, Inputs], int], runner: Runner, inputs: Inputs) -> int:
@@ -158,15 +158,14 @@ def _counts(cases: tuple[Case, ...]) -> dict[str, str]:
     }
 
 
-def _annotation(runner: Runner, entry: Entry, page: str) -> Annotation:
-    group = entry.group
-    more = [f"More: {link}"] if (link := entry.link(page)) else []
-    more += [f"About {kind}: {_manual_entry(runner, kind)}" for kind in evidence.kinds(group) if runner.manual]
+def _annotation(runner: Runner, group: Group, page: str) -> Annotation:
+    more = [f"More: {link}"] if (link := group.link(page)) else []
+    more += [f"About {kind}: {_manual_entry(runner, kind)}" for kind in group.kinds if runner.manual]
     return Annotation(
         f"{evidence.title(group)} ({evidence.extent(group)})",
         "\n".join([*evidence.describe_group(group), *more]),
         _first_in_workspace(runner, group.finding.places),
-        level="error" if entry.is_red else "warning",
+        level="error" if group.is_red else "warning",
     )
 
 

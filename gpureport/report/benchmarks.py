@@ -1,13 +1,13 @@
 """Benchmarks arranged for reading: the variants of each measurement ranked, and placed under their roofline."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, count
 from typing import Self
 
 from msgspec import Struct
 
+from gpureport.report.findings import grouped
 from gpureport.report.text import percent, si
 from gpureport.results.report import Benchmark
 
@@ -36,9 +36,7 @@ class Ranking(Struct, frozen=True):
 
 
 def rank(benchmarks: Iterable[Benchmark]) -> list[Ranking]:
-    variants: dict[tuple[str, str], list[Benchmark]] = defaultdict(list)
-    for benchmark in benchmarks:
-        variants[benchmark.adapter, title(benchmark)].append(benchmark)
+    variants = grouped(benchmarks, lambda benchmark: (benchmark.adapter, title(benchmark)))
     return [Ranking(*key, sorted(group, key=_speed, reverse=True)) for key, group in variants.items()]
 
 
@@ -110,17 +108,6 @@ def remarks(benchmarks: Sequence[Benchmark]) -> list[str]:
     return said
 
 
-class Tick(Struct, frozen=True):
-    at: float
-    label: str
-
-
-class Roof(Struct, frozen=True):
-    dtype: str
-    flops_per_s: float
-    corners: list[tuple[float, float]]
-
-
 class Point(Struct, frozen=True):
     x: float
     y: float
@@ -131,11 +118,11 @@ class Point(Struct, frozen=True):
 class Roofline(Struct, frozen=True):
     """A chart of arithmetic rate against flops per byte, both on log scales."""
 
-    bytes_per_s: float
-    roofs: list[Roof]
+    ceilings: Ceilings
+    roofs: dict[str, list[tuple[float, float]]]  # the corners of each type's
     points: list[Point]
-    x_ticks: list[Tick]
-    y_ticks: list[Tick]
+    x_ticks: dict[str, float]  # where each label stands
+    y_ticks: dict[str, float]
 
 
 class _Axis(Struct, frozen=True):
@@ -177,15 +164,15 @@ def roofline(rankings: Sequence[Ranking]) -> Roofline | None:
     leftmost = 10.0**x.low
     y = _Axis.around([bandwidth * leftmost, *peaks.values(), *(rate for _, rate, *_ in kernels)], PLOT_HEIGHT, 0)
     foot = (0.0, y.place(bandwidth * leftmost))
-    roofs = [
-        Roof(dtype, peak, [foot, (x.place(peak / bandwidth), y.place(peak)), (PLOT_WIDTH, y.place(peak))])
+    roofs = {
+        dtype: [foot, (x.place(peak / bandwidth), y.place(peak)), (PLOT_WIDTH, y.place(peak))]
         for dtype, peak in peaks.items()
-    ]
+    }
     numbers = count(1)
     points = [
         Point(x.place(intensity), y.place(rate), variant, next(numbers) if fastest else None)
         for intensity, rate, variant, fastest in kernels
     ]
-    x_ticks = [Tick(x.place(value), f"{value:g}") for value in x.decades()]
-    y_ticks = [Tick(y.place(value), si(value, "").replace(".00", "").replace(".0", "")) for value in y.decades()]
-    return Roofline(bandwidth, roofs, points, x_ticks, y_ticks)
+    x_ticks = {f"{value:g}": x.place(value) for value in x.decades()}
+    y_ticks = {si(value, "").replace(".00", "").replace(".0", ""): y.place(value) for value in y.decades()}
+    return Roofline(ceilings, roofs, points, x_ticks, y_ticks)

@@ -12,7 +12,7 @@ from typing import Literal, TextIO
 
 from gpureport.errors import display_path
 from gpureport.report import evidence, overview
-from gpureport.report.findings import Entry, Outline, Tone, cause_of, group_known, group_skips
+from gpureport.report.findings import Group, Outline, Tone, cause_of, group_known, group_skips
 from gpureport.report.text import left_out, one_line, printable
 from gpureport.results.cases import Case
 from gpureport.results.kinds import Status
@@ -150,8 +150,8 @@ def print_verdict(report: Report, out: Path) -> None:
     outline, page = Outline(report), display_path(out / "report.html")
     _print_checks(report, outline)
     _print_tolerated(report)
-    _print_entries(outline.warnings, "warning", page)
-    _print_entries(outline.red, "finding", page)
+    _print_groups(outline.warnings, "warning", page)
+    _print_groups(outline.red, "finding", page)
     echo("")
     print_notice(report.notice)
     echo(one_line(overview.scope_of_verdict(report)))
@@ -169,8 +169,8 @@ def _print_checks(report: Report, outline: Outline) -> None:
         if adapter in row.cells
     ]
     width = min(48, max((len(name) for name, _, _ in cells), default=0))
-    for name, cell, entries in cells:
-        kinds = dict.fromkeys(kind for entry in entries if entry.is_red for kind in evidence.kinds(entry.group))
+    for name, cell, groups in cells:
+        kinds = dict.fromkeys(kind for group in groups if group.is_red for kind in group.kinds)
         remark = f"see {', '.join(kinds)} below" if kinds else cell.margin
         remark = f" ({remark})" if remark else ""
         echo_spans((f"{name:<{width}}  ", "plain"), (cell.tally, _STYLES[cell.tone]), (remark, "dim"))
@@ -193,16 +193,16 @@ def _print_tolerated(report: Report) -> None:
     _print_left_out(notes, _MAX_FINDINGS, "note")
 
 
-def _print_entries(entries: list[Entry], noun: str, page: str) -> None:
-    for entry in entries[:_MAX_FINDINGS]:
+def _print_groups(groups: list[Group], noun: str, page: str) -> None:
+    for group in groups[:_MAX_FINDINGS]:
         echo("")
-        title, extent = one_line(evidence.title(entry.group)), one_line(evidence.extent(entry.group))
-        echo_spans((title if entry.is_red else f"{noun} {title}", _STYLES[entry.tone]), (f" ({extent})", "dim"))
-        lines = [*evidence.describe_group(entry.group), f"More: {one_line(entry.link(page))}"]
+        title, extent = one_line(evidence.title(group)), one_line(evidence.extent(group))
+        echo_spans((title if group.is_red else f"{noun} {title}", _STYLES[group.tone]), (f" ({extent})", "dim"))
+        lines = [*evidence.describe_group(group), f"More: {one_line(group.link(page))}"]
         echo("\n".join(f"  {line}".rstrip() for line in lines))
-    _print_left_out(entries, _MAX_FINDINGS, noun)
+    _print_left_out(groups, _MAX_FINDINGS, noun)
 
 
-def _print_left_out(entries: Sized, limit: int, noun: str) -> None:
-    if len(entries) > limit:
-        echo(left_out(len(entries) - limit, noun))
+def _print_left_out(items: Sized, limit: int, noun: str) -> None:
+    if len(items) > limit:
+        echo(left_out(len(items) - limit, noun))

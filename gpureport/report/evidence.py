@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from gpureport.places import CONTEXT_LINES, Place
-from gpureport.report.findings import FindingGroup, Group, WarningGroup, finding_of, is_led_by_smallest
+from gpureport.report.findings import Group, finding_of, is_led_by_smallest
 from gpureport.report.text import clip, counted, listed, number, one_line, percent, printable
 from gpureport.results.cases import MAX_PLACES, Case, Element, ErrorMap, Finding, Pictures
 from gpureport.results.kinds import Kind
@@ -59,14 +59,8 @@ def cause_lines(finding: Finding) -> list[str]:
     return [*source, "", *race] if source and race else source + race
 
 
-def kinds(group: Group) -> list[Kind]:
-    if isinstance(group, WarningGroup):
-        return [group.warning.kind]
-    return list(dict.fromkeys(finding_of(case).kind for case in group.cases))
-
-
 def kinds_in_words(group: Group) -> str:
-    return " and ".join(kinds(group))
+    return " and ".join(group.kinds)
 
 
 def title(group: Group) -> str:
@@ -116,7 +110,7 @@ def _other_findings(cases: Iterable[Case]) -> list[tuple[str, str]]:
 
 
 def group_facts(group: Group) -> list[tuple[str, str]]:
-    return facts(group.finding) + (_other_findings(group.cases) if isinstance(group, FindingGroup) else [])
+    return facts(group.finding) + ([] if group.tone == "warning" else _other_findings(group.cases))
 
 
 def facts(finding: Finding) -> list[tuple[str, str]]:

@@ -4,21 +4,29 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
 
 from gpureport.results.cases import Case, CaseWarning, Finding, kernel_of
-from gpureport.results.kinds import Status
+from gpureport.results.kinds import Kind, Status
 from gpureport.results.report import Report
 
 MAX_IN_PAGE = 100  # findings, and as many warnings
 
 Tone = Status | Literal["warning"]
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key", bound=Hashable)
 
 
-@dataclass(frozen=True, slots=True)
-class _Cases:
+@dataclass(frozen=True, slots=True, eq=False)
+class Group:
+    """The cases that share a fault, a warning, or a reason to be skipped."""
+
     cases: tuple[Case, ...]  # the lead, then the others from the smallest
+    finding: Finding  # the fault or the warning, as the lead has it
+    tone: Tone
+    anchor: str = ""  # from an `Outline`
+    is_in_page: bool = False
 
     @property
     def lead(self) -> Case:
@@ -28,29 +36,29 @@ class _Cases:
     def adapters(self) -> list[str]:
         return list(dict.fromkeys(case.adapter for case in self.cases))
 
-
-@dataclass(frozen=True, slots=True)
-class FindingGroup(_Cases):
     @property
-    def finding(self) -> Finding:
-        return finding_of(self.lead)
+    def is_red(self) -> bool:
+        return self.tone in ("failed", "error")
+
+    @property
+    def kinds(self) -> list[Kind]:
+        findings = [self.finding] if self.tone == "warning" else map(finding_of, self.cases)
+        return list(dict.fromkeys(finding.kind for finding in findings))
 
     @property
     def clearest(self) -> Case:
         """The case whose error map shows the most. The smallest is often 1x1, or wrong everywhere."""
         return max(self.cases, key=_clarity)
 
-
-@dataclass(frozen=True, slots=True)
-class WarningGroup(_Cases):
-    warning: CaseWarning  # as the smallest case has it
-
-    @property
-    def finding(self) -> Finding:
-        return self.warning.as_finding()
+    def link(self, page: str = "report.html") -> str:
+        return f"{page}#{self.anchor}" if self.is_in_page else ""
 
 
-Group = FindingGroup | WarningGroup
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    groups: dict[_Key, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 def finding_of(case: Case) -> Finding:
@@ -67,31 +75,31 @@ def cause_of(case: Case) -> Hashable:
     return kernel_of(case), kind, probe
 
 
-def group_findings(cases: Iterable[Case]) -> list[FindingGroup]:
+def group_findings(cases: Iterable[Case]) -> list[Group]:
     """The red cases by cause, across shapes and adapters. Faults of the run as a whole come first."""
     groups = _group((case for case in cases if case.is_red), cause_of)
     return sorted(groups, key=lambda group: not group.lead.is_run_error)
 
 
-def group_known(cases: Iterable[Case]) -> list[FindingGroup]:
+def group_known(cases: Iterable[Case]) -> list[Group]:
     return _group((case for case in cases if case.status == "known"), lambda case: (cause_of(case), case.reason))
 
 
-def group_skips(cases: Iterable[Case]) -> list[FindingGroup]:
+def group_skips(cases: Iterable[Case]) -> list[Group]:
     """Those that no warning tells of."""
     skipped = (case for case in cases if case.status == "skipped")
     skipped = (case for case in skipped if all(case.message != warning.message for warning in case.warnings))
     return _group(skipped, lambda case: (case.check, case.adapter, case.kind))
 
 
-def group_warnings(cases: Iterable[Case]) -> list[WarningGroup]:
+def group_warnings(cases: Iterable[Case]) -> list[Group]:
     """One warning at forty shapes is one group."""
     members: dict[Hashable, list[tuple[Case, CaseWarning]]] = defaultdict(list)
     for case in cases:
         for warning in case.warnings:
             members[kernel_of(case), warning.kind, _subject_of(warning)].append((case, warning))
     by_size = (sorted(group, key=lambda member: _size(member[0])) for group in members.values())
-    return [WarningGroup(tuple(case for case, _ in group), group[0][1]) for group in by_size]
+    return [Group(tuple(case for case, _ in group), group[0][1].as_finding(), "warning") for group in by_size]
 
 
 def _subject_of(warning: CaseWarning) -> Hashable:
@@ -99,17 +107,14 @@ def _subject_of(warning: CaseWarning) -> Hashable:
     return warning.places[:1] or re.sub(r"[0-9][0-9.,]*", "", warning.message)
 
 
-def _group(cases: Iterable[Case], key: Callable[[Case], Hashable]) -> list[FindingGroup]:
-    members: dict[Hashable, list[Case]] = defaultdict(list)
-    for case in cases:
-        members[key(case)].append(case)
-    return [FindingGroup(_led_by_cause(sorted(group, key=_size))) for group in members.values()]
+def _group(cases: Iterable[Case], key: Callable[[Case], Hashable]) -> list[Group]:
+    return [_led_by_cause(sorted(group, key=_size)) for group in grouped(cases, key).values()]
 
 
-def _led_by_cause(cases: list[Case]) -> tuple[Case, ...]:
+def _led_by_cause(cases: list[Case]) -> Group:
     """A smaller case may show only the wrong result, and not the race behind it."""
     lead = next((case for case in cases if finding_of(case).race), cases[0])
-    return lead, *(case for case in cases if case is not lead)
+    return Group((lead, *(case for case in cases if case is not lead)), finding_of(lead), lead.status)
 
 
 def is_led_by_smallest(group: Group) -> bool:
@@ -131,46 +136,29 @@ def _size(case: Case) -> tuple[int, int]:
     return case.size, math.prod(value for value in case.shape.values() if isinstance(value, int) and value > 0)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Entry:
-    anchor: str
-    tone: Tone
-    group: Group
-    is_in_page: bool
-
-    @property
-    def is_red(self) -> bool:
-        return self.tone in ("failed", "error")
-
-    def link(self, page: str = "report.html") -> str:
-        return f"{page}#{self.anchor}" if self.is_in_page else ""
-
-
 class Outline:
     """Names each finding and warning, so that a case, a cell of the table and another file can link to it."""
 
     def __init__(self, report: Report) -> None:
-        findings = [
-            Entry(f"finding-{number}", group.lead.status, group, number <= MAX_IN_PAGE)
-            for number, group in enumerate(group_findings(report.cases) + group_known(report.cases), 1)
-        ]
-        self.red = [entry for entry in findings if entry.is_red]
+        findings = _numbered("finding", group_findings(report.cases) + group_known(report.cases))
+        self.red = [group for group in findings if group.is_red]
         self.known = findings[len(self.red) :]
-        self.warnings = [
-            Entry(f"warning-{number}", "warning", group, number <= MAX_IN_PAGE)
-            for number, group in enumerate(group_warnings(report.cases), 1)
-        ]
-        self._by_case: dict[str, dict[Entry, int]] = defaultdict(dict)
-        self._by_cell: dict[tuple[str, str], dict[Entry, None]] = defaultdict(dict)
-        for entry in findings + self.warnings:
-            for rank, case in enumerate(entry.group.cases):
-                self._by_case[case.id].setdefault(entry, rank)
-                self._by_cell[case.check, case.adapter][entry] = None
+        self.warnings = _numbered("warning", group_warnings(report.cases))
+        self._by_case: dict[str, dict[Group, int]] = defaultdict(dict)
+        self._by_cell: dict[tuple[str, str], dict[Group, None]] = defaultdict(dict)
+        for group in findings + self.warnings:
+            for rank, case in enumerate(group.cases):
+                self._by_case[case.id].setdefault(group, rank)
+                self._by_cell[case.check, case.adapter][group] = None
 
-    def of_case(self, case: Case) -> dict[Entry, int]:
+    def of_case(self, case: Case) -> dict[Group, int]:
         """Worst first, each with the case's place among its cases."""
         return self._by_case.get(case.id, {})
 
-    def of_cell(self, check: str, adapter: str) -> list[Entry]:
+    def of_cell(self, check: str, adapter: str) -> list[Group]:
         """Worst first."""
         return list(self._by_cell.get((check, adapter), ()))
+
+
+def _numbered(noun: str, groups: list[Group]) -> list[Group]:
+    return [replace(group, anchor=f"{noun}-{at}", is_in_page=at <= MAX_IN_PAGE) for at, group in enumerate(groups, 1)]

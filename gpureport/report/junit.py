@@ -32,7 +32,7 @@ def render(report: Report) -> bytes:
     suites: dict[str, dict[str | None, list[junit_xml.TestCase]]] = {label: {} for label in adapters}
     outline = Outline(report)
     for case, name, file in zip(report.cases, _names(report.cases), _suite_files(report.cases), strict=True):
-        link = next((entry.link() for entry in outline.of_case(case)), "")
+        link = next((group.link() for group in outline.of_case(case)), "")
         suites.setdefault(case.adapter, {}).setdefault(file, []).append(_test_case(case, name, link))
 
     root = ElementTree.Element("testsuites", name="gpureport")

@@ -1,18 +1,15 @@
 """summary.md, for a CI job's summary page."""
 
 import zlib
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
 
 from gpureport.report import benchmarks, evidence, overview
-from gpureport.report.findings import Entry, FindingGroup, Outline, Tone, finding_of, group_skips
+from gpureport.report.findings import Group, Outline, Tone, finding_of, group_skips
 from gpureport.report.markup import code_block, collapsed, escape, prose
 from gpureport.report.text import clip, left_out, percent, si
 from gpureport.results.adapters import Adapter
 from gpureport.results.kinds import Kind
 from gpureport.results.report import HostBandwidth, Report
-
-Item = TypeVar("Item")
 
 # GitHub drops a summary of more than 1 MiB whole. These shares add up to 930,000 bytes: the findings in full and in
 # brief, the table, the warnings, and ten lists. All else is the kinds' explanations and a few clipped lines.
@@ -34,8 +31,8 @@ def render(report: Report) -> bytes:
     findings = _within(_FULL_FINDINGS_BYTES, (_entry(it, anchors) for it in outline.red[:_MAX_FULL_FINDINGS]))
     warnings = _within(_WARNINGS_BYTES, (_entry(it, anchors) for it in outline.warnings))
     shown = outline.red[: len(findings)] + outline.warnings[: len(warnings)]
-    rest = [evidence.in_brief(entry.group) for entry in outline.red[len(findings) :]]
-    kinds = dict.fromkeys(kind for entry in shown for kind in evidence.kinds(entry.group))
+    rest = [evidence.in_brief(group) for group in outline.red[len(findings) :]]
+    kinds = dict.fromkeys(kind for group in shown for kind in group.kinds)
     blocks = [
         f"## {_ICONS['passed' if report.passed else 'failed']} gpureport: {overview.verdict_word(report)}",
         report.notice and f"> ⚠️ **{prose(report.notice, 2000)}**",
@@ -47,14 +44,14 @@ def render(report: Report) -> bytes:
         *_section("Warnings", *warnings, _left_out(len(outline.warnings) - len(warnings), "warning").strip()),
         _docker_hint(shown),
         *_section("About these kinds", *(_kind(kind, anchors) for kind in kinds)),
-        *_section("Known failures", _bullets([evidence.in_brief(it.group) for it in outline.known], "known failure")),
+        *_section("Known failures", _bullets([evidence.in_brief(it) for it in outline.known], "known failure")),
         *_section("Not covered", _bullets(overview.not_covered(report), "gap")),
         *_section("Skipped", _bullets([evidence.in_brief(it) for it in group_skips(report.cases)], "skipped check")),
         *_section("Benchmarks", *_benchmarks(report)),
         *_section("Covered", _bullets(overview.covered(report), "line")),
         *_section("Notes", _bullets(overview.notes(report), "note"), _accuracy(report)),
         *_section("Tolerances", _bullets(overview.tolerances(report), "tolerance")),
-        *_section("Adapters", _table(["Adapter", "Kind", "Device", "Driver"], report.adapters, _adapter_row)),
+        *_section("Adapters", _table(["Adapter", "Kind", "Device", "Driver"], map(_adapter_row, report.adapters))),
         f"<sub>{escape(overview.run_facts(report))}</sub>",
     ]
     return ("\n\n".join(filter(None, blocks)) + "\n").encode()
@@ -98,18 +95,16 @@ def _bullets(lines: Sequence[str], noun: str, budget_bytes: int = _LIST_BYTES) -
     return "\n".join(kept) + _left_out(len(lines) - len(kept), noun)
 
 
-def _table(header: list[str], entries: Sequence[Item], cells: Callable[[Item], list[str]]) -> str:
-    return _marked_up_table(header, entries, lambda entry: list(map(_cell_text, cells(entry))), _LIST_BYTES)
+def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+    return _marked_up_table(header, [list(map(_cell_text, row)) for row in rows], _LIST_BYTES)
 
 
-def _marked_up_table(
-    header: list[str], entries: Sequence[Item], cells: Callable[[Item], list[str]], budget_bytes: int
-) -> str:
-    if not entries:
+def _marked_up_table(header: list[str], rows: list[list[str]], budget_bytes: int) -> str:
+    if not rows:
         return ""
     head = [_table_line(map(_cell_text, header)), "|" + "---|" * len(header)]
-    rows = _within(budget_bytes - len("".join(head).encode()), (_table_line(cells(entry)) for entry in entries))
-    return "\n".join(head + rows) + _left_out(len(entries) - len(rows), "row")
+    kept = _within(budget_bytes - len("".join(head).encode()), map(_table_line, rows))
+    return "\n".join(head + kept) + _left_out(len(rows) - len(kept), "row")
 
 
 def _table_line(cells: Iterable[str]) -> str:
@@ -120,23 +115,23 @@ def _cell_text(text: str) -> str:
     return escape(text, 160)
 
 
-def _check_table(table: overview.Table, outline: Outline, shown: set[Entry], anchors: _Anchors) -> str:
+def _check_table(table: overview.Table, outline: Outline, shown: set[Group], anchors: _Anchors) -> str:
     adapters = table.adapters[:_MAX_COLUMNS]
 
     def cell_at(row: overview.Row, adapter: str) -> str:
         if (cell := row.cells.get(adapter)) is None:
             return ""
-        entries = [entry for entry in outline.of_cell(row.check, adapter) if entry in shown]
-        links = [anchors.link(evidence.kinds_in_words(entry.group), entry.anchor) for entry in entries]
+        groups = [group for group in outline.of_cell(row.check, adapter) if group in shown]
+        links = [anchors.link(evidence.kinds_in_words(group), group.anchor) for group in groups]
         margin = f" ({_cell_text(cell.margin)})" if cell.margin else ""
         tally = f"{cell.tally}: {', '.join(links)}" if links else cell.tally
         return f"{_ICONS[cell.tone]} {tally}{margin}"
 
     def cells(row: overview.Row) -> list[str]:
-        name = f"{_ICONS['failed']} {row.check} ({row.red_on})" if row.is_red and len(adapters) > 1 else row.check
+        name = f"{_ICONS['failed']} {row.check} ({row.red_on})" if row.red_on and len(adapters) > 1 else row.check
         return [_cell_text(name), *(cell_at(row, adapter) for adapter in adapters)]
 
-    text = _marked_up_table(["Check", *adapters], table.rows, cells, _TABLE_BYTES)
+    text = _marked_up_table(["Check", *adapters], list(map(cells, table.rows)), _TABLE_BYTES)
     return text + _left_out(len(table.adapters) - len(adapters), "column")
 
 
@@ -145,8 +140,8 @@ def _adapter_row(adapter: Adapter) -> list[str]:
     return [adapter.label, kind, f"{adapter.name}, {adapter.backend}", adapter.driver]
 
 
-def _docker_hint(entries: list[Entry]) -> str:
-    command = clip(evidence.docker_command(entry.group for entry in entries), evidence.MAX_COMMAND_CHARACTERS)
+def _docker_hint(groups: list[Group]) -> str:
+    command = clip(evidence.docker_command(groups), evidence.MAX_COMMAND_CHARACTERS)
     advice = "To rerun a case in the image, put `docker run` and the image's name in place of `gpureport`:"
     return command and f"{advice}\n\n{code_block(command, 'sh')}"
 
@@ -155,7 +150,7 @@ def _accuracy(report: Report) -> str:
     if not (table := overview.accuracy_table(report)):
         return ""
     columns = slice(1 + _MAX_COLUMNS)
-    rows = _table(table.header[columns], table.rows, lambda row: row[columns])
+    rows = _table(table.header[columns], (row[columns] for row in table.rows))
     return collapsed(table.summary, rows + _left_out(len(table.header[columns.stop :]), "column"))
 
 
@@ -172,8 +167,8 @@ def _benchmarks(report: Report) -> list[str]:
         for ranking in benchmarks.rank(report.benchmarks)
         for variant in ranking.variants
     ]
-    kernels = _table(["Adapter", "Benchmark", "Variant", "Rate", "Time", "Of roofline"], rows, list)
-    host = _table(["Host", "Threads", "Total", "Per thread"], report.host_bandwidth, _bandwidth_row)
+    kernels = _table(["Adapter", "Benchmark", "Variant", "Rate", "Time", "Of roofline"], rows)
+    host = _table(["Host", "Threads", "Total", "Per thread"], map(_bandwidth_row, report.host_bandwidth))
     return [kernels, kernels and escape(benchmarks.footnote(report.benchmarks), 2000), host]
 
 
@@ -182,29 +177,29 @@ def _bandwidth_row(row: HostBandwidth) -> list[str]:
     return [row.level.capitalize(), str(row.threads), *rates]
 
 
-def _entry(entry: Entry, anchors: _Anchors) -> str:
-    group, finding = entry.group, entry.group.finding
+def _entry(group: Group, anchors: _Anchors) -> str:
+    finding = group.finding
     facts = [(label, prose(text)) for label, text in evidence.group_facts(group)]
     names = [*evidence.case_facts(group), ("Saved", finding.saved or "")]
     facts += [(label, escape(text)) for label, text in names if text]
     cause, rerun = "\n".join(evidence.cause_lines(finding)), group.lead.rerun
-    links = [anchors.link(f"About {kind}", f"about-{kind}") for kind in evidence.kinds(group)]
+    links = [anchors.link(f"About {kind}", f"about-{kind}") for kind in group.kinds]
     links += [] if group.lead.is_run_error else [anchors.link("Back to the table", "checks")]
     blocks = [
-        anchors.target(entry.anchor),
-        f"#### {_ICONS[entry.tone]} {escape(evidence.title(group), 200)} ({escape(evidence.extent(group))})",
+        anchors.target(group.anchor),
+        f"#### {_ICONS[group.tone]} {escape(evidence.title(group), 200)} ({escape(evidence.extent(group))})",
         prose(finding.message, 2000),
         cause and code_block(cause),
         "\n".join(f"- **{label}:** {text}" for label, text in facts),
         finding.detail and code_block(clip(finding.detail, evidence.MAX_DETAIL_CHARACTERS)),
         rerun and f"Rerun:\n\n{code_block(clip(rerun, evidence.MAX_COMMAND_CHARACTERS), 'sh')}",
-        _error_map(group) if isinstance(group, FindingGroup) else "",
+        "" if group.tone == "warning" else _error_map(group),
         " · ".join(links),
     ]
     return "\n\n".join(filter(None, blocks))
 
 
-def _error_map(group: FindingGroup) -> str:
+def _error_map(group: Group) -> str:
     case = group.clearest
     if not (drawn := evidence.text_map(case)):
         return ""

@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
-from gpureport.report.findings import Tone, group_findings
+from gpureport.report.findings import Tone, group_findings, grouped
 from gpureport.report.text import counted, listed, percent, si
 from gpureport.results.cases import Accuracy, Case, accuracy_in
 from gpureport.results.coverage import FileCoverage
@@ -19,42 +19,37 @@ _SANITIZED = "The sanitizer saw only these shapes and values: others may lead a 
 _NOT_SANITIZED = "The sanitizer did not run, so a pass says little about races, or about other subgroup sizes."
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Cell:
     """The cases of one check on one adapter."""
 
-    counts: Counter[Status] = field(default_factory=Counter)
-    warnings: int = 0
-    is_cut_short: bool = False
-    tolerance_used: float | None = None  # the most, among the cases that passed
-    judged_share: float = 1.0  # the least, among those
-    lacks_reference: bool = False
+    cases: list[Case]
 
     @property
     def status(self) -> Status:
-        return next(status for status in WORST_FIRST if self.counts[status])
+        return min((case.status for case in self.cases), key=WORST_FIRST.index)
 
     @property
     def tally(self) -> str:
-        warnings = f", {counted(self.warnings, 'warning')}" if self.warnings else ""
-        return tally(self.counts) + warnings + (", cut short" if self.is_cut_short else "")
+        is_cut_short = any(warning.kind == "timeout" for case in self.cases for warning in case.warnings)
+        return _tally_with_warnings(self.cases) + (", cut short" if is_cut_short else "")
 
     @property
     def tone(self) -> Tone:
-        return "warning" if self.warnings and self.status in ("passed", "skipped") else self.status
-
-    @property
-    def is_red(self) -> bool:
-        return self.status in ("failed", "error")
+        is_warned = any(case.warnings for case in self.cases)
+        return "warning" if is_warned and self.status in ("passed", "skipped") else self.status
 
     @property
     def margin(self) -> str:
         """Beside a failure, the margin of the cases that passed would read as that of the failure."""
         if self.status != "passed":
             return ""
-        used = "" if self.tolerance_used is None else f"{percent(self.tolerance_used)} of tolerance"
-        reference = "no reference" if self.lacks_reference else ""
-        return ", ".join(filter(None, [used, _partly_judged(self.judged_share), reference]))
+        passed = [case for case in self.cases if case.status == "passed"]
+        used = [case.tolerance_used for case in passed if case.tolerance_used is not None]
+        most_used = f"{percent(max(0.0, *used))} of tolerance" if used else ""
+        least_judged = min((case.judged_share for case in passed if case.judged_share is not None), default=None)
+        reference = "no reference" if any(case.unreferenced for case in self.cases) else ""
+        return ", ".join(filter(None, [most_used, _partly_judged(least_judged), reference]))
 
 
 def _partly_judged(share: float | None) -> str:
@@ -77,13 +72,9 @@ class Row:
     cells: dict[str, Cell]  # by adapter; absent where the check had no case
 
     @property
-    def is_red(self) -> bool:
-        return any(cell.is_red for cell in self.cells.values())
-
-    @property
     def red_on(self) -> str:
-        """Goes beside the check's name, since a narrow screen may not show the red cell."""
-        red = [name for name, cell in self.cells.items() if cell.is_red]
+        """Empty unless a cell is red. Goes beside the check's name, since a narrow screen may not show that cell."""
+        red = [name for name, cell in self.cells.items() if any(case.is_red for case in cell.cases)]
         return f"red on {listed(red, 3)}" if red else ""
 
 
@@ -94,25 +85,14 @@ class Table:
 
 
 def check_table(report: Report) -> Table:
-    rows: dict[str, Row] = {}
-    adapters = dict.fromkeys(adapter.label for adapter in report.adapters)
-    for case in report.cases:
-        if case.is_run_error:
-            continue
-        adapters[case.adapter] = None
-        cell = rows.setdefault(case.check, Row(case.check, {})).cells.setdefault(case.adapter, Cell())
-        cell.counts[case.status] += 1
-        cell.warnings += len(case.warnings)
-        cell.lacks_reference |= bool(case.unreferenced)
-        cell.is_cut_short |= any(warning.kind == "timeout" for warning in case.warnings)
-        if case.status == "passed" and case.tolerance_used is not None:
-            cell.tolerance_used = max(cell.tolerance_used or 0.0, case.tolerance_used)
-        if case.status == "passed" and case.judged_share is not None:
-            cell.judged_share = min(cell.judged_share, case.judged_share)
+    cases = [case for case in report.cases if not case.is_run_error]
+    rows = [
+        Row(check, {adapter: Cell(own) for adapter, own in grouped(of_check, lambda case: case.adapter).items()})
+        for check, of_check in grouped(cases, lambda case: case.check).items()
+    ]
+    adapters = dict.fromkeys([*(adapter.label for adapter in report.adapters), *(case.adapter for case in cases)])
     red = {case.adapter for case in report.cases if case.is_red}
-    return Table(
-        sorted(adapters, key=lambda name: name not in red), sorted(rows.values(), key=lambda row: not row.is_red)
-    )
+    return Table(sorted(adapters, key=lambda name: name not in red), sorted(rows, key=lambda row: not row.red_on))
 
 
 def tally(counts: Mapping[Status, int]) -> str:
@@ -129,11 +109,13 @@ def verdict_word(report: Report) -> str:
     return "Passed" if report.passed else "Failed" if report.complete else "Failed (incomplete)"
 
 
+def _tally_with_warnings(cases: Sequence[Case]) -> str:
+    counts, warnings = tally(Counter(case.status for case in cases)), sum(len(case.warnings) for case in cases)
+    return f"{counts}, {counted(warnings, 'warning')}" if warnings else counts
+
+
 def verdict_counts(report: Report) -> str:
-    counts = tally(Counter(case.status for case in report.cases))
-    if warnings := sum(len(case.warnings) for case in report.cases):
-        counts += f", {counted(warnings, 'warning')}"
-    findings = group_findings(report.cases)
+    counts, findings = _tally_with_warnings(report.cases), group_findings(report.cases)
     return f"{counted(len(findings), 'finding')}; {counts}" if findings else counts
 
 
@@ -193,7 +175,7 @@ def not_covered(report: Report) -> list[str]:
     for file in report.coverage:
         if file.missed:
             lines.append(f"Lines of {file.file} that no simulated run reached: {_spans(file)}.")
-    for (_, gap), cases in _by_text(("", _not_compared(c), c) for c in report.cases if c.unreferenced).items():
+    for gap, cases in grouped((case for case in report.cases if case.unreferenced), _not_compared).items():
         lines.append(f"In {_checks(cases)}, {gap}.")
     if report.quick:
         lines.append(
@@ -206,7 +188,7 @@ def not_covered(report: Report) -> list[str]:
     if report.shard:
         lines.append(f"This is shard {report.shard}: the verdict on the whole comes from gpureport merge.")
     lacking = (case for case in report.cases if case.status == "skipped" and case.kind == "unsupported")
-    for (adapter, why), cases in _by_text((case.adapter, case.message, case) for case in lacking).items():
+    for (adapter, why), cases in grouped(lacking, lambda case: (case.adapter, case.message)).items():
         lines.append(f"{counted(len(cases), 'case')} of {_checks(cases)} did not run on {adapter}: {why}.")
     if loose := sum(case.loose for case in report.cases):
         checks = _checks(case for case in report.cases if case.loose)
@@ -226,8 +208,8 @@ def not_covered(report: Report) -> list[str]:
 
 def tolerances(report: Report) -> list[str]:
     """Each way in which a tolerance was found, and the checks it served."""
-    ways = _by_text(("", case.tolerance, case) for case in report.cases if case.tolerance)
-    return [f"{_checks(cases)}: {way}" for (_, way), cases in ways.items()]
+    ways = grouped(report.cases, lambda case: case.tolerance)
+    return [f"{_checks(cases)}: {way}" for way, cases in ways.items() if way]
 
 
 def notes(report: Report) -> list[str]:

@@ -4,7 +4,6 @@ import base64
 import functools
 import io
 import math
-from collections import defaultdict
 from pathlib import Path
 
 import jinja2
@@ -13,7 +12,7 @@ from markupsafe import Markup
 from msgspec import Struct
 
 from gpureport.report import benchmarks, evidence, overview
-from gpureport.report.findings import MAX_IN_PAGE, Outline, group_skips
+from gpureport.report.findings import Outline, group_skips, grouped
 from gpureport.report.text import clip, code_spans, counted, left_out, one_line, percent, printable, si
 from gpureport.results.cases import Case, ErrorMap, Pictures
 from gpureport.results.report import Report
@@ -29,11 +28,7 @@ _PALETTE = [(0, 0, 0, 0), *((229, 57, 53, 120 + 15 * level) for level in range(1
 
 def render(report: Report) -> bytes:
     outline = Outline(report)
-    findings = outline.red + outline.known
     table = overview.check_table(report)
-    by_adapter = defaultdict(list)
-    for ranking in benchmarks.rank(report.benchmarks):
-        by_adapter[ranking.adapter].append(ranking)
     gaps = {
         "Not covered": overview.not_covered(report),
         "Skipped": [evidence.in_brief(group) for group in group_skips(report.cases)],
@@ -45,23 +40,17 @@ def render(report: Report) -> bytes:
         "Adapters": [f"{each.label}: {each.name}, {each.backend}, {each.driver}" for each in report.adapters],
     }
     row_numbers = {row.check: number for number, row in enumerate(table.rows[:_MAX_ROWS], 1)}
-    accuracy = overview.accuracy_table(report)
     page = _template().render(
         report=report,
         adapters=table.adapters,
-        rows=table.rows[:_MAX_ROWS],
-        rows_left_out=left_out(len(table.rows) - _MAX_ROWS, "check"),
+        table=table,
         row_numbers=row_numbers,
         outline=outline,
-        findings=findings[:MAX_IN_PAGE],
-        findings_left_out=left_out(len(findings) - MAX_IN_PAGE, "finding"),
-        warnings=outline.warnings[:MAX_IN_PAGE],
-        warnings_left_out=left_out(len(outline.warnings) - MAX_IN_PAGE, "warning"),
+        findings=outline.red + outline.known,
+        warnings=outline.warnings,
         gaps={heading: _first_lines(lines) for heading, lines in gaps.items() if lines},
-        accuracy=accuracy,
-        accuracy_rows=accuracy.rows[:_MAX_ROWS] if accuracy else [],
-        accuracy_left_out=left_out(len(accuracy.rows) - _MAX_ROWS, "row") if accuracy else "",
-        rankings_by_adapter=by_adapter,
+        accuracy=overview.accuracy_table(report),
+        rankings_by_adapter=grouped(benchmarks.rank(report.benchmarks), lambda ranking: ranking.adapter),
         lists={heading: _first_lines(lines) for heading, lines in lists.items() if lines},
         cases=_case_data(report, outline, row_numbers),
     )
@@ -99,6 +88,8 @@ def _template() -> jinja2.Template:
         counted=counted,
         percent=percent,
         si=si,
+        left_out=left_out,
+        MAX_ROWS=_MAX_ROWS,
         map_picture=_map_picture,
         side_by_side=_side_by_side,
         style=Markup((_TEMPLATES / "page.css").read_text("utf-8")),
@@ -125,7 +116,7 @@ def _case_data(report: Report, outline: Outline, row_numbers: dict[str, int]) ->
             "time": si(case.seconds, "s"),
             "rerun": one_line(case.rerun, evidence.MAX_COMMAND_CHARACTERS),
             "row": row_numbers.get(case.check),
-            "ranks": {entry.anchor: rank for entry, rank in outline.of_case(case).items() if entry.is_in_page},
+            "ranks": {group.anchor: rank for group, rank in outline.of_case(case).items() if group.is_in_page},
         }
         for case in sorted(report.cases, key=lambda case: overview.WORST_FIRST.index(case.status))
     ]
@@ -142,12 +133,16 @@ def _case_message(case: Case) -> str:
 class _Picture(Struct, frozen=True):
     """An error map or a texture, sized for the page, with the indices for its axes."""
 
-    url: str
+    content: bytes  # a PNG file
     width_px: int
     height_px: int
     last_row: int
     last_column: int
     legend: tuple[tuple[str, str], ...] = ()  # a CSS colour, and what it means
+
+    @property
+    def url(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self.content).decode()}"
 
 
 def _map_picture(error_map: ErrorMap | None) -> _Picture | None:
@@ -158,8 +153,9 @@ def _map_picture(error_map: ErrorMap | None) -> _Picture | None:
     cell_px = max(1, min(24, _MAP_SIDE_PX // max(rows, columns)))
     width_px, height_px = (count * max(cell_px, math.ceil(24 / count)) for count in (columns, rows))
     *leading, length = error_map.shape or (1,)
-    url, legend = _url(_map_png(error_map)), _map_legend(error_map)
-    return _Picture(url, width_px, height_px, math.prod(leading) - 1, length - 1, legend)
+    image, pixels = io.BytesIO(), [bytes(map(evidence.cell_level, row.ljust(columns))) for row in error_map.cells]
+    png.Writer(columns, rows, palette=_PALETTE).write(image, pixels)
+    return _Picture(image.getvalue(), width_px, height_px, math.prod(leading) - 1, length - 1, _map_legend(error_map))
 
 
 def _side_by_side(pictures: Pictures) -> dict[str, _Picture]:
@@ -168,26 +164,12 @@ def _side_by_side(pictures: Pictures) -> dict[str, _Picture]:
     width_px, height_px = (max(24, round(size * (int(scale) or scale))) for size in sizes)
     files = {"Got": pictures.got, "Wanted": pictures.wanted, "Difference": pictures.difference}
     return {
-        label: _Picture(_url(content), width_px, height_px, pictures.height - 1, pictures.width - 1)
+        label: _Picture(content, width_px, height_px, pictures.height - 1, pictures.width - 1)
         for label, content in files.items()
     }
 
 
-def _url(content: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(content).decode()}"
-
-
-def _map_png(error_map: ErrorMap) -> bytes:
-    """One pixel for each cell."""
-    width = max(map(len, error_map.cells))
-    rows = [bytes(map(evidence.cell_level, row.ljust(width))) for row in error_map.cells]
-    image = io.BytesIO()
-    png.Writer(width, len(rows), palette=_PALETTE).write(image, rows)
-    return image.getvalue()
-
-
 def _map_legend(error_map: ErrorMap) -> tuple[tuple[str, str], ...]:
-    """A CSS colour for each end of the scale, with its meaning."""
     levels = {0: "right", 9: "wrong"}
     if error_map.rows_per_cell * error_map.columns_per_cell > 1:
         levels = {0: "all right", 1: "a few wrong", 5: "about half", 9: "all or nearly all wrong"}

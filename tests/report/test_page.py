@@ -32,14 +32,12 @@ def test_a_case_with_no_evidence_is_still_shown():
 
 def test_the_roofline_puts_kernels_under_the_measured_ceilings():
     chart = benchmarks.roofline(benchmarks.rank(benchmarked().benchmarks))
-    x_at = {tick.label: tick.at for tick in chart.x_ticks}
-    y_at = {tick.label: tick.at for tick in chart.y_ticks}
-    f32, f16 = chart.roofs
-    assert f32.corners[1] == (x_at["10"], y_at["100 G"])
+    x_at, y_at = chart.x_ticks, chart.y_ticks
+    assert chart.roofs["f32"][1] == (x_at["10"], y_at["100 G"])
     points = {point.benchmark.variant: point for point in chart.points}
     assert set(points) == {"naive", "tiled", "blocked", "check"}
     assert (points["tiled"].x, points["tiled"].y) == (x_at["100"], y_at["10 G"])
-    assert points["blocked"].y == f16.corners[2][1]
+    assert points["blocked"].y == chart.roofs["f16"][2][1]
     assert [point.number for point in chart.points] == [1, None, None, 2]
 
 

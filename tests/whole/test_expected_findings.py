@@ -35,7 +35,7 @@ def told(report):
                 yield f"{group.lead.status} {finding.kind} in {group.lead.id}"
                 yield from told_of(finding)
         for group in group_warnings(cases):
-            yield f"warning {group.warning.kind} in {group.lead.id}"
+            yield f"warning {group.finding.kind} in {group.lead.id}"
             yield from told_of(group.finding)
         yield from (f"skipped {group.lead.id}: {group.lead.message}" for group in group_skips(cases))
         yield from sorted({f"note: {note}" for case in cases for note in case.notes})
