@@ -1,7 +1,6 @@
 """What a finding says, in the same words and order in every format: its facts, error map, source and race."""
 
 import functools
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -19,8 +18,6 @@ from gpureport.results.races import Access, Race
 MAX_DETAIL_CHARACTERS = 4000
 MAX_COMMAND_CHARACTERS = 4000
 DOCKER_PREFIX = 'docker run --rm --user "$(id -u):$(id -g)" -v "$PWD:/work" -w /work IMAGE'
-_TEXT_MAP_ROWS = 16
-_ALL_WRONG_MAP_ROWS = 3
 _TEXT_CONTEXT_LINES = 2
 _MAX_WIDTH = 200
 _TAB_WIDTH = 4
@@ -31,20 +28,17 @@ _ROLES = {"compile": "refused here", "setup": "the error is here", "limit": "ove
 
 def describe(case: Case) -> list[str]:
     """The finding as plain lines, for JUnit and wherever else a case stands alone."""
-    return _plain(finding_of(case), case, facts(finding_of(case)) + _other_findings([case]), [])
+    return describe_group(Group((case,), finding_of(case), case.status), names_case=False)
 
 
-def describe_group(group: Group) -> list[str]:
+def describe_group(group: Group, names_case: bool = True) -> list[str]:
     """For the console and annotations."""
-    return _plain(group.finding, group.lead, group_facts(group), case_facts(group)[:1])
-
-
-def _plain(finding: Finding, case: Case, told: list[tuple[str, str]], cases: list[tuple[str, str]]) -> list[str]:
+    finding, case, cases = group.finding, group.lead, case_facts(group)[:1] if names_case else []
     lines = [one_line(finding.message, 2000), *cause_lines(finding)]
     if finding.race:
         lines.append("")
     known = [("Known failure", case.reason)] if case.reason and finding.kind == case.kind else []
-    lines += [f"{label}: {one_line(text, 1000)}" for label, text in known + told]
+    lines += [f"{label}: {one_line(text, 1000)}" for label, text in known + facts(group)]
     if finding.detail:
         lines += clip(finding.detail, MAX_DETAIL_CHARACTERS).strip("\n").splitlines()
     lines += [f"{label}: {one_line(text)}" for label, text in [*cases, ("Saved", finding.saved or "")] if text]
@@ -82,7 +76,7 @@ def in_brief(group: Group) -> str:
     lead = group.lead
     reason = f"{lead.reason}; " if lead.reason else ""
     cases = f" (in {listed([case.id for case in group.cases], limit=3)})" if lead.reason else ""
-    others = "".join(f". {label}: {text}" for label, text in _other_findings(group.cases))
+    others = "".join(f". {label}: {text}" for label, text in _other_findings(group))
     return f"{title(group)}, {extent(group)}: {reason}{lead.message}{cases}{others}"
 
 
@@ -99,22 +93,19 @@ def case_facts(group: Group) -> list[tuple[str, str]]:
     return [(label, lead.id), ("Also at", listed(names))]
 
 
-def _other_findings(cases: Iterable[Case]) -> list[tuple[str, str]]:
+def _other_findings(group: Group) -> list[tuple[str, str]]:
     """Labelled sentences for the faults of these cases that do not follow from their first, each told once."""
     told: dict[object, tuple[str, str]] = {}
-    for each in (finding for case in cases for finding in case.other_findings):
+    for each in (finding for case in group.cases for finding in case.other_findings):
         label = f"Also {each.kind}" + (", which is known" if each.reason else "")
         where = f" ({', '.join(dict.fromkeys(map(str, each.places[:2])))})" if each.places else ""
         told.setdefault((each.kind, each.places[:1], each.buffer), (label, each.message + where))
     return list(told.values())
 
 
-def group_facts(group: Group) -> list[tuple[str, str]]:
-    return facts(group.finding) + ([] if group.tone == "warning" else _other_findings(group.cases))
-
-
-def facts(finding: Finding) -> list[tuple[str, str]]:
+def facts(group: Group) -> list[tuple[str, str]]:
     """Labelled sentences, leaving out what the message and the detail already say."""
+    finding = group.finding
     worst = "" if "; worst at [" in finding.message + finding.detail else worst_element(finding)
     advice = [("Usual fix", finding.fix), ("Why", finding.why), ("Exposed by", _exposed_by(finding))]
     result = [
@@ -124,7 +115,8 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
         ("Captured inputs", listed(finding.captured)),
     ]
     advice = [(label, text) for label, text in advice if text not in finding.message]
-    return advice + [(label, text) for label, text in result if text not in finding.message + finding.detail]
+    result = [(label, text) for label, text in result if text not in finding.message + finding.detail]
+    return advice + result + ([] if group.tone == "warning" else _other_findings(group))
 
 
 def _exposed_by(finding: Finding) -> str:
@@ -175,33 +167,6 @@ def pictures_caption(case: Case, pictures: Pictures) -> str:
         f" Colours run from {pictures.black:.3g} to {pictures.white:.3g}, without alpha, and NaN is magenta."
         " The difference is red where any channel is wrong, and brighter the more so."
     )
-
-
-def text_map(case: Case) -> tuple[str, str] | None:
-    """A caption and the error map in a few lines."""
-    full_map = finding_of(case).error_map
-    if full_map is None:
-        return None
-    error_map = _fewer_rows(full_map)
-    single = error_map.rows_per_cell * error_map.columns_per_cell == 1
-    legend = "# wrong" if single else "1 to 8 ninths wrong, # all or nearly all wrong"
-    rows = [row[:64].replace("9", "#") for row in error_map.cells]
-    return map_caption(case, error_map), "\n".join([*rows, "", f". right, {legend}"])
-
-
-def _fewer_rows(error_map: ErrorMap) -> ErrorMap:
-    is_all_wrong = set("".join(error_map.cells)) == {"9"}
-    step = math.ceil(len(error_map.cells) / (_ALL_WRONG_MAP_ROWS if is_all_wrong else _TEXT_MAP_ROWS))
-    if step <= 1:
-        return error_map
-    bands = (error_map.cells[top : top + step] for top in range(0, len(error_map.cells), step))
-    cells = tuple("".join(map(_blend, zip(*band, strict=False))) for band in bands)
-    return ErrorMap(error_map.shape, error_map.rows_per_cell * step, error_map.columns_per_cell, cells)
-
-
-def _blend(cells: tuple[str, ...]) -> str:
-    # Rounded up, so that one wrong element still shows.
-    return ".123456789"[math.ceil(sum(map(cell_level, cells)) / len(cells))]
 
 
 def cell_level(cell: str) -> int:

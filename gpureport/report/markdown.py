@@ -1,5 +1,6 @@
 """summary.md, for a CI job's summary page."""
 
+import math
 import zlib
 from collections.abc import Iterable, Sequence
 
@@ -8,6 +9,7 @@ from gpureport.report.findings import Group, Outline, Tone, finding_of, group_sk
 from gpureport.report.markup import code_block, collapsed, escape, prose
 from gpureport.report.text import clip, left_out, percent, si
 from gpureport.results.adapters import Adapter
+from gpureport.results.cases import ErrorMap
 from gpureport.results.kinds import Kind
 from gpureport.results.report import HostBandwidth, Report
 
@@ -20,6 +22,8 @@ _WARNINGS_BYTES = 60_000
 _LIST_BYTES = 30_000
 _MAX_FULL_FINDINGS = 50
 _MAX_COLUMNS = 24
+_MAP_ROWS = 16
+_ALL_WRONG_MAP_ROWS = 3
 _ICONS: dict[Tone, str] = {
     **{"passed": "✅", "failed": "❌", "error": "❌"},
     **{"known": "⚠️", "warning": "⚠️", "skipped": "⏭️"},
@@ -179,7 +183,7 @@ def _bandwidth_row(row: HostBandwidth) -> list[str]:
 
 def _entry(group: Group, anchors: _Anchors) -> str:
     finding = group.finding
-    facts = [(label, prose(text)) for label, text in evidence.group_facts(group)]
+    facts = [(label, prose(text)) for label, text in evidence.facts(group)]
     names = [*evidence.case_facts(group), ("Saved", finding.saved or "")]
     facts += [(label, escape(text)) for label, text in names if text]
     cause, rerun = "\n".join(evidence.cause_lines(finding)), group.lead.rerun
@@ -201,12 +205,31 @@ def _entry(group: Group, anchors: _Anchors) -> str:
 
 def _error_map(group: Group) -> str:
     case = group.clearest
-    if not (drawn := evidence.text_map(case)):
+    if (full_map := finding_of(case).error_map) is None:
         return ""
-    caption, cells = drawn
+    error_map = _fewer_rows(full_map)
+    caption = evidence.map_caption(case, error_map)
     if case is not group.lead and (worst := evidence.worst_element(finding_of(case))):
         caption += f" The worst there is {worst}."
+    single = error_map.rows_per_cell * error_map.columns_per_cell == 1
+    legend = "# wrong" if single else "1 to 8 ninths wrong, # all or nearly all wrong"
+    cells = "\n".join([*(row[:64].replace("9", "#") for row in error_map.cells), "", f". right, {legend}"])
     return f"{escape(caption)}\n\n{code_block(cells)}"
+
+
+def _fewer_rows(error_map: ErrorMap) -> ErrorMap:
+    is_all_wrong = set("".join(error_map.cells)) == {"9"}
+    step = math.ceil(len(error_map.cells) / (_ALL_WRONG_MAP_ROWS if is_all_wrong else _MAP_ROWS))
+    if step <= 1:
+        return error_map
+    bands = (error_map.cells[top : top + step] for top in range(0, len(error_map.cells), step))
+    cells = tuple("".join(map(_blend, zip(*band, strict=False))) for band in bands)
+    return ErrorMap(error_map.shape, error_map.rows_per_cell * step, error_map.columns_per_cell, cells)
+
+
+def _blend(cells: tuple[str, ...]) -> str:
+    # Rounded up, so that one wrong element still shows.
+    return ".123456789"[math.ceil(sum(map(evidence.cell_level, cells)) / len(cells))]
 
 
 def _kind(kind: Kind, anchors: _Anchors) -> str:
