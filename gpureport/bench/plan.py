@@ -53,24 +53,17 @@ class Measurement(Struct, frozen=True):
     moved_bytes: int = 0
 
 
-class Settings(Struct, frozen=True, kw_only=True):
-    seed: int
-    duration_s: float  # of the sampling
-    timeout_s: float
-
-
-def plan_subjects(config: Config, adapter: Adapter, settings: Settings) -> list[Subject]:
+def plan_subjects(config: Config, adapter: Adapter, duration_s: float) -> list[Subject]:
     """Raises ConfigError for what is wrong with a `bench` key."""
     kind = "software" if adapter.is_software else "hardware"
-    subjects = [_transfer(name, adapter, settings) for name in _TRANSFERS]
-    suite = load_config(SUITE)
-    own_settings = replace(settings, timeout_s=suite.timeout_s)
+    subjects = [_transfer(name, adapter, config.seed, duration_s) for name in _TRANSFERS]
+    suite = replace(load_config(SUITE), seed=config.seed)
     by_work: dict[tuple[str, str], list[Subject]] = {}  # variants run in a row, so that they can share a reference
     for check in suite.checks:
         name, _, variant = check.name.partition("/")
         for shape in _shapes(check):
             if shape.pop("only", kind) == kind:
-                subject = _kernel(check, shape, adapter, own_settings, name, variant)
+                subject = _kernel(suite, check, shape, adapter, duration_s, name, variant)
                 scope = Scope(check, shape)
                 elements = sum(math.prod(scope.shape_of(spec) or ()) for spec in check.inputs.values())
                 subject = replace(subject, builtin=check.builtin, input_elements=elements)
@@ -79,7 +72,7 @@ def plan_subjects(config: Config, adapter: Adapter, settings: Settings) -> list[
     for check in config.checks:
         for shape in _shapes(check):
             plan_case(check, shape)
-            subjects.append(_kernel(check, shape, adapter, settings, check.name, ""))
+            subjects.append(_kernel(config, check, shape, adapter, duration_s, check.name, ""))
     return subjects
 
 
@@ -87,15 +80,17 @@ def _shapes(check: Check) -> list[Shape]:
     return expand_shapes(check, check.bench.sweeps or check.sweeps) if check.bench else []
 
 
-def _kernel(check: Check, shape: Shape, adapter: Adapter, settings: Settings, name: str, variant: str) -> Subject:
+def _kernel(
+    config: Config, check: Check, shape: Shape, adapter: Adapter, duration_s: float, name: str, variant: str
+) -> Subject:
     assert check.bench
     # Brief, since simulating a shape that keeps a GPU busy would take many minutes.
-    request = CaseRequest(BENCHMARK_PREFIX + check.name, shape, adapter.label, settings.seed, is_brief=True)
-    work = (adapter.label, name, shape_label(shape), settings.seed) if variant else None
+    request = CaseRequest(BENCHMARK_PREFIX + check.name, shape, adapter.label, config.seed, is_brief=True)
+    work = (adapter.label, name, shape_label(shape), config.seed) if variant else None
     task = Task(
         "gpureport.worker.timing:time_kernel",
-        (request, settings.duration_s, bool(variant) and check.name == _ROUND_TRIP, work),
-        timeout_s=settings.timeout_s + 4 * settings.duration_s,
+        (request, duration_s, bool(variant) and check.name == _ROUND_TRIP, work),
+        timeout_s=config.timeout_s + 4 * duration_s,
         adapter=adapter.label,
         environment=_environment(adapter),
         announces=True,
@@ -119,9 +114,9 @@ def _count(scope: Scope, expression: Expression | None) -> float | None:
     return count
 
 
-def _transfer(name: str, adapter: Adapter, settings: Settings) -> Subject:
-    request = CaseRequest(BENCHMARK_PREFIX + name, {"bytes": _TRANSFER_BYTES}, adapter.label, settings.seed)
-    arguments = (request, settings.duration_s, name == "upload")
-    timeout_s = 60 + 4 * settings.duration_s
+def _transfer(name: str, adapter: Adapter, seed: int, duration_s: float) -> Subject:
+    request = CaseRequest(BENCHMARK_PREFIX + name, {"bytes": _TRANSFER_BYTES}, adapter.label, seed)
+    arguments = (request, duration_s, name == "upload")
+    timeout_s = 60 + 4 * duration_s
     task = Task("gpureport.worker.timing:time_transfer", arguments, timeout_s, adapter.label, _environment(adapter))
     return Subject(request=request, name=name, variant=_TRANSFERS[name], task=task)

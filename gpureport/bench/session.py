@@ -10,12 +10,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from gpureport.bench.plan import Measurement, Settings, Subject, plan_subjects
+from gpureport.bench.plan import Measurement, Subject, plan_subjects
 from gpureport.config.model import Config
 from gpureport.errors import ConfigError, display_path
 from gpureport.hardware.bandwidth import measure_bandwidth
 from gpureport.hardware.host import describe_host
-from gpureport.plan.scope import Scope
 from gpureport.records import replace
 from gpureport.report.benchmarks import ROOFLINE, Ceilings, is_kernel, title
 from gpureport.report.text import percent, si
@@ -71,6 +70,8 @@ class Results(Struct, frozen=True):
 class Session:
     def __init__(self, config: Config, options: BenchOptions, pool: Pool) -> None:
         """Raises ConfigError for a bad `bench` key, and for a baseline that cannot be compared."""
+        seed = config.seed if options.seed is None else options.seed
+        config = replace(config, seed=seed, timeout_s=options.timeout_s or config.timeout_s)
         self._config, self._options, self._pool = config, options, pool
         self.host = describe_host()
         self.found = start_discovery(pool, options.use or config.use, options.require or config.require)()
@@ -78,12 +79,9 @@ class Session:
             raise ConfigError("the simulator's speed says nothing about a GPU, so it runs no benchmarks")
         if options.baseline:
             options.baseline.require_same(self.found.chosen, self.host.model)
-        self._settings = Settings(
-            seed=config.seed if options.seed is None else options.seed,
-            duration_s=options.duration_s,
-            timeout_s=options.timeout_s or config.timeout_s,
-        )
-        subjects = [each for adapter in self.found.chosen for each in plan_subjects(config, adapter, self._settings)]
+        subjects = [
+            each for adapter in self.found.chosen for each in plan_subjects(config, adapter, options.duration_s)
+        ]
         self._subjects = _matching(subjects, options.filter or "")
         self._with_host = (options.filter or "") in _HOST_ID
 
@@ -153,13 +151,13 @@ class Session:
             return case
         words = ["gpureport", "bench", *(["-c", display_path(self._config.path)] if self._config.path else [])]
         words += ["-k", subject.id, "--adapter", subject.request.adapter]
-        words += ["--seed", str(self._settings.seed)] if self._options.seed is not None else []
+        words += ["--seed", str(self._options.seed)] if self._options.seed is not None else []
         if case.kind == "slowdown" and self._options.baseline:
             words += ["--baseline", self._options.baseline.path, "--threshold", f"{100 * self._options.threshold:g}"]
         case = replace(case, rerun=shlex.join(words))
         if subject.check is None:
             return case
-        known = entries_for(Scope(subject.check, subject.request.shape), subject.request.adapter, self.found.listed)
+        known = entries_for(subject.check, subject.request.shape, subject.request.adapter, self.found.listed)
         return tolerate(replace(case, known=known), subject.check)
 
 

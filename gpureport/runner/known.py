@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpureport.config.expressions.syntax import CONSTANTS
-from gpureport.config.model import Check, Known
+from gpureport.config.model import Check, Known, Shape
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
 from gpureport.results.adapters import Adapter
@@ -12,11 +12,11 @@ from gpureport.results.kinds import FAILURE_KINDS
 from gpureport.runner.adapters import choose
 
 
-def entries_for(scope: Scope, adapter: str, listed: Sequence[Adapter]) -> tuple[KnownEntry, ...]:
+def entries_for(check: Check, shape: Shape, label: str, listed: Sequence[Adapter]) -> tuple[KnownEntry, ...]:
     return tuple(
         KnownEntry(number, entry.kind, entry.reason, entry.location)
-        for number, entry in enumerate(scope.check.known, 1)
-        if _fits_shape(entry, scope) and _fits_adapter(entry, adapter, listed)
+        for number, entry in enumerate(check.known, 1)
+        if _fits_shape(entry, Scope(check, shape)) and _fits_adapter(entry, label, listed)
     )
 
 

@@ -1,6 +1,7 @@
 """Completes the places of a case's findings and warnings, with the program's calls and the lines around each."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -42,15 +43,13 @@ class SourceFiles:
     """Copies the lines around each place into the case, so that its report can be rendered where the files are not."""
 
     def __init__(self) -> None:
-        self._lines: dict[str, list[str]] = {}  # each file is read once for a run
+        self._lines_of = functools.cache(_read)  # each file is read once for a run
 
     def with_context(self, case: Case) -> Case:
         return _with_places(case, lambda places: tuple(map(self._quoted, places)))
 
     def _quoted(self, place: Place) -> Place:
-        if place.file not in self._lines:
-            self._lines[place.file] = _read(Path(place.file))
-        lines = self._lines[place.file]
+        lines = self._lines_of(Path(place.file))
         if not 0 < place.line <= len(lines):
             return place
         line = lines[place.line - 1]

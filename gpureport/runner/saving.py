@@ -25,7 +25,6 @@ class SavedFailures:
     def offer(self, case: Case, content: bytes | None) -> None:
         if self._out is None or content is None or case.is_captured:
             return
-        is_again = case.id in self._kept
         self._kept[case.id] = case
         if len(self._kept) > MAX_FILES:
             dropped = self._kept.pop(self._least_wanted().id)
@@ -34,7 +33,7 @@ class SavedFailures:
             with contextlib.suppress(OSError):
                 (self._out / _file_name(dropped)).unlink()
         try:
-            _write(self._out / _file_name(case), content, is_again)
+            _write(self._out / _file_name(case), content)
         except OSError:  # a full disk, or a file of the user's in the way, must not cost the verdict
             del self._kept[case.id]
 
@@ -60,13 +59,11 @@ def captured_files(check: Check) -> tuple[str, ...]:
     return tuple(dict.fromkeys(display_path(file.folder / file.name) for file in files))
 
 
-def _write(path: Path, content: bytes, is_again: bool) -> None:
+def _write(path: Path, content: bytes) -> None:
     """An earlier run's files are gone by now, so whatever else has this name is not ours to replace."""
     if path.parent.is_symlink():
         raise NotADirectoryError(path.parent)
     path.parent.mkdir(exist_ok=True)
-    if is_again:
-        path.unlink(missing_ok=True)
     file = path.open("xb")
     try:
         with file:

@@ -15,7 +15,6 @@ from gpureport.engines import simulator
 from gpureport.errors import display_path
 from gpureport.plan.cases import Planned, config_hash, plan_cases, take_shard
 from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, step_budget
-from gpureport.plan.scope import Scope
 from gpureport.plan.sweeps import least_count
 from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR, Adapter
@@ -53,10 +52,11 @@ class Options:
     out: Path | None = None  # where the arrays of failing cases are saved
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class _Entry:
     planned: Planned
     adapter: Adapter
+    known: tuple[KnownEntry, ...] = ()
 
     @property
     def id(self) -> str:
@@ -82,10 +82,10 @@ class Suite:
         everyones = [_Entry(case, adapter) for case in planned for adapter in self._found.chosen]
         is_whole_id = any(entry.id == text for entry in everyones)
         entries = (_Entry(case, adapter) for case in mine for adapter in self._found.chosen)
-        self._entries = [entry for entry in entries if (entry.id == text if is_whole_id else text in entry.id)]
+        picked = (entry for entry in entries if (entry.id == text if is_whole_id else text in entry.id))
+        self._entries = [self._entry(each.planned, each.adapter) for each in picked]
         self._left_out = [each for each in config.left_out if is_picked(each, text, labels, is_whole_id)]
         self._of_all_shards = {entry.planned.name: entry.planned for entry in everyones if text in entry.id}
-        self._known = [self._known_entries(entry) for entry in self._entries]
         # A worker gets each check once, and does not need its list of shapes.
         self._checks: dict[str, Check] = {check.name: replace(check, sweeps=()) for check in config.checks}
         self._case_counts = Counter(case.check.name for case in planned if not case.is_past_fold)
@@ -100,80 +100,72 @@ class Suite:
         return len(self._entries)
 
     def run(self, on_case: Callable[[Case], None] = lambda case: None) -> Report:
-        finished: dict[int, Case] = {}
-        beyond_wgpu: set[int] = set()
+        finished: dict[_Entry, Case] = {}
+        beyond_wgpu: set[_Entry] = set()
 
-        def run_all(positions: Sequence[int]) -> None:
-            for position, outcome in self._outcomes(positions):
-                finished[position] = self._completed(position, outcome.case)
-                on_case(finished[position])
+        def run_all(entries: list[_Entry]) -> None:
+            for entry, outcome in self._outcomes(entries):
+                finished[entry] = self._completed(entry, outcome.case)
+                on_case(finished[entry])
                 if outcome.needs_simulator:
-                    beyond_wgpu.add(position)
+                    beyond_wgpu.add(entry)
 
         # One adapter after the other, so that each case is sanitized only once.
         for adapter in self._found.chosen:
-            run_all([position for position, entry in enumerate(self._entries) if entry.adapter is adapter])
-        run_all(self._add_simulator_entries(sorted(beyond_wgpu)))
-        return self._report([self._saved.linked(finished[position]) for position in sorted(finished)])
+            run_all([entry for entry in self._entries if entry.adapter is adapter])
+        stand_ins = self._stand_ins({each.planned.name: each.planned for each in self._entries if each in beyond_wgpu})
+        self._entries += stand_ins
+        run_all(stand_ins)
+        return self._report([self._saved.linked(finished[entry]) for entry in self._entries if entry in finished])
 
-    def _known_entries(self, entry: _Entry) -> tuple[KnownEntry, ...]:
-        if not entry.planned.check.known:
-            return ()
-        scope = Scope(entry.planned.check, entry.planned.shape)
-        return entries_for(scope, entry.adapter.label, [*self._found.listed, simulator.ADAPTER])
+    def _entry(self, case: Planned, adapter: Adapter) -> _Entry:
+        listed = [*self._found.listed, simulator.ADAPTER]
+        return _Entry(case, adapter, entries_for(case.check, case.shape, adapter.label, listed))
 
-    def _add_simulator_entries(self, positions: list[int]) -> range:
-        """Once for each case, however many adapters skipped it. Adapters that were named get a stand-in only where
-        they began a case and cut it short.
-        """
-        cases = {self._entries[at].planned.name: self._entries[at].planned for at in positions}
+    def _stand_ins(self, cases: dict[str, Planned]) -> list[_Entry]:
+        """The simulator's entries. Adapters that were named get one only where they began a case and cut it short."""
         is_named = bool(self._options.use or self._config.use)
-        wanted = [] if simulator.ADAPTER in self._found.chosen else list(cases.values())
-        added = [_Entry(case, simulator.ADAPTER) for case in wanted if not is_named or case.name in self._cut_loops]
-        self._entries += added
-        self._known += map(self._known_entries, added)
-        return range(len(self._entries) - len(added), len(self._entries))
+        wanted = [] if simulator.ADAPTER in self._found.chosen else cases.values()
+        return [self._entry(case, simulator.ADAPTER) for case in wanted if not is_named or case.name in self._cut_loops]
 
-    def _outcomes(self, wanted: Sequence[int]) -> Iterator[tuple[int, CaseOutcome]]:
+    def _outcomes(self, wanted: list[_Entry]) -> Iterator[tuple[_Entry, CaseOutcome]]:
         """A driver that falls over a probe's rewrite is no fault of the kernel, so that case runs again without."""
-        crashes: dict[int, dict[str, str]] = {position: {} for position in wanted}  # by probe
-        lost_bundles: dict[int, Lost] = {}
-        if self._options.quick:
-            for position, outcome in self._bundled_outcomes(wanted, lost_bundles):
-                del crashes[position]
-                yield position, outcome
+        crashes: dict[_Entry, dict[str, str]] = {entry: {} for entry in wanted}  # by probe
+        lost_bundles: dict[_Entry, Lost] = {}
+        for entry, bundled in self._bundled_results(wanted) if self._options.quick else ():
+            if isinstance(bundled, Lost):
+                lost_bundles[entry] = bundled
+            else:
+                del crashes[entry]
+                yield entry, self._outcome(entry, bundled)
         waiting = list(crashes)
         while waiting:
-            positions, waiting = waiting, []
-            tasks = [self._task(self._entries[at], without_probes=tuple(crashes[at])) for at in positions]
-            for index, result in self._pool.run(tasks):
-                crashed = crashes[position := positions[index]]
+            entries, waiting = waiting, []
+            for index, result in self._pool.run([self._task(entry, tuple(crashes[entry])) for entry in entries]):
+                crashed = crashes[entry := entries[index]]
                 if isinstance(result, Lost) and result.is_native_crash and set(result.probes) - crashed.keys():
                     crashed |= dict.fromkeys(result.probes, result.message)
-                    waiting.append(position)
+                    waiting.append(entry)
                 else:
-                    outcome = self._outcome(position, result)
+                    outcome = self._outcome(entry, result)
                     case = shortfalls.after_crashes(outcome.case, crashed)
-                    yield position, replace(outcome, case=shortfalls.after_bundle(case, lost_bundles.get(position)))
+                    yield entry, replace(outcome, case=shortfalls.after_bundle(case, lost_bundles.get(entry)))
 
-    def _bundled_outcomes(self, wanted: Sequence[int], lost: dict[int, Lost]) -> Iterator[tuple[int, CaseOutcome]]:
-        """The cases of a bundle that gives no result go into `lost`."""
-        groups = list(bundles({at: self._entries[at].planned for at in wanted}, self._checks))
+    def _bundled_results(self, wanted: list[_Entry]) -> Iterator[tuple[_Entry, Done | Lost]]:
+        groups = [[wanted[at] for at in group] for group in bundles([entry.planned for entry in wanted], self._checks)]
         tasks = [
             replace(
-                self._task(self._entries[group[0]]),
+                self._task(group[0]),
                 function=_BUNDLE_FUNCTION,
-                arguments=([self._request(self._entries[at]) for at in group],),
+                arguments=(list(map(self._request, group)),),
                 timeout_s=min(self._timeout_s, MOST_SECONDS),
                 announces=False,
             )
             for group in groups
         ]
         for index, result in self._pool.run(tasks):
-            if isinstance(result, Lost):
-                lost |= dict.fromkeys(groups[index], result)
-            else:
-                yield from ((at, self._outcome(at, Done(x))) for at, x in zip(groups[index], result.value, strict=True))
+            for at, entry in enumerate(groups[index]):
+                yield entry, result if isinstance(result, Lost) else Done(result.value[at])
 
     def _request(self, entry: _Entry, without_probes: tuple[str, ...] = ()) -> CaseRequest:
         check = entry.planned.check
@@ -203,8 +195,7 @@ class Suite:
             shared=check,
         )
 
-    def _outcome(self, position: int, outcome: Done | Lost) -> CaseOutcome:
-        entry = self._entries[position]
+    def _outcome(self, entry: _Entry, outcome: Done | Lost) -> CaseOutcome:
         if isinstance(outcome, Done):
             result: CaseOutcome = outcome.value
         else:
@@ -216,8 +207,7 @@ class Suite:
             case = replace(case, is_captured=True)
             if case.kind == "unsupported" and entry.adapter.label != SIMULATOR:
                 result = replace(result, needs_simulator=True)
-        case = replace(case, known=self._known[position]) if self._known[position] else case
-        case = tolerate(case, entry.planned.check)
+        case = tolerate(replace(case, known=entry.known) if entry.known else case, entry.planned.check)
         arrays = zip(result.case.findings, result.saved, strict=False)
         self._saved.offer(case, next((saved for each, saved in arrays if each.message == case.message), None))
         if result.cut_loops:
@@ -228,16 +218,15 @@ class Suite:
             self._coverage[entry.planned.name] = result.coverage
         return replace(result, case=case)
 
-    def _completed(self, position: int, case: Case) -> Case:
-        entry = self._entries[position]
+    def _completed(self, entry: _Entry, case: Case) -> Case:
         case = replace(case, rerun=self._rerun(entry)) if case.finding or case.warnings else case
         case = self._sources.with_context(with_calls(case, entry.planned.check))
         return strictly(case) if self._options.strict else case
 
     def _rerun(self, entry: _Entry) -> str:
         words, options = ["gpureport"], self._options
+        adapter = entry.adapter.label if options.use or entry.adapter.label == SIMULATOR else None
         if self._config.is_mapping:  # no command can name it
-            adapter = entry.adapter.label if options.use or entry.adapter.label == SIMULATOR else None
             given = {"filter": entry.id, "adapter": adapter, "seed": options.seed, "timeout": options.timeout_s}
             given["quick"] = options.quick or None
             arguments = [f"{name}={value!r}" for name, value in given.items() if value is not None]
@@ -245,7 +234,7 @@ class Suite:
         if self._config.path and (path := display_path(self._config.path)) != DEFAULT_NAMES[0]:
             words += ["-c", path]
         words += ["-k", entry.id]
-        words += ["--adapter", entry.adapter.label] if options.use or entry.adapter.label == SIMULATOR else []
+        words += ["--adapter", adapter] if adapter else []
         words += ["--seed", str(self._seed)] if self._seed or self._config.seed else []
         words += ["--timeout", f"{options.timeout_s:g}"] if options.timeout_s else []
         return shlex.join([*words, "--quick"] if options.quick else words)

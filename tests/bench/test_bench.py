@@ -7,7 +7,7 @@ import pytest
 import sample_reports
 
 from gpureport.bench import sampling
-from gpureport.bench.plan import Settings, plan_subjects
+from gpureport.bench.plan import plan_subjects
 from gpureport.bench.session import Baseline, place, read_baseline, why_left_out
 from gpureport.config.loader import load_config
 from gpureport.errors import ConfigError
@@ -17,7 +17,7 @@ from gpureport.results.report import Benchmark
 
 LAVAPIPE = sample_reports.adapter(name="llvmpipe (LLVM 15.0.6, 256 bits)")
 CARD = sample_reports.adapter("card")
-SETTINGS = Settings(seed=0, duration_s=0.1, timeout_s=60)
+DURATION_S = 0.1
 
 
 def timed(name="saxpy", variant="", seconds=1.0, **fields):
@@ -151,7 +151,7 @@ def test_a_bad_baseline_is_a_usage_error(tmp_path, text, cause):
 
 @pytest.mark.parametrize(("adapter", "largest"), [(LAVAPIPE, 512), (CARD, 4096)])
 def test_every_matmul_shape_has_four_variants_and_one_is_the_built_in(project, adapter, largest):
-    subjects = plan_subjects(load_config(project("checks: {softmax: }")), adapter, SETTINGS)
+    subjects = plan_subjects(load_config(project("checks: {softmax: }")), adapter, DURATION_S)
     shapes = {}
     for subject in (subject for subject in subjects if subject.name == "matmul"):
         m, k, n, type_ = (subject.request.shape[name] for name in ("m", "k", "n", "type"))
@@ -163,14 +163,14 @@ def test_every_matmul_shape_has_four_variants_and_one_is_the_built_in(project, a
 
 
 def test_the_variants_of_a_shape_run_in_a_row_and_small_shapes_first(project):
-    subjects = plan_subjects(load_config(project("checks: {softmax: }")), CARD, SETTINGS)
+    subjects = plan_subjects(load_config(project("checks: {softmax: }")), CARD, DURATION_S)
     shapes = [shape for shape, _ in groupby(each.request.shape for each in subjects if each.name == "matmul")]
     assert len(shapes) == 10
     assert [shape["m"] for shape in shapes] == sorted(shape["m"] for shape in shapes)
 
 
 def test_a_shape_too_large_for_the_machine_is_left_out(project):
-    subjects = plan_subjects(load_config(project("checks: {softmax: }")), CARD, SETTINGS)
+    subjects = plan_subjects(load_config(project("checks: {softmax: }")), CARD, DURATION_S)
     (large,) = (each for each in subjects if each.id.endswith("naive[m=4096,k=4096,n=4096,type=f32]"))
     slow, fast = ([timed("matmul", "naive", adapter="card", flops_per_s=rate)] for rate in (1e10, 1e12))
     assert why_left_out(large, fast, 64 << 30) is None
@@ -181,4 +181,4 @@ def test_a_shape_too_large_for_the_machine_is_left_out(project):
 def test_a_negative_count_of_flops_is_refused_at_its_line(project):
     config = load_config(project("checks:\n  softmax:\n    bench: {shapes: {rows: 1, cols: 8}, flops: -cols}"))
     with pytest.raises(ConfigError, match=r"gpureport.yml:3:\d+: .*a count of flops"):
-        plan_subjects(config, LAVAPIPE, SETTINGS)
+        plan_subjects(config, LAVAPIPE, DURATION_S)

@@ -1,6 +1,6 @@
 import pytest
 
-from gpureport.bench.plan import SUITE, Settings, plan_subjects
+from gpureport.bench.plan import SUITE, plan_subjects
 from gpureport.config.loader import load_config
 from gpureport.engines.webgpu.engine import open_webgpu
 from gpureport.records import replace
@@ -31,8 +31,7 @@ enable f16;
 def time_subject(project, monkeypatch):
     """Times a benchmark at a small shape, and tells what it announced."""
     monkeypatch.setattr(timing, "_SHARED", SharedTrial())
-    settings = Settings(seed=0, duration_s=0.001, timeout_s=60)
-    subjects = plan_subjects(load_config(project(HALVES, DOUBLE)), open_webgpu("lavapipe").adapter, settings)
+    subjects = plan_subjects(load_config(project(HALVES, DOUBLE)), open_webgpu("lavapipe").adapter, duration_s=0.001)
 
     def run(name, shape=SHAPE, **changes):
         subject, said = next(each for each in subjects if each.check and each.check.name == name), []
