@@ -43,12 +43,12 @@ def execute(args: argparse.Namespace) -> int:
     if args.json:
         document = asdict(Header()) | {
             "complete": results.complete,
-            "adapters": [asdict(adapter) for adapter in session.found.chosen],
-            "host": asdict(session.host) | {"bandwidth": [asdict(row) for row in results.bandwidth]},
-            "benchmarks": [asdict(benchmark) for benchmark in results.benchmarks],
+            "adapters": session.found.chosen,
+            "host": asdict(session.host) | {"bandwidth": results.bandwidth},
+            "benchmarks": results.benchmarks,
             "cases": msgspec.to_builtins(cases),  # a finding may hold PNG files
         }
-        print(json.dumps(document, indent=2, allow_nan=False))
+        print(json.dumps(document, indent=2, allow_nan=False, default=asdict))
     else:
         echo("\n".join(host_lines(session.host)))
         print_results(results)

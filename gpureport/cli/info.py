@@ -5,7 +5,6 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 
-from gpureport.hardware import OPENCL_DEVICE_TYPES
 from gpureport.results.adapters import Adapter, SelfCheck
 from gpureport.runner.pool import interruptible_pool
 
@@ -17,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--opencl-type",
         type=str.lower,
-        choices=OPENCL_DEVICE_TYPES,
+        choices=("all", "cpu", "gpu", "accelerator", "custom", "default"),
         help="list only such OpenCL devices; implies --full",
     )
 
@@ -52,13 +51,8 @@ def _as_json(adapters: Sequence[Adapter], checks: Sequence[SelfCheck] | None, op
     from gpureport.hardware import host, opencl
     from gpureport.results.report import Header
 
-    document = asdict(Header()) | {
-        "adapters": [asdict(adapter) for adapter in adapters],
-        "checks": None if checks is None else [asdict(check) for check in checks],
-        "host": asdict(host.describe_host()),
-        "opencl": [asdict(platform) for platform in opencl.list_platforms(opencl_type)],
-    }
-    return json.dumps(document, indent=2)
+    inventory = {"host": host.describe_host(), "opencl": opencl.list_platforms(opencl_type)}
+    return json.dumps(asdict(Header()) | {"adapters": adapters, "checks": checks} | inventory, indent=2, default=asdict)
 
 
 def _inventory_lines(adapters: Sequence[Adapter], opencl_type: str) -> list[str]:

@@ -30,17 +30,15 @@ def thread_counts(cpus: int) -> list[int]:
     return sorted({*range(1, min(cpus, _EVERY_COUNT_UP_TO) + 1), *doubled, *range(cpus, 4 * cpus + 1, cpus)})
 
 
-def measure_bandwidth(host: Host, round_s: float = 0.06) -> tuple[HostBandwidth, ...]:
-    counts = thread_counts(host.usable_cpus)
-    l1, memory = _l1_block(host), _memory_blocks(host)
+def measure_bandwidth(host: Host, round_s: float) -> tuple[HostBandwidth, ...]:
     sources: dict[Literal["l1", "memory"], Iterator[Words]] = {
-        "l1": itertools.repeat(l1),
+        "l1": itertools.repeat(_l1_block(host)),
         # The threads share one cursor, so a block is read again only after all the others have evicted it.
-        "memory": itertools.cycle(memory),
+        "memory": itertools.cycle(_memory_blocks(host)),
     }
     results = []
     for level, blocks in sources.items():
-        for threads in counts:
+        for threads in thread_counts(host.usable_cpus):
             rate = statistics.median(_read_rate(blocks, threads, round_s) for _ in range(_ROUNDS))
             results.append(
                 HostBandwidth(level=level, threads=threads, bytes_per_s=rate, bytes_per_s_per_thread=rate / threads)

@@ -23,7 +23,7 @@ _APPLE_CACHES = (
 )
 
 
-@dataclass(frozen=True, order=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Cache:
     level: int
     kind: str  # data, instruction or unified
@@ -120,17 +120,11 @@ def cpu_quota(root: Path) -> float | None:
         mount = root / "sys/fs/cgroup" / ("cpu" if controllers else "")
         files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
         group = PurePosixPath(path.lstrip("/"))
-        quotas += [_quota_of_group(mount / folder, files) for folder in (group, *group.parents)]
-    return min((quota for quota in quotas if quota is not None), default=None)
-
-
-def _quota_of_group(group: Path, files: tuple[str, ...]) -> float | None:
-    try:
-        quota_us, period_us = " ".join((group / name).read_text() for name in files).split()
-    except (OSError, ValueError):
-        return None
-    # No limit is "max" in version 2 and -1 in version 1.
-    return int(quota_us) / int(period_us) if quota_us.isdigit() else None
+        for folder in (group, *group.parents):
+            # No limit is "max" in version 2 and -1 in version 1.
+            if limit := re.fullmatch(r"(\d+) (\d+)", " ".join(_read(mount / folder / name) for name in files)):
+                quotas.append(int(limit[1]) / int(limit[2]))
+    return min(quotas, default=None)
 
 
 # Names of Arm cores, from the implementer and part numbers in their MIDR register.

@@ -6,10 +6,10 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-from gpureport.hardware import OPENCL_DEVICE_TYPES
+from typing import Any
 
 Property = bool | int | str | list[int] | list[str] | None
 # Lower-case query names, then `usable`, and `problem` where that is false.
@@ -20,11 +20,11 @@ _Position = tuple[int, ...]
 
 @dataclass(frozen=True, kw_only=True)
 class Platform:
-    name: str
+    name: str = "unknown"
     vendor: str = ""
     version: str = ""
     profile: str = ""
-    extensions: tuple[str, ...] = ()
+    extensions: Sequence[str] = ()
     problem: str | None = None  # why its devices could not be listed
     devices: tuple[OpenClDevice, ...] = ()
 
@@ -35,8 +35,6 @@ def is_installed() -> bool:
 
 def list_platforms(device_type: str = "all", timeout_s: float = 20.0) -> list[Platform]:
     """Empty where there is no pyopencl or no driver. `timeout_s` is for each child process."""
-    if device_type not in OPENCL_DEVICE_TYPES:
-        raise ValueError(f"unknown OpenCL device type '{device_type}': use one of {', '.join(OPENCL_DEVICE_TYPES)}")
     if not is_installed():
         return []
     platforms, problem = _survey(device_type, timeout_s, {})
@@ -54,19 +52,16 @@ def list_platforms(device_type: str = "all", timeout_s: float = 20.0) -> list[Pl
 
 def _survey(device_type: str, timeout_s: float, environment: dict[str, str]) -> tuple[list[Platform], str | None]:
     """The platforms, or why the loader could not list any. Starts again past each one that takes the child down."""
-    found: dict[_Position, dict[str, Property]] = {}
+    found: dict[_Position, dict[str, Any]] = {}
     failed: list[_Position] = []
     while True:
         output, problem = _run_child(device_type, failed, timeout_s, environment)
-        last: _Position | None = ()
+        last: _Position = ()
         for line in output.split(b"\n")[:-1]:
             position, values = json.loads(line)
-            last = None if position is None else tuple(position)
-            if last is not None:
-                found.setdefault(last, {}).update(values)
-        if last is None:  # it finished; a driver that crashes on unloading has still answered
-            return _assemble(found), None
-        problem = problem or "the driver ended the process"
+            if position is None:  # it finished; a driver that crashes on unloading has still answered
+                return _assemble(found), None
+            found.setdefault(last := tuple(position), {}).update(values)
         if not last or last in failed:
             return [], problem
         found[last]["problem"] = problem
@@ -75,7 +70,8 @@ def _survey(device_type: str, timeout_s: float, environment: dict[str, str]) -> 
 
 def _run_child(
     device_type: str, skip: list[_Position], timeout_s: float, environment: dict[str, str]
-) -> tuple[bytes, str | None]:
+) -> tuple[bytes, str]:
+    """Its output, and how it ended, in case that output is not whole."""
     # By path and with -P: the child needs nothing of this package, and nothing from the user's folder.
     command = [sys.executable, "-P", str(Path(__file__).with_name("opencl_query.py")), device_type, json.dumps(skip)]
     try:
@@ -89,24 +85,12 @@ def _run_child(
     if child.returncode > 0:
         last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         return child.stdout, f"the query ended with exit code {child.returncode}: {last_words}".removesuffix(": ")
-    return child.stdout, None
+    return child.stdout, "the driver ended the process"
 
 
-def _assemble(found: dict[_Position, dict[str, Property]]) -> list[Platform]:
-    return [
-        Platform(
-            name=str(values.get("name", "unknown")),
-            vendor=str(values.get("vendor", "")),
-            version=str(values.get("version", "")),
-            profile=str(values.get("profile", "")),
-            extensions=tuple(str(values.get("extensions", "")).split()),
-            problem=str(values["problem"]) if "problem" in values else None,
-            devices=tuple(
-                {"name": "unknown", **device, "usable": "problem" not in device}
-                for at, device in sorted(found.items())
-                if at[:-1] == position
-            ),
-        )
-        for position, values in sorted(found.items())
-        if len(position) == 1
-    ]
+def _assemble(found: dict[_Position, dict[str, Any]]) -> list[Platform]:
+    def devices_of(platform: _Position) -> tuple[OpenClDevice, ...]:
+        devices = (values for at, values in sorted(found.items()) if at[:-1] == platform)
+        return tuple({"name": "unknown", **device, "usable": "problem" not in device} for device in devices)
+
+    return [Platform(**values, devices=devices_of(at)) for at, values in sorted(found.items()) if len(at) == 1]

@@ -67,7 +67,7 @@ def _survey(cl: Any, device_type: str, skip: list[list[int]]) -> Iterator[Record
         yield [number], {}
         try:
             for query in _PLATFORM_QUERIES:
-                yield [number], {query: getattr(platform, query).strip()}
+                yield [number], {query: _readable(cl, query, getattr(platform, query))}
             devices = platform.get_devices(getattr(cl.device_type, device_type.upper()))
         except cl.Error as error:
             if error.code != cl.status_code.DEVICE_NOT_FOUND:

@@ -75,8 +75,6 @@ def test_every_property_agrees_with_clinfo():
 
 def test_a_platform_without_devices_of_the_type_is_an_empty_list():
     assert [(p.name, p.devices, p.problem) for p in opencl.list_platforms("gpu")] == [(POCL, (), None)]
-    with pytest.raises(ValueError, match="unknown OpenCL device type 'fpga'"):
-        opencl.list_platforms("fpga")
 
 
 def test_no_driver_is_not_an_error(vendors):
