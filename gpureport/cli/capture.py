@@ -68,7 +68,8 @@ def execute(args: argparse.Namespace) -> int:
         recordings = Recordings()
         for path in args.recordings:
             recordings.add(path)
-        return _write(recordings, args.out, limits)
+        _write(recordings, args.out, limits)
+    return 0
 
 
 def _run(command: Sequence[str], folder: Path, limits: Limits) -> int:
@@ -79,14 +80,14 @@ def _run(command: Sequence[str], folder: Path, limits: Limits) -> int:
             recordings = launching.recordings_in(scratch)
             if code == signals.KILLED_BY_SIGNAL + signal.SIGABRT:
                 recordings.refuse_in_submit()
-            own_code = _write(recordings, folder, limits)
+            _write(recordings, folder, limits)
         except ConfigError as error:
             echo(f"gpureport: error: {error}", error=True)
-            own_code = USAGE_ERROR
-    return code or own_code
+            return code or USAGE_ERROR
+    return code
 
 
-def _write(recordings: Recordings, folder: Path, limits: Limits) -> int:
+def _write(recordings: Recordings, folder: Path, limits: Limits) -> None:
     """Standard output is the program's alone."""
     outcome = write_capture(recordings, folder, limits)
     for line in outcome.lines:
@@ -94,5 +95,4 @@ def _write(recordings: Recordings, folder: Path, limits: Limits) -> int:
     if outcome.config:
         echo(f"Check with: {shlex.join(['gpureport', '-c', display_path(outcome.config)])}", error=True)
     if outcome.error:
-        echo(f"gpureport: error: {outcome.error}", error=True)
-    return USAGE_ERROR if outcome.error else 0
+        raise ConfigError(outcome.error)

@@ -186,7 +186,10 @@ def _question_about(mount: Path) -> Iterator[_Question]:
 
 def gpu_options(runner: Runner, dev: Path = Path("/dev")) -> list[str]:
     """The options of `docker run` that pass in the runner's GPUs."""
-    return [*_nvidia_options(runner, dev), *_render_node_options(dev)]
+    nodes = sorted(dev.glob("dri/renderD*"))  # AMD's and Intel's
+    groups = sorted({node.stat().st_gid for node in nodes})  # each has another number, or none, inside the image
+    passed_in = [*(f"--device={node}" for node in nodes), *(f"--group-add={group}" for group in groups)]
+    return _nvidia_options(runner, dev) + passed_in
 
 
 def _nvidia_options(runner: Runner, dev: Path) -> list[str]:
@@ -199,10 +202,3 @@ def _nvidia_options(runner: Runner, dev: Path) -> list[str]:
     advice = "Install the NVIDIA Container Toolkit on this runner, or set 'container: false'."
     runner.annotate(Annotation("The NVIDIA GPU cannot be passed into the container", advice, level="warning"))
     return []
-
-
-def _render_node_options(dev: Path) -> list[str]:
-    """AMD and Intel. A node's group has another number, or none, inside the image."""
-    nodes = sorted(dev.glob("dri/renderD*"))
-    groups = sorted({node.stat().st_gid for node in nodes})
-    return [*(f"--device={node}" for node in nodes), *(f"--group-add={group}" for group in groups)]

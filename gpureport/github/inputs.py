@@ -14,21 +14,10 @@ from urllib.parse import quote
 from gpureport.errors import ConfigError
 from gpureport.results.report import DEFAULT_OUT
 
-_VALUE_FLAGS = {
-    "config": "--config",
-    "filter": "-k",
-    "shard": "--shard",
-    "seed": "--seed",
-    "timeout": "--timeout",
-    "jobs": "--jobs",
-    "machine": "--machine",
-    "baseline": "--baseline",
-    "threshold": "--threshold",
-    "duration": "--duration",
-}
-_LIST_FLAGS = {"adapter": "--adapter", "require": "--require"}
-_SWITCH_FLAGS = {"quick": "--quick", "bench": "--bench", "strict": "--strict"}
-_FLAGS = {"out": "--out", **_VALUE_FLAGS, **_LIST_FLAGS, **_SWITCH_FLAGS}
+_VALUES = ("config", "filter", "shard", "seed", "timeout", "jobs", "machine", "baseline", "threshold", "duration")
+_LISTS = ("adapter", "require")
+_SWITCHES = ("quick", "bench", "strict")
+_FLAGS = {name: "-k" if name == "filter" else f"--{name}" for name in ("out", *_VALUES, *_LISTS, *_SWITCHES)}
 INPUT_NAMES = (*_FLAGS, "merge", "packages", "fail-on-error", "image", "registry", "container")
 _GITHUB = "https://github.com"
 _REPOSITORY = re.compile(r"[\w.-]+/[\w.-]+", re.ASCII)
@@ -98,14 +87,14 @@ class Inputs:
         return [
             "run",
             f"--out={self.out}",
-            *(f"{flag}={self.values[name]}" for name, flag in _VALUE_FLAGS.items() if name in self.values),
-            *(f"{flag}={item}" for name, flag in _LIST_FLAGS.items() for item in self.items(name)),
-            *(flag for name, flag in _SWITCH_FLAGS.items() if self.switch(name)),
+            *(f"{_FLAGS[name]}={self.values[name]}" for name in _VALUES if name in self.values),
+            *(f"{_FLAGS[name]}={item}" for name in _LISTS for item in self.items(name)),
+            *(_FLAGS[name] for name in _SWITCHES if self.switch(name)),
         ]
 
     def _merge_arguments(self) -> list[str]:
         for name in _FLAGS:
-            is_set = self.switch(name) if name in _SWITCH_FLAGS else name in self.values
+            is_set = self.switch(name) if name in _SWITCHES else name in self.values
             if is_set and name not in ("out", "strict"):
                 raise bad_input(name, "it has no effect with 'merge', which runs nothing; remove one of the two")
         reports: list[str] = []
