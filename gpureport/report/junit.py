@@ -5,7 +5,6 @@ The schema allows no `file` or `line` on a case. So the file goes on the suite, 
 
 import re
 import zlib
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from xml.etree import ElementTree
@@ -14,7 +13,7 @@ import junit_xml
 
 from gpureport.places import Place
 from gpureport.report import evidence
-from gpureport.report.findings import Outline, finding_of
+from gpureport.report.findings import Outline, finding_of, grouped
 from gpureport.report.overview import remarks_on_pass
 from gpureport.report.text import one_line, printable
 from gpureport.results.adapters import Adapter
@@ -28,16 +27,13 @@ _LOST_WITH_PUNCTUATION = re.compile(r"[^ -~]|=[^0-9A-Za-z]")
 
 def render(report: Report) -> bytes:
     adapters = {adapter.label: adapter for adapter in report.adapters}
-    # Side by side under one name: one reader misses nested suites, and another has the name in a test's identity.
-    suites: dict[str, dict[str | None, list[junit_xml.TestCase]]] = {label: {} for label in adapters}
-    outline = Outline(report)
-    for case, name, file in zip(report.cases, _names(report.cases), _suite_files(report.cases), strict=True):
-        link = next((group.link() for group in outline.of_case(case)), "")
-        suites.setdefault(case.adapter, {}).setdefault(file, []).append(_test_case(case, name, link))
-
+    by_adapter = grouped(report.cases, lambda case: case.adapter)
+    outline, names = Outline(report), _names(report.cases)
     root = ElementTree.Element("testsuites", name="gpureport")
-    for label, by_file in suites.items():
-        for file, tests in (by_file or {None: []}).items():
+    # Side by side under one name: one reader misses nested suites, and another has the name in a test's identity.
+    for label in dict.fromkeys([*adapters, *by_adapter]):
+        for file, cases in _by_file(by_adapter.get(label, [])).items():
+            tests = [_test_case(case, names[case.id], outline) for case in cases]
             root.append(_suite(report, label, adapters.get(label), file, tests))
     for total in ("tests", "failures", "errors"):
         root.set(total, str(sum(int(suite.attrib[total]) for suite in root)))
@@ -49,31 +45,32 @@ def render(report: Report) -> bytes:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'.encode()
 
 
-def _names(cases: Sequence[Case]) -> list[str]:
+def _names(cases: Sequence[Case]) -> dict[str, str]:
     """Each case's id, with a checksum of that id where such a reader could confuse it with another."""
-    keys = [_PUNCTUATION.sub("-", case.id.lower()).strip("-") for case in cases]
-    uses = Counter(keys)
-    return [
-        f"{case.id} #{zlib.crc32(ascii(case.id).encode()):08x}"
-        if uses[key] > 1 or _LOST_WITH_PUNCTUATION.search(case.id)
+    return {
+        case.id: f"{case.id} #{zlib.crc32(ascii(case.id).encode()):08x}"
+        if len(alike) > 1 or _LOST_WITH_PUNCTUATION.search(case.id)
         else case.id
-        for case, key in zip(cases, keys, strict=True)
-    ]
+        for alike in grouped(cases, lambda case: _PUNCTUATION.sub("-", case.id.lower()).strip("-")).values()
+        for case in alike
+    }
 
 
-def _suite_files(cases: Sequence[Case]) -> list[str | None]:
-    """A red case's own file. The others join their adapter's first, so that most adapters stay one suite."""
-    own = [place.file if case.is_red and (place := _place_of(case)) else None for case in cases]
-    first: dict[str, str | None] = {}
-    for case, file in zip(cases, own, strict=True):
-        if case.is_red:
-            first.setdefault(case.adapter, file)
-    return [file if case.is_red else first.get(case.adapter) for case, file in zip(cases, own, strict=True)]
+def _by_file(cases: list[Case]) -> dict[str | None, list[Case]]:
+    """A red case's own file. The others join the first of those, so that most adapters stay one suite."""
+    first = next((case for case in cases if case.is_red), None)
+
+    def file_of(case: Case) -> str | None:
+        place = first and _place_of(case if case.is_red else first)
+        return place.file if place else None
+
+    return grouped(cases, file_of) or {None: []}
 
 
-def _test_case(case: Case, name: str, link: str) -> junit_xml.TestCase:
+def _test_case(case: Case, name: str, outline: Outline) -> junit_xml.TestCase:
     # Jenkins reads the class name as package.class, split at the last dot.
     classname = ".".join(part.replace(".", "_") for part in (case.adapter, case.check))
+    link = next((group.link() for group in outline.of_case(case)), "")
     more = [f"More: {link}"] if link else []
     remarks = _remarks(case, more if case.status == "passed" else [])
     test = junit_xml.TestCase(name, classname=classname, elapsed_sec=case.seconds, stdout=remarks)
