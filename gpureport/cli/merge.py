@@ -31,14 +31,14 @@ def clear_stale_reports(argv: Sequence[str]) -> None:
     arguments.add_out(parser)
     with contextlib.suppress(argparse.ArgumentError):
         args, others = parser.parse_known_args(argv)
-        _clear_after_refusal([Path(word) for word in others], args.out)
+        files.clear_after_refused_merge(args.out, [Path(word) for word in others])
 
 
 def execute(args: argparse.Namespace) -> int:
     try:
         report = _merge_into(args.reports, args.out, args.strict)
     except ConfigError:
-        _clear_after_refusal(args.reports, args.out)
+        files.clear_after_refused_merge(args.out, args.reports)
         raise
     console.print_verdict(report, args.out)
     return 0 if report.passed else 1
@@ -98,16 +98,6 @@ def _find_reports(given: Path) -> list[Path]:
     if not (found := sorted(given.rglob("report.json"))):
         raise ConfigError(f"there is no report.json in {display_path(given)} or below it")
     return found
-
-
-def _clear_after_refusal(given: list[Path], out: Path) -> None:
-    """An error must not cost an input."""
-    own = Path(os.path.realpath(out / "report.json"))
-    if any(own.is_relative_to(os.path.realpath(path)) for path in given):
-        files.clear_all_but_input(out, given)
-    else:
-        holds_input = any(files.is_same_file(path.parent, out) for path in given)
-        files.clear_reports(out, keep=[*given, out / files.FAILURES_FOLDER] if holds_input else given)
 
 
 def _is_among(path: Path, paths: list[Path]) -> bool:

@@ -64,10 +64,8 @@ class Inputs:
         single = [(name, self.values[name]) for name in ("config", "out", "baseline") if name in self.values]
         return single + [("merge", pattern) for pattern in self.items("merge")]
 
-    def merges(self, report: Path) -> bool:
-        """Whether `merge` names this report, or a folder that holds it."""
-        found = (Path(path) for pattern in self.items("merge") for path in _matches(pattern))
-        return any(report.resolve().is_relative_to(path.resolve()) for path in found)
+    def to_merge(self) -> list[Path]:
+        return [Path(path) for pattern in self.items("merge") for path in _matches(pattern)]
 
     def arguments(self) -> list[str]:
         return self._merge_arguments() if "merge" in self.values else self._run_arguments()

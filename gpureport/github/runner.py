@@ -15,7 +15,7 @@ from gpureport.github.inputs import Inputs
 from gpureport.places import Place
 from gpureport.report import evidence
 from gpureport.report.console import echo, write_raw
-from gpureport.report.files import clear_all_but_input, clear_reports
+from gpureport.report.files import clear_after_refused_merge, clear_reports
 from gpureport.report.findings import Group, Outline
 from gpureport.report.markup import code_block
 from gpureport.report.text import clip, one_line, printable
@@ -136,10 +136,11 @@ def run_or_refuse(work: Callable[[Runner, Inputs], int], runner: Runner, inputs:
 
 def publish_refusal(runner: Runner, inputs: Inputs, error: ConfigError) -> int:
     """Say why nothing ran, and return the exit code for that."""
-    if inputs.merges(inputs.out / "report.json"):
-        clear_all_but_input(inputs.out)
+    baseline = [Path(path) for name, path in inputs.paths() if name == "baseline"]
+    if reports := inputs.to_merge():
+        clear_after_refused_merge(inputs.out, reports + baseline)
     else:
-        clear_reports(inputs.out, keep=[Path(path) for name, path in inputs.paths() if name == "baseline"])
+        clear_reports(inputs.out, keep=baseline)
     text = printable(clip(f"{error}\n{error.detail}".strip(), 20_000))
     echo(f"error: {text}", error=True)
     runner.set_outputs({"verdict": "error", **_counts(()), **dict.fromkeys(_PATH_OUTPUTS, "")})

@@ -120,12 +120,16 @@ def _keep_edited(path: Path, stays: bool) -> None:
     echo(f"{display_path(path)} was changed after gpureport wrote it, and is kept as {aside.name}.", error=True)
 
 
-def clear_all_but_input(out: Path, inputs: Sequence[Path] = ()) -> None:
-    """For a refused merge whose inputs take in the output folder.
+def clear_after_refused_merge(out: Path, inputs: Sequence[Path]) -> None:
+    """An error must not cost an input.
 
-    An earlier merge is set aside, and the input that it replaced returns.
+    Where the inputs take in the output folder, an earlier merge is set aside, and the input that it replaced returns.
     """
     own, kept = out / "report.json", out / KEPT_INPUT
+    if not any(Path(os.path.realpath(own)).is_relative_to(os.path.realpath(path)) for path in inputs):
+        holds_input = any(is_same_file(path.parent, out) for path in inputs)
+        clear_reports(out, keep=[*inputs, out / FAILURES_FOLDER] if holds_input else inputs)
+        return
     if is_earlier_merge(own):
         with contextlib.suppress(OSError, ConfigError):
             own.replace(place_aside(out, inputs))

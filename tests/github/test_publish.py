@@ -8,6 +8,7 @@ from gpureport.errors import ConfigError
 from gpureport.github.inputs import Inputs
 from gpureport.github.runner import MAX_SUMMARY_BYTES, Annotation, Runner, publish_refusal, publish_report
 from gpureport.places import Place
+from gpureport.report import report_json
 from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.results.report import Report
 from gpureport.results.verdict import strictly
@@ -134,3 +135,10 @@ def test_a_refused_merge_keeps_a_report_that_it_was_given(runner, given):
     Path("out/report.json").touch()
     publish_refusal(runner, Inputs({"out": "out", "merge": given}), ConfigError("no"))
     assert Path("out/report.json").exists()
+
+
+def test_a_refused_merge_keeps_another_input_in_the_output_folder(runner):
+    given = Path("out/report.before-merge.json")
+    given.write_bytes(report_json.render(Report()))
+    publish_refusal(runner, Inputs({"out": "out", "merge": str(given)}), ConfigError("no"))
+    assert given.exists()
