@@ -22,6 +22,8 @@ inputs:
     description: The seed of the input values
   timeout:
     description: Seconds for one case
+  budget:
+    description: A factor above 0 on the sanitizer's budget, such as 10 to simulate larger cases. By default 1
   jobs:
     description: The number of worker processes
   quick:
@@ -114,6 +116,7 @@ runs:
         INPUT_SHARD: ${{ inputs.shard }}
         INPUT_SEED: ${{ inputs.seed }}
         INPUT_TIMEOUT: ${{ inputs.timeout }}
+        INPUT_BUDGET: ${{ inputs.budget }}
         INPUT_JOBS: ${{ inputs.jobs }}
         INPUT_QUICK: ${{ inputs.quick }}
         INPUT_STRICT: ${{ inputs.strict }}

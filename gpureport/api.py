@@ -1,6 +1,7 @@
 """Runs checks from Python, for example in pytest."""
 
 import math
+import numbers
 import operator
 import os
 from collections.abc import Mapping, Sequence
@@ -32,6 +33,7 @@ def run(
     require: str | Sequence[str] = (),
     seed: int | None = None,
     timeout: float | None = None,
+    budget: float = 1.0,
     jobs: int | None = None,
     quick: bool = False,
     strict: bool = False,
@@ -50,6 +52,8 @@ def run(
     for name, number, least in (("seed", seed, 0), ("timeout", timeout, 0.001), ("jobs", jobs, 1)):
         if number is not None and not least <= number < math.inf:
             raise ConfigError(f"`{name}` must be at least {least:g}")
+    if not (isinstance(budget, numbers.Real) and 0 < budget < math.inf):
+        raise ConfigError(f"`budget` must be a finite number above 0, not {budget!r}")
     if folder:
         prepare_folder(folder)
     options = Options(
@@ -58,6 +62,7 @@ def run(
         require=_listed(require),
         seed=None if seed is None else operator.index(seed),  # it may be one of NumPy's integers
         timeout_s=timeout,
+        budget=float(budget),
         quick=quick,
         strict=strict,
         out=folder,

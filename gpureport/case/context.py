@@ -1,6 +1,7 @@
 """What the stages of one case share: its subject, its clock, its budget for simulations, and the evidence so far."""
 
 import contextlib
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from enum import Enum, unique
@@ -49,10 +50,11 @@ class Purpose(Enum):
 
 
 class SimulationBudget:
-    """In steps, so that a verdict is the same on any machine."""
+    """In steps, so that a verdict is the same on any machine. `factor` is that of --budget."""
 
-    def __init__(self, steps_for_one: int) -> None:
-        self.steps_for_one = steps_for_one
+    def __init__(self, steps_for_one: int, factor: float = 1.0) -> None:
+        self.factor, self._unscaled = factor, steps_for_one
+        self.steps_for_one = _scaled(steps_for_one, factor)
         self.spent: dict[Purpose, float] = dict.fromkeys(Purpose, 0.0)
         self.runs = 0
         self.most_steps = 0.0  # that one simulation has taken
@@ -61,8 +63,10 @@ class SimulationBudget:
     def simulation(self, purpose: Purpose, max_steps: int | None) -> Iterator[Budget]:
         """Raises OverBudgetError if the purpose has used up its share."""
         runs, most = purpose.value
-        for_one = max(self.steps_for_one, _LEAST_TO_JUDGE) if purpose is Purpose.JUDGING else self.steps_for_one
-        if self.spent[purpose] >= (share := min(runs * for_one, most)):
+        # A small factor must not change how rounding is measured or a NaN is judged.
+        factor = self.factor if purpose in (Purpose.SANITIZING, Purpose.ANALYSING) else max(self.factor, 1)
+        for_one = max(_scaled(self._unscaled, factor), _LEAST_TO_JUDGE if purpose is Purpose.JUDGING else 1)
+        if self.spent[purpose] >= (share := min(runs * for_one, _scaled(most, factor))):
             raise OverBudgetError(OverBudget("case", share))
         budget = Budget(min(max_steps or for_one, for_one))
         try:
@@ -72,6 +76,10 @@ class SimulationBudget:
             self.most_steps = max(self.most_steps, budget.steps)
 
 
+def _scaled(steps: int, factor: float) -> int:
+    return round(min(max(steps * factor, 1), sys.maxsize))  # the product may be infinite
+
+
 class Context:
     """`passes`, `blueprint` and `maker` are worked out on first use, and may then raise UserError."""
 
@@ -79,7 +87,7 @@ class Context:
         self.check, self.request, self.announce = check, request, announce
         self.scope = Scope(check, request.shape)
         self.engine = open_engine(request.adapter)
-        self.budget = SimulationBudget(request.max_steps)
+        self.budget = SimulationBudget(request.max_steps, request.budget)
         self.evidence: list[Evidence] = []
         self.tally = Tally()
         self.is_read = False  # its kernels are, so that a compiler can be asked about them

@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import argparse
+import contextlib
 import math
 import re
 from collections.abc import Callable
@@ -85,6 +86,13 @@ def at_least(least: float, kind: Callable[[str], float]) -> Callable[[str], floa
         return value
 
     return number
+
+
+def factor(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < (value := float(text)) < math.inf:
+            return value
+    raise argparse.ArgumentTypeError(f"'{text}' is not a finite number above 0, such as 0.5 or 10")
 
 
 def add_preprocessing(parser: argparse.ArgumentParser) -> None:

@@ -21,6 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_selection(parser)
     arguments.add_adapters(parser)
     arguments.add_seed_and_timeout(parser, "for each case")
+    parser.add_argument(
+        "--budget", type=arguments.factor, default=1.0, metavar="FACTOR", help="scales the sanitizer's budget"
+    )
     parser.add_argument("--jobs", type=arguments.at_least(1, int), default=default_jobs(), metavar="N", help="workers")
     parser.add_argument(
         "--quick", action="store_true", help="everyday values, and no probes where there is a reference"
@@ -63,6 +66,7 @@ def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
         shard=args.shard,
         seed=args.seed,
         timeout_s=args.timeout,
+        budget=args.budget,
         quick=args.quick,
         strict=args.strict,
         machine=args.machine,
@@ -97,7 +101,8 @@ def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
 
 
 def _never_started(args: argparse.Namespace) -> Report:
-    report = Report(complete=False, shard=args.shard and "/".join(map(str, args.shard)), strict=args.strict)
+    shard = args.shard and "/".join(map(str, args.shard))
+    report = Report(complete=False, shard=shard, budget=args.budget, strict=args.strict)
     return conclude(replace(report, machine=args.machine, machine_named=True) if args.machine else report)
 
 

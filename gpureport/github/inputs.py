@@ -14,7 +14,8 @@ from urllib.parse import quote
 from gpureport.errors import ConfigError
 from gpureport.results.report import DEFAULT_OUT
 
-_VALUES = ("config", "filter", "shard", "seed", "timeout", "jobs", "machine", "baseline", "threshold", "duration")
+_BENCH_VALUES = ("baseline", "threshold", "duration")
+_VALUES = ("config", "filter", "shard", "seed", "timeout", "budget", "jobs", "machine", *_BENCH_VALUES)
 _LISTS = ("adapter", "require")
 _SWITCHES = ("quick", "bench", "strict")
 _FLAGS = {name: "-k" if name == "filter" else f"--{name}" for name in ("out", *_VALUES, *_LISTS, *_SWITCHES)}

@@ -32,6 +32,7 @@ class CaseRequest(Struct, frozen=True):
     sanitized: bytes | None = None  # from the outcome of the same case on another adapter
     is_brief: bool = False  # a large case, with everyday values only and no simulation
     size: int = 0  # in elements, for the report
+    budget: float = 1.0  # the factor of --budget
 
     @property
     def name(self) -> str:

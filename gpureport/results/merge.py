@@ -18,6 +18,7 @@ _NAME_YOUR_MACHINES = "if these are different machines, give each a --machine NA
 _SHARED_SETTINGS = {
     "config_hash": "config",
     "seed": "seed",
+    "budget": "--budget factor",
     "quick": "--quick setting",
     "strict": "--strict setting",
     "filter": "-k filter",
@@ -190,6 +191,7 @@ def _join_machines(parts: list[Report]) -> Report:
         seed=parts[0].seed,
         config_hash=joined("config_hash"),
         complete=all(part.complete for part in parts),
+        budget=min(part.budget for part in parts),
         quick=any(part.quick for part in parts),
         strict=all(part.strict for part in parts),
         filter=next((part.filter for part in parts if part.filter is not None), None),

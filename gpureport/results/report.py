@@ -66,6 +66,7 @@ class Report(Header):
     config_hash: str = ""
     hook_shaders_hash: str = ""  # of the shaders that hooks supply; only a shard has it
     complete: bool = True
+    budget: float = 1.0  # the factor on the sanitizer's budget
     quick: bool = False
     strict: bool = False  # warnings are red
     filter: str | None = None  # the text of -k

@@ -46,6 +46,7 @@ class Options:
     shard: tuple[int, int] | None = None
     seed: int | None = None
     timeout_s: float | None = None
+    budget: float = 1.0
     quick: bool = False
     strict: bool = False
     machine: str | None = None
@@ -181,6 +182,7 @@ class Suite:
             self._sanitized.get(entry.planned.name),
             is_brief=entry.planned.is_past_fold,
             size=entry.planned.elements,
+            budget=self._options.budget,
         )
 
     def _task(self, entry: _Entry, without_probes: tuple[str, ...] = ()) -> Task:
@@ -228,7 +230,7 @@ class Suite:
         adapter = entry.adapter.label if options.use or entry.adapter.label == SIMULATOR else None
         if self._config.is_mapping:  # no command can name it
             given = {"filter": entry.id, "adapter": adapter, "seed": options.seed, "timeout": options.timeout_s}
-            given["quick"] = options.quick or None
+            given |= {"budget": None if options.budget == 1 else options.budget, "quick": options.quick or None}
             arguments = [f"{name}={value!r}" for name, value in given.items() if value is not None]
             return f"gpureport.run({', '.join(['config', *arguments])})"
         if self._config.path and (path := display_path(self._config.path)) != DEFAULT_NAMES[0]:
@@ -237,6 +239,7 @@ class Suite:
         words += ["--adapter", adapter] if adapter else []
         words += ["--seed", str(self._seed)] if self._seed or self._config.seed else []
         words += ["--timeout", f"{options.timeout_s:g}"] if options.timeout_s else []
+        words += ["--budget", str(options.budget).removesuffix(".0")] if options.budget != 1 else []
         return shlex.join([*words, "--quick"] if options.quick else words)
 
     def _report(self, cases: list[Case]) -> Report:
@@ -252,6 +255,7 @@ class Suite:
             config_hash=self._hash,
             hook_shaders_hash=self._hook_shaders_hash() if options.shard else "",
             complete=not self._pool.interrupted,
+            budget=options.budget,
             quick=options.quick,
             strict=options.strict,
             filter=options.filter,
