@@ -28,12 +28,16 @@ from gpureport.plan.scope import Scope
 from gpureport.wgsl.kernel import Kernel
 
 _LEAST_TO_JUDGE = 1_000_000  # steps, so that adding shapes to a check does not turn such a verdict green
+_LONGEST_SIMULATION_S = 600.0
 
 
 class Announce(Protocol):
-    """Tells the parent what is running and under which probes, for the report of a case that never comes back."""
+    """Tells the parent what is running and under which probes, for the report of a case that never comes back.
 
-    def __call__(self, activity: str, probes: tuple[str, ...], is_untimed: bool = False, /) -> None: ...
+    With `own_limit_s`, the case's clock stands until the next announcement, which has to come within that time.
+    """
+
+    def __call__(self, activity: str, probes: tuple[str, ...], own_limit_s: float = 0, /) -> None: ...
 
 
 @unique
@@ -157,7 +161,7 @@ class Context:
     ) -> list[Buffers]:
         """Jobs that differ only in their data, side by side. Raises HaltError."""
         starts, started = [job.contents for job in jobs], time.perf_counter()
-        self.announce("simulating", (), True)
+        self.announce("simulating", (), _LONGEST_SIMULATION_S * max(1, self.budget.factor))
         try:
             with self.budget.simulation(purpose, max_steps) as budget:
                 results = simulate(starts, jobs[0].commands, conditions or self.conditions, watchers, budget)

@@ -26,7 +26,7 @@ class CaseRequest(Struct, frozen=True):
     adapter: str
     seed: int = 0
     quick: bool = False
-    without_probes: tuple[str, ...] = ()  # those under which a driver has crashed
+    without_probes: tuple[str, ...] = ()  # those under which a driver crashed, or that outlasted their own limit
     timeout_s: float = math.inf
     max_steps: int = _MOST_STEPS  # for one simulation
     sanitized: bytes | None = None  # from the outcome of the same case on another adapter

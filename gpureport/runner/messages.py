@@ -39,6 +39,12 @@ class Lost(Struct, frozen=True):
     probes: tuple[str, ...] = ()  # those that were running, as the task last announced
     is_native_crash: bool = False
     compiling: str = ""  # as in Progress
+    own_limit_s: float = 0  # the activity's, if that is what ran out
+
+    @property
+    def probes_to_blame(self) -> tuple[str, ...]:
+        """Those without which the task may well finish."""
+        return self.probes if self.is_native_crash or self.own_limit_s else ()
 
     @property
     def finding(self) -> Finding:
@@ -48,6 +54,6 @@ class Lost(Struct, frozen=True):
 class Progress(Struct, frozen=True):
     activity: str
     probes: tuple[str, ...] = ()
-    is_untimed: bool = False  # what runs now has a budget of its own, and the clock stands until the next message
+    own_limit_s: float = 0  # if above 0, the task's clock stands, and the activity has so long until the next one
     starts_clock: bool = False
     compiling: str = ""  # a key for the kernel that an engine is compiling

@@ -20,7 +20,6 @@ from gpureport.runner.messages import GREETING, Lost, Progress, Task
 Events = queue.SimpleQueue[tuple["Worker | None", Any]]
 
 _START_TIMEOUT_S = 120.0
-_LONGEST_UNTIMED_S = 600.0
 _LONGEST_EXIT_S = 5.0
 _LOG_TAIL_BYTES = 4000
 _DEFAULT_VARIABLES = {"OPENBLAS_NUM_THREADS": "1", "XDG_RUNTIME_DIR": tempfile.gettempdir()}
@@ -89,16 +88,19 @@ class Worker:
         now = time.monotonic()
         if progress.starts_clock:
             self.started, self.deadline = now, now + self.task.timeout_s
-        elif progress.is_untimed:
-            self._left_s, self.deadline = self.deadline - now, now + _LONGEST_UNTIMED_S
-        elif self.progress.is_untimed:
-            self.deadline = now + self._left_s
+        elif not (progress.compiling or self.progress.compiling):  # those only repeat the activity
+            if not self.progress.own_limit_s:
+                self._left_s = self.deadline - now
+            self.deadline = now + (progress.own_limit_s or self._left_s)
         self.progress = progress
 
     def timed_out(self) -> Lost:
         assert self.task
         if self.started is None:
             return self._lost("timeout", f"the worker did not start within {_START_TIMEOUT_S:g} s")
+        if limit_s := self.progress.own_limit_s:
+            lost = self._lost("timeout", f"no result after {limit_s:g} s, which is this activity's own limit")
+            return replace(lost, own_limit_s=limit_s)
         return self._lost(
             "timeout", f"no result after {self.task.timeout_s:g} s: a hang, or a case that needs a longer `timeout`"
         )

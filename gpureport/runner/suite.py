@@ -130,7 +130,10 @@ class Suite:
         return [self._entry(case, simulator.ADAPTER) for case in wanted if not is_named or case.name in self._cut_loops]
 
     def _outcomes(self, wanted: list[_Entry]) -> Iterator[tuple[_Entry, CaseOutcome]]:
-        """A driver that falls over a probe's rewrite is no fault of the kernel, so that case runs again without."""
+        """A case runs again without a probe under which a driver fell over, or that outlasted its own time limit.
+
+        Neither is a fault of the kernel.
+        """
         crashes: dict[_Entry, dict[str, str]] = {entry: {} for entry in wanted}  # by probe
         lost_bundles: dict[_Entry, Lost] = {}
         for entry, bundled in self._bundled_results(wanted) if self._options.quick else ():
@@ -144,8 +147,8 @@ class Suite:
             entries, waiting = waiting, []
             for index, result in self._pool.run([self._task(entry, tuple(crashes[entry])) for entry in entries]):
                 crashed = crashes[entry := entries[index]]
-                if isinstance(result, Lost) and result.is_native_crash and set(result.probes) - crashed.keys():
-                    crashed |= dict.fromkeys(result.probes, result.message)
+                if isinstance(result, Lost) and set(result.probes_to_blame) - crashed.keys():
+                    crashed |= dict.fromkeys(result.probes_to_blame, result.message)
                     waiting.append(entry)
                 else:
                     outcome = self._outcome(entry, result)
@@ -201,7 +204,7 @@ class Suite:
         if isinstance(outcome, Done):
             result: CaseOutcome = outcome.value
         else:
-            seconds = self._timeout_s if outcome.kind == "timeout" else 0.0
+            seconds = (outcome.own_limit_s or self._timeout_s) if outcome.kind == "timeout" else 0.0
             result = CaseOutcome(self._request(entry).case(outcome.finding, seconds=seconds))
         loops = self._cut_loops.get(entry.planned.name) if entry.adapter.label == SIMULATOR else None
         case = shortfalls.with_omissions(shortfalls.stood_in(result, loops) if loops else result.case, entry.planned)
