@@ -155,6 +155,8 @@ def print_verdict(report: Report, out: Path) -> None:
     echo("")
     print_notice(report.notice)
     echo(one_line(overview.scope_of_verdict(report)))
+    if budget := overview.changed_budget(report):
+        echo(budget)
     echo(f"Reports: {display_path(out)} (report.html, summary.md, junit.xml, report.json)")
     word = overview.verdict_word(report)
     echo_spans((word, "green" if report.passed else "red"), (f": {overview.verdict_counts(report)}", "bold"))

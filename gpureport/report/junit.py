@@ -122,6 +122,8 @@ def _suite(
 ) -> ElementTree.Element:
     properties = {"notice": report.notice} if report.notice else {}
     properties["seed"] = str(report.seed)
+    if report.budget != 1:
+        properties["budget"] = f"{report.budget:g}"
     if adapter:
         properties.update(
             adapter=adapter.name, device_type=adapter.device_type, backend=adapter.backend, driver=adapter.driver

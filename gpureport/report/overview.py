@@ -145,9 +145,14 @@ def run_facts(report: Report) -> str:
         f"{report.machine} ({report.os}, {report.arch})",
         f"shard {report.shard}" if report.shard else "",
         f"seed {report.seed}",
+        f"budget {report.budget:g}" if report.budget != 1 else "",
         si(report.seconds, "s") if report.seconds else "",
     ]
     return ", ".join(filter(None, facts))
+
+
+def changed_budget(report: Report) -> str:
+    return f"The sanitizer had {report.budget:g} times its usual budget (--budget)." if report.budget != 1 else ""
 
 
 def covered(report: Report) -> list[str]:
@@ -183,6 +188,8 @@ def not_covered(report: Report) -> list[str]:
         )
     elif not any(case.probes for case in report.cases):
         lines.append("No probe ran.")
+    if report.budget < 1:
+        lines.append(changed_budget(report))
     if report.filter:
         lines.append(f"Only the cases whose id contains '{report.filter}' ran.")
     if report.shard:

@@ -158,3 +158,11 @@ def test_a_cancelled_step_publishes_a_partial_report():
     step = finish(process)
     assert (step.code, step.outputs["verdict"]) == (1, "failed"), step.log
     assert "incomplete" in step.summary
+
+
+def test_the_budget_reaches_the_run():
+    step = run(config="green.yml", budget="2.5", quick="true")
+    assert json.loads(Path(step.outputs["json-path"]).read_bytes())["budget"] == 2.5
+    assert "input 'budget': '0' is not a finite number above 0" in run(config="green.yml", budget="0").summary.replace(
+        "\\", ""
+    )

@@ -61,6 +61,7 @@ def test_a_shard_may_be_empty_or_all_skipped_but_the_whole_may_not():
         ([shard(1), shard(2), shard(3, of=3)], "mismatched-shard", "number of shards"),
         ([shard(1), shard(2, config_hash="other")], "mismatched-shard", "config is 'other' in 1.json"),
         ([shard(1), shard(2, seed=4)], "mismatched-shard", "seed is 4"),
+        ([shard(1), shard(2, budget=0.5)], "mismatched-shard", "--budget factor is 0.5"),
         ([shard(1), shard(2, quick=True)], "mismatched-shard", "--quick"),
         ([shard(1), shard(2, strict=True)], "mismatched-shard", "--strict"),
         ([shard(1), shard(2, filter="mat")], "mismatched-shard", "-k"),
@@ -338,3 +339,9 @@ def test_the_kept_input_does_not_replace_a_link(tmp_path):
     with pytest.raises(ConfigError, match="is a link"):
         run(tmp_path, "-o", tmp_path)
     assert files.read_report(tmp_path / "report.json") == report(passed())
+
+
+def test_machines_may_differ_in_budget_and_the_smallest_is_told():
+    merged = joined(*(report(passed(), machine=f"m{each}", machine_named=True, budget=each) for each in (4.0, 0.5)))
+    assert merged.passed and merged.budget == 0.5
+    assert "The machines did not all run the same --budget factor." in merged.notes
