@@ -87,7 +87,7 @@ def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
         report = _never_started(args)
     else:
         with contextlib.closing(ProgressLine(len(suite))) as progress:
-            report = suite.run(progress.case_done)
+            report = suite.run(progress.case_done, progress.case_running)
         if benchmarks:
             results = benchmarks.run(bench.print_progress)
             bench.print_results(results)

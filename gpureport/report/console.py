@@ -5,8 +5,10 @@ import os
 import re
 import sys
 import time
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Sized
+from itertools import accumulate
 from pathlib import Path
 from typing import Literal, TextIO
 
@@ -31,6 +33,10 @@ _STYLES: dict[Tone, Style] = {
 }
 _REDRAW_INTERVAL_S = 0.05
 _LOG_INTERVAL_S = 5.0
+_LONG_CASE_S = 1.0  # from when a terminal names a running case, and how often it draws that again
+_FIRST_SILENCE_S, _LATER_SILENCE_S = 10.0, 30.0  # after which a log names one
+_LOG_WIDTH = 200
+_LEAST_ID_WIDTH = 24
 _BAR_WIDTH = 20
 _MAX_ROWS = 200
 _MAX_FINDINGS = 50
@@ -77,9 +83,8 @@ def write_raw(stream: TextIO | None, text: str) -> None:
     """Write unescaped text. A reader that has gone away, as `head` does, must not cost the reports."""
     if stream is None or stream.closed:
         return
-    encoding = stream.encoding or "utf-8"
     try:
-        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.write(_encodable(text, stream))
         stream.flush()
     except OSError:
         # Python flushes again as it exits, and would turn a second failure into exit code 120.
@@ -87,14 +92,21 @@ def write_raw(stream: TextIO | None, text: str) -> None:
             os.dup2(nowhere.fileno(), stream.fileno())
 
 
+def _encodable(text: str, stream: TextIO) -> str:
+    encoding = stream.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
 class ProgressLine:
-    """Names each fault once, as it first appears, and otherwise only counts."""
+    """Names each fault once, as it first appears, and a case that is taking long. Otherwise it only counts."""
 
     def __init__(self, total: int) -> None:
         self._total = total
         self._counts: Counter[Status] = Counter()
         self._causes: set[Hashable] = set()
         self._live = _is_interactive(sys.stdout)
+        self._long_case: tuple[str, float, str] | None = None  # as given to `case_running`
+        self._silence_s = _FIRST_SILENCE_S
         self._drawn_width = 0
         self._shown_at = time.monotonic()
         if self._live:
@@ -103,6 +115,8 @@ class ProgressLine:
     def case_done(self, case: Case) -> None:
         self._counts[case.status] += 1
         self._total = max(self._total, self._counts.total())  # the simulator may have been given more
+        if self._long_case and self._long_case[0] == case.id:
+            self._long_case = None
         if case.is_red and cause_of(case) not in self._causes and len(self._causes) < _MAX_FINDINGS:
             self._causes.add(cause_of(case))
             self.close()
@@ -115,22 +129,58 @@ class ProgressLine:
             echo(f"{self._position()} {overview.tally(self._counts)}")
             self._shown_at = time.monotonic()
 
+    def case_running(self, case_id: str, elapsed_s: float, activity: str) -> None:
+        """Of the case that has run longest. It may be called at any rate."""
+        self._long_case = (case_id, elapsed_s, activity) if elapsed_s >= _LONG_CASE_S else None
+        if not self._long_case:
+            return
+        waited_s = time.monotonic() - self._shown_at
+        if self._live and waited_s >= _LONG_CASE_S:
+            self._draw()
+        elif not self._live and waited_s >= self._silence_s:
+            echo(self._running_line(*self._long_case, _LOG_WIDTH))
+            self._shown_at, self._silence_s = time.monotonic(), _LATER_SILENCE_S
+
+    def _running_line(self, case_id: str, elapsed_s: float, activity: str, width: int) -> str:
+        """The id gives way first, and from its start, since its end has the shape."""
+        position, name = self._position(), one_line(case_id)
+        state = f", {elapsed_s:.0f} s: {one_line(activity)}" if activity else f", {elapsed_s:.0f} s"
+        room = max(width - _columns(f"{position} {state}"), _LEAST_ID_WIDTH)
+        if _columns(name) > room:
+            name = "..." + _cut(name[::-1], room - 3)[::-1]
+        return _cut(f"{position} {name}{state}", width)
+
     def _position(self) -> str:
         return f"[{self._counts.total():>{len(str(self._total))}}/{self._total}]"
 
     def _draw(self) -> None:
-        bar = "#" * min(_BAR_WIDTH, _BAR_WIDTH * self._counts.total() // max(self._total, 1))
-        line = f"{self._position()} {bar:-<{_BAR_WIDTH}} {overview.tally(self._counts) if self._counts else ''}"
-        # A line that wraps cannot be drawn over.
-        line = line.ljust(self._drawn_width)[: _terminal_width() - 1]
+        width = _terminal_width() - 1  # a line that wraps cannot be drawn over
+        if self._long_case:
+            line = _encodable(_escape(self._running_line(*self._long_case, width)), sys.stdout)
+        else:
+            bar = "#" * min(_BAR_WIDTH, _BAR_WIDTH * self._counts.total() // max(self._total, 1))
+            line = f"{self._position()} {bar:-<{_BAR_WIDTH}} {overview.tally(self._counts) if self._counts else ''}"
+        line = _cut(line + " " * (self._drawn_width - _columns(line)), width)
         write_raw(sys.stdout, f"\r{line}")
-        self._drawn_width, self._shown_at = len(line), time.monotonic()
+        self._drawn_width, self._shown_at = _columns(line), time.monotonic()
 
     def close(self) -> None:
         """Takes the line off the screen, until it is next drawn."""
         if self._drawn_width:
             write_raw(sys.stdout, f"\r{' ' * self._drawn_width}\r")
             self._drawn_width = 0
+
+
+def _columns(text: str) -> int:
+    """That a terminal gives it: two for a wide character, as in Chinese, and none for an accent."""
+    return sum(
+        2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in text if not unicodedata.combining(each)
+    )
+
+
+def _cut(text: str, width: int) -> str:
+    ends = accumulate(map(_columns, text))
+    return "".join(each for each, end in zip(text, ends, strict=True) if end <= width)
 
 
 def _terminal_width() -> int:

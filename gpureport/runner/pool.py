@@ -15,9 +15,11 @@ from gpureport.runner.messages import Done, Lost, Progress, Task
 from gpureport.runner.process import Events, Worker
 
 _MOST_BY_DEFAULT = 4  # each worker holds a device, and lavapipe has threads of its own
-_LONGEST_WAIT_S = 1.0  # Windows delivers Ctrl-C only between waits
+_LONGEST_WAIT_S = 0.25  # progress is shown only between waits, and only then does Windows deliver Ctrl-C
 _MOST_RETRIES = 16  # of one task. Each of its kernels takes one, but a hook may give it new kernels every time.
 _INTERRUPTED = Lost("crash", "the run was interrupted")
+
+OnWait = Callable[[int, float, str], None]  # the longest-running task's position, its seconds so far, and its activity
 
 
 def default_jobs() -> int:
@@ -63,7 +65,7 @@ class Pool:
         outcomes = self._begun = (outcome for _, outcome in self.run([task]))
         return lambda: next(outcomes, _INTERRUPTED)
 
-    def run(self, tasks: Sequence[Task]) -> Iterator[tuple[int, Done | Lost]]:
+    def run(self, tasks: Sequence[Task], on_wait: OnWait | None = None) -> Iterator[tuple[int, Done | Lost]]:
         """Yields each task's position and outcome as it finishes, until all have or the pool is interrupted.
 
         The first ones start at once, so the caller may do something else before it asks for their outcomes.
@@ -76,13 +78,17 @@ class Pool:
             waiting.setdefault(task.group, deque()).append(position)
         running: dict[Worker, int] = {}
         self._hand_out(tasks, waiting, running)
-        return self._outcomes(tasks, waiting, running)
+        return self._outcomes(tasks, waiting, running, on_wait)
 
     def _outcomes(
-        self, tasks: Sequence[Task], waiting: dict[str, deque[int]], running: dict[Worker, int]
+        self, tasks: Sequence[Task], waiting: dict[str, deque[int]], running: dict[Worker, int], on_wait: OnWait | None
     ) -> Iterator[tuple[int, Done | Lost]]:
         retries = Counter[int]()
         while running and not self.interrupted:
+            if on_wait:
+                oldest = next(iter(running))  # they are in the order in which they were handed out
+                activity = "starting a worker" if oldest.started is None else oldest.progress.activity
+                on_wait(running[oldest], time.monotonic() - oldest.given_at, activity)
             if finished := self._next_outcome(running):
                 position = running.pop(finished[0])
                 if is_retried := self._note_compiler_crash(finished[1]) and retries[position] < _MOST_RETRIES:

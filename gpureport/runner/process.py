@@ -57,7 +57,7 @@ class Worker:
         self.task: Task | None = None
         self.group: str | None = None
         self.progress = Progress("")
-        self.deadline = self._left_s = 0.0
+        self.given_at = self.deadline = self._left_s = 0.0
         self.started: float | None = None
         self._shared: Any = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -75,7 +75,8 @@ class Worker:
 
     def give(self, task: Task) -> None:
         self.task, self.group, self.progress, self.started = task, task.group, Progress(""), None
-        self.deadline = time.monotonic() + _START_TIMEOUT_S
+        self.given_at = time.monotonic()
+        self.deadline = self.given_at + _START_TIMEOUT_S
         is_new, self._shared = task.shared is not self._shared, task.shared
         # Pickled twice, so that the worker's listener can take it without importing what it refers to.
         payload = pickle.dumps((task if is_new else replace(task, shared=None), is_new), pickle.HIGHEST_PROTOCOL)

@@ -29,11 +29,13 @@ from gpureport.runner.known import entries_for, tolerate
 from gpureport.runner.left_out import is_picked, left_out_cases
 from gpureport.runner.messages import Done, Lost, Task
 from gpureport.runner.places import SourceFiles, with_calls
-from gpureport.runner.pool import Pool
+from gpureport.runner.pool import OnWait, Pool
 from gpureport.runner.saving import SavedFailures, captured_files
 
 _CASES_WORTH_A_WORKER = 4
 _BUNDLE_FUNCTION = "gpureport.case.pipeline:run_bundle"
+
+OnRunning = Callable[[str, float, str], None]  # the longest-running case's id, its seconds so far, and its activity
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +64,10 @@ class _Entry:
     @property
     def id(self) -> str:
         return f"{self.adapter.label}/{self.planned.name}"
+
+
+def _by_id(entries: Sequence[_Entry], on_running: OnRunning) -> OnWait:
+    return lambda position, seconds, activity: on_running(entries[position].id, seconds, activity)
 
 
 class Suite:
@@ -100,12 +106,14 @@ class Suite:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def run(self, on_case: Callable[[Case], None] = lambda case: None) -> Report:
+    def run(
+        self, on_case: Callable[[Case], None] = lambda case: None, on_running: OnRunning = lambda *facts: None
+    ) -> Report:
         finished: dict[_Entry, Case] = {}
         beyond_wgpu: set[_Entry] = set()
 
         def run_all(entries: list[_Entry]) -> None:
-            for entry, outcome in self._outcomes(entries):
+            for entry, outcome in self._outcomes(entries, on_running):
                 finished[entry] = self._completed(entry, outcome.case)
                 on_case(finished[entry])
                 if outcome.needs_simulator:
@@ -129,14 +137,14 @@ class Suite:
         wanted = [] if simulator.ADAPTER in self._found.chosen else cases.values()
         return [self._entry(case, simulator.ADAPTER) for case in wanted if not is_named or case.name in self._cut_loops]
 
-    def _outcomes(self, wanted: list[_Entry]) -> Iterator[tuple[_Entry, CaseOutcome]]:
+    def _outcomes(self, wanted: list[_Entry], on_running: OnRunning) -> Iterator[tuple[_Entry, CaseOutcome]]:
         """A case runs again without a probe under which a driver fell over, or that outlasted its own time limit.
 
         Neither is a fault of the kernel.
         """
         crashes: dict[_Entry, dict[str, str]] = {entry: {} for entry in wanted}  # by probe
         lost_bundles: dict[_Entry, Lost] = {}
-        for entry, bundled in self._bundled_results(wanted) if self._options.quick else ():
+        for entry, bundled in self._bundled_results(wanted, on_running) if self._options.quick else ():
             if isinstance(bundled, Lost):
                 lost_bundles[entry] = bundled
             else:
@@ -145,7 +153,8 @@ class Suite:
         waiting = list(crashes)
         while waiting:
             entries, waiting = waiting, []
-            for index, result in self._pool.run([self._task(entry, tuple(crashes[entry])) for entry in entries]):
+            tasks = [self._task(entry, tuple(crashes[entry])) for entry in entries]
+            for index, result in self._pool.run(tasks, _by_id(entries, on_running)):
                 crashed = crashes[entry := entries[index]]
                 if isinstance(result, Lost) and set(result.probes_to_blame) - crashed.keys():
                     crashed |= dict.fromkeys(result.probes_to_blame, result.message)
@@ -155,7 +164,7 @@ class Suite:
                     case = shortfalls.after_crashes(outcome.case, crashed)
                     yield entry, replace(outcome, case=shortfalls.after_bundle(case, lost_bundles.get(entry)))
 
-    def _bundled_results(self, wanted: list[_Entry]) -> Iterator[tuple[_Entry, Done | Lost]]:
+    def _bundled_results(self, wanted: list[_Entry], on_running: OnRunning) -> Iterator[tuple[_Entry, Done | Lost]]:
         groups = [[wanted[at] for at in group] for group in bundles([entry.planned for entry in wanted], self._checks)]
         tasks = [
             replace(
@@ -167,7 +176,7 @@ class Suite:
             )
             for group in groups
         ]
-        for index, result in self._pool.run(tasks):
+        for index, result in self._pool.run(tasks, _by_id([group[0] for group in groups], on_running)):
             for at, entry in enumerate(groups[index]):
                 yield entry, result if isinstance(result, Lost) else Done(result.value[at])
 

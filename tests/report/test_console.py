@@ -69,6 +69,63 @@ def test_a_terminal_gets_a_live_line_that_is_wiped_before_the_verdict(on_termina
     assert "\x1b[31mFailed\x1b[0m" in rest
 
 
+@pytest.fixture
+def long_case(monkeypatch):
+    """Tells a progress line of one running case, four times in each second of an injected clock."""
+
+    def run(seconds, case_id="lavapipe/k[n=9]", activity="simulating"):
+        now = 0.0
+        monkeypatch.setattr(console.time, "monotonic", lambda: now)
+        progress = console.ProgressLine(2)
+        while (now := now + 0.25) <= seconds:
+            progress.case_running(case_id, now, activity)
+        return progress
+
+    return run
+
+
+def test_a_log_names_a_long_case_now_and_then(long_case, capsys):
+    long_case(9.75)
+    assert not capsys.readouterr().out
+    long_case(75)
+    assert capsys.readouterr().out.splitlines() == [f"[0/2] lavapipe/k[n=9], {s} s: simulating" for s in (10, 40, 70)]
+
+
+def test_a_terminal_names_a_long_case_every_second(long_case, on_terminal):
+    assert on_terminal(long_case, 0.75).count("\r") == 1
+    drawn = on_terminal(long_case, 3).split("\r")[2:]
+    assert drawn == [f"[0/2] lavapipe/k[n=9], {s} s: simulating" for s in (1, 2, 3)]
+
+
+def test_a_long_case_keeps_the_line_until_it_ends(long_case, on_terminal, monkeypatch):
+    monkeypatch.setattr(console, "_REDRAW_INTERVAL_S", 0)
+
+    def run():
+        progress = long_case(1, passed(n=2).id)
+        progress.case_done(passed(n=1))
+        progress.case_done(passed(n=2))
+
+    *_, other_ended, it_ended = on_terminal(run).split("\r")
+    assert other_ended == "[1/2] lavapipe/matmul[n=2], 1 s: simulating"
+    assert it_ended == f"[2/2] {'#' * 20} 2 passed".ljust(len(other_ended))
+
+
+@pytest.mark.parametrize("width", [10, 40, 80])
+@pytest.mark.parametrize("text", ["x" * 300, "\u884c" * 300, "a\n::error::b\r\x1b[2J\t##[error]" * 9])
+def test_a_running_cases_text_neither_wraps_nor_acts(long_case, on_terminal, monkeypatch, capsys, text, width):
+    long_case(10, text, text)
+    (logged,) = capsys.readouterr().out.splitlines()
+    monkeypatch.setattr(console, "_terminal_width", lambda: width)
+    _, _, drawn = on_terminal(long_case, 1, text, text).split("\r")
+    assert len(drawn) + drawn.count("\u884c") < width
+    assert all(line.isprintable() and "##[" not in line for line in (logged, drawn))
+
+
+def test_a_long_id_leaves_room_for_its_shape_and_the_activity(long_case, on_terminal, monkeypatch):
+    monkeypatch.setattr(console, "_terminal_width", lambda: 80)
+    assert on_terminal(long_case, 1, "x" * 200 + "[n=9]").endswith("xx[n=9], 1 s: simulating")
+
+
 def test_no_color_is_respected(on_terminal, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     assert "\x1b" not in on_terminal(show, every_status())
