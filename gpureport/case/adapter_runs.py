@@ -31,6 +31,7 @@ _BATCH_BYTES = 4 << 20
 _BATCH_SHARE = 0.05  # of the time-out, so that the pace is measured often enough
 PLAIN_SHARE = 0.9  # of the time-out. A case whose plain runs do not fit is not judged, so they get nearly all of it.
 _PROBE_SHARE = 0.75
+_MOST_LANES_COMPARED = 1 << 16  # with the simulator, which has to run them again
 _NOT_COMPARED = (Topic.ORDER_OF_ATOMICS_DECIDES, Topic.ANY_STORE_WINS)
 
 
@@ -144,8 +145,9 @@ class Runner:
         if not (faults or self._is_halted):
             context.note(*remarks_on_passed(context, trial, outcome.buffers))
             on_pass(trial)
-            is_simulated = self._sanitized and self._sanitized.runs and context.request.adapter != SIMULATOR
-            if trial.is_first and trial.arrangement.unreferenced and is_simulated:
+            is_whole = self._sanitized and self._sanitized.runs and not self._sanitized.share
+            is_worth_it = context.request.adapter != SIMULATOR and trial.arrangement.lanes <= _MOST_LANES_COMPARED
+            if trial.is_first and trial.arrangement.unreferenced and is_whole and is_worth_it:
                 self._first = trial, outcome.buffers
         return None
 
@@ -198,6 +200,8 @@ class Runner:
         if run.change or not run.trial.is_first or not (sanitized or arrangement.unchecked):
             return False
         if not any(kernel.loops for kernel in arrangement.kernels):
+            return False
+        if sanitized and sanitized.share and sanitized.share.audited_on == self._context.request.adapter:
             return False
         most = self._context.engine.most_loop_passes()
         return most is not None and not (sanitized and sanitized.is_complete and sanitized.most_steps < most)

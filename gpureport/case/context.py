@@ -5,9 +5,10 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from enum import Enum, unique
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
+from gpureport.case.differential import Differential, Rerunner
 from gpureport.case.evidence import Evidence
 from gpureport.case.tally import Tally
 from gpureport.case.trial.making import TrialMaker
@@ -17,7 +18,7 @@ from gpureport.config.model import Check, Step
 from gpureport.engines.interface import Buffers, Job, Outcome
 from gpureport.engines.opening import open_engine
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.halts import OverBudget, OverBudgetError
+from gpureport.engines.simulator.halts import HaltError, OverBudget, OverBudgetError
 from gpureport.engines.simulator.machine import Budget
 from gpureport.engines.simulator.simulation import Conditions, simulate
 from gpureport.errors import UserError
@@ -25,10 +26,16 @@ from gpureport.numerics.values import EVERYDAY
 from gpureport.plan.blueprint import Blueprint, blueprint_of
 from gpureport.plan.request import CaseRequest
 from gpureport.plan.scope import Scope
+from gpureport.records import replace
 from gpureport.wgsl.kernel import Kernel
 
-_LEAST_TO_JUDGE = 1_000_000  # steps, so that adding shapes to a check does not turn such a verdict green
+_LEAST_TO_JUDGE = (
+    1_000_000  # steps, so that adding shapes to a check neither turns such a verdict green nor ends a sample
+)
 _LONGEST_SIMULATION_S = 600.0
+INSTRUMENT = "instrument"  # as a probe's name, for the sanitizer's runs on the adapter
+_SLOWDOWN_BY_INSTRUMENT = 3  # of a run, at most
+_MOST_FINISHES = 24  # of samples, on the adapter
 
 
 class Announce(Protocol):
@@ -47,7 +54,8 @@ class Purpose(Enum):
     The shares are apart so that the sanitizer, which comes first, cannot starve the others.
     """
 
-    SANITIZING = 12, 20_000_000
+    SANITIZING = 14, 20_000_000
+    SAMPLING = 10, 20_000_000  # for the sanitizer, where the whole was too much
     MEASURING_ROUNDING = 3, 15_000_000
     JUDGING = 12, 15_000_000  # an element that may be right or wrong, such as a NaN
     ANALYSING = 16, 20_000_000
@@ -60,16 +68,17 @@ class SimulationBudget:
         self.factor, self._unscaled = factor, steps_for_one
         self.steps_for_one = _scaled(steps_for_one, factor)
         self.spent: dict[Purpose, float] = dict.fromkeys(Purpose, 0.0)
-        self.runs = 0
-        self.most_steps = 0.0  # that one simulation has taken
+        self.runs = self._finishes = 0
+        self.most_steps = self.last_steps = 0.0  # that one simulation has taken
 
     @contextlib.contextmanager
     def simulation(self, purpose: Purpose, max_steps: int | None) -> Iterator[Budget]:
         """Raises OverBudgetError if the purpose has used up its share."""
         runs, most = purpose.value
         # A small factor must not change how rounding is measured or a NaN is judged.
-        factor = self.factor if purpose in (Purpose.SANITIZING, Purpose.ANALYSING) else max(self.factor, 1)
-        for_one = max(_scaled(self._unscaled, factor), _LEAST_TO_JUDGE if purpose is Purpose.JUDGING else 1)
+        factor = max(self.factor, 1) if purpose in (Purpose.MEASURING_ROUNDING, Purpose.JUDGING) else self.factor
+        least = _LEAST_TO_JUDGE if purpose in (Purpose.JUDGING, Purpose.SAMPLING) else 1
+        for_one = _scaled(max(self._unscaled, least), factor)
         if self.spent[purpose] >= (share := min(runs * for_one, _scaled(most, factor))):
             raise OverBudgetError(OverBudget("case", share))
         budget = Budget(min(max_steps or for_one, for_one))
@@ -77,7 +86,13 @@ class SimulationBudget:
             yield budget
         finally:
             self.spent[purpose] += budget.steps
-            self.most_steps = max(self.most_steps, budget.steps)
+            self.most_steps, self.last_steps = max(self.most_steps, budget.steps), budget.steps
+
+    def spend_a_finish(self) -> None:
+        """Raises OverBudgetError."""
+        if self._finishes >= (most := _scaled(_MOST_FINISHES, max(self.factor, 1))):
+            raise OverBudgetError(OverBudget("adapter", most))
+        self._finishes += 1
 
 
 def _scaled(steps: int, factor: float) -> int:
@@ -96,7 +111,7 @@ class Context:
         self.tally = Tally()
         self.is_read = False  # its kernels are, so that a compiler can be asked about them
         self.ran_ahead: dict[Trial, Outcome] = {}  # plain runs, in a bundle
-        self._started, self._earlier_s, self._simulating_s = time.perf_counter(), 0.0, 0.0
+        self._started, self._earlier_s, self._untimed_s = time.perf_counter(), 0.0, 0.0
 
     @contextlib.contextmanager
     def stage(self) -> Iterator[None]:
@@ -158,22 +173,51 @@ class Context:
         purpose: Purpose = Purpose.ANALYSING,
         conditions: Conditions | None = None,
         max_steps: int | None = None,
+        workgroups: Sequence[int] | None = None,
     ) -> list[Buffers]:
         """Jobs that differ only in their data, side by side. Raises HaltError."""
-        starts, started = [job.contents for job in jobs], time.perf_counter()
-        self.announce("simulating", (), _LONGEST_SIMULATION_S * max(1, self.budget.factor))
-        try:
-            with self.budget.simulation(purpose, max_steps) as budget:
-                results = simulate(starts, jobs[0].commands, conditions or self.conditions, watchers, budget)
-        finally:
-            self._simulating_s += time.perf_counter() - started
-            self.announce("", ())
+        starts, commands = [job.contents for job in jobs], jobs[0].commands
+        activity = "simulating" if workgroups is None else f"simulating {len(workgroups):,} of its workgroups"
+        with (
+            self._untimed(activity, (), _LONGEST_SIMULATION_S * max(1, self.budget.factor)),
+            self.budget.simulation(purpose, max_steps) as budget,
+        ):
+            results = simulate(starts, commands, conditions or self.conditions, watchers, budget, workgroups)
         self.budget.runs += len(jobs)
         return results
+
+    def new_differential(self) -> Differential:
+        """It measures rounding on the simulator, or on the adapter where that is too much."""
+        rerunner = Rerunner(partial(self.simulate, purpose=Purpose.MEASURING_ROUNDING), self.engine)
+        return Differential(self.maker.reference, rerunner)
+
+    def execute_aside(self, job: Job) -> Buffers:
+        """On the adapter, for the sanitizer. Raises HaltError, and UserError if the adapter refuses."""
+        if INSTRUMENT in self.request.without_probes:
+            raise OverBudgetError(OverBudget("adapter"))
+        limit_s = _SLOWDOWN_BY_INSTRUMENT * self.request.timeout_s
+        with self._untimed("watching every workgroup on the adapter", (INSTRUMENT,), limit_s):
+            has_loops = any(dispatch.kernel.loops for dispatch in job.dispatches)
+            (outcome,) = self.engine.execute(
+                [replace(job, subgroup_sizes=self.check.subgroup_sizes, is_audited=has_loops)]
+            )
+        if outcome.halt:
+            raise HaltError(outcome.halt)
+        return outcome.buffers
+
+    @contextlib.contextmanager
+    def _untimed(self, activity: str, probes: tuple[str, ...], limit_s: float) -> Iterator[None]:
+        started = time.perf_counter()
+        self.announce(activity, probes, limit_s)
+        try:
+            yield
+        finally:
+            self._untimed_s += time.perf_counter() - started
+            self.announce("", ())
 
     def elapsed_s(self) -> float:
         return self._earlier_s + time.perf_counter() - self._started
 
     def timed_s(self) -> float:
-        """What counts against the time-out. Simulations have their budget instead."""
-        return self.elapsed_s() - self._simulating_s
+        """What counts against the time-out. The sanitizer and other simulations have their budget instead."""
+        return self.elapsed_s() - self._untimed_s

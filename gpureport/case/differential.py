@@ -72,7 +72,7 @@ def _reach_of(samples: Array) -> Array:
     return np.where(np.isfinite(reach), reach, np.nan)
 
 
-def _is_steady(samples: Array) -> bool:
+def is_steady(samples: Array) -> bool:
     may_differ = _STEADY * size_of(samples[0]) if samples.dtype.kind == "f" else 0
     is_alike = (samples == samples[0]) | ((samples != samples) & (samples[0] != samples[0]))
     return bool((is_alike | (np.abs(np.subtract(samples, samples[0], dtype=np.float64)) <= may_differ)).all())
@@ -271,7 +271,7 @@ class OtherResult(Struct):
         while self._refine():
             pass
         return any(
-            each.has_contention and not _is_steady(samples) if each.is_simulated else not self.basis.is_reference
+            each.has_contention and not is_steady(samples) if each.is_simulated else not self.basis.is_reference
             for each in spreads
             if (samples := each.samples(name)) is not None
         )
@@ -285,13 +285,13 @@ class OtherResult(Struct):
             pass
         varying = [each for each in self.spreads if each.trial.arrangement.may_vary(name)]
         samples = [each for spread in varying if (each := spread.samples(name)) is not None]
-        if all(spread.has_contention for spread in varying) and all(map(_is_steady, samples)):
+        if all(spread.has_contention for spread in varying) and all(map(is_steady, samples)):
             return 0
-        if all(_is_steady(_in_order(each, 1)) for each in samples):
+        if all(is_steady(_in_order(each, 1)) for each in samples):
             self.remarks[Remark(Topic.COMPARED_IN_ANY_ORDER, (name,))] = None
             lanes = self.wanted[name].shape[-1] if self.wanted[name].ndim > 1 else 1
-            moves_whole = lanes <= _LONGEST_RECORD and not all(map(_is_steady, samples))
-            moves_whole &= all(_is_steady(_in_order(each, 1, lanes)) for each in samples)
+            moves_whole = lanes <= _LONGEST_RECORD and not all(map(is_steady, samples))
+            moves_whole &= all(is_steady(_in_order(each, 1, lanes)) for each in samples)
             return lanes if moves_whole else 1
         self.remarks[Remark(Topic.ORDER_OF_ATOMICS_DECIDES, (name,))] = None
         return None

@@ -27,6 +27,7 @@ from gpureport.numerics.tolerance import Expectation
 from gpureport.places import Place
 from gpureport.plan.browsers import Lack
 from gpureport.plan.limits import BadBinding, Excess
+from gpureport.records import replace
 from gpureport.results.coverage import FileCoverage
 from gpureport.results.kinds import Kind
 
@@ -160,8 +161,18 @@ def spoiled_by(faults: Iterable[Spoiling]) -> frozenset[str]:
     return frozenset().union(*(each.spoils for each in faults))
 
 
+class Share(Struct):
+    """Of work that was too much to simulate whole, in workgroups over all of its dispatches."""
+
+    workgroups: int = 0
+    simulated: int = 0
+    watched: int = 0  # for stray indexes and for races outside workgroup memory, on the adapter or in the sample
+    audited_on: str = ""  # the adapter that ran all of it, and cut no loop short
+    lacks_workgroup_memory: bool = False  # a kernel has some, and not even a few of its workgroups ended
+
+
 class Sanitized(Struct, eq=False):
-    """What the sanitizer made of a case. No adapter has a say in it."""
+    """What the sanitizer made of a case. It holds for every adapter."""
 
     probes: tuple[str, ...]  # whose work it did
     by_size: dict[int, list[Harm]] = field(default_factory=dict)  # of subgroup, the likeliest first
@@ -170,12 +181,17 @@ class Sanitized(Struct, eq=False):
     unsettled: list[tuple[Hazard, Remark]] = field(default_factory=list)  # whose alternatives did not fit the budget
     remarks: dict[Remark, None] = field(default_factory=dict)
     is_complete: bool = True  # on the trials that it ran
+    share: Share | None = None  # where it took a sample
     turns: frozenset[int] = frozenset()  # of those trials
     subgroup_sizes: tuple[int, ...] = ()  # where they have a say
     coverage: tuple[FileCoverage, ...] = ()
     runs: int = 0
     most_steps: float = 0  # that one of those took
-    is_follow_up: bool = False  # of a trial that failed on the adapter, so that only its harms count
+    is_follow_up: bool = False  # of one more trial, which the adapter has run, so that only its harms count
+
+    def leave_out(self, remark: Remark) -> None:
+        self.remarks[replace(remark, probe=self.probes[0])] = None
+        self.is_complete = False
 
     @property
     def harms(self) -> list[Harm]:

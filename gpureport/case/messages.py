@@ -20,8 +20,8 @@ from gpureport.case.trial.model import Trial
 from gpureport.config.model import buffer_of
 from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Halt, LoopsCut
 from gpureport.engines.simulator import hazards
-from gpureport.engines.simulator.checkers.races import BARRIER_FOR
-from gpureport.engines.simulator.halts import OverBudget, Stuck
+from gpureport.engines.simulator.checkers.shadow import BARRIER_FOR
+from gpureport.engines.simulator.halts import MayRunAway, OverBudget, Stuck
 from gpureport.engines.tint import Refusal
 from gpureport.errors import ShaderError, UserError
 from gpureport.numerics.dtypes import Array
@@ -32,7 +32,7 @@ from gpureport.places import Place
 from gpureport.plan.browsers import NATIVE_ONLY, Lack
 from gpureport.plan.limits import BadBinding, Excess
 from gpureport.records import replace
-from gpureport.report.text import counted, number
+from gpureport.report.text import counted, listed, number
 from gpureport.results import races
 from gpureport.results.cases import Accuracy, Case, CaseWarning, Element, Finding
 from gpureport.results.kinds import Kind
@@ -62,7 +62,7 @@ def case_of(context: Context, diagnosis: Diagnosis) -> Case:
     if context.check.tolerance and context.check.tolerance.mode == "spec" and tally.closest:
         notes.insert(0, Accuracy(request.name, *tally.closest).note)
     methods = [*tally.methods, *(_filled(_METHODS, each) for each in remarks if each.topic in _METHODS)]
-    has_simulated = sanitized and (sanitized.runs or sanitized.harms)
+    has_simulated = sanitized and (sanitized.runs or sanitized.harms or sanitized.share)
     return request.case(
         *findings,
         max_abs_err=_finite(tally.max_abs_err),
@@ -130,17 +130,25 @@ def _of_cause(cause: Cause) -> Finding:
     )
 
 
+_FIX_FOR_WAIT = (
+    "Wait only a bounded number of times, and then do the other workgroup's work; or leave this step to a later"
+    " dispatch. An atomic ticket or a lock is not enough."
+)
+
+
 def _of_defect(cause: Cause) -> _Told:
     failure = cause.own_failure
     if failure and isinstance(stuck := failure.outcome, Stuck) and cause.waits_for_workgroup:
         return _Told(
             f"{stuck.invocation} waits here for a workgroup that need not have started; with {_run_of(failure)}",
             "WGSL does not promise that a workgroup starts before another has ended.",
-            "Take each workgroup's place from an atomic ticket, or do the other's work after a bounded wait.",
+            _FIX_FOR_WAIT,
             _loops_of(stuck),
         )
     if cause.harm and cause.hazard:
         told = _of_hazard(cause.hazard)
+        if isinstance(cause.hazard, hazards.Race) and failure and failure.variation in _RELAXATIONS:
+            told = _of_relaxed_pair(cause.hazard, told)
         return replace(told, message=f"{told.message}; a loop then runs on and on") if cause.harm.runs_away else told
     assert failure
     told = _of_failure(failure)
@@ -170,8 +178,8 @@ def _under_its_conditions(cause: Cause, told: _Told) -> _Told:
         )
     if not (sizes := cause.only_at):
         return told
-    listed = ", ".join(f"{size} ({_VENDORS[size]})" for size in sizes.failing)
-    these = f"subgroup sizes {listed}" if len(sizes.failing) > 1 else f"subgroup size {listed}"
+    failing = ", ".join(f"{size} ({_VENDORS[size]})" for size in sizes.failing)
+    these = f"subgroup sizes {failing}" if len(sizes.failing) > 1 else f"subgroup size {failing}"
     those = ", ".join(map(str, sizes.passing))
     fault = cause.own_failure.fault if cause.own_failure and not cause.hazard else None
     if fault and fault.basis and not fault.basis.is_reference:
@@ -191,6 +199,7 @@ def _under_its_conditions(cause: Cause, told: _Told) -> _Told:
 
 # Hazards
 
+_RELAXATIONS = (hazards.Variation.LATE_ATOMIC, hazards.Variation.STALE_ATOMIC)
 _WHY_WITHIN = "Between barriers, WGSL lets the invocations of a workgroup run in any order, and none in lockstep."
 _VERBS = {"read": ("reads", "read"), "write": ("writes", "written"), "update": ("updates", "updated")}
 
@@ -202,6 +211,21 @@ def _of_hazard(hazard: hazards.Hazard) -> _Told:
             return _of_race(hazard)
         case hazards.StrayIndex():
             return _of_stray_index(hazard)
+        case hazards.SharedElement(name=name):
+            return _Told(
+                f"{who} uses an element of '{name}' that another invocation writes, in no order",
+                places=_places((at, "used here")),
+            )
+        case hazards.StrayRead():
+            return _Told("an invocation reads out of range", places=_places((at, "read here")))
+        case hazards.Wait(awaited=awaited):
+            return _Told(
+                f"{who} waits here without bound for {awaited.invocation}, which need not get any further meanwhile",
+                "WGSL promises no workgroup any progress while another waits, even one that has started, and Apple's"
+                " GPUs give none.",
+                f"{_FIX_FOR_WAIT} If your program runs only on GPUs that do give it, set `limits: adapter`.",
+                _places((at, "waits here"), (awaited, "for this")),
+            )
         case hazards.StrayTexel(level=level, levels=levels):
             limit = f"its size{' there' if level else ''} is {' x '.join(map(str, hazard.size))}"
             limit = limit if 0 <= level < levels else f"it has {counted(levels, 'level')}"
@@ -233,7 +257,14 @@ def _of_hazard(hazard: hazards.Hazard) -> _Told:
                 "Fold the count onto a second axis, or cap it and loop in the kernel.",
                 _places((at, "counts read here")),
             )
-        case hazards.AbsentLane():
+        case hazards.OpenShuffle(is_uneven=True):
+            return _Told(
+                f"{who} calls {hazard.function} with another distance than others in its subgroup",
+                "WGSL lets a shuffle give any value unless its delta or mask is the same throughout the subgroup.",
+                "Use subgroupShuffle, whose lane may differ, with the lane worked out from subgroup_invocation_id.",
+                _places((at, "shuffled here")),
+            )
+        case hazards.OpenShuffle():
             return _Told(
                 f"in {hazard.function}, {who} reads from a lane that is not active",
                 "WGSL lets a lane that is inactive, or outside the subgroup, give any value.",
@@ -248,6 +279,22 @@ def _of_hazard(hazard: hazards.Hazard) -> _Told:
                 if name == "bitcast"
                 else "Scale the value, or add a normal epsilon.",
                 _places((at, "subnormal made here")),
+            )
+        case hazards.SwallowedNan(function=name):
+            return _Told(
+                f"{who} gives {name} a NaN, and the kernel counts on getting a number back",
+                f"WGSL lets {name} of a NaN give any value. Some GPUs give the other operand, and others NaN.",
+                "Keep the NaN from being made, as in sqrt(max(x, 0.0)), or `select` another value where it would be.",
+                _places((at, "NaN dropped here")),
+            )
+        case hazards.CutQuotient(operator=operator):
+            return _Told(
+                f"{who} works out {hazard.dividend:.9g} {operator} {hazard.divisor:.9g} in floats, and the kernel"
+                " counts on its last bit",
+                "WGSL lets a float quotient be off by 2.5 units in the last place, and GPUs multiply by a reciprocal."
+                " So 6.0 / 3.0 may be just below 2, and 6.0 % 3.0 may be 3.",
+                "Divide as integers. Or, before cutting or comparing it, allow for that error with a small margin.",
+                _places((at, "divided here")),
             )
         case hazards.TexelEdge():
             return _Told(
@@ -306,6 +353,28 @@ def _of_race(race: hazards.Race) -> _Told:
     )
 
 
+def _of_relaxed_pair(race: hazards.Race, told: _Told) -> _Told:
+    """Where another atomic was meant to order the two."""
+    if not (signal := race.signal) or race.wrong_barrier:
+        return told
+    accesses = race.first, race.second
+    ours, theirs = (f"{each.at.invocation} {_VERBS[each.action][0]}" for each in accesses)
+    fix = (
+        "Put the value and its flag in one atomic word, or read the value in a later dispatch. In place of a lock, use"
+        " a single atomic operation."
+    )
+    sites = [(each.at, f"{_VERBS[each.action][1]} here") for each in accesses]
+    return replace(
+        told,
+        message=f"{ours} '{race.first.element}' and {theirs} it, with only the atomic '{signal.element}' to order them;"
+        " either may miss what the other wrote",
+        why="WGSL's atomics are relaxed: each location has an order of its own, and a flag, a counter or a lock says"
+        " nothing about another location. No barrier changes that between workgroups.",
+        fix=fix if race.crosses_workgroups else f"{told.fix} Or: {fix[0].lower()}{fix[1:]}",
+        places=_places(*sites, (signal.at, f"'{signal.element}' used here")),
+    )
+
+
 def _side_of(access: hazards.Access) -> races.Access:
     assert access.at.place
     return races.Access(str(access.at.invocation), _VERBS[access.action][0], access.element, access.at.place.location)
@@ -350,8 +419,12 @@ def _call_path(at: hazards.Sighting, what: str) -> str:
 
 _VARIATIONS = {
     hazards.Variation.SWAPPED_ACCESSES: "the two accesses in the other order",
-    hazards.Variation.LATE_ATOMIC: "the first taking effect after the second",
+    hazards.Variation.LATE_ATOMIC: "that write taking effect late",
+    hazards.Variation.STALE_ATOMIC: "that load giving an older value",
     hazards.Variation.LAST_ELEMENT: "that read giving the last element",
+    hazards.Variation.GREATEST_ELEMENT: "that read giving the greatest element",
+    hazards.Variation.LEAST_ELEMENT: "that read giving the least element",
+    hazards.Variation.INFINITY_OF_BUFFER: "that read giving an infinity from its buffer",
     hazards.Variation.OTHER_VALUE: "that read giving another value than zero",
     hazards.Variation.NEAREST_TEXEL: "that read giving the nearest texel",
     hazards.Variation.OPAQUE_TEXEL: "that read giving an alpha of 1",
@@ -359,9 +432,14 @@ _VARIATIONS = {
     hazards.Variation.TEXEL_BEFORE_EDGE: "the texel before that edge",
     hazards.Variation.STALE_ZEROS: "zeros as the stale data",
     hazards.Variation.STALE_ONES: "ones as the stale data",
-    hazards.Variation.OTHER_LANE_VALUE: "that lane giving another value than zero",
+    hazards.Variation.STALE_LARGE: "large numbers as the stale data",
+    hazards.Variation.OTHER_LANE_VALUE: "that shuffle giving another value",
     hazards.Variation.FLUSHED_SUBNORMALS: "subnormals flushed to zero",
     hazards.Variation.SPURIOUS_FAILURE: "each invocation's first exchange failing spuriously",
+    hazards.Variation.NAN_KEPT: "that call giving NaN",
+    hazards.Variation.NAN_TO_OTHER_NUMBER: "that call giving another number",
+    hazards.Variation.QUOTIENT_NEARER_ZERO: "that quotient a little nearer to zero",
+    hazards.Variation.QUOTIENT_FURTHER_FROM_ZERO: "that quotient a little further from zero",
 }
 _WHY_BETWEEN = (
     "WGSL lets workgroups run in any order or all at once, and without atomics none need see another's writes."
@@ -449,21 +527,28 @@ def _of_change(change: runs.Change) -> _Told:
     raise TypeError(f"no words for {type(change).__name__}")
 
 
+_WHY_NO_SPIN = "The lanes of a subgroup may run in lockstep and leave a loop together. A subgroup has up to 128."
+_FIX_FOR_SPIN = "Order the invocations of a workgroup with barriers, or do the update in one atomic operation."
 _OVER_BUDGET = {
     "run": "it takes more than the budget of {:,} steps",
     "case": "the case had used up its {:,} steps",
     "workgroup": "one workgroup's variables take {:,} bytes, too many to simulate",
     "rounding": "the effect of rounding on its result could not be measured within the budget",
-    "accesses": "it makes too many accesses to compare them all",
+    "adapter": "the sanitizer had no run on the adapter left",
 }
 
 
 def _of_halt(halt: Halt | str) -> str:
     match halt:
+        case Stuck(invocation=who, waits_for_own_subgroup=True):
+            return f"{who} spins until another lane of its subgroup gets further, and that lane is held until it stops"
         case Stuck(invocation=who):
             return f"{who} never leaves a loop: its exit is out of reach, or what that depends on only repeats itself"
         case OverBudget():
             return _OVER_BUDGET[halt.of].format(halt.amount)
+        case MayRunAway(buffers=buffers):
+            names = ", ".join(f"'{name}'" for name in buffers)
+            return f"it changes {names}, on which a later pass might then run without end; raise `--budget`"
         case LoopsCut(most_passes=most):
             where = ", ".join(f"{place.file}:{place.line}" for place in halt.places)
             return f"this driver ends all loops after {most:,} passes, as Mesa 22.3 does, and cut short one at {where}"
@@ -494,7 +579,8 @@ def _run_of(failure: Failure) -> str:
 def _of_failure(failure: Failure, is_written: bool = False) -> _Told:
     run, fault = failure.run, failure.outcome
     if isinstance(fault, Stuck):
-        return _Told(f"{_of_halt(fault)}; with {_run_of(failure)}", places=_loops_of(fault))
+        why, fix = (_WHY_NO_SPIN, _FIX_FOR_SPIN) if fault.waits_for_own_subgroup else ("", "")
+        return _Told(f"{_of_halt(fault)}; with {_run_of(failure)}", why, fix, _loops_of(fault))
     what = _what_is_wrong(fault, is_written)
     if fault.elements:
         what = _counted_elements(fault, fault.elements, what)
@@ -548,8 +634,8 @@ def _of_answer(rejection: found.Rejection) -> str:
     if not (isinstance(answer, np.ndarray) and answer.dtype == bool and answer.ndim):
         return f"{function} returned {str(answer)[:200]}, not True"
     false = np.argwhere(~answer)
-    listed = _some([index.tolist() for index in false[:_INDEXES_SHOWN]], len(false))
-    return f"{function} is false for {len(false):,} of {answer.size:,} elements, at {listed}"
+    some = _some([index.tolist() for index in false[:_INDEXES_SHOWN]], len(false))
+    return f"{function} is false for {len(false):,} of {answer.size:,} elements, at {some}"
 
 
 def _some(indexes: Sequence[Sequence[int]], count: int) -> str:
@@ -810,7 +896,11 @@ _LEFT_OUT = {
         "cut short: some probes' runs were left out to finish in time; raise `timeout` to run them all"
     ),
     Topic.SOME_FAMILIES_SIMULATED: "the larger shapes were simulated on only some families of values",
-    Topic.TOO_MANY_ACCESSES: "it makes too many accesses to {names} to compare them all",
+    Topic.SOME_RACES_TRIED: "only the first of very many racing accesses to {names} were tried in another order",
+    Topic.WAIT_NOT_SETTLED: "a loop that polls another workgroup ran too long to tell whether it is bounded",
+    Topic.NOT_INSTRUMENTED: "the adapter could not watch the workgroups that were not simulated: {briefly}",
+    Topic.NOT_REPEATED: "only the adapter showed it, and a simulation of those workgroups alone did not",
+    Topic.SIZES_NOT_JUDGED_IN_SAMPLE: "the sample's result was not judged at every subgroup size",
     Topic.OVER_BUDGET: "{why}",
     Topic.SIZE_OVER_BUDGET: "subgroups of {amount}: {why}",
     Topic.LANE_ORDERS_OVER_BUDGET: "other orders of subgroup lanes: {why}",
@@ -910,9 +1000,34 @@ def _warnings(evidence: Sequence[Evidence], diagnosis: Diagnosis, findings: Sequ
     for hazard, unsettled in diagnosis.hazards:
         told, outcome = _of_hazard(hazard), "no run was found in which that changes the result"
         if unsettled:
-            outcome = f"whether that changes the result was not found out, since {_of_halt(unsettled.why)}"
+            outcome = f"whether that changes the result was not found out, since {_filled(_LEFT_OUT, unsettled)}"
+        elif isinstance(hazard, hazards.Wait):
+            outcome = "that is a warning, since the check has `limits: adapter`"
         yield CaseWarning(hazard.kind, f"{told.message}; {outcome}", told.places, told.race)
+    if diagnosis.sanitized and any(isinstance(each, found.AdapterRan) for each in evidence):
+        yield from _unwatched(diagnosis.sanitized)
     yield from filter(None, map(_warning_of, evidence))
+
+
+def _unwatched(sanitized: found.Sanitized) -> Iterator[CaseWarning]:
+    """Each case speaks for itself, since a smaller one cannot show what goes wrong only at this size."""
+    share, remarks = sanitized.share, {each.topic: each for each in sanitized.remarks}
+    if share and share.watched < share.workgroups and (why := remarks.get(Topic.NOT_INSTRUMENTED)):
+        yield CaseWarning("unjudged", f"stray indexes and races may go unseen, since {_filled(_LEFT_OUT, why)}")
+    if share and share.lacks_workgroup_memory and Topic.OVER_BUDGET in remarks:
+        message = "races in workgroup memory may go unseen, since not even a few workgroups fit the sanitizer's budget"
+        yield CaseWarning("unjudged", f"{message}; raise `--budget`")
+
+
+def _of_share(share: found.Share) -> str:
+    def part(count: int) -> str:
+        return "all" if count == share.workgroups else f"{count:,} ({100 * count / share.workgroups:.2g}%)"
+
+    return (
+        f"of {counted(share.workgroups, 'workgroup')}, {part(share.watched)} were watched for stray indexes and for"
+        f" races in buffers and textures, and {part(share.simulated)} were simulated for everything else, races in"
+        " workgroup memory too; `--budget` simulates more"
+    )
 
 
 def _warning_of(evidence: Evidence) -> CaseWarning | None:
@@ -961,7 +1076,12 @@ def _left_out(evidence: Sequence[Evidence], diagnosis: Diagnosis) -> dict[str, s
         elif isinstance(each, found.Sanitized) and diagnosis.disagreement and not each.is_follow_up:
             reasons[each.probes[0]][_of_disagreement(diagnosis.disagreement)] = None
         elif isinstance(each, found.Sanitized) and not each.is_follow_up:
+            reasons[each.probes[0]].update({_of_share(each.share): None} if each.share else {})
+            places: defaultdict[Remark, dict[str, None]] = defaultdict(dict)
             for hazard, why in each.unsettled:
-                place = next(each.place for each in hazard.sightings)
-                reasons[each.probes[0]][f"other runs that WGSL allows at {place}: {_of_halt(why.why)}"] = None
-    return {probe: "; ".join(own) for probe, own in reasons.items()}
+                places[why][str(hazard.sightings[0].place)] = None
+            for why, own in places.items():
+                reasons[each.probes[0]][f"other runs that WGSL allows at {listed(own)}: {_filled(_LEFT_OUT, why)}"] = (
+                    None
+                )
+    return {probe: "; ".join(own) for probe, own in reasons.items() if own}

@@ -6,7 +6,6 @@ changes nothing, so the analyses also ask it what is still unexplained.
 
 import io
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -19,9 +18,9 @@ from gpureport.case.analyses.f16.analysis import F16Analysis
 from gpureport.case.analyses.filtering import Filtering
 from gpureport.case.analyses.large_integers import try_large_integers
 from gpureport.case.analyses.tracing import trace
-from gpureport.case.context import Announce, Context, Purpose
+from gpureport.case.context import Announce, Context
 from gpureport.case.diagnose import Cause, Diagnosis, diagnose
-from gpureport.case.differential import Differential, NoReferenceError, Rerunner
+from gpureport.case.differential import NoReferenceError
 from gpureport.case.evidence import Failure, Sanitized
 from gpureport.case.loading import load
 from gpureport.case.probes.guard import Guard
@@ -30,7 +29,7 @@ from gpureport.case.probes.repeat import Repeat
 from gpureport.case.probes.weak_math import WeakMath
 from gpureport.case.remarks import Remark, Topic
 from gpureport.case.runs import Probe
-from gpureport.case.sanitizer.sweep import sanitize, sanitize_failed_trial, shareable
+from gpureport.case.sanitizer.sweep import sanitize, sanitize_failed_trial, shareable, watch_passed_trial
 from gpureport.case.trial.model import Trial
 from gpureport.config.model import Check
 from gpureport.engines.interface import Halt
@@ -88,13 +87,17 @@ def _run_kernels(context: Context, on_pass: Callable[[Trial], None]) -> None:
         if sanitized.may_hang:  # a driver might never come back from it
             return
 
-    rerunner = Rerunner(partial(context.simulate, purpose=Purpose.MEASURING_ROUNDING), context.engine)
-    differential = Differential(context.maker.reference, rerunner)
+    differential = context.new_differential()
     runner, probes = Runner(context, differential, sanitized), _probes(context, sanitized)
     f16, filtering = F16Analysis(context, differential), Filtering(context)
     has_run = False
+
+    def passed(trial: Trial) -> None:
+        watch_passed_trial(context, sanitized, trial)
+        on_pass(trial)
+
     try:
-        if runner.run_plainly([*probes, f16, filtering], on_pass):
+        if runner.run_plainly([*probes, f16, filtering], passed):
             runner.run_under(probes)
             runner.run_under([f16, filtering])
             has_run = runner.is_judged()
@@ -132,15 +135,15 @@ def _explain_failures(context: Context, sanitized: Sanitized | None, f16: F16Ana
         causes = diagnose(context.evidence, context.check).causes
         return [cause.own_failure for cause in causes if cause.own_failure and not cause.hazard]
 
-    simulated = set(sanitized.turns if sanitized else ())
-    tried = set(simulated) if "sanitize" in context.probes else set()
+    simulated = set(sanitized.turns if sanitized and not sanitized.share else ())  # whole
+    tried = set(sanitized.turns if sanitized and "sanitize" in context.probes else ())
     for failure in unexplained():
         run, turn = failure.run, failure.run.trial.turn
         # A tighter bound, or weaker maths, is not one that the kernel as written has to meet.
         is_as_written = not (run.has_tighter_bound or run.is_less_accurate or failure.conditions)
-        if is_as_written and turn not in tried and not context.request.is_brief:
+        if is_as_written and turn not in tried:
             context.note(follow_up := sanitize_failed_trial(context, run.trial))
-            simulated |= follow_up.turns
+            simulated.update(() if follow_up.share else follow_up.turns)
             tried.add(turn)
     for failure in unexplained():
         if failure.run.trial.turn in simulated and (traced := trace(context, failure)):

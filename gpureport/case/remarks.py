@@ -39,7 +39,11 @@ class Topic(Enum):
     MEASURED_AROUND_PEER = auto()
     # The sanitizer.
     SOME_FAMILIES_SIMULATED = auto()
-    TOO_MANY_ACCESSES = auto()
+    SOME_RACES_TRIED = auto()
+    WAIT_NOT_SETTLED = auto()
+    NOT_INSTRUMENTED = auto()
+    NOT_REPEATED = auto()
+    SIZES_NOT_JUDGED_IN_SAMPLE = auto()
     OVER_BUDGET = auto()
     SIZE_OVER_BUDGET = auto()
     LANE_ORDERS_OVER_BUDGET = auto()

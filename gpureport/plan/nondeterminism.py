@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 
 from gpureport.engines.interface import Clear, Command, Copy, Dispatch, Window
 from gpureport.wgsl.analysis.influence import Where
+from gpureport.wgsl.analysis.loops import exit_conditions
 from gpureport.wgsl.analysis.nondeterminism import first_come, is_param
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Variable
@@ -25,6 +26,23 @@ def influenced_by(
             reached = {*reached, *_written(kernel)}
         windows |= {command.window(each) for each in kernel.resources if each in reached}
     return frozenset(windows)
+
+
+def decides_length_of(commands: Sequence[Command], buffers: Collection[str]) -> bool:
+    """Whether what the buffers hold at first may have a say in how long the commands run, by a loop or by counts."""
+    windows = set(map(Window, buffers))
+    for command in commands:
+        if not isinstance(command, Dispatch):
+            windows |= _carried(command, windows)
+            continue
+        kernel = command.kernel
+        reached = kernel.influence.of(each for each in kernel.resources if _meets(command.window(each), windows))
+        if isinstance(command.groups, Window) and _meets(command.groups, windows):
+            return True
+        if not all(reached.isdisjoint(exit_conditions(loop)) for loop in kernel.loops):
+            return True
+        windows |= {command.window(each) for each in kernel.resources if each in reached}
+    return False
 
 
 def scattered_into(

@@ -10,7 +10,6 @@ from gpureport.results.races import Race
 
 ShapeValue = bool | int | float | str
 
-SPARED_PAST_FOLD = "the case past the fold in `dispatch` is large, so it runs few values and only `guard` and `browser`"
 MAX_PLACES = 8  # of a finding, that a report in text shows
 RUN_ADAPTER = "gpureport"  # in a case for a fault of the run as a whole
 BENCHMARK_PREFIX = "bench:"  # of the check in a case that comes from a benchmark

@@ -201,7 +201,7 @@ def _join_machines(parts: list[Report]) -> Report:
         notes=tuple(dict.fromkeys([*(note for part in parts for note in part.notes), *_differences(parts)])),
     )
     cases = [case for part in parts for case in part.cases]
-    if whole.complete and not whole.quick and whole.filter is None:
+    if whole.complete and not whole.quick and whole.budget >= 1 and whole.filter is None:
         # An entry that passes on one machine may still be needed on another: `conclude` judges it afresh.
         cases = [case for case in cases if not case.id.startswith(f"{RUN_ADAPTER}/stale-known[")]
     # Each check's shapes come back together, whichever shards they were dealt to.

@@ -3,13 +3,9 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from gpureport.results.cases import BENCHMARK_PREFIX, SPARED_PAST_FOLD, Case, CaseWarning, Finding, kernel_of, run_error
+from gpureport.results.cases import BENCHMARK_PREFIX, Case, Finding, kernel_of, run_error
 from gpureport.results.kinds import NOT_JUDGED_KINDS
 from gpureport.results.report import Report
-
-_NEVER_SANITIZED = CaseWarning(
-    "unjudged", "no case of this check fits the sanitizer's budget, so races may go unseen; add a smaller shape"
-)
 
 
 def conclude(report: Report) -> Report:
@@ -21,8 +17,7 @@ def conclude(report: Report) -> Report:
     elif report.shard is None:
         report = replace(report, cases=_with_unjudged_checks_red(report.cases))
         report = replace(report, cases=_with_skipped_kernels_red(report.cases))
-        report = replace(report, cases=_with_unsanitized_checks_warned(report.cases, report.strict))
-        if not report.quick and report.filter is None:
+        if not report.quick and report.budget >= 1 and report.filter is None:
             extra += _stale_entries(report.cases)
         if not any(case.status == "passed" or case.is_red for case in report.cases):
             extra.append(run_error("nothing-passed", _why_nothing_passed(report)))
@@ -70,17 +65,6 @@ def _red_unless_known(case: Case, finding: Finding) -> Case:
     red = case.with_finding(finding)
     entry = next((entry for entry in case.known if entry.kind == finding.kind), None)
     return replace(red, status="known", reason=entry.reason) if entry else red
-
-
-def _with_unsanitized_checks_warned(cases: tuple[Case, ...], is_strict: bool) -> tuple[Case, ...]:
-    """A case that is over the sanitizer's budget is no gap so long as a smaller one of its check was within it."""
-    settled = {case.check for case in cases if "sanitize" in case.probes or case.is_red}
-    settled |= {case.check for case in cases if any(warning.kind == "unjudged" for warning in case.warnings)}
-    left_out = [case for case in cases if "sanitize" in case.not_applied and case.check not in settled]
-    left_out = [case for case in left_out if case.not_applied["sanitize"] != SPARED_PAST_FOLD]
-    warned = {case.id: case.with_warning(_NEVER_SANITIZED) for case in left_out}
-    warned = {name: strictly(case) if is_strict else case for name, case in warned.items()}
-    return tuple(warned.get(case.id, case) for case in cases)
 
 
 def _stale_entries(cases: tuple[Case, ...]) -> list[Case]:

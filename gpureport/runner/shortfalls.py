@@ -1,14 +1,14 @@
 """What a case says when it did not run as planned: in part, at a second try, or on the simulator instead."""
 
-from gpureport.config.model import PROBES
 from gpureport.plan.cases import Planned
 from gpureport.plan.request import CaseOutcome, CutLoops
 from gpureport.records import replace
-from gpureport.results.cases import SPARED_PAST_FOLD, Case, CaseWarning, Finding
+from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.runner.messages import Lost
 
-# The workgroups that a folded grid has to spare write past the end, which `guard` shows. `browser` costs nothing.
-SPARED_PROBES = tuple(name for name in PROBES if name not in ("guard", "browser"))
+# The workgroups that a folded grid has to spare write past the end, which `guard` and the sanitizer show.
+SPARED_PROBES = ("reorder", "repeat", "math")
+_SPARED = "the case past the fold in `dispatch` is large, so it runs few values and fewer probes"
 _TOO_SLOW = "the case that `auto` added past the fold in `dispatch` did not finish; raise `timeout`, or set a `max`"
 _WHY = "Nothing in this loop counts towards a limit, so it may never end, and the GPU would hang."
 _FIX = "Check its exit. If it does end, use the image or Mesa 25, which run it in full."
@@ -21,8 +21,8 @@ def with_omissions(case: Case, planned: Planned) -> Case:
         case = replace(case, status="skipped", kind="unjudged", message=_TOO_SLOW, finding=None)
         return case.with_warning(CaseWarning("timeout", _TOO_SLOW))
     if planned.is_past_fold and case.runs:
-        spared = [name for name in ("reorder", "repeat", "sanitize") if name in planned.check.probes]
-        return replace(case, not_applied=case.not_applied | dict.fromkeys(spared, SPARED_PAST_FOLD))
+        spared = [name for name in ("reorder", "repeat") if name in planned.check.probes]
+        return replace(case, not_applied=case.not_applied | dict.fromkeys(spared, _SPARED))
     return replace(case, notes=(*case.notes, *planned.notes)) if planned.notes else case
 
 
@@ -45,7 +45,8 @@ def stood_in(outcome: CaseOutcome, loops: CutLoops) -> Case:
 def after_crashes(case: Case, crashes: dict[str, str]) -> Case:
     if not crashes:
         return case
-    warning = CaseWarning("crash", f"it ran without the probes {', '.join(crashes)}, since a driver crashed under them")
+    names = ", ".join(crashes)
+    warning = CaseWarning("crash", f"it ran without the probes {names}, since a driver crashed or hung under them")
     return replace(case.with_warning(warning), not_applied=case.not_applied | crashes)
 
 

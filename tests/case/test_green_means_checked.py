@@ -15,7 +15,6 @@ from gpureport.plan.request import CaseRequest
 from gpureport.records import replace
 from gpureport.report import markdown
 from gpureport.results.merge import MergeInput, merge
-from gpureport.runner import suite
 
 DOUBLE = elementwise("2.0 * v", "2 * x")
 KEYS = "wgsl: kernel.wgsl, inputs: {x: [n]}, params: {n: n}, dispatch: 1, expect: {y: 2 * x}"
@@ -153,12 +152,9 @@ def test_dangling_link_is_refused(tmp_path, monkeypatch, capsys):
     assert "moved.yml" in capsys.readouterr().err
 
 
-def test_a_check_that_never_fits_the_sanitizer_gets_a_warning(run_sample, monkeypatch):
-    monkeypatch.setattr(suite, "step_budget", lambda cases: 3000)
+def test_a_long_kernel_with_no_workgroup_memory_loses_little_past_the_budget(run_sample):
     long_sum = serial("var s = 0.0; for (var i = 0u; i < n; i++) { s += x[i]; } y[0] = s;", "sum(x)", sizes=[900])
-    (case,) = run_sample(long_sum).cases
-    assert (case.status, [warning.kind for warning in case.warnings]) == ("passed", ["unjudged"])
-    assert "budget of 3,000 steps" in case.not_applied["sanitize"]
-    assert not run_sample(long_sum, strict=True).passed
-    small, large = run_sample(long_sum.with_keys(shapes={"n": [3, 900]})).cases
-    assert ("sanitize" in small.probes, "sanitize" in large.probes, large.warnings) == (True, False, ())
+    (case,) = run_sample(long_sum, budget=0.001).cases
+    assert (case.status, case.warnings) == ("passed", ())
+    assert "all were watched for stray indexes" in case.not_applied["sanitize"]
+    assert "0 (0%) were simulated" in case.not_applied["sanitize"]

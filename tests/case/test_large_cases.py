@@ -107,7 +107,7 @@ def test_workgroups_overlap_both_ways_round_only_where_they_meet(project):
         given = elementwise("v", "x", extra="@group(0) @binding(3) var<storage, read_write> flag: u32;")
         given = given.edited("let v", f"if (i % {step}u == 0u) {{ flag = 1u; }} let v")
         check = check_of(project, given.with_keys(scratch={"flag": [1]}, values=["uniform"], probes=["reorder"]))
-        request = CaseRequest(check.name, {"n": 2_000_000}, "lavapipe", max_steps=1)  # beyond the sanitizer
+        request = CaseRequest(check.name, {"n": 2_000_000}, "lavapipe", budget=1e-9)  # nothing is simulated
         forget_shaders()
         case = run_case(check, request).case
         assert (case.status, case.probes) == ("passed", ("reorder",))

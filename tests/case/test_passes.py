@@ -93,7 +93,7 @@ def test_with_no_reference_counts_over_the_limit_are_red(run_files):
 def test_passes_past_the_budget_get_other_orders_on_the_adapter(run_config, tmp_path):
     def unsanitized(folder, files):
         path = write_project(tmp_path / folder, files)
-        request = CaseRequest("it", {}, run_config(path, quick=True).cases[0].adapter, max_steps=1)
+        request = CaseRequest("it", {}, run_config(path, quick=True).cases[0].adapter, budget=1e-9)
         return run_case(load_config(path).checks[0], request).case
 
     right = unsanitized("right", COMPACTION)

@@ -49,7 +49,7 @@ def test_every_simulation_of_a_case_comes_out_of_its_one_budget(project, monkeyp
     budgets, simulate = [], context.simulate
 
     def counting(*arguments):
-        budgets.append(arguments[-1])
+        budgets.append(arguments[4])
         return simulate(*arguments)
 
     monkeypatch.setattr(context, "simulate", counting)

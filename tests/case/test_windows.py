@@ -67,7 +67,8 @@ def test_fault_is_named_by_its_window(run_files, old, new, kind, words):
 def test_guard_zone_follows_a_window_on_the_adapter(run_config, tmp_path):
     def brief(folder, files):
         path = write_project(tmp_path / folder, files)
-        request = CaseRequest("it", {}, run_config(path, quick=True).cases[0].adapter, is_brief=True)
+        adapter = run_config(path, quick=True).cases[0].adapter
+        request = CaseRequest("it", {}, adapter, without_probes=("instrument",), is_brief=True, budget=1e-9)
         return run_case(load_config(path).checks[0], request).case
 
     assert (brief("right", HEAP).status, "guard" in brief("right", HEAP).probes) == ("passed", True)

@@ -129,7 +129,7 @@ OTHER_SUBGROUP = """
 WAITS = {
     "ticketed scan": (TICKETED_SCAN, np.repeat([0, 1, 3, 6], 16)),
     "polling with barriers": (POLLING_TOGETHER, np.repeat([1, 2, 3, 4], 16)),
-    "lock": (LOCK, [64] + [0] * 63),
+    "lock": (f"if i % 8u == 0u {{ {LOCK} }}", [8] + [0] * 63),
     "lock within the loop": (LOCK_WITHIN_THE_LOOP, [64] + [0] * 63),
     **{
         f"another subgroup, {name}": (OTHER_SUBGROUP.replace("WAIT", wait), np.tile(range(8, 16), 8))
@@ -152,6 +152,20 @@ def test_a_loop_that_waits_lets_the_others_run(name, order):
     helpers = "fn is_set() -> bool { return atomicLoad(&signal) != 0u; } fn wait() { while !is_set() {} }"
     buffers = simulated(kernel_with(WAITS[name][0], declarations=helpers), zeros(64), (4, 1, 1), **order)
     np.testing.assert_array_equal(buffers["out"], WAITS[name][1])
+
+
+@pytest.mark.parametrize(
+    ("body", "is_freed"),
+    [
+        (LOCK, True),
+        ("if i == 1u { while atomicLoad(&signal) == 0u {} } if i == 2u { atomicStore(&signal, 1u); }", True),
+        ("if i == 1u { while atomicLoad(&signal) == 0u {} } if i == 2u { atomicStore(&signal, 0u); }", False),
+    ],
+)
+def test_a_lane_cannot_wait_for_its_own_subgroup(body, is_freed):
+    with pytest.raises(HaltError) as raised:
+        simulated(kernel_with(body), zeros(32), (2, 1, 1))
+    assert (raised.value.halt.kind, raised.value.halt.waits_for_own_subgroup) == ("deadlock", is_freed)
 
 
 @in_and_out_of_step

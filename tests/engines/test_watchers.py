@@ -78,8 +78,8 @@ class Filler(Watcher):
     def strayed(self, thread, stray, value):
         return np.where(stray.flags, np.uint32(99), value)
 
-    def borrowed(self, thread, call, is_absent, value):
-        return np.where(is_absent, np.uint32(99), value)
+    def borrowed(self, thread, call, flags, is_uneven, value):
+        return np.where(flags, np.uint32(99), value)
 
 
 def test_it_may_choose_the_values_that_are_left_open():

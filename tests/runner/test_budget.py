@@ -12,7 +12,6 @@ import gpureport
 from gpureport.case.context import Purpose, SimulationBudget
 from gpureport.cli.main import main
 from gpureport.engines.simulator.halts import OverBudgetError
-from gpureport.runner import suite
 
 LONG_SUM = serial("var s = 0.0; for (var i = 0u; i < n; i++) { s += x[i]; } y[0] = s;", "sum(x)", sizes=[900])
 WRONG = elementwise("v + 1", "x").with_keys(shapes={"n": 5})
@@ -29,17 +28,16 @@ def limits(purpose, factor):
 
 
 @pytest.mark.parametrize("purpose", Purpose)
-def test_every_purpose_grows_and_only_two_shrink(purpose):
+def test_every_purpose_grows_and_only_the_sanitizers_and_the_analyses_shrink(purpose):
     one, share = limits(purpose, 1)
     assert limits(purpose, 4) == (one * 4, share * 4)
-    shrinks = purpose in (Purpose.SANITIZING, Purpose.ANALYSING)
+    shrinks = purpose in (Purpose.SANITIZING, Purpose.SAMPLING, Purpose.ANALYSING)
     assert limits(purpose, 0.25) == ((one / 4, share / 4) if shrinks else (one, share))
 
 
-def test_a_larger_budget_sanitizes_what_did_not_fit(run_sample, monkeypatch):
-    monkeypatch.setattr(suite, "step_budget", lambda cases: 3000)
-    assert "budget of 1,500 steps" in run_sample(LONG_SUM, budget=0.5).cases[0].not_applied["sanitize"]
-    assert "sanitize" in run_sample(LONG_SUM, budget=100.0).cases[0].probes
+def test_a_larger_budget_sanitizes_what_did_not_fit(run_sample):
+    assert "budget of 1,000 steps" in run_sample(LONG_SUM, budget=0.0002).cases[0].not_applied["sanitize"]
+    assert "steps" not in run_sample(LONG_SUM, budget=0.1).cases[0].not_applied.get("sanitize", "")
 
 
 @pytest.mark.parametrize("factor", [5e-324, sys.float_info.max])

@@ -3,76 +3,195 @@ a GPU may do instead at a hazard. A hazard does harm if one of those gives anoth
 """
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
-from functools import partial
-from itertools import chain
+import math
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain, product
 
 import numpy as np
 
-from gpureport.case.context import Context, Purpose
+from gpureport.case.context import Context
 from gpureport.case.diagnose import is_one_fault, reach_of
-from gpureport.case.differential import Basis, Differential, MayDiffer, Rerunner
+from gpureport.case.differential import Basis, MayDiffer, Rerunner, is_steady
 from gpureport.case.evidence import Failure, Fault, Harm, Mismatch, NeverWritten, Sanitized, spoiled_by
 from gpureport.case.oracles.inspection import inspect, is_another_result
 from gpureport.case.remarks import Remark, Topic
 from gpureport.case.runs import Run
+from gpureport.case.sanitizer.work import Work
 from gpureport.case.trial.model import Arrangement, Trial
 from gpureport.engines.interface import Buffers
-from gpureport.engines.simulator.checkers.absent_lanes import AbsentLanes
+from gpureport.engines.simulator import hazards as sorts
 from gpureport.engines.simulator.checkers.atomic_order import AtomicOrder
 from gpureport.engines.simulator.checkers.bounds import Bounds
 from gpureport.engines.simulator.checkers.counts import Counts
-from gpureport.engines.simulator.checkers.races import Races
+from gpureport.engines.simulator.checkers.quotients import Quotients
+from gpureport.engines.simulator.checkers.races import PairFinder, Races
+from gpureport.engines.simulator.checkers.relaxed_atomics import NobodyWaitedError
+from gpureport.engines.simulator.checkers.shadow import Shadow
+from gpureport.engines.simulator.checkers.shuffles import Shuffles
 from gpureport.engines.simulator.checkers.subnormals import Subnormals
+from gpureport.engines.simulator.checkers.swallowed_nans import SwallowedNans
 from gpureport.engines.simulator.checkers.texel_edges import TexelEdges
 from gpureport.engines.simulator.checkers.texel_range import TexelRange
 from gpureport.engines.simulator.checkers.unwritten import Unwritten
 from gpureport.engines.simulator.checkers.weak_exchange import WeakExchanges
+from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.halts import HaltError, OverBudgetError, StuckError
-from gpureport.engines.simulator.hazards import Alternative, Cut, Hazard, Race, SkippedDispatch, Variation
+from gpureport.engines.simulator.hazards import Alternative, Cut, Hazard, Race, Variation
+from gpureport.engines.simulator.machine import LANE_ORDERS
 from gpureport.engines.simulator.simulation import Conditions
-from gpureport.engines.simulator.tracers.coverage import Coverage
 from gpureport.engines.simulator.watching import Checker
-from gpureport.numerics.dtypes import Array
+from gpureport.errors import UserError
 from gpureport.records import replace
+from gpureport.wgsl.analysis.decisions import cut_quotients
+from gpureport.wgsl.values import bits_of
 
 _MAX_TRIED_ALONE = 8
 _RUNAWAY = 8  # times the steps that a loop takes with zeros in place of stale data
+_PATIENCE, _LEAST_PATIENCE = 4, 100_000  # times the usual steps, and steps, for which a stalled workgroup is awaited
+_LIKELIEST_SIZES = (32, 8, 16, 64, 4, 128)  # first, in case the budget runs out
+
+
+def subgroup_conditions(context: Context, probes: Collection[str], first_size: int = 32) -> list[Conditions]:
+    """Those to try a case under, the usual one first."""
+    sizes = [size for size in dict.fromkeys((first_size, *_LIKELIEST_SIZES)) if size in context.check.subgroup_sizes]
+    users = [kernel for kernel in context.kernels if kernel.subgroup_uses]
+    if not users:  # the size then only decides which lanes cannot wait for each other
+        return [Conditions(max(sizes))]
+    free = [kernel for kernel in users if not kernel.required_subgroup_size]
+    if not free or {"sanitize", "subgroups"}.isdisjoint(probes):
+        return [Conditions(sizes[0])]
+    # With one axis, nearly every kernel counts on lanes in the order of the local index, and GPUs keep it.
+    has_several_axes = any(sum(extent > 1 for extent in kernel.workgroup_size) > 1 for kernel in free)
+    reordered = product(LANE_ORDERS[1:], sizes[:2]) if has_several_axes else ()
+    return [*map(Conditions, sizes), *(Conditions(size, order) for order, size in reordered)]
+
+
+def left_out_for(error: Exception) -> Remark:
+    if isinstance(error, HaltError):
+        return Remark(Topic.OVER_BUDGET, why=error.halt)
+    if isinstance(error, UserError):
+        return Remark(Topic.CANNOT_BE_SIMULATED, why=str(error))
+    return Remark(Topic.SIMULATOR_FAILED, why=repr(error))
+
+
+def differ(before: Buffers, after: Buffers) -> bool:
+    return not all(np.array_equal(before[name], after[name]) for name in before)
+
+
+def has_jumped(trial: Trial, before: Buffers, after: Buffers) -> bool:
+    """Whether some element differs by more than rounding makes it."""
+    tensors = (each for each in trial.arrangement.tensors if each.buffer in before)
+    for tensor in tensors:
+        was, now = tensor.read(before[tensor.buffer]), tensor.read(after[tensor.buffer])
+        is_changed = bits_of(was) != bits_of(now)
+        if is_changed.any() and not is_steady(np.stack([was[is_changed], now[is_changed]])):
+            return True
+    return False
 
 
 class Experiment:
     def __init__(
-        self, context: Context, purpose: Purpose, runs: Sequence[Run], conditions: Conditions, sanitized: Sanitized
+        self, work: Work, conditions: Conditions, sanitized: Sanitized, guilty: Collection[Hashable] = ()
     ) -> None:
-        """Hazards that do no harm go straight into `sanitized`."""
-        self._context, self._runs, self._conditions, self._sanitized = context, runs, conditions, sanitized
-        self._simulate = partial(context.simulate, purpose=purpose, conditions=conditions)
-        self._differential = Differential(context.maker.reference, Rerunner(self._simulate), sanitized.remarks)
-        self._trial, self._jobs = runs[0].trial, [run.job for run in runs]
-        self._results: list[Buffers] = []
-        self._faults: list[list[Fault]] = []
+        """Hazards that do no harm go straight into `sanitized`. Those at the `guilty` terms are left alone."""
+        self._work, self._conditions, self._sanitized, self._guilty = work, conditions, sanitized, guilty
+        self._context, self._runs, self._trial = work.context, work.runs, work.runs[0].trial
+        self._differential = replace(self._context.new_differential(), remarks=sanitized.remarks)
+        if work.is_whole:
+            self._differential.rerunner = Rerunner(
+                partial(self._context.simulate, purpose=work.purpose, conditions=conditions)
+            )
+        self._shadow = Shadow()
+        self._rounds = _checkers(work, self._shadow, sanitized.probes)
+        self.simulated: list[Buffers] = []  # as they are
+        self.steps = 0.0  # that that took
 
-    def harms(self, coverage: Coverage) -> list[Harm]:
-        """Raises OverBudgetError if the trials cannot even be run as they are."""
-        rounds = _checkers(self._trial, self._sanitized.probes)
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.simulated)
+
+    @property
+    def hazards(self) -> list[Hazard]:
+        return [hazard for checker in chain.from_iterable(self._rounds) for hazard in checker.hazards.values()]
+
+    @property
+    def watchers(self) -> list[Checker]:
+        """Of the first simulation, in which the shadow stands for those that find pairs."""
+        checkers = chain.from_iterable(self._rounds)
+        return list(dict.fromkeys(self._shadow if isinstance(each, PairFinder) else each for each in checkers))
+
+    @cached_property
+    def _results(self) -> list[Buffers]:
+        """Raises HaltError. A sample is finished only where there is something to judge."""
+        return self._work.finished(self.simulated)
+
+    @cached_property
+    def _faults(self) -> list[list[Fault]]:
+        return [self._faults_of(*each) for each in zip(self._runs, self._results, strict=True)]
+
+    def harms(self, *tracers: Watcher) -> list[Harm]:
+        """Raises OverBudgetError if whole trials cannot even be run as they are."""
+        finders = [each for each in chain.from_iterable(self._rounds) if isinstance(each, PairFinder)]
         try:
-            self._results = self._simulate(self._jobs, [coverage, *chain.from_iterable(rounds)])
-        except HaltError as halt:
-            return self._harms_of_halt(halt, rounds[0])
-        self._faults = [self._faults_of(*each) for each in zip(self._runs, self._results, strict=True)]
+            self.simulated = self._work.simulate([*tracers, *self.watchers], self._conditions)
+        except HaltError as error:
+            return self._harms_of_halt(error, finders)
+        self.steps = self._context.budget.last_steps
+        self._find_pairs(finders)
         harms: list[Harm] = []
-        for checkers in rounds:
+        for checkers in self._rounds:
             spoiled = spoiled_by(harms)
             if harms and self._trial.arrangement.results <= spoiled and not self._context.check.tolerates_failures:
                 break
             found = chain.from_iterable(self._harms_of(checker, spoiled) for checker in checkers)
             harms += sorted(found, key=lambda harm: harm.hazard.rank if harm.hazard else 0)
-        for races in (each for each in rounds[0] if isinstance(each, Races) and harms):
-            apart = self._wrong_whatever_the_order(races, harms)
-            harms = [replace(harm, spoils=harm.spoils - apart) for harm in harms]
-        while failure := self._failure_as_is(spoiled_by(harms)):
-            harms.append(self._harm(None, failure))
+        if self._shadow.crowded and not harms:
+            self._sanitized.leave_out(Remark(Topic.SOME_RACES_TRIED, tuple(self._shadow.crowded)))
+        if self._work.is_whole:
+            for races in (each for each in finders if isinstance(each, Races) and harms):
+                apart = self._wrong_whatever_the_order(races, harms)
+                harms = [replace(harm, spoils=harm.spoils - apart) for harm in harms]
+            while failure := self._failure_as_is(spoiled_by(harms)):
+                harms.append(self._harm(None, failure))
+        if not any(harm.may_hang for harm in harms):
+            harms += chain.from_iterable(self._waits(each) for each in finders if isinstance(each, AtomicOrder))
         return harms
+
+    def _find_pairs(self, finders: Sequence[PairFinder]) -> None:
+        """As far as the first simulation got."""
+        try:
+            if self._shadow.suspects:
+                self._work.simulate(finders, self._conditions)
+        except HaltError as error:
+            self._sanitized.leave_out(left_out_for(error))
+            for finder in finders:
+                finder.ended()
+
+    def _waits(self, atomics: AtomicOrder) -> list[Harm]:
+        for stall in atomics.stalls():
+            try:
+                self._work.simulate([stall], self._conditions, int(_PATIENCE * self.steps) + _LEAST_PATIENCE)
+            except NobodyWaitedError:
+                continue
+            except OverBudgetError:
+                self._sanitized.leave_out(Remark(Topic.WAIT_NOT_SETTLED))
+            except StuckError as error:
+                assert stall.stalled_at
+                wait = sorts.Wait(
+                    sorts.Sighting(error.halt.places[0], math.inf, error.halt.invocation), stall.stalled_at
+                )
+                if self._context.check.limits == "webgpu":
+                    return [Harm(self._trial, wait, None, frozenset())]
+                self._sanitized.harmless.append(wait)
+                break
+        return []
+
+    def harms_as_it_is(self, runs: Sequence[Run] = ()) -> list[Harm]:
+        """Of a sample, which may be held to other `runs`. Raises HaltError."""
+        faults = self._faults_of(runs[0], self._results[0]) if runs else self._faults[0]
+        failures = (Failure((runs or self._runs)[0], each, conditions=self._conditions) for each in faults)
+        return [self._harm(None, failure) for failure in failures]
 
     def held_to_own_results(self, outputs: Collection[str]) -> list[Run]:
         """Its runs, with these outputs held to what they were here."""
@@ -87,7 +206,13 @@ class Experiment:
         spoils = reach_of(hazard, self._trial.arrangement) if hazard else frozenset()
         if failure and failure.fault:
             spoils |= failure.fault.buffers
-        return Harm(self._trial, hazard, failure, spoils, shows_as_is=any(self._faults))
+        return Harm(
+            self._trial,
+            hazard,
+            failure,
+            spoils,
+            shows_as_is=self._work.is_whole and self.has_ended and any(self._faults),
+        )
 
     def _wrong_whatever_the_order(self, races: Races, harms: Sequence[Harm]) -> frozenset[str]:
         """The buffers that races reach, but that have a fault of their own.
@@ -106,9 +231,7 @@ class Experiment:
         ]
         try:
             for alternative in races.alternatives(hazards) if faults else ():
-                results = self._simulate(
-                    self._jobs, [alternative.watcher()], conditions=self._conditions_for(alternative)
-                )
+                results = self._work.simulate([alternative.watcher()], self._conditions_for(alternative))
                 faults = [
                     (number, fault)
                     for number, fault in faults
@@ -120,16 +243,22 @@ class Experiment:
             return frozenset()
         return frozenset().union(*(fault.buffers for _, fault in faults))
 
-    def _harms_of_halt(self, halt: HaltError, checkers: Sequence[Checker]) -> list[Harm]:
-        everything = self._trial.arrangement.results
-        if stale := self._stale_loop_count(checkers):
-            first = Harm(self._trial, stale, None, everything, shows_as_is=True, runs_away=True)
-        elif isinstance(halt, StuckError):
-            first = Harm(self._trial, None, self._stuck(halt), everything)
-        else:
-            raise halt
-        writes = (hazard for checker in checkers for hazard in checker.hazards.values() if hazard.is_fault)
-        return [first, *(self._harm(hazard, None) for hazard in writes)]
+    def _harms_of_halt(self, error: HaltError, finders: Sequence[PairFinder]) -> list[Harm]:
+        everything, harms = self._trial.arrangement.results, []
+        if stale := self._stale_loop_count(self._rounds[0]):
+            harms = [Harm(self._trial, stale, None, everything, shows_as_is=True, runs_away=True)]
+        elif isinstance(error, StuckError):
+            harms = [Harm(self._trial, None, self._stuck(error), everything)]
+        elif self._work.is_whole:
+            raise error
+        else:  # what it saw until then still counts
+            self._sanitized.leave_out(why := left_out_for(error))
+            self._shadow.ended()
+            self._find_pairs(finders)
+            self._sanitized.unsettled += [
+                (each, why) for each in self.hazards if each.breaks_rule and not each.is_fault
+            ]
+        return [*harms, *(self._harm(hazard, None) for hazard in self.hazards if hazard.is_fault)]
 
     def _stale_loop_count(self, checkers: Sequence[Checker]) -> Hazard | None:
         """Where a loop count was never written: with zeros there, the kernel ends in a fraction of the steps."""
@@ -137,21 +266,20 @@ class Experiment:
             hazards = _in_order(checker)
             with contextlib.suppress(HaltError):
                 zeros = next(checker.alternatives(hazards)).watcher()
-                self._simulate(self._jobs, [zeros], max_steps=self._context.budget.steps_for_one // _RUNAWAY)
+                self._work.simulate([zeros], self._conditions, self._context.budget.steps_for_one // _RUNAWAY)
                 return hazards[0]
         return None
 
     def _harms_of(self, checker: Checker, spoiled: frozenset[str]) -> Iterator[Harm]:
         """Outside the buffers that an earlier round has spoiled."""
-        arrangement, as_is = self._trial.arrangement, self._failure_as_is()
-        # Only a reference or `verify` can show that dropped work was not needed.
-        needs_all_work = as_is or (arrangement.unchecked and not self._context.check.verify)
-        hazards = []
+        arrangement, hazards = self._trial.arrangement, []
         for hazard in _in_order(checker):
+            if hazard.terms and all(term in self._guilty for term in hazard.terms):
+                continue
             if hazard.is_fault:
                 yield self._harm(hazard, None)
-            elif isinstance(hazard, SkippedDispatch) and needs_all_work:
-                yield self._harm(hazard, as_is)
+            elif isinstance(hazard, sorts.SkippedDispatch) and self._needs_all_work():
+                yield self._harm(hazard, self._failure_as_is())
             else:
                 hazards.append(hazard)
         while hazards and (together := self._failure_of_any(checker, hazards, spoiled)):
@@ -161,12 +289,16 @@ class Experiment:
                 return
             hazards = [each for each in hazards if not is_one_fault(culprit.hazard, each, arrangement)]
 
+    def _needs_all_work(self) -> bool:
+        """Only a reference or `verify` can show that dropped work was not needed."""
+        return bool(self._failure_as_is() or (self._trial.arrangement.unchecked and not self._context.check.verify))
+
     def _failure_of_any(self, checker: Checker, hazards: list[Hazard], spoiled: frozenset[str]) -> Failure | None:
         """With all of them tried at once, which is enough to clear a right kernel."""
         try:
             failure = self._first_failure(checker, hazards, spoiled)
-        except OverBudgetError as error:
-            self._sanitized.unsettled += [(hazard, Remark(Topic.OVER_BUDGET, why=error.halt)) for hazard in hazards]
+        except HaltError as error:
+            self._sanitized.unsettled += [(hazard, left_out_for(error)) for hazard in hazards]
             self._sanitized.is_complete = False
             return None
         if not (failure or spoiled):
@@ -176,7 +308,7 @@ class Experiment:
     def _culprit(self, checker: Checker, hazards: list[Hazard], spoiled: frozenset[str]) -> Harm | None:
         """The first of several that does harm by itself."""
         if len(hazards) > 1:
-            with contextlib.suppress(OverBudgetError):
+            with contextlib.suppress(HaltError):
                 for hazard in hazards[:_MAX_TRIED_ALONE]:
                     if alone := self._first_failure(checker, [hazard], spoiled):
                         return self._harm(hazard, alone)
@@ -193,14 +325,18 @@ class Experiment:
         return None
 
     def _failure_under(self, alternative: Alternative, spoiled: frozenset[str]) -> Failure | None:
-        """Raises OverBudgetError."""
+        """Raises HaltError."""
         try:
-            results = self._simulate(self._jobs, [alternative.watcher()], conditions=self._conditions_for(alternative))
+            simulated = self._work.simulate([alternative.watcher()], self._conditions_for(alternative))
         except StuckError as stuck:
             return self._stuck(stuck, alternative.what)
+        differs = partial(has_jumped, self._trial) if alternative.must_jump else differ
+        if not any(map(differs, self.simulated, simulated)):
+            return None
+        results = self._work.finished(simulated, self.simulated)
         for run, before, faults, after in zip(self._runs, self._results, self._faults, results, strict=True):
             changed = {name for name in before.keys() - spoiled if not np.array_equal(before[name], after[name])}
-            if not changed:
+            if not changed or not differs(before, after):
                 continue
             varied = replace(run, is_less_accurate=alternative.is_less_accurate, spoiled=spoiled)
             # A buffer that was wrong already is judged as it was then, and any other by its own result.
@@ -226,8 +362,9 @@ class Experiment:
         """For the outputs with no formula."""
         if alternative.is_only_rounding or not run.trial.arrangement.unreferenced:
             return replace(run, held_to=())
-        if alternative.keeps_order:
-            may_differ = MayDiffer(alternative.is_less_accurate, "kept")
+        if alternative.keeps_order:  # which the adapter need not, as it finishes a sample
+            rounds = alternative.is_less_accurate and not alternative.must_jump
+            may_differ = MayDiffer(rounds, "kept" if self._work.is_whole else "moved")
         else:
             may_differ = MayDiffer(
                 False, "free" if alternative.is_for_slots else "moved", alternative.either_store_may_win
@@ -256,28 +393,19 @@ def _in_order(checker: Checker) -> list[Hazard]:
     return sorted(checker.hazards.values(), key=lambda hazard: hazard.rank)
 
 
-def _checkers(trial: Trial, probes: Collection[str]) -> list[list[Checker]]:
+def _checkers(work: Work, shadow: Shadow, probes: Collection[str]) -> list[list[Checker]]:
     """In rounds. Those of a later one change much at once, which would also stir up any fault of an earlier one."""
 
     def wanted(probe: str, *checkers: Checker) -> list[Checker]:
         return list(checkers) if probe in probes or "sanitize" in probes else []
 
-    edges = [] if trial.arrangement.unreferenced else [TexelEdges()]  # with no formula, either texel may be meant
-    direct = wanted("reorder", Races()) + wanted("guard", Bounds(), TexelRange()) + wanted("subgroups", AbsentLanes())
+    # With no formula, either texel may be meant, and either side of an edge that data lies on.
+    has_no_formula = bool(work.runs[0].trial.arrangement.unreferenced)
+    edges = [] if has_no_formula else [TexelEdges()]
+    quotients = Quotients(partial(cut_quotients, only_of_counts=has_no_formula))
+    direct = wanted("reorder", Races(shadow)) + wanted("guard", Bounds(work.stale), TexelRange())
     return [
-        direct + wanted("sanitize", Unwritten(_stale_bytes(trial)), Counts()),
-        wanted("reorder", AtomicOrder()),
-        wanted("sanitize", WeakExchanges(), Subnormals(), *edges),
+        direct + wanted("subgroups", Shuffles()) + wanted("sanitize", Unwritten(work.stale), Counts()),
+        wanted("reorder", AtomicOrder(shadow)),
+        wanted("sanitize", WeakExchanges(), Subnormals(), SwallowedNans(), quotients, *edges),
     ]
-
-
-def _stale_bytes(trial: Trial) -> dict[str, Array]:
-    arrangement, flags = trial.arrangement, dict[str, Array]()
-    for name, tensor in (arrangement.scratch | arrangement.outputs).items():
-        if name not in trial.inputs:
-            marks = tensor.bytes_of(np.array(True), arrangement.sizes[tensor.buffer])
-            flags[tensor.buffer] = flags.get(tensor.buffer, False) | marks
-    for tensor in arrangement.inputs.values():
-        if tensor.buffer in flags:
-            flags[tensor.buffer] &= ~tensor.bytes_of(np.array(True), arrangement.sizes[tensor.buffer])
-    return flags

@@ -1,31 +1,29 @@
 """Chooses the trials to simulate, and runs an experiment on them at each subgroup size and order of lanes.
 
-Only sizes decide what is simulated, never the clock, and no adapter has a say.
+Only sizes decide what is simulated, never the clock. What is too much to simulate whole goes to `sampling.py`.
 """
 
-import itertools
 import pickle
 from collections.abc import Iterable, Sequence
 
 from gpureport.case.context import Context, Purpose
 from gpureport.case.evidence import Harm, Sanitized
 from gpureport.case.remarks import Remark, Topic
-from gpureport.case.runs import Run
-from gpureport.case.sanitizer.experiment import Experiment
+from gpureport.case.runs import Run, is_large
+from gpureport.case.sanitizer.experiment import Experiment, left_out_for, subgroup_conditions
+from gpureport.case.sanitizer.sampling import Extent, SampledSweep
+from gpureport.case.sanitizer.work import Work, stale_bytes
 from gpureport.case.trial.making import TrialMaker
 from gpureport.case.trial.model import Arrangement, Recipe, Trial
 from gpureport.config.model import buffer_of
-from gpureport.engines.simulator.checkers.races import MOST_WRITES
 from gpureport.engines.simulator.halts import OverBudgetError
-from gpureport.engines.simulator.machine import LANE_ORDERS
 from gpureport.engines.simulator.simulation import Conditions
 from gpureport.engines.simulator.tracers.coverage import Coverage
-from gpureport.errors import UserError
 from gpureport.numerics.values import POSITIVE_INTEGERS
 from gpureport.records import replace
+from gpureport.wgsl.analysis.decisions import data_steers
 
 _PROBES = ("sanitize", "reorder", "subgroups", "guard")  # whose work it does, in whole or in part
-_LIKELIEST_SIZES = (32, 8, 16, 64, 4, 128)  # first, in case the budget runs out
 _LANES_AT_ONCE = 1 << 13  # up to here, one more trial costs little
 _LANES_FOR_TWO = 1 << 16
 _BYTES_AT_ONCE = 8 << 20
@@ -35,7 +33,7 @@ def sanitize(context: Context) -> Sanitized | None:
     """None where the case does not ask for it."""
     uses_subgroups = any(kernel.subgroup_uses for kernel in context.kernels)
     probes = tuple(name for name in _PROBES if name in context.probes and (uses_subgroups or name != "subgroups"))
-    if not probes or context.request.is_brief:
+    if not probes:
         return None
     if shared := context.request.sanitized:
         sanitized: Sanitized = pickle.loads(shared)
@@ -43,9 +41,26 @@ def sanitize(context: Context) -> Sanitized | None:
         recipes = context.maker.recipes(context.families)
         sanitized = _swept(context, Purpose.SANITIZING, _chosen_trials(context.maker, recipes), probes)
         ran = {recipe.values.family for recipe in recipes if recipe.turn in sanitized.turns}
-        if ran and ran != {recipe.values.family for recipe in recipes}:
+        if ran and not sanitized.share and ran != {recipe.values.family for recipe in recipes}:
             sanitized.remarks[Remark(Topic.SOME_FAMILIES_SIMULATED, probe=probes[0])] = None
     return sanitized
+
+
+def watch_passed_trial(context: Context, sanitized: Sanitized | None, trial: Trial) -> None:
+    """Other values may lead to other elements, so a trial that was not simulated is still watched on the adapter.
+
+    So is a large one that was: among so many invocations, the adapter's own rounding may lead one elsewhere.
+    """
+    if not sanitized or (trial.turn in sanitized.turns and (sanitized.share or not is_large(trial))):
+        return
+    if not (sanitized.share or any(map(data_steers, context.kernels))):
+        return
+    is_red = any(isinstance(each, Sanitized) and each.harms for each in context.evidence)
+    if not is_red or context.check.tolerates_failures:
+        # All but its harms are the case's own.
+        shared = replace(sanitized, by_size={}, by_lane_order={}, is_follow_up=True)
+        SampledSweep(context, trial, shared, Extent.FEW if sanitized.share else Extent.ONLY_LEADS).sweep()
+        context.note(*([shared] if shared.harms else []))
 
 
 def sanitize_failed_trial(context: Context, trial: Trial) -> Sanitized:
@@ -74,78 +89,73 @@ def _chosen_trials(maker: TrialMaker, recipes: Iterable[Recipe]) -> list[Trial]:
 
 
 def _swept(context: Context, purpose: Purpose, trials: Sequence[Trial], probes: tuple[str, ...]) -> Sanitized:
-    if name := _too_large_output(trials[0]):
-        why = Remark(Topic.TOO_MANY_ACCESSES, (name,))
-    else:
+    runs_before, why = context.budget.runs, None
+    for own in () if context.request.is_brief else dict.fromkeys([tuple(trials), tuple(trials[:1])]):
         try:
-            return _Sweep(context, purpose, trials, probes).result()
-        except OverBudgetError as error:
-            if len(trials) > 1:
-                return _swept(context, purpose, trials[:1], probes)
-            why = Remark(Topic.OVER_BUDGET, why=error.halt)
-        except UserError as error:
-            why = Remark(Topic.CANNOT_BE_SIMULATED, why=str(error))
+            sanitized = _Sweep(context, purpose, own, probes).result()
         except Exception as error:  # a fault of the simulator must never turn a kernel red
-            why = Remark(Topic.SIMULATOR_FAILED, why=repr(error))
-    return Sanitized(probes, remarks={replace(why, probe=probes[0]): None}, is_complete=False)
+            why = left_out_for(error)
+        else:
+            sanitized = _settled_in_samples(context, own[0], sanitized)
+            break
+    else:  # where no simulation can run at all, the adapter can still test the indexes
+        sanitized = Sanitized(probes, turns=frozenset([trials[0].turn]))
+        if why and why.topic != Topic.OVER_BUDGET:
+            sanitized.leave_out(why)
+        SampledSweep(context, trials[0], sanitized).sweep()
+    has_sizes = any(kernel.subgroup_uses and not kernel.required_subgroup_size for kernel in context.kernels)
+    sanitized.subgroup_sizes = tuple(sorted(sanitized.by_size)) if has_sizes else ()
+    sanitized.runs, sanitized.most_steps = context.budget.runs - runs_before, context.budget.most_steps
+    return sanitized
 
 
-def _too_large_output(trial: Trial) -> str | None:
-    """One whose writes are sure to overflow the log of accesses, so that trying would only cost time and memory."""
-    arrangement = trial.arrangement
-    most = MOST_WRITES * len(arrangement.dispatches)
-    has_many_lanes = arrangement.lanes > MOST_WRITES
-    large = (name for name, tensor in arrangement.outputs.items() if tensor.records > most)
-    return next((name for name in large if has_many_lanes or name not in trial.inputs), None)
+def _settled_in_samples(context: Context, trial: Trial, whole: Sanitized) -> Sanitized:
+    """Where the whole fitted the budget once, but not again for each hazard and each subgroup size."""
+    lacks_sizes = any(each.topic in (Topic.SIZE_OVER_BUDGET, Topic.LANE_ORDERS_OVER_BUDGET) for each in whole.remarks)
+    if whole.harms or not (whole.unsettled or lacks_sizes):
+        return whole
+    sampled = replace(whole, by_size={}, by_lane_order={}, unsettled=[])
+    SampledSweep(context, trial, sampled).sweep()
+    tried = [*sampled.harmless, *(hazard for hazard, _ in sampled.unsettled), *(each.hazard for each in sampled.harms)]
+    places = {hazard.places for hazard in tried if hazard}
+    sampled.unsettled += [each for each in whole.unsettled if each[0].places not in places]
+    return replace(sampled, share=None, coverage=whole.coverage)
 
 
 class _Sweep:
     def __init__(self, context: Context, purpose: Purpose, trials: Sequence[Trial], probes: tuple[str, ...]) -> None:
         self._context, self._purpose, self._runs = context, purpose, [Run(trial) for trial in trials]
+        self._stale = stale_bytes(trials[0])
         self._not_yet_held = list(trials[0].arrangement.unreferenced)
         self._coverage = Coverage()
         self._sanitized = Sanitized(probes, turns=frozenset(trial.turn for trial in trials))
 
     def result(self) -> Sanitized:
         """Raises OverBudgetError if nothing at all can run."""
-        context, sanitized, runs_before = self._context, self._sanitized, self._context.budget.runs
-        sizes = [size for size in _LIKELIEST_SIZES if size in context.check.subgroup_sizes]
-        free = [kernel for kernel in context.kernels if kernel.subgroup_uses and not kernel.required_subgroup_size]
-        sanitized.by_size[sizes[0]] = self._harms(Conditions(sizes[0]))
-        if free and not {"sanitize", "subgroups"}.isdisjoint(sanitized.probes):
-            self._try_other_sizes(sizes[1:])
-            # With one axis, nearly every kernel counts on lanes in the order of the local index, and GPUs keep it.
-            has_several_axes = any(sum(extent > 1 for extent in kernel.workgroup_size) > 1 for kernel in free)
-            if has_several_axes and (not sanitized.harms or context.check.tolerates_failures):
-                self._try_other_lane_orders(sizes[:2])
-        sanitized.subgroup_sizes = tuple(sorted(sanitized.by_size)) if free else ()
+        context, sanitized = self._context, self._sanitized
+        usual, *others = subgroup_conditions(context, sanitized.probes)
+        sanitized.by_size[usual.subgroup_size] = self._harms(usual)
+        for conditions in (each for each in others if each.lane_order == usual.lane_order):
+            try:
+                sanitized.by_size[conditions.subgroup_size] = self._harms(conditions)
+            except OverBudgetError as error:
+                sanitized.leave_out(Remark(Topic.SIZE_OVER_BUDGET, amount=conditions.subgroup_size, why=error.halt))
+        if not sanitized.harms or context.check.tolerates_failures:
+            try:
+                for conditions in (each for each in others if each.lane_order != usual.lane_order):
+                    sanitized.by_lane_order[conditions] = self._harms(conditions)
+            except OverBudgetError as error:
+                sanitized.leave_out(Remark(Topic.LANE_ORDERS_OVER_BUDGET, why=error.halt))
         sanitized.coverage = self._coverage.of(context.kernels)
-        sanitized.runs, sanitized.most_steps = context.budget.runs - runs_before, context.budget.most_steps
         return sanitized
 
-    def _try_other_sizes(self, sizes: Iterable[int]) -> None:
-        for size in sizes:
-            try:
-                self._sanitized.by_size[size] = self._harms(Conditions(size))
-            except OverBudgetError as error:
-                self._leave_out(Remark(Topic.SIZE_OVER_BUDGET, amount=size, why=error.halt))
-
-    def _try_other_lane_orders(self, sizes: Sequence[int]) -> None:
-        try:
-            for order, size in itertools.product(LANE_ORDERS[1:], sizes):
-                self._sanitized.by_lane_order[Conditions(size, order)] = self._harms(Conditions(size, order))
-        except OverBudgetError as error:
-            self._leave_out(Remark(Topic.LANE_ORDERS_OVER_BUDGET, why=error.halt))
-
     def _harms(self, conditions: Conditions) -> list[Harm]:
-        experiment = Experiment(self._context, self._purpose, self._runs, conditions, self._sanitized)
+        experiment = Experiment(
+            Work(self._context, self._purpose, self._runs, self._stale), conditions, self._sanitized
+        )
         harms = experiment.harms(self._coverage)
         # With no formula, the first run that leaves an output sound sets it for the others.
         if sound := [name for name in self._not_yet_held if all(buffer_of(name) not in x.spoils for x in harms)]:
             self._not_yet_held = [name for name in self._not_yet_held if name not in sound]
             self._runs = experiment.held_to_own_results(sound)
         return harms
-
-    def _leave_out(self, remark: Remark) -> None:
-        self._sanitized.remarks[replace(remark, probe=self._sanitized.probes[0])] = None
-        self._sanitized.is_complete = False

@@ -10,7 +10,7 @@ from msgspec import Struct
 from gpureport.case.trial.inputs import Input
 from gpureport.case.trial.texel_errors import TexelErrors
 from gpureport.config.model import buffer_of
-from gpureport.engines.interface import Buffers, Command, Dispatch, Job, Texture, Window, dispatches_in
+from gpureport.engines.interface import Buffers, Command, Dispatch, Job, Texture, Window, buffers_in, dispatches_in
 from gpureport.numerics.blocks import mean_magnitude
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.formats import Format
@@ -58,6 +58,11 @@ class Arrangement(Struct, frozen=True, eq=False, dict=True):
         """The buffers whose contents after a run are looked at."""
         names = (*self.outputs, *self.unreferenced, *((*self.scratch, *self.overwritable) if self.is_verified else ()))
         return frozenset(self.tensor(name).buffer for name in names)
+
+    @cached_property
+    def written(self) -> list[str]:
+        """The buffers that its commands can write."""
+        return [name for name, is_written in buffers_in(self.commands).items() if is_written]
 
     @cached_property
     def _scattered(self) -> frozenset[Window]:

@@ -38,6 +38,9 @@ def atomic(thread: Thread, call: Operation, address: Address, footprint: Scalars
     lane_count, scalars = thread.part.grid.lane_count, address.memory.as_scalars(footprint.dtype)
     found, exchanged = np.zeros(lane_count, footprint.dtype), np.zeros(lane_count, bool)
     active = address.within_range(thread.active)
+    for watcher in thread.watchers:
+        if active and (withheld := watcher.withholding(thread, call, address, operands)) is not None:
+            active = active.where(~withheld)
     if call.name == COMPARE_EXCHANGE:
         for watcher in thread.watchers:
             held = np.broadcast_to(gather(address.memory, footprint, address.start), lane_count)
@@ -52,6 +55,10 @@ def atomic(thread: Thread, call: Operation, address: Address, footprint: Scalars
         before = scalars[positions]
         if call.name == COMPARE_EXCHANGE:
             found[lanes], exchanged[lanes] = _compare_exchange(scalars, positions, *given)
+        elif (
+            call.name in _IN_ANY_ORDER and footprint.dtype.kind != "f" and call in thread.part.dispatch.kernel.discarded
+        ):
+            _IN_ANY_ORDER[call.name].at(scalars, positions, *given)  # far quicker than telling each lane what it found
         else:
             found[lanes] = update_in_order(call.name, scalars, positions, *given) if operands else before
         if before.tobytes() != scalars[positions].tobytes():
@@ -113,9 +120,13 @@ def _zeroed(value: Value, flags: Lanes) -> Value:
 
 # Atomic operations of many lanes at once, with the result of taking them one after another.
 
-_COMBINERS: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
-    **{"atomicAdd": np.add, "atomicSub": np.add, "atomicMax": np.maximum, "atomicMin": np.minimum},
+_IN_ANY_ORDER: dict[str, np.ufunc] = {
+    **{"atomicAdd": np.add, "atomicSub": np.subtract, "atomicMax": np.maximum, "atomicMin": np.minimum},
     **{"atomicAnd": np.bitwise_and, "atomicOr": np.bitwise_or, "atomicXor": np.bitwise_xor},
+}
+_COMBINERS: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
+    **_IN_ANY_ORDER,
+    "atomicSub": np.add,  # of the negated operands
     **dict.fromkeys(("atomicExchange", "atomicStore"), lambda old, new: new),
 }
 

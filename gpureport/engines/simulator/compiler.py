@@ -377,7 +377,7 @@ def _reported(
     thread: Thread, term: tree.Term, name: str, function: Callable[..., Value], operands: list[Value]
 ) -> Value:
     value = function(*operands)
-    for watcher in thread.watchers:
+    for watcher in thread.operation_watchers:
         value = watcher.computed(thread, term, name, operands, value)
     return value
 

@@ -70,6 +70,12 @@ class Watcher:
     def updating(self, thread: "Thread", call: Operation, address: Address, operands: Sequence[Lanes]) -> None:
         """Before any atomic operation."""
 
+    def withholding(
+        self, thread: "Thread", call: Operation, address: Address, operands: Sequence[Lanes]
+    ) -> Lanes | None:
+        """The lanes in which an atomic operation is not to take place now. They find zero."""
+        return None
+
     def refusing(self, thread: "Thread", call: Operation, is_match: Lanes) -> Lanes | None:
         """The lanes in which a compare-exchange is to fail, of those in which the values match."""
         return None
@@ -104,8 +110,8 @@ class Watcher:
         """A texel of a normalised format, which GPUs turn into floats in slightly different ways."""
         return texel
 
-    def borrowed(self, thread: "Thread", call: Operation, is_absent: Lanes, value: Lanes) -> Lanes:
-        """A subgroup operation reads from a lane that is not active."""
+    def borrowed(self, thread: "Thread", call: Operation, flags: Lanes, is_uneven: bool, value: Lanes) -> Lanes:
+        """A shuffle reads from a lane that is not active, or else by a delta that is uneven within the subgroup."""
         return value
 
     def synchronised(self, thread: "Thread", barrier: Operation) -> None: ...

@@ -12,18 +12,26 @@ class Stuck(Halt, frozen=True):
     kind = "deadlock"
     invocation: Invocation
     copy: int  # which set of buffers it worked on
+    waits_for_own_subgroup: bool = False
 
 
 class OverBudget(Halt, frozen=True):
     """The kernel may be right: it only needs more steps or memory than the simulation was given."""
 
     kind = "unjudged"
-    of: Literal["run", "case", "workgroup", "rounding", "accesses"]
-    amount: int = 0  # the steps that were given, or the bytes that a workgroup needs
+    of: Literal["run", "case", "workgroup", "rounding", "adapter"]
+    amount: int = 0  # the steps or the runs on the adapter that were given, or the bytes that a workgroup needs
+
+
+class MayRunAway(Halt, frozen=True):
+    """The commands after a sample were not run: it left other values, which may be their loops' counts."""
+
+    kind = "unjudged"
+    buffers: tuple[str, ...]
 
 
 class HaltError(Exception):
-    def __init__(self, halt: Stuck | OverBudget) -> None:
+    def __init__(self, halt: Halt) -> None:
         super().__init__(halt)
         self.halt = halt
 

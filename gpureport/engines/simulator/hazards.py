@@ -44,6 +44,10 @@ class Hazard(Struct, eq=False):
         return (self.at,)
 
     @property
+    def places(self) -> frozenset[Place | None]:
+        return frozenset(each.place for each in self.sightings)
+
+    @property
     def terms(self) -> tuple[Term, ...]:
         return tuple(each.term for each in self.sightings if each.term)
 
@@ -55,7 +59,7 @@ class Hazard(Struct, eq=False):
     @property
     def breaks_rule(self) -> bool:
         """So that it is a warning even where nothing comes of it."""
-        return isinstance(self, StrayIndex | StrayTexel | SkippedDispatch | AbsentLane)
+        return self.kind in ("race", "out-of-bounds", "limit", "deadlock") or isinstance(self, OpenShuffle)
 
     @property
     def rank(self) -> float:
@@ -82,6 +86,9 @@ class Race(Hazard):
     is_atomic: bool = False
     is_through_vector: bool = False  # one writes another component of the element's vector
     changes_value: bool = True
+    signal: Access | None = (
+        None  # at another atomic, by which the later of two atomic accesses may think itself ordered
+    )
 
     @property
     def sightings(self) -> tuple[Sighting, ...]:
@@ -101,9 +108,22 @@ class Race(Hazard):
         return self.at.moment + (1e12 if self.is_atomic and self.is_with_itself else 0)
 
 
+class SharedElement(Hazard):
+    """Two invocations used one element on the adapter, one of them to write it, and did not do so when simulated."""
+
+    kind = "race"
+    name: str  # of the variable
+
+
+class Wait(Hazard):
+    """A loop that ends only if another workgroup gets further. It is sighted at the loop."""
+
+    kind = "deadlock"
+    awaited: Sighting  # the atomic operation before which the other stopped
+
+
 class StrayIndex(Hazard):
     kind = "out-of-bounds"
-    breaks_rule = True
     indexed: str  # the expression's own text
     indexed_at: Place
     index: int
@@ -116,9 +136,14 @@ class StrayIndex(Hazard):
         return self.is_write
 
 
+class StrayRead(Hazard):
+    """An index or a texel was out of range on the adapter, and was not when simulated."""
+
+    kind = "out-of-bounds"
+
+
 class StrayTexel(Hazard):
     kind = "out-of-bounds"
-    breaks_rule = True
     texel: str  # such as `image(3, 4)`
     level: int
     levels: int
@@ -139,15 +164,28 @@ class SkippedDispatch(Hazard):
     """Its counts are over the limit, so every GPU drops its work."""
 
     kind = "limit"
-    breaks_rule = True
     buffer: str
     counts: tuple[int, ...]
 
 
-class AbsentLane(Hazard):
+class OpenShuffle(Hazard):
     kind = "portability"
-    breaks_rule = True
     function: str
+    is_uneven: bool  # its delta is. Otherwise it reads from a lane that is not active.
+
+
+class SwallowedNan(Hazard):
+    kind = "portability"
+    function: str
+
+
+class CutQuotient(Hazard):
+    """One that is then cut to an integer or compared for equality. For `%`, the cut is its own."""
+
+    kind = "portability"
+    operator: str
+    dividend: float
+    divisor: float
 
 
 class Subnormal(Hazard):
@@ -170,7 +208,11 @@ class WeakExchange(Hazard):
 class Variation(Enum):
     SWAPPED_ACCESSES = auto()
     LATE_ATOMIC = auto()
+    STALE_ATOMIC = auto()
     LAST_ELEMENT = auto()
+    GREATEST_ELEMENT = auto()
+    LEAST_ELEMENT = auto()
+    INFINITY_OF_BUFFER = auto()
     OTHER_VALUE = auto()
     NEAREST_TEXEL = auto()
     OPAQUE_TEXEL = auto()
@@ -178,9 +220,14 @@ class Variation(Enum):
     TEXEL_BEFORE_EDGE = auto()
     STALE_ZEROS = auto()
     STALE_ONES = auto()
+    STALE_LARGE = auto()
     OTHER_LANE_VALUE = auto()
     FLUSHED_SUBNORMALS = auto()
     SPURIOUS_FAILURE = auto()
+    NAN_KEPT = auto()
+    NAN_TO_OTHER_NUMBER = auto()
+    QUOTIENT_NEARER_ZERO = auto()
+    QUOTIENT_FURTHER_FROM_ZERO = auto()
 
 
 class Cut(Struct, frozen=True):
@@ -199,6 +246,7 @@ class Alternative(Struct, frozen=True):
     only_spoils: bool = False  # the run as it is does the safe thing, so this cannot be why that is wrong
     is_less_accurate: bool = False  # than the GPUs for which any figures in the config were chosen
     is_only_rounding: bool = False  # so that a result with no formula may rightly change
+    must_jump: bool = False  # it also moves results by a little, which does not count
     keeps_order: bool = True  # of the atomic operations, and so the slots that they hand out
     is_for_slots: bool = False  # it only changes who comes first where any order is meant to do
     either_store_may_win: bool | None = None  # where it swaps two `atomicStore`s

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, field
 
-from gpureport.engines.interface import Dispatch
+from gpureport.engines.interface import Dispatch, Groups
 from gpureport.engines.simulator.events import Invocation, Watcher
 from gpureport.engines.simulator.halts import OverBudget, OverBudgetError
 from gpureport.engines.simulator.memory import Address, Mask, Memory
 from gpureport.places import Place
+from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Call, Loop, Statement, Variable
 from gpureport.wgsl.values import Lanes
 
@@ -25,7 +26,7 @@ _SORT_KEYS: dict[str, Callable[[Lanes, Lanes, Lanes], tuple[Lanes, ...]]] = {
     "in tiles of 2x2": lambda x, y, z: (x % 2, y % 2, x // 2, y // 2, z),
 }
 LANE_ORDERS = tuple(_SORT_KEYS)
-_LANES_PER_STEP = 2048  # so many lanes take about as long as a step's own overhead
+LANES_PER_STEP = 2048  # so many lanes take about as long as a step's own overhead
 
 
 BUILTIN_VALUES = (
@@ -42,7 +43,7 @@ class Grid:
         """`workgroups` are numbered through all the sets of buffers."""
         assert isinstance(dispatch.groups, tuple), "the counts have been read by now"
         self._groups = dispatch.groups
-        self._size = dispatch.kernel.workgroup_size
+        self._kernel, self._size = dispatch.kernel, dispatch.kernel.workgroup_size
         self._lane_order = lane_order
         self.invocations = dispatch.kernel.invocations  # in a workgroup
         self.workgroup_count = len(workgroups)
@@ -60,7 +61,7 @@ class Grid:
         return np.asarray(flags.reshape(-1, self.invocations).any(axis=1))
 
     def invocation_in(self, lane: int) -> Invocation:
-        return Invocation(_id(self.local_index[lane], self._size), _id(self.workgroup_index[lane], self._groups))
+        return invocation_at(self._kernel, self._groups, int(self.workgroup_index[lane]), int(self.local_index[lane]))
 
     @cached_property
     def _rank(self) -> Lanes:
@@ -133,6 +134,7 @@ class Slice:
         self._addresses: dict[Variable, Address] = {}
         self.visited: set[BasicBlock] = set()
         self.is_divided = False  # some workgroup is shared among threads
+        self.stalled: Lanes | None = None  # flags for the lanes that a watcher has stopped for good
         # To tell a loop that waits from one that works. Changes are counted only while someone asks.
         self.change_listeners = 0
         self.changes = 0
@@ -163,6 +165,7 @@ class Pause(Enum):
 
     FINISHED = auto()
     AT_BARRIER = auto()
+    STALLED = auto()  # some of its active lanes are
     POLLING = auto()  # its loop looks at shared memory, and did not change any
     STUCK = auto()  # its loop will repeat itself until another thread changes memory
     ENDLESS = auto()  # its loop will repeat itself whatever the others do
@@ -190,6 +193,7 @@ class Thread:
     def __init__(self, part: Slice, start: BasicBlock, registers: int, watchers: Sequence[Watcher]) -> None:
         self.part = part
         self.watchers = watchers  # not the slice's, which they hold: that cycle would keep every buffer in memory
+        self.operation_watchers = [each for each in watchers if each.watches_operations]
         self.block = start
         self.active = Mask(np.ones(part.grid.lane_count, bool))
         self.waiting: dict[BasicBlock, Mask] = {}
@@ -200,8 +204,10 @@ class Thread:
 
     def advance(self) -> Pause:
         part, budget = self.part, self.part.budget
-        weight = 1 + part.grid.lane_count / _LANES_PER_STEP
+        weight = 1 + part.grid.lane_count / LANES_PER_STEP
         while budget.steps <= budget.max_steps:
+            if part.stalled is not None and self.active.where(part.stalled):
+                return Pause.STALLED
             block = self.block
             budget.steps += block.cost * weight
             if self.watchers and block not in part.visited:
@@ -239,12 +245,14 @@ class Thread:
         """A thread of its own for some of its lanes. Both must be left with some."""
         other = copy(self)
         other.registers, other.barriers = list(self.registers), self.barriers.copy()
-        other._keep(flags)
-        self._keep(~flags)
+        other.keep(flags)
+        self.keep(~flags)
         self.part.change_listeners += 1 << 20  # for good: the loops of both may now end their samples
         return other
 
-    def _keep(self, flags: Lanes) -> None:
+    def keep(self, flags: Lanes) -> None:
+        """Drops its other lanes. It must be left with some."""
+
         def kept(waiting: dict[BasicBlock, Mask]) -> dict[BasicBlock, Mask]:
             return {block: part for block, lanes in waiting.items() if (part := lanes.where(flags))}
 
@@ -258,10 +266,14 @@ class Thread:
         self._take_hindmost()
 
 
-def _coordinates(index: Lanes, extent: tuple[int, int, int]) -> Lanes:
+def invocation_at(kernel: Kernel, groups: Groups, workgroup: int, local_index: int) -> Invocation:
+    return Invocation(_id(local_index, kernel.workgroup_size), _id(workgroup, groups))
+
+
+def _coordinates(index: Lanes | int, extent: tuple[int, int, int]) -> Lanes:
     return np.stack(np.unravel_index(index, extent[::-1])[::-1])
 
 
-def _id(index: Lanes, extent: tuple[int, int, int]) -> tuple[int, ...]:
+def _id(index: int, extent: tuple[int, int, int]) -> tuple[int, ...]:
     axes = 3 if extent[2] > 1 else 2 if extent[1] > 1 else 1
     return tuple(map(int, _coordinates(index, extent)))[:axes]

@@ -63,6 +63,10 @@ class Memory:
     def of_buffer(cls, name: str, contents: Sequence[Array], is_written: bool) -> "Memory":
         if not is_written and all(np.array_equal(content, contents[0]) for content in contents[1:]):
             contents = contents[:1]  # as params are. What is loaded from them is then the same in every lane.
+        if not is_written and len(contents) == 1 and len(contents[0]) % 8 == 0 and contents[0].flags.c_contiguous:
+            memory = cls(name, 0, len(contents[0]))
+            memory.rows = contents[0][None]  # a large input is not copied for each simulation
+            return memory
         memory = cls(name, len(contents), len(contents[0]))
         for row, content in zip(memory.rows, contents, strict=True):
             row[: len(content)] = content

@@ -1,6 +1,7 @@
 """Runs commands on one or several sets of buffers, a slice of workgroups at a time."""
 
 import math
+from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
@@ -26,7 +27,7 @@ _SLICE_LANES = 1 << 14  # so that a value still fits in the processor's cache
 _SLICE_BYTES = 32 << 20  # of variables
 _MAX_WORKGROUP_BYTES = 1 << 30
 _BYTES_PER_STEP = 1 << 14  # of a copy or a clear
-_OVERSHOOT = 1.5  # a dispatch whose pace so far would take it this far over the budget is given up at once
+_OVERSHOOT = 1.25  # a dispatch whose pace so far would take it this far over the budget is given up at once
 _PATIENCE = 64  # rounds of polling with no change to shared memory, after which subgroups go their own ways
 
 
@@ -46,15 +47,16 @@ def simulate(
     conditions: Conditions,
     watchers: Sequence[Watcher] = (),
     budget: Budget | None = None,
+    workgroups: Sequence[int] | None = None,
 ) -> list[interface.Buffers]:
     """The writable buffers after the commands, for each set of buffers to start from. Raises HaltError.
 
     The sets have to agree in their sizes. They run side by side, since a step costs much the same however many lanes
-    take it.
+    take it. Given `workgroups`, in rising order, each dispatch runs only those.
     """
     used = interface.buffers_in(commands)
     buffers = {name: Memory.of_buffer(name, [each[name] for each in starts], used[name]) for name in used}
-    simulation = _Simulation(buffers, len(starts), conditions, watchers, budget or Budget())
+    simulation = _Simulation(buffers, len(starts), conditions, watchers, budget or Budget(), workgroups)
     with np.errstate(all="ignore"), room_for_deep_trees():
         for command in commands:
             simulation.run(command)
@@ -106,6 +108,7 @@ class _Simulation(Struct):
     conditions: Conditions
     watchers: Sequence[Watcher]
     budget: Budget
+    chosen: Sequence[int] | None
 
     def run(self, command: interface.Command) -> None:
         if not isinstance(command, interface.Dispatch):
@@ -142,9 +145,10 @@ class _Simulation(Struct):
         budget, conditions, watchers = self.budget, self.conditions, self.watchers
         code = compiled(dispatch.kernel, any(watcher.watches_operations for watcher in watchers))
         size = dispatch.kernel.required_subgroup_size or conditions.subgroup_size
-        steps_before, done, total = budget.steps, 0, len(copies) * count
-        for workgroups in _slices(dispatch, range(count), copies, code.bytes_per_workgroup, conditions):
-            if done and (budget.steps - steps_before) / done * total > _OVERSHOOT * budget.max_steps:
+        every = range(count) if self.chosen is None else self.chosen[: bisect_left(self.chosen, count)]
+        steps_before, done, total = budget.steps, 0, len(copies) * len(every)
+        for workgroups in _slices(dispatch, every, copies * count, code.bytes_per_workgroup, conditions):
+            if done and steps_before + (budget.steps - steps_before) / done * total > _OVERSHOOT * budget.max_steps:
                 raise budget.exceeded()
             grid = Grid(dispatch, workgroups, size, conditions.lane_order)
             part = Slice(dispatch, grid, self.buffers, budget)
@@ -158,19 +162,18 @@ class _Simulation(Struct):
 
 
 def _slices(
-    dispatch: interface.Dispatch, every: range, copies: Array, bytes_per_workgroup: int, conditions: Conditions
+    dispatch: interface.Dispatch, every: Sequence[int], firsts: Array, bytes_per_workgroup: int, conditions: Conditions
 ) -> Iterator[Array]:
-    """Workgroups are numbered through all the copies. How a copy is cut does not depend on how many there are."""
+    """Each copy's workgroups are numbered on from its `firsts`. How it is cut does not depend on the other copies."""
     if bytes_per_workgroup > _MAX_WORKGROUP_BYTES:
         raise OverBudgetError(OverBudget("workgroup", bytes_per_workgroup))
     most = max(1, min(_SLICE_LANES // dispatch.kernel.invocations, _SLICE_BYTES // bytes_per_workgroup))
-    cut = conditions.workgroup_cut
+    cut = bisect_left(every, conditions.workgroup_cut)
     for stretch in filter(None, (every[cut:], every[:cut]) if conditions.is_reversed else (every[:cut], every[cut:])):
         together = max(1, most // len(stretch))
-        for first in range(0, len(copies), together):
-            offsets = copies[first : first + together, None] * len(every)
-            for start in stretch[::most]:
-                yield np.ravel(offsets + np.arange(start, min(start + most, stretch.stop)))
+        for first in range(0, len(firsts), together):
+            for start in range(0, len(stretch), most):
+                yield np.ravel(firsts[first : first + together, None] + np.array(stretch[start : start + most]))
 
 
 def _run_to_end(thread: Thread, cut: int, is_reversed: bool) -> None:
@@ -198,6 +201,8 @@ class _Scheduler:
         self._ready = deque(threads)
         self._at_barriers: list[Thread] = []
         self._fruitless_rounds: Counter[int] = Counter()  # by the count of shared changes at the time
+        # The threads that were stuck until their subgroups were torn apart, each with its count of lanes then.
+        self._torn: dict[Thread, tuple[int, Stuck]] = {}
 
     def run(self) -> None:
         idle: list[Pause] = []  # the latest turns, for as long as none has got anywhere
@@ -205,7 +210,11 @@ class _Scheduler:
             thread, changes = self._ready.popleft(), self._part.shared_changes
             pause = thread.advance()
             if pause is Pause.ENDLESS:
-                raise self._stuck(thread)
+                raise StuckError(self._stuck(thread))
+            if (torn := self._torn.get(thread)) and (pause, thread.active.count) != (Pause.STUCK, torn[0]):
+                raise StuckError(replace(torn[1], waits_for_own_subgroup=True))
+            if pause is Pause.STALLED:
+                self._drop_stalled_lanes(thread)
             if pause is Pause.AT_BARRIER:
                 thread.barriers += self._workgroups_of(thread.active.flags)
                 self._at_barriers.append(thread)
@@ -221,6 +230,12 @@ class _Scheduler:
             if (self._ready or self._at_barriers) and len(idle) >= 2 * len(self._ready):
                 self._unblock(is_stuck=Pause.POLLING not in idle)
                 idle = []
+
+    def _drop_stalled_lanes(self, thread: Thread) -> None:
+        assert self._part.stalled is not None
+        if (thread.lanes() & ~self._part.stalled).any():
+            thread.keep(~self._part.stalled)
+            self._ready.append(thread)
 
     def _let_others_pass(self, thread: Thread, groups: Lanes) -> bool:
         """Parts the lanes in a loop, and those of their groups, from the rest. Whether there was any rest."""
@@ -253,16 +268,21 @@ class _Scheduler:
         self._fruitless_rounds[self._part.shared_changes] += 1
         if not is_stuck and self._fruitless_rounds[self._part.shared_changes] % _PATIENCE:
             return
-        # A loop that only polls may yet end by itself, and its subgroup has to be whole then.
-        for groups in (grid.subgroup, np.arange(grid.lane_count)) if is_stuck else (grid.subgroup,):
-            if any(self._let_others_pass(thread, groups) for thread in tuple(self._ready)):
-                self._part.is_divided = True
-                return
-        if is_stuck:
-            raise self._stuck(*self._ready)
+        if any(self._let_others_pass(thread, grid.subgroup) for thread in tuple(self._ready)):
+            self._part.is_divided = True
+        elif is_stuck:
+            self._tear_subgroups()
 
-    def _stuck(self, *threads: Thread) -> StuckError:
+    def _tear_subgroups(self) -> None:
+        """A GPU need not, so the kernel is stuck either way. This only tells whether that would have freed it."""
+        lanes, stuck = np.arange(self._part.grid.lane_count), self._stuck(*self._ready)
+        torn = [each for each in tuple(self._ready) if each.loop and self._let_others_pass(each, lanes)]
+        if self._torn or not torn:
+            raise StuckError(stuck)
+        self._torn, self._part.is_divided = {each: (each.active.count, self._stuck(each)) for each in torn}, True
+
+    def _stuck(self, *threads: Thread) -> Stuck:
         thread, grid = next(thread for thread in threads if thread.loop), self._part.grid
         assert thread.loop
         lane, place = int(thread.active.lanes[0]), self._part.dispatch.kernel.module.source.place(thread.loop.start)
-        return StuckError(Stuck(grid.invocation_in(lane), int(grid.copy[lane]), places=(place,)))
+        return Stuck(grid.invocation_in(lane), int(grid.copy[lane]), places=(place,))

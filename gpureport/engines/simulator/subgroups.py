@@ -24,6 +24,7 @@ _SOURCES: dict[str, Callable[..., Lanes]] = {
     "quadSwapY": lambda own: own ^ 2,
     "quadSwapDiagonal": lambda own: own ^ 3,
 }
+_BY_ONE_DELTA = ("subgroupShuffleXor", "subgroupShuffleUp", "subgroupShuffleDown")
 
 
 def is_subgroup_operation(name: str) -> bool:
@@ -37,7 +38,7 @@ def subgroup_operation(thread: Thread, call: Operation, operands: Sequence[Lanes
     value = operands[0] if operands else np.ones(1, bool)
     value = np.broadcast_to(value, (*value.shape[:-1], grid.lane_count))
     if name in _SOURCES:
-        return _shuffled(thread, call, value, _SOURCES[name](grid.subgroup_lane, *operands[1:]), is_active)
+        return _shuffled(thread, call, value, operands[1:], is_active)
     if name in ("subgroupElect", "subgroupBroadcastFirst"):
         first = is_active.argmax(axis=1)[grid.subgroup]
         return np.asarray(
@@ -64,14 +65,21 @@ def _neutral(combine: np.ufunc, dtype: np.dtype[Any]) -> Lanes:
     return np.array(np.iinfo(dtype).max if combine is np.fmin else np.iinfo(dtype).min, dtype)
 
 
-def _shuffled(thread: Thread, call: Operation, value: Lanes, source: Lanes, is_active: Lanes) -> Lanes:
+def _shuffled(thread: Thread, call: Operation, value: Lanes, numbers: Sequence[Lanes], is_active: Lanes) -> Lanes:
     """WGSL leaves open what a lane that is not active gives. Here it is zero."""
     grid = thread.part.grid
+    source = _SOURCES[call.name](grid.subgroup_lane, *numbers)
     place = source % grid.subgroup_size
     is_absent = (source != place) | ~is_active[grid.subgroup, place]
     result = value[..., grid.subgroup_members[grid.subgroup, place]]
     if thread.active.where(is_absent):
         result = np.where(is_absent, np.zeros((), value.dtype), result)
         for watcher in thread.watchers:
-            result = watcher.borrowed(thread, call, is_absent, result)
+            result = watcher.borrowed(thread, call, is_absent, False, result)
+    if call.name in _BY_ONE_DELTA and thread.watchers and len(numbers[0]) > 1:
+        deltas = numbers[0][grid.subgroup_members]
+        first = np.take_along_axis(deltas, is_active.argmax(axis=1, keepdims=True), axis=1)
+        is_uneven = ((deltas != first) & is_active).any(axis=1)[grid.subgroup]
+        for watcher in thread.watchers if is_uneven.any() else ():
+            result = watcher.borrowed(thread, call, is_uneven, True, result)
     return result

@@ -209,7 +209,7 @@ class _Lookup(Struct):
 
     def _mixed(self, terms: list[tuple[Lanes, Lanes]]) -> Lanes:
         value = sampling.weighted_sum(terms).astype(np.float32)
-        if watchers := [each for each in self.texels.thread.watchers if each.watches_operations]:
+        if watchers := self.texels.thread.operation_watchers:
             texture = self.texels.view.texture
             spread = np.ptp(np.broadcast_arrays(*(each for each, _ in terms)), axis=0)
             reach = spread * weight_doubt(texture.size[: texture.dimensions], False)

@@ -40,8 +40,9 @@ class Influence:
                 self._edges[statement] += inner
                 self._add_statement(statement, function, loops[statement])
 
-    def of(self, sources: Iterable[Hashable]) -> set[Hashable]:
-        return reachable(sources, self._edges)
+    def of(self, sources: Iterable[Hashable], ends: Iterable[Hashable] = ()) -> set[Hashable]:
+        """It goes as far as the `ends`, and not through them."""
+        return reachable(sources, {**self._edges, **dict.fromkeys(ends, ())} if ends else self._edges)
 
     def has_effect(self, parameter: tree.Named, position: int) -> bool:
         """Of a parameter, or of its member at this position: on the module's memory, or on which statements run."""

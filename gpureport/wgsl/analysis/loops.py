@@ -92,14 +92,17 @@ def _decided_by(statement: tree.Statement, in_register: Callable[[tree.Variable]
         yield _MEMORY
 
 
+def exit_conditions(loop: tree.Loop) -> list[tree.Term]:
+    branchings = (each for each in tree.statements_in((*loop.body, *loop.continuing)) if isinstance(each, tree.If))
+    exits = (each for each in branchings if any(map(is_exit, tree.statements_in((each,)))))
+    return [*tree.terms_of(loop), *(condition for each in exits for condition in tree.terms_of(each))]
+
+
 def is_counted(loop: tree.Loop) -> bool:
     """Whether it ends when a number that it only steps on meets a limit, so that it is at worst long."""
-    statements = list(tree.statements_in((*loop.body, *loop.continuing)))
+    statements = tree.statements_in((*loop.body, *loop.continuing))
     assignments = [each for each in statements if isinstance(each, tree.Assign)]
-    branchings = (each for each in statements if isinstance(each, tree.If))
-    exits = (each for each in branchings if any(map(is_exit, tree.statements_in((each,)))))
-    conditions = (condition for each in exits for condition in tree.terms_of(each))
-    for test in tree.terms_within(*tree.terms_of(loop), *conditions):
+    for test in tree.terms_within(*exit_conditions(loop)):
         if isinstance(test, tree.Operation) and test.name in (*_ORDERINGS, "==", "!="):
             for counter in _names_in(test):
                 steps = [each for each in assignments if counter in _names_in(each.target)]

@@ -84,6 +84,26 @@ FALLBACK = UNTICKETED.edited(
     for (var spin = 0; spin < 4 && before == 0u; spin++) { before = atomicLoad(&z[me - 1u]); }
     if (before == 0u) { before = 1u; for (var k = 0u; k < me; k++) { before += x[k]; } }""",
 )
+TWO_WORDS = kernel(
+    """let me = atomicAdd(&z[n], 1u);
+    var before = 0u;
+    if (me > 0u) {
+        while (atomicLoad(&z[me - 1u]) == 0u) {}
+        before = atomicLoad(&value[me - 1u]);
+    }
+    atomicStore(&value[me], before + x[me]);
+    atomicStore(&z[me], 1u);
+    y[me] = before + x[me];""",
+    "cumsum(x)",
+    f"@group(0) @binding(4) var<storage, read_write> value: {ATOMICS};",
+    z=ATOMICS,
+    threads="1",
+    n=6,
+    dispatch="n",
+    limits="adapter",
+    inputs=zeroed(BYTES, z="n + 1", value="n"),
+    scratch={"z": ["n + 1"], "value": ["n"]},
+)
 LAST_ONE = kernel(
     """atomicAdd(&z[0], x[w.x]);
     if (atomicAdd(&z[1], 1u) == n - 1u) { y[0] = atomicLoad(&z[0]); }""",
@@ -196,12 +216,120 @@ ANSWERS = {
     "maximum of floats": right(FLOAT_MAX),
     "claim": right(CLAIM),
     "claim once": faulty(CLAIM.edited("r.exchanged || r.old_value != 0u", "true"), "portability", "Weak"),
-    "lock": right(LOCK, "passed"),
+    "lock between workgroups": faulty(
+        LOCK.edited("atomicStore(&y[0], atomicLoad(&y[0]) + x[w.x])", "atomicAdd(&y[0], x[w.x])"),
+        "deadlock",
+        "loop {",
+        "&z[0], 0u);",
+    ),
+    "data under a lock": faulty(LOCK.with_keys(limits="adapter"), "race", "atomicLoad", "Weak", says="'z[0]'"),
+    "lock within a subgroup": faulty(
+        kernel(
+            "while (atomicExchange(&count, 1u) == 1u) {}\natomicAdd(&y[0], x[l]); atomicStore(&count, 0u);",
+            "sum(x)",
+            COUNTER,
+            y=ATOMICS,
+            n=64,
+            inputs=zeroed(BYTES, y=1),
+        ),
+        "deadlock",
+        "while",
+        says="its subgroup",
+    ),
+    "the first lane waits for the last": faulty(
+        kernel(
+            "if (l == 0u) {\nwhile (atomicLoad(&count) == 0u) {} }\nif (l == 63u) { atomicStore(&count, 1u); }\n"
+            "y[l] = x[l];",
+            "x",
+            COUNTER,
+            n=64,
+        ),
+        "deadlock",
+        "while",
+    ),
     "lock never released": faulty(LOCK.edited("atomicStore(&z[0], 0u);", ""), "deadlock", "loop {"),
-    "ticketed chain": right(CHAIN),
+    "ticketed chain": faulty(CHAIN, "deadlock", "loop {", "atomicStore", says="bounded number of times"),
+    "ticketed chain, not for Apple": right(CHAIN.with_keys(limits="adapter"), "warned"),
+    "ticketed chain with a bounded wait": right(FALLBACK.edited("= w.x;", "= atomicAdd(&z[n], 1u);")),
+    "ticketed chain with a wrong fallback": faulty(
+        FALLBACK.edited("= w.x;", "= atomicAdd(&z[n], 1u);")
+        .edited("spin < 4", "spin < 500")
+        .edited("k < me", "k + 1u < me"),
+        "race",
+        "spin < 500",
+    ),
+    "flag after its value": faulty(TWO_WORDS, "race", "before = ", "(&value[me]", "while", says="one atomic word"),
+    "flag before its value": faulty(
+        TWO_WORDS.edited("atomicStore(&z[me], 1u);", "").edited(
+            "atomicStore(&v", "atomicStore(&z[me], 1u); atomicStore(&v"
+        ),
+        "race",
+        "before = ",
+    ),
+    "flag and value polled together": faulty(
+        TWO_WORDS.edited(
+            "while (atomicLoad(&z[me - 1u]) == 0u) {}", "loop { let is_set = atomicLoad(&z[me - 1u]) == 1u;"
+        ).edited("&value[me - 1u]);", "&value[me - 1u]);\nif (is_set) { break; } }"),
+        "race",
+        "before = ",
+    ),
+    "value read by an update": faulty(
+        TWO_WORDS.edited("atomicLoad(&value[me - 1u])", "atomicOr(&value[me - 1u], 0u)"), "race", "before = "
+    ),
+    "flag and value with no reference": faulty(TWO_WORDS.with_keys(expect=None, outputs={"y": ["n"]}), "race"),
+    "each sees the other's store": faulty(
+        kernel(
+            "if (w.x == 0u) { atomicStore(&z[0], 1u);\nif (atomicLoad(&z[1]) == 1u) { atomicMax(&y[0], x[0]); } }\n"
+            "workgroupBarrier();\nif (w.x == 1u) { atomicStore(&z[1], 1u);\n"
+            "if (atomicLoad(&z[0]) == 1u) { atomicMax(&y[0], x[0]); } }",
+            "x",
+            y=ATOMICS,
+            z=ATOMICS,
+            threads="1",
+            n=1,
+            dispatch=2,
+            inputs=zeroed({"shape": ["n"], "range": [1, 9]}, y=1, z=2),
+            scratch={"z": [2]},
+        ),
+        "race",
+    ),
     "unticketed chain": faulty(UNTICKETED, "deadlock", "loop {", says="need not have started"),
     "bounded wait": right(FALLBACK),
-    "last one sums up": right(LAST_ONE),
+    "last one sums up": faulty(LAST_ONE, "race", "&z[0], x", "atomicLoad", says="'z[1]'"),
+    "last one sums up after a barrier": faulty(
+        LAST_ONE.edited("x[w.x]);", "x[w.x]); storageBarrier();"), "race", "atomicLoad", says="'z[1]'"
+    ),
+    "last one takes the sum by an exchange": faulty(
+        LAST_ONE.edited("atomicLoad(&z[0])", "atomicExchange(&z[0], 0u)"), "race", "atomicExchange"
+    ),
+    "last one reads a sum made by exchanges": faulty(
+        LAST_ONE.edited(
+            "atomicAdd(&z[0], x[w.x]);",
+            "var old = 0u; loop { let r = atomicCompareExchangeWeak(&z[0], old, old + x[w.x]);\n"
+            "if (r.exchanged) { break; } old = r.old_value; }",
+        ),
+        "race",
+        "atomicLoad",
+    ),
+    "count and sum in one word": right(
+        LAST_ONE.edited("atomicAdd(&z[0], x[w.x]);", "let old = atomicAdd(&z[0], x[w.x] + 0x10000u);")
+        .edited("atomicAdd(&z[1], 1u)", "old >> 16u")
+        .edited("atomicLoad(&z[0])", "(old & 0xffffu) + x[w.x]")
+    ),
+    "last one polls for each part": right(
+        LAST_ONE.edited("atomicAdd(&z[0], x[w.x]);", "atomicStore(&z[2u + w.x], x[w.x] + 1u);")
+        .edited(
+            "y[0] = atomicLoad(&z[0]);",
+            "var s = 0u; for (var k = 0u; k < n; k++) { var v = 0u; while (v == 0u) { v = atomicLoad(&z[2u + k]); }"
+            " s += v - 1u; } y[0] = s;",
+        )
+        .with_keys(inputs=zeroed(BYTES, z=8), scratch={"z": [8]})
+    ),
+    "a second dispatch sums up": right(
+        LAST_ONE.edited("if (atomicAdd(&z[1], 1u) == n - 1u) { y[0] = atomicLoad(&z[0]); }", "")
+        .edited("@compute", "@compute @workgroup_size(1) fn last() { y[0] = atomicLoad(&z[0]); }\n@compute")
+        .with_keys(dispatch=None, passes=[{"entry": "main", "dispatch": "n"}, {"entry": "last", "dispatch": 1}])
+    ),
     "last by id sums up": faulty(LAST_ONE.edited("atomicAdd(&z[1], 1u)", "w.x"), "race", "atomicAdd", "atomicLoad"),
     "grid barrier": faulty(GRID_BARRIER, "deadlock", "while"),
     "countdown": right(COUNTDOWN),

@@ -68,6 +68,37 @@ ANSWERS = {
     "left neighbour": right(LEFT),
     "negative index": faulty(LEFT.edited("i > 0", "i >= 0"), "out-of-bounds", "i - 1", says="index -1"),
     "times zero": right(MASKED, "warned"),
+    "an infinity times zero": faulty(
+        kernel(
+            "if (g.x >= n) { return; }\ny[g.x] = exp(x[g.x]) + x[g.x + n] * f32(n == 0u);",
+            "exp(x)",
+            inputs={"x": {"shape": ["n"], "value": "where(arange(n) == 3, -inf, 0.5)"}},
+            **FLOATS,
+        ),
+        "out-of-bounds",
+        "g.x + n",
+    ),
+    "an infinity in a tile times zero": faulty(
+        kernel(
+            "tile[l] = log(f32(l ^ 5u) * abs(x[l]));\nworkgroupBarrier();\ny[l] = x[l] + tile[l + 64u] * f32(n == 0u);",
+            "x",
+            "var<workgroup> tile: array<f32, 64>;",
+            n=64,
+            **FLOATS,
+        ),
+        "out-of-bounds",
+        "l + 64u",
+    ),
+    "zeros at both ends of a halo": faulty(
+        kernel(
+            "tile[l + 1u] = x[l];\nworkgroupBarrier();\ny[l] = tile[l + 3u];",
+            "append(x[2:], [0, 0])",
+            "var<workgroup> tile: array<u32, 66>;",
+            n=64,
+        ),
+        "out-of-bounds",
+        "l + 3u",
+    ),
     "clamped load": right(MASKED.edited("x[g.x + 1u]", "x[min(g.x + 1u, n - 1u)]")),
     "discarded": right(TILE_SUM, "warned"),
     "counting on zero": faulty(TILE_SUM.edited("select(0.0, x[l], l < n)", "x[l]"), "out-of-bounds", "tile[l] ="),

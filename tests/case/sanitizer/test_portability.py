@@ -62,6 +62,9 @@ SCALE = kernel(
 )
 SQUARES = kernel("if (g.x < n) { y[g.x] = x[g.x] * x[g.x]; }", "x * x", x="array<f16>", y="array<f16>")
 
+UNEVEN = kernel("_ = lane;\ny[l] = subgroupShuffleUp(x[l], l % 4u);", "x[arange(64) // 4 * 4]", n=64)
+UNEVEN = UNEVEN.edited("enable subgroups;", "enable subgroups; diagnostic(off, subgroup_uniformity);")
+
 ANSWERS = {
     "sum": right(SUM),
     "one in 8 leads": faulty(SUM.edited("lane == 0u", "l % 8u == 0u"), "portability", says="right at 8"),
@@ -74,6 +77,12 @@ ANSWERS = {
     ),
     "butterfly": right(BUTTERFLY),
     "butterfly past the workgroup": faulty(BUTTERFLY.edited("min(size, 64u)", "size"), "portability", "ShuffleXor"),
+    "shuffle by each lane's own distance": faulty(UNEVEN, "portability", "ShuffleUp", says="another distance"),
+    "shuffle by each lane's own mask": faulty(UNEVEN.edited("ShuffleUp", "ShuffleXor"), "portability", "ShuffleXor"),
+    "shuffle from each lane's own source": right(UNEVEN.edited("Up(x[l], l % 4u)", "(x[l], lane - l % 4u)")),
+    "shuffle by each subgroup's own mask": right(
+        UNEVEN.edited("Up(x[l], l % 4u)", "Xor(x[l - l % 4u], subgroupBroadcastFirst(l / 4u) % 4u)")
+    ),
     "ballot": right(BALLOT),
     "ballot of 32": faulty(BALLOT.edited(" + c.y + c.z + c.w", ""), "portability", says="64"),
     "scan by shuffles": right(SCAN, "passed"),

@@ -3,23 +3,25 @@
 The algorithm. In WGSL only a barrier orders two invocations, and only within one workgroup and for one address space.
 So it needs no vector clocks:
 
-1. `AccessLog` records every access to a variable that the kernel can write, with the number of barriers for that
-   memory that its workgroup has passed.
-2. When a slice or a dispatch ends, it sorts the writes by byte and by that number. Two accesses are a pair if one
+1. `shadow.py` watches every access, and finds the words that two invocations use in no order. In a right kernel there
+   are none, and that is all.
+2. Otherwise the work is simulated again, and a `PairFinder` records the accesses to those words, each with the number
+   of barriers for that memory that its workgroup has passed.
+3. When a slice or a dispatch ends, it sorts the writes by byte and by that number. Two accesses are a pair if one
    writes and both touch one byte, and they come from two workgroups, or from two invocations with the same number.
    wgpu's `subgroupBarrier` adds a third level, within a subgroup.
-3. `Races` makes one `Race` for each two places in the shader. What a driver's schedule would have been plays no part.
-4. To learn whether a race matters, it proposes runs in which each read gives what the other order would have given,
+4. `Races` makes one `Race` for each two places in the shader. What a driver's schedule would have been plays no part.
+5. To learn whether a race matters, it proposes runs in which each read gives what the other order would have given,
    or another of the writes stays. The sanitizer judges those.
 
-Atomics never race. `atomic_order.py` uses the same log to ask whether their order matters.
+Atomics never race. `atomic_order.py` finds their pairs in the same way, to ask whether their order matters.
 
 What it can miss:
 
 - A race on a path, or at an index, that these inputs do not reach.
 - Harm that needs several pairs to go different ways. The race is then only a warning.
 - Harm behind a change of course: once a patched read takes another branch, later patches lapse.
-- Everything, in a dispatch with more accesses than the log holds. It then raises OverBudgetError.
+- Harm in the later of very many racing accesses, since only so many are recorded. `crowded` then names the variable.
 
 Atomics order nothing else in WGSL, so plain data behind an atomic flag is a race here too.
 """
@@ -33,24 +35,25 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
+from gpureport.engines.simulator.checkers.shadow import (
+    BARRIER_FOR,
+    SUBGROUP_BARRIER,
+    Lifetime,
+    Shadow,
+    SharedMemoryChecker,
+)
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.halts import OverBudget, OverBudgetError
 from gpureport.engines.simulator.hazards import Access, Alternative, Cut, Hazard, Race, Variation
-from gpureport.engines.simulator.machine import Slice, Thread
+from gpureport.engines.simulator.machine import Grid, Slice, Thread
 from gpureport.engines.simulator.memory import Address, Footprint, Mask, footprint_of, gather, scalar_runs
-from gpureport.engines.simulator.watching import Checker, calls_of, element_name, sighted_in
+from gpureport.engines.simulator.watching import at_lane, calls_of, element_name, sighted_in
 from gpureport.records import replace
-from gpureport.wgsl.semantics.tree import Call, Index, Operation, Term, Variable, stored_type
-from gpureport.wgsl.types import VectorType
+from gpureport.wgsl.analysis.sharing import vector_around
+from gpureport.wgsl.semantics.tree import Call, Operation, Term, Variable, stored_type
 from gpureport.wgsl.values import Lanes, Value, arrays_of, bits_of, each_array
 
-BARRIER_FOR = {"workgroup": "workgroupBarrier", "storage": "storageBarrier", "handle": "textureBarrier"}
-_SUBGROUP_BARRIER = "subgroupBarrier"
-_ROWS_PER_STEP = 32
 _ROWS_AT_ONCE = 1 << 18
-_MAX_ROWS = 24 << 20  # that wait to be compared. A write counts as several, since all are compared at once.
-_WRITE_WEIGHT = 6
-MOST_WRITES = _MAX_ROWS // _WRITE_WEIGHT
+_ROWS_FOR_AN_EVENT, _ROWS_FOR_A_SLICE = 16, 1 << 14  # which take about as much memory
 # The columns of a table that has a row for each scalar that each lane accessed.
 EVENT, LANE, POSITION, BITS, OLD_BITS, INVOCATION, BARRIERS, SUBGROUP, SUBGROUP_BARRIERS = range(9)
 _Visit = tuple[Term, bool, int]  # a site, whether it is a read, and which time it is reached
@@ -86,79 +89,89 @@ class Pairs(Struct, frozen=True):
     extremes: Lanes | None = None
 
 
-class AccessLog(Checker):
-    writes_replace = True  # all that was there, so that only each writer's last one to a position can stay
+class PairFinder(SharedMemoryChecker):
+    """For a second simulation, after one under the shadow."""
 
-    def __init__(self) -> None:
+    writes_replace = True  # all that was there, so that only each writer's last one to a position can stay
+    most_rows = 1 << 20  # for one place in the shader
+
+    def __init__(self, shadow: Shadow) -> None:
         super().__init__()
+        self._suspects, self.crowded = shadow.suspects, shadow.crowded
+        self._is_suspect: dict[Lifetime, Lanes] = {}
         self._events: dict[Variable, list[Event]] = defaultdict(list)
-        self._since_barrier: dict[Variable, list[Event]] = defaultdict(list)
-        self._waiting_rows: Counter[Variable] = Counter()
+        self._rows: Counter[tuple[Term, bool]] = Counter()
+        self._closed: set[Variable] = set()
 
     def found(self, pairs: Pairs) -> None:
         raise NotImplementedError
 
     def started(self, part: Slice) -> None:
         self._settle("workgroup")
-        kernel = part.dispatch.kernel
-        shared = (variable for variable in kernel.variables if variable.space in BARRIER_FOR)
-        self.watched = {access.variable for access in kernel.accesses(*shared) if access.writes}
-        # Variables that share bytes are logged as one, under the first of them.
-        self._logged_as: dict[Variable, Variable] = {}
-        for variable in (each for each in kernel.buffers if each.writable and part.dispatch.aliases_of(each)):
-            buffer = part.dispatch.buffers[variable.name]
-            self._logged_as[variable] = next(v for v in kernel.buffers if part.dispatch.buffers[v.name] == buffer)
-        self.watched |= self._logged_as.keys()
-        self._has_subgroup_barriers = bool(kernel.calls(_SUBGROUP_BARRIER))
-        none_yet = np.zeros(part.grid.workgroup_count, np.int64)
-        self._barriers = dict.fromkeys([*BARRIER_FOR.values(), _SUBGROUP_BARRIER], none_yet)
+        super().started(part)
+        kernel, buffers = part.dispatch.kernel, part.dispatch.buffers
+        # Variables that share bytes are recorded as one, under the first of them.
+        self._recorded_as = {
+            variable: next(each for each in kernel.buffers if buffers[each.name] == buffers[variable.name])
+            for variable in kernel.buffers
+            if variable.writable and part.dispatch.aliases_of(variable)
+        }
+        self._has_subgroup_barriers = bool(kernel.calls(SUBGROUP_BARRIER))
 
     def ended(self) -> None:
         for space in BARRIER_FOR:
             self._settle(space)
+        super().ended()
 
-    def synchronised(self, thread: Thread, barrier: Operation) -> None:
-        if (name := barrier_name(barrier)) not in self._barriers:
-            return
-        passing = thread.part.grid.workgroups_of(thread.active.flags)
-        self._barriers = self._barriers | {name: self._barriers[name] + passing}
-        if name == "workgroupBarrier" and passing.all() and not thread.part.is_divided:
-            for variable in [variable for variable in self._since_barrier if variable.space == "workgroup"]:
-                window = self._since_barrier.pop(variable)
-                if any(event.new is not None for event in window):
-                    self._events[variable] += window
-                else:
-                    self._waiting_rows[variable] -= sum(map(_row_count, window))
-            if self._waiting_rows.total() > _ROWS_AT_ONCE:
-                self._settle("workgroup")
+    def suspect_lanes(self, thread: Thread, reference: Term, address: Address) -> Mask | None:
+        """Those that touch a suspect word."""
+        lifetime = self.lifetime_of(address)
+        if address.variable not in self.word_bytes or lifetime not in self._suspects:
+            return None
+        if not (active := address.within_range(thread.active)):
+            return None
+        if lifetime not in self._is_suspect:
+            words = np.concatenate(self._suspects[lifetime])
+            self._is_suspect[lifetime] = np.zeros(words.max() + 2, bool)  # the last stands for all that follow
+            self._is_suspect[lifetime][words] = True
+        flags, words = np.zeros(len(active.flags), bool), self.words_of(reference, address, active)
+        flags[active.lanes] = self._is_suspect[lifetime].take(words, mode="clip").any(axis=0)
+        return active.where(flags)
 
     def record(
         self,
         thread: Thread,
-        site: Term,
-        ordinal: int,
+        active: Mask,
+        visit: _Visit,
         address: Address,
         footprint: Footprint,
         new: Value = None,
         old: Value = None,
-    ) -> None:
-        if not (active := address.within_range(thread.active)):
-            return
-        part, start = thread.part, active.pick(address.start)
-        moment, calls, variable = part.budget.steps, calls_of(thread), address.variable
-        event = Event(site, variable, ordinal, moment, calls, part, active, start, footprint, self._barriers, new, old)
-        variable = self._logged_as.get(variable, variable)
-        self._since_barrier[variable].append(event)
-        self._waiting_rows[variable] += _row_count(event)
-        if self._waiting_rows.total() > _MAX_ROWS:
-            raise OverBudgetError(OverBudget("accesses"))
+    ) -> Event | None:
+        """None if there is no room for it."""
+        (site, is_read, ordinal), part = visit, thread.part
+        variable = self._recorded_as.get(address.variable, address.variable)
+        events, rows = self._events[variable], self._rows
+        if variable in self._closed or rows[site, is_read] > self.most_rows:
+            if not is_read:  # a later read would be paired as if this write had not been made
+                self._closed.add(variable)
+            if self.writes_replace:
+                self.crowded[variable.name] = None
+            return None
+        scalars = sum([1 if run.offsets is None else run.offsets.size for run in scalar_runs(footprint)])
+        rows[site, is_read] += max(scalars * active.count, _ROWS_FOR_AN_EVENT)
+        if events and events[-1].part is not part:
+            rows[site, is_read] += _ROWS_FOR_A_SLICE
+        seen = site, address.variable, ordinal, part.budget.steps, calls_of(thread), part
+        events.append(Event(*seen, active, active.pick(address.start), footprint, self.barriers, new, old))
+        return events[-1]
 
     def _settle(self, space: str) -> None:
-        for variable in [variable for variable in self._waiting_rows if variable.space == space]:
-            events = self._events.pop(variable, []) + self._since_barrier.pop(variable, [])
-            rows = self._waiting_rows.pop(variable)
+        self._is_suspect = {key: flags for key, flags in self._is_suspect.items() if key.space != space}
+        for variable in [variable for variable in self._events if variable.space == space]:
+            events = self._events.pop(variable)
+            self._closed.discard(variable)
             if any(event.new is not None for event in events):
-                events[0].part.budget.steps += rows / _ROWS_PER_STEP
                 self._compare(variable, events)
 
     def _compare(self, variable: Variable, events: list[Event]) -> None:
@@ -216,18 +229,9 @@ class AccessLog(Checker):
             if self._has_subgroup_barriers:
                 first_subgroup = table[INVOCATION] // grid.invocations * grid.subgroups
                 table[SUBGROUP] = first_subgroup + grid.subgroup[lanes] % grid.subgroups
-                table[SUBGROUP_BARRIERS] = table[BARRIERS] + event.barriers[_SUBGROUP_BARRIER][workgroups]
+                table[SUBGROUP_BARRIERS] = table[BARRIERS] + event.barriers[SUBGROUP_BARRIER][workgroups]
             tables.append(table.reshape(columns, -1))
         return tables[0] if len(tables) == 1 else np.concatenate(tables, axis=1)
-
-
-def barrier_name(barrier: Operation) -> str:
-    return "workgroupBarrier" if barrier.name == "workgroupUniformLoad" else barrier.name
-
-
-def _row_count(event: Event) -> int:
-    scalars = sum([1 if run.offsets is None else run.offsets.size for run in scalar_runs(event.footprint)])
-    return scalars * event.active.count * (1 if event.new is None else _WRITE_WEIGHT)
 
 
 class _Level:
@@ -298,15 +302,24 @@ class Side(Struct, frozen=True):
 
     @property
     def workgroup(self) -> int:
-        return self.invocation // self.event.part.grid.invocations
+        return self.invocation // self.grid.invocations
 
     @property
     def action(self) -> Literal["read", "write", "update"]:
         is_update = isinstance(self.event.site, Operation) and self.event.site.name not in ("atomicStore", "atomicLoad")
         return "read" if self.event.new is None else "update" if is_update else "write"
 
+    @property
+    def grid(self) -> Grid:
+        return self.event.part.grid
+
+    @property
+    def position(self) -> int:
+        """Of the first byte that it accessed."""
+        return int(at_lane(self.event.start, int(np.searchsorted(self.event.active.lanes, self.lane))))
+
     def passed(self, barrier: str) -> int:
-        return int(self.event.barriers[barrier][self.event.part.grid.workgroup[self.lane]])
+        return int(self.event.barriers[barrier][self.grid.workgroup[self.lane]])
 
     def access(self, position: int) -> Access:
         event = self.event
@@ -378,31 +391,31 @@ class _Patch(Struct, frozen=True):
     applies: Lanes  # likewise
 
 
-class Races(AccessLog):
-    def __init__(self) -> None:
-        super().__init__()
+class Races(PairFinder):
+    def __init__(self, shadow: Shadow) -> None:
+        super().__init__(shadow)
         self._visits: _Visits = defaultdict(itertools.count)
         self._patches: dict[Hazard, list[_Patch]] = defaultdict(list)
         self._between_workgroups: dict[Hazard, tuple[Side, Side]] = {}  # reads, which may be a wait
 
     def loaded(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
-        ordinal = next(self._visits[reference, True])
-        if address.variable in self.watched:
-            self.record(thread, reference, ordinal, address, footprint_of(stored_type(reference)))
+        visit = reference, True, next(self._visits[reference, True])
+        if active := self.suspect_lanes(thread, reference, address):
+            self.record(thread, active, visit, address, footprint_of(stored_type(reference)))
         return value
 
     def storing(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
-        ordinal = next(self._visits[reference, False])
-        if address.variable not in self.watched or not (active := address.within_range(thread.active)):
+        visit = reference, False, next(self._visits[reference, False])
+        if not (active := self.suspect_lanes(thread, reference, address)):
             return value
         type_, new = stored_type(reference), value
-        if vector := _vector_around(reference):
+        if vector := vector_around(reference):
             within = address.offset % vector.align
             type_, address = vector, address.moved(-within)
             is_own = np.arange(vector.count)[:, None] * vector.stride == within
             new = np.where(is_own, value, gather(address.memory, footprint_of(vector), address.start))
         old = gather(address.memory, footprint_of(type_), active.pick(address.start))
-        self.record(thread, reference, ordinal, address, footprint_of(type_), new, old)
+        self.record(thread, active, visit, address, footprint_of(type_), new, old)
         return value
 
     def found(self, pairs: Pairs) -> None:
@@ -433,7 +446,7 @@ class Races(AccessLog):
 
 
 def _plain_race(pairs: Pairs, row: int, changes_value: bool) -> Race:
-    is_through_vector = any(side.action == "write" and _vector_around(side.event.site) for side in sides(pairs, row))
+    is_through_vector = any(side.action == "write" and vector_around(side.event.site) for side in sides(pairs, row))
     return replace(race_in(pairs, row), is_through_vector=is_through_vector, changes_value=changes_value)
 
 
@@ -457,11 +470,6 @@ def _reader_wrote_since(pairs: Pairs) -> Lanes:
     moments = np.sort(of_writes + pairs.all_writes[EVENT])
     since, until = (np.searchsorted(moments, of_reads + table[EVENT]) for table in (pairs.writes, pairs.rows))
     return np.asarray(since < until)
-
-
-def _vector_around(reference: Term) -> VectorType | None:
-    whole = stored_type(reference.operands[0]) if isinstance(reference, Index) else None
-    return whole if isinstance(whole, VectorType) else None
 
 
 def _patches_of(pairs: Pairs, chosen: Lanes, other_bits: Lanes, applies: Lanes) -> Iterator[_Patch]:

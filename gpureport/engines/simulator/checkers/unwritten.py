@@ -73,7 +73,8 @@ class Unwritten(Checker):
         return each_array(checked, value)
 
     def _filled(self, array: Lanes, stale_bytes: Lanes) -> Lanes:
-        stale_bits, fill = stale_bytes * 0xFF, bits_of(np.full(1, self._fill, array.dtype))
+        number = self._fill if array.dtype.kind == "f" else min(abs(self._fill), 1)  # an integer may be a loop's count
+        stale_bits, fill = stale_bytes * 0xFF, bits_of(np.full(1, number, array.dtype))
         return np.asarray(bits_of(array) & ~stale_bits | fill & stale_bits).view(array.dtype)
 
     def storing(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
@@ -113,3 +114,11 @@ class Unwritten(Checker):
         sites = frozenset(site for site, hazard in self.hazards.items() if hazard in hazards)
         yield Alternative(Variation.STALE_ZEROS, partial(Unwritten, self._stale, sites, 0))
         yield Alternative(Variation.STALE_ONES, partial(Unwritten, self._stale, sites, 1))  # as a flag left over is
+        for large in (1000, -1000) if any(map(_reads_floats, sites)) else ():  # which win a maximum or a minimum
+            yield Alternative(Variation.STALE_LARGE, partial(Unwritten, self._stale, sites, large))
+
+
+def _reads_floats(site: Hashable) -> bool:
+    if not isinstance(site, Term) or isinstance(site, Operation):
+        return False
+    return any(run.dtype.kind == "f" for run in scalar_runs(footprint_of(stored_type(site))))
