@@ -17,7 +17,7 @@ const ASYNC_METHODS = {
   GPUShaderModule: ["getCompilationInfo"],
 };
 const PATIENCE_MS = 10_000;
-const [now, { openSync, unlinkSync, writeFileSync }] = [Date.now, fs]; // tests replace these
+const [now, { openSync, unlinkSync, writeSync }] = [Date.now, fs]; // tests replace these
 
 /** Deno lets any script read NODE_OPTIONS. */
 function folderInOptions() {
@@ -28,7 +28,7 @@ function folderInOptions() {
 function around(owner, name, call) {
   const original = owner[name];
   owner[name] = new Proxy(original, {
-    apply: (_, self, args) => call((given = args) => Reflect.apply(original, self, given), args),
+    apply: (_, self, args) => call((given = args) => Reflect.apply(original, self, given), args, self),
   });
 }
 
@@ -38,7 +38,7 @@ function appender() {
   return (part) => {
     try {
       file ??= openSync(path.join(folder, `${now()}000000-${require("node:crypto").randomUUID()}.recording`), "wx");
-      if (!hasFailed) writeFileSync(file, part);
+      for (let done = 0; !hasFailed && done < part.length; ) done += writeSync(file, part, done);
     } catch (error) {
       if (hasFailed) return;
       hasFailed = true;
@@ -70,9 +70,21 @@ function waiter(classes, recorder) {
   for (const [owner, names] of Object.entries(ASYNC_METHODS)) {
     for (const name of names) around(classes[owner].prototype, name, (call) => spying(call, true));
   }
+  // Dawn crashes if a device is used once its instance has been collected, and the recorder uses it last.
+  const makers = new WeakMap();
+  for (const [owner, name] of [
+    ["GPU", "requestAdapter"],
+    ["GPUAdapter", "requestDevice"],
+  ]) {
+    around(classes[owner].prototype, name, async (call, _, self) => {
+      const made = await call();
+      if (made) makers.set(made, self);
+      return made;
+    });
+  }
   process.on("exit", () => {
     patience = PATIENCE_MS;
-    recorder.flush();
+    recorder.end();
   });
   const pause = new Int32Array(new SharedArrayBuffer(4));
   return (isDone) => {
@@ -88,9 +100,9 @@ function waiter(classes, recorder) {
   };
 }
 
-function loadRecorder({ limits }) {
+function loadRecorder({ limits, recordingMib, subgroupSize }) {
   require("node:vm").runInThisContext(fs.readFileSync(RECORDER, "utf8"), RECORDER);
-  Object.assign(globalThis.gpureport.limits, limits);
+  Object.assign(globalThis.gpureport.settings, recordingMib ? { recordingMib, subgroupSize } : limits);
   return globalThis.gpureport;
 }
 
@@ -104,7 +116,7 @@ function recordDawn(settings) {
       if (recorded.size) delete globalThis.gpureport;
       recorded.add(classes.GPUDevice);
       const recorder = loadRecorder(settings);
-      recorder.install(classes, { write: appender(), waitUntil: waiter(classes, recorder) });
+      recorder.install(classes, { file: __filename, write: appender(), waitUntil: waiter(classes, recorder) });
     }
     return result;
   });
@@ -112,7 +124,15 @@ function recordDawn(settings) {
 
 /** Deno's WebGPU is built in. A program that imports the recorder gets this one, and may still save it. */
 function recordDeno(settings) {
-  loadRecorder(settings).install(globalThis, { copy: appender() });
+  const recorder = loadRecorder(settings);
+  recorder.install(globalThis, { write: appender() });
+  // Deno cannot wait without yielding, so it gets one more turn when it has nothing left to do.
+  const lastTurn = (event) => {
+    event.preventDefault();
+    recorder.settle();
+  };
+  globalThis.addEventListener("beforeunload", lastTurn, { once: true });
+  globalThis.addEventListener("unload", recorder.end);
 }
 
 /** With no permission to write a recording, all that can be done is to say so. */
