@@ -1,10 +1,11 @@
-"""Records a wgpu-py program's compute work. It runs in the program's own Python, so it uses only the standard library.
+"""Records what a wgpu-py program does. It runs in the program's own Python, so it uses only the standard library.
 
 Most processes never import wgpu, and until one does, this only watches imports.
 """
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 
@@ -22,6 +23,7 @@ def start(into: str) -> None:
     folder = into
     if not any(isinstance(finder, _Watcher) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Watcher())
+        atexit.register(_end)  # before the program's own, so it runs after them
         for name, patch in _PATCHES.items():
             if name in sys.modules:
                 patch(sys.modules[name])
@@ -29,7 +31,13 @@ def start(into: str) -> None:
 
 def stop() -> None:
     global folder
+    _end()
     folder = ""
+
+
+def _end() -> None:
+    if patches := sys.modules.get(f"{__name__}.patches"):
+        patches.end()
 
 
 def settings() -> dict[str, Any]:

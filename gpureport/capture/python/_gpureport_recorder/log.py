@@ -1,0 +1,184 @@
+"""One process's recording, as docs/recording-format.md describes it."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import itertools
+import json
+import os
+import sys
+import threading
+import time
+import weakref
+from collections import OrderedDict, deque
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+_MIB = 1 << 20
+_DEFAULT_MIB = 1024
+_BUFFER_BYTES = 1 << 16
+_SMALL_BYTES = 256
+_REMEMBERED = 4096
+_MAX_CALLS = 60
+_LIBRARIES = frozenset(("wgpu", "wgpudawn", __package__, *getattr(sys, "stdlib_module_names", ())))
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_open = open  # tests replace it
+
+
+class _Recent:
+    """The ids that were last asked for, so that memory does not grow with the length of a run."""
+
+    def __init__(self) -> None:
+        self._ids: OrderedDict[Hashable, int] = OrderedDict()
+
+    def get(self, key: Hashable) -> int | None:
+        if (id_ := self._ids.get(key)) is not None:
+            self._ids.move_to_end(key)
+        return id_
+
+    def add(self, key: Hashable, id_: int) -> None:
+        self._ids[key] = id_
+        if len(self._ids) > _REMEMBERED:
+            self._ids.popitem(last=False)
+
+
+class Log:
+    """Hold `lock` to use it."""
+
+    def __init__(self, folder: str, settings: dict[str, Any]) -> None:
+        self.folder, self.path = folder, os.path.join(folder, f"{time.time_ns()}-{os.getpid()}.recording")
+        self.subgroup_size: int | None = settings.get("subgroupSize")
+        self.lock = threading.RLock()
+        self.new_id = itertools.count().__next__
+        self.is_full = self.has_ended = False
+        self.quiet_threads: set[int] = set()  # whose calls are not the program's
+        self.dropped: deque[int] = deque()  # filled by the garbage collector, which may interrupt anything
+        self.has_unknown = False  # something has held contents that no replay can make
+        self.drawing: weakref.WeakSet[Any] = weakref.WeakSet()  # unsubmitted encoders that leave such contents
+        self.progress = Progress()
+        self._mib = settings.get("recordingMib", _DEFAULT_MIB)
+        self._room_bytes = self._mib * _MIB
+        self._pending = bytearray()
+        self._pid = os.getpid()
+        self._is_started = self._has_failed = False
+        # Small data has a table of its own, or a uniform that changes at every step would push out the rest.
+        self._small, self._large, self._sites = _Recent(), _Recent(), _Recent()
+        self._said: set[str] = set()
+
+    def write(self, record: dict[str, Any], data: bytes | memoryview = b"", is_vital: bool = False) -> bool:
+        """False if there is no room. A vital record is written all the same."""
+        if self.is_full and not is_vital:
+            return False
+        line = f"{_encode(record)}\n".encode()
+        if len(line) + len(data) > self._room_bytes and not is_vital:
+            self.fill()
+            return False
+        self._room_bytes -= len(line) + len(data)
+        if len(data) < _BUFFER_BYTES:
+            self._pending += line + data
+            if len(self._pending) >= _BUFFER_BYTES:
+                self.flush()
+        else:
+            self.flush(line, data)
+        return True
+
+    def fill(self) -> None:
+        self.is_full = True
+        self.conclude({"record": "full", "mib": self._mib})
+
+    def conclude(self, record: dict[str, Any]) -> None:
+        """For how things turned out, which neither the limit nor a crash may lose."""
+        with self.lock:
+            self.write(record, is_vital=True)
+            self.flush()
+
+    def say_once(self, record: dict[str, Any]) -> None:
+        if (text := _encode(record)) not in self._said:
+            self._said.add(text)
+            self.conclude(record)
+
+    def flush(self, *more: bytes | memoryview) -> None:
+        """The file is not kept open, since a program may close descriptors that it does not know."""
+        pending, self._pending = self._pending, bytearray()
+        if self._has_failed or self._pid != os.getpid():
+            return
+        if not self._is_started:
+            self._is_started, pending[:0] = True, b'{"record":"start","format":2}\n'
+        try:
+            with _open(self.path, "ab", _BUFFER_BYTES) as file:
+                file.writelines((pending, *more))
+        except OSError as error:
+            self._has_failed = self.is_full = True
+            with contextlib.suppress(OSError):
+                os.unlink(os.path.join(self.folder, "whole"))  # so that gpureport knows
+            if os.path.isdir(self.folder):  # or else the capture is over, and this process has outlived it
+                with contextlib.suppress(OSError, ValueError):
+                    print(f"gpureport: the recording stops here: {error}", file=sys.stderr)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._is_started or self._pending)
+
+    def data(self, data: bytes | memoryview, is_vital: bool = False) -> int | None:
+        """The id of these bytes, or None if there is no room."""
+        if self.is_full and not is_vital:
+            return None
+        is_small = len(data) <= _SMALL_BYTES
+        table, key = (self._small, bytes(data)) if is_small else (self._large, hashlib.sha256(data).digest())
+        if (id_ := table.get(key)) is None:
+            id_ = self.new_id()
+            if not self.write({"record": "bytes", "id": id_, "bytes": len(data)}, data, is_vital):
+                return None
+            table.add(key, id_)
+        return id_
+
+    def site(self) -> int | None:
+        """The id of the program's call stack, or None if there is no room."""
+        if self.is_full:
+            return None
+        places = []
+        frame: Any = sys._getframe(2)
+        while frame:
+            places.append((frame.f_code.co_filename, frame.f_lineno))
+            frame = frame.f_back
+        key = tuple(places)
+        if (id_ := self._sites.get(key)) is None:
+            id_ = self.new_id()
+            if not self.write({"record": "site", "id": id_, "calls": _calls()}):
+                return None
+            self._sites.add(key, id_)
+        return id_
+
+    @contextlib.contextmanager
+    def quiet(self) -> Iterator[None]:
+        """Leaves this thread's calls out of the recording."""
+        self.quiet_threads.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            self.quiet_threads.discard(threading.get_ident())
+
+
+class Progress:
+    """How far the submits have come."""
+
+    def __init__(self) -> None:
+        self.submits = self.finished = 0
+        self.busy: dict[int, range] = {}  # by a device's id, the submits that may not have ended there
+        self.devices: weakref.WeakSet[Any] = weakref.WeakSet()
+        # Past the limit:
+        self.dispatches_told = self.dispatches_untold = 0
+        self.pipelines_told: set[int] = set()
+        self.pipelines_untold: set[int] = set()
+
+
+def _calls() -> list[dict[str, Any]]:
+    calls: list[dict[str, Any]] = []
+    frame: Any = sys._getframe()
+    while frame and len(calls) < _MAX_CALLS:
+        file, owner = frame.f_code.co_filename, str(frame.f_globals.get("__name__")).partition(".")[0]
+        if owner not in _LIBRARIES and not file.startswith("<"):
+            calls.append({"file": os.path.abspath(file), "line": frame.f_lineno or 1, "column": 1})
+        frame = frame.f_back
+    return calls

@@ -1,0 +1,148 @@
+"""Submits, and how far each has come."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from . import snapshots
+from .log import Log
+from .objects import device_id, facts
+from .refusals import note_refusal
+from .snapshots import Encoder
+
+PATIENCE_S = 10  # for unfinished work at the end, since a kernel may hang
+
+
+class Submit:
+    """Making one writes its record, since the process may not survive the call."""
+
+    def __init__(self, log: Log, queue: Any, command_buffers: Any) -> None:
+        self._log, self._device = log, queue._device
+        self.command_buffers: list[Any] = []
+        self._encoders: list[Encoder] = []
+        self._known = []  # as it was, in case the device refuses
+        for commands in command_buffers:
+            if encoder := facts(log, commands):
+                commands._gpureport = None
+                if log.has_unknown and not log.is_full:
+                    if extra := snapshots.catch_up(encoder, self._device):
+                        self._encoders.append(extra[0])
+                        self.command_buffers.append(extra[1])
+                    for each in (extra[0], encoder) if extra else (encoder,):
+                        self._known += [(resource, resource.known) for resource in each.known]
+                        snapshots.note_submitted(each)
+                self._encoders.append(encoder)
+            self.command_buffers.append(commands)
+        self._number = self._announce()
+
+    def _announce(self) -> int | None:
+        log, progress = self._log, self._log.progress
+        _write_dropped(log)
+        if not any(each.has_commands or each.dispatches for each in self._encoders):  # as wgpu-py's own, to map
+            return None
+        if not log.write(
+            {"record": "submit", "commands": [each.number for each in self._encoders], "site": log.site()}
+        ):
+            _count(log, self._encoders)
+            return None
+        log.flush()
+        number, progress.submits = progress.submits, progress.submits + 1
+        device = device_id(log, self._device)
+        busy = progress.busy.get(device)
+        progress.busy[device] = range(busy.start if busy else number, progress.submits)
+        for encoder in self._encoders:
+            for _, target in encoder.copies:
+                target.submits = progress.submits
+        return number
+
+    def note_return(self) -> None:
+        if self._number is None:
+            return
+        self._log.conclude({"record": "returned"})
+        for encoder in self._encoders:
+            snapshots.write_contents(self._log, encoder)
+        if any(staging for encoder in self._encoders for _, staging in encoder.snapshots):
+            note_ended(self._log, device_id(self._log, self._device), self._number + 1)
+
+    def note_failure(self, error: BaseException) -> None:
+        if self._number is None:
+            return
+        self._log.conclude({"record": "returned"})
+        if isinstance(error, Exception):  # and not Ctrl-C
+            note_refusal(self._log, error, submit=self._number)
+            for resource, known in reversed(self._known):
+                resource.known = known
+
+
+def _write_dropped(log: Log) -> None:
+    while log.dropped:
+        log.write({"record": "destroy", "id": log.dropped.popleft()})
+
+
+def _count(log: Log, encoders: list[Encoder]) -> None:
+    """Work past the limit is told at each new pipeline and each doubling, so a crash hides no kernel."""
+    progress = log.progress
+    for encoder in encoders:
+        progress.dispatches_untold += encoder.dispatches
+        progress.pipelines_untold.update(pipeline.declare() for pipeline in encoder.pipelines)
+    if progress.dispatches_untold > progress.dispatches_told or progress.pipelines_untold - progress.pipelines_told:
+        _write_more(log)
+
+
+def _write_more(log: Log) -> None:
+    progress = log.progress
+    if count := progress.dispatches_untold:
+        log.conclude({"record": "more", "dispatches": count, "pipelines": sorted(progress.pipelines_untold)})
+        progress.dispatches_told += count
+        progress.pipelines_told |= progress.pipelines_untold
+        progress.dispatches_untold, progress.pipelines_untold = 0, set()
+
+
+def note_ended(log: Log, device: int, submits: int) -> None:
+    """All of this device's among the first `submits` have ended."""
+    progress = log.progress
+    if (busy := progress.busy.pop(device, None)) and submits < busy.stop:
+        progress.busy[device] = range(max(busy.start, submits), busy.stop)
+    finished = min((each.start for each in progress.busy.values()), default=progress.submits)
+    if finished > progress.finished:
+        progress.finished = finished
+        log.write({"record": "finished", "submits": finished}, is_vital=True)
+    log.flush()
+
+
+def wait_for(log: Log, device: Any) -> None:
+    """Before a device goes, since it could then no longer tell whether its work had ended."""
+    found = facts(log, device)
+    if not (found and found.id in log.progress.busy and device._internal) or getattr(
+        device, "_gpureport_is_awaited", False
+    ):
+        return
+    device._gpureport_is_awaited = True
+    with log.quiet():
+        if _has_ended(device):
+            note_ended(log, found.id, log.progress.submits)
+
+
+def _has_ended(device: Any) -> bool:
+    if not hasattr(device, "_poll_wait"):  # older versions of wgpu-py can only wait
+        device._poll()
+        return True
+    promise, deadline = device.queue.on_submitted_work_done_async(), time.monotonic() + PATIENCE_S
+    if not hasattr(promise, "_state"):
+        promise.close()
+        device._poll_wait()
+        return True
+    while promise._state == "pending" and time.monotonic() < deadline:
+        device._poll()
+        time.sleep(0.001)
+    return bool(promise._state.endswith("fulfilled"))
+
+
+def end(log: Log) -> None:
+    if log.is_empty:
+        return
+    for device in list(log.progress.devices):
+        wait_for(log, device)
+    _write_more(log)
+    log.conclude({"record": "end"})
