@@ -93,9 +93,10 @@ def _described(group: Group) -> str:
 def _only(config: Config, name: str) -> Config:
     chosen = tuple(check for check in config.checks if check.name == name)
     left_out = tuple(each for each in config.left_out if each.kernel == name)
-    if not (chosen or left_out):
+    programs = tuple(each for each in config.programs if each.name == name)
+    if not (chosen or left_out or programs):
         raise ConfigError(f"there is no check '{name}'{did_you_mean(name, [check.name for check in config.checks])}")
-    return replace(config, checks=chosen, left_out=left_out)
+    return replace(config, checks=chosen, left_out=left_out, programs=programs)
 
 
 def _listed(selectors: str | Sequence[str]) -> Sequence[str]:

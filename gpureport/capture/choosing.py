@@ -12,25 +12,22 @@ from typing import TypeVar, get_args
 
 from msgspec import Struct, field
 
-from gpureport.capture.recording import MIB, Binding, Call, Dispatch, Limits, Recorded, Recordings, Snapshot, View
-from gpureport.config.model import Level
-from gpureport.errors import ShaderError, UserError
+from gpureport.capture.recording import MIB, Limits, Recordings
+from gpureport.config.model import PROGRAM, Level
+from gpureport.errors import UserError
 from gpureport.init.roles import Role, roles_of
-from gpureport.numerics.textures.formats import FORMATS, Format
 from gpureport.plan.buffers import regions_of
-from gpureport.plan.kernels import override_names, override_type
+from gpureport.recording.dispatches import Binding, Call, Dispatch, Recorded, Seen, Snapshot, View
+from gpureport.recording.kernels import entry_of, kernel_of, module_of
+from gpureport.recording.wording import CUT, unwatched_words
 from gpureport.report.text import counted, one_line
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Handle, Variable
-from gpureport.wgsl.source import MAX_SHADER_BYTES, Source
-from gpureport.wgsl.syntax.nodes import Module
-from gpureport.wgsl.syntax.parser import parse_module
-from gpureport.wgsl.types import BOOL, I32, U32, runtime_array
+from gpureport.wgsl.source import MAX_SHADER_BYTES
+from gpureport.wgsl.types import runtime_array
 
 T = TypeVar("T")
 _MAX_NAME = 48
-_CUT = "whatever ran after the recording stopped short, as it does on a full disk"
-_COMPRESSED = re.compile("(bc[1-7]h?|etc2|eac|astc)-")
 _RECORDERS_REASONS = {
     "statistics": "it is inside a pipeline statistics query, where its pass cannot be split",
     "offsets": "the recorder could not tell which of its bindings the dynamic offsets are for",
@@ -56,6 +53,8 @@ _UNFINISHED = _Gap(
     "the program ended, hung or lost its device, or the recording stopped, before its buffers were read",
     beside_checks="warning",
 )
+_NEVER_ENDED = _Gap("the program ended, hung or lost its device before it had finished", beside_checks="warning")
+_PAST_LIMIT = _Gap("it ran only after the recording was full", alone="error")
 _IDLE = _Gap("its indirect counts asked for no workgroups, so it did not run", alone="note")
 _MAYBE_IDLE = _Gap("its indirect counts asked for no workgroups, and later ones were not recorded", alone="warning")
 
@@ -68,9 +67,30 @@ class _LeftOutError(Exception):
 class Work(Struct, frozen=True, eq=False, dict=True):
     dispatch: Dispatch
     kernel: Kernel
-    snapshot: Snapshot
+    snapshot: Snapshot | None  # one that was replayed gets it once it is chosen
     groups: tuple[int, ...]
     bindings: dict[str, Binding]  # by variable; an immediate one has none
+    seen: Seen | None = None
+
+    @property
+    def leads(self) -> tuple[str, ...]:
+        return self.seen.leads if self.seen else ()
+
+    @property
+    def frame(self) -> int:
+        return (self.seen and self.seen.frame) or 0
+
+    @cached_property
+    def contents(self) -> dict[Hashable, int]:
+        """The size of each binding, under a key that those with the same bytes share."""
+        if not self.seen:
+            return {id(self): self.size_bytes}
+        return {(self.seen.log, b.buffer, b.offset, b.size, b.view, b.version): b.size for b in self.bindings.values()}
+
+    def repeats(self, other: "Work") -> bool:
+        """Whether it is in the same frame, or has the very same data."""
+        is_same_frame = bool(self.seen and other.seen and self.seen.log == other.seen.log) and self.frame == other.frame
+        return is_same_frame or (self.contents, self.groups) == (other.contents, other.groups)
 
     @property
     def roles(self) -> list[Role]:
@@ -79,6 +99,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
     def bytes_of(self, variable: Variable) -> bytes:
         if variable.space == "immediate":
             return bytes(self.dispatch.immediates).ljust(variable.type.size, b"\0")[: variable.type.size]
+        assert self.snapshot
         return self.snapshot.read(self.bindings[variable.name].at or 0, self.bindings[variable.name].size)
 
     @cached_property
@@ -116,13 +137,20 @@ class Captured(Struct):
 
     name: str
     code: str
+    identity: Hashable
     kept: list[Work] = field(default_factory=list)
     # The calls of each size, or under None those of a repeat whose size has a check.
     left_out: dict[_Gap, dict[Hashable, tuple[Call, ...]]] = field(default_factory=lambda: defaultdict(dict))
 
     def leave_out(self, works: Iterable[Work], reason: str) -> None:
         for work in works:
-            self.left_out[_Gap(reason)].setdefault((id(work.kernel), work.size), work.dispatch.calls)
+            self.left_out[_gap_of(reason, work.seen)].setdefault((id(work.kernel), work.size), work.dispatch.calls)
+
+
+def _gap_of(reason: str, seen: Seen | None) -> _Gap:
+    if seen and seen.leads:
+        return _Gap(f"{reason}, and frame {seen.frame or 0:,} has {seen.leads[0]}", beside_checks="warning")
+    return _Gap(reason)
 
 
 class Omission(Struct, frozen=True):
@@ -136,20 +164,37 @@ class Omission(Struct, frozen=True):
         return f"Left out: {one_line(self.what, 400)}"
 
 
-def choose(dispatches: list[Recorded], limits: Limits) -> list[Captured]:
-    kernels, taken = [], set[str]()
-    by_kernel = _grouped(dispatches, lambda each: (each.code or each.dispatch.labels, _entry_of(each)))
+def _identity(recorded: Recorded) -> Hashable:
+    labels = recorded.dispatch.labels
+    return recorded.code or (labels[:2] if recorded.seen else labels), _entry_of(recorded)
+
+
+def choose(recordings: Recordings, limits: Limits) -> list[Captured]:
+    kernels, taken = [], {PROGRAM} if recordings.logs else set()
+    by_kernel = _grouped([*recordings.dispatches, *recordings.past_limit], _identity)
+    unrecorded = set(map(id, recordings.past_limit))
     entries = Counter(_entry_of(same[0]) for same in by_kernel)
     for same in by_kernel:
-        kernels.append(Captured(_name(same[0], entries[_entry_of(same[0])] > 1, taken), same[0].code or ""))
-        _choose_among(kernels[-1], same, limits)
+        name = _name(same[0], entries[_entry_of(same[0])] > 1, taken)
+        kernels.append(Captured(name, same[0].code or "", _identity(same[0])))
+        if recorded := [each for each in same if id(each) not in unrecorded]:
+            _choose_among(kernels[-1], recorded, limits)
+        else:
+            kernels[-1].left_out[_PAST_LIMIT][None] = ()
     _share_out(kernels, limits)
     return kernels
 
 
 def omissions_of(kernels: Sequence[Captured], recordings: Recordings) -> list[Omission]:
     """The gravest first."""
-    found = [Omission("error", _CUT)] if recordings.is_cut else []
+    missing = [CUT, *recordings.missing] if recordings.is_cut else recordings.missing
+    found = [Omission("error", what) for what in dict.fromkeys(missing)]
+    with_checks = {kernel.identity: kernel.name for kernel in kernels if kernel.kept}
+    for each in recordings.unwatched:
+        # The program's own case says the others again, on the adapter that it is checked on.
+        level: Level = "warning" if each.why in ("lost", "doubtful", "unbindable") else "note"
+        if name := with_checks.get(_identity(each.first)):
+            found.append(Omission(level, f"of {name}, {unwatched_words(each)}", name, each.first.dispatch.calls))
     for kernel in kernels:
         for gap, sizes in kernel.left_out.items():
             level = gap.beside_checks if kernel.kept else gap.alone
@@ -195,19 +240,26 @@ def _choose_among(kernel: Captured, dispatches: list[Recorded], limits: Limits) 
             try:
                 found.append(_work_of(recorded, limits))
             except _LeftOutError as error:
-                gaps.append((error.gap, recorded))
+                is_plain = error.gap == _Gap(error.gap.reason)
+                gaps.append((_gap_of(error.gap.reason, recorded.seen) if is_plain else error.gap, recorded))
+            if recorded.is_unfinished:
+                kernel.left_out[_NEVER_ENDED].setdefault(None, recorded.dispatch.calls)
         works += found
         for gap, recorded in gaps:
             if not (found and gap.is_routine):
                 size = None if found else _recorded_size(recorded)
                 kernel.left_out[gap].setdefault(size, recorded.dispatch.calls)
+    # Data that the program may never have had is a last resort.
+    works = [work for work in works if not (work.seen and work.seen.is_doubtful)] or works
+    works.sort(key=lambda work: (work.seen.log, work.seen.number) if work.seen else (-1, 0))
     variants = _grouped(works, lambda work: tuple(work.kernel.overrides.items()))
     chosen = _spread(sorted(variants, key=lambda variant: variant[0].weight), limits.variants)
     for variant in variants:
         if variant in chosen:
             kernel.kept += _few_sizes(kernel, variant, limits)
         else:
-            kernel.leave_out(variant, limits.explained("variants"))
+            kernel.kept += [work for work in variant if work.leads]
+            kernel.leave_out([work for work in variant if not work.leads], limits.explained("variants"))
 
 
 def _recorded_size(recorded: Recorded) -> Hashable:
@@ -231,10 +283,37 @@ def _few_sizes(kernel: Captured, works: list[Work], limits: Limits) -> list[Work
     for wants_ragged in (True, False):
         candidates = [work for work in firsts if work not in kept and _is_ragged(work) == wants_ragged]
         kept += _spread(candidates, limits.sizes - len(kept))
-    kernel.leave_out((work for work in firsts if work not in kept), limits.explained("sizes"))
-    repeats = [work for same in sizes if same[0] in kept for work in _telling_repeats(same)]
+    repeats = [work for same in sizes if same[0] in kept and not same[0].seen for work in _telling_repeats(same)]
     kept += _spread(repeats, limits.sizes - len(kept))
-    return sorted(kept, key=lambda work: work.weight)
+    kept += _additions([work for work in works if work.seen], kept, limits.sizes)
+    have = {work.size for work in kept}
+    kernel.leave_out((work for work in firsts if work.size not in have), limits.explained("sizes"))
+    return sorted(kept, key=lambda work: (work.weight, work.seen.number if work.seen else 0))
+
+
+def _additions(works: list[Work], kept: list[Work], room: int) -> list[Work]:
+    """Of replayed dispatches. Those with a lead or a branch of their own need no spare place."""
+    chosen = [*kept, *(work for work in works if work.leads and work not in kept)]
+
+    def cover(traits_of: Callable[[Seen], frozenset[Hashable]], places: int) -> None:
+        for _ in range(places):
+            have = frozenset().union(*(traits_of(work.seen) for work in chosen if work.seen))
+            gains = {work: len(traits_of(work.seen) - have) for work in works if work.seen}
+            if not any(gains.values()):
+                return
+            chosen.append(max(gains, key=gains.__getitem__))
+
+    cover(lambda seen: seen.branches, room)
+    # The last frame is the likeliest to have other data, so it comes before params, and they before the middle.
+    framed = [work for work in works if work.seen and work.seen.frame is not None]
+    for share in (1, 0.5) if framed else ():
+        first, last = (pick(work.frame for work in framed) for pick in (min, max))
+        work = min(reversed(framed), key=lambda work: abs(work.frame - first - share * (last - first)))
+        if len(chosen) < room and not any(work.repeats(each) for each in chosen):
+            chosen.append(work)
+        cover(lambda seen: seen.params, room - len(chosen))
+    cover(lambda seen: seen.params, room - len(chosen))
+    return chosen[len(kept) :]
 
 
 def _is_ragged(work: Work) -> bool:
@@ -263,12 +342,13 @@ def _character(work: Work) -> Hashable:
 
 
 def _share_out(kernels: list[Captured], limits: Limits) -> None:
-    """Every kernel gets its first check before any gets a second."""
-    checks = size_bytes = 0
-    offered = [(turn, kernel, work) for kernel in kernels for turn, work in enumerate(kernel.kept)]
-    for _, kernel, work in sorted(offered, key=lambda offer: offer[0]):
-        if checks < limits.checks and size_bytes + work.size_bytes <= limits.total_mib * MIB:
-            checks, size_bytes = checks + 1, size_bytes + work.size_bytes
+    """Every kernel gets its first check before any gets a second, and leads come first. Equal bytes count once."""
+    checks, stored = 0, dict[Hashable, int]()
+    in_turn = ((kernel, sorted(kernel.kept, key=lambda work: not work.leads)) for kernel in kernels)
+    offered = [(turn, kernel, work) for kernel, works in in_turn for turn, work in enumerate(works)]
+    for _, kernel, work in sorted(offered, key=lambda offer: (bool(offer[0]), not offer[2].leads, offer[0])):
+        if checks < limits.checks and sum((stored | work.contents).values()) <= limits.total_mib * MIB:
+            checks, stored = checks + 1, stored | work.contents
         else:
             kernel.kept.remove(work)
             kernel.leave_out([work], limits.explained("total_mib" if checks < limits.checks else "checks"))
@@ -279,18 +359,19 @@ def _share_out(kernels: list[Captured], limits: Limits) -> None:
 
 def _work_of(recorded: Recorded, limits: Limits) -> Work:
     """Raises _LeftOutError."""
-    dispatch, snapshot = recorded.dispatch, recorded.snapshot
+    dispatch, snapshot, seen = recorded.dispatch, recorded.snapshot, recorded.seen
     if recorded.is_refused:
         raise _LeftOutError(_CAUGHT if recorded.is_caught else _REFUSED)
-    groups = dispatch.groups or (struct.unpack("<3I", snapshot.read(4, 12)) if snapshot else ())
+    counts = seen.groups if seen else struct.unpack("<3I", snapshot.read(4, 12)) if snapshot else ()
+    groups = dispatch.groups or counts
     if 0 in groups:
         raise _LeftOutError(_IDLE if dispatch.is_watched else _MAYBE_IDLE)
-    if not (snapshot or dispatch.left_out or recorded.code is None):
+    if not (snapshot or seen or dispatch.left_out or recorded.code is None):
         raise _LeftOutError(_UNFINISHED)
     kernel = _kernel_of(recorded)
     if not any(role.is_written for role in _roles(kernel)):
         raise _LeftOutError(_Gap("it writes to no buffer or texture, so it has no result to check", alone="note"))
-    if dispatch.left_out or not snapshot:
+    if dispatch.left_out or not (snapshot or seen):
         why = _RECORDERS_REASONS | {"sizes": limits.explained("sizes"), "total": limits.explained("total_mib")}
         raise _LeftOutError(why.get(dispatch.left_out, f"the recorder took no snapshot of it ({dispatch.left_out})"))
     offered = {(binding.group, binding.binding): binding for binding in dispatch.bindings}
@@ -308,15 +389,17 @@ def _work_of(recorded: Recorded, limits: Limits) -> Work:
         if (one.writable or other.writable) and _overlap(bindings[one.name], bindings[other.name]):
             cause = f"'{one.name}' and '{other.name}' get the same texels and one can write them"
             raise _LeftOutError(f"{cause}, which WebGPU forbids")
-    return Work(dispatch, kernel, snapshot, groups, bindings)
+    work = Work(dispatch, kernel, snapshot, groups, bindings, seen)
+    if seen and sum(work.contents.values()) > limits.dispatch_mib * MIB:
+        what = "textures and buffers" if kernel.textures else "buffers"
+        raise _LeftOutError(f"its {what} are {limits.explained('dispatch_mib')}")
+    if seen and not all(bindings[each.name].size for each in kernel.buffers if each.name in bindings):
+        raise _LeftOutError("it binds no bytes of a buffer, which WebGPU forbids")
+    return work
 
 
 def _entry_of(recorded: Recorded) -> str:
-    """Empty if there is no telling."""
-    try:
-        return recorded.dispatch.entry or next(iter(_module(recorded.code or "").entry_points), "")
-    except ShaderError:
-        return ""
+    return entry_of(recorded.code, recorded.dispatch.entry)
 
 
 def _bound_to(handle: Handle, binding: Binding | None, limits: Limits) -> Binding:
@@ -330,19 +413,13 @@ def _bound_to(handle: Handle, binding: Binding | None, limits: Limits) -> Bindin
     if not (binding and binding.view):
         is_video = kind.name == "texture_external"
         raise _LeftOutError(f"'{name}' is an external texture, which is not recorded" if is_video else _too_old(name))
-    if not format_for(binding.view):
+    if not binding.view.held_as:
         raise _LeftOutError(f"'{name}' has the format {binding.view.format}, which a config cannot name")
     if binding.is_unreadable and kind.access != "write":
         raise _LeftOutError(f"the program's device gave the recorder no way to read '{name}'")
     if binding.at is None and not binding.is_unreadable:
         raise _LeftOutError(f"its textures and buffers are {limits.explained('dispatch_mib')}")
     return binding
-
-
-def format_for(view: View) -> Format | None:
-    """One that a config can name, and from which a kernel loads what it did from the view."""
-    name = "rgba16float" if _COMPRESSED.match(view.format) else "r8uint" if view.format == "stencil8" else view.format
-    return FORMATS.get(name)
 
 
 def _overlap(one: Binding, other: Binding) -> bool:
@@ -353,21 +430,6 @@ def _overlap(one: Binding, other: Binding) -> bool:
     if not (one.view and other.view and one.buffer == other.buffer):
         return False
     return all({*own} & {*theirs} for own, theirs in zip(ranges(one.view), ranges(other.view), strict=True))
-
-
-@lru_cache(1024)
-def _module(code: str) -> Module:
-    return parse_module(Source.of(code, "the shader"))
-
-
-@lru_cache(1024)
-def _kernel(code: str, entry: str, constants: tuple[tuple[str, float], ...]) -> Kernel:
-    module, overrides = _module(code), {}
-    for key, value in constants:
-        if name := override_names(module).get(key):
-            type_ = override_type(module, name)
-            overrides[name] = int(value != 0) if type_ == BOOL else int(value) if type_ in (I32, U32) else value
-    return Kernel(module, entry, overrides)
 
 
 _roles = lru_cache(1024)(roles_of)
@@ -383,8 +445,8 @@ def _kernel_of(recorded: Recorded) -> Kernel:
     if len(recorded.code.encode()) > MAX_SHADER_BYTES:
         raise _LeftOutError(f"its shader is over {MAX_SHADER_BYTES >> 20} MiB")
     try:
-        if (entry := _entry_of(recorded)) not in _module(recorded.code).entry_points:
+        if (entry := _entry_of(recorded)) not in module_of(recorded.code).entry_points:
             raise _LeftOutError("its shader has no such entry point")
-        return _kernel(recorded.code, entry, tuple(sorted(recorded.dispatch.constants.items())))
+        return kernel_of(module_of(recorded.code), entry, tuple(sorted(recorded.dispatch.constants.items())))
     except UserError as error:
         raise _LeftOutError(f"gpureport cannot read its shader ({error})") from None

@@ -29,7 +29,7 @@ def _obstacle(folder: Path) -> str:
             name = path.relative_to(folder).as_posix()
             if path.is_symlink() or not (name in written or any(each.startswith(f"{name}/") for each in written)):
                 return f"holds '{name}', which no capture wrote"
-            if name in written and (not path.is_file() or _digest(path.read_bytes()) != written[name]):
+            if name in written and (not path.is_file() or _digest(path) != written[name]):
                 return f"holds '{name}', which has been edited"
     except OSError as error:
         return f"cannot be read ({error.strerror})"
@@ -71,14 +71,15 @@ def replacing(folder: Path) -> Iterator[Path]:
                 each.rmdir()  # only while it is empty
 
 
-def fill(draft: Path, files: Iterable[tuple[str, bytes]]) -> None:
+def fill(draft: Path, files: Iterable[tuple[str, bytes | Path]]) -> None:
+    """With these bytes, and with copies of these files."""
     if draft.exists():
         shutil.rmtree(draft)
     written = {}
     for name, data in files:
         (draft / name).parent.mkdir(parents=True, exist_ok=True)
-        (draft / name).write_bytes(data)
-        written[name] = _digest(data)
+        shutil.copyfile(data, draft / name) if isinstance(data, Path) else (draft / name).write_bytes(data)
+        written[name] = _digest(draft / name)
     (draft / CAPTURE_MANIFEST).write_text(json.dumps({"sha256": written}, indent=1) + "\n")
 
 
@@ -111,5 +112,6 @@ def _manifest(folder: Path) -> dict[str, str]:
         return {}
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gpureport.capture.choosing import Captured, Omission, Work, choose, format_for, omissions_of
+from gpureport.capture.choosing import Captured, Omission, Work, choose, omissions_of
 from gpureport.capture.folder import fill, free_folder, replacing
-from gpureport.capture.recording import Binding, Call, Limits, Recordings, Sampler, View
+from gpureport.capture.recording import Limits, Recordings
+from gpureport.capture.replaying import Replay, replay_of
 from gpureport.config.loader import DEFAULT_NAMES, load_config
-from gpureport.config.model import SUBGROUP_SIZES
+from gpureport.config.model import PROGRAM, SUBGROUP_SIZES
 from gpureport.engines.interface import Texture
 from gpureport.errors import ConfigError, display_path
 from gpureport.init.lines import Entry, quoted, render
@@ -28,6 +29,7 @@ from gpureport.plan.buffers import regions_of
 from gpureport.plan.cases import plan_case
 from gpureport.plan.kernels import forget_shaders
 from gpureport.plan.limits import WEBGPU_LIMITS, WEBGPU_OFFSET_ALIGNMENT, kernel_needs, texture_needs
+from gpureport.recording.dispatches import Binding, Call, Sampler, View, telling_calls
 from gpureport.report.text import counted
 from gpureport.wgsl.semantics.tree import Variable
 from gpureport.wgsl.types import DataType, ScalarType, StructType, runtime_array
@@ -45,7 +47,6 @@ _NO_WORK = (
 )
 _MAX_SAID = 20
 _MAX_PARAM_BYTES = 512
-_MAX_OWN_CALLS = 2
 
 
 class Outcome(Struct, frozen=True):
@@ -56,20 +57,30 @@ class Outcome(Struct, frozen=True):
 
 def write_capture(recordings: Recordings, wanted: Path, limits: Limits) -> Outcome:
     """Even with no check there is a config, if work was left out: an earlier capture must not pass in its place."""
-    kernels = choose(recordings.dispatches, limits)
-    if not (kernels or omissions_of(kernels, recordings)):
-        return Outcome(None, [], _NO_WORK)
+    with replay_of(recordings) as replay:
+        if replay:
+            replay.add_to(recordings)
+        kernels = choose(recordings, limits)
+        if not (kernels or omissions_of(kernels, recordings)):
+            return Outcome(None, [], _NO_WORK)
+        if replay:
+            replay.fill_in(kernels)
+        return _write(kernels, recordings, wanted, replay)
+
+
+def _write(kernels: list[Captured], recordings: Recordings, wanted: Path, replay: Replay | None) -> Outcome:
     folder = free_folder(wanted)
     with replacing(folder) as draft:
         while True:
             omissions, kept = omissions_of(kernels, recordings), [kernel for kernel in kernels if kernel.kept]
-            fill(draft, _files(kept, omissions, folder))
+            fill(draft, _files(kept, omissions, recordings.logs, folder))
             if not _leave_out_refused(draft / DEFAULT_NAMES[0], kept):
                 break
     config, checks = folder / DEFAULT_NAMES[0], sum(len(kernel.kept) for kernel in kept)
     dispatches = "1 dispatch" if recordings.submitted == 1 else f"{recordings.submitted:,} dispatches"
     totals = f"{counted(len(kept), 'kernel')} from {dispatches}, as {counted(checks, 'check')}"
     lines = [f"Captured {totals} in {display_path(config)}.", *(each.message for each in omissions[:_MAX_SAID])]
+    lines[1:1] = [replay.notice] if replay and replay.notice else []
     if len(omissions) > _MAX_SAID:
         lines.append(f"Left out: {len(omissions) - _MAX_SAID:,} more, listed at the top of the config")
     if any(omission.level == "error" for omission in omissions):
@@ -93,12 +104,17 @@ def _leave_out_refused(path: Path, kernels: list[Captured]) -> bool:
     return len(works) > sum(len(kernel.kept) for kernel in kernels)
 
 
-def _files(kernels: list[Captured], omissions: list[Omission], folder: Path) -> Iterator[tuple[str, bytes]]:
+def _files(
+    kernels: list[Captured], omissions: list[Omission], logs: list[Path], folder: Path
+) -> Iterator[tuple[str, bytes | Path]]:
     """One check's data at a time. A shader or an array that several checks use is stored once."""
     shaders: dict[str, str] = {}
     saved: dict[bytes, str] = {}
     pending: dict[str, bytes] = {}
-    lines = [*_left_out_lines(omissions, folder), "checks:" if kernels else ""]
+    copies = {f"{PROGRAM}/{number}.recording": path for number, path in enumerate(logs, 1) if kernels}
+    yield from copies.items()
+    lines = [f"{PROGRAM}: {_listed(list(copies))}  # the whole run, with all of its data"] if copies else []
+    lines += [*_left_out_lines(omissions, folder), "checks:" if kernels else ""]
 
     def save(check: str, name: str, array: Array) -> str:
         np.save(stream := io.BytesIO(), array, allow_pickle=False)
@@ -143,6 +159,8 @@ def _check_keys(work: Work, shader: str, save: _Save, folder: Path) -> Iterator[
     yield Entry("wgsl", quoted(shader))
     yield Entry("entry", quoted(work.kernel.entry.name))
     yield Entry("called_from", _listed(calls) if calls else "")
+    if work.seen and work.seen.frame is not None:
+        yield Entry("frame", str(work.seen.frame), work.leads[0] if work.leads else "")
     yield Entry("overrides", [Entry(name, repr(value)) for name, value in work.kernel.overrides.items()])
     yield from _portability(work)
     yield from _resources_and_dispatch(work, save)
@@ -178,7 +196,10 @@ def _portability(work: Work) -> Iterator[Entry]:
         yield Entry("requires", _listed(asked), "the program's device had these")
     least, most = work.dispatch.subgroup_sizes or (0, 0)
     if work.kernel.subgroup_uses and (sizes := [str(size) for size in SUBGROUP_SIZES if least <= size <= most]):
-        yield Entry("subgroup_sizes", _listed(sizes), "the program asked for these, and may pick its kernels by them")
+        how = "was told that it has" if work.dispatch.is_size_pretended else "asked for"
+        yield Entry("subgroup_sizes", _listed(sizes), f"the program {how} these, and may pick its kernels by them")
+        if work.seen and not work.dispatch.is_size_pretended:
+            yield Entry("warn_at_other_sizes", "true")
 
 
 def _features(work: Work, textures: dict[str, Texture]) -> Iterator[tuple[str, str]]:
@@ -260,10 +281,9 @@ def _shared(work: Work, variables: list[Variable]) -> tuple[Array, list[str]]:
     return _array_of(variables[0].type, content.tobytes()) if bindings[0].size == content.size else content, windows
 
 
-def _called_from(calls: Sequence[Call], folder: Path) -> list[str]:
-    """The dispatch itself, and the program's own nearest calls. Paths are relative to `folder`."""
-    own = [call for call in calls if call.is_own]
-    return [_place(call, folder.resolve()) for call in dict.fromkeys([*calls[:1], *own[:_MAX_OWN_CALLS]])]
+def _called_from(calls: tuple[Call, ...], folder: Path) -> list[str]:
+    """Paths are relative to `folder`."""
+    return [_place(call, folder.resolve()) for call in telling_calls(calls)]
 
 
 def _place(call: Call, folder: Path) -> str:
@@ -311,7 +331,7 @@ def _array_of(type_: DataType, data: bytes) -> Array:
 
 
 def _texture_of(view: View) -> Texture:
-    format_ = format_for(view)
+    format_ = view.held_as
     assert format_
     dimensions = {"1d": 1, "3d": 3}.get(view.dimension, 2)
     return Texture(format_, dimensions, view.size, view.levels, view.is_multisampled)

@@ -24,6 +24,7 @@ _LIMITS = {
     "checks": "checks in all",
     "dispatch_mib": "MiB of buffers in one check",
     "total_mib": "MiB of buffers in all",
+    "recording_mib": "MiB that each process records",
 }
 
 

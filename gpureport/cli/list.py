@@ -21,6 +21,8 @@ def execute(args: argparse.Namespace) -> int:
     cases = take_shard(cases, *args.shard) if args.shard else cases
     # An id starts with its adapter, which is not known here.
     texts = (args.filter, args.filter.partition("/")[2] or args.filter) if args.filter else ("",)
-    if names := [case.name for case in cases if any(text in case.name for text in texts)]:
+    programs = config.programs if not args.shard or args.shard[0] == 1 else ()
+    every = [*(case.name for case in cases), *(program.name for program in programs)]
+    if names := [name for name in every if any(text in name for text in texts)]:
         echo("\n".join(names))
     return 0

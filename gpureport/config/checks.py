@@ -133,6 +133,10 @@ def _subgroup_sizes(node: Node, _: str) -> tuple[int, ...]:
     return tuple(map(int, _narrowed(node, "subgroup size", tuple(map(str, model.SUBGROUP_SIZES)), may_be_empty=False)))
 
 
+def _frame(node: Node, what: str) -> int:
+    return int(reading.number(node, what, 0, whole=True))
+
+
 def _prose(node: Node, what: str) -> str:
     return " ".join(reading.text(node, what).split())
 
@@ -529,6 +533,10 @@ CHECK = Form("check", {"type": ["object", "null"]}).with_keys(
     ),
     called_from=Key(
         _CALLS, "FILE:LINE of the dispatch in your program, and then of its callers. Findings point there too.", _calls
+    ),
+    frame=Key({"type": "integer", "minimum": 0}, "The frame of your program that it replays. Findings say so.", _frame),
+    warn_at_other_sizes=Key(
+        {"type": "boolean"}, "Also try the sizes that `subgroup_sizes` leaves out, and warn of a failure.", reading.flag
     ),
     bench=Key(_BENCH, "How to time this check."),
 )

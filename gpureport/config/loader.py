@@ -3,11 +3,11 @@
 import contextlib
 import glob
 import hashlib
+import itertools
 import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,12 @@ _INCLUDED = Form("included", either(TEXT, mapping_of(WORDS) | {"type": "object"}
 CONFIG = Form(
     "gpureport.yml",
     {
-        "anyOf": [{"required": ["checks"]}, {"required": ["include"]}, {"required": ["left_out"]}],
+        "anyOf": [
+            {"required": ["checks"]},
+            {"required": ["include"]},
+            {"required": ["left_out"]},
+            {"required": ["program"]},
+        ],
         "patternProperties": {_ANCHOR_KEY.pattern: {"description": "Holds YAML anchors."}},
     },
 ).with_keys(
@@ -56,6 +61,7 @@ CONFIG = Form(
         "Each check by its name. One with no `wgsl` is a built-in.",
     ),
     left_out=Key(list_of(LEFT_OUT), "Work of a captured program that no check replays. `gpureport capture` writes it."),
+    program=Key(WORDS, "The recordings of a captured run, which are replayed as a case of their own."),
 )
 _RUN_SETTINGS = ("adapters", "seed", "timeout")
 DEFAULT_NAMES = ("gpureport.yml", "gpureport.yaml")
@@ -96,6 +102,7 @@ def _read_config(root: Node, path: Path | None, folder: Path) -> Config:
         digest=hashlib.sha256("".join(reader.contents).encode()).hexdigest(),
         checks=tuple(_with_peer(check, reader.checks) for check in reader.checks.values()),
         left_out=tuple(reader.left_out),
+        programs=tuple(_named_apart(reader.programs, reader.checks)),
         use=selectors(adapters.get("use")),
         require=selectors(adapters.get("require")),
         seed=int(reading.number(seed, "`seed`", 0, whole=True)) if seed else 0,
@@ -109,6 +116,7 @@ class _FileReader:
     def __init__(self) -> None:
         self.checks: dict[str, Check] = {}
         self.left_out: list[model.LeftOut] = []
+        self.programs: list[model.Program] = []
         self.contents: list[str] = []
         self._seen: set[tuple[str, Path]] = set()
 
@@ -121,7 +129,9 @@ class _FileReader:
         listed = fields.get("checks", Entries({}, {}, root.location))
         left_out = [read_left_out(item, folder, prefix) for item in reading.items(fields.get("left_out"))]
         self.left_out += left_out
-        if not isinstance(listed, Entries) or not (listed.values or files or left_out):
+        if logs := tuple(_recording(item, folder) for item in reading.items(fields.get(model.PROGRAM))):
+            self.programs.append(model.Program(prefix + model.PROGRAM, folder, logs))
+        if not isinstance(listed, Entries) or not (listed.values or files or left_out or logs):
             raise ConfigError(
                 "the config needs `checks`: a mapping from each check's name to its keys", listed.location
             )
@@ -146,6 +156,19 @@ class _FileReader:
                 )
             included.append(self.read(read_yaml(path), path.absolute().parent, [*chain, path], key[0], tolerance))
         return _settled(fields, included)
+
+
+def _recording(node: Node, folder: Path) -> Path:
+    return reading.existing(folder, reading.text(node, "each recording under `program`"), node.location)
+
+
+def _named_apart(programs: Sequence[model.Program], checks: Mapping[str, Check]) -> Iterator[model.Program]:
+    """Captures that are included with no prefix all call theirs the same."""
+    taken = set(checks)
+    for program in programs:
+        names = itertools.chain([program.name], (f"{program.name}_{number}" for number in itertools.count(2)))
+        taken.add(name := next(each for each in names if each not in taken))
+        yield replace(program, name=name)
 
 
 def _read_listed(name: str, listed: Entries, folder: Path, tolerance: Tolerance) -> Check:
@@ -280,7 +303,7 @@ def no_config_notice() -> str:
 def _configs_below() -> list[str]:
     """Nearest first. A name that is nearly right, such as .gpureport.yml, counts too."""
     found, waiting = [], [Path()]  # it grows while it is walked
-    for folder in islice(waiting, _MAX_FOLDERS):
+    for folder in itertools.islice(waiting, _MAX_FOLDERS):
         with contextlib.suppress(OSError):
             for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
                 if entry.is_dir(follow_symlinks=False):

@@ -228,6 +228,8 @@ class Check(Struct, frozen=True, kw_only=True, eq=False):
     known: tuple[Known, ...] = ()
     advisory: str = ""
     called_from: tuple[Place, ...] = ()  # in the user's program, innermost first, with paths as the config has them
+    frame: int | None = None  # of that program
+    warn_at_other_sizes: bool = False  # than `subgroup_sizes`
     bench: Bench | None
 
     @property
@@ -257,12 +259,24 @@ class LeftOut(Struct, frozen=True):
     called_from: tuple[Place, ...] = ()
 
 
+PROGRAM = "program"
+
+
+class Program(Struct, frozen=True):
+    """The recordings of a captured run, one for each of its processes."""
+
+    name: str  # of its case
+    folder: Path
+    logs: tuple[Path, ...]
+
+
 class Config(Struct, frozen=True, kw_only=True):
     path: Path | None  # None for the built-in checks, and for a mapping
     is_mapping: bool = False
     digest: str
     checks: tuple[Check, ...]
     left_out: tuple[LeftOut, ...] = ()
+    programs: tuple[Program, ...] = ()
     use: tuple[str, ...] = ()
     require: tuple[str, ...] = ()
     seed: int = 0

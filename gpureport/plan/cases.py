@@ -155,7 +155,7 @@ def config_hash(config: Config, cases: Sequence[Planned]) -> str:
             texts.append(path.read_text(encoding="utf-8-sig", errors="replace"))
     files = {check.name: list(found_in(replace(check, sweeps=()), DataFile)) for check in config.checks}
     paths = (path_of(file, Scope(c.check, c.shape).variables) for c in cases for file in files[c.check.name])
-    for path in dict.fromkeys(paths):
+    for path in dict.fromkeys([*paths, *(log for program in config.programs for log in program.logs)]):
         with contextlib.suppress(OSError), path.open("rb") as stream:
             texts.append(hashlib.file_digest(stream, "sha256").hexdigest())
     return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16]

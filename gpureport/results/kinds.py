@@ -14,6 +14,7 @@ FailureKind = Literal[
     "deadlock",
     "portability",
     "limit",
+    "host",
     "slowdown",
 ]
 ErrorKind = Literal["compile", "setup", "crash", "timeout", "unchecked"]

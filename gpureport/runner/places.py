@@ -12,18 +12,29 @@ from gpureport.records import replace
 from gpureport.results.cases import MAX_PLACES, Case
 from gpureport.wgsl.source import MAX_SHADER_BYTES
 
-_CALL_ROLES = ("dispatched here", "called from here")
+# Only the line itself is quoted for these, and never those around it.
+CALL_ROLES = ("dispatched here", "called from here", "read back here")
 _MAX_ADDED_TEXT = 400  # a bundle's line may be the whole program
 
 
 def call_places(of: Check | LeftOut) -> tuple[Place, ...]:
-    return tuple(_shown(call, of.folder, _CALL_ROLES[i > 0]) for i, call in enumerate(of.called_from))
+    return tuple(_shown(call, of.folder, CALL_ROLES[i > 0]) for i, call in enumerate(of.called_from))
 
 
 def with_calls(case: Case, check: Check) -> Case:
     calls = call_places(check)
     shown = max(MAX_PLACES - len(calls), 2)
     return _with_places(case, lambda places: (*places[:shown], *calls, *places[shown:]))
+
+
+def with_frame(case: Case, check: Check) -> Case:
+    if check.frame is None or not (case.finding or case.warnings):
+        return case
+    suffix = f" (frame {check.frame:,})"
+    case = case.with_each_finding(lambda finding: replace(finding, message=finding.message + suffix))
+    # A skipped case and its warning are known for one by their words.
+    warnings = tuple(e if e.message == case.message else replace(e, message=e.message + suffix) for e in case.warnings)
+    return replace(case, message=case.finding.message if case.finding else case.message, warnings=warnings)
 
 
 def _with_places(case: Case, change: Callable[[tuple[Place, ...]], tuple[Place, ...]]) -> Case:
@@ -55,7 +66,7 @@ class SourceFiles:
         line = lines[place.line - 1]
         if not place.text and len(line) <= _MAX_ADDED_TEXT:
             place = replace(place, text=line)
-        if place.role in _CALL_ROLES:  # reports get published, and the program's other lines may hold secrets
+        if place.role in CALL_ROLES:  # reports get published, and the program's other lines may hold secrets
             return place
         # Otherwise the file has been edited since the kernel was read.
         return place.amid(lines) if place.text.rstrip() == line.rstrip() else place

@@ -42,6 +42,15 @@ def stood_in(outcome: CaseOutcome, loops: CutLoops) -> Case:
     return skipped.with_warning(CaseWarning("driver", message, loops.places))
 
 
+def after_other_sizes(case: Case, elsewhere: Case, own_sizes: tuple[int, ...]) -> Case:
+    """Its program read the size of subgroups, and may or may not pick another kernel where that differs."""
+    sizes = ", ".join(map(str, own_sizes))
+    if not elsewhere.finding:
+        return replace(case, subgroup_sizes=elsewhere.subgroup_sizes or case.subgroup_sizes)
+    message = f"it passes with subgroups of {sizes}, which the program read, but not at every size: {elsewhere.message}"
+    return case.with_warning(CaseWarning("portability", message, elsewhere.finding.places))
+
+
 def after_crashes(case: Case, crashes: dict[str, str]) -> Case:
     if not crashes:
         return case

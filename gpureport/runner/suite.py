@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpureport.config.loader import DEFAULT_NAMES, no_config_notice
-from gpureport.config.model import Check, Config
+from gpureport.config.model import SUBGROUP_SIZES, Check, Config, Program
 from gpureport.engines import simulator
 from gpureport.errors import display_path
 from gpureport.plan.cases import Planned, config_hash, plan_cases, take_shard
 from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, step_budget
 from gpureport.plan.sweeps import least_count
+from gpureport.recording.requests import ReplayRequest
 from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR, Adapter
 from gpureport.results.cases import Case, KnownEntry
@@ -28,8 +29,9 @@ from gpureport.runner.bundles import MOST_SECONDS, bundles
 from gpureport.runner.known import entries_for, tolerate
 from gpureport.runner.left_out import is_picked, left_out_cases
 from gpureport.runner.messages import Done, Lost, Task
-from gpureport.runner.places import SourceFiles, with_calls
+from gpureport.runner.places import SourceFiles, with_calls, with_frame
 from gpureport.runner.pool import OnWait, Pool
+from gpureport.runner.programs import program_case
 from gpureport.runner.saving import SavedFailures, captured_files
 
 _CASES_WORTH_A_WORKER = 4
@@ -87,7 +89,12 @@ class Suite:
         self._found = discovered()
         text, labels = options.filter or "", [adapter.label for adapter in self._found.chosen]
         everyones = [_Entry(case, adapter) for case in planned for adapter in self._found.chosen]
-        is_whole_id = any(entry.id == text for entry in everyones)
+        programs = {f"{label}/{each.name}": (each, label) for each in config.programs for label in labels}
+        is_whole_id = text in programs or any(entry.id == text for entry in everyones)
+        is_first_shard = not options.shard or options.shard[0] == 1
+        self._programs = [
+            each for id_, each in programs.items() if is_first_shard and (id_ == text if is_whole_id else text in id_)
+        ]
         entries = (_Entry(case, adapter) for case in mine for adapter in self._found.chosen)
         picked = (entry for entry in entries if (entry.id == text if is_whole_id else text in entry.id))
         self._entries = [self._entry(each.planned, each.adapter) for each in picked]
@@ -104,7 +111,7 @@ class Suite:
         self._sources = SourceFiles()
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._entries) + len(self._programs)
 
     def run(
         self, on_case: Callable[[Case], None] = lambda case: None, on_running: OnRunning = lambda *facts: None
@@ -112,12 +119,21 @@ class Suite:
         finished: dict[_Entry, Case] = {}
         beyond_wgpu: set[_Entry] = set()
 
+        def finish(entry: _Entry, case: Case) -> None:
+            finished[entry] = self._completed(entry, case)
+            on_case(finished[entry])
+
         def run_all(entries: list[_Entry]) -> None:
+            pinned: dict[_Entry, Case] = {}
             for entry, outcome in self._outcomes(entries, on_running):
-                finished[entry] = self._completed(entry, outcome.case)
-                on_case(finished[entry])
                 if outcome.needs_simulator:
                     beyond_wgpu.add(entry)
+                if entry.planned.check.warn_at_other_sizes and outcome.case.status == "passed":
+                    pinned[entry] = outcome.case
+                else:
+                    finish(entry, outcome.case)
+            for entry, case in self._at_other_sizes(pinned, on_running):
+                finish(entry, case)
 
         # One adapter after the other, so that each case is sanitized only once.
         for adapter in self._found.chosen:
@@ -125,7 +141,31 @@ class Suite:
         stand_ins = self._stand_ins({each.planned.name: each.planned for each in self._entries if each in beyond_wgpu})
         self._entries += stand_ins
         run_all(stand_ins)
-        return self._report([self._saved.linked(finished[entry]) for entry in self._entries if entry in finished])
+        cases = [self._saved.linked(finished[entry]) for entry in self._entries if entry in finished]
+        for program, label in self._programs:
+            if case := self._program_case(program, label, cases):
+                cases.append(case)
+                on_case(case)
+        return self._report(cases)
+
+    def _program_case(self, program: Program, label: str, cases: list[Case]) -> Case | None:
+        """None if the run is interrupted."""
+        request = ReplayRequest(program.logs, label, self._timeout_s, self._options.budget)
+        case = program_case(self._pool, program, request, self._checks, cases)
+        case = replace(case, rerun=self._rerun(case.id, label)) if case.finding or case.warnings else case
+        case = self._sources.with_context(case)
+        return None if self._pool.interrupted else strictly(case) if self._options.strict else case
+
+    def _at_other_sizes(self, passed: dict[_Entry, Case], on_running: OnRunning) -> Iterator[tuple[_Entry, Case]]:
+        entries, tasks = list(passed), []
+        for entry in entries:
+            check = replace(self._checks[entry.planned.check.name], subgroup_sizes=SUBGROUP_SIZES)
+            request = replace(self._request(entry), sanitized=None)
+            tasks.append(replace(self._task(entry), arguments=(request,), shared=check))
+        for index, result in self._pool.run(tasks, _by_id(entries, on_running)):
+            entry = entries[index]
+            other = result.value.case if isinstance(result, Done) else self._request(entry).case(result.finding)
+            yield entry, shortfalls.after_other_sizes(passed[entry], other, entry.planned.check.subgroup_sizes)
 
     def _entry(self, case: Planned, adapter: Adapter) -> _Entry:
         listed = [*self._found.listed, simulator.ADAPTER]
@@ -233,21 +273,23 @@ class Suite:
         return replace(result, case=case)
 
     def _completed(self, entry: _Entry, case: Case) -> Case:
-        case = replace(case, rerun=self._rerun(entry)) if case.finding or case.warnings else case
-        case = self._sources.with_context(with_calls(case, entry.planned.check))
+        case = (
+            replace(case, rerun=self._rerun(entry.id, entry.adapter.label)) if case.finding or case.warnings else case
+        )
+        case = self._sources.with_context(with_calls(with_frame(case, entry.planned.check), entry.planned.check))
         return strictly(case) if self._options.strict else case
 
-    def _rerun(self, entry: _Entry) -> str:
+    def _rerun(self, id_: str, label: str) -> str:
         words, options = ["gpureport"], self._options
-        adapter = entry.adapter.label if options.use or entry.adapter.label == SIMULATOR else None
+        adapter = label if options.use or label == SIMULATOR else None
         if self._config.is_mapping:  # no command can name it
-            given = {"filter": entry.id, "adapter": adapter, "seed": options.seed, "timeout": options.timeout_s}
+            given = {"filter": id_, "adapter": adapter, "seed": options.seed, "timeout": options.timeout_s}
             given |= {"budget": None if options.budget == 1 else options.budget, "quick": options.quick or None}
             arguments = [f"{name}={value!r}" for name, value in given.items() if value is not None]
             return f"gpureport.run({', '.join(['config', *arguments])})"
         if self._config.path and (path := display_path(self._config.path)) != DEFAULT_NAMES[0]:
             words += ["-c", path]
-        words += ["-k", entry.id]
+        words += ["-k", id_]
         words += ["--adapter", adapter] if adapter else []
         words += ["--seed", str(self._seed)] if self._seed or self._config.seed else []
         words += ["--timeout", f"{options.timeout_s:g}"] if options.timeout_s else []
@@ -271,7 +313,7 @@ class Suite:
             quick=options.quick,
             strict=options.strict,
             filter=options.filter,
-            planned=len(self._entries),
+            planned=len(self),
             seconds=time.perf_counter() - self._started,
             adapters=tuple({each.label: each for each in (*self._found.chosen, *used)}.values()),
             cases=(*self._found.errors, *cases, *(map(strictly, left_out) if options.strict else left_out)),

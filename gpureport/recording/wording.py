@@ -1,0 +1,32 @@
+"""Why part of a recording is unchecked, in the words that `capture` and the check of a program share."""
+
+from collections.abc import Iterator
+
+from gpureport.recording.reading import Summary
+from gpureport.recording.requests import Unwatched, Why
+
+CUT = "whatever ran after the recording stopped short, as it does on a full disk"
+_WHY: dict[Why, str] = {
+    "unbindable": "it uses something that a replay cannot make",
+    "unreadable": "its shader is not WGSL that gpureport can read",
+    "loops": "this driver cuts its loops short, and they are too long to simulate; use the image or Mesa 25",
+    "too long": "the adapter cannot run it as the program did, and it is too much to simulate",
+    "uninstrumented": "it could not be made to watch itself",
+    "doubtful": "it reads what the replay could not make as the program did",
+    "lost": "the replay hung or crashed in it",
+}
+
+
+def unwatched_words(unwatched: Unwatched) -> str:
+    count, seen = unwatched.count, unwatched.first.seen
+    which = "1 dispatch was" if count == 1 else f"{count:,} dispatches were"
+    start = f", from frame {seen.frame:,}" if seen and seen.frame else ""
+    return f"{which} not watched{start}: {_WHY[unwatched.why]}" + (f" ({unwatched.detail})" if unwatched.detail else "")
+
+
+def missing_words(summary: Summary, file: str) -> Iterator[str]:
+    """For each way in which the file itself is not whole."""
+    if summary.damage:
+        yield f"whatever ran after byte {summary.damage.offset:,} of {file}, which is damaged: {summary.damage.cause}"
+    elif summary.is_cut:
+        yield CUT

@@ -1,0 +1,55 @@
+"""The case of a whole program: replays its recordings, and tells what that shows."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gpureport.errors import display_path
+from gpureport.recording.requests import ProgramOutcome, ReplayRequest
+from gpureport.recording.wording import missing_words
+from gpureport.replay import messages
+from gpureport.replay.evidence import Evidence, Incomplete
+from gpureport.replay.replayer import Announce, Replayer
+from gpureport.replay.sightings import Sightings
+from gpureport.replay.unwatched import UnwatchedTally
+from gpureport.replay.watching import Lessons, Watched, Watcher
+
+
+@np.errstate(all="ignore")
+def check_program(request: ReplayRequest, shaders: Sequence[Path], announce: Announce) -> ProgramOutcome:
+    """Findings point into those of the `shaders` that still have the recorded text."""
+    files, lessons = dict(_texts(shaders)), Lessons(compares_strays=False)
+    evidence: list[Evidence] = []
+    total = 0
+    for log in range(len(request.logs)):
+        found, count = _watch(request, log, announce, files, lessons)
+        while lessons.is_late:
+            found, count = _watch(request, log, announce, files, lessons)
+        evidence += found
+        total += count
+    return ProgramOutcome(tuple(map(messages.told, evidence)), total, files)
+
+
+def _texts(shaders: Sequence[Path]) -> Iterator[tuple[str, str]]:
+    for path in shaders:
+        with contextlib.suppress(OSError):
+            yield path.read_bytes().decode(errors="replace"), display_path(path)
+
+
+def _watch(
+    request: ReplayRequest, log: int, announce: Announce, files: Mapping[str, str], lessons: Lessons
+) -> tuple[list[Evidence], int]:
+    """With how many dispatches were watched."""
+    with Replayer(request, log, announce, files) as replayer:
+        sightings, unwatched, count = Sightings(replayer), UnwatchedTally(replayer, log), 0
+        for step in Watcher(replayer, lessons, stops_at_reads=True):
+            sightings.add(step)
+            if isinstance(step, Watched):
+                unwatched.add(step)
+                count += not step.why_not
+        # A kernel that cannot be read or bound is under `left_out` already.
+        gaps = [each for each in unwatched.entries.values() if each.why not in ("unreadable", "unbindable")]
+        missing = missing_words(replayer.recording.summary, display_path(request.logs[log]))
+        return [*sightings.finish(), *gaps, *map(Incomplete, missing)], count

@@ -1,0 +1,76 @@
+"""A config's `program` as a case. The checks of its kernels have the first word, and it adds what they cannot show."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from gpureport.config.model import Check, Program
+from gpureport.errors import display_path
+from gpureport.recording.requests import ProgramOutcome, ReplayRequest, Told
+from gpureport.records import replace
+from gpureport.results.cases import Case, CaseWarning, Finding
+from gpureport.results.kinds import FAILURE_KINDS
+from gpureport.runner.messages import Lost
+from gpureport.runner.pool import Pool
+from gpureport.runner.replays import replayed
+
+_TIMES_TIMEOUT = 3  # for a batch of dispatches, which run instrumented
+
+
+def program_case(
+    pool: Pool, program: Program, request: ReplayRequest, checks: Mapping[str, Check], cases: Sequence[Case]
+) -> Case:
+    """`cases` are those of the checks, as far as this run has them."""
+    started = time.perf_counter()
+    own = [each for each in checks.values() if each.folder == program.folder and isinstance(each.wgsl, Path)]
+    request = replace(request, limit_s=_TIMES_TIMEOUT * request.limit_s)
+    shaders = list(dict.fromkeys(each.wgsl for each in own))
+    outcome, request = replayed(pool, "gpureport.replay.program:check_program", request, shaders)
+    case = Case(
+        id=f"{request.adapter}/{program.name}",
+        check=program.name,
+        adapter=request.adapter,
+        status="passed",
+        seconds=time.perf_counter() - started,
+    )
+    if isinstance(outcome, Lost):
+        return case.with_finding(outcome.finding)
+    found: ProgramOutcome = outcome.value
+    told = [each for each in found.told if not _is_settled(each, found, own, cases)]
+    warnings = [CaseWarning(e.finding.kind, e.finding.message, e.finding.places) for e in told if not e.is_red]
+    for mishap in request.mishaps[-1:] if not any(each.finding.kind == "unchecked" for each in told) else ():
+        warnings.append(CaseWarning(mishap.kind, f"the replay had to start again, since {mishap.message}"))
+    watched = "1 dispatch was" if found.watched == 1 else f"{found.watched:,} dispatches were"
+    case = replace(case, runs=1, warnings=tuple(dict.fromkeys(warnings)), notes=(f"{watched} replayed and watched",))
+    if findings := list(dict.fromkeys(each.finding for each in told if each.is_red)):
+        return replace(case.with_finding(findings[0]), other_findings=tuple(findings[1:]))
+    if not found.watched:
+        return replace(case, status="skipped", kind="unjudged", message="no dispatch of the program could be watched")
+    return case
+
+
+def _is_settled(told: Told, found: ProgramOutcome, checks: Sequence[Check], cases: Sequence[Case]) -> bool:
+    """Whether a check of its kernel has shown the same fault, or tolerates it."""
+    kind, file = told.finding.kind, found.files.get(told.code)
+    for check in checks:
+        if not (isinstance(check.wgsl, Path) and display_path(check.wgsl) == file):
+            continue
+        if check.entry and check.entry.text != told.entry:
+            continue
+        kinds = [each.kind for each in check.known]
+        if kind in kinds or (None in kinds and kind in FAILURE_KINDS) or (kind == "mismatch" and check.advisory):
+            return True
+        if any(_is_same(told.finding, each) for each in _findings_of(check, cases)):
+            return True
+    return False
+
+
+def _findings_of(check: Check, cases: Sequence[Case]) -> Iterator[Finding]:
+    return (finding for case in cases if case.check == check.name for finding in case.findings)
+
+
+def _is_same(own: Finding, other: Finding) -> bool:
+    """A check blames the line that made a NaN, and a replay the one that stored it."""
+    if own.kind == "out-of-bounds":
+        return other.kind == own.kind and any(each.line == own.places[0].line for each in other.places[:1])
+    return own.kind == "mismatch" and other.kind == own.kind
