@@ -9,6 +9,8 @@ import atexit
 import os
 import sys
 
+from . import spawning
+
 TYPE_CHECKING = False  # importing `typing` would slow the start of every process
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -51,35 +53,28 @@ def settings() -> dict[str, Any]:
         return {}
 
 
+def announce() -> None:
+    """gpureport names each process that uses WebGPU and has not left this file."""
+    try:
+        if folder:
+            os.close(os.open(os.path.join(folder, f"{os.getpid()}.present"), os.O_CREAT | os.O_WRONLY, 0o600))
+    except OSError:
+        return
+
+
 def _record(api: ModuleType) -> None:
     from .patches import install
 
+    announce()
     install(api)
-
-
-def _follow_children(subprocess: ModuleType) -> None:
-    """A child that is given an environment of its own is still recorded."""
-    import functools
-
-    original = subprocess.Popen.__init__
-
-    @functools.wraps(original)
-    def start_child(*args: Any, **kwargs: Any) -> None:
-        if kwargs.get("env") is not None and (variables := settings().get("variables")):
-            env = {os.fsdecode(name): os.fsdecode(value) for name, value in kwargs["env"].items()}
-            for name, (value, separator) in variables.items():
-                if value not in env.get(name, ""):
-                    env[name] = separator.join(filter(None, (value, env.get(name))))
-            kwargs["env"] = {"GPUREPORT_CAPTURE": folder, **env}
-        original(*args, **kwargs)
-
-    subprocess.Popen.__init__ = start_child
 
 
 _PATCHES: dict[str, Callable[[ModuleType], None]] = {
     "wgpu.backends.wgpu_native._api": _record,
     "wgpudawn.backends.dawn._api": _record,
-    "subprocess": _follow_children,
+    "os": spawning.follow_os,
+    "subprocess": spawning.follow_subprocess,
+    "multiprocessing.util": spawning.follow_multiprocessing,
 }
 
 

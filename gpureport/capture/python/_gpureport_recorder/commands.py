@@ -173,9 +173,9 @@ def _interrupt(target: Any, state: Pass, unknown: list[Use]) -> None:
 
 
 def write_draw(encoder: Encoder, reads: list[Resource], writes: list[Resource], site: int | None) -> None:
-    ids = ([each.id for each in dict.fromkeys(resources)] for resources in (reads, writes))
-    encoder.write({"record": "draw", **dict(zip(("reads", "writes"), ids)), "site": site})  # noqa: B905
-    encoder.held += dict.fromkeys(reads)
+    read, written = [each.id for each in reads], [each.id for each in writes]
+    encoder.write({"record": "draw", "reads": read, "writes": written, "site": site})
+    encoder.held += reads
     for resource in writes:
         encoder.spoil(resource)
 

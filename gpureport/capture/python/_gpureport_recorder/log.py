@@ -23,7 +23,8 @@ _REMEMBERED = 4096
 _MAX_CALLS = 60
 _LIBRARIES = frozenset(("wgpu", "wgpudawn", __package__, *getattr(sys, "stdlib_module_names", ())))
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_open = open  # tests replace it
+_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+_open, _write, _close = os.open, os.write, os.close  # tests replace these
 
 
 class _Recent:
@@ -77,7 +78,7 @@ class Log:
         self._room_bytes -= len(line) + len(data)
         if len(data) < _BUFFER_BYTES:
             self._pending += line + data
-            if len(self._pending) >= _BUFFER_BYTES:
+            if len(self._pending) >= _BUFFER_BYTES or self.has_ended:
                 self.flush()
         else:
             self.flush(line, data)
@@ -106,8 +107,14 @@ class Log:
         if not self._is_started:
             self._is_started, pending[:0] = True, b'{"record":"start","format":2}\n'
         try:
-            with _open(self.path, "ab", _BUFFER_BYTES) as file:
-                file.writelines((pending, *more))
+            file = _open(self.path, _APPEND, 0o600)
+            try:
+                for part in (pending, *more):
+                    done = _write(file, part)
+                    while done < len(part):
+                        done += _write(file, memoryview(part)[done:])
+            finally:
+                _close(file)
         except OSError as error:
             self._has_failed = self.is_full = True
             with contextlib.suppress(OSError):

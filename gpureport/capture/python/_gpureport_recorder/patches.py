@@ -26,6 +26,7 @@ _DRAWS_FROM_BUFFERS = (
 )
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_logs.clear)  # a child gets a recording of its own
+    os.register_at_fork(after_in_child=_recorder.announce)
 
 
 def install(api: Any) -> None:
@@ -149,10 +150,11 @@ def _replace(owner: type, name: str, call: Callable[..., Any]) -> None:
     """`call` takes the log, the original method and its arguments."""
     if not (original := getattr(owner, name, None)):
         return
+    is_finalizing = sys.is_finalizing  # when objects are still released, though this module's names may be gone
 
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        log = _current()
+        log = None if is_finalizing() else _current()
         return call(log, original, *args, **kwargs) if log else original(*args, **kwargs)
 
     setattr(owner, name, wrapper)
@@ -169,10 +171,11 @@ def _wrap(
     if not (original := getattr(owner, name, None)):
         return
     is_harmless = name.startswith(("create_", "_create_"))  # since it shows again at any dispatch that it spoils
+    is_finalizing = sys.is_finalizing
 
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if not (log := _current()):
+        if is_finalizing() or not (log := _current()):
             return original(*args, **kwargs)
         for value in (*args, *kwargs.values()) if kwargs else args:
             if hasattr(value, "__next__"):  # it is read twice
@@ -216,6 +219,7 @@ def _submit(log: Log, original: Any, queue: Any, command_buffers: Any) -> Any:
             _guarded(log, False, submit.note_failure, error)
             raise
         _guarded(log, False, submit.note_return)
+    _guarded(log, False, submit.write_contents)
     return None
 
 

@@ -127,13 +127,14 @@ def note_submitted(encoder: Encoder) -> None:
         resource.known = known
 
 
-def write_contents(log: Log, encoder: Encoder) -> None:
+def write_contents(log: Log, contents: dict[str, Any], staging: Any) -> None:
     """Waits for the device."""
-    for contents, staging in encoder.snapshots:
-        if staging:
-            with log.quiet():
-                (getattr(staging, "map_sync", None) or staging.map)(_MAP_READ)  # `map` before wgpu-py 0.19
+    if staging:
+        with log.quiet():
+            (getattr(staging, "map_sync", None) or staging.map)(_MAP_READ)  # `map` before wgpu-py 0.19
+            with log.lock:
                 contents["data"] = log.data(staging.read_mapped(copy=False))
-                staging.unmap()
-                staging.destroy()
+            staging.unmap()
+            staging.destroy()
+    with log.lock:
         log.write(contents)

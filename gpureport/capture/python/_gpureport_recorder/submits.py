@@ -57,13 +57,20 @@ class Submit:
         return number
 
     def note_return(self) -> None:
-        if self._number is None:
+        if self._number is not None:
+            self._log.conclude({"record": "returned"})
+
+    def write_contents(self) -> None:
+        """Without the lock, since this waits for wgpu-py's own thread, where a finalizer may make any call."""
+        taken = [each for encoder in self._encoders for each in encoder.snapshots]
+        if self._number is None or not taken:
             return
-        self._log.conclude({"record": "returned"})
-        for encoder in self._encoders:
-            snapshots.write_contents(self._log, encoder)
-        if any(staging for encoder in self._encoders for _, staging in encoder.snapshots):
-            note_ended(self._log, device_id(self._log, self._device), self._number + 1)
+        for contents, staging in taken:
+            snapshots.write_contents(self._log, contents, staging)
+        with self._log.lock:
+            if any(staging for _, staging in taken):
+                note_ended(self._log, device_id(self._log, self._device), self._number + 1)
+            self._log.flush()
 
     def note_failure(self, error: BaseException) -> None:
         if self._number is None:
