@@ -1,6 +1,7 @@
 """Runs the user's program so that its processes load the recorders, and collects what they record."""
 
 import contextlib
+import importlib
 import json
 import os
 import shutil
@@ -12,11 +13,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gpureport import signals
+from gpureport.capture import unrecorded
 from gpureport.capture.recording import Limits, Recordings
 from gpureport.errors import ConfigError
 
 PYTHON_RECORDER = Path(__file__).with_name("python")
 JAVASCRIPT_RECORDER = Path(__file__).with_name("javascript") / "recorder.js"
+_PRELOAD = JAVASCRIPT_RECORDER.with_name("node.cjs").as_posix().replace('"', '\\"')
 FOLDER_VARIABLE = "GPUREPORT_CAPTURE"
 _WHOLE = "whole"  # a recorder that cannot write removes this file, which works on a full disk too
 
@@ -43,12 +46,11 @@ def recording_folder(limits: Limits) -> Iterator[Path]:
 
 def _additions(folder: Path) -> dict[str, tuple[str, str]]:
     """Each with what parts it from the variable's own value."""
-    preload = JAVASCRIPT_RECORDER.with_name("node.cjs").as_posix().replace('"', '\\"')
     return {
         "PYTHONPATH": (str(PYTHON_RECORDER), os.pathsep),
         # Deno may read this variable alone without --allow-env. No package exports anything under this condition.
-        "NODE_OPTIONS": (f'--require "{preload}" --conditions=gpureport-{os.fsencode(folder).hex()}', " "),
-        "BUN_OPTIONS": (f'"--preload={preload}"' if " " in preload else f"--preload={preload}", " "),
+        "NODE_OPTIONS": (f'--require "{_PRELOAD}" --conditions=gpureport-{os.fsencode(folder).hex()}', " "),
+        "BUN_OPTIONS": (f'"--preload={_PRELOAD}"' if " " in _PRELOAD else f"--preload={_PRELOAD}", " "),
     }
 
 
@@ -68,7 +70,19 @@ def recordings_in(folder: Path) -> Recordings:
     return recordings
 
 
+def watching_children(folder: Path) -> contextlib.AbstractContextManager[None]:
+    """A child that uses WebGPU meanwhile, and has shut the recorders out, is named in a recording."""
+    return unrecorded.watching(folder, _PRELOAD)
+
+
 def run_program(command: Sequence[str], variables: Mapping[str, str]) -> int:
+    folder = variables[FOLDER_VARIABLE]
+    children = importlib.import_module("gpureport.capture.python._gpureport_recorder.children")
+    with watching_children(Path(folder)):
+        return _run(children.command(list(command), folder), variables)
+
+
+def _run(command: Sequence[str], variables: Mapping[str, str]) -> int:
     """A signal for this process goes on to the program, so that what it had recorded is still written."""
     try:
         # `which` finds npm.cmd on Windows. Open descriptors stay open, as for make's jobserver.

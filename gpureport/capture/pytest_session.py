@@ -11,7 +11,13 @@ import pytest
 
 from gpureport import signals
 from gpureport.capture.folder import DEFAULT_FOLDER, require_free
-from gpureport.capture.launching import PYTHON_RECORDER, recording_folder, recording_variables, recordings_in
+from gpureport.capture.launching import (
+    PYTHON_RECORDER,
+    recording_folder,
+    recording_variables,
+    recordings_in,
+    watching_children,
+)
 from gpureport.capture.recording import Limits
 from gpureport.errors import ConfigError
 
@@ -35,11 +41,14 @@ class CapturedSession:
             briefly.setattr(sys, "path", [str(PYTHON_RECORDER), *sys.path])
             self._recorder = importlib.import_module("_gpureport_recorder")
         self._recorder.start(str(self._scratch))
+        self._watch = contextlib.ExitStack()
+        self._watch.enter_context(watching_children(self._scratch))
         self._cleanups.callback(self._stop)
         self._cleanups.enter_context(signals.before_dying(lambda: shutil.rmtree(self._scratch, ignore_errors=True)))
 
     def _stop(self) -> None:
         self._recorder.stop()
+        self._watch.close()
         self._environment.undo()
 
     @pytest.hookimpl(trylast=True)  # after the session's fixtures are torn down
