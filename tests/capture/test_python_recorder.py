@@ -158,6 +158,28 @@ def test_a_draw_writes_only_the_buffers_that_its_shader_may_write(access, writes
     assert (len(draw["reads"]), len(draw["writes"]), len(records.of("snapshot"))) == (2, writes, writes - 1)
 
 
+def test_what_a_kernel_in_glsl_wrote_gets_a_snapshot():
+    glsl = (
+        "#version 450\nlayout(local_size_x = 1) in; layout(binding = 0) buffer Y { uint y; }; void main() { y += 2u; }"
+    )
+    records = recorded(f"run(pipeline('comp', code={glsl!r}), y); run(good, y); run(good, y)")
+    assert [records.data(each)[0] for each in records.of("contents")] == [9]
+
+
+def test_a_compressed_texture_gets_a_snapshot():
+    records = recorded(
+        "import steps\n"
+        "device = steps.device = device.adapter.request_device_sync(required_features=['texture-compression-bc'])\n"
+        f"queue, y = device.queue, buffer([0, 0])\n{DRAWING}"
+        "image = device.create_texture(size=(4, 4, 1), format='bc1-rgba-unorm', usage='COPY_DST|TEXTURE_BINDING')\n"
+        "entries[0]['resource'] = image\n"
+        "group = device.create_bind_group(layout=looking.get_bind_group_layout(0), entries=entries)\n"
+        "queue.write_texture({'texture': image}, bytes([255] * 2 + [0] * 6), {'bytes_per_row': 8}, (4, 4, 1))\n"
+        "submit(look(new()))"
+    )
+    assert [records.data(each) for each in records.of("contents")] == [np.ones(64, np.float32).tobytes()]
+
+
 def test_a_buffer_that_allows_no_copy_still_cannot_be_read():
     records = recorded("try: queue.read_buffer(y)\nexcept wgpu.GPUValidationError: raise SystemExit(3)", 3)
     assert not records.of("read")

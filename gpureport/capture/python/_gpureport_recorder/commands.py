@@ -128,10 +128,12 @@ def _dispatch(log: Log, target: Any, record: dict[str, Any], *counts: Use) -> No
     if log.is_full:
         return
     used: list[BindGroup | Use] = [*counts]
+    is_replayable = pipeline.shader.wgsl is not None
     ids: list[int | None] = [None] * (max(state.groups, default=-1) + 1)
     for index, (_, group, offsets) in state.groups.items():
         ids[index] = group.declare()
         used.append(group)
+        is_replayable &= group.is_replayable
         if offsets:
             record.setdefault("offsets", [[] for _ in ids])[index] = offsets
     encoder.used.update(dict.fromkeys(used))
@@ -140,7 +142,11 @@ def _dispatch(log: Log, target: Any, record: dict[str, Any], *counts: Use) -> No
         record["immediates"] = log.data(bytes(state.immediates))
     if target.label:
         record["label"] = str(target.label)
-    if log.has_unknown and (unknown := encoder.unknown_among(snapshots.uses_in(used))):
+    if not is_replayable:
+        for use in snapshots.uses_in(used[len(counts) :]):
+            if use.is_storage:
+                encoder.spoil(use.resource)
+    elif log.has_unknown and (unknown := encoder.unknown_among(snapshots.uses_in(used))):
         with log.quiet():
             _interrupt(target, state, unknown)
     encoder.write(record)

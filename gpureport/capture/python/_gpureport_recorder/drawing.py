@@ -9,10 +9,9 @@ from typing import Any
 
 from .commands import encoder_of, write_draw
 from .log import Log
-from .objects import STORAGE, BindGroup, Facts, Resource, Use, facts, texture_facts
+from .objects import BindGroup, Facts, Resource, facts, texture_facts
 from .snapshots import Encoder
 
-_STORAGE_BINDING = 8
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _WRITABLE = re.compile(r"\bvar\b.*,\s*(read_)?write\b", re.DOTALL)
 
@@ -31,12 +30,8 @@ class Drawing(Facts):
         for index, group in self.groups:
             for binding, use in group.uses.items():
                 self.reads[use.resource] = None
-                if _is_storage(use) and any(each is None or (index, binding) in each for each in writable):
+                if use.is_storage and any(each is None or (index, binding) in each for each in writable):
                     self.writes[use.resource] = None
-
-
-def _is_storage(use: Use) -> bool:
-    return bool(use.view.usage & _STORAGE_BINDING if use.view else use.buffer.usage & STORAGE)
 
 
 @functools.lru_cache(maxsize=256)

@@ -12,6 +12,8 @@ from typing import Any
 from .log import Log
 
 COPY_SRC, UNIFORM, STORAGE, _INDIRECT = 4, 64, 128, 256
+_STORAGE_BINDING = 8
+_COMPRESSED = ("bc", "etc2", "eac", "astc")
 _MAX_FLOAT = 3.4e38  # JSON has no infinity
 _OLDER = "older than the recorder"
 
@@ -50,6 +52,7 @@ class Resource(Facts):
 
     id: int
     known: frozenset[Any] | None = None  # the only parts that a replay would have, or None for all
+    is_compressed: bool = False
     is_destroyed: bool = False
     submits: int = 0  # up to the last that copied into it
     mapped: list[tuple[int, memoryview]] = field(default_factory=list)  # that the program may write until it unmaps
@@ -120,10 +123,15 @@ class Use:
         view = self.view
         return view and (view.aspect, view.level, view.levels, view.layer, view.layers)
 
+    @property
+    def is_storage(self) -> bool:
+        return bool(self.view.usage & _STORAGE_BINDING if self.view else self.buffer.usage & STORAGE)
+
 
 @dataclass(eq=False)
 class BindGroup(Described):
     uses: dict[int, Use]  # by binding
+    is_replayable: bool
 
     def _write(self, record: dict[str, Any]) -> None:
         entries = [
@@ -191,7 +199,8 @@ def note_texture(log: Log, texture: Any, device: Any, **_: Any) -> None:
 
 
 def _declare_texture(log: Log, texture: Any, **more: bool) -> None:
-    texture._gpureport = Resource(log, id_ := log.new_id())
+    id_ = log.new_id()
+    texture._gpureport = Resource(log, id_, is_compressed=texture.format.startswith(_COMPRESSED))
     record = _record(log, "texture", texture, id=id_, device=device_id(log, texture._device), **more)
     record.update(format=texture.format, dimension=texture.dimension, size=[int(each) for each in texture.size])
     log.write({**record, "levels": texture.mip_level_count, "samples": texture.sample_count, "usage": texture.usage})
@@ -289,7 +298,12 @@ def note_bind_group(log: Log, group: Any, device: Any, *, layout: Any, entries: 
         described.append({"binding": binding, **fields})
         if use:
             uses[binding] = use
-    group._gpureport = BindGroup(log, _record(log, "bind_group", group, entries=described), uses)
+    group._gpureport = BindGroup(
+        log,
+        _record(log, "bind_group", group, entries=described),
+        uses,
+        not any("unknown" in each for each in described),
+    )
 
 
 def _entry(log: Log, resource: Any) -> tuple[dict[str, Any], Use | None]:
@@ -308,4 +322,6 @@ def _entry(log: Log, resource: Any) -> tuple[dict[str, Any], Use | None]:
 
 
 def older_bind_group(log: Log) -> BindGroup:
-    return BindGroup(log, {"record": "bind_group", "entries": [{"binding": 0, "unknown": _OLDER}]}, {})
+    return BindGroup(
+        log, {"record": "bind_group", "entries": [{"binding": 0, "unknown": _OLDER}]}, {}, is_replayable=False
+    )

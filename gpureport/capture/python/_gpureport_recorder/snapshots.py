@@ -48,7 +48,7 @@ class Encoder(Facts):
 
     def note_copy(self, source: Resource, target: Resource) -> None:
         self.copies.append((source, target))
-        if self.log.has_unknown and not _is_whole(self.known_of(source)):
+        if target.is_compressed or (self.log.has_unknown and not _is_whole(self.known_of(source))):
             self.spoil(target)
 
     def unknown_among(self, uses: Iterable[Use]) -> list[Use]:

@@ -30,7 +30,10 @@ def note_write(
 
 def note_texture_write(log: Log, _: None, queue: Any, destination: Any, data: Any, data_layout: Any, size: Any) -> None:
     size = extent(queue, size)
-    record = {"record": "write_texture", "to": place(log, destination, size)[1], "size": size, "site": log.site()}
+    texture, texels = place(log, destination, size)
+    if texture and texture.is_compressed:
+        texture.known, log.has_unknown = frozenset(), True
+    record = {"record": "write_texture", "to": texels, "size": size, "site": log.site()}
     id_ = log.data(_bytes(data)[int(data_layout.get("offset") or 0) :])
     log.write({**record, "data": id_, **rows(data_layout, size)})
 
