@@ -67,6 +67,31 @@ def by_blocks(function: Callable[..., Any], first: Array, *others: Any) -> Array
     return result
 
 
+def row_keys(shape: tuple[int, ...]) -> Iterator[Key]:
+    """Blocks that leave the last axis whole."""
+    return keys_of(shape[:-1], max(1, BLOCK // max(1, math.prod(shape[-1:]))))
+
+
+def by_rows(function: Callable[[Array], Array], array: Array, out: Array | None = None) -> Array:
+    """The result of a function that works on each run of the last axis alone, and may change its length."""
+    if out is None:
+        if array.size <= LARGE or array.ndim < 2:
+            return function(array)
+        corner = function(array[(slice(1),) * (array.ndim - 1)])
+        out = np.empty((*array.shape[:-1], corner.shape[-1]), corner.dtype)
+    in_threads(lambda key: np.copyto(out[key], function(array[key])), row_keys(array.shape))
+    return out
+
+
+def assembled(shape: tuple[int, ...], part: Callable[[Key], Array]) -> Array:
+    """An array of float64 from its blocks. A small one is one block, whose key is empty."""
+    if math.prod(shape) <= LARGE:
+        return np.asarray(part(()))
+    result = np.empty(shape)
+    in_threads(lambda key: np.copyto(result[key], part(key)), keys_of(shape))
+    return result
+
+
 def drawn_by_blocks(sample: Sampling, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     """Each block has a generator of its own, so the values do not depend on the threads."""
     if math.prod(shape) <= LARGE:

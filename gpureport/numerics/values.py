@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from gpureport.numerics.blocks import Sampling, by_blocks, drawn_by_blocks
+from gpureport.numerics.blocks import Sampling, by_blocks, by_rows, drawn_by_blocks, part_of, row_keys
 from gpureport.numerics.dtypes import Array, DType, convert, is_bf16, precision_of, short_name, to_bf16
 from gpureport.numerics.textures.formats import Format
 from gpureport.records import replace
@@ -356,7 +356,10 @@ def texel_draw(format_: Format, shape: tuple[int, ...], bounds: Range | None) ->
 
 
 def as_texels(format_: Format, drawn: Array, shape: tuple[int, ...], bounds: Range | None) -> Array:
-    values = drawn.reshape(shape)
+    return by_rows(lambda values: _held_in(format_, values, bounds), drawn.reshape(shape))
+
+
+def _held_in(format_: Format, values: Array, bounds: Range | None) -> Array:
     if format_.is_integer:  # a narrower channel takes the low bits
         return format_.rounded(values % (format_.limits[1] + 1) if len(set(format_.bits)) > 1 else values)
     texels = format_.rounded(values)
@@ -377,7 +380,14 @@ def texel_poison(format_: Format, shape: tuple[int, ...], turn: int, wanted: Arr
     if not is_poison_plain(format_):
         value = np.array(_F16_POISONS[turn % len(_F16_POISONS)], np.uint16).view(np.float16)
         return format_.rounded(np.broadcast_to(value if format_.encoding == "float" else np.abs(value), shape))
-    (low, high), shares = format_.limits, np.random.default_rng(turn).random(shape, np.float32)
+    texels, rng = np.empty(shape, format_.dtype), np.random.default_rng(turn)
+    for key in row_keys(shape):  # in turn, since they share the generator
+        texels[key] = _noise(format_, rng.random(texels[key].shape, np.float32), part_of(wanted, key, len(shape)))
+    return texels
+
+
+def _noise(format_: Format, shares: Array, wanted: Array | None) -> Array:
+    low, high = format_.limits
     if wanted is not None:
         shares = shares + (np.abs((wanted - low) / (high - low) - shares) < 0.25) * np.copysign(0.5, 0.5 - shares)
     values = low + shares * (high - low + format_.is_integer)

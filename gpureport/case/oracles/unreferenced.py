@@ -21,6 +21,7 @@ from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.halts import HaltError
 from gpureport.engines.simulator.tracers.origins import FiniteArithmetic, NoF16Overflow
 from gpureport.errors import UserError
+from gpureport.numerics.blocks import each_block
 from gpureport.numerics.dtypes import Array, convert
 from gpureport.numerics.textures.formats import Format
 from gpureport.numerics.values import EVERYDAY, UNIFORM, is_poison_plain, texel_poison
@@ -50,7 +51,7 @@ def fault_with_no_reference(context: Context, trial: Trial, name: str, after: Bu
     # `verify` may well excuse an overflow on extreme values, or ask for NaN.
     if verify and trial.values.family not in EVERYDAY:
         return None
-    if got.dtype.kind != "f":
+    if got.dtype.kind != "f" or all(each_block(lambda block: np.isfinite(block).all(), got)):
         return None
     for sort, find in ((NanFromNumbers, _nans_from_numbers), (InfinityFromF16, _infinities_from_f16)):
         flags = find(context, trial, name, got)
@@ -79,7 +80,7 @@ def remarks_on_passed(context: Context, trial: Trial, buffers: Buffers) -> Itera
 
 def _unwritten_elements(context: Context, trial: Trial, name: str, got: Array) -> Array:
     """A poison that a kernel might well compute tells nothing."""
-    arrangement, none = trial.arrangement, np.zeros(got.shape, bool)
+    arrangement, none = trial.arrangement, np.broadcast_to(False, got.shape)
     tensor, poisoned = arrangement.outputs[name], poison(arrangement.outputs[name].dtype, trial.turn)
     if name in trial.inputs or _PADDING.search(name) or not (untouched := trial.untouched(name, got)).any():
         return none

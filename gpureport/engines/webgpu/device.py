@@ -144,11 +144,11 @@ class Device:
         for buffer in extents.keys() - staged.keys():
             stagings = [self._buffer(key, PIECE_BYTES, for_reading) for key in (-1, -2)]
             mapped[buffer] = _read_in_pieces(self.handle, buffer, extents[buffer], stagings)
+        for texture in {slot for own in slots for slot in own.values() if isinstance(slot, DeviceTexture)}:
+            texture.handle.destroy()  # it is staged by now, and cached bind groups would keep its memory
         for result, name, slot in wanted:
             is_texture = isinstance(slot, DeviceTexture)
             result[name] = slot.read() if is_texture else mapped[slot[0]][slot[1] : slot[1] + slot[2]]
-        for texture in {slot for own in slots for slot in own.values() if isinstance(slot, DeviceTexture)}:
-            texture.handle.destroy()  # cached bind groups would keep its memory
         return results
 
     def upload(self, work: Sequence[Work]) -> tuple[list[dict[str, Any]], list[str]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpureport.engines.interface import SAMPLES, Extent, Texture, TextureView
 from gpureport.engines.webgpu.native import wgpu
+from gpureport.numerics.blocks import keys_of
 from gpureport.numerics.dtypes import Array, short_name
 from gpureport.numerics.textures.formats import Format
 from gpureport.numerics.textures.sampling import Sampler
@@ -16,6 +17,7 @@ from gpureport.wgsl.types import HandleType, round_up
 
 _ACCESS_MODES = {"read": "read-only", "write": "write-only", "read_write": "read-write"}
 _ROW_ALIGNMENT = 256
+_BAND_BYTES = 4 << 20
 
 
 def binding_layout(kind: HandleType, filters: bool) -> dict[str, Any]:
@@ -71,11 +73,20 @@ class DeviceTexture:
             self._fill(content)
 
     def _fill(self, content: Array) -> None:
+        """A large level goes a band of rows at a time, since wgpu would stage a whole second copy of it."""
+        queue, format_ = self._device.queue, self.texture.format
         for level in range(self.texture.mips):
-            texels, (width, height, _) = self.texture.level_of(content, level), self.texture.extent(level)
-            layout = {"bytes_per_row": width * self.texture.format.texel_bytes, "rows_per_image": height}
-            encoded = self.texture.format.encoded(texels).reshape(-1)
-            self._device.queue.write_texture(self.at(level), encoded, layout, self.texture.extent(level))
+            texels = self.texture.level_of(content, level)
+            pitch = texels.shape[2] * format_.texel_bytes
+            bands = list(keys_of(texels.shape[:2], _BAND_BYTES // pitch))
+            for key in bands:
+                depth, height, width, _ = (band := texels[key]).shape
+                start, layout = (each.start for each in key), {"bytes_per_row": pitch, "rows_per_image": height}
+                encoded = format_.encoded(band).reshape(-1)
+                queue.write_texture(self.at(level, *start), encoded, layout, (width, height, depth))
+                if len(bands) > 1:
+                    queue.on_submitted_work_done_sync()  # for the band before, which the adapter has copied meanwhile
+                    queue.submit([])
 
     def at(self, level: int, layer: int = 0, row: int = 0) -> dict[str, Any]:
         """One end of a copy."""
@@ -135,13 +146,16 @@ class DeviceTexture:
 
     def read(self) -> Array:
         self._staging.map_sync("READ_NOSYNC")
-        content, format_, levels = np.frombuffer(self._staging.read_mapped(), np.uint8), self.texture.format, []
-        self._staging.destroy()
+        staged, texture = np.frombuffer(self._staging.read_mapped(copy=False), np.uint8), self.texture
+        content, texel_bytes = np.empty(texture.starts[-1] * texture.stride, np.uint8), texture.format.texel_bytes
         for level, layout, end in self._staged_levels():
-            rows = content[layout["offset"] : end].reshape(-1, layout["bytes_per_row"])
-            texels = rows[:, : self.texture.extent(level)[0] * format_.texel_bytes].reshape(-1, format_.texel_bytes)
-            levels.append(format_.decoded(texels).reshape(-1))
-        return np.concatenate(levels).view(np.uint8)
+            width, height, depth = texture.extent(level)
+            rows = staged[layout["offset"] : end].reshape(-1, layout["bytes_per_row"])
+            texels = rows[:, : width * texel_bytes].reshape(depth, height, width, texel_bytes)
+            texture.format.decoded(texels, out=texture.level_of(content, level))
+        self._staging.unmap()
+        self._staging.destroy()
+        return content
 
 
 # Depth and multisampled textures are painted, since WebGPU lets only a render pass write them.

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from gpureport.errors import did_you_mean
+from gpureport.numerics.blocks import by_rows
 from gpureport.numerics.dtypes import Array, DType
 from gpureport.records import replace
 
@@ -105,10 +106,16 @@ class Format(Struct, frozen=True, dict=True):
 
     def rounded(self, values: Any) -> Array:
         """The nearest values that it holds."""
-        return self.from_codes(self._codes(np.asarray(values)))
+        return by_rows(lambda block: self.from_codes(self._codes(block)), np.asarray(values))
 
     def encoded(self, values: Array) -> Array:
         """The bytes of each texel, on the last axis."""
+        return by_rows(self._encoded, values)
+
+    def decoded(self, texels: Array, out: Array | None = None) -> Array:
+        return by_rows(self._decoded, texels, out)
+
+    def _encoded(self, values: Array) -> Array:
         codes = self._codes(values)
         if self.encoding == "shared exponent" or len(set(self.bits)) > 1:
             shifts = np.cumsum([0, *self.bits], dtype=np.uint32)[: codes.shape[-1]]
@@ -117,7 +124,7 @@ class Format(Struct, frozen=True, dict=True):
             codes = codes[..., self._memory_order].astype(f"<u{self.bits[0] // 8}")
         return np.ascontiguousarray(codes).view(np.uint8)
 
-    def decoded(self, texels: Array) -> Array:
+    def _decoded(self, texels: Array) -> Array:
         if self.encoding == "shared exponent" or len(set(self.bits)) > 1:
             widths = np.array([*self.bits, 5] if self.encoding == "shared exponent" else self.bits)
             words = np.ascontiguousarray(texels).view("<u4")
