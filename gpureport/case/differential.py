@@ -7,8 +7,9 @@ measured: a `Spread` runs the trial again with other rounding, and sees how far 
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
+from itertools import chain
 from typing import Literal, Protocol
 
 import numpy as np
@@ -24,6 +25,7 @@ from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.halts import HaltError, OverBudget, OverBudgetError
 from gpureport.engines.simulator.tracers.jitter import Jitter
 from gpureport.errors import ShaderError, UserError
+from gpureport.numerics.blocks import Key, assembled, by_blocks, each_block, keys_of, part_of
 from gpureport.numerics.dtypes import Array, DType, convert, precision_of, widened
 from gpureport.numerics.judge import Comparison, compare
 from gpureport.numerics.tolerance import Expectation, Figures, with_figures
@@ -51,19 +53,37 @@ _FEW = 0.1  # of an output
 
 
 def size_of(wanted: Array) -> Array:
-    """Each element's magnitude and a typical one. A median, since a few may be sentinels."""
-    magnitude = np.abs(np.where(np.isfinite(wanted), wanted, 0), dtype=np.float64)
-    return np.asarray(magnitude + (np.median(magnitude[magnitude > 0]) if magnitude.any() else 0.0))
+    """Each element's magnitude and a typical one."""
+    return by_blocks(_size_beside, wanted, _typical_of(wanted))
 
 
-def _floor_of(wanted: Array, *dtypes: DType) -> Array:
-    """What is allowed with nothing measured, where results are stored in these types."""
+def _size_beside(wanted: Array, typical: float) -> Array:
+    return np.asarray(np.abs(np.where(np.isfinite(wanted), wanted, 0), dtype=np.float64) + typical)
+
+
+def _typical_of(wanted: Array) -> float:
+    """The median magnitude of the numbers that are not zero, since a few may be sentinels."""
+    sizes, count = np.empty(wanted.size, np.promote_types(wanted.dtype, np.float32)), 0
+    for key in keys_of(wanted.shape):
+        block = np.abs(np.ravel(wanted[key]), dtype=sizes.dtype)
+        block = block[np.isfinite(block) & (block > 0)]
+        sizes[count : count + len(block)] = block
+        count += len(block)
+    if not count:
+        return 0.0
+    middle = sorted({(count - 1) // 2, count // 2})
+    sizes[:count].partition(middle)
+    return float(sizes[middle].mean(dtype=np.float64))
+
+
+def _floor_of(size: Array, *dtypes: DType) -> Array:
+    """What is allowed with nothing measured, where results of this size are stored in these types."""
     if dtypes[0].kind != "f":
-        return np.zeros(wanted.shape)
+        return np.zeros(size.shape)
     coarsest = max((precision_of(dtype) for dtype in dtypes if dtype.kind == "f"), key=lambda each: each.unit)
     if coarsest.unit > _FINEST_SHORT_UNIT:
-        return np.asarray(_SHORT_FLOOR_UNITS * coarsest.unit * (size_of(wanted) + coarsest.tiny))
-    return np.asarray(_FLOOR_UNITS * coarsest.unit * size_of(wanted) + coarsest.tiny)
+        return np.asarray(_SHORT_FLOOR_UNITS * coarsest.unit * (size + coarsest.tiny))
+    return np.asarray(_FLOOR_UNITS * coarsest.unit * size + coarsest.tiny)
 
 
 def _reach_of(samples: Array) -> Array:
@@ -73,9 +93,14 @@ def _reach_of(samples: Array) -> Array:
 
 
 def is_steady(samples: Array) -> bool:
-    may_differ = _STEADY * size_of(samples[0]) if samples.dtype.kind == "f" else 0
-    is_alike = (samples == samples[0]) | ((samples != samples) & (samples[0] != samples[0]))
-    return bool((is_alike | (np.abs(np.subtract(samples, samples[0], dtype=np.float64)) <= may_differ)).all())
+    typical = _typical_of(samples[0]) if samples.dtype.kind == "f" else None
+
+    def is_near(block: Array, first: Array) -> bool:
+        may_differ = 0 if typical is None else _STEADY * _size_beside(first, typical)
+        is_alike = (block == first) | ((block != block) & (first != first))
+        return bool((is_alike | (np.abs(np.subtract(block, first, dtype=np.float64)) <= may_differ)).all())
+
+    return all(each_block(is_near, samples, samples[:1]))
 
 
 def _in_order(array: Array, leading: int = 0, lanes: int = 1) -> Array:
@@ -141,9 +166,13 @@ class Spread:
             raise OverBudgetError(OverBudget("rounding"))
         return more is not None
 
+    def outputs(self, name: str) -> list[Array]:
+        """An output in each run so far."""
+        return [self.trial.read(name, result) for result in self._results]
+
     def samples(self, name: str) -> Array | None:
-        """An output in each run so far, along a first axis."""
-        return np.stack([self.trial.read(name, result) for result in self._results]) if self._results else None
+        """The same along a first axis."""
+        return np.stack(self.outputs(name)) if self._results else None
 
     def _measure(self) -> Iterator[list[Buffers]]:
         rerunner, job, recasting = self._rerunner, self.trial.job, self._recasting
@@ -159,10 +188,11 @@ class Spread:
             rerunner.too_long.add(self.trial.arrangement)
             self.is_simulated = False
             yield []  # most results are within what that alone allows, and runs of this size take their time
-            yield self._on_adapter(rerunner.engine, [job, *self._nudged_jobs()])
+            yield self._on_adapter(rerunner.engine, chain([job], self._nudged_jobs()))
 
-    def _on_adapter(self, engine: Engine, jobs: list[Job]) -> list[Buffers]:
-        outcomes = zip(jobs, engine.execute(list(map(self._recasting.job, jobs))), strict=True)
+    def _on_adapter(self, engine: Engine, jobs: Iterable[Job]) -> list[Buffers]:
+        """One at a time, since each has inputs of its own."""
+        outcomes = ((job, next(engine.execute([self._recasting.job(job)]))) for job in jobs)
         return [self._recasting.narrowed(job, each.buffers) for job, each in outcomes if not each.halt]
 
     def _nudged_jobs(self) -> Iterator[Job]:
@@ -171,15 +201,21 @@ class Spread:
             rng, contents = np.random.default_rng(seed), dict(trial.contents)
             for name, tensor in trial.arrangement.inputs.items():
                 if tensor.dtype.kind == "f" and not trial.arrangement.narrow_format(name):
-                    values = trial.inputs[name].seen
-                    reach = _NUDGE_UNITS[tensor.itemsize] * precision_of(tensor.dtype).unit * sign
-                    nudged = values * (1 + reach * rng.uniform(-1, 1, values.shape))
-                    # Whole numbers are likely counts or indexes, and what is not normal may be an integer's bits.
-                    is_real = (np.trunc(values) != values) & (np.abs(values) >= precision_of(tensor.dtype).tiny)
                     contents[tensor.buffer] = contents[tensor.buffer].copy()
-                    stored = np.where(is_real, convert(nudged, tensor.dtype), trial.inputs[name].stored)
-                    tensor.write(contents[tensor.buffer], stored)
+                    reach = _NUDGE_UNITS[tensor.itemsize] * precision_of(tensor.dtype).unit * sign
+                    tensor.write(contents[tensor.buffer], _nudged(trial.inputs[name].stored, tensor.dtype, reach, rng))
             yield replace(trial.job, contents=contents)
+
+
+def _nudged(stored: Array, dtype: DType, reach: float, rng: np.random.Generator) -> Array:
+    nudged = np.empty(stored.shape, stored.dtype)
+    for key in keys_of(stored.shape):  # in turn, since they share the generator
+        values = np.asarray(stored[key], np.float64)
+        moved = values * (1 + reach * rng.uniform(-1, 1, values.shape))
+        # Whole numbers are likely counts or indexes, and what is not normal may be an integer's bits.
+        is_real = (np.trunc(values) != values) & (np.abs(values) >= precision_of(dtype).tiny)
+        nudged[key] = np.where(is_real, convert(moved, dtype), stored[key])
+    return nudged
 
 
 class Basis(Struct, frozen=True):
@@ -255,8 +291,8 @@ class OtherResult(Struct):
                 break
         return held
 
-    def _most_for_own(self, wanted: Array, dtype: DType) -> Array:
-        return np.asarray(self.most_share * size_of(wanted) + 2 * precision_of(dtype).tiny)  # it may flush
+    def _most_for_own(self, size: Array, dtype: DType) -> Array:
+        return np.asarray(self.most_share * size + 2 * precision_of(dtype).tiny)  # it may flush
 
     def _refine(self) -> bool:
         """A rewrite is mostly the quicker of the two, and its spread is often enough."""
@@ -310,21 +346,29 @@ class OtherResult(Struct):
         wanted, dtype = self.wanted[name], arrangement.tensor(name).dtype
         if is_sorted := lanes > 0:
             wanted, got = _in_order(wanted, 0, lanes), _in_order(got, 0, lanes)
-        allowed = _floor_of(wanted, dtype, self.wanted_types.get(name, dtype))
-        if name in self.room:
-            allowed = allowed + (self.room[name].max(initial=0) if is_sorted else self.room[name])
-        if rounds and not is_sorted:
-            rooms = [each.trial.arrangement.texel_errors.between_runs(name, wanted) for each in self.spreads]
-            allowed = allowed + reduce(np.maximum, rooms)
-        if is_measured:
-            reach, own = (_reach(each, name, wanted, lanes) for each in (self.spread, self.own))
-            most = _ROOM_FOR_OWN * reach + (self._most_for_own(wanted, dtype) if dtype.kind == "f" else _STEP)
-            allowed = allowed + reach + np.fmin(own, most)
-        allowed = _past_the_numbers(wanted, allowed, got, may_overflow)
-        if self.basis.is_reference and dtype.kind == "f":
-            allowed = np.where(is_beyond(wanted, dtype), np.nan, allowed)
-        if name in self.undefined and not is_sorted:
-            allowed = np.where(self.undefined[name], np.nan, allowed)
+        typical = _typical_of(wanted) if "f" in (dtype.kind, wanted.dtype.kind) else 0.0
+        room = self.room[name].max(initial=0) if is_sorted and name in self.room else self.room.get(name, 0.0)
+        undefined = None if is_sorted else self.undefined.get(name)
+        rounding = self.spreads if rounds and not is_sorted else []
+        texel_rooms = [each.trial.arrangement.texel_errors.between_runs(name, wanted) for each in rounding]
+        reaches = [_reach(each, name, wanted, lanes) for each in (self.spread, self.own) if is_measured]
+
+        def allowed_at(key: Key) -> Array:
+            part = partial(part_of, key=key, ndim=wanted.ndim)
+            size = _size_beside(block := part(wanted), typical)
+            allowed = _floor_of(size, dtype, self.wanted_types.get(name, dtype)) + part(room)
+            if texel_rooms:
+                allowed = allowed + reduce(np.maximum, (each(block) for each in texel_rooms))
+            if reaches:
+                reach, own = (each(key, size) for each in reaches)
+                most = _ROOM_FOR_OWN * reach + (self._most_for_own(size, dtype) if dtype.kind == "f" else _STEP)
+                allowed = allowed + reach + np.fmin(own, most)
+            allowed = _past_the_numbers(block, allowed, part(got), may_overflow)
+            if self.basis.is_reference and dtype.kind == "f":
+                allowed = np.where(is_beyond(block, dtype), np.nan, allowed)
+            return allowed if undefined is None else np.where(part(undefined), np.nan, allowed)
+
+        allowed = assembled(wanted.shape, allowed_at)
         format_ = arrangement.narrow_format(name) if dtype.kind == "f" and not is_sorted else None
         expectation = Expectation(wanted, allowed, allowed, format=format_)
         if (figures := self.figures.get(name)) is not None:
@@ -333,20 +377,26 @@ class OtherResult(Struct):
         return Held(got, expectation, compare(got, expectation), is_sorted)
 
 
-def _reach(spread: Spread | None, name: str, wanted: Array, lanes: int) -> Array:
-    reach = np.zeros(wanted.shape)
-    if spread and (samples := spread.samples(name)) is not None:
-        reach = _reach_of(_in_order(samples, 1, lanes) if lanes else samples).reshape(wanted.shape)
-    if not spread or spread.is_simulated or wanted.dtype.kind != "f":
-        return reach
-    floats = (each.dtype for each in spread.trial.arrangement.tensors if each.dtype.kind == "f")
-    unit = max(precision_of(each).unit for each in floats) if spread.rounds_as_stored else 0.0
-    return np.asarray(reach + max(_UNSIMULATED, 16 * unit) * size_of(wanted))
+def _reach(spread: Spread | None, name: str, wanted: Array, lanes: int) -> Callable[[Key, Array], Array]:
+    """From a block's key and the sizes of its elements, to how far rounding may move them."""
+    outputs = spread.outputs(name) if spread else []
+    outputs = [(_in_order(each, 0, lanes) if lanes else each).reshape(wanted.shape) for each in outputs]
+    share = 0.0
+    if spread and not spread.is_simulated and wanted.dtype.kind == "f":
+        floats = (each.dtype for each in spread.trial.arrangement.tensors if each.dtype.kind == "f")
+        unit = max(precision_of(each).unit for each in floats) if spread.rounds_as_stored else 0.0
+        share = max(_UNSIMULATED, 16 * unit)
+
+    def reach_at(key: Key, size: Array) -> Array:
+        reach = _reach_of(np.stack([each[key] for each in outputs])) if outputs else np.zeros(size.shape)
+        return np.asarray(reach + share * size) if share else reach
+
+    return reach_at
 
 
 def not_held(wanted: Array) -> Held:
     """For the count of what was judged."""
-    expectation = Expectation(wanted, undefined := np.full(wanted.shape, np.nan), undefined)
+    expectation = Expectation(wanted, undefined := np.broadcast_to(np.nan, wanted.shape), undefined)
     return Held(wanted, expectation, compare(wanted, expectation))
 
 

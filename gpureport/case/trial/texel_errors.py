@@ -5,13 +5,14 @@ passes lies in the formula is not known, so its error counts once at the inputs 
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from gpureport.case.trial.inputs import Input
 from gpureport.config.model import buffer_of
+from gpureport.numerics.blocks import each_block
 from gpureport.numerics.bounds.bounded import Bounded
 from gpureport.numerics.bounds.deferred import forced
 from gpureport.numerics.bounds.texels import ACROSS_SEAMS, blend_error, load_error, nearby, store_error, weight_doubt
@@ -68,13 +69,19 @@ class TexelErrors:
             return result
         return replace(result, error=np.maximum(result.error, self._between_passes(result.value, roundings)))
 
-    def between_runs(self, name: str, values: Array) -> Any:
-        """By how much two right results may differ, beyond what their arithmetic makes."""
+    def between_runs(self, name: str, values: Array) -> Callable[[Array], Any]:
+        """By how much two right results may differ, beyond what their arithmetic makes, for any block of the values."""
         if values.dtype.kind != "f" or not self._textures.declared:
-            return 0.0
-        declared, values = self._textures.declared.get(buffer_of(name)), values.astype(np.float64)
-        own = _A_STEP * declared.format.step(values) if declared and declared.format.is_narrow else 0.0
-        return np.nan_to_num(own + 2 * self._between_passes(values, self._all_roundings(name)), posinf=0.0)
+            return lambda block: 0.0
+        declared, roundings = self._textures.declared.get(buffer_of(name)), self._all_roundings(name)
+        ends = np.concatenate(each_block(_finite_ends, values)) if roundings else None
+
+        def room(block: Array) -> Any:
+            block = block.astype(np.float64)
+            own = _A_STEP * declared.format.step(block) if declared and declared.format.is_narrow else 0.0
+            return np.nan_to_num(own + 2 * self._between_passes(block, roundings, ends), posinf=0.0)
+
+        return room
 
     def _of_reading(self, declared: DeclaredTexture, texels: Array) -> Any:
         error = load_error(declared.format, texels)
@@ -90,14 +97,15 @@ class TexelErrors:
         sizes = np.maximum(np.abs(least), np.abs(greatest))
         return error + blend_error(declared.format, sizes, dimensions + mixes_levels, self._mixes_exactly)
 
-    def _between_passes(self, values: Array, roundings: Collection[Rounding]) -> Any:
+    def _between_passes(self, values: Array, roundings: Collection[Rounding], ends: Array | None = None) -> Any:
+        """Where the values are a block, `ends` has the least and the greatest number of the whole."""
         error: Any = 0.0
-        numbers = values[np.isfinite(values)] if roundings else values
+        numbers = _finite_ends(values) if ends is None and roundings else ends
         counts = Counter((each.format.coarsest_colour, each.filtered_axes) for each in roundings)
         for (format_, axes), count in counts.items():
             if not axes:
                 error = error + count * (store_error(format_, values) + load_error(format_, np.array(0.5)))
-            elif numbers.size:
+            elif numbers is not None and numbers.size:
                 error = error + count * np.ptp(numbers) * weight_doubt([_USUAL_SIZE] * axes, self._mixes_exactly)
                 error = error + count * blend_error(format_, np.abs(numbers).max(), axes, self._mixes_exactly)
         return error
@@ -118,6 +126,12 @@ class TexelErrors:
     def _within(self, name: str, values: Array) -> Array:
         declared = self._textures.declared.get(buffer_of(name))
         return np.clip(values, *declared.format.limits) if declared else values
+
+
+def _finite_ends(values: Array) -> Array:
+    """Empty where none is finite."""
+    numbers = values[np.isfinite(values)]
+    return np.array([numbers.min(), numbers.max()] if numbers.size else [], np.float64)
 
 
 def _widest_mode(samplers: Collection[Sampler], axis: int) -> str:
