@@ -69,7 +69,8 @@ class SimulationBudget:
         self.steps_for_one = _scaled(steps_for_one, factor)
         self.spent: dict[Purpose, float] = dict.fromkeys(Purpose, 0.0)
         self.runs = self._finishes = 0
-        self.most_steps = self.last_steps = 0.0  # that one simulation has taken
+        self.last_steps = 0.0  # of the latest simulation
+        self.most_steps = 0.0  # for one lane, in any
 
     @contextlib.contextmanager
     def simulation(self, purpose: Purpose, max_steps: int | None) -> Iterator[Budget]:
@@ -86,7 +87,7 @@ class SimulationBudget:
             yield budget
         finally:
             self.spent[purpose] += budget.steps
-            self.most_steps, self.last_steps = max(self.most_steps, budget.steps), budget.steps
+            self.most_steps, self.last_steps = max(self.most_steps, budget.most_for_a_lane), budget.steps
 
     def spend_a_finish(self) -> None:
         """Raises OverBudgetError."""

@@ -186,7 +186,7 @@ class Sanitized(Struct, eq=False):
     subgroup_sizes: tuple[int, ...] = ()  # where they have a say
     coverage: tuple[FileCoverage, ...] = ()
     runs: int = 0
-    most_steps: float = 0  # that one of those took
+    most_steps: float = 0  # that one lane took in those
     is_follow_up: bool = False  # of one more trial, which the adapter has run, so that only its harms count
 
     def leave_out(self, remark: Remark) -> None:

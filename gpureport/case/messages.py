@@ -147,8 +147,8 @@ def _of_defect(cause: Cause) -> _Told:
         )
     if cause.harm and cause.hazard:
         told = _of_hazard(cause.hazard)
-        if isinstance(cause.hazard, hazards.Race) and failure and failure.variation in _RELAXATIONS:
-            told = _of_relaxed_pair(cause.hazard, told)
+        if isinstance(cause.hazard, hazards.Race) and failure:
+            told = _under_variation(cause.hazard, failure.variation, told)
         return replace(told, message=f"{told.message}; a loop then runs on and on") if cause.harm.runs_away else told
     assert failure
     told = _of_failure(failure)
@@ -199,7 +199,8 @@ def _under_its_conditions(cause: Cause, told: _Told) -> _Told:
 
 # Hazards
 
-_RELAXATIONS = (hazards.Variation.LATE_ATOMIC, hazards.Variation.STALE_ATOMIC)
+_WHY_STRAY_READ = "WGSL lets a read out of range give zero, or any value from its variable or its buffer."
+_FIX_FOR_STRAY = "Test this index against the length first."
 _WHY_WITHIN = "Between barriers, WGSL lets the invocations of a workgroup run in any order, and none in lockstep."
 _VERBS = {"read": ("reads", "read"), "write": ("writes", "written"), "update": ("updates", "updated")}
 
@@ -216,11 +217,20 @@ def _of_hazard(hazard: hazards.Hazard) -> _Told:
                 f"{who} uses an element of '{name}' that another invocation writes, in no order",
                 places=_places((at, "used here")),
             )
-        case hazards.StrayRead():
-            return _Told("an invocation reads out of range", places=_places((at, "read here")))
-        case hazards.Wait(awaited=awaited):
+        case hazards.StrayRead(indexed=indexed):
+            message = f"on the adapter, an invocation reads '{indexed[:60]}' out of range"
+            return _Told(message, _WHY_STRAY_READ, _FIX_FOR_STRAY, _places((at, "read here")))
+        case hazards.Wait(awaited=awaited, is_within_subgroup=True):
             return _Told(
-                f"{who} waits here without bound for {awaited.invocation}, which need not get any further meanwhile",
+                f"{who} spins here for {awaited.invocation}, which may be in its subgroup and held until it stops",
+                _WHY_NO_SPIN,
+                _FIX_FOR_SPIN,
+                _places((at, "waits here"), (awaited, "for this")),
+            )
+        case hazards.Wait(awaited=awaited):
+            how_long = "for very long" if hazard.may_be_bounded else "without bound"
+            return _Told(
+                f"{who} waits here {how_long} for {awaited.invocation}, which need not get any further meanwhile",
                 "WGSL promises no workgroup any progress while another waits, even one that has started, and Apple's"
                 " GPUs give none.",
                 f"{_FIX_FOR_WAIT} If your program runs only on GPUs that do give it, set `limits: adapter`.",
@@ -290,7 +300,7 @@ def _of_hazard(hazard: hazards.Hazard) -> _Told:
         case hazards.CutQuotient(operator=operator):
             return _Told(
                 f"{who} works out {hazard.dividend:.9g} {operator} {hazard.divisor:.9g} in floats, and the kernel"
-                " counts on its last bit",
+                " counts on the last bit of such quotients",
                 "WGSL lets a float quotient be off by 2.5 units in the last place, and GPUs multiply by a reciprocal."
                 " So 6.0 / 3.0 may be just below 2, and 6.0 % 3.0 may be 3.",
                 "Divide as integers. Or, before cutting or comparing it, allow for that error with a small margin.",
@@ -353,15 +363,35 @@ def _of_race(race: hazards.Race) -> _Told:
     )
 
 
-def _of_relaxed_pair(race: hazards.Race, told: _Told) -> _Told:
-    """Where another atomic was meant to order the two."""
+def _under_variation(race: hazards.Race, variation: object, told: _Told) -> _Told:
+    """Of two atomic operations, where more than their own order is at fault."""
+    if variation == hazards.Variation.WAIT_RUNS_OUT:
+        return replace(
+            told,
+            message=f"{told.message}, and the result is wrong when the wait for that write runs out",
+            why="WGSL promises no workgroup any progress while another waits, so any bounded wait may run out.",
+            fix="Where it runs out, do the other workgroup's work, and check that code: it seldom runs.",
+        )
     if not (signal := race.signal) or race.wrong_barrier:
         return told
+    if variation == hazards.Variation.OTHER_TURNS:
+        return replace(
+            told,
+            message=f"{told.message}, whatever their order was at '{signal.element}'",
+            why="WGSL lets an invocation pause between two atomic operations, so each location has its own order.",
+            fix="Pack both into one atomic word, as a depth above its colour, or set the second in a later dispatch.",
+            places=(*told.places[: MAX_PLACES - 1], *_places((signal.at, f"'{signal.element}' used here"))[:1]),
+        )
+    is_relaxed = variation in (hazards.Variation.LATE_ATOMIC, hazards.Variation.STALE_ATOMIC)
+    return _of_relaxed_pair(race, signal, told) if is_relaxed else told
+
+
+def _of_relaxed_pair(race: hazards.Race, signal: hazards.Access, told: _Told) -> _Told:
     accesses = race.first, race.second
     ours, theirs = (f"{each.at.invocation} {_VERBS[each.action][0]}" for each in accesses)
     fix = (
         "Put the value and its flag in one atomic word, or read the value in a later dispatch. In place of a lock, use"
-        " a single atomic operation."
+        " a single atomic operation. A load that may find nothing yet needs a fallback that is right."
     )
     sites = [(each.at, f"{_VERBS[each.action][1]} here") for each in accesses]
     return replace(
@@ -370,7 +400,7 @@ def _of_relaxed_pair(race: hazards.Race, told: _Told) -> _Told:
         " either may miss what the other wrote",
         why="WGSL's atomics are relaxed: each location has an order of its own, and a flag, a counter or a lock says"
         " nothing about another location. No barrier changes that between workgroups.",
-        fix=fix if race.crosses_workgroups else f"{told.fix} Or: {fix[0].lower()}{fix[1:]}",
+        fix=fix if race.crosses_workgroups else f"{fix} Within a workgroup, a barrier that all reach will do too.",
         places=_places(*sites, (signal.at, f"'{signal.element}' used here")),
     )
 
@@ -385,13 +415,13 @@ def _of_stray_index(stray: hazards.StrayIndex) -> _Told:
     where = f"at index {stray.index}, and its length is {stray.length}"
     if stray.is_view:
         where = f"through a view at byte {stray.index:,} that does not fit its {stray.length:,} bytes"
-    places, fix = _places((stray.at, f"{participle} here")), "Test this index against the length first."
+    places, fix = _places((stray.at, f"{participle} here")), _FIX_FOR_STRAY
     if stray.indexed_at.line != places[0].line:
         places = (*places[: MAX_PLACES - 1], stray.indexed_at.with_role("indexed here"))
     if stray.is_write:
         why = "WGSL lets a write out of range be dropped, or land anywhere in its variable or its buffer."
     else:
-        why = "WGSL lets a read out of range give zero, or any value from its variable or its buffer."
+        why = _WHY_STRAY_READ
         if "select" in places[0].text:
             fix += " A `select` does not do that: it evaluates both of its sides."
     message = f"{stray.at.invocation} {verb} '{stray.indexed[:60]}' {where}"
@@ -421,6 +451,8 @@ _VARIATIONS = {
     hazards.Variation.SWAPPED_ACCESSES: "the two accesses in the other order",
     hazards.Variation.LATE_ATOMIC: "that write taking effect late",
     hazards.Variation.STALE_ATOMIC: "that load giving an older value",
+    hazards.Variation.WAIT_RUNS_OUT: "that wait running out",
+    hazards.Variation.OTHER_TURNS: "the invocations taking their turns there in reverse",
     hazards.Variation.LAST_ELEMENT: "that read giving the last element",
     hazards.Variation.GREATEST_ELEMENT: "that read giving the greatest element",
     hazards.Variation.LEAST_ELEMENT: "that read giving the least element",
@@ -527,13 +559,16 @@ def _of_change(change: runs.Change) -> _Told:
     raise TypeError(f"no words for {type(change).__name__}")
 
 
-_WHY_NO_SPIN = "The lanes of a subgroup may run in lockstep and leave a loop together. A subgroup has up to 128."
+_WHY_NO_SPIN = (
+    "The lanes of a subgroup may take either branch first, and leave a loop together. A subgroup has up to 128."
+)
 _FIX_FOR_SPIN = "Order the invocations of a workgroup with barriers, or do the update in one atomic operation."
 _OVER_BUDGET = {
     "run": "it takes more than the budget of {:,} steps",
     "case": "the case had used up its {:,} steps",
     "workgroup": "one workgroup's variables take {:,} bytes, too many to simulate",
     "rounding": "the effect of rounding on its result could not be measured within the budget",
+    "rewrite": "the adapter refused the rewritten shader that runs the other workgroups",
     "adapter": "the sanitizer had no run on the adapter left",
 }
 
@@ -1002,7 +1037,8 @@ def _warnings(evidence: Sequence[Evidence], diagnosis: Diagnosis, findings: Sequ
         if unsettled:
             outcome = f"whether that changes the result was not found out, since {_filled(_LEFT_OUT, unsettled)}"
         elif isinstance(hazard, hazards.Wait):
-            outcome = "that is a warning, since the check has `limits: adapter`"
+            excuse = "it was not seen to be endless" if hazard.may_be_bounded else "the check has `limits: adapter`"
+            outcome = f"that is a warning, since {excuse}"
         yield CaseWarning(hazard.kind, f"{told.message}; {outcome}", told.places, told.race)
     if diagnosis.sanitized and any(isinstance(each, found.AdapterRan) for each in evidence):
         yield from _unwatched(diagnosis.sanitized)
@@ -1019,14 +1055,17 @@ def _unwatched(sanitized: found.Sanitized) -> Iterator[CaseWarning]:
         yield CaseWarning("unjudged", f"{message}; raise `--budget`")
 
 
-def _of_share(share: found.Share) -> str:
+def _of_share(share: found.Share, probes: Sequence[str]) -> str:
     def part(count: int) -> str:
         return "all" if count == share.workgroups else f"{count:,} ({100 * count / share.workgroups:.2g}%)"
 
+    sought = {"guard": "stray indexes", "reorder": "races in buffers and textures"}
+    watched = " and for ".join(what for probe, what in sought.items() if probe in probes or "sanitize" in probes)
+    on_adapter = f"{part(share.watched)} were watched for {watched}, and " if watched else ""
+    rest = " for everything else, races in workgroup memory too" if "sanitize" in probes else ""
     return (
-        f"of {counted(share.workgroups, 'workgroup')}, {part(share.watched)} were watched for stray indexes and for"
-        f" races in buffers and textures, and {part(share.simulated)} were simulated for everything else, races in"
-        " workgroup memory too; `--budget` simulates more"
+        f"of {counted(share.workgroups, 'workgroup')}, {on_adapter}{part(share.simulated)} were simulated{rest};"
+        " `--budget` simulates more"
     )
 
 
@@ -1076,7 +1115,7 @@ def _left_out(evidence: Sequence[Evidence], diagnosis: Diagnosis) -> dict[str, s
         elif isinstance(each, found.Sanitized) and diagnosis.disagreement and not each.is_follow_up:
             reasons[each.probes[0]][_of_disagreement(diagnosis.disagreement)] = None
         elif isinstance(each, found.Sanitized) and not each.is_follow_up:
-            reasons[each.probes[0]].update({_of_share(each.share): None} if each.share else {})
+            reasons[each.probes[0]].update({_of_share(each.share, each.probes): None} if each.share else {})
             places: defaultdict[Remark, dict[str, None]] = defaultdict(dict)
             for hazard, why in each.unsettled:
                 places[why][str(hazard.sightings[0].place)] = None

@@ -26,7 +26,7 @@ from gpureport.engines.simulator.checkers.bounds import Bounds
 from gpureport.engines.simulator.checkers.counts import Counts
 from gpureport.engines.simulator.checkers.quotients import Quotients
 from gpureport.engines.simulator.checkers.races import PairFinder, Races
-from gpureport.engines.simulator.checkers.relaxed_atomics import NobodyWaitedError
+from gpureport.engines.simulator.checkers.relaxed_atomics import NobodyWaitedError, Stall
 from gpureport.engines.simulator.checkers.shadow import Shadow
 from gpureport.engines.simulator.checkers.shuffles import Shuffles
 from gpureport.engines.simulator.checkers.subnormals import Subnormals
@@ -42,13 +42,15 @@ from gpureport.engines.simulator.machine import LANE_ORDERS
 from gpureport.engines.simulator.simulation import Conditions
 from gpureport.engines.simulator.watching import Checker
 from gpureport.errors import UserError
+from gpureport.numerics.values import EVERYDAY
 from gpureport.records import replace
 from gpureport.wgsl.analysis.decisions import cut_quotients
+from gpureport.wgsl.analysis.loops import is_counted, leads_to
 from gpureport.wgsl.values import bits_of
 
 _MAX_TRIED_ALONE = 8
 _RUNAWAY = 8  # times the steps that a loop takes with zeros in place of stale data
-_PATIENCE, _LEAST_PATIENCE = 4, 100_000  # times the usual steps, and steps, for which a stalled workgroup is awaited
+_PATIENCE, _LEAST_PATIENCE = 4, 500_000  # times the usual steps, and steps, for which a stalled workgroup is awaited
 _LIKELIEST_SIZES = (32, 8, 16, 64, 4, 128)  # first, in case the budget runs out
 
 
@@ -79,6 +81,15 @@ def differ(before: Buffers, after: Buffers) -> bool:
     return not all(np.array_equal(before[name], after[name]) for name in before)
 
 
+def _patched(final: Buffers, before: Buffers, after: Buffers) -> Buffers:
+    """With each word that differs between the two as it is in the second."""
+    patched = dict(final)
+    for name in before:
+        rest, old, new = (each[name].view(np.uint32) for each in (final, before, after))
+        patched[name] = np.where(old != new, new, rest).view(np.uint8)
+    return patched
+
+
 def has_jumped(trial: Trial, before: Buffers, after: Buffers) -> bool:
     """Whether some element differs by more than rounding makes it."""
     tensors = (each for each in trial.arrangement.tensors if each.buffer in before)
@@ -104,6 +115,9 @@ class Experiment:
             )
         self._shadow = Shadow()
         self._rounds = _checkers(work, self._shadow, sanitized.probes)
+        self._has_cut = bool(conditions.workgroup_cut or conditions.invocation_cut)
+        for atomics in (each for each in chain.from_iterable(self._rounds) if isinstance(each, AtomicOrder)):
+            atomics.may_cut = not self._has_cut
         self.simulated: list[Buffers] = []  # as they are
         self.steps = 0.0  # that that took
 
@@ -146,6 +160,8 @@ class Experiment:
                 break
             found = chain.from_iterable(self._harms_of(checker, spoiled) for checker in checkers)
             harms += sorted(found, key=lambda harm: harm.hazard.rank if harm.hazard else 0)
+        if not harms and not self._has_cut and not (self._work.is_whole and any(self._faults)):
+            harms = list(self._harms_on_other_courses(finders))
         if self._shadow.crowded and not harms:
             self._sanitized.leave_out(Remark(Topic.SOME_RACES_TRIED, tuple(self._shadow.crowded)))
         if self._work.is_whole:
@@ -154,7 +170,7 @@ class Experiment:
                 harms = [replace(harm, spoils=harm.spoils - apart) for harm in harms]
             while failure := self._failure_as_is(spoiled_by(harms)):
                 harms.append(self._harm(None, failure))
-        if not any(harm.may_hang for harm in harms):
+        if not (self._has_cut or any(harm.may_hang for harm in harms)):
             harms += chain.from_iterable(self._waits(each) for each in finders if isinstance(each, AtomicOrder))
         return harms
 
@@ -168,24 +184,48 @@ class Experiment:
             for finder in finders:
                 finder.ended()
 
-    def _waits(self, atomics: AtomicOrder) -> list[Harm]:
-        for stall in atomics.stalls():
+    def _harms_on_other_courses(self, finders: Sequence[PairFinder]) -> Iterator[Harm]:
+        """In lockstep a reader may miss a flag, and so never get to the data behind it."""
+        for cut in chain.from_iterable(each.other_courses() for each in finders if isinstance(each, AtomicOrder)):
+            other = Experiment(self._work, self._conditions_for(Alternative(cut)), self._sanitized, self._guilty)
             try:
-                self._work.simulate([stall], self._conditions, int(_PATIENCE * self.steps) + _LEAST_PATIENCE)
-            except NobodyWaitedError:
-                continue
-            except OverBudgetError:
-                self._sanitized.leave_out(Remark(Topic.WAIT_NOT_SETTLED))
-            except StuckError as error:
-                assert stall.stalled_at
-                wait = sorts.Wait(
-                    sorts.Sighting(error.halt.places[0], math.inf, error.halt.invocation), stall.stalled_at
-                )
-                if self._context.check.limits == "webgpu":
-                    return [Harm(self._trial, wait, None, frozenset())]
-                self._sanitized.harmless.append(wait)
-                break
+                if harms := [harm for harm in other.harms() if harm.hazard]:
+                    yield from harms
+                    return
+            except HaltError as error:
+                self._sanitized.leave_out(left_out_for(error))
+                return
+
+    def _waits(self, atomics: AtomicOrder) -> list[Harm]:
+        for wait in filter(None, map(self._wait_for, atomics.stalls())):
+            if not wait.may_be_bounded and (wait.is_within_subgroup or self._context.check.limits == "webgpu"):
+                return [Harm(self._trial, wait, None, frozenset())]
+            self._sanitized.harmless.append(wait)
         return []
+
+    def _wait_for(self, stall: Stall) -> sorts.Wait | None:
+        try:
+            self._work.simulate([stall], self._conditions, int(_PATIENCE * self.steps) + _LEAST_PATIENCE)
+        except NobodyWaitedError:
+            return None
+        except StuckError as error:
+            at, may_be_bounded = sorts.Sighting(error.halt.places[0], math.inf, error.halt.invocation), False
+        except OverBudgetError as error:
+            # The innermost of the loops that ran on and on. If that does not poll, it is a fallback at work.
+            loops = [(kernel, loop) for kernel in self._context.kernels for loop in kernel.loops]
+            long = [loop for kernel, loop in loops if kernel.module.source.place(loop.start) in error.halt.places]
+            if not (long and stall.poll.term and all(leads_to(loop, stall.poll.term) for loop in long)):
+                self._sanitized.leave_out(Remark(Topic.WAIT_NOT_SETTLED))
+                return None
+            at = sorts.Sighting(max(error.halt.places, key=lambda place: place.line), math.inf, stall.poll.invocation)
+            may_be_bounded = any(map(is_counted, long))
+        else:
+            return None
+        if not (awaited := stall.stalled_at) or not (at.invocation and awaited.invocation):
+            return None
+        if stall.is_of_one_lane and at.invocation.workgroup_id != awaited.invocation.workgroup_id:
+            return None
+        return sorts.Wait(at, awaited, stall.is_of_one_lane, may_be_bounded)
 
     def harms_as_it_is(self, runs: Sequence[Run] = ()) -> list[Harm]:
         """Of a sample, which may be held to other `runs`. Raises HaltError."""
@@ -333,10 +373,16 @@ class Experiment:
         differs = partial(has_jumped, self._trial) if alternative.must_jump else differ
         if not any(map(differs, self.simulated, simulated)):
             return None
-        results = self._work.finished(simulated, self.simulated)
+        is_patched = alternative.keeps_order and self._work.may_patch(simulated, self.simulated)
+        if is_patched:  # the other workgroups might only cover up what changed, or add changes of their own
+            results = list(map(_patched, self._results, self.simulated, simulated))
+        else:
+            results = self._work.finished(simulated, self.simulated)
         for run, before, faults, after in zip(self._runs, self._results, self._faults, results, strict=True):
             changed = {name for name in before.keys() - spoiled if not np.array_equal(before[name], after[name])}
-            if not changed or not differs(before, after):
+            # Beside a huge neighbour, even the rounding of a weight is a jump.
+            is_telling = not alternative.must_jump or run.trial.is_replay or run.trial.values.family in EVERYDAY
+            if not (changed and is_telling and differs(before, after)):
                 continue
             varied = replace(run, is_less_accurate=alternative.is_less_accurate, spoiled=spoiled)
             # A buffer that was wrong already is judged as it was then, and any other by its own result.
@@ -347,7 +393,7 @@ class Experiment:
                     if is_another_result(was, next((each for each in now if each.buffers & was.buffers), None)):
                         return Failure(run, was, conditions=self._conditions)
             varied = replace(varied, spoiled=spoiled.union(*(each.buffers for each in faults)))
-            if new := self._faults_of(self._held_to(before, varied, alternative), after):
+            if new := self._faults_of(self._held_to(before, varied, alternative, is_patched), after):
                 return Failure(run, new[0], alternative.what, self._conditions)
         return None
 
@@ -358,13 +404,13 @@ class Experiment:
             return replace(self._conditions, workgroup_cut=cut.start, is_reversed=cut.is_reversed)
         return replace(self._conditions, invocation_cut=cut.start, is_reversed=cut.is_reversed)
 
-    def _held_to(self, result: Buffers, run: Run, alternative: Alternative) -> Run:
+    def _held_to(self, result: Buffers, run: Run, alternative: Alternative, is_patched: bool) -> Run:
         """For the outputs with no formula."""
         if alternative.is_only_rounding or not run.trial.arrangement.unreferenced:
             return replace(run, held_to=())
         if alternative.keeps_order:  # which the adapter need not, as it finishes a sample
             rounds = alternative.is_less_accurate and not alternative.must_jump
-            may_differ = MayDiffer(rounds, "kept" if self._work.is_whole else "moved")
+            may_differ = MayDiffer(rounds, "kept" if self._work.is_whole or is_patched else "moved")
         else:
             may_differ = MayDiffer(
                 False, "free" if alternative.is_for_slots else "moved", alternative.either_store_may_win

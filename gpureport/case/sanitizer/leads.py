@@ -1,12 +1,12 @@
 """Runs a whole dispatch on the adapter, instrumented, to learn which of its workgroups are worth simulating."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 import numpy as np
 from msgspec import Struct
 
-from gpureport.case.sanitizer.instrumenting import BUFFER, Control, Instrumented, Record, Site, Use, instrumented
+from gpureport.case.sanitizer.instrumenting import BUFFER, Instrumented, Key, Record, Setting, Site, Use, instrumented
 from gpureport.engines.interface import Buffers, Dispatch, Groups, Job, Window
 from gpureport.engines.simulator.hazards import Hazard, SharedElement, Sighting, StrayIndex, StrayRead
 from gpureport.engines.simulator.machine import invocation_at
@@ -14,10 +14,10 @@ from gpureport.numerics.dtypes import Array
 from gpureport.records import replace
 from gpureport.wgsl.analysis.sharing import word_sizes
 from gpureport.wgsl.semantics.tree import Variable
-from gpureport.wgsl.types import I32
+from gpureport.wgsl.types import I32, ArrayType, runtime_array
 
 _MOST_OWNED = 30 << 20  # words in one run, so that their owners fit the binding that every adapter allows
-_LAST_NUMBER = 0xFFFFFFFF
+_LAST_NUMBER, _EXPONENT = 0xFFFFFFFF, 0x7F800000
 
 
 class Lead(Struct, frozen=True):
@@ -46,49 +46,70 @@ class Watch:
         self._made = made = instrumented(dispatch.kernel)
         self.words = _words_of(made, dispatch, contents)
         self._owners = np.zeros(sum(each.count for each in self.words.values()), np.uint32)
-        self.buffers, self.leads = self._run(diverts=False)
-        self.diverted: Buffers = {}  # what it left when stray reads gave other values
+        self.buffers, self.leads = self._run()
+        self.stray_reads = {x.site: x.hazard for x in self.leads if x.site and isinstance(x.hazard, StrayRead)}
+        self.reads_what_it_writes = made.reads_owned
 
     def is_written(self, words: Words) -> Array:
         """By a plain store."""
         return np.asarray(self._owners[words.first : words.first + words.count] != 0)
 
-    def further_leads(self) -> list[Lead]:
-        """Now that each word has its owner, a read finds a later write too. And stray reads now give other values."""
-        has_stray_reads = any(isinstance(lead.hazard, StrayRead) for lead in self.leads)
-        if not (has_stray_reads or self._made.reads_owned):
-            return []
-        (self.diverted, leads), known = self._run(diverts=True), {lead.site for lead in self.leads}
+    def again(self, diverted: Collection[Site], to_middle: bool) -> tuple[Buffers, list[Lead]]:
+        """Now that each word has its owner, a read finds a later write too. The sites' stray reads are diverted."""
+        (buffers, leads), known = self._run(diverted, to_middle), {lead.site for lead in self.leads}
         # Atomics may hand out other slots this time, so the adapter has shown nothing by these.
         leads = [replace(lead, hazard=None) for lead in leads if lead.site not in known]
-        changed = _changed_words(self.words, self.buffers, self.diverted) if has_stray_reads else ()
-        return leads + [Lead((self._workgroup_of(owner),)) for word in changed if (owner := int(self._owners[word]))]
+        changed = _changed_words(self.words, self.buffers, buffers) if diverted else ()
+        owners = filter(None, (int(self._owners[word]) for word in changed))
+        return buffers, leads + [Lead((self._workgroup_of(owner),)) for owner in owners]
 
-    def _run(self, diverts: bool) -> tuple[Buffers, list[Lead]]:
+    def _run(self, diverted: Collection[Site] = (), to_middle: bool = False) -> tuple[Buffers, list[Lead]]:
         made, leads = self._made, list[Lead]()
         dispatch = replace(self._dispatch, kernel=made.kernel, buffers={**self._dispatch.buffers, BUFFER: BUFFER})
-        header = np.zeros(made.record_of(len(made.sites)), np.uint32)
-        header[len(Control) : made.record_of(0)] = [each.first for each in self.words.values()]
+        bits = sum(1 << number for number, site in enumerate(made.sites) if site in diverted)
+        values: dict[Key, int] = {(Setting.TO_MIDDLE, None): to_middle, (Setting.OWNER_BITS, None): self._owner_bits}
+        for name, of in made.settings:
+            if isinstance(of, int):
+                values[name, of] = bits >> 32 * of & _LAST_NUMBER
+            elif of and name is Setting.FIRST_WORD:
+                values[name, of] = self.words[of].first
+            elif of:
+                values[name, of] = self._greatest_element(of) if any(x.variable is of for x in diverted) else 0
         for first in range(0, max(len(self._owners), 1), _MOST_OWNED):
             owners = self._owners[first : first + _MOST_OWNED]
-            header[[Control.DIVERTS, Control.FIRST_OWNED, Control.OWNED]] = diverts, first, len(owners)
-            table = np.concatenate([header, owners]).view(np.uint8)
-            buffers = self._execute(Job({**self._contents, BUFFER: table}, [dispatch]))
-            table = buffers.pop(BUFFER).view(np.uint32)
-            owners[:] = table[len(header) :]
-            records = table[made.record_of(0) : len(header)].reshape(-1, len(Record))
+            values |= {(Setting.FIRST_OWNED, None): first, (Setting.OWNED, None): len(owners)}
+            settings = np.array([values[key] for key in made.settings], np.uint32)
+            table = np.concatenate([settings, np.zeros(len(made.sites) * len(Record), np.uint32), owners])
+            buffers = self._execute(Job({**self._contents, BUFFER: table.view(np.uint8)}, [dispatch]))
+            table = buffers.pop(BUFFER).view(np.uint32)[len(settings) :]
+            records, owners[:] = np.split(table, [len(made.sites) * len(Record)])
+            records = records.reshape(-1, len(Record))
             leads += (self._lead(made.sites[at], records[at].tolist()) for at in np.flatnonzero(records.any(axis=1)))
         return buffers, leads
 
+    @property
+    def _owner_bits(self) -> int:
+        return min((math.prod(self._groups) * self._dispatch.kernel.invocations).bit_length(), 31)
+
+    def _greatest_element(self, variable: Variable) -> int:
+        """Of its runtime-sized array, by its bits. A stray read gave zero, which this is least likely to be."""
+        window, tail = self._dispatch.window(variable), runtime_array(variable.type)
+        assert tail and isinstance(tail.type, ArrayType)
+        content = window.of(self._contents[window.buffer])[tail.offset :]
+        words = content[: (len(content) - len(content) % tail.type.stride) // 4 * 4].view(np.uint32)
+        # NaN is the mark of what is unwritten.
+        return int((words * (words & _EXPONENT != _EXPONENT)).argmax()) * 4 // tail.type.stride if len(words) else 0
+
     def _workgroup_of(self, owner: int) -> int:
-        return (owner - 1) * self._made.users // self._dispatch.kernel.invocations
+        return (owner % (1 << self._owner_bits) - 1) // self._dispatch.kernel.invocations
 
     def _lead(self, site: Site, record: list[int]) -> Lead:
         kernel, source = self._dispatch.kernel, self._dispatch.kernel.module.source
         at = Sighting(place := source.place(site.term.start), math.inf, None, (), site.term, site.variable)
         ends = _LAST_NUMBER - record[Record.NOT_FIRST], record[Record.LAST]
         if not record[Record.CLAIMS]:
-            return Lead(ends, site, StrayRead(at) if site.use is Use.READ else None)
+            indexed = " ".join(source.text_of(site.term.operands[0]).split())
+            return Lead(ends, site, StrayRead(at, indexed) if site.use is Use.READ else None)
         workgroup, detail = record[Record.WORKGROUP], record[Record.DETAIL]
         at = replace(at, invocation=invocation_at(kernel, self._groups, workgroup, record[Record.LOCAL_INDEX]))
         if site.use is Use.SHARED_WORD:

@@ -5,9 +5,10 @@ workgroups that it saw stray or share a word are simulated too.
 """
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from enum import Enum, auto
-from itertools import chain
+from itertools import chain, groupby, zip_longest
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from gpureport.case.oracles.inspection import inspect
 from gpureport.case.remarks import Remark, Topic
 from gpureport.case.runs import Run
 from gpureport.case.sanitizer.experiment import Experiment, differ, has_jumped, left_out_for, subgroup_conditions
-from gpureport.case.sanitizer.instrumenting import Use
+from gpureport.case.sanitizer.instrumenting import MEETINGS, Use
 from gpureport.case.sanitizer.leads import Lead, Watch
 from gpureport.case.sanitizer.work import Pass, Sample, chosen_workgroups, stale_bytes
 from gpureport.case.trial.model import Trial
@@ -38,6 +39,8 @@ from gpureport.wgsl.kernel import Kernel
 
 _SHARE_OF_BUDGET = 0.2  # of one simulation's, for all the wider samples together
 _MARGIN = 0.8  # since each slice has steps of its own
+_MOST_TRIED_ALONE = 6
+_MOST_FOLLOWED = 256  # workgroups, of one dispatch's leads
 _MOST_LANES = 1 << 17  # in one sample
 
 
@@ -123,8 +126,8 @@ class SampledSweep:
             watch = Watch(dispatch, pass_.groups, pass_.contents, execute)
             unrepeated = self._follow(pass_, watch.leads)
             if not self._guilty or self._context.check.tolerates_failures:  # other values might make a driver hang
-                self._follow(pass_, watch.further_leads())
-            self._settle_on_adapter(pass_, watch, unrepeated)
+                self._look_again(pass_, watch)
+            self._warn_of(pass_, unrepeated)
         except (HaltError, UserError) as error:
             self._note_unwatched(error)
             self._note_written(dispatch, None)
@@ -227,8 +230,15 @@ class SampledSweep:
         """Returns what the simulator did not repeat, for the order of atomics, for its rounding or for a budget."""
         if not (leads := list(filter(self._is_worth_following, leads))):
             return []
-        workgroups = {number for lead in leads for number in lead.workgroups if number < pass_.count}
+        # Each site's first lead comes before any site's second.
+        by_site = (list(own) for _, own in groupby(leads, lambda lead: lead.site))
+        ranked = filter(None, chain.from_iterable(zip_longest(*by_site)))
+        numbers = (number for lead in ranked for number in lead.workgroups if number < pass_.count)
+        workgroups = list(dict.fromkeys(numbers))[:_MOST_FOLLOWED]
         self._keep(self._experiment(pass_, workgroups, self._usual)[1])
+        if not self._guilty and max(Counter(lead.site for lead in leads).values()) >= MEETINGS:
+            names = {lead.site.variable.name: None for lead in leads if lead.site and lead.site.variable}
+            self._sanitized.leave_out(Remark(Topic.SOME_RACES_TRIED, tuple(names)))
         unrepeated = {_mark(x.hazard): x.hazard for x in leads if x.hazard and _mark(x.hazard) not in self._seen}
         self._seen |= unrepeated.keys()
         self._keep([self._harm(hazard) for hazard in unrepeated.values() if hazard.is_fault])
@@ -237,27 +247,42 @@ class SampledSweep:
     def _harm(self, hazard: Hazard, failure: Failure | None = None) -> Harm:
         return Harm(self._run.trial, hazard, failure, reach_of(hazard, self._run.trial.arrangement))
 
-    def _settle_on_adapter(self, pass_: Pass, watch: Watch, hazards: Sequence[Hazard]) -> None:
-        """It has run with other values for all stray reads, so it can tell whether those matter."""
-        reads = [each for each in hazards if isinstance(each, StrayRead)]
-        self._sanitized.unsettled += [(each, Remark(Topic.NOT_REPEATED)) for each in hazards if each not in reads]
-        if not (reads and watch.diverted):
-            return
-        try:
-            failure = self._failure_when_diverted(pass_, watch)
-        except HaltError as error:
-            self._sanitized.unsettled += [(each, left_out_for(error)) for each in reads]
-            return
-        if failure:
-            self._keep([self._harm(reads[0], failure)])
-        elif not may_wait(pass_.dispatch.kernel):  # where timing decides what is reached, a warning would come and go
-            self._sanitized.harmless += reads
+    def _warn_of(self, pass_: Pass, unrepeated: Iterable[Hazard]) -> None:
+        kernel = pass_.dispatch.kernel
+        for hazard in unrepeated:
+            if not isinstance(hazard, StrayRead):
+                self._sanitized.unsettled.append((hazard, Remark(Topic.NOT_REPEATED)))
+            elif not (may_wait(kernel) and kernel.calls("atomicLoad")):  # with timing, a warning would come and go
+                self._sanitized.harmless.append(hazard)
 
-    def _failure_when_diverted(self, pass_: Pass, watch: Watch) -> Failure | None:
+    def _look_again(self, pass_: Pass, watch: Watch) -> None:
+        """For reads that come before a write, and for what stray reads do when they give other elements."""
+        reads = watch.stray_reads if {"sanitize", "guard"} & set(self._sanitized.probes) else {}
+        for to_middle in (False, True) if reads else (False,) if watch.reads_what_it_writes else ():
+            harms = len(self._guilty)
+            buffers, leads = watch.again(reads, to_middle)
+            self._follow(pass_, leads)
+            if len(self._guilty) > harms:
+                return
+            try:
+                if not (reads and (failure := self._failure_when_diverted(pass_, watch, buffers))):
+                    continue
+                culprit = next(iter(reads))
+                for site in list(reads)[:_MOST_TRIED_ALONE] if len(reads) > 1 else ():
+                    if alone := self._failure_when_diverted(pass_, watch, watch.again([site], to_middle)[0]):
+                        culprit, failure = site, alone
+                        break
+            except HaltError as error:
+                self._sanitized.unsettled += [(hazard, left_out_for(error)) for hazard in reads.values()]
+            else:
+                self._keep([self._harm(reads[culprit], failure)])
+            return
+
+    def _failure_when_diverted(self, pass_: Pass, watch: Watch, diverted: Buffers) -> Failure | None:
         context, run = self._context, self._run
-        if not differ(watch.buffers, watch.diverted):
+        if not differ(watch.buffers, diverted):
             return None
-        after, before = (pass_.finished(context, each, watch.buffers) for each in (watch.diverted, watch.buffers))
+        after, before = (pass_.finished(context, each, watch.buffers) for each in (diverted, watch.buffers))
         other = context.new_differential().first_result(run.trial, before, Basis("run as it is"))
         wrong_anyway = frozenset().union(*(each.buffers for each in inspect(context, run, before).faults))
         varied = replace(run, held_to=(other,), may_differ=MayDiffer(False, "moved"), spoiled=wrong_anyway)

@@ -12,13 +12,15 @@ from gpureport.case.context import Context, Purpose
 from gpureport.case.runs import Run
 from gpureport.case.sanitizer.instrumenting import WORKGROUP_NUMBER
 from gpureport.case.trial.model import Trial
-from gpureport.engines.interface import Buffers, Command, Copy, Dispatch, Groups, Job, Window
+from gpureport.engines.interface import Buffers, Command, Copy, Dispatch, Groups, Job, Window, buffers_in
 from gpureport.engines.simulator.events import Watcher
-from gpureport.engines.simulator.halts import HaltError, MayRunAway
+from gpureport.engines.simulator.halts import HaltError, MayRunAway, OverBudget, OverBudgetError
 from gpureport.engines.simulator.simulation import Conditions
+from gpureport.errors import UserError
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.nondeterminism import decides_length_of
 from gpureport.records import replace
+from gpureport.wgsl.analysis.sharing import is_plain_store
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import Rewrite, added_buffer, rewritten, unshadowed
 
@@ -44,6 +46,10 @@ class Work:
         """What each run leaves in the end, given what its simulation left, and would as it is. Raises HaltError."""
         return results
 
+    def may_patch(self, results: list[Buffers], usual: Sequence[Buffers]) -> bool:
+        """Whether what it changed can stand in the finished result as it is, as if it had run last."""
+        return False
+
 
 class Pass(Struct, frozen=True):
     """One dispatch of a job."""
@@ -59,13 +65,15 @@ class Pass(Struct, frozen=True):
 
     def finished(self, context: Context, buffers: Buffers, usual: Buffers, first: Sequence[Command] = ()) -> Buffers:
         """What the later commands make of these buffers, which it left in place of the `usual`. Raises HaltError."""
-        spoiled = [name for name in usual if not np.array_equal(usual[name], buffers[name])]
-        if decides_length_of(self.later, spoiled):  # a driver might never come back
+        if decides_length_of(self.later, spoiled := _changed(buffers, usual)):  # a driver might never come back
             raise HaltError(MayRunAway(tuple(spoiled)))
         contents = {**self.contents, **buffers}
         if commands := [*first, *self.later]:
             context.budget.spend_a_finish()
-            contents |= context.execute_aside(Job(contents, commands))
+            try:
+                contents |= context.execute_aside(Job(contents, commands))
+            except UserError:  # there may be no binding to spare
+                raise OverBudgetError(OverBudget("rewrite")) from None
         return contents
 
 
@@ -86,18 +94,29 @@ class Sample(Work):
         job = Job(self._pass.contents, [self._pass.dispatch])
         return self.context.simulate([job], watchers, self.purpose, conditions, max_steps, self._workgroups)
 
+    def may_patch(self, results: list[Buffers], usual: Sequence[Buffers]) -> bool:
+        dispatch, used_later = self._pass.dispatch, buffers_in(self._pass.later)
+        writes = (each for each in dispatch.kernel.accesses(*dispatch.kernel.resources) if each.writes)
+        updated = {dispatch.buffers[each.variable.name] for each in writes if not is_plain_store(each)}
+        return not any(name in used_later or name in updated for name in _changed(results[0], usual[0]))
+
     def finished(self, results: list[Buffers], usual: Sequence[Buffers] = ()) -> list[Buffers]:
         dispatch, is_done = self._pass.dispatch, np.zeros(self._pass.count + 1, np.uint32)
-        is_done[self._workgroups] = 1  # the last stands for any that other counts would add
+        is_done[self._workgroups] = 1
         others = replace(dispatch, kernel=_skipping(dispatch.kernel), buffers={**dispatch.buffers, _DONE: _DONE})
         buffers = results[0] | {_DONE: is_done.view(np.uint8)}
         final = self._pass.finished(self.context, buffers, usual[0] if usual else {}, [others])
         return [{name: final[name] for name in self.runs[0].trial.arrangement.written}]
 
 
+def _changed(buffers: Buffers, usual: Buffers) -> list[str]:
+    return [name for name in usual if not np.array_equal(usual[name], buffers[name])]
+
+
 @lru_cache(256)
 def _skipping(kernel: Kernel) -> Kernel:
-    before = f"if {_DONE}[min({WORKGROUP_NUMBER}, arrayLength(&{_DONE}) - 1u)] != 0u {{ return; }}"
+    number = f"({WORKGROUP_NUMBER})"
+    before = f"if {number} < arrayLength(&{_DONE}) && {_DONE}[{number}] != 0u {{ return; }}"
     return rewritten(plain := unshadowed(kernel), Rewrite((), added_buffer(plain, _DONE, "read", "array<u32>"), before))
 
 

@@ -131,6 +131,10 @@ _COMBINERS: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
 }
 
 
+def updated_value(name: str, found: Lanes, operand: Lanes) -> Lanes:
+    return _COMBINERS[name](found, -operand if name == "atomicSub" else operand)
+
+
 def update_in_order(name: str, scalars: Array, positions: Lanes, operand: Lanes) -> Lanes:
     """What each lane found there. Those at one position go in the order of their lanes."""
     combine, order = _COMBINERS[name], np.argsort(positions, kind="stable")

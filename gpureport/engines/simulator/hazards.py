@@ -116,10 +116,12 @@ class SharedElement(Hazard):
 
 
 class Wait(Hazard):
-    """A loop that ends only if another workgroup gets further. It is sighted at the loop."""
+    """A loop that ends only if another workgroup or lane gets further. It is sighted at the loop."""
 
     kind = "deadlock"
     awaited: Sighting  # the atomic operation before which the other stopped
+    is_within_subgroup: bool
+    may_be_bounded: bool  # it counts its passes, and had not ended when its steps ran out
 
 
 class StrayIndex(Hazard):
@@ -140,6 +142,7 @@ class StrayRead(Hazard):
     """An index or a texel was out of range on the adapter, and was not when simulated."""
 
     kind = "out-of-bounds"
+    indexed: str  # the expression's own text
 
 
 class StrayTexel(Hazard):
@@ -209,6 +212,8 @@ class Variation(Enum):
     SWAPPED_ACCESSES = auto()
     LATE_ATOMIC = auto()
     STALE_ATOMIC = auto()
+    WAIT_RUNS_OUT = auto()
+    OTHER_TURNS = auto()
     LAST_ELEMENT = auto()
     GREATEST_ELEMENT = auto()
     LEAST_ELEMENT = auto()

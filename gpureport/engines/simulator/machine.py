@@ -119,6 +119,7 @@ class Budget(Struct):
 
     max_steps: int = 5_000_000
     steps: float = 0
+    most_for_a_lane: float = 0  # in one slice, however many lanes that has. No invocation makes more passes of loops.
     long_loops: dict[Place, None] = field(default_factory=dict)  # that have each taken over half of it
 
     def exceeded(self) -> OverBudgetError:

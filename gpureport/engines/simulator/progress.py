@@ -12,6 +12,7 @@ from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.values import Lanes, Value, arrays_of
 
 _FIRST_SAMPLE, _FIRST_SAMPLE_WHEN_POLLING = 128, 8
+_MOST_PASSES_IN_A_TURN = 256
 _FIRST_LANDMARK = 8  # in samples
 _TOO_MANY_PASSES = 1 << 30  # seconds on any GPU, whose watchdog then resets it
 
@@ -68,7 +69,9 @@ class LoopWatch:
         part.change_listeners -= 1
         if part.budget.steps - registers[self._entered_at] > part.budget.max_steps / 2:
             part.budget.long_loops[part.dispatch.kernel.module.source.place(self._loop.start)] = None
-        if not (pause := self._verdict(thread, sample)):
+        # One that changes memory as it polls, say to count its passes, has to give way now and then too.
+        is_overdue = self._causes.has_atomics and passes > _MOST_PASSES_IN_A_TURN
+        if not (pause := self._verdict(thread, sample) or (Pause.POLLING if is_overdue else None)):
             return None
         registers[self._counter], thread.loop = self._first_sample - 1, self._loop  # look again at once
         return pause

@@ -14,7 +14,7 @@ from gpureport.engines.simulator import ADAPTER
 from gpureport.engines.simulator.compiler import compiled
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.halts import HaltError, OverBudget, OverBudgetError, Stuck, StuckError
-from gpureport.engines.simulator.machine import LANE_ORDERS, Budget, Grid, Pause, Slice, Thread
+from gpureport.engines.simulator.machine import LANE_ORDERS, LANES_PER_STEP, Budget, Grid, Pause, Slice, Thread
 from gpureport.engines.simulator.memory import Memory, carried
 from gpureport.errors import ShaderError
 from gpureport.numerics.dtypes import Array
@@ -155,7 +155,10 @@ class _Simulation(Struct):
             for watcher in watchers:
                 watcher.started(part)
             thread = Thread(part, code.start, code.registers, watchers)
+            steps = budget.steps
             _run_to_end(thread, conditions.invocation_cut, conditions.is_reversed)
+            for_a_lane = (budget.steps - steps) / (1 + grid.lane_count / LANES_PER_STEP)
+            budget.most_for_a_lane = max(budget.most_for_a_lane, for_a_lane)
             done += max(len(workgroups), _SLICE_LANES // grid.invocations if conditions.workgroup_cut else 0)
         for watcher in watchers:
             watcher.ended()

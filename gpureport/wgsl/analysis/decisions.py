@@ -48,11 +48,11 @@ def _divisions(kernel: Kernel) -> Iterator[tuple[tree.Term, str, Iterable[tree.T
 def cut_quotients(kernel: Kernel, only_of_counts: bool) -> frozenset[tree.Term]:
     """The float divisions whose result may be cut to an integer or compared for equality, and the float remainders.
 
-    Those of counts stand for an integer division: no float data has a say in them, and nothing but cuts looks at them.
+    Those of counts stand for an integer division: no data has a say in them, and nothing but cuts looks at them.
     """
     casts = (call for call in kernel.calls("convert") if not _is_float(call.type))
     cuts = [call for call in (*casts, *kernel.calls(*_CUTS)) if _is_float(call.operands[0].type)]
-    of_data = kernel.influence.of(each for each in _data_of(kernel) if _is_float(each.type))
+    of_data = kernel.influence.of(_data_of(kernel))
     found = set()
     for term, operator, operands in _divisions(kernel):
         reached = kernel.influence.of(_source(term), ends=cuts)

@@ -98,6 +98,15 @@ def exit_conditions(loop: tree.Loop) -> list[tree.Term]:
     return [*tree.terms_of(loop), *(condition for each in exits for condition in tree.terms_of(each))]
 
 
+def leads_to(loop: tree.Loop, term: tree.Term) -> bool:
+    """Whether the term lies within it, or within a function that it calls."""
+    terms, functions = set(tree.terms_in((loop,))), set[tree.Function]()
+    while new := {each.function for each in terms if isinstance(each, tree.Call)} - functions:
+        functions |= new
+        terms.update(each for function in new for each in tree.terms_in(function.body))
+    return term in terms
+
+
 def is_counted(loop: tree.Loop) -> bool:
     """Whether it ends when a number that it only steps on meets a limit, so that it is at worst long."""
     statements = tree.statements_in((*loop.body, *loop.continuing))

@@ -136,6 +136,55 @@ ANSWERS = {
         "out-of-bounds",
         "slot + 1u",
     ),
+    "one stray write through a pointer that is often unused": faulty(
+        scatter(
+            "let slot = select(x[g.x], n + 9u, g.x % 10u == 0u);\n"
+            "let to = &y[slot];\nif (slot != n + 9u) { *to = 1u; }",
+            rare="n",
+        ),
+        "out-of-bounds",
+        "*to",
+    ),
+    "a pointer that is used only behind a test": right(
+        scatter("let to = &y[g.x + 5u];\nif (g.x + 5u < n && atomicExchange(to, 1u) == 7u) { return; }", y=ATOMICS)
+    ),
+    "one element of two neighbours before a barrier": faulty(
+        scatter("y[x[g.x]] += 1u;\nstorageBarrier();", rare=RARE + 1), "race", "+= 1u"
+    ),
+    "one element of two beside a flag that all set": faulty(
+        scatter("y[x[g.x]] += 1u;\nz[0] = 1u;", z="array<u32>", scratch={"z": [1]}, rare=RARE + 1), "race", "+= 1u"
+    ),
+    "one element of two beside a slot for padding": faulty(
+        scatter("let is_real = u32(g.x % 10u != 0u);\ny[x[g.x] * is_real] += is_real;", rare=RARE + 1),
+        "race",
+        "+= is_real",
+    ),
+    "every workgroup writes the same elements": faulty(
+        scatter("y[l] = w.x;", shape=(64,), probes=["sanitize"]), "race", "y[l] ="
+    ),
+    "one stray read into an atomic, among many that are dropped": faulty(
+        large(
+            "let at = select(x[g.x], n + 9u, g.x % 10u == 0u);\n"
+            "atomicAdd(&y[0], select(x[at], 0u, at == n + 9u) % 7u);",
+            "sum(where((arange(n) % 10 == 0) | (x == n), 0, x % 7), keepdims=True)",
+            y=ATOMICS,
+            inputs={"y": {"shape": [1], "fill": 0}},
+            probes=["sanitize"],
+            rare="n",
+        ),
+        "out-of-bounds",
+        "x[at]",
+    ),
+    "one stray read of a pair, among many that are dropped": faulty(
+        large(
+            "var pair = array(5u, 6u);\nlet at = select(1u + u32(x[g.x] == n), 9u, g.x % 10u == 0u);\n"
+            "y[g.x] = select(pair[at], 6u, at == 9u);",
+            "x * 0 + 6",
+            rare="n",
+        ),
+        "out-of-bounds",
+        "pair[at]",
+    ),
     "a queue that is read past its end": faulty(QUEUE, "out-of-bounds", "x[slot"),
     "a queue whose stray read is thrown away": right(
         QUEUE.edited("= x[slot + 1u];", "= select(0u, x[slot + 1u], slot + 1u < n);"), "warned"

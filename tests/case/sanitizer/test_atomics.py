@@ -257,6 +257,51 @@ ANSWERS = {
         .edited("k < me", "k + 1u < me"),
         "race",
         "spin < 500",
+        says="runs out",
+    ),
+    "a flag that lockstep misses": faulty(
+        TWO_WORDS.edited("while (atomicLoad(&z[me - 1u]) == 0u) {}", "if (atomicLoad(&z[me - 1u]) == 1u) {").edited(
+            "&value[me - 1u]);", "&value[me - 1u]); }\nelse { for (var k = 0u; k < me; k++) { before += x[k]; } }"
+        ),
+        "race",
+        "before = atomic",
+    ),
+    "a wait that counts its polls in memory": faulty(
+        CHAIN.edited("loop { before", "loop { atomicAdd(&z[n + 1u], 1u); before").with_keys(
+            inputs=zeroed(BYTES, z="n + 2"), scratch={"z": ["n + 2"]}, shapes={"n": 3}, values=["uniform"]
+        ),
+        "deadlock",
+        "loop {",
+    ),
+    "a lane waits for one whose branch comes first": faulty(
+        kernel(
+            "if (l == 1u) { atomicStore(&count, 1u); }\nelse { while (atomicLoad(&count) == 0u) {} }\ny[l] = x[l];",
+            "x",
+            COUNTER,
+            n=64,
+            limits="adapter",
+        ),
+        "deadlock",
+        "while",
+    ),
+    "a depth beside its colour": faulty(
+        kernel(
+            "if (x[l] > atomicMax(&z[0], x[l])) {\natomicStore(&y[0], x[l]); }",
+            "max(x, keepdims=True)",
+            y=ATOMICS,
+            z=ATOMICS,
+            n=64,
+            inputs=zeroed({"shape": ["n"], "range": [1, 255]}, y=1, z=1),
+            scratch={"z": [1]},
+        ),
+        "race",
+        "atomicStore",
+    ),
+    "last one reads a count that hands out slots": faulty(
+        LAST_ONE.edited("atomicAdd(&z[0], x[w.x]);", "let slot = atomicAdd(&z[0], x[w.x]);"), "race", "atomicLoad"
+    ),
+    "last one reads a maximum, with no reference": faulty(
+        LAST_ONE.edited("atomicAdd(&z[0]", "atomicMax(&z[0]").with_keys(expect=None, outputs={"y": [1]}), "race"
     ),
     "flag after its value": faulty(TWO_WORDS, "race", "before = ", "(&value[me]", "while", says="one atomic word"),
     "flag before its value": faulty(

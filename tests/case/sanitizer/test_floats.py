@@ -54,6 +54,7 @@ ANSWERS = {
     "continuous": right(BILINEAR),
     "continuous with no reference": right(unreferenced(BILINEAR)),
     "data that the formula cuts too": right(each("floor(v / 3.0)", "floor(x / 3)", **SIGNED)),
+    "bytes with no reference": right(unreferenced(each("u32(f32(v % 256u) / 255.0 * 1.2 * 255.0)", None))),
     "data with no reference": right(unreferenced(each("floor(v / 3.0)", None, **SIGNED))),
 }
 

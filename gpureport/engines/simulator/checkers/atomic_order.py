@@ -8,19 +8,26 @@ from typing import Any
 import numpy as np
 
 from gpureport.engines.simulator.checkers import races
-from gpureport.engines.simulator.checkers.relaxed_atomics import LateWrites, StaleLoads, Stall, is_blind_write
+from gpureport.engines.simulator.checkers.relaxed_atomics import (
+    Backwards,
+    LateWrites,
+    StaleLoads,
+    Stall,
+    is_blind_write,
+)
 from gpureport.engines.simulator.checkers.shadow import COMMUTING, Shadow
-from gpureport.engines.simulator.hazards import Access, Alternative, Hazard, Variation
+from gpureport.engines.simulator.hazards import Access, Alternative, Cut, Hazard, Race, Variation
 from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, footprint_of
 from gpureport.records import replace
+from gpureport.wgsl.analysis.loops import is_counted
 from gpureport.wgsl.semantics.builtins import RELAXATIONS
-from gpureport.wgsl.semantics.tree import Constant, Operation, Term, stored_type
+from gpureport.wgsl.semantics.tree import Constant, Loop, Operation, Term, stored_type
 from gpureport.wgsl.values import Lanes, bits_of
 
 _STORES, _UNIQUE = 1 << 40, 1 << 41
-_MOST_REORDERED, _MOST_RELAXED, _MOST_STALLED = 3, 12, 6
-_LONGEST_WAIT = 1100  # in polls, whose fallback is tried
+_MOST_REORDERED, _MOST_RELAXED, _MOST_STALLED, _MOST_COURSES = 3, 16, 6, 4
+_LONGEST_WAIT = 10_100  # in polls, whose fallback is tried
 
 
 class AtomicOrder(races.PairFinder):
@@ -32,6 +39,7 @@ class AtomicOrder(races.PairFinder):
     def __init__(self, shadow: Shadow) -> None:
         super().__init__(shadow)
         self._examples: dict[Hazard, list[tuple[races.Side, races.Side]]] = {}
+        self.may_cut = True  # unless the schedule has a cut already
         self._history: list[races.Event] = []
 
     def updating(self, thread: Thread, call: Operation, address: Address, operands: Sequence[Lanes]) -> None:
@@ -75,10 +83,16 @@ class AtomicOrder(races.PairFinder):
         signal = min(found, key=_is_blind, default=None)
         return signal.access(signal.position) if signal else None
 
+    def other_courses(self) -> list[Cut]:
+        """Schedules in which a load finds what it has missed in lockstep, and so may lead to other accesses."""
+        pairs = (own[0] for own in self._examples.values() if any(side.action == "read" for side in own[0]))
+        cuts = (each.what for each in races.other_orders(pairs) if isinstance(each.what, Cut))
+        return list(islice(cuts, _MOST_COURSES))
+
     def alternatives(self, hazards: Sequence[Hazard]) -> Iterator[Alternative]:
         # Those that hand out slots go last, so that they take no other hazard's turn.
         hazards = sorted(hazards, key=self._hands_out_slots)
-        for hazard in hazards[:_MOST_REORDERED]:
+        for hazard in hazards[: _MOST_REORDERED if self.may_cut else 0]:
             yield from (self._for(hazard, each) for each in races.other_orders(self._examples[hazard]))
         yield from islice(self._relaxations(hazards), _MOST_RELAXED)
 
@@ -98,8 +112,9 @@ class AtomicOrder(races.PairFinder):
                         yield self._for(hazard, _stale([side], is_between))
                         for writer in (each for each in pair if each is not side and not _is_blind(each)):
                             yield self._for(hazard, _stale([side], is_between, in_turn=writer.event.site))
-                        if is_between and _polls(side):
-                            yield self._for(hazard, _stale([side], is_between, stubborn_for=_LONGEST_WAIT))
+                        if is_between and any(map(is_counted, _loops_around(side))):
+                            stubborn = _stale([side], is_between, stubborn_for=_LONGEST_WAIT)
+                            yield self._for(hazard, replace(stubborn, what=Variation.WAIT_RUNS_OUT))
                     elif _is_blind(side):
                         late = partial(LateWrites, {side.event.site}, is_between)
                         yield self._for(hazard, Alternative(Variation.LATE_ATOMIC, late))
@@ -107,19 +122,27 @@ class AtomicOrder(races.PairFinder):
             loads = [side for key, side in tried.items() if key[1] == is_between and side.action == "read"]
             if len(loads) > 1:
                 yield self._for(hazards[-1], _stale(loads, is_between))
+        # A cut moves an invocation's updates together, so it keeps any two locations in step.
+        for hazard in hazards:
+            if isinstance(hazard, Race) and hazard.is_one_step and hazard.signal:
+                yield self._for(hazard, Alternative(Variation.OTHER_TURNS, partial(Backwards, hazard.terms[0])))
 
     def stalls(self) -> Iterator[Stall]:
-        """For each write that another workgroup looks at in a loop: the first workgroup to make it stops there."""
-        awaited = {
-            writer.event.site
+        """For each write that is polled for by another workgroup, or by another lane of the subgroup: the first to make
+        it stops there.
+        """
+        polls = {
+            (writer.event.site, writer.workgroup == other.workgroup): other
             for examples in self._examples.values()
             for pair in examples
             for writer, other in (pair, pair[::-1])
-            if writer.action != "read" and writer.workgroup != other.workgroup and _polls(other)
+            if writer.action != "read" and _polls(other) and not _are_in_two_subgroups(writer, other)
         }
-        firsts = {event.site: event for event in reversed(self._history) if event.site in awaited}
-        for event in sorted(firsts.values(), key=lambda event: event.ordinal)[:_MOST_STALLED]:
-            yield Stall(event.site, int(event.part.grid.workgroup_index[event.active.lanes[0]]))
+        firsts = {event.site: event for event in reversed(self._history)}
+        for site, is_of_one_lane in sorted(polls, key=lambda key: (not key[1], firsts[key[0]].ordinal))[:_MOST_STALLED]:
+            grid, lane, poll = firsts[site].part.grid, firsts[site].active.lanes[0], polls[site, is_of_one_lane]
+            local_index = int(grid.local_index[lane]) if is_of_one_lane else None
+            yield Stall(site, poll.access(poll.position).at, int(grid.workgroup_index[lane]), local_index)
 
     def _is_contest(self, hazard: Hazard) -> bool | None:
         """For two stores. One that sets a starting value is no contest, since it has to come first."""
@@ -131,18 +154,30 @@ class AtomicOrder(races.PairFinder):
         return first is second or are_alike
 
     def _hands_out_slots(self, hazard: Hazard) -> bool:
-        names = {side.event.site.name for side in self._examples[hazard][0] if isinstance(side.event.site, Operation)}
-        return "atomicStore" not in names and ("atomicLoad" not in names or not names.isdisjoint(RELAXATIONS))
+        """Or relaxes values, as a search for shortest paths does: what it loads then has a say in its updates."""
+        events = {x.event.site.name: x.event for x in self._examples[hazard][0] if isinstance(x.event.site, Operation)}
+        if "atomicStore" in events or not (load := events.get("atomicLoad")):
+            return "atomicStore" not in events
+        feeds_back = load.variable in load.part.dispatch.kernel.influence.of([load.site])
+        return feeds_back and not events.keys().isdisjoint(RELAXATIONS)
+
+
+def _are_in_two_subgroups(one: races.Side, other: races.Side) -> bool:
+    """Of one workgroup. Every GPU lets those take turns."""
+    return one.workgroup == other.workgroup and one.grid.subgroup[one.lane] != other.grid.subgroup[other.lane]
 
 
 def _is_blind(side: races.Side) -> bool:
     return isinstance(call := side.event.site, Operation) and is_blind_write(side.event.part, call)
 
 
+def _loops_around(side: races.Side) -> list[Loop]:
+    loops, spans = side.event.part.dispatch.kernel.loops, (side.event.site, *side.event.calls)
+    return [loop for loop in loops if any(loop.start <= span.start < loop.end for span in spans)]
+
+
 def _polls(side: races.Side) -> bool:
-    event = side.event
-    loops, spans = event.part.dispatch.kernel.loops, (event.site, *event.calls)
-    return not _is_blind(side) and any(loop.start <= span.start < loop.end for loop in loops for span in spans)
+    return not _is_blind(side) and bool(_loops_around(side))
 
 
 def _stale(loads: Sequence[races.Side], is_between: bool, **more: Any) -> Alternative:

@@ -15,13 +15,14 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from msgspec import Struct
 
-from gpureport.engines.simulator.accessing import update_in_order
+from gpureport.engines.simulator.accessing import update_in_order, updated_value
 from gpureport.engines.simulator.checkers.shadow import BARRIER_FOR, barrier_name
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.hazards import Sighting
 from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.memory import Address, Mask, Memory
 from gpureport.engines.simulator.watching import sighted
+from gpureport.wgsl.semantics.builtins import COMPARE_EXCHANGE
 from gpureport.wgsl.semantics.tree import Operation, Term, stored_type
 from gpureport.wgsl.values import Lanes, bits_of
 
@@ -84,7 +85,7 @@ class StaleLoads(_Relaxed):
             del self._at_first[shared], self._known[shared]
 
     def updating(self, thread: Thread, call: Operation, address: Address, operands: Sequence[Lanes]) -> None:
-        self._goes_backwards = self._in_turn not in (None, call)
+        self._goes_backwards, self._operands = self._in_turn not in (None, call), operands
         if address.memory.name in self._names and (shared := _shared(address)) not in self._known:
             self._at_first[shared], self._known[shared] = address.memory.rows.reshape(-1).copy(), {}
 
@@ -97,6 +98,14 @@ class StaleLoads(_Relaxed):
         thread.part.budget.steps += active.count / _LANES_PER_STEP
         known, unsigned = self._known[_shared(address)], bits_of(found).dtype
         positions, views = self.views(thread, call, address, active)
+        if self._operands and call.name != COMPARE_EXCHANGE and not is_blind_write(thread.part, call):
+            # It knows what it left there, and not what the lanes after it did.
+            left = bits_of(updated_value(call.name, active.pick(found), active.spread(self._operands[0])))
+            turns = slice(None, None, -1 if self._goes_backwards else 1)
+            known.update(
+                (view, (bits, 0)) for view, bits in zip(views[turns].tolist(), left[turns].tolist(), strict=True)
+            )
+            return found
         views, firsts, inverse = np.unique(views, return_index=True, return_inverse=True)
         latest = address.memory.as_scalars(unsigned)[positions[firsts]]
         oldest = self._at_first[_shared(address)].view(unsigned)[positions[firsts]]
@@ -110,6 +119,19 @@ class StaleLoads(_Relaxed):
             thread.part.note_change(address.variable)  # so that a loop which polls is not taken to be stuck
             bits_of(found)[active.lanes] = np.array(given, unsigned)[inverse]
         return found
+
+
+class Backwards(Watcher):
+    """At one site the lanes take their turns the other way round, as if each had paused since the site before."""
+
+    def __init__(self, site: Term) -> None:
+        self._site, self._is_there = site, False
+
+    def updating(self, thread: Thread, call: Operation, address: Address, operands: Sequence[Lanes]) -> None:
+        self._is_there = call is self._site
+
+    def queued(self, thread: Thread, lanes: Lanes, positions: Lanes) -> Lanes | None:
+        return np.arange(len(lanes))[::-1] if self._is_there else None
 
 
 class _Write(Struct):
@@ -129,7 +151,11 @@ class LateWrites(_Relaxed):
 
     def catch_up(self, space: str) -> None:
         for shared in [each for each in self._late if each[1] == space]:
-            for write in self._late.pop(shared):
+            late = self._late.pop(shared)
+            views = [np.unique(write.views) for write in late]
+            # The last first, unless one invocation made two to one location.
+            may_swap = bool(views) and len(np.unique(np.concatenate(views))) == sum(map(len, views))
+            for write in late[::-1] if may_swap else late:
                 _land(shared[0], write, np.ones(len(write.views), bool))
 
     def withholding(self, thread: Thread, call: Operation, address: Address, operands: Sequence[Lanes]) -> Lanes | None:
@@ -180,19 +206,31 @@ class NobodyWaitedError(Exception):
 
 
 class Stall(Watcher):
-    """Stops one workgroup for good, just before it would make one write."""
+    """Stops one workgroup for good, or one invocation of it, just before it would make one write."""
 
-    def __init__(self, site: Term, workgroup: int) -> None:
-        self._site, self._workgroup = site, workgroup
+    def __init__(self, site: Term, poll: Sighting, workgroup: int, local_index: int | None) -> None:
+        self._site, self.poll, self._workgroup, self._local_index = site, poll, workgroup, local_index
+        self.is_of_one_lane = local_index is not None
         self.stalled_at: Sighting | None = None
 
     def withholding(self, thread: Thread, call: Operation, address: Address, operands: Sequence[Lanes]) -> Lanes | None:
-        part = thread.part
-        if call is self._site and (own := thread.active.where(part.grid.workgroup_index == self._workgroup)):
-            flags = part.grid.workgroups_of(own.flags)[part.grid.workgroup]
-            part.stalled = flags if part.stalled is None else part.stalled | flags
-            self.stalled_at = self.stalled_at or sighted(thread, int(own.lanes[0]), call, address.variable)
+        part, grid = thread.part, thread.part.grid
+        if call is self._site:
+            is_own = grid.workgroup_index == self._workgroup
+            if self.is_of_one_lane:
+                is_own &= grid.local_index == self._local_index
+            if own := thread.active.where(is_own):
+                flags = own.flags if self.is_of_one_lane else grid.workgroups_of(own.flags)[grid.workgroup]
+                part.stalled = flags if part.stalled is None else part.stalled | flags
+                self.stalled_at = self.stalled_at or sighted(thread, int(own.lanes[0]), call, address.variable)
         return part.stalled
+
+    def synchronised(self, thread: Thread, barrier: Operation) -> None:
+        """The others of its workgroup do not get past."""
+        if (stalled := thread.part.stalled) is not None:
+            grid = thread.part.grid
+            held = grid.workgroups_of(stalled)[grid.workgroup] & thread.active.flags
+            thread.part.stalled = stalled | held
 
     def ended(self) -> None:
         if self.stalled_at:
