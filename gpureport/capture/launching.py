@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gpureport import signals
-from gpureport.capture import unrecorded
+from gpureport.capture import source_maps, unrecorded
 from gpureport.capture.recording import Limits, Recordings
 from gpureport.errors import ConfigError
 
@@ -25,7 +25,7 @@ _WHOLE = "whole"  # a recorder that cannot write removes this file, which works 
 
 
 @contextlib.contextmanager
-def recording_folder(limits: Limits) -> Iterator[Path]:
+def recording_folder(limits: Limits, subgroup_size: int | None = None) -> Iterator[Path]:
     """It holds the program's buffers, so it goes whatever happens."""
     folder = None
     try:
@@ -33,7 +33,8 @@ def recording_folder(limits: Limits) -> Iterator[Path]:
             with signals.held():
                 folder = Path(tempfile.mkdtemp(prefix="gpureport-"))
             (folder / _WHOLE).touch()
-            settings = {"limits": limits.for_recorders(), "variables": _additions(folder)}
+            given = {**limits.for_recorders(), "subgroupSize": subgroup_size}
+            settings = {"limits": given, "variables": _additions(folder), "browserProxy": _browser_proxy()}
             (folder / "settings.json").write_text(json.dumps(settings))
         except OSError as error:
             raise ConfigError(f"cannot write to the temporary folder: {error.strerror}") from None
@@ -42,6 +43,13 @@ def recording_folder(limits: Limits) -> Iterator[Path]:
         with signals.held():
             if folder:
                 shutil.rmtree(folder, ignore_errors=True)
+
+
+def _browser_proxy() -> list[str] | None:
+    """The command that takes the place of a browser that Playwright starts. It ignores PYTHONPATH."""
+    code = f"import sys; sys.path[:] = {[str(Path(__file__).parents[2]), *filter(os.path.isabs, sys.path)]!r}; "
+    code += "from gpureport.capture.pages import proxy; proxy.main()"
+    return None if sys.platform == "win32" else [sys.executable, "-I", "-S", "-c", code]
 
 
 def _additions(folder: Path) -> dict[str, tuple[str, str]]:
@@ -66,6 +74,8 @@ def recordings_in(folder: Path) -> Recordings:
     """Oldest first."""
     recordings = Recordings(is_cut=not (folder / _WHOLE).exists())
     for path in sorted(folder.glob("*.recording")):
+        if source_maps.rewrite(path, copy := path.with_suffix(".followed")):
+            copy.replace(path)
         recordings.add(path)
     return recordings
 

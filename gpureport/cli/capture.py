@@ -4,16 +4,17 @@ import argparse
 import shlex
 import signal
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 
 from gpureport import signals
-from gpureport.capture import launching
+from gpureport.capture import launching, source_maps
 from gpureport.capture.folder import DEFAULT_FOLDER, require_free
 from gpureport.capture.recording import Limits, Recordings
 from gpureport.capture.writing import write_capture
-from gpureport.cli import arguments
+from gpureport.cli import arguments, capture_pages
 from gpureport.cli.main import USAGE_ERROR
 from gpureport.errors import ConfigError, display_path
 from gpureport.report.console import echo
@@ -30,6 +31,7 @@ _LIMITS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [-o DIR] [options] -- COMMAND...\n       %(prog)s [-o DIR] [options] --from FILE..."
+    parser.usage += "\n       %(prog)s [-o DIR] [options] --page URL_OR_FILE [--frames N]"
     arguments.add_out(parser, DEFAULT_FOLDER, "the config, shaders and data")
     parser.add_argument(
         "--from",
@@ -40,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="in place of a command: what a page or Deno saved",
     )
+    capture_pages.add_arguments(parser)
     parser.add_argument("--recorder", action="store_true", help="only print the recorder for a page or Deno to import")
     for limit in fields(Limits):
         is_count = not limit.name.endswith("mib")
@@ -56,32 +59,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
-    if sum(map(bool, (command, args.recordings, args.recorder))) != 1:
-        raise ConfigError("give one of: a command after --, --from, or --recorder (see `gpureport capture --help`)")
+    if sum(map(bool, (command, args.page, args.recordings, args.recorder))) != 1:
+        raise ConfigError(
+            "give one of: a command after --, --page, --from, or --recorder (see `gpureport capture --help`)"
+        )
+    capture_pages.validate(args)
     if args.recorder:
         sys.stdout.write(launching.JAVASCRIPT_RECORDER.read_text(encoding="utf-8"))
         return 0
     limits = Limits(**{limit.name: getattr(args, limit.name) for limit in fields(Limits)})
     require_free(args.out)
     with signals.exiting():
-        if command:
-            return _run(command, args.out, limits)
-        recordings = Recordings()
-        for path in args.recordings:
-            recordings.add(path)
-        _write(recordings, args.out, limits)
+        if not args.recordings:
+            return _run(command, args, limits)
+        with tempfile.TemporaryDirectory(prefix="gpureport-") as scratch:
+            recordings = Recordings()
+            for number, path in enumerate(args.recordings):
+                copy = Path(scratch, f"{number}-{path.name}")
+                recordings.add(copy if source_maps.rewrite(path, copy) else path)
+            _write(recordings, args.out, limits)
     return 0
 
 
-def _run(command: Sequence[str], folder: Path, limits: Limits) -> int:
-    with launching.recording_folder(limits) as scratch:
-        if code := launching.run_program(command, launching.recording_variables(scratch)):
+def _run(command: Sequence[str], args: argparse.Namespace, limits: Limits) -> int:
+    with launching.recording_folder(limits, args.subgroup_size) as scratch:
+        if args.page:
+            code = capture_pages.visit(args, scratch)
+        elif code := launching.run_program(command, launching.recording_variables(scratch)):
             echo(f"gpureport: the program ended with exit code {code}.", error=True)
         try:
             recordings = launching.recordings_in(scratch)
             if code == signals.KILLED_BY_SIGNAL + signal.SIGABRT:
                 recordings.refuse_in_submit()
-            _write(recordings, folder, limits)
+            _write(recordings, args.out, limits)
         except ConfigError as error:
             echo(f"gpureport: error: {error}", error=True)
             return code or USAGE_ERROR

@@ -100,9 +100,9 @@ function waiter(classes, recorder) {
   };
 }
 
-function loadRecorder({ limits, recordingMib, subgroupSize }) {
+function loadRecorder({ limits }) {
   require("node:vm").runInThisContext(fs.readFileSync(RECORDER, "utf8"), RECORDER);
-  Object.assign(globalThis.gpureport.settings, recordingMib ? { recordingMib, subgroupSize } : limits);
+  Object.assign(globalThis.gpureport.settings, limits);
   return globalThis.gpureport;
 }
 
@@ -152,20 +152,42 @@ function explainDeno() {
 function followChildren({ variables }) {
   function followed(options) {
     if (!options?.env || typeof options.env !== "object") return options;
-    const env = { GPUREPORT_CAPTURE: folder, ...options.env };
+    const env = { ...options.env, GPUREPORT_CAPTURE: options.env.GPUREPORT_CAPTURE || folder };
     for (const [name, [value, separator]] of Object.entries(variables)) {
       if (!env[name]?.includes(value)) env[name] = env[name] ? value + separator + env[name] : value;
     }
     return { ...options, env };
   }
+  /** The program may have changed its own environment, which a child gets if it is given none. */
+  function withEnvironment(args) {
+    const isWhole = Object.entries(variables).every(([name, [value]]) => process.env[name]?.includes(value));
+    const at = args.findIndex((each, i) => i && each && typeof each === "object" && !Array.isArray(each));
+    if ((isWhole && process.env.GPUREPORT_CAPTURE) || args[at]?.env) return args;
+    if (at > 0) return args.map((each, i) => (i === at ? { ...each, env: process.env } : each));
+    const [file, list] = args;
+    const callbacks = args.filter((each) => typeof each === "function");
+    return [file, ...(Array.isArray(list) ? [list] : []), { env: process.env }, ...callbacks];
+  }
   for (const name of ["spawn", "spawnSync", "fork", "execFile", "execFileSync", "execSync"]) {
-    around(childProcess, name, (call, args) => call(args.map(followed)));
+    around(childProcess, name, (call, args) => call(withEnvironment(args).map(followed)));
   }
   const threads = require("node:worker_threads");
   threads.Worker = new Proxy(threads.Worker, {
     construct: (Worker, [file, options], target) => Reflect.construct(Worker, [file, followed(options)], target),
   });
   require("node:module").syncBuiltinESMExports();
+}
+
+/** Playwright drives Chromium over a pipe. A proxy of gpureport's takes the browser's place there, and starts it. */
+function followBrowsers({ browserProxy }) {
+  around(childProcess, "spawn", (call, [program, args, ...rest]) => {
+    if (!Array.isArray(args)) return call();
+    if (args.includes("--remote-debugging-pipe") && browserProxy && fs.existsSync(program))
+      return call([browserProxy[0], [...browserProxy.slice(1), folder, program, ...args], ...rest]);
+    if (args.some((each) => /^--remote-debugging-(port|pipe)/.test(each)))
+      console.error("gpureport: this browser's pages are not recorded. See docs/pages.md for those that are");
+    return call();
+  });
 }
 
 const needs = [
@@ -179,5 +201,9 @@ if (!(folder && needs.every(isAllowed))) {
   const settings = JSON.parse(fs.readFileSync(path.join(folder, "settings.json"), "utf8"));
   if (globalThis.Deno && globalThis.GPUDevice) recordDeno(settings);
   else recordDawn(settings);
-  if (!(globalThis.Deno || globalThis.Bun)) followChildren(settings); // they have only a part of Node's modules
+  // Deno and Bun have only a part of Node's modules.
+  if (!(globalThis.Deno || globalThis.Bun)) {
+    followBrowsers(settings);
+    followChildren(settings);
+  }
 }

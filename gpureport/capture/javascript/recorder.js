@@ -12,10 +12,24 @@
 
   const settings = { recordingMib: 4096, subgroupSize: null };
   // What `gpureport capture` adds: `write` and `writeSite` take the log, `waitUntil` waits for buffers without
-  // yielding, and `isOver` hears of each frame and says whether to stop there.
+  // yielding, and `isOver` hears of each frame and says whether to stop there. `file` is left out of call sites. With
+  // `isBatched`, the log is written when the script yields and not at each submit.
   const host = { waitUntil: () => {} };
-  const facts = new WeakMap(); // what WebGPU will not tell about each of its objects
   let lastId = 0;
+
+  // What WebGPU will not tell about each of its objects. It lies in a private field that is added to the object, which
+  // the program cannot see. A WeakMap would slow every garbage collection.
+  function Adopting(object) {
+    return object;
+  }
+  class facts extends Adopting {
+    #value;
+    static has = (object) => typeof object === "object" && object !== null && #value in object;
+    static get = (object) => (facts.has(object) ? object.#value : undefined);
+    static set(object, value) {
+      (#value in object ? object : new facts(object)).#value = value;
+    }
+  }
 
   // ---- The log
 
@@ -117,12 +131,10 @@
 
   /** 64 bits from two hashes in the manner of xxHash and MurmurHash. A page's own digests cannot be waited for. */
   function digest(bytes) {
-    const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     let a = 0x165667b1;
     let b = 0x27d4eb2f;
     for (let i = 0; i < bytes.length; i += 4) {
-      const word =
-        i + 4 <= bytes.length ? view.getInt32(i, true) : bytes[i] | (bytes[i + 1] << 8) | (bytes[i + 2] << 16);
+      const word = bytes[i] | (bytes[i + 1] << 8) | (bytes[i + 2] << 16) | (bytes[i + 3] << 24);
       a = (a + Math.imul(word, 0x85ebca77)) | 0;
       a = Math.imul((a << 13) | (a >>> 19), 0x9e3779b1);
       b = Math.imul(b ^ word, 0xcc9e2d51);
@@ -156,14 +168,15 @@
 
   const [FREE_MS, SHARE, SURE_AFTER] = [30, 0.03, 4];
   const sites = new Recent(); // by stack
-  const habits = new Recent();
+  const habits = {}; // by kind of call
   let [lastSite, tracingMs, startMs] = [0, 0, undefined];
 
-  /** `deed` tells this call from others: its kind, and what it acts on. */
-  function site(deed) {
+  /** The two numbers tell this call from others of its kind, by what it acts on. */
+  function site(kind, subject = 0, detail = 0) {
     if (isFull) return undefined;
-    const key = `${lastSite} ${deed}`;
-    const habit = habits.get(key) ?? habits.set(key, { times: 0, isSteady: true });
+    const key = Math.imul(Math.imul(lastSite, 0x9e3779b1) ^ subject, 0x85ebca77) ^ Math.imul(detail, 0xcc9e2d51);
+    habits[kind] ??= new Recent();
+    const habit = habits[kind].get(key >> 1) ?? habits[kind].set(key >> 1, { times: 0, isSteady: true, site: 0 });
     const before = now();
     startMs ??= before;
     if (habit.isSteady && habit.times >= SURE_AFTER && tracingMs > FREE_MS + SHARE * (before - startMs)) {
@@ -188,11 +201,12 @@
       .filter(Boolean)
       .map(([, file, line, column]) => ({ file, line: +line, column: +column }));
     const isForeign = ({ file }) => file === host.file || /^(node|ext|data|blob):|^eval |^<anonymous>/.test(file);
-    const first = frames.findIndex((frame) => frame.file !== frames[0].file);
-    const calls = frames.slice(Math.max(first, 0)).filter((frame) => !isForeign(frame));
+    const others = frames.filter((frame) => frame.file !== frames[0].file); // none if the recorder is in the bundle
+    const calls = (others.length ? others : frames).filter((frame) => !isForeign(frame));
     const record = { record: "site", id: ++lastId, calls };
-    if (host.writeSite && written && !isKept) {
+    if (host.writeSite) {
       flush();
+      if (isKept) parts.push(`${JSON.stringify(record)}\n`);
       host.writeSite(record);
     } else write(record);
     return record.id;
@@ -346,6 +360,8 @@
     const window = { offset: whole(offset), size: whole(size ?? known.size - offset) };
     return { binding, buffer: known, ...window, isDynamic, isDrawnTo };
   }
+
+  const isStorage = ({ buffer, view }) => (buffer ? buffer.usage & STORAGE : view?.texture.usage & STORAGE_BINDING);
 
   function groupId(group, device) {
     if (group.id) return group.id;
@@ -580,10 +596,9 @@
     const pipeline = pass.pipeline ? facts.get(pass.pipeline) : device.noPipeline;
     if (!pipeline?.shader) throw new Error("a pipeline was made before the recorder was loaded");
     if (!groups && !indirect) throw new Error("a buffer was made before the recorder was loaded");
-    encoder.pipelines.add(pipeline);
-    encoder.dispatches++;
+    encoder.pipelines.push(pipeline);
     if (isFull) return;
-    const bound = Array.from(pass.groups);
+    const bound = [...pass.groups];
     const record = {
       record: "dispatch",
       pipeline: pipelineId(pipeline),
@@ -593,9 +608,13 @@
       offsets: bound.some((each) => each?.offsets.length) ? bound.map((each) => each?.offsets ?? []) : undefined,
       immediates: pass.immediates.length ? dataId(Uint8Array.from(pass.immediates)) : undefined,
       label: pass.sequel.label || undefined,
-      site: site(`dispatch ${pipeline.id}`),
+      site: site("dispatch", pipeline.id),
     };
     command(encoder, record, indirect ? [...bound, indirect] : bound);
+    if (!bound.some((each) => each?.group.entries.some((entry) => entry.unknown))) return;
+    // No replay can run it, so it is as a draw.
+    for (const entry of bound.flatMap((each) => each?.group.entries ?? []))
+      if (isStorage(entry)) markUnknown(encoder, entry.buffer ?? entry.view.resource);
   }
 
   function bufferFacts(source) {
@@ -613,7 +632,7 @@
       target: target.id,
       target_offset: whole(at),
       size: whole(size ?? source.size - start),
-      site: site(`copy ${source.site} ${target.site}`),
+      site: site("copy", source.site, target.site),
     };
     command(encoder, record, [source, target]);
     if (knownOf(encoder, source)) markUnknown(encoder, target);
@@ -624,6 +643,9 @@
     const list = given?.[Symbol.iterator] ? [...given] : names.map((name) => given?.[name]);
     return [0, 1, 2].map((i) => whole(list[i] ?? otherwise));
   }
+
+  /** A replay cannot decode these. */
+  const isCompressed = (texture) => /^(bc|etc2|eac|astc)/.test(texture?.format);
 
   const extentOf = (size) => triple(size, ["width", "height", "depthOrArrayLayers"], 1);
 
@@ -646,14 +668,14 @@
         : { buffer: bufferFacts(end.buffer).id, offset: whole(end.offset ?? 0), ...rowsOf(end, size) },
     );
     const ends = [from, to].map((end) => facts.get(end.texture ?? end.buffer));
-    command(encoder, { record: "copy_texture", source, target, size, site: site(`texels ${ends[1].site}`) }, ends);
-    if (knownOf(encoder, ends[0])) markUnknown(encoder, ends[1]);
+    command(encoder, { record: "copy_texture", source, target, size, site: site("texels", ends[1].site) }, ends);
+    if (knownOf(encoder, ends[0]) || isCompressed(to.texture)) markUnknown(encoder, ends[1]);
   }
 
   function noteClear(encoder, source, offset = 0, size = source.size - offset) {
     const buffer = bufferFacts(source);
     const range = { buffer: buffer.id, offset: whole(offset), size: whole(size) };
-    command(encoder, { record: "clear", ...range, site: site(`clear ${buffer.site}`) }, [buffer]);
+    command(encoder, { record: "clear", ...range, site: site("clear", buffer.site) }, [buffer]);
   }
 
   // ---- Drawing. A render pass and a render bundle both gather what they use.
@@ -707,8 +729,7 @@
         for (const { buffer, view, isDrawnTo } of group?.entries ?? []) {
           const resource = buffer ?? (view && textureOf(view.texture, encoder.device));
           reads.add(resource);
-          const isStorage = buffer ? buffer.usage & STORAGE : view?.texture.usage & STORAGE_BINDING;
-          if (mayWrite && (isDrawnTo ?? isStorage)) writes.add(resource);
+          if (mayWrite && (isDrawnTo ?? isStorage({ buffer, view }))) writes.add(resource);
         }
       }
       noteDraw(encoder, reads, writes);
@@ -821,9 +842,9 @@
     more.pipelines.clear();
   }
 
-  function noteUnlogged({ dispatches, pipelines }) {
-    more.dispatches += dispatches;
-    const isNews = [...pipelines].some((pipeline) => !more.named.has(pipeline));
+  function noteUnlogged({ pipelines }) {
+    more.dispatches += pipelines.length;
+    const isNews = pipelines.some((pipeline) => !more.named.has(pipeline));
     for (const pipeline of pipelines) for (const set of [more.pipelines, more.named]) set.add(pipeline);
     if (isNews) writeMore(); // the program may yet crash
   }
@@ -833,7 +854,7 @@
     write({ record: "submit", commands: encoders.map((each) => each.number), site: site("submit") });
     hasFrameWork = true;
     if (isFull) for (const encoder of encoders) noteUnlogged(encoder);
-    if (host.write && !host.outlivesCrash) flush();
+    if (host.write && !host.isBatched) flush();
     return isFull ? undefined : submits++;
   }
 
@@ -853,7 +874,7 @@
         hasSnapshots = true;
       }
       // The engine frees its own objects late, and these would stay as long.
-      encoder.used = encoder.snapshots = encoder.known = undefined;
+      encoder.source = encoder.used = encoder.snapshots = encoder.known = undefined;
     }
     const witness = encoders.find((each) => each.witness)?.witness;
     if (!witness) return noteFinished(device, 0);
@@ -874,12 +895,13 @@
     const original = prototype?.[name];
     if (typeof original !== "function") return;
     const where = SEQUENCES[name];
-    prototype[name] = new Proxy(original, {
-      apply: (_, self, args) =>
-        isOwnCall
-          ? original.apply(self, args)
-          : call(self, where === undefined ? args : rereadable(where, args), original),
-    });
+    const methods = {
+      [name](...args) {
+        if (isOwnCall) return original.apply(this, args);
+        return call(this, where === undefined ? args : rereadable(where, args), original);
+      },
+    };
+    prototype[name] = Object.defineProperty(methods[name], "length", { value: original.length });
   }
 
   // The arguments that may be iterators, by method: a place among the arguments, or a key of the first.
@@ -929,7 +951,8 @@
 
   function installOnPipelines(classes) {
     const device = classes.GPUDevice.prototype;
-    after(device, "createShaderModule", (source, _, { code }) => {
+    after(device, "createShaderModule", (source, self, { code }) => {
+      deviceOf(self); // the log starts with it
       facts.set(source, { source, code: `${code}`, site: site("shader") });
     });
     for (const kind of ["Compute", "Render"]) {
@@ -968,8 +991,7 @@
     after(device, "createSampler", (sampler, _, descriptor) => facts.set(sampler, describeSampler(descriptor)));
     after(device, "createRenderBundleEncoder", (encoder) => facts.set(encoder, newDrawing()));
     after(device, "createCommandEncoder", (source, self) => {
-      const gathered = { used: [], snapshots: [], pipelines: new Set(), dispatches: 0 };
-      facts.set(source, { number: ++lastId, source, device: deviceOf(self), ...gathered });
+      facts.set(source, { number: ++lastId, source, device: deviceOf(self), used: [], snapshots: [], pipelines: [] });
     });
     after(device, "pushErrorScope", (_, self, filter) => deviceOf(self).scopes.push({ filter, onPop: [] }));
     after(device, "popErrorScope", (_, self) => {
@@ -987,7 +1009,7 @@
 
   function noteWrite(buffer, offset, bytes, is_mapped) {
     if (isFull) return;
-    const place = site(`write ${buffer.site} ${bytes.length}`);
+    const place = site("write", buffer.site, bytes.length);
     write({ record: "write", buffer: buffer.id, offset, data: dataId(bytes), is_mapped, site: place });
   }
 
@@ -1028,7 +1050,7 @@
       if (!buffer) return;
       if (mode & MAP_READ) {
         const range = { buffer: buffer.id, offset: whole(offset), size: whole(size) };
-        write({ record: "read", ...range, site: site(`read ${buffer.site}`) });
+        write({ record: "read", ...range, site: site("read", buffer.site) });
       } else buffer.mapped ??= [];
       finishesWith(promise, buffer.device, buffer.due);
     });
@@ -1055,12 +1077,13 @@
     after(queue, "writeTexture", (_, __, to, data, layout, extent) => {
       const texture = facts.get(to.texture);
       if (isFull || !texture) return; // a foreign one's contents come from snapshots
+      if (isCompressed(to.texture)) texture.known = NOTHING;
       const size = extentOf(extent);
       const rows = rowsOf(layout, size);
       // The data may be all of a WebAssembly module's memory.
       const most = rows.bytes_per_row * rows.rows_per_image * size[2];
       const bytes = bytesOf(bytesOf(data), layout.offset, most);
-      const place = { to: texelsOf(to), size, ...rows, site: site(`texels ${texture.site}`) };
+      const place = { to: texelsOf(to), size, ...rows, site: site("texels", texture.site) };
       write({ record: "write_texture", ...place, data: dataId(bytes) });
     });
     for (const name of ["copyExternalImageToTexture", "copyElementImageToTexture"]) {
@@ -1076,7 +1099,7 @@
       if (facts.has(self)) finishesWith(promise, facts.get(self), submits);
     });
     replace(queue, "submit", (self, args, original) => {
-      const encoders = Array.from(args[0] ?? [], (each) => facts.get(each)).filter(Boolean);
+      const encoders = Array.isArray(args[0]) ? args[0].map(facts.get).filter(Boolean) : [];
       const submit = guarded(() => beforeSubmit(encoders));
       try {
         original.apply(self, args);
@@ -1122,7 +1145,9 @@
       const own = facts.get(self);
       if (own?.hasCommands && !own.witness && !isFull) guarded(() => addWitness(own));
       const commands = original.apply(self, args);
-      if (own) facts.set(commands, Object.assign(own, { scope: catchingScope(own.device) }));
+      if (!own) return commands;
+      own.scope = catchingScope(own.device);
+      facts.set(commands, own);
       return commands;
     });
   }
@@ -1134,9 +1159,11 @@
   const AFTER_PASS_CALLS = {
     dispatchWorkgroups: (pass, x, y = 1, z = 1) => noteDispatch(pass, [whole(x), whole(y), whole(z)]),
     dispatchWorkgroupsIndirect: (pass, buffer, offset) => noteDispatch(pass, undefined, facts.get(buffer), offset),
-    setPipeline: (pass, pipeline) => Object.assign(pass, { pipeline }),
+    setPipeline(pass, pipeline) {
+      pass.pipeline = pipeline;
+    },
     setBindGroup(pass, index, source, given = [], start = 0, length = given.length) {
-      const offsets = Array.prototype.slice.call(given, start, start + length).map(whole);
+      const offsets = length ? Array.prototype.slice.call(given, start, start + length).map(whole) : [];
       pass.groups[index] = source ? { source, group: facts.get(source) ?? OLDER_GROUP, offsets } : undefined;
     },
     setImmediates(pass, at, data, start, length) {
@@ -1144,7 +1171,9 @@
     },
     pushDebugGroup: (pass, label) => pass.debugGroups.push(label),
     popDebugGroup: (pass) => pass.debugGroups.pop(),
-    end: (pass) => Object.assign(pass, { isEnded: true }),
+    end(pass) {
+      pass.isEnded = true;
+    },
   };
 
   /** Every call goes to the pass that has taken the place of the program's. */
@@ -1239,9 +1268,10 @@
     flush();
   }
 
+  /** A program that leaves a kernel running has not ended in order. */
   function end() {
     drain();
-    if (written) append({ record: "end" });
+    if (written && !busy.size) append({ record: "end" });
     flush();
   }
 

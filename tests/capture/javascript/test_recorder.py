@@ -2,7 +2,6 @@
 
 import functools
 import http.server
-import os
 import shutil
 import signal
 import subprocess
@@ -18,7 +17,6 @@ each_program = pytest.mark.parametrize("program", ["tour.mjs", "textures.mjs"])
 
 @pytest.fixture(autouse=True)
 def installed(here):
-    Path("node_modules").symlink_to(os.environ["NODE_PATH"])
     Path("recorder.js").write_text(capture("--recorder").stdout)
 
 

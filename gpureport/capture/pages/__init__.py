@@ -1,0 +1,5 @@
+"""Records pages in Chromium, over the DevTools protocol on a pipe, so that no port is opened for it.
+
+`tap.py` puts the recorder into every page and worker, and writes what they send. `visiting.py` drives a browser of its
+own for `--page`, and `proxy.py` stands between Playwright and the browser that it starts.
+"""

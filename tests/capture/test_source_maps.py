@@ -1,0 +1,53 @@
+import base64
+import json
+from pathlib import Path
+
+import pytest
+
+from gpureport.capture import source_maps
+
+# Line 2 of the bundle has line 3 of main.ts from column 1, then line 20 and column 5 of it from column 11.
+MAP = {"version": 3, "sources": ["../main.ts"], "mappings": ";AAEA,UAiBI"}
+INLINE = f"data:application/json;base64,{base64.b64encode(json.dumps(MAP).encode()).decode()}"
+
+
+def bundle(here, text=None, name="main.js.map"):
+    Path("main.ts").touch()
+    Path("dist").mkdir()
+    Path("dist/main.js.map").write_text(text or json.dumps(MAP))
+    Path("dist/main.js").write_text(f"\n\n//# sourceMappingURL={name}\n")
+    return str(here / "dist/main.js")
+
+
+@pytest.mark.parametrize("name", ["main.js.map", INLINE], ids=["file", "inline"])
+def test_a_path_or_a_url_leads_to_the_source(here, name):
+    path, maps, source = bundle(here, name=name), source_maps.SourceMaps(), str(here / "main.ts")
+    assert maps.original(path, 2, 10) == (source, 3, 1)
+    assert maps.original("https://example.org/dist/main.js?v=2", 2, 11) == (source, 20, 5)
+    assert maps.original(path, 1, 1) == (path, 1, 1)
+
+
+def test_a_map_in_sections_with_webpack_s_names(here):
+    section = {"offset": {"line": 4, "column": 0}, "map": MAP | {"sources": ["webpack://app/./main.ts"]}}
+    path = bundle(here, json.dumps({"sections": [section]}))
+    assert source_maps.SourceMaps().original(path, 6, 12) == (str(here / "main.ts"), 20, 5)
+
+
+@pytest.mark.parametrize(
+    "text", ["{", "[]", *(json.dumps(MAP | each) for each in ({"mappings": ";!"}, {"sources": ["gone.ts"]}))]
+)
+def test_a_damaged_map_or_a_missing_source_changes_nothing(here, text):
+    path = bundle(here, text)
+    assert source_maps.SourceMaps().original(path, 2, 11) == (path, 2, 11)
+
+
+def test_a_recording_is_copied_with_only_its_sites_changed(here):
+    def site(file, line, column):
+        return json.dumps({"record": "site", "id": 1, "calls": [{"file": file, "line": line, "column": column}]}) + "\n"
+
+    before = site(bundle(here), 2, 11)
+    rest = json.dumps({"record": "bytes", "id": 2, "bytes": len(before)}) + f'\n{before}{{"record": "cu'
+    Path("saved").write_text(before + rest)
+    assert source_maps.rewrite(Path("saved"), Path("copy"))
+    assert Path("copy").read_text() == site(str(here / "main.ts"), 20, 5) + rest
+    assert not source_maps.rewrite(Path("copy"), Path("again"))
