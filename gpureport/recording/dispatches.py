@@ -121,8 +121,8 @@ class Snapshot(Struct, frozen=True):
 
 
 class Dispatch(Struct, frozen=True, kw_only=True):
-    id: int = 0
-    shader: int | None = None  # None if it is not WGSL
+    id: int
+    shader: int | None  # None if it is not WGSL
     entry: str | None = None
     constants: dict[str, float] = field(default_factory=dict)
     labels: tuple[str, ...] = ()  # of the pipeline, the module and the pass

@@ -166,6 +166,8 @@ class Walk:
         told = step.subgroups if isinstance(step, Dispatched) else None
         is_run = isinstance(step, Dispatched) and record.immediates is not None
         return Dispatch(
+            id=0,
+            shader=None,
             entry=setup.entry,
             constants=dict(setup.constants),
             labels=(*setup.labels, record.label or ""),

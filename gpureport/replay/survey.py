@@ -61,7 +61,7 @@ def _past_limit(replayer: Replayer) -> Iterator[Recorded]:
             setup = replayer.walk.pipeline(id_)
         except DamageError:  # the recorder had no room for it
             continue
-        yield Recorded(Dispatch(entry=setup.entry, labels=setup.labels), setup.code)
+        yield Recorded(Dispatch(id=0, shader=None, entry=setup.entry, labels=setup.labels), setup.code)
 
 
 class _Spread(Struct):
