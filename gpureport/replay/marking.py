@@ -204,7 +204,8 @@ class _Marker:
         after = f"let gpureport_end = arrayLength(&{BUFFER}) - {self.words}u;"
         if watches_loops:  # as in workarounds/loop_limit.py, with a count of two that no compiler can know
             after += f"""var gpureport_passes = 0u;
-            for (var i = 0u; i < gpureport_diverts / 2u + 2u; i++) {{ gpureport_passes = gpureport_passes * 2u + 1u; }}
+            let gpureport_two = 2u + (atomicLoad(&{BUFFER}[gpureport_end]) >> 31u);
+            for (var i = 0u; i < gpureport_two; i++) {{ gpureport_passes = gpureport_passes * 2u + 1u; }}
             {_set(LOOPS_CUT, "u32(gpureport_passes != 3u)")}"""
         after += " ".join(f"gpureport_mark(gpureport_end + {first + at}u, gpureport_marks{at});" for at in words)
         facts = [*(f"gpureport_num_workgroups.{axis}" for axis in "xyz"), *self.params]
@@ -235,7 +236,7 @@ def _is_repeatable(term: tree.Term) -> bool:
 
 
 def _is_pure(function: tree.Function) -> bool:
-    if function.name.startswith("gpureport_site"):
+    if function.name.startswith("gpureport_watch"):
         return True
     assignments = (each for each in tree.statements_in(function.body) if isinstance(each, tree.Assign))
     has_pointers = any(isinstance(each.type, MemoryView) for each in function.parameters)

@@ -160,9 +160,9 @@ class _Shortlist:
         if not watched.marked:
             return
         for at, record in watched.sites.items():
-            use = watched.marked.base.sites[at].use
-            if use is not Use.SHARED_WORD or record[Record.CLAIMS]:
-                yield at, _STRAYS.get(use, "two invocations that meet at a word")
+            site = watched.marked.base.sites[at]
+            if site.use is not Use.SHARED_WORD or record[Record.CLAIMS]:
+                yield site, _STRAYS.get(site.use, "two invocations that meet at a word")
         if watched.counts_on_strays:
             yield ("harm", *watched.stray_reads), "a stray read that changes the result"
             variant.harms = variant.harms or _Spread()

@@ -4,11 +4,12 @@ import math
 from collections import Counter, deque
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import accumulate
 
 import numpy as np
 from msgspec import Struct
 
-from gpureport.case.sanitizer.instrumenting import BUFFER, Control, Record, Use
+from gpureport.case.sanitizer.instrumenting import BUFFER, Key, Record, Setting, Use
 from gpureport.engines.interface import Copy, Dispatch, Window
 from gpureport.errors import ShaderError
 from gpureport.numerics.dtypes import Array
@@ -29,6 +30,7 @@ _ALIGNMENT = 256
 # Words get owners in every dispatch that binds few. In a larger one that costs several times the kernel's own time.
 _ALWAYS_OWNED, _MOST_OWNED, _OWNED_EVERY = 1 << 14, 1 << 21, 16
 _MOST_WAITING = 4096
+_MANY_WORKGROUPS = 1 << 20  # for an indirect dispatch. With more, invocations that meet may be missed.
 _COMPARING = """
 @group(0) @binding(0) var<storage, read_write> one: array<u32>;
 @group(0) @binding(1) var<storage, read_write> other: array<u32>;
@@ -83,7 +85,7 @@ class Lessons(Struct):
 class _Plan(Struct, frozen=True):
     marked: Marked
     dispatch: Dispatch
-    header: Array  # its words, with none owned
+    first_words: dict[Key, int]  # of each variable whose words have owners
     owned: int
 
 
@@ -137,10 +139,10 @@ class Watcher:
             else (dispatch.windows[each.name].size or 0) // word_sizes(bound.kernel)[each]
             for each in made.base.owned
         ]
-        header = np.zeros(made.base.record_of(0), np.uint32)
-        header[len(Control) :] = np.cumsum([0, *counts])[:-1]
+        starts = zip(made.base.owned, accumulate([0, *counts]), strict=False)
+        first_words: dict[Key, int] = {(Setting.FIRST_WORD, variable): first for variable, first in starts}
         instead = replace(dispatch, kernel=made.kernel, buffers={**dispatch.buffers, BUFFER: BUFFER})
-        return _Plan(made, instead, header, sum(counts))
+        return _Plan(made, instead, first_words, sum(counts))
 
     def _run(self, step: Dispatched) -> Watched:
         replayer, bound = self._replayer, self._replayer.bound(step)
@@ -163,7 +165,7 @@ class Watcher:
         if self._used + 2 * self._size_of(plan, owned) + 3 * _ALIGNMENT > _SLOTS_BYTES:
             self._collect()
         copies = self._run_diverted(step, bound, plan) if bound.kernel in self._lessons.straying else None
-        window = self._take_slot(plan, owned, diverts=False)
+        window = self._take_slot(step, plan, owned)
         watched.why_not = replayer.run(step, replace(plan.dispatch, windows={**plan.dispatch.windows, BUFFER: window}))
         if watched.why_not:
             mishap = replayer.mishaps.get(bound.kernel)
@@ -174,12 +176,19 @@ class Watcher:
 
     def _size_of(self, plan: _Plan, owned: int) -> int:
         base = plan.marked.base
-        return 4 * (base.record_of(len(base.sites)) + owned + plan.marked.words)
+        return 4 * (len(base.settings) + len(base.sites) * len(Record) + owned + plan.marked.words)
 
-    def _take_slot(self, plan: _Plan, owned: int, diverts: bool) -> Window:
-        header = plan.header.copy()
-        header[Control.DIVERTS], header[Control.OWNED] = diverts, owned
-        return self._take(self._size_of(plan, owned), header)
+    def _take_slot(self, step: Dispatched, plan: _Plan, owned: int, diverted: int = 0) -> Window:
+        base = plan.marked.base
+        invocations = base.kernel.invocations * math.prod(step.record.groups or (_MANY_WORKGROUPS,))
+        values = {
+            Setting.OWNED: owned,
+            Setting.OWNER_BITS: min(invocations.bit_length(), 31),
+            Setting.DIVERTED: diverted,
+            Setting.TO_MIDDLE: step.frame % 2,  # or to the first, since either may equal what a stray read gives
+        }
+        settings = [plan.first_words.get(key, values.get(key[0], 0)) for key in base.settings]
+        return self._take(self._size_of(plan, owned), np.array(settings, np.uint32))
 
     def _take(self, size: int, opening: Array) -> Window:
         window, self._used = Window(BUFFER, self._used, size), round_up(self._used + size, _ALIGNMENT)
@@ -206,7 +215,7 @@ class Watcher:
                 copies[real] = Window(spare, 0, real.size)
                 memory.transfer(Copy(real, copies[real]))
             windows[name] = copies[real]
-        windows[BUFFER] = self._take_slot(plan, 0, diverts=True)
+        windows[BUFFER] = self._take_slot(step, plan, 0, diverted=0xFFFFFFFF)
         self._replayer.run(step, replace(plan.dispatch, windows=windows), is_extra=True)
         return copies
 
@@ -236,7 +245,7 @@ class Watcher:
         watched.marked, watched.params = made, tuple(told[COUNTS:])
         watched.groups = watched.step.record.groups or tuple(told[:COUNTS])
         watched.bits = int.from_bytes(marks[first_bit:].tobytes(), "little")
-        table = own[made.base.record_of(0) : made.base.record_of(len(made.base.sites))]
+        table = own[len(made.base.settings) :][: len(made.base.sites) * len(Record)]
         if table.any():
             rows = table.reshape(-1, len(Record))
             watched.sites = {int(at): rows[at].tolist() for at in np.flatnonzero(rows.any(axis=1))}
