@@ -1,7 +1,8 @@
-"""What recording adds to a loop of small steps: capture_speed.py [--steps N] [--repeats N]
+"""What it takes to record a loop of small steps, and to watch it: capture_speed.py [--steps N] [--repeats N]
 
 A step is a uniform write, an encoder, a pass, a dispatch and a submit. A time is that of the loop and of reading its
-result, in a fresh process, and the least of the repeats. The memory is that process's peak.
+result, in a fresh process, and the least of the repeats. The memory is that process's peak. Watching is the whole
+of a worker's survey: reading the recording, compiling, replaying, and listing what could become a check.
 """
 
 import argparse
@@ -17,7 +18,22 @@ from typing import NamedTuple
 from gpureport.capture import launching
 from gpureport.capture.recording import Limits
 
-RECORDING_GOAL = 1.5
+RECORDING_GOAL, WATCHING_GOAL = 1.5, 5
+WATCHING = """
+import json, resource, sys, time
+from pathlib import Path
+from gpureport.engines.opening import open_engine
+from gpureport.engines.webgpu.adapters import list_adapters
+from gpureport.recording.requests import ReplayRequest
+from gpureport.replay.survey import survey
+
+open_engine(label := next(each.label for each in list_adapters() if each.selected))
+start_s, start_cpu_s = time.perf_counter(), time.process_time()
+(found,) = survey(ReplayRequest((Path(sys.argv[1]),), label, 60), lambda *progress: None)
+assert found.summary.dispatches and not (found.unwatched or found.summary.damage)
+peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
+print(json.dumps([time.perf_counter() - start_s, time.process_time() - start_cpu_s, peak_mib]))
+"""
 PROGRAM = '''
 import json, resource, struct, sys, time
 import wgpu.utils
@@ -72,7 +88,7 @@ def main() -> int:
     parser.add_argument("--steps", type=int, default=10_000)
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
-    alone, recorded = [], []
+    alone, recorded, watched = [], [], []
     with tempfile.TemporaryDirectory() as scratch:
         program = Path(scratch, "loop.py")
         program.write_text(PROGRAM)
@@ -80,12 +96,17 @@ def main() -> int:
             alone.append(run(program, args.steps, {}))
             with launching.recording_folder(Limits()) as folder:
                 recorded.append(run(program, args.steps, launching.recording_variables(folder)))
-                (size_bytes,) = (path.stat().st_size for path in folder.glob("*.recording"))
+                (path,) = folder.glob("*.recording")
+                size_bytes = path.stat().st_size
+                watched.append(Cost(*json.loads(subprocess.check_output([sys.executable, "-c", WATCHING, path]))))
     ratio = min(recorded).time_s / min(alone).time_s
     print(f"alone    {min(alone)}")
     print(f"recorded {min(recorded)}, in {size_bytes / args.steps:.0f} bytes a step")
     print(f"recording takes {ratio:.2f} times the program's own time (goal: {RECORDING_GOAL})")
-    return int(ratio > RECORDING_GOAL)
+    watching = min(watched).time_s / min(alone).time_s
+    print(f"watched  {min(watched)}")
+    print(f"watching takes {watching:.2f} times the program's own time (goal: {WATCHING_GOAL})")
+    return int(ratio > RECORDING_GOAL or watching > WATCHING_GOAL)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ _UNFINISHED = _Gap(
     beside_checks="warning",
 )
 _NEVER_ENDED = _Gap("the program ended, hung or lost its device before it had finished", beside_checks="warning")
-_PAST_LIMIT = _Gap("it ran only after the recording was full", alone="error")
+_PAST_LIMIT = _Gap("it ran only after the recording was full")
 _IDLE = _Gap("its indirect counts asked for no workgroups, so it did not run", alone="note")
 _MAYBE_IDLE = _Gap("its indirect counts asked for no workgroups, and later ones were not recorded", alone="warning")
 
@@ -192,7 +192,7 @@ def omissions_of(kernels: Sequence[Captured], recordings: Recordings) -> list[Om
     with_checks = {kernel.identity: kernel.name for kernel in kernels if kernel.kept}
     for each in recordings.unwatched:
         # The program's own case says the others again, on the adapter that it is checked on.
-        level: Level = "warning" if each.why in ("lost", "doubtful", "unbindable") else "note"
+        level: Level = "warning" if each.why == "lost" else "note"
         if name := with_checks.get(_identity(each.first)):
             found.append(Omission(level, f"of {name}, {unwatched_words(each)}", name, each.first.dispatch.calls))
     for kernel in kernels:

@@ -30,6 +30,7 @@ class Replay:
         adapters = start_discovery(pool)().chosen
         # Software first: it is what CI checks on, and a kernel that hangs there takes no screen with it.
         label = min(adapters, key=lambda each: (not each.is_software, not each.selected)).label if adapters else None
+        self.whole_parts: list[Snapshot] = []  # of the recordings that have any work
         self.notice = "" if label else _NO_ADAPTER
         self._request = ReplayRequest(tuple(logs), label or SIMULATOR, _LIMIT_S)
 
@@ -43,6 +44,8 @@ class Replay:
         surveys: list[Survey] = self._call("survey")
         for path, survey in zip(self._request.logs, surveys, strict=True):
             summary = survey.summary
+            self._request = replace(self._request, cut=self._request.cut | survey.cut)
+            self.whole_parts += [Snapshot(path, 0, summary.whole_bytes)] if summary.dispatches else []
             recordings.dispatches += survey.candidates
             recordings.unwatched += survey.unwatched
             recordings.past_limit += survey.past_limit

@@ -29,7 +29,7 @@ from gpureport.plan.buffers import regions_of
 from gpureport.plan.cases import plan_case
 from gpureport.plan.kernels import forget_shaders
 from gpureport.plan.limits import WEBGPU_LIMITS, WEBGPU_OFFSET_ALIGNMENT, kernel_needs, texture_needs
-from gpureport.recording.dispatches import Binding, Call, Sampler, View, telling_calls
+from gpureport.recording.dispatches import Binding, Call, Sampler, Snapshot, View, telling_calls
 from gpureport.report.text import counted
 from gpureport.wgsl.semantics.tree import Variable
 from gpureport.wgsl.types import DataType, ScalarType, StructType, runtime_array
@@ -73,7 +73,7 @@ def _write(kernels: list[Captured], recordings: Recordings, wanted: Path, replay
     with replacing(folder) as draft:
         while True:
             omissions, kept = omissions_of(kernels, recordings), [kernel for kernel in kernels if kernel.kept]
-            fill(draft, _files(kept, omissions, recordings.logs, folder))
+            fill(draft, _files(kept, omissions, replay.whole_parts if replay else [], folder))
             if not _leave_out_refused(draft / DEFAULT_NAMES[0], kept):
                 break
     config, checks = folder / DEFAULT_NAMES[0], sum(len(kernel.kept) for kernel in kept)
@@ -105,13 +105,13 @@ def _leave_out_refused(path: Path, kernels: list[Captured]) -> bool:
 
 
 def _files(
-    kernels: list[Captured], omissions: list[Omission], logs: list[Path], folder: Path
-) -> Iterator[tuple[str, bytes | Path]]:
+    kernels: list[Captured], omissions: list[Omission], logs: list[Snapshot], folder: Path
+) -> Iterator[tuple[str, bytes | Snapshot]]:
     """One check's data at a time. A shader or an array that several checks use is stored once."""
     shaders: dict[str, str] = {}
     saved: dict[bytes, str] = {}
     pending: dict[str, bytes] = {}
-    copies = {f"{PROGRAM}/{number}.recording": path for number, path in enumerate(logs, 1) if kernels}
+    copies = {f"{PROGRAM}/{number}.recording": log for number, log in enumerate(logs, 1) if kernels}
     yield from copies.items()
     lines = [f"{PROGRAM}: {_listed(list(copies))}  # the whole run, with all of its data"] if copies else []
     lines += [*_left_out_lines(omissions, folder), "checks:" if kernels else ""]

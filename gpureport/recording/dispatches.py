@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
@@ -13,6 +14,7 @@ from gpureport.numerics.textures.formats import FORMATS, Format
 
 _LIBRARY_FOLDERS = {"node_modules", "site-packages", "dist-packages"}
 _MAX_OWN_CALLS = 2
+_PIECE_BYTES = 16 << 20
 
 
 def is_compressed(name: str) -> bool:
@@ -106,7 +108,7 @@ class Call(Struct, frozen=True):
 
 
 class Snapshot(Struct, frozen=True):
-    """Four bytes of the recorder's own, twelve of indirect counts, and then what the dispatch binds."""
+    """Part of a file. In format 1: four bytes of the recorder's own, twelve of indirect counts, and the bindings."""
 
     path: Path
     start: int
@@ -118,6 +120,9 @@ class Snapshot(Struct, frozen=True):
         with self.path.open("rb") as file:
             file.seek(self.start + at)
             return file.read(size)
+
+    def pieces(self) -> Iterator[bytes]:
+        return (self.read(at, min(_PIECE_BYTES, self.size - at)) for at in range(0, self.size, _PIECE_BYTES))
 
 
 class Dispatch(Struct, frozen=True, kw_only=True):

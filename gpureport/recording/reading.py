@@ -37,6 +37,7 @@ class Summary(Struct):
     dispatches: int = 0  # that were submitted, as far as they have been walked
     submits: int = 0
     finished: int = 0  # of those
+    whole_bytes: int = 0  # up to where the file is cut or damaged
     has_frames: bool = False
     has_ended: bool = False
     is_cut: bool = False
@@ -65,9 +66,9 @@ def is_log(path: Path) -> bool:
 def note_abort(path: Path) -> None:
     """If its process was inside a submit, then the device refused that."""
     with Recording(path) as recording:
-        summary, end = recording.summary, recording.end
+        summary = recording.summary
     if summary.is_in_submit and not (summary.has_ended or summary.damage):
-        os.truncate(path, end)
+        os.truncate(path, summary.whole_bytes)
         with path.open("ab") as file:
             file.write(msgspec.json.encode(records.Refused(submit=summary.submits - 1)) + b"\n")
 
@@ -89,7 +90,9 @@ class Recording:
     def __init__(self, path: Path) -> None:
         self.path, self.summary = path, Summary()
         self._file = path.open("rb")
-        self.end = os.fstat(self._file.fileno()).st_size  # and then that of the last whole record
+        self.summary.whole_bytes = os.fstat(self._file.fileno()).st_size
+        if not is_log(path):
+            self.stop_at(0, DamageError(f"it does not start with format {records.FORMAT}"))
         # With no name, SQLite keeps a few pages in memory and the rest in a file of its own.
         self._index = sqlite3.connect("")
         self._index.execute("create table places (id integer primary key, offset integer)")
@@ -107,7 +110,7 @@ class Recording:
         """Each with its offset. Where it stops short, the summary says why."""
         with self.path.open("rb") as file:
             offset = len(file.readline(MAX_LINE_BYTES))
-            while offset < self.end:
+            while offset < self.summary.whole_bytes:
                 line = file.readline(MAX_LINE_BYTES)
                 try:
                     if len(line) == MAX_LINE_BYTES:
@@ -117,8 +120,8 @@ class Recording:
                     self.stop_at(offset, error)
                     return
                 following = offset + len(line) + (record.bytes if type(record) is records.Bytes else 0)
-                if following > self.end or not line.endswith(b"\n"):
-                    self.summary.is_cut, self.end = True, offset
+                if following > self.summary.whole_bytes or not line.endswith(b"\n"):
+                    self.summary.is_cut, self.summary.whole_bytes = True, offset
                     return
                 if type(record) is records.Bytes:
                     file.seek(following)
@@ -127,7 +130,7 @@ class Recording:
                 offset = following
 
     def stop_at(self, offset: int, error: DamageError) -> None:
-        self.summary.damage, self.end = Damage(offset, str(error)), offset
+        self.summary.damage, self.summary.whole_bytes = Damage(offset, str(error)), offset
 
     def _scan(self) -> Iterator[tuple[int, int]]:
         """Each id with its record's offset. A snapshot's contents go by the complement of its id."""

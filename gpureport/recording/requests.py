@@ -1,5 +1,6 @@
 """What the parent asks of a worker that replays recordings, and what it gets back."""
 
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Literal
 
@@ -35,6 +36,8 @@ class ReplayRequest(Struct, frozen=True):
     limit_s: float  # for each batch of dispatches
     budget: float = 1.0  # scales what may be simulated
     mishaps: tuple[Mishap, ...] = ()
+    cut: frozenset[Hashable] = frozenset()  # the identities of kernels whose loops this adapter is known to cut short
+    hanging: frozenset[tuple[str, str]] = frozenset()  # the file and the entry point of those that are not to run
 
 
 class Unwatched(Struct):
@@ -53,6 +56,7 @@ class Survey(Struct):
     candidates: list[Recorded]  # a few of each kernel, which stand for the rest
     unwatched: list[Unwatched]
     past_limit: list[Recorded]  # one for each pipeline that ran after the recording was full
+    cut: frozenset[Hashable]  # as in a request
 
 
 class Told(Struct, frozen=True):

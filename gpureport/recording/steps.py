@@ -1,7 +1,7 @@
 """Walks a recording in the order in which its work took effect, with each dispatch's bindings looked up."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import lru_cache
 
 from msgspec import Struct, structs
@@ -24,6 +24,11 @@ class Setup(Struct, frozen=True, eq=False):
     limits: dict[str, float]
     bindings: tuple[Binding, ...] = ()
     are_offsets_known: bool = True
+
+    @property
+    def identity(self) -> Hashable:
+        """Of its kernel, with the overrides."""
+        return self.code or self.labels, self.entry, self.constants
 
 
 class Encoded(Struct, frozen=True):
@@ -77,9 +82,12 @@ class Walk:
         summary.dispatches = 0
         for offset, record in self._recording.in_order():
             self.offset = offset
+            if isinstance(record, records.Record):
+                self._recording.calls(record.site)  # so that any damage shows here, and not to whoever asks later
+            if isinstance(record, records.Write):
+                self._recording.get(records.Bytes, record.data)
             if isinstance(record, records.Dispatch):
                 encoded = Encoded(record, self._setup(record.pipeline, record.bind_groups, record.offsets))
-                self._recording.calls(record.site)
                 pending.setdefault(record.encoder, []).append(encoded)
                 yield encoded
             elif isinstance(record, records.Command):

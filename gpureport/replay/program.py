@@ -1,7 +1,7 @@
 """The case of a whole program: replays its recordings, and tells what that shows."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +18,8 @@ from gpureport.replay.watching import Lessons, Watched, Watcher
 
 
 @np.errstate(all="ignore")
-def check_program(request: ReplayRequest, shaders: Sequence[Path], announce: Announce) -> ProgramOutcome:
-    """Findings point into those of the `shaders` that still have the recorded text."""
+def check_program(request: ReplayRequest, shaders: Mapping[Path, str], announce: Announce) -> ProgramOutcome:
+    """Findings point into those of the `shaders` that still have the recorded text, by these names."""
     files, lessons = dict(_texts(shaders)), Lessons(compares_strays=False)
     evidence: list[Evidence] = []
     total = 0
@@ -32,10 +32,10 @@ def check_program(request: ReplayRequest, shaders: Sequence[Path], announce: Ann
     return ProgramOutcome(tuple(map(messages.told, evidence)), total, files)
 
 
-def _texts(shaders: Sequence[Path]) -> Iterator[tuple[str, str]]:
-    for path in shaders:
+def _texts(shaders: Mapping[Path, str]) -> Iterator[tuple[str, str]]:
+    for path, name in shaders.items():
         with contextlib.suppress(OSError):
-            yield path.read_bytes().decode(errors="replace"), display_path(path)
+            yield path.read_bytes().decode(errors="replace"), name
 
 
 def _watch(

@@ -52,6 +52,7 @@ class Replayer:
         self._steps_left = _SIMULATED_STEPS * request.budget
         self._bound = lru_cache(1024)(self._bind)
         self._compiles = lru_cache(1024)(self._compile)
+        self._too_long: set[Kernel] = set()  # to simulate
         self._has_run: set[Kernel] = set()
         self._batch: list[Dispatched] = []
         self._invocations, self._last_run = 0, -1
@@ -172,14 +173,15 @@ class Replayer:
             resident.record(replace(dispatch, groups=self._counts(step)), self._immediates(step, dispatch))
             memory.changed_on_adapter(bound.writes)
             return None
-        if self._steps_left <= 0:
-            return "loops" if bound.kernel in self.simulated else "too long"
-        job, origins = self._extracted(step, dispatch)
-        if (buffers := self._simulate(step, job)) is None:
-            return "loops" if bound.kernel in self.simulated else "too long"
-        for name, content in buffers.items():
-            memory.write(origins[name], content)
-        return None
+        if self._steps_left > 0 and bound.kernel not in self._too_long:
+            job, origins = self._extracted(step, dispatch)
+            if (buffers := self._simulate(step, job)) is not None:
+                for name, content in buffers.items():
+                    if origins[name].buffer not in bound.reads - bound.writes:  # which keep their versions
+                        memory.write(origins[name], content)
+                return None
+        self._too_long.add(bound.kernel)
+        return "loops" if bound.kernel in self.simulated else "too long"
 
     def _is_hopeless(self, mishap: Mishap) -> bool:
         """After a crash the simulator has a try, but it would not see the end of a hang."""
@@ -258,6 +260,10 @@ class Replayer:
                 raise DamageError("it dispatches on something that has been destroyed")
             for name in bound.dispatch.textures:
                 self.memory.refresh(bound.dispatch.buffers[name])
+            if step.setup.identity in self._request.cut:
+                self.simulated.add(bound.kernel)
+            if (self._files.get(step.setup.code or ""), bound.kernel.entry.name) in self._request.hanging:
+                self.mishaps[bound.kernel] = Mishap(self._log, step.number, step.number, "timeout", "as its check did")
             for mishap in (each for each in self._own_mishaps if each.is_pinned and each.first == step.number):
                 self.mishaps[bound.kernel] = mishap
 

@@ -160,7 +160,10 @@ class Sightings:
         is_mask = origin.sort is Sort.MINUS_INFINITY and not origin.is_late
         if nans or (infinities and not is_mask):
             # Where it began as a NaN, the check of that dispatch decides.
-            is_harm = Sort.NAN not in origin.sort and bool(nans or (origin.is_late and origin.is_fed_back))
+            is_result = read_at is not None or not self._has_read
+            is_harm = Sort.NAN not in origin.sort and bool(
+                nans or (origin.is_late and origin.is_fed_back and is_result)
+            )
             if not known or is_harm:
                 self._found[origin] = Nonfinite(
                     origin.at, origin.sort, origin.variable, taint.variable.name, nans, infinities, is_harm, read_at

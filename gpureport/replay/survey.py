@@ -44,15 +44,18 @@ def _survey(request: ReplayRequest, log: int, lessons: Lessons, announce: Announ
     while True:
         with Replayer(request, log, announce) as replayer:
             shortlist, unwatched = _Shortlist(replayer, log), UnwatchedTally(replayer, log)
+            cut: set[Hashable] = set()
             for step in Watcher(replayer, lessons):
                 if isinstance(step, Watched):
                     shortlist.add(step)
                     unwatched.add(step)
+                    if isinstance(step.bound, Bound) and step.bound.kernel in lessons.cut:
+                        cut.add(step.step.setup.identity)
                 elif isinstance(step, NeverRan):
                     shortlist.add_refused(step)
             if not lessons.is_late:
                 summary, entries = replayer.recording.summary, list(unwatched.entries.values())
-                return Survey(summary, shortlist.candidates(), entries, list(_past_limit(replayer)))
+                return Survey(summary, shortlist.candidates(), entries, list(_past_limit(replayer)), frozenset(cut))
 
 
 def _past_limit(replayer: Replayer) -> Iterator[Recorded]:
@@ -107,12 +110,12 @@ class _Shortlist:
         self._frames: set[int] = set()  # up to two
 
     def add_refused(self, step: NeverRan) -> None:
-        if (key := (_identity(step.setup), step.is_caught)) not in self._refused:
+        if (key := (step.setup.identity, step.is_caught)) not in self._refused:
             described = self._replayer.walk.described(step)
             self._refused[key] = Recorded(described, step.setup.code, is_refused=True, is_caught=step.is_caught)
 
     def add(self, watched: Watched) -> None:
-        step, identity = watched.step, _identity(watched.step.setup)
+        step, identity = watched.step, watched.step.setup.identity
         variant = self._variants[identity]
         if len(self._frames) < 2:
             self._frames.add(step.frame)
@@ -186,7 +189,7 @@ class _Shortlist:
         return [*(self._recorded(self._kept[number]) for number in sorted(self._kept)), *self._refused.values()]
 
     def _recorded(self, watched: Watched) -> Recorded:
-        step, identity = watched.step, _identity(watched.step.setup)
+        step, identity = watched.step, watched.step.setup.identity
         values, branches = self._variants[identity].values, watched.branches
         seen = Seen(
             self._log,
@@ -208,10 +211,6 @@ class _Shortlist:
 
 def _name_of(binding: Binding) -> str:
     return f"{binding.buffer} {binding.view.format}" if binding.view else str(binding.buffer)
-
-
-def _identity(setup: Setup) -> Hashable:
-    return setup.code or setup.labels, setup.entry, setup.constants
 
 
 @lru_cache(1024)

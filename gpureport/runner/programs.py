@@ -15,6 +15,7 @@ from gpureport.runner.pool import Pool
 from gpureport.runner.replays import replayed
 
 _TIMES_TIMEOUT = 3  # for a batch of dispatches, which run instrumented
+_HANGS = ("deadlock", "timeout")
 
 
 def program_case(
@@ -22,9 +23,9 @@ def program_case(
 ) -> Case:
     """`cases` are those of the checks, as far as this run has them."""
     started = time.perf_counter()
-    own = [each for each in checks.values() if each.folder == program.folder and isinstance(each.wgsl, Path)]
-    request = replace(request, limit_s=_TIMES_TIMEOUT * request.limit_s)
-    shaders = list(dict.fromkeys(each.wgsl for each in own))
+    own = [each for each in checks.values() if each.folder == program.folder]
+    request = replace(request, limit_s=_TIMES_TIMEOUT * request.limit_s, hanging=frozenset(_hanging(own, cases)))
+    shaders = {each.wgsl: display_path(each.wgsl) for each in own if isinstance(each.wgsl, Path)}
     outcome, request = replayed(pool, "gpureport.replay.program:check_program", request, shaders)
     case = Case(
         id=f"{request.adapter}/{program.name}",
@@ -47,6 +48,14 @@ def program_case(
     if not found.watched:
         return replace(case, status="skipped", kind="unjudged", message="no dispatch of the program could be watched")
     return case
+
+
+def _hanging(checks: Sequence[Check], cases: Sequence[Case]) -> Iterator[tuple[str, str]]:
+    """The run is red for these already, so it need not wait for them again."""
+    names = {case.check for case in cases if case.is_red and case.kind in _HANGS}
+    for check in (each for each in checks if each.name in names):
+        if isinstance(check.wgsl, Path) and check.entry:
+            yield display_path(check.wgsl), check.entry.text
 
 
 def _is_settled(told: Told, found: ProgramOutcome, checks: Sequence[Check], cases: Sequence[Case]) -> bool:
@@ -73,4 +82,4 @@ def _is_same(own: Finding, other: Finding) -> bool:
     """A check blames the line that made a NaN, and a replay the one that stored it."""
     if own.kind == "out-of-bounds":
         return other.kind == own.kind and any(each.line == own.places[0].line for each in other.places[:1])
-    return own.kind == "mismatch" and other.kind == own.kind
+    return other.kind in _HANGS if own.kind == "unchecked" else own.kind == other.kind == "mismatch"

@@ -72,7 +72,7 @@ def test_a_race_is_found_in_the_saved_shader_and_at_the_call(run_config, here):
     ran = python("reverse(has_barrier=False); reverse(24, has_barrier=False); raise SystemExit(7)")
     assert ran.returncode == 7
     cases = run_config(here / "out/gpureport.yml").cases
-    assert [(case.check, case.kind) for case in cases] == [("main.1", "race"), ("main.2", "race")]
+    assert [(case.check, case.kind) for case in cases] == [("main.1", "race"), ("main.2", "race"), ("program", None)]
     shown = [(place.file, place.text.strip()[:14]) for place in cases[0].finding.places]
     assert any(file.endswith("out/shaders/main.wgsl") and text == "tile[i] = x[mi" for file, text in shown)
     assert len(group_findings(cases)) == 1
@@ -195,4 +195,4 @@ def test_a_check_names_the_features_that_its_program_asked_for(run_config):
     assert said == [(None, None), (["texture-formats-tier2"], None), (None, "adapter")]
     report = run_config(Path("out/gpureport.yml").absolute())
     assert report.passed
-    assert [bool(case.warnings) for case in report.cases] == [False, False, True]
+    assert [bool(case.warnings) for case in report.cases] == [False, False, True, False]

@@ -1,0 +1,200 @@
+"""What the replay of a whole program finds, and which of its dispatches become checks."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from capturing import capture, checks, data, left_out
+
+from gpureport.cli.main import main
+from gpureport.recording.requests import ReplayRequest
+from gpureport.runner.messages import Done
+from gpureport.runner.replays import replayed
+
+pytestmark = pytest.mark.usefixtures("here")
+STORED = Path(__file__).parents[1] / "stored"
+FLOATS = "array<f32>"
+ADD = """@group(0) @binding(0) var<storage, read_write> y: array<u32>;
+@compute @workgroup_size(1) fn main() { y[y[0] / 2u + 1u] = 7u; y[0] += 1u; }"""
+
+
+def captured(code, *flags):
+    Path("main.py").write_text(f"from frames import *\nF = {FLOATS!r}\n{code}\n")
+    ran = capture(*flags, "--", sys.executable, "main.py")
+    assert ran.returncode == 0, ran.stderr
+
+
+@pytest.fixture
+def check(run_config, here):
+    return lambda **options: run_config(here / "out/gpureport.yml", **options).cases
+
+
+def reds(cases):
+    return {(case.check.partition(".")[0], case.kind) for case in cases if case.is_red}
+
+
+def log(code=ADD, steps=3, words=8, opening=(), ending=({"record": "end"},)):
+    """Writes a recording by hand, as another recorder might."""
+    entries = [{"binding": 0, "buffer": 3, "offset": 0, "size": 4 * words}]
+    step = {"record": "dispatch", "encoder": 0, "pipeline": 2, "bind_groups": [4], "groups": [1, 1, 1]}
+    parts = [
+        *({"record": "start", "format": 2}, {"record": "from the future"}, *opening),
+        *({"record": "bytes", "id": 0, "bytes": len(code)}, code.encode(), {"record": "shader", "id": 1, "code": 0}),
+        {"record": "pipeline", "id": 2, "shader": 1, "label": "step\ud800"},
+        {"record": "buffer", "id": 3, "size": 4 * words},
+        {"record": "bind_group", "id": 4, "entries": entries},
+        *[step, {"record": "submit", "commands": [0]}] * steps,
+        *ending,
+    ]
+    Path("saved").write_bytes(b"".join(p if isinstance(p, bytes) else f"{json.dumps(p)}\n".encode() for p in parts))
+
+
+def write(*flags):
+    return main(["capture", "-o", "out", "--from", "saved", *flags])
+
+
+def test_a_late_stray_write_is_a_check_with_its_frame_and_the_program_tells_only_what_no_check_does(check):
+    log(steps=700, words=301)
+    assert write() == 0
+    assert [each["frame"] for each in checks().values()] == [0, 352, 600, 699]
+    cases = check(quick=True)
+    assert reds(cases) == {("step", "out-of-bounds")}
+    assert cases[2].message.endswith("(frame 600)")
+    (alone,) = check(filter="lavapipe/program")
+    assert alone.message == "in frame 600, 'main' writes 'y' at index 301, and its length is 301"
+    assert alone.finding.places[0].file == "out/shaders/step.wgsl"
+    shards = [[case.check for case in check(shard=(index, 2), filter="program")] for index in (1, 2)]
+    assert shards == [["program"], []]
+
+
+def test_a_harmless_stray_read_does_not_hide_one_that_counts_for_a_few_frames(check):
+    captured(
+        "step = kernel('step', 'y[i] = x[i + 1u] * select(1.0, w, i == 7u);', x=F, y=F, w='f32')\n"
+        "x, y = buffer(range(1, 9)), buffer([0] * 8)\n"
+        "for frame in range(100): run(step, x, y, buffer([frame in (70, 71)]))"
+    )
+    cases = check()
+    assert [case.message[-10:] for case in cases if case.is_red] == ["(frame 70)", "(frame 71)"]
+    assert reds(cases) == {("step", "out-of-bounds")}
+
+
+def test_a_rare_branch_and_another_mode_get_checks():
+    captured(
+        "step = kernel('step', 'x[i] += 1.0; if x[i] == 37.0 { x[i] += 0.5; }', x=F)\n"
+        "modal = kernel('modal', 'x[i] = select(1.0, 2.0, p.y == 5u);', x=F, p='vec2u')\n"
+        "x, y = buffer([0] * 8), buffer([0] * 8)\n"
+        "for frame in range(50): run(step, x); run(modal, y, buffer([frame, 5 * (frame == 11)], 'u4'))"
+    )
+    found = checks()
+    assert 36 in [data(each, "x")[0] for name, each in found.items() if name.startswith("step")]
+    assert [11, 5] in [each["params"]["p"] for name, each in found.items() if name.startswith("modal")]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "wanted"),
+    [
+        ("x[i] *= 1e3;", "y[i] = x[i] - x[i] * 0.5;", {("program", "mismatch")}),
+        ("x[i] = exp(20.0 * f32(i));", "y[i] = 1.0 / (1.0 + x[i]);", set()),
+        ("var bits = 0xff800000u; x[i] = select(1.0, bitcast<f32>(bits), i > 3u);", "y[i] = exp(x[i]);", set()),
+    ],
+    ids=["ruins the state", "is absorbed", "is a mask"],
+)
+def test_an_infinity_is_red_only_if_it_ruins_the_result(check, first, second, wanted):
+    captured(
+        f"first, second = kernel('first', {first!r}, x=F), kernel('second', {second!r}, x=F, y=F)\n"
+        "x, y = buffer([1] * 8), buffer([0] * 8)\n"
+        "for frame in range(20): run(first, x); run(second, x, y)\n"
+        "queue.read_buffer(y)"
+    )
+    cases = check(quick=True)
+    assert reds(cases) == wanted
+    assert "in frame 24, 'main' stores an infinity" in cases[-1].message if wanted else not cases[-1].warnings
+
+
+def test_a_table_that_several_checks_bind_counts_and_is_stored_once():
+    captured(
+        "look = kernel('look', 'y[i] += table[i];', table=F, y=F)\n"
+        "table, y = buffer(range(1 << 18)), buffer([0] * 8)\n"
+        "for frame in range(5): run(look, table, y)",
+        *("--max-total-mib", "1.1"),
+    )
+    assert (len(checks()), len(list(Path("out/data").rglob("table.npy"))), left_out()) == (3, 1, {})
+
+
+@pytest.mark.parametrize(
+    ("ending", "words"),
+    [
+        ([b'{"record": "sub'], "stopped short"),
+        ([b"\xff\n"], "of saved, which is damaged: it is not a record"),
+        ([{"record": "write", "buffer": 3, "offset": -1, "data": 0}], "a 'write' is wrong"),
+        ([{"record": "write", "buffer": 3, "offset": 0, "data": 0}], "of a buffer of 32"),
+        ([{"record": "write", "buffer": 3, "offset": 0, "data": 2}], "names 2 as a bytes"),
+        ([{"record": "full", "mib": 3}, {"record": "more", "dispatches": 9}], "--max-recording-mib 3 (9 dispatches)"),
+    ],
+)
+def test_what_is_whole_is_kept_and_the_rest_is_unchecked(ending, words, capsys):
+    log(ending=[{"record": "finished", "submits": 3}, *ending])
+    assert write() == 0
+    assert (len(checks()), left_out()) == (3, {None: "error"})
+    assert words in capsys.readouterr().err
+
+
+def test_a_recording_that_is_damaged_later_is_red(check):
+    log()
+    assert write() == 0
+    Path("out/program/1.recording").write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert reds(check(filter="program")) == {("program", "unchecked")}
+
+
+def test_with_no_adapter_the_simulator_replays(monkeypatch, capsys):
+    for name in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES", "__EGL_VENDOR_LIBRARY_FILENAMES"):
+        monkeypatch.setenv(name, "missing.json")
+    log(steps=20)
+    assert write() == 0
+    assert "replayed on the simulator" in capsys.readouterr().err
+    assert 14 in [each["frame"] for each in checks().values()]
+
+
+SUBGROUPS = """enable subgroups;
+@group(0) @binding(0) var<storage, read_write> y: array<u32>;
+@compute @workgroup_size(32) fn main(@builtin(local_invocation_index) i: u32, @builtin(subgroup_size) size: u32) {
+    let sum = subgroupAdd(1u);
+    if i % size == 0u { y[i / size] = sum; }
+}"""
+
+
+@pytest.mark.parametrize("is_pretended", [False, True])
+def test_a_size_of_subgroups_that_was_read_or_pretended(is_pretended, check):
+    told = {"record": "subgroup_size", "least": 32, "greatest": 32, "is_pretended": is_pretended}
+    log(SUBGROUPS, steps=2, words=1, opening=[told])
+    assert write() == 0
+    assert np.concatenate([data(each, "y") for each in checks().values()]).tolist() == [0, 32]
+    cases = check(use=[])
+    assert not reds(cases)
+    assert {each.kind for case in cases for each in case.warnings} == (set() if is_pretended else {"portability"})
+
+
+def test_a_replay_that_runs_out_of_time_goes_round_the_dispatch(pool, here):
+    """Each invocation's loop is short enough for any Mesa, and there are 2**32 of them."""
+    code = ADD.replace("y[y[0] / 2u + 1u] = 7u;", "for (var i = 0u; i < 60000u; i++) { y[1] = y[1] * 3u + i; }")
+    endless = {"record": "dispatch", "encoder": 0, "pipeline": 2, "bind_groups": [4], "groups": [65535, 65535, 1]}
+    log(code, ending=[endless, {"record": "submit", "commands": [0]}, {"record": "end"}])
+    outcome, request = replayed(pool, "gpureport.replay.survey:survey", ReplayRequest((here / "saved",), "lavapipe", 5))
+    assert isinstance(outcome, Done)
+    assert (request.mishaps[-1].first, request.mishaps[-1].is_pinned) == (3, True)
+    assert [(each.why, each.first.seen.number) for each in outcome.value[0].unwatched] == [("lost", 3)]
+    assert outcome.value[0].candidates[-1].seen.leads
+
+
+def test_what_version_0_2_0_wrote_gives_the_same_checks_and_still_runs(run_config):
+    assert main(["capture", "-o", "out", "--from", str(STORED / "format-1.recording")]) == 0
+    old = STORED / "capture-0.2.0"
+    then, now = yaml.safe_load((old / "gpureport.yml").read_text())["checks"], checks()
+    for each in (*then.values(), *now.values()):
+        del each["called_from"]
+    assert now == then
+    assert all(Path("out", path.relative_to(old)).read_bytes() == path.read_bytes() for path in old.rglob("*.npy"))
+    assert reds(run_config(old / "gpureport.yml", quick=True).cases) == {("kernels_main_2", "race")}
