@@ -77,10 +77,11 @@ class _Watch:
             return False
         variables = process.environ()
         folder = variables.get("GPUREPORT_CAPTURE")
-        has_preload = any(self._preload in variables.get(name, "") for name in ("NODE_OPTIONS", "BUN_OPTIONS"))
+        options = "BUN_OPTIONS" if Path(process.exe()).name.startswith("bun") else "NODE_OPTIONS"
+        has_preload = self._preload in variables.get(options, "")
         is_node = library[1].endswith(b".node")
         is_in_another_capture = folder and folder != str(self._folder)
-        if variables and process.cmdline() != command:
+        if process.cmdline() != command:  # it has meanwhile ended, or become another program
             return False
         if not (is_in_another_capture or (is_node and has_preload and folder)):
             self._suspects[process.pid] = _message(command, library[1].decode(errors="replace"))
@@ -93,7 +94,7 @@ class _Watch:
 
 def _message(command: list[str], library: str) -> str:
     program = os.path.basename(command[0])
-    text = " ".join(shlex.join([program, *command[1:]]).split())
+    text = " ".join(shlex.join([program, *filter(None, command[1:])]).split())
     text = text if len(text) <= _MAX_COMMAND_CHARACTERS else f"{text[:_MAX_COMMAND_CHARACTERS]}..."
     if library.endswith(".node"):
         fix = ' What starts it must keep what NODE_OPTIONS holds, as in NODE_OPTIONS="$NODE_OPTIONS --no-warnings"'

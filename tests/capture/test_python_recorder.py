@@ -213,6 +213,16 @@ def test_work_is_finished_only_as_far_as_the_program_waited():
     assert (records.of("finished")[-1]["submits"], len(records.of("returned")), records.of("end")) == (1, 2, [])
 
 
+def test_work_that_outlasts_the_wait_at_the_end_is_not_finished():
+    slow = (
+        "@group(0) @binding(0) var<storage, read_write> y: atomic<u32>;"
+        "@compute @workgroup_size(1) fn main() { for (var i = 0; i < 10000; i++) { atomicAdd(&y, 1u); } }"
+    )
+    impatient = "import sys; sys.modules['_gpureport_recorder.submits'].PATIENCE_S = 0.01"
+    records = recorded(f"{impatient}\nrun(pipeline('slow', code={slow!r}), y, 3000)")
+    assert records.kinds("returned", "finished", "end") == ["returned", "end"]
+
+
 def test_threads_share_a_recording():
     records = recorded(
         "import threading\n"
