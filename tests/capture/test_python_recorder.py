@@ -261,6 +261,16 @@ def test_a_full_disk_stops_the_recording_and_not_the_program():
     assert recorded(code).kinds("submit", "end") == ["submit"]
 
 
+def test_a_program_may_take_over_the_recordings_descriptor():
+    records = recorded(
+        "import glob, os\nrun(good, y)\n"
+        "(path,) = glob.glob(os.environ['GPUREPORT_CAPTURE'] + '/*.recording')\n"
+        "links = [link for link in glob.glob('/proc/self/fd/*') if os.path.realpath(link) == os.path.realpath(path)]\n"
+        "os.dup2(os.open('own', os.O_CREAT | os.O_WRONLY), int(os.path.basename(links[0]))); run(good, y)"
+    )
+    assert (len(records.of("submit")), Path("own").read_bytes()) == (2, b"")
+
+
 def test_a_program_is_told_the_subgroup_size_that_was_asked_for():
     code = "info = device.adapter.info\nassert info.subgroup_min_size == info['subgroup_max_size'] == 64"
     told = {"record": "subgroup_size", "least": 64, "greatest": 64, "is_pretended": True}

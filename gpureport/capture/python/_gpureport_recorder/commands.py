@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from dataclasses import dataclass, field
 from typing import Any
@@ -102,10 +103,9 @@ def note_statistics(log: Log, _: None, target: Any, *query: Any) -> None:
 def before_dispatch(
     log: Log, target: Any, workgroup_count_x: int, workgroup_count_y: int = 1, workgroup_count_z: int = 1
 ) -> None:
-    counts = workgroup_count_x, workgroup_count_y, workgroup_count_z
-    if all(hasattr(count, "__int__") and not isinstance(count, float) and count >= 0 for count in counts):
-        _dispatch(log, target, {"record": "dispatch", "groups": list(map(int, counts)), "site": log.site()})
-    # Or else wgpu-py raises, and encodes nothing.
+    counts = [operator.index(workgroup_count_x), operator.index(workgroup_count_y), operator.index(workgroup_count_z)]
+    if min(counts) >= 0:  # or else wgpu-py raises, and encodes nothing
+        _dispatch(log, target, {"record": "dispatch", "groups": counts, "site": log.site()})
 
 
 def before_indirect_dispatch(log: Log, target: Any, indirect_buffer: Any, indirect_offset: int) -> None:
@@ -136,7 +136,8 @@ def _dispatch(log: Log, target: Any, record: dict[str, Any], *counts: Use) -> No
         is_replayable &= group.is_replayable
         if offsets:
             record.setdefault("offsets", [[] for _ in ids])[index] = offsets
-    encoder.used.update(dict.fromkeys(used))
+    for each in used:
+        encoder.used[each] = None
     record["pipeline"], record["bind_groups"] = pipeline.declare(), ids
     if state.immediates:
         record["immediates"] = log.data(bytes(state.immediates))

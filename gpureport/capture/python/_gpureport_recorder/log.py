@@ -24,7 +24,7 @@ _MAX_CALLS = 60
 _LIBRARIES = frozenset(("wgpu", "wgpudawn", __package__, *getattr(sys, "stdlib_module_names", ())))
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
-_open, _write, _close = os.open, os.write, os.close  # tests replace these
+_open, _write, _close, _fstat = os.open, os.write, os.close, os.fstat  # tests replace these
 
 
 class _Recent:
@@ -61,17 +61,20 @@ class Log:
         self._mib = settings.get("recordingMib", _DEFAULT_MIB)
         self._room_bytes = self._mib * _MIB
         self._pending = bytearray()
-        self._pid = os.getpid()
+        self._pid, self._file, self._identity = os.getpid(), -1, (0, 0)
         self._is_started = self._has_failed = False
         # Small data has a table of its own, or a uniform that changes at every step would push out the rest.
         self._small, self._large, self._sites = _Recent(), _Recent(), _Recent()
         self._said: set[str] = set()
 
-    def write(self, record: dict[str, Any], data: bytes | memoryview = b"", is_vital: bool = False) -> bool:
-        """False if there is no room. A vital record is written all the same."""
+    def write(self, record: dict[str, Any] | str, data: bytes | memoryview = b"", is_vital: bool = False) -> bool:
+        """False if there is no room. A vital record is written all the same.
+
+        The records that every step of a loop makes come as text, which takes a fraction of the time.
+        """
         if self.is_full and not is_vital:
             return False
-        line = f"{_encode(record)}\n".encode()
+        line = f"{record if isinstance(record, str) else _encode(record)}\n".encode()
         if len(line) + len(data) > self._room_bytes and not is_vital:
             self.fill()
             return False
@@ -88,7 +91,7 @@ class Log:
         self.is_full = True
         self.conclude({"record": "full", "mib": self._mib})
 
-    def conclude(self, record: dict[str, Any]) -> None:
+    def conclude(self, record: dict[str, Any] | str) -> None:
         """For how things turned out, which neither the limit nor a crash may lose."""
         with self.lock:
             self.write(record, is_vital=True)
@@ -100,20 +103,19 @@ class Log:
             self.conclude(record)
 
     def flush(self, *more: bytes | memoryview) -> None:
-        """The file is not kept open, since a program may close descriptors that it does not know."""
         pending, self._pending = self._pending, bytearray()
         if self._has_failed or self._pid != os.getpid():
             return
         if not self._is_started:
             self._is_started, pending[:0] = True, b'{"record":"start","format":2}\n'
         try:
-            file = _open(self.path, _APPEND, 0o600)
-            try:
-                for part in (pending, *more):
-                    done = _write(file, part)
-                    while done < len(part):
-                        done += _write(file, memoryview(part)[done:])
-            finally:
+            file = self._descriptor()
+            for part in (pending, *more):
+                done = _write(file, part)
+                while done < len(part):
+                    done += _write(file, memoryview(part)[done:])
+            if self.has_ended:
+                self._file = -1
                 _close(file)
         except OSError as error:
             self._has_failed = self.is_full = True
@@ -122,6 +124,19 @@ class Log:
             if os.path.isdir(self.folder):  # or else the capture is over, and this process has outlived it
                 with contextlib.suppress(OSError, ValueError):
                     print(f"gpureport: the recording stops here: {error}", file=sys.stderr)
+
+    def _descriptor(self) -> int:
+        """A program may close descriptors that it does not know, and open files of its own under their numbers."""
+        try:
+            status = _fstat(self._file)
+            if status.st_nlink and (status.st_ino, status.st_dev) == self._identity:
+                return self._file
+        except OSError:
+            pass
+        self._file = _open(self.path, _APPEND, 0o600)
+        status = _fstat(self._file)
+        self._identity = status.st_ino, status.st_dev
+        return self._file
 
     @property
     def is_empty(self) -> bool:
@@ -135,7 +150,7 @@ class Log:
         table, key = (self._small, bytes(data)) if is_small else (self._large, hashlib.sha256(data).digest())
         if (id_ := table.get(key)) is None:
             id_ = self.new_id()
-            if not self.write({"record": "bytes", "id": id_, "bytes": len(data)}, data, is_vital):
+            if not self.write(f'{{"record":"bytes","id":{id_},"bytes":{len(data)}}}', data, is_vital):
                 return None
             table.add(key, id_)
         return id_
@@ -144,10 +159,10 @@ class Log:
         """The id of the program's call stack, or None if there is no room."""
         if self.is_full:
             return None
-        places = []
+        places: list[Any] = []
         frame: Any = sys._getframe(2)
         while frame:
-            places.append((frame.f_code.co_filename, frame.f_lineno))
+            places += frame.f_code.co_filename, frame.f_lineno
             frame = frame.f_back
         key = tuple(places)
         if (id_ := self._sites.get(key)) is None:

@@ -24,6 +24,10 @@ _DRAWS_FROM_BUFFERS = (
     *("_multi_draw_indirect", "_multi_draw_indexed_indirect"),
     *("_multi_draw_indirect_count", "_multi_draw_indexed_indirect_count"),
 )
+_TAKE_SEQUENCES = (
+    *("create_bind_group_layout", "create_pipeline_layout", "create_bind_group"),
+    *("set_bind_group", "begin_render_pass", "execute_bundles"),
+)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_logs.clear)  # a child gets a recording of its own
     os.register_at_fork(after_in_child=_recorder.announce)
@@ -172,15 +176,14 @@ def _wrap(
         return
     is_harmless = name.startswith(("create_", "_create_"))  # since it shows again at any dispatch that it spoils
     is_finalizing = sys.is_finalizing
+    takes_sequence = name in _TAKE_SEQUENCES
 
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if is_finalizing() or not (log := _current()):
             return original(*args, **kwargs)
-        for value in (*args, *kwargs.values()) if kwargs else args:
-            if hasattr(value, "__next__"):  # it is read twice
-                args, kwargs = tuple(map(_listed, args)), {key: _listed(each) for key, each in kwargs.items()}
-                break
+        if takes_sequence and (kwargs or hasattr(args[-1], "__next__")):  # an iterator is read twice
+            args, kwargs = tuple(map(_listed, args)), {key: _listed(each) for key, each in kwargs.items()}
         with log.lock:  # so that the calls of several threads are recorded in the order that they had
             changed = trouble = None
             try:

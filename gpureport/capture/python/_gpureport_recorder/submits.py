@@ -12,6 +12,7 @@ from .refusals import note_refusal
 from .snapshots import Encoder
 
 PATIENCE_S = 10  # for unfinished work at the end, since a kernel may hang
+_RETURNED = '{"record":"returned"}'
 
 
 class Submit:
@@ -41,9 +42,8 @@ class Submit:
         _write_dropped(log)
         if not any(each.has_commands or each.dispatches for each in self._encoders):  # as wgpu-py's own, to map
             return None
-        if not log.write(
-            {"record": "submit", "commands": [each.number for each in self._encoders], "site": log.site()}
-        ):
+        numbers = [each.number for each in self._encoders]
+        if not log.write(f'{{"record":"submit","commands":{numbers},"site":{log.site()}}}'):
             _count(log, self._encoders)
             return None
         log.flush()
@@ -58,7 +58,7 @@ class Submit:
 
     def note_return(self) -> None:
         if self._number is not None:
-            self._log.conclude({"record": "returned"})
+            self._log.conclude(_RETURNED)
 
     def write_contents(self) -> None:
         """Without the lock, since this waits for wgpu-py's own thread, where a finalizer may make any call."""
@@ -75,7 +75,7 @@ class Submit:
     def note_failure(self, error: BaseException) -> None:
         if self._number is None:
             return
-        self._log.conclude({"record": "returned"})
+        self._log.conclude(_RETURNED)
         if isinstance(error, Exception):  # and not Ctrl-C
             note_refusal(self._log, error, submit=self._number)
             for resource, known in reversed(self._known):

@@ -23,9 +23,8 @@ def note_write(
 ) -> None:
     if found := facts(log, buffer):
         id_ = log.data(_bytes(data)[int(data_offset) :][: int(size) if size else None])
-        log.write(
-            {"record": "write", "buffer": found.id, "offset": int(buffer_offset), "data": id_, "site": log.site()}
-        )
+        offset, site = int(buffer_offset), log.site()
+        log.write(f'{{"record":"write","buffer":{found.id},"offset":{offset},"data":{id_},"site":{site}}}')
 
 
 def note_texture_write(log: Log, _: None, queue: Any, destination: Any, data: Any, data_layout: Any, size: Any) -> None:
