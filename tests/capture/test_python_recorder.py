@@ -289,5 +289,5 @@ def test_memory_does_not_grow_with_the_steps():
         "        if step % 5 == 0: run(good, buffer([0]))\n"
         "    gc.collect()\n"
         "    return sys.getallocatedblocks()\n"
-        "assert -blocks_after(range(5000)) + blocks_after(range(5000, 10_000)) < 500"
+        "assert -blocks_after(range(4500)) + blocks_after(range(4500, 4500 + 4096)) < 500"  # a cycle of the table
     )

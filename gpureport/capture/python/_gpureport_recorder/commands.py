@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import operator
 import sys
 from dataclasses import dataclass, field
@@ -36,7 +37,7 @@ def encoder_of(log: Log, owner: Any) -> Encoder:
 
 
 def note_finish(log: Log, commands: Any, owner: Any, **_: Any) -> None:
-    commands._gpureport = vars(owner).pop("_gpureport", None)
+    commands._gpureport, owner._gpureport = getattr(owner, "_gpureport", None), None
 
 
 def note_failed_encoding(log: Log, error: Exception, owner: Any, **_: Any) -> None:
@@ -75,7 +76,9 @@ def note_bind_group(
     dynamic_offsets_data_start: int | None = None,
     dynamic_offsets_data_length: int | None = None,
 ) -> None:
-    offsets = list(map(int, dynamic_offsets_data))[dynamic_offsets_data_start:][:dynamic_offsets_data_length]
+    offsets = [*dynamic_offsets_data]
+    if offsets:
+        offsets = list(map(int, offsets[dynamic_offsets_data_start:][:dynamic_offsets_data_length]))
     target._gpureport.groups[int(index)] = bind_group, facts(log, bind_group) or older_bind_group(log), offsets
 
 
@@ -105,17 +108,17 @@ def before_dispatch(
 ) -> None:
     counts = [operator.index(workgroup_count_x), operator.index(workgroup_count_y), operator.index(workgroup_count_z)]
     if min(counts) >= 0:  # or else wgpu-py raises, and encodes nothing
-        _dispatch(log, target, {"record": "dispatch", "groups": counts, "site": log.site()})
+        _dispatch(log, target, f'"groups":{counts}', log.site())
 
 
 def before_indirect_dispatch(log: Log, target: Any, indirect_buffer: Any, indirect_offset: int) -> None:
     if not (found := facts(log, indirect_buffer)):
         raise LookupError("a dispatch took its counts from a buffer that is older than the recorder")
-    record = {"record": "dispatch", "indirect": {"buffer": found.id, "offset": int(indirect_offset)}}
-    _dispatch(log, target, {**record, "site": log.site()}, Use(found, indirect_buffer))
+    counts = f'"indirect":{{"buffer":{found.id},"offset":{int(indirect_offset)}}}'
+    _dispatch(log, target, counts, log.site(), Use(found, indirect_buffer))
 
 
-def _dispatch(log: Log, target: Any, record: dict[str, Any], *counts: Use) -> None:
+def _dispatch(log: Log, target: Any, fields: str, site: int | None, *counts: Use) -> None:
     if not (state := facts(log, target)):
         raise LookupError(_OLDER)
     encoder = state.encoder
@@ -129,20 +132,21 @@ def _dispatch(log: Log, target: Any, record: dict[str, Any], *counts: Use) -> No
         return
     used: list[BindGroup | Use] = [*counts]
     is_replayable = pipeline.shader.wgsl is not None
-    ids: list[int | None] = [None] * (max(state.groups, default=-1) + 1)
+    ids, has_offsets = ["null"] * (max(state.groups) + 1 if state.groups else 0), False
     for index, (_, group, offsets) in state.groups.items():
-        ids[index] = group.declare()
+        ids[index] = str(group.declare())
         used.append(group)
         is_replayable &= group.is_replayable
-        if offsets:
-            record.setdefault("offsets", [[] for _ in ids])[index] = offsets
+        has_offsets |= bool(offsets)
     for each in used:
         encoder.used[each] = None
-    record["pipeline"], record["bind_groups"] = pipeline.declare(), ids
+    fields += f',"pipeline":{pipeline.declare()},"bind_groups":[{",".join(ids)}]'
+    if has_offsets:
+        fields += f',"offsets":{[state.groups[index][2] if index in state.groups else [] for index in range(len(ids))]}'
     if state.immediates:
-        record["immediates"] = log.data(bytes(state.immediates))
-    if target.label:
-        record["label"] = str(target.label)
+        fields += f',"immediates":{log.data(bytes(state.immediates))}'
+    if label := target.label:
+        fields += f',"label":{json.dumps(str(label))}'
     if not is_replayable:
         for use in snapshots.uses_in(used[len(counts) :]):
             if use.is_storage:
@@ -150,7 +154,7 @@ def _dispatch(log: Log, target: Any, record: dict[str, Any], *counts: Use) -> No
     elif log.has_unknown and (unknown := encoder.unknown_among(snapshots.uses_in(used))):
         with log.quiet():
             _interrupt(target, state, unknown)
-    encoder.write(record)
+    log.write(f'{{"record":"dispatch",{fields},"encoder":{encoder.number},"site":{site}}}')
 
 
 def _interrupt(target: Any, state: Pass, unknown: list[Use]) -> None:

@@ -28,9 +28,18 @@ _TAKE_SEQUENCES = (
     *("create_bind_group_layout", "create_pipeline_layout", "create_bind_group"),
     *("set_bind_group", "begin_render_pass", "execute_bundles"),
 )
+
+
+def _start_afresh() -> None:
+    """A forked child gets a recording of its own."""
+    for log in filter(None, _logs.values()):
+        log.abandon()
+    _logs.clear()
+    _recorder.announce()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_logs.clear)  # a child gets a recording of its own
-    os.register_at_fork(after_in_child=_recorder.announce)
+    os.register_at_fork(after_in_child=_start_afresh)
 
 
 def install(api: Any) -> None:
@@ -117,8 +126,7 @@ def _install_queue(api: Any) -> None:
 
 def _current() -> Log | None:
     """None unless this call is the program's, and a capture is under way."""
-    folder = _recorder.folder
-    if folder not in _logs:
+    if (folder := _recorder.folder) not in _logs:
         settings = _recorder.settings()
         _logs.setdefault(folder, Log(folder, settings["limits"]) if settings else None)
         if (processes := sys.modules.get("multiprocessing")) and processes.parent_process():
@@ -214,15 +222,21 @@ def _listed(value: Any) -> Any:
 def _submit(log: Log, original: Any, queue: Any, command_buffers: Any) -> Any:
     command_buffers = list(command_buffers)
     with log.lock:
-        if not (submit := _guarded(log, False, submits.Submit, log, queue, command_buffers)):
+        try:
+            submit = submits.Submit(log, queue, command_buffers)
+        except Exception as error:
+            _note_trouble(log, error, is_harmless=False)
+            submit = None
+        if not submit:
             return original(queue, command_buffers)
         try:
             original(queue, submit.command_buffers)
         except BaseException as error:
             _guarded(log, False, submit.note_failure, error)
             raise
-        _guarded(log, False, submit.note_return)
-    _guarded(log, False, submit.write_contents)
+        submit.note_return()
+    if submit.snapshots:
+        _guarded(log, False, submit.write_contents)
     return None
 
 

@@ -12,7 +12,6 @@ from .refusals import note_refusal
 from .snapshots import Encoder
 
 PATIENCE_S = 10  # for unfinished work at the end, since a kernel may hang
-_RETURNED = '{"record":"returned"}'
 
 
 class Submit:
@@ -22,35 +21,38 @@ class Submit:
         self._log, self._device = log, queue._device
         self.command_buffers: list[Any] = []
         self._encoders: list[Encoder] = []
+        self.snapshots: list[tuple[dict[str, Any], Any]] = []
         self._known = []  # as it was, in case the device refuses
         for commands in command_buffers:
-            if encoder := facts(log, commands):
+            if (encoder := facts(log, commands)) and (encoder.has_commands or encoder.dispatches):
                 commands._gpureport = None
                 if log.has_unknown and not log.is_full:
                     if extra := snapshots.catch_up(encoder, self._device):
                         self._encoders.append(extra[0])
                         self.command_buffers.append(extra[1])
+                        self.snapshots += extra[0].snapshots
                     for each in (extra[0], encoder) if extra else (encoder,):
                         self._known += [(resource, resource.known) for resource in each.known]
                         snapshots.note_submitted(each)
                 self._encoders.append(encoder)
+                self.snapshots += encoder.snapshots
             self.command_buffers.append(commands)
         self._number = self._announce()
 
     def _announce(self) -> int | None:
         log, progress = self._log, self._log.progress
-        _write_dropped(log)
-        if not any(each.has_commands or each.dispatches for each in self._encoders):  # as wgpu-py's own, to map
+        while log.dropped:
+            log.write({"record": "destroy", "id": log.dropped.popleft()})
+        if not self._encoders:  # such as wgpu-py's own, before it maps
             return None
         numbers = [each.number for each in self._encoders]
-        if not log.write(f'{{"record":"submit","commands":{numbers},"site":{log.site()}}}'):
+        if not log.write(f'{{"record":"submit","commands":{numbers},"site":{log.site(own_frames=4)}}}'):
             _count(log, self._encoders)
             return None
         log.flush()
         number, progress.submits = progress.submits, progress.submits + 1
         device = device_id(log, self._device)
-        busy = progress.busy.get(device)
-        progress.busy[device] = range(busy.start if busy else number, progress.submits)
+        progress.busy.setdefault(device, [number, 0])[1] = progress.submits
         for encoder in self._encoders:
             for _, target in encoder.copies:
                 target.submits = progress.submits
@@ -58,33 +60,27 @@ class Submit:
 
     def note_return(self) -> None:
         if self._number is not None:
-            self._log.conclude(_RETURNED)
+            self._log.write_returned()
 
     def write_contents(self) -> None:
         """Without the lock, since this waits for wgpu-py's own thread, where a finalizer may make any call."""
-        taken = [each for encoder in self._encoders for each in encoder.snapshots]
-        if self._number is None or not taken:
+        if self._number is None:
             return
-        for contents, staging in taken:
+        for contents, staging in self.snapshots:
             snapshots.write_contents(self._log, contents, staging)
         with self._log.lock:
-            if any(staging for _, staging in taken):
+            if any(staging for _, staging in self.snapshots):
                 note_ended(self._log, device_id(self._log, self._device), self._number + 1)
             self._log.flush()
 
     def note_failure(self, error: BaseException) -> None:
         if self._number is None:
             return
-        self._log.conclude(_RETURNED)
+        self._log.write_returned()
         if isinstance(error, Exception):  # and not Ctrl-C
             note_refusal(self._log, error, submit=self._number)
             for resource, known in reversed(self._known):
                 resource.known = known
-
-
-def _write_dropped(log: Log) -> None:
-    while log.dropped:
-        log.write({"record": "destroy", "id": log.dropped.popleft()})
 
 
 def _count(log: Log, encoders: list[Encoder]) -> None:
@@ -109,9 +105,9 @@ def _write_more(log: Log) -> None:
 def note_ended(log: Log, device: int, submits: int) -> None:
     """All of this device's among the first `submits` have ended."""
     progress = log.progress
-    if (busy := progress.busy.pop(device, None)) and submits < busy.stop:
-        progress.busy[device] = range(max(busy.start, submits), busy.stop)
-    finished = min((each.start for each in progress.busy.values()), default=progress.submits)
+    if (busy := progress.busy.pop(device, None)) and submits < busy[1]:
+        progress.busy[device] = [max(busy[0], submits), busy[1]]
+    finished = min((first for first, _ in progress.busy.values()), default=progress.submits)
     if finished > progress.finished:
         progress.finished = finished
         log.write({"record": "finished", "submits": finished}, is_vital=True)

@@ -22,7 +22,8 @@ def note_write(
     log: Log, _: None, queue: Any, buffer: Any, buffer_offset: int, data: Any, data_offset: int = 0, size: Any = None
 ) -> None:
     if found := facts(log, buffer):
-        id_ = log.data(_bytes(data)[int(data_offset) :][: int(size) if size else None])
+        given = data if type(data) is bytes else _bytes(data)
+        id_ = log.data(given[int(data_offset) :][: int(size) if size else None] if data_offset or size else given)
         offset, site = int(buffer_offset), log.site()
         log.write(f'{{"record":"write","buffer":{found.id},"offset":{offset},"data":{id_},"site":{site}}}')
 
