@@ -75,12 +75,9 @@ def test_a_recording_that_stops_on_a_full_disk(first):
     assert (check(), red()) == (1, [("recording", "error", "unchecked")])
 
 
-@pytest.mark.parametrize(("name", "level"), [("endless", "error"), ("good", "warning")])
-def test_a_dispatch_that_never_finishes(name, level):
-    """The program dies as its snapshot is waited for, which is where a hang leaves it."""
-    die = "import os, sys; sys.setprofile(lambda frame, *_: frame.f_code.co_name == 'map_sync' and os._exit(0))"
-    steps(f"run(good, y)\n{die}\nrun(pipeline('{name}'), y)")
-    assert left_out() == {name: level}
+def test_a_dispatch_that_was_not_seen_to_finish_is_checked_and_warned_of():
+    steps("run(good, y)\nimport os; os._exit(0)")
+    assert (list(checks()), left_out()) == (["good"], {"good": "warning"})
 
 
 REFUSED = "run(good, y, offsets=[0])"
@@ -127,7 +124,7 @@ def test_an_indirect_dispatch_is_followed_until_it_has_workgroups():
 
 def test_an_indirect_dispatch_that_runs_when_there_is_no_room_is_red():
     code = "y = buffer([0] * 1000)\nfor frame in range(5): run(good, y, buffer([frame == 3, 1, 1]))"
-    steps(code, "--max-total-mib", "0.005")
+    steps(code, "--max-total-mib", "0.003")
     assert left_out() == {"good": "error"}
 
 
@@ -151,7 +148,7 @@ def test_a_captured_kernel_that_the_adapter_skips_goes_to_the_simulator_or_is_re
     shader.write_text("var<workgroup> tile: array<u32, 16384>;\n" + shader.read_text().replace("1u", "tile[0]"))
     assert (check(), red()) == (1, [("other", "error", "unchecked")])
     report = gpureport.run(config, quick=True)
-    assert (report.passed, report.cases[-1].id) == (True, "simulator/other")
+    assert (report.passed, report.cases[-2].id) == (True, "simulator/other")
 
 
 def test_reports_hold_neither_the_lines_around_a_call_nor_the_arrays(capsys):

@@ -198,3 +198,44 @@ def test_what_version_0_2_0_wrote_gives_the_same_checks_and_still_runs(run_confi
     assert now == then
     assert all(Path("out", path.relative_to(old)).read_bytes() == path.read_bytes() for path in old.rglob("*.npy"))
     assert reds(run_config(old / "gpureport.yml", quick=True).cases) == {("kernels_main_2", "race")}
+
+
+def test_copies_of_texels_leave_what_they_did_in_the_program():
+    captured(
+        """
+code = '''@group(0) @binding(0) var t: texture_storage_2d<r32float, write>;
+@compute @workgroup_size(4, 4) fn main(@builtin(local_invocation_id) at: vec3u) {
+    textureStore(t, at.xy, vec4f(f32(at.x + 4u * at.y)));
+}'''
+paint = device.create_compute_pipeline(layout="auto", compute={"module": device.create_shader_module(code=code)})
+usage = "STORAGE_BINDING|COPY_SRC|COPY_DST"
+a, b = (device.create_texture(size=(4, 4, 1), format="r32float", usage=usage) for _ in range(2))
+x, source, encoder = buffer([0] * 1024), buffer(range(100, 356)), device.create_command_encoder()
+step = encoder.begin_compute_pass()
+step.set_pipeline(paint)
+entries = [{"binding": 0, "resource": a.create_view()}]
+step.set_bind_group(0, device.create_bind_group(layout=paint.get_bind_group_layout(0), entries=entries))
+step.dispatch_workgroups(1)
+step.end()
+queue.submit([encoder.finish()])
+texels = np.float32([50, 51, 0, 52, 53])
+queue.write_texture({"texture": a, "origin": (1, 1, 0)}, texels, {"bytes_per_row": 12}, (2, 2, 1))
+encoder = device.create_command_encoder()
+encoder.copy_buffer_to_texture({"buffer": source, "bytes_per_row": 256}, {"texture": a, "origin": (3, 2, 0)}, (1, 2, 1))
+encoder.copy_texture_to_buffer({"texture": a}, {"buffer": x, "bytes_per_row": 256}, (4, 4, 1))
+encoder.copy_texture_to_texture({"texture": a, "origin": (1, 0, 0)}, {"texture": b}, (3, 4, 1))
+encoder.copy_buffer_to_texture({"buffer": source, "bytes_per_row": 256}, {"texture": b, "origin": (3, 0, 0)}, (1, 3, 1))
+encoder.copy_texture_to_buffer({"texture": b}, {"buffer": x, "offset": 2048, "bytes_per_row": 256}, (4, 4, 1))
+encoder.clear_buffer(x, 4, 4)
+queue.submit([encoder.finish()])
+np.save("x.npy", np.frombuffer(queue.read_buffer(x), "f4"))
+run(kernel("after", "x[i] += 1.0;", x=F), x)"""
+    )
+    assert data(checks()["after"], "x").tolist() == np.load("x.npy").tolist()
+
+
+def test_a_long_loop_is_replayed_in_full_or_said_not_to_be(check):
+    log(ADD.replace("y[y[0] / 2u + 1u] = 7u;", "for (var i = 0u; i < 70000u + y[0]; i++) { y[1] = i; }"), steps=2)
+    assert write() == 0
+    (case,) = check(filter="program")
+    assert case.warnings or [data(each, "y")[1] for each in checks().values()] == [0, 69999]

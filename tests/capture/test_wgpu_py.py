@@ -13,6 +13,7 @@ import pytest
 from capturing import CAPTURE, assert_textures, assert_tour, capture, checks, data
 
 from gpureport.report.findings import group_findings
+from gpureport.wgsl.source import MAX_SHADER_BYTES
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -145,7 +146,9 @@ def test_pytest_captures_and_checks(has_barrier, flags):
 
 
 def test_pytest_fails_on_a_kernel_that_was_left_out():
-    test = "def test_it(): run(pipeline('good'), buffer([1])); run(pipeline('big'), buffer(np.zeros(17 << 20, 'u4')))"
+    code = "'@group(0) @binding(0) var<storage, read_write> y: u32; @compute @workgroup_size(1) fn main() { y++; }'"
+    big = f"pipeline('big', code={code} + ' ' * {MAX_SHADER_BYTES})"
+    test = f"def test_it(): run(pipeline('good'), buffer([1])); run({big}, buffer([1]))"
     Path("test_it.py").write_text(f"from steps import *\n{test}")
     ran = run_pytest("--gpureport", "--gpureport-args=--adapter lavapipe --quick", "test_it.py")
     assert (ran.returncode, "big: unchecked" in ran.stdout) == (1, True), ran.stdout
