@@ -100,7 +100,7 @@ TASK = f"import asyncio\nasync def work(): {REFUSED}\n"
 )
 def test_a_refused_repeat_is_red_unless_it_is_caught(code, level):
     ran = steps(f"for _ in range(20): run(good, y)\n{code}")
-    assert (list(checks()), left_out()) == (["good"], {"good": level}), ran.stderr
+    assert (list(checks()), left_out()) == (["good.1", "good.2", "good.3"], {"good": level}), ran.stderr
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
