@@ -37,14 +37,15 @@ class _Map:
     def __init__(self, fields: dict[str, Any], url: str) -> None:
         # By line: the column, and then the source, line and column that it came from, if any. All count from 0.
         self._lines: dict[int, list[tuple[int, ...]]] = {}
-        self._sources: list[str] = []
+        self.sources: list[str] = []
+        self.is_here: bool | None = None  # whether any of them is a file here, once that has been asked
         for section in fields.get("sections") or [{"offset": {"line": 0, "column": 0}, "map": fields}]:
             self._add(section["map"], section["offset"]["line"], section["offset"]["column"], url)
 
     def _add(self, fields: dict[str, Any], first_line: int, first_column: int, url: str) -> None:
-        source, line, column = len(self._sources), 0, 0
+        source, line, column = len(self.sources), 0, 0
         root = fields["sourceRoot"].removesuffix("/") + "/" if fields.get("sourceRoot") else ""
-        self._sources += [urljoin(url, root + (name or "")) for name in fields["sources"]]
+        self.sources += [urljoin(url, root + (name or "")) for name in fields["sources"]]
         for number, text in enumerate(fields["mappings"].split(";"), first_line):
             at = first_column if number == first_line else 0
             for segment in filter(None, text.split(",")):
@@ -58,8 +59,8 @@ class _Map:
         segments = self._lines.get(line - 1, [])
         index = bisect.bisect_left(segments, (column,)) - 1
         match segments[max(index, 0)] if segments else ():
-            case (_, source, its_line, its_column) if 0 <= source < len(self._sources):
-                return Position(self._sources[source], its_line + 1, its_column + 1)
+            case (_, source, its_line, its_column) if 0 <= source < len(self.sources):
+                return Position(self.sources[source], its_line + 1, its_column + 1)
         return None
 
 
@@ -99,8 +100,11 @@ class SourceMaps:
         self._fetch = fetch
         self._maps: dict[str, _Map | None] = {}
 
-    def original(self, file: str, line: int, column: int) -> Position:
-        """With no map, a damaged one, or a source that is not here, it is the call itself."""
+    def original(self, file: str, line: int, column: int) -> Position | None:
+        """With no map, a damaged one, or none of its sources here, it is the call itself.
+
+        None if only its own source is missing: a library was bundled with a map that names its author's files.
+        """
         try:
             url = Path(file).as_uri() if os.path.isabs(file) else file
             if url not in self._maps:
@@ -112,13 +116,18 @@ class SourceMaps:
                     return position._replace(file=str(path))
                 if "node_modules" in position.file:  # it is enough to know that the call is a library's
                     return position
+                if found.is_here is None:
+                    found.is_here = any(map(self._file, found.sources))
+                if found.is_here:
+                    return None
             return Position(str(self._file(url) or file), line, column)
         except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return Position(file, line, column)
 
     def follow(self, site: dict[str, Any]) -> bytes:
         """A `site` record, as the line that takes its place."""
-        calls = [self.original(call["file"], call["line"], call.get("column", 1))._asdict() for call in site["calls"]]
+        found = (self.original(call["file"], call["line"], call.get("column", 1)) for call in site["calls"])
+        calls = [position._asdict() for position in found if position] or site["calls"]
         return json.dumps(site | {"calls": calls}).encode() + b"\n"
 
     @property

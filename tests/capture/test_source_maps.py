@@ -41,6 +41,13 @@ def test_a_damaged_map_or_a_missing_source_changes_nothing(here, text):
     assert source_maps.SourceMaps().original(path, 2, 11) == (path, 2, 11)
 
 
+def test_a_call_in_a_bundled_library_with_no_sources_is_left_out(here):
+    path = bundle(here, json.dumps(MAP | {"sources": ["../../library/gone.ts", "../main.ts"], "mappings": "AAAA;ACAA"}))
+    site = {"calls": [{"file": path, "line": line, "column": 1} for line in (1, 2)]}
+    [call] = json.loads(source_maps.SourceMaps().follow(site))["calls"]
+    assert call["file"] == str(here / "main.ts")
+
+
 def test_a_recording_is_copied_with_only_its_sites_changed(here):
     def site(file, line, column):
         return json.dumps({"record": "site", "id": 1, "calls": [{"file": file, "line": line, "column": column}]}) + "\n"

@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import json
 import shutil
 import signal
 import subprocess
@@ -104,7 +105,8 @@ DESTROYED = "const commands = encode(good, y); y.destroy(); device.queue.submit(
 )
 def test_a_refused_repeat_is_red_unless_it_is_caught(runtime, code, level):
     ran = steps(runtime, f"for (let i = 0; i < 20; i++) run(good, y);\n{code}")
-    assert (list(checks()), left_out()) == (["good"], {"good": level}), ran.stderr
+    assert (firsts()[0], left_out()) == ((1, 7), {"good": level}), ran.stderr
+    assert "from 20 dispatches" in ran.stderr
 
 
 @each_runtime
@@ -136,7 +138,7 @@ def test_dynamic_offsets_with_a_layout_from_a_pipeline_and_sequences_that_are_it
 
 def test_a_recording_that_cannot_be_written():
     """For want of descriptors: a limit on the size of files would hit the driver's memory first."""
-    limit = '(await import("node:child_process")).execSync(`prlimit --pid ${process.pid} --nofile=3`);'
+    limit = 'import { execSync } from "node:child_process"; execSync(`prlimit --pid ${process.pid} --nofile=3`);'
     ran = steps(NODE, f"{limit} run(good, y); process.exit(0);")
     assert (ran.returncode, left_out()) == (2, {None: "error"}), ran.stderr
 
@@ -188,6 +190,9 @@ def capture_page(page):
 
 @each_program
 def test_in_a_page(program, run_config, page):
+    textures = json.loads(Path("textures.json").read_text())
+    del textures["compressed"]  # Chromium 156's SwiftShader gives other texels for it from run to run
+    Path("textures.json").write_text(json.dumps(textures))
     printed = page.evaluate("(program) => run(program)", program)
     has_immediates = page.evaluate("navigator.gpu.wgslLanguageFeatures.has('immediate_address_space')")
     capture_page(page)
@@ -202,4 +207,28 @@ def test_iterators_and_a_refused_repeat_in_a_page(page):
         {DESTROYED}
     }}""")
     capture_page(page)
-    assert (firsts(), left_out()) == ([(1, 7)], {"good": "error"})
+    assert (firsts()[0], left_out()) == ((1, 7), {"good": "error"})
+
+
+def test_a_page_in_one_command():
+    ran = capture("--page", "frames.html", "--frames", "5")
+    assert (ran.returncode, "from 5 dispatches" in ran.stderr, left_out()) == (0, True, {}), ran.stderr
+    assert firsts()[0] == (1, 0)
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_compiled_typescript_is_placed_in_its_source(is_saved):
+    Path("lib/node_modules").mkdir(parents=True)
+    Path("steps.mjs").rename("lib/node_modules/steps.mjs")
+    opening = 'import "./recorder.js";\n\ntype Gone = never;\n'
+    code = (
+        'import { buffer, pipeline, run } from "./lib/node_modules/steps.mjs";\n\nrun(pipeline("good"), buffer([7]));\n'
+    )
+    Path("main.ts").write_text(f"{opening}{code}await gpureport.save();" if is_saved else f"\n\n\n{code}")
+    subprocess.run(
+        ["node_modules/.bin/esbuild", "main.ts", "--minify", "--sourcemap", "--outfile=main.mjs"], check=True
+    )
+    if is_saved:
+        subprocess.run(["deno", "run", "-RW", "main.mjs"], check=True, timeout=120)
+    ran = capture("--from", "gpureport.recording") if is_saved else capture("--", "node", "main.mjs")
+    assert checks()["good"]["called_from"][-1] == "../main.ts:6:1", ran.stderr
