@@ -33,11 +33,12 @@ function around(owner, name, call) {
 }
 
 function appender() {
+  const unique = `${process.pid}-${process.hrtime.bigint()}`; // node:crypto is slow to load
   let file;
   let hasFailed = false;
   return (part) => {
     try {
-      file ??= openSync(path.join(folder, `${now()}000000-${require("node:crypto").randomUUID()}.recording`), "wx");
+      file ??= openSync(path.join(folder, `${now()}000000-${unique}.recording`), "wx");
       for (let done = 0; !hasFailed && done < part.length; ) done += writeSync(file, part, done);
     } catch (error) {
       if (hasFailed) return;

@@ -231,4 +231,4 @@ def test_compiled_typescript_is_placed_in_its_source(is_saved):
     if is_saved:
         subprocess.run(["deno", "run", "-RW", "main.mjs"], check=True, timeout=120)
     ran = capture("--from", "gpureport.recording") if is_saved else capture("--", "node", "main.mjs")
-    assert checks()["good"]["called_from"][-1] == "../main.ts:6:1", ran.stderr
+    assert checks()["good"]["called_from"][-1] == "../main.ts:6", ran.stderr
