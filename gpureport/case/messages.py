@@ -568,6 +568,7 @@ _OVER_BUDGET = {
     "case": "the case had used up its {:,} steps",
     "workgroup": "one workgroup's variables take {:,} bytes, too many to simulate",
     "rounding": "the effect of rounding on its result could not be measured within the budget",
+    "alternatives": "not all of the other runs that WGSL allows fitted the budget",
     "rewrite": "the adapter refused the rewritten shader that runs the other workgroups",
     "adapter": "the sanitizer had no run on the adapter left",
 }

@@ -57,7 +57,7 @@ def test_every_simulation_of_a_case_comes_out_of_its_one_budget(project, monkeyp
     case = run_case(check, CaseRequest("k", {"n": 64}, "lavapipe", max_steps=1000)).case
     assert "had used up its 50 steps" in case.not_applied["sanitize"]
     assert "precision" not in case.not_applied  # the sanitizer has not starved it
-    assert len(budgets) > 2 and {budget.max_steps for budget in budgets} == {1000}
+    assert len(budgets) > 2 and {budget.max_steps for budget in budgets} == {1000, 1_000_000}  # and a sample's least
 
 
 @pytest.mark.parametrize("topic", Topic)

@@ -115,11 +115,14 @@ class Experiment:
             )
         self._shadow = Shadow()
         self._rounds = _checkers(work, self._shadow, sanitized.probes)
-        self._has_cut = bool(conditions.workgroup_cut or conditions.invocation_cut)
+        has_cut = bool(conditions.workgroup_cut or conditions.invocation_cut)
         for atomics in (each for each in chain.from_iterable(self._rounds) if isinstance(each, AtomicOrder)):
-            atomics.may_cut = not self._has_cut
+            atomics.may_cut = not has_cut
         self.simulated: list[Buffers] = []  # as they are
         self.steps = 0.0  # that that took
+        self.is_settled = True  # every alternative was tried
+        # Other schedules and stalls cost the most. If they did no harm at one subgroup size, the rest are spared.
+        self.tries_schedules = not has_cut
 
     @property
     def has_ended(self) -> bool:
@@ -160,7 +163,7 @@ class Experiment:
                 break
             found = chain.from_iterable(self._harms_of(checker, spoiled) for checker in checkers)
             harms += sorted(found, key=lambda harm: harm.hazard.rank if harm.hazard else 0)
-        if not harms and not self._has_cut and not (self._work.is_whole and any(self._faults)):
+        if not harms and self.tries_schedules and not (self._work.is_whole and any(self._faults)):
             harms = list(self._harms_on_other_courses(finders))
         if self._shadow.crowded and not harms:
             self._sanitized.leave_out(Remark(Topic.SOME_RACES_TRIED, tuple(self._shadow.crowded)))
@@ -170,9 +173,13 @@ class Experiment:
                 harms = [replace(harm, spoils=harm.spoils - apart) for harm in harms]
             while failure := self._failure_as_is(spoiled_by(harms)):
                 harms.append(self._harm(None, failure))
-        if not (self._has_cut or any(harm.may_hang for harm in harms)):
+        if self.tries_schedules and not any(harm.may_hang for harm in harms):
             harms += chain.from_iterable(self._waits(each) for each in finders if isinstance(each, AtomicOrder))
         return harms
+
+    def _leave_out(self, remark: Remark) -> None:
+        self._sanitized.leave_out(remark)
+        self.is_settled = False
 
     def _find_pairs(self, finders: Sequence[PairFinder]) -> None:
         """As far as the first simulation got."""
@@ -180,7 +187,7 @@ class Experiment:
             if self._shadow.suspects:
                 self._work.simulate(finders, self._conditions)
         except HaltError as error:
-            self._sanitized.leave_out(left_out_for(error))
+            self._leave_out(left_out_for(error))
             for finder in finders:
                 finder.ended()
 
@@ -193,7 +200,7 @@ class Experiment:
                     yield from harms
                     return
             except HaltError as error:
-                self._sanitized.leave_out(left_out_for(error))
+                self._leave_out(left_out_for(error))
                 return
 
     def _waits(self, atomics: AtomicOrder) -> list[Harm]:
@@ -215,7 +222,7 @@ class Experiment:
             loops = [(kernel, loop) for kernel in self._context.kernels for loop in kernel.loops]
             long = [loop for kernel, loop in loops if kernel.module.source.place(loop.start) in error.halt.places]
             if not (long and stall.poll.term and all(leads_to(loop, stall.poll.term) for loop in long)):
-                self._sanitized.leave_out(Remark(Topic.WAIT_NOT_SETTLED))
+                self._leave_out(Remark(Topic.WAIT_NOT_SETTLED) if long else left_out_for(error))
                 return None
             at = sorts.Sighting(max(error.halt.places, key=lambda place: place.line), math.inf, stall.poll.invocation)
             may_be_bounded = any(map(is_counted, long))
@@ -339,7 +346,7 @@ class Experiment:
             failure = self._first_failure(checker, hazards, spoiled)
         except HaltError as error:
             self._sanitized.unsettled += [(hazard, left_out_for(error)) for hazard in hazards]
-            self._sanitized.is_complete = False
+            self._sanitized.is_complete = self.is_settled = False
             return None
         if not (failure or spoiled):
             self._sanitized.harmless += [hazard for hazard in hazards if hazard.breaks_rule]

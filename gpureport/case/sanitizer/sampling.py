@@ -26,7 +26,7 @@ from gpureport.case.sanitizer.work import Pass, Sample, chosen_workgroups, stale
 from gpureport.case.trial.model import Trial
 from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Buffers, Clear, Copy, Dispatch, Groups, Job, Window
 from gpureport.engines.simulator.halts import HaltError
-from gpureport.engines.simulator.hazards import Hazard, StrayIndex, StrayRead, Variation
+from gpureport.engines.simulator.hazards import Hazard, SharedElement, StrayIndex, StrayRead, Variation
 from gpureport.engines.simulator.machine import LANES_PER_STEP
 from gpureport.engines.simulator.simulation import Conditions
 from gpureport.engines.simulator.tracers.coverage import Coverage, Stores
@@ -148,10 +148,16 @@ class SampledSweep:
                 dispatch.window(variable).of(flags)[...] = False
 
     def _experiment(
-        self, pass_: Pass, workgroups: Iterable[int], conditions: Conditions, *tracers: Stores
+        self,
+        pass_: Pass,
+        workgroups: Iterable[int],
+        conditions: Conditions,
+        *tracers: Stores,
+        tries_schedules: bool = True,
     ) -> tuple[Experiment, list[Harm]]:
         sample = Sample(self._context, self._run, self._stale, pass_, workgroups)
         experiment, harms = Experiment(sample, conditions, self._sanitized, self._guilty), []
+        experiment.tries_schedules = tries_schedules
         try:
             harms = experiment.harms(self._coverage, *tracers)
         except Exception as error:  # a fault of the simulator must never turn a kernel red
@@ -181,7 +187,7 @@ class SampledSweep:
             return 0
         self._sampled.add(kernel)
         for conditions in others:
-            self._try_under(conditions, pass_, few, experiment, stores[0])
+            self._try_under(conditions, pass_, few, experiment, stores[0], bool(harms))
         self._keep(harms, but_for=others)
         most = min(self._workgroups_with_room(kernel, len(few), experiment.steps), pass_.count)
         if harms or most < min(2 * len(few), pass_.count) or len(few) == pass_.count:
@@ -198,14 +204,20 @@ class SampledSweep:
         return int(min(lanes / kernel.invocations, MAX_GROUPS_ON_AN_AXIS**3))
 
     def _try_under(
-        self, conditions: Conditions, pass_: Pass, workgroups: Sequence[int], usual: Experiment, stores: Stores
+        self,
+        conditions: Conditions,
+        pass_: Pass,
+        workgroups: Sequence[int],
+        usual: Experiment,
+        stores: Stores,
+        has_harms: bool,
     ) -> None:
         """The adapter runs the rest at its own subgroup size. So a result can be judged only where that fits: where the
         sample writes the same elements as at that size, and no later kernel counts on the size.
         """
         trial = self._run.trial
-        experiment, harms = self._experiment(pass_, workgroups, conditions, own := Stores())
-        fits = experiment.has_ended and own.are_those_of(stores)
+        experiment, harms = self._experiment(pass_, workgroups, conditions, own := Stores(), tries_schedules=has_harms)
+        fits = experiment.has_ended and experiment.is_settled and own.are_those_of(stores)
         if fits and not harms and has_jumped(trial, usual.simulated[0], experiment.simulated[0]):
             fits = not any(isinstance(each, Dispatch) and each.kernel.subgroup_uses for each in pass_.later)
             try:
@@ -236,9 +248,12 @@ class SampledSweep:
         numbers = (number for lead in ranked for number in lead.workgroups if number < pass_.count)
         workgroups = list(dict.fromkeys(numbers))[:_MOST_FOLLOWED]
         self._keep(self._experiment(pass_, workgroups, self._usual)[1])
-        if not self._guilty and max(Counter(lead.site for lead in leads).values()) >= MEETINGS:
-            names = {lead.site.variable.name: None for lead in leads if lead.site and lead.site.variable}
-            self._sanitized.leave_out(Remark(Topic.SOME_RACES_TRIED, tuple(names)))
+        meetings = Counter(lead.site for lead in leads if isinstance(lead.hazard, SharedElement))
+        crowded = (
+            site.variable.name for site, count in meetings.items() if site and site.variable and count == MEETINGS
+        )
+        if not self._guilty and (names := tuple(dict.fromkeys(crowded))):
+            self._sanitized.leave_out(Remark(Topic.SOME_RACES_TRIED, names))
         unrepeated = {_mark(x.hazard): x.hazard for x in leads if x.hazard and _mark(x.hazard) not in self._seen}
         self._seen |= unrepeated.keys()
         self._keep([self._harm(hazard) for hazard in unrepeated.values() if hazard.is_fault])

@@ -16,7 +16,7 @@ from gpureport.case.sanitizer.work import Work, stale_bytes
 from gpureport.case.trial.making import TrialMaker
 from gpureport.case.trial.model import Arrangement, Recipe, Trial
 from gpureport.config.model import buffer_of
-from gpureport.engines.simulator.halts import OverBudgetError
+from gpureport.engines.simulator.halts import OverBudget, OverBudgetError
 from gpureport.engines.simulator.simulation import Conditions
 from gpureport.engines.simulator.tracers.coverage import Coverage
 from gpureport.numerics.values import POSITIVE_INTEGERS
@@ -153,7 +153,11 @@ class _Sweep:
         experiment = Experiment(
             Work(self._context, self._purpose, self._runs, self._stale), conditions, self._sanitized
         )
+        is_first = not self._sanitized.by_size
+        experiment.tries_schedules = is_first or bool(self._sanitized.harms)
         harms = experiment.harms(self._coverage)
+        if not (is_first or harms or experiment.is_settled):  # or else a report would call it right there
+            raise OverBudgetError(OverBudget("alternatives"))
         # With no formula, the first run that leaves an output sound sets it for the others.
         if sound := [name for name in self._not_yet_held if all(buffer_of(name) not in x.spoils for x in harms)]:
             self._not_yet_held = [name for name in self._not_yet_held if name not in sound]

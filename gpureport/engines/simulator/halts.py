@@ -19,7 +19,7 @@ class OverBudget(Halt, frozen=True):
     """The kernel may be right: it only needs more steps or memory than the simulation was given."""
 
     kind = "unjudged"
-    of: Literal["run", "case", "workgroup", "rounding", "adapter", "rewrite"]
+    of: Literal["run", "case", "workgroup", "rounding", "adapter", "rewrite", "alternatives"]
     amount: int = 0  # the steps or the runs on the adapter that were given, or the bytes that a workgroup needs
 
 

@@ -295,6 +295,14 @@ def test_a_hazard_that_the_whole_has_no_budget_left_for_is_settled_in_a_sample(p
     assert (case.kind, case.finding.probe) == ("out-of-bounds", "sanitize")
 
 
+def test_a_subgroup_size_whose_runs_did_not_fit_is_not_called_right(project, monkeypatch):
+    sample = test_atomics.CHAIN.edited("y[me] =", "y[me] = subgroupAdd(0u) +")
+    (check,) = load_config(project(sample.config, "enable subgroups;" + sample.kernel)).checks
+    for steps in range(4000, 40_000, 4000):
+        monkeypatch.setattr(Purpose.SANITIZING, "_value_", (1, steps))
+        assert run_case(check, CaseRequest("k", {"n": 6}, "simulator")).case.kind == "deadlock"
+
+
 def test_the_report_says_what_share_was_watched_for_what(run_sample):
     said = run_sample(MIRROR).cases[0].not_applied["sanitize"]
     assert re.match(r"of 2,000 workgroups, all were watched for stray indexes .*, and 32 \(1.6%\) were simulated", said)

@@ -8,7 +8,6 @@ have to get further while another waits for it.
 Without it each is on its own, until a barrier for that memory.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
@@ -63,7 +62,7 @@ class StaleLoads(_Relaxed):
 
     In lockstep, whoever updates one location last also gets the last ticket, and so knows the latest value. With
     `in_turn`, lanes keep their order only at that site, and take their turns backwards at all others.
-    For the first `stubborn_for` stale loads it never gives in, so that a bounded wait ends and its fallback runs.
+    The first loads that it makes stale stay so for `stubborn_for` looks, so that a bounded wait ends in its fallback.
     """
 
     def __init__(
@@ -76,7 +75,7 @@ class StaleLoads(_Relaxed):
     ) -> None:
         super().__init__(sites, between_workgroups)
         self._names, self._in_turn, self._goes_backwards = names, in_turn, False
-        self._stubborn_for = stubborn_for
+        self._stubborn_for, self._first_stale = stubborn_for, set[int]()
         self._at_first: dict[_Shared, Lanes] = {}
         self._known: dict[_Shared, dict[int, tuple[int, int]]] = {}  # by view: the bits, and the stale looks so far
 
@@ -109,13 +108,14 @@ class StaleLoads(_Relaxed):
         views, firsts, inverse = np.unique(views, return_index=True, return_inverse=True)
         latest = address.memory.as_scalars(unsigned)[positions[firsts]]
         oldest = self._at_first[_shared(address)].view(unsigned)[positions[firsts]]
-        given, most_looks = [], _LOOKS if self._stubborn_for <= 0 else math.inf
+        given = []
         for view, now, at_first in zip(views.tolist(), latest.tolist(), oldest.tolist(), strict=True):
             bits, looks = known.get(view, (at_first, 0))
+            most_looks = max(self._stubborn_for, _LOOKS) if view in self._first_stale else _LOOKS
             known[view] = (bits, looks + 1) if call in self._sites and bits != now and looks < most_looks else (now, 0)
             given.append(known[view][0])
         if given != latest.tolist():
-            self._stubborn_for -= 1
+            self._first_stale = self._first_stale or {view for view in views.tolist() if known[view][1]}
             thread.part.note_change(address.variable)  # so that a loop which polls is not taken to be stuck
             bits_of(found)[active.lanes] = np.array(given, unsigned)[inverse]
         return found
