@@ -96,7 +96,9 @@ def _message(command: list[str], library: str) -> str:
     program = os.path.basename(command[0])
     text = " ".join(shlex.join([program, *filter(None, command[1:])]).split())
     text = text if len(text) <= _MAX_COMMAND_CHARACTERS else f"{text[:_MAX_COMMAND_CHARACTERS]}..."
-    if library.endswith(".node"):
+    if library.endswith(".node") and program == "bun":
+        fix = " What starts it must keep what BUN_OPTIONS holds"
+    elif library.endswith(".node"):
         fix = ' What starts it must keep what NODE_OPTIONS holds, as in NODE_OPTIONS="$NODE_OPTIONS --no-warnings"'
     elif program.startswith(("python", "pypy")) and not library.startswith("libwebgpu"):
         fix = " What starts it must keep what PYTHONPATH holds, as in PYTHONPATH=$PYTHONPATH:src, and not pass -E or -I"

@@ -159,7 +159,7 @@ def test_under_bun():
     ran = steps(BUN, "run(good, y); process.exit(0);")
     assert (ran.returncode, firsts()) == (0, [(1, 7)]), ran.stderr
     ran = steps(["env", "-u", "BUN_OPTIONS", *BUN], "run(good, y); process.exit(0);")
-    assert (ran.returncode, "Bun ignores NODE_OPTIONS" in ran.stderr) == (2, True)
+    assert (ran.returncode, "BUN_OPTIONS" in ran.stderr) == (2, True)
 
 
 @each_program
