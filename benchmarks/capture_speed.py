@@ -1,8 +1,10 @@
 """What it takes to record a loop of small steps, and to watch it: capture_speed.py [--steps N] [--repeats N]
 
 A step is a uniform write, an encoder, a pass, a dispatch and a submit. A time is that of the loop and of reading its
-result, in a fresh process, and the least of the repeats. The memory is that process's peak. Watching is the whole
-of a worker's survey: reading the recording, compiling, replaying, and listing what could become a check.
+result, in a fresh process, and the memory is that process's peak. Watching is the whole of a worker's survey: reading
+the recording, compiling, replaying, and listing what could become a check.
+
+Each round runs all three, so that they meet the same load, and a ratio is the median of the rounds' own.
 """
 
 import argparse
@@ -11,8 +13,9 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from gpureport.capture import launching
@@ -83,10 +86,19 @@ def run(program: Path, steps: int, variables: Mapping[str, str]) -> Cost:
     return Cost(*json.loads(printed))
 
 
+def compare(name: str, costs: Sequence[Cost], alone: Sequence[Cost], goal: float) -> bool:
+    """Whether it meets the goal."""
+    times = [cost.time_s / own.time_s for cost, own in zip(costs, alone, strict=True)]
+    cpu = median(cost.cpu_s / own.cpu_s for cost, own in zip(costs, alone, strict=True))
+    spread = f"from {min(times):.2f} to {max(times):.2f}; {cpu:.2f} in CPU time; goal: {goal}"
+    print(f"{name} takes {median(times):.2f} times the program's own time ({spread})")
+    return median(times) <= goal
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=10_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
     alone, recorded, watched = [], [], []
     with tempfile.TemporaryDirectory() as scratch:
@@ -99,14 +111,11 @@ def main() -> int:
                 (path,) = folder.glob("*.recording")
                 size_bytes = path.stat().st_size
                 watched.append(Cost(*json.loads(subprocess.check_output([sys.executable, "-c", WATCHING, path]))))
-    ratio = min(recorded).time_s / min(alone).time_s
-    print(f"alone    {min(alone)}")
-    print(f"recorded {min(recorded)}, in {size_bytes / args.steps:.0f} bytes a step")
-    print(f"recording takes {ratio:.2f} times the program's own time (goal: {RECORDING_GOAL})")
-    watching = min(watched).time_s / min(alone).time_s
-    print(f"watched  {min(watched)}")
-    print(f"watching takes {watching:.2f} times the program's own time (goal: {WATCHING_GOAL})")
-    return int(ratio > RECORDING_GOAL or watching > WATCHING_GOAL)
+    for name, costs in {"alone": alone, "recorded": recorded, "watched": watched}.items():
+        print(f"{name:8} {Cost(*map(median, zip(*costs, strict=True)))}")
+    print(f"a step takes {size_bytes / args.steps:.0f} bytes")
+    met = compare("recording", recorded, alone, RECORDING_GOAL), compare("watching", watched, alone, WATCHING_GOAL)
+    return int(not all(met))
 
 
 if __name__ == "__main__":
