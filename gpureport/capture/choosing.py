@@ -54,6 +54,9 @@ _UNFINISHED = _Gap(
     beside_checks="warning",
 )
 _NEVER_ENDED = _Gap("the program ended, hung or lost its device before it had finished", beside_checks="warning")
+# The program's own adapter may hang where the replay's does not, so a check does not make up for this.
+_NONE_ENDED = _Gap("the program ended, hung or lost its device before it had once finished", beside_checks="error")
+_COUNTS_UNKNOWN = _Gap("the replay could not make its indirect counts as the program did", beside_checks="warning")
 _PAST_LIMIT = _Gap("it ran only after the recording was full")
 _IDLE = _Gap("its indirect counts asked for no workgroups, so it did not run", alone="note")
 _MAYBE_IDLE = _Gap("its indirect counts asked for no workgroups, and later ones were not recorded", alone="warning")
@@ -200,7 +203,7 @@ def omissions_of(kernels: Sequence[Captured], recordings: Recordings) -> list[Om
             level = gap.beside_checks if kernel.kept else gap.alone
             others = len(sizes.keys() - {None})
             extent = f" at {counted(others, 'other size')}" if others else " in a repeat"
-            what = f"{kernel.name}{extent if kernel.kept else ''}: {gap.reason}"
+            what = f"{kernel.name}{extent if kernel.kept and gap != _NONE_ENDED else ''}: {gap.reason}"
             found.append(Omission(level, what, kernel.name, next(iter(sizes.values()))))
     for trouble, cost_work in recordings.troubles.items():
         level, what = ("error", "work") if cost_work else ("note", "a call")
@@ -234,6 +237,7 @@ def _as_word(label: str) -> str:
 
 def _choose_among(kernel: Captured, dispatches: list[Recorded], limits: Limits) -> None:
     works: list[Work] = []
+    unfinished = _NONE_ENDED if all(each.is_unfinished or each.is_refused for each in dispatches) else _NEVER_ENDED
     for same in _grouped(dispatches, _recorded_size):
         found, gaps = [], []
         for recorded in same:
@@ -243,7 +247,7 @@ def _choose_among(kernel: Captured, dispatches: list[Recorded], limits: Limits) 
                 is_plain = error.gap == _Gap(error.gap.reason)
                 gaps.append((_gap_of(error.gap.reason, recorded.seen) if is_plain else error.gap, recorded))
             if recorded.is_unfinished:
-                kernel.left_out[_NEVER_ENDED].setdefault(None, recorded.dispatch.calls)
+                kernel.left_out[unfinished].setdefault(None, recorded.dispatch.calls)
         works += found
         for gap, recorded in gaps:
             if not (found and gap.is_routine):
@@ -364,6 +368,8 @@ def _work_of(recorded: Recorded, limits: Limits) -> Work:
         raise _LeftOutError(_CAUGHT if recorded.is_caught else _REFUSED)
     counts = seen.groups if seen else struct.unpack("<3I", snapshot.read(4, 12)) if snapshot else ()
     groups = dispatch.groups or counts
+    if 0 in groups and seen and seen.are_counts_doubtful:
+        raise _LeftOutError(_COUNTS_UNKNOWN)
     if 0 in groups:
         raise _LeftOutError(_IDLE if dispatch.is_watched else _MAYBE_IDLE)
     if not (snapshot or seen or dispatch.left_out or recorded.code is None):

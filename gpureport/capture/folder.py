@@ -11,7 +11,6 @@ from pathlib import Path
 from gpureport import signals
 from gpureport.config.loader import DEFAULT_NAMES
 from gpureport.errors import ConfigError, display_path
-from gpureport.recording.dispatches import Snapshot
 from gpureport.results.report import CAPTURE_MANIFEST, DEFAULT_OUT
 
 DEFAULT_FOLDER = "gpureport-capture"
@@ -72,15 +71,14 @@ def replacing(folder: Path) -> Iterator[Path]:
                 each.rmdir()  # only while it is empty
 
 
-def fill(draft: Path, files: Iterable[tuple[str, bytes | Snapshot]]) -> None:
-    """With these bytes, and with copies of these parts of files."""
+def fill(draft: Path, files: Iterable[tuple[str, bytes | Iterable[bytes]]]) -> None:
     if draft.exists():
         shutil.rmtree(draft)
     written = {}
     for name, data in files:
         (draft / name).parent.mkdir(parents=True, exist_ok=True)
         with (draft / name).open("wb") as file:
-            file.writelines(data.pieces() if isinstance(data, Snapshot) else [data])
+            file.writelines([data] if isinstance(data, bytes) else data)
         written[name] = _digest(draft / name)
     (draft / CAPTURE_MANIFEST).write_text(json.dumps({"sha256": written}, indent=1) + "\n")
 

@@ -34,6 +34,7 @@ class Limits:
     dispatch_mib: float = 2048
     total_mib: float = 4096
     recording_mib: float = 4096  # of each process
+    replay_seconds: int = 120  # for a batch of dispatches, with its compiling
 
     def for_recorders(self) -> dict[str, float]:
         return {"recordingMib": self.recording_mib}

@@ -20,19 +20,18 @@ from gpureport.runner.messages import Lost
 from gpureport.runner.pool import Pool
 from gpureport.runner.replays import replayed
 
-_LIMIT_S = 120.0  # for a batch of dispatches, with its compiling
 _NO_ADAPTER = "There is no adapter here, so the recording was replayed on the simulator, as far as its budget goes."
 
 
 class Replay:
-    def __init__(self, pool: Pool, logs: Sequence[Path], scratch: Path) -> None:
+    def __init__(self, pool: Pool, logs: Sequence[Path], scratch: Path, limit_s: float) -> None:
         self._pool, self._scratch = pool, scratch
         adapters = start_discovery(pool)().chosen
         # Software first: it is what CI checks on, and a kernel that hangs there takes no screen with it.
         label = min(adapters, key=lambda each: (not each.is_software, not each.selected)).label if adapters else None
         self.whole_parts: list[Snapshot] = []  # of the recordings that have any work
         self.notice = "" if label else _NO_ADAPTER
-        self._request = ReplayRequest(tuple(logs), label or SIMULATOR, _LIMIT_S)
+        self._request = ReplayRequest(tuple(logs), label or SIMULATOR, limit_s)
 
     def _call(self, function: str, *arguments: Any) -> Any:
         outcome, self._request = replayed(self._pool, f"gpureport.replay.survey:{function}", self._request, *arguments)
@@ -80,7 +79,7 @@ class Replay:
 
 
 @contextlib.contextmanager
-def replay_of(recordings: Recordings) -> Iterator[Replay | None]:
+def replay_of(recordings: Recordings, limit_s: float) -> Iterator[Replay | None]:
     """None if they are all of format 1. The scratch folder holds the program's buffers, so it goes whatever happens."""
     if not recordings.logs:
         yield None
@@ -92,4 +91,4 @@ def replay_of(recordings: Recordings) -> Iterator[Replay | None]:
                 pool = stack.enter_context(Pool())
         except OSError as error:
             raise ConfigError(f"cannot write to the temporary folder: {error.strerror}") from None
-        yield Replay(pool, recordings.logs, Path(scratch))
+        yield Replay(pool, recordings.logs, Path(scratch), limit_s)

@@ -3,9 +3,8 @@
 import hashlib
 import io
 import json
-import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from msgspec import Struct
 
 from gpureport.capture.choosing import Captured, Omission, Work, choose, omissions_of
 from gpureport.capture.folder import fill, free_folder, replacing
+from gpureport.capture.moving import SHARED_BYTES, movable
 from gpureport.capture.recording import Limits, Recordings
 from gpureport.capture.replaying import Replay, replay_of
 from gpureport.config.loader import DEFAULT_NAMES, load_config
@@ -57,7 +57,7 @@ class Outcome(Struct, frozen=True):
 
 def write_capture(recordings: Recordings, wanted: Path, limits: Limits) -> Outcome:
     """Even with no check there is a config, if work was left out: an earlier capture must not pass in its place."""
-    with replay_of(recordings) as replay:
+    with replay_of(recordings, limits.replay_seconds) as replay:
         if replay:
             replay.add_to(recordings)
         kernels = choose(recordings, limits)
@@ -106,13 +106,13 @@ def _leave_out_refused(path: Path, kernels: list[Captured]) -> bool:
 
 def _files(
     kernels: list[Captured], omissions: list[Omission], logs: list[Snapshot], folder: Path
-) -> Iterator[tuple[str, bytes | Snapshot]]:
+) -> Iterator[tuple[str, bytes | Iterable[bytes]]]:
     """One check's data at a time. A shader or an array that several checks use is stored once."""
     shaders: dict[str, str] = {}
     saved: dict[bytes, str] = {}
+    large: dict[str, str] = {}
     pending: dict[str, bytes] = {}
     copies = {f"{PROGRAM}/{number}.recording": log for number, log in enumerate(logs, 1) if kernels}
-    yield from copies.items()
     lines = [f"{PROGRAM}: {_listed(list(copies))}  # the whole run, with all of its data"] if copies else []
     lines += [*_left_out_lines(omissions, folder), "checks:" if kernels else ""]
 
@@ -124,6 +124,8 @@ def _files(
             while f"{file}.npy".casefold() in map(str.casefold, pending):
                 file += "_"
             saved[digest], pending[f"{file}.npy"] = f"{file}.npy", data
+            if array.nbytes >= SHARED_BYTES:
+                large[hashlib.sha256(memoryview(data)[-array.nbytes :]).hexdigest()] = f"../{file}.npy"
         return saved[digest]
 
     for kernel in kernels:
@@ -136,6 +138,7 @@ def _files(
             lines += [*render([Entry(name, keys)], depth=1), ""]
             yield from pending.items()
             pending.clear()
+    yield from ((name, movable(log, folder.resolve() / PROGRAM, large)) for name, log in copies.items())
     yield DEFAULT_NAMES[0], (_OPENING + "\n".join(lines)).encode()
 
 
@@ -287,8 +290,7 @@ def _called_from(calls: tuple[Call, ...], folder: Path) -> list[str]:
 
 
 def _place(call: Call, folder: Path) -> str:
-    if isinstance(file := call.located(), Path):
-        file = (Path(os.path.relpath(file, folder)) if file.drive == folder.drive else file).as_posix()
+    file = call.seen_from(folder)
     return f"{file}:{call.line}:{call.column}" if call.column > 1 else f"{file}:{call.line}"
 
 

@@ -26,6 +26,7 @@ _LIMITS = {
     "dispatch_mib": "MiB of buffers in one check",
     "total_mib": "MiB of buffers in all",
     "recording_mib": "MiB that each process records",
+    "replay_seconds": "seconds for a dispatch, or a batch of small ones, before the replay takes it to hang",
 }
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
@@ -14,7 +13,6 @@ from gpureport.numerics.textures.formats import FORMATS, Format
 
 _LIBRARY_FOLDERS = {"node_modules", "site-packages", "dist-packages"}
 _MAX_OWN_CALLS = 2
-_PIECE_BYTES = 16 << 20
 
 
 def is_compressed(name: str) -> bool:
@@ -106,6 +104,11 @@ class Call(Struct, frozen=True):
         served = Path(os.path.abspath(unquote(path).lstrip("/")))
         return served if served.is_relative_to(Path.cwd()) and os.path.isfile(served) else self.file.partition("?")[0]
 
+    def seen_from(self, folder: Path) -> str:
+        if isinstance(file := self.located(), Path):
+            return (Path(os.path.relpath(file, folder)) if file.drive == folder.drive else file).as_posix()
+        return file
+
 
 class Snapshot(Struct, frozen=True):
     """Part of a file. In format 1: four bytes of the recorder's own, twelve of indirect counts, and the bindings."""
@@ -120,9 +123,6 @@ class Snapshot(Struct, frozen=True):
         with self.path.open("rb") as file:
             file.seek(self.start + at)
             return file.read(size)
-
-    def pieces(self) -> Iterator[bytes]:
-        return (self.read(at, min(_PIECE_BYTES, self.size - at)) for at in range(0, self.size, _PIECE_BYTES))
 
 
 class Dispatch(Struct, frozen=True, kw_only=True):
@@ -153,6 +153,7 @@ class Seen(Struct, frozen=True):
     params: frozenset[tuple[int, int]] = frozenset()  # each integer's position and value, unless it keeps changing
     leads: tuple[str, ...] = ()  # what it was the first to do that may be a fault
     is_doubtful: bool = False  # it read what the replay could not make as the program did
+    are_counts_doubtful: bool = False  # its indirect counts are among that
 
 
 class Recorded(Struct):

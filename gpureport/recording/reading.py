@@ -1,6 +1,7 @@
 """Opens a recording. One pass notes where each object is and how the run ended; nothing else stays in memory."""
 
 import contextlib
+import hashlib
 import json
 import os
 import sqlite3
@@ -14,6 +15,7 @@ from msgspec import Struct, field
 
 from gpureport.recording import records
 from gpureport.recording.dispatches import Call
+from gpureport.records import replace
 
 T = TypeVar("T")
 MAX_LINE_BYTES = 16 << 20
@@ -97,6 +99,7 @@ class Recording:
         self._index = sqlite3.connect("")
         self._index.execute("create table places (id integer primary key, offset integer)")
         self._index.executemany("insert or ignore into places values (?, ?)", self._scan())
+        self._starts: dict[records.Elsewhere, int] = {}
         self._found = lru_cache(_CACHED)(self._find)
 
     def __enter__(self) -> Self:
@@ -183,11 +186,34 @@ class Recording:
                 summary.has_ended = True
 
     def _find(self, id_: int) -> tuple[Any, int]:
-        """Its record, if there is one, and where that ends."""
+        """Its record, if there is one, and where the bytes that go with it start."""
         if not (row := self._index.execute("select offset from places where id = ?", (id_,)).fetchone()):
             return None, 0
         self._file.seek(row[0])
-        return _decoded(self._file.readline(MAX_LINE_BYTES)), self._file.tell()
+        record = _decoded(self._file.readline(MAX_LINE_BYTES))
+        if isinstance(record, records.Site):
+            record = replace(record, calls=tuple(map(self._anchored, record.calls)))
+        if isinstance(record, records.Bytes) and record.elsewhere:
+            return replace(record, bytes=record.elsewhere.size), self._start_of(record.elsewhere)
+        return record, self._file.tell()
+
+    def _start_of(self, kept: records.Elsewhere) -> int:
+        if kept not in self._starts:
+            path = self.path.parent / kept.file
+            with contextlib.suppress(OSError, ValueError):
+                if path.is_file():
+                    with path.open("rb") as file:
+                        start = file.seek(-kept.size, os.SEEK_END)
+                        if hashlib.file_digest(file, "sha256").hexdigest() == kept.sha256:
+                            self._starts[kept] = start
+        if kept not in self._starts:
+            raise DamageError(f"it keeps an upload in {kept.file}, which is missing or has been changed")
+        return self._starts[kept]
+
+    def _anchored(self, call: Call) -> Call:
+        if not call.file.startswith("../"):
+            return call
+        return replace(call, file=os.path.normpath(self.path.parent.resolve() / call.file))
 
     def get(self, kind: type[T], id_: int | None) -> T:
         """Raises DamageError, as do the others."""
@@ -197,10 +223,11 @@ class Recording:
         return record
 
     def data(self, id_: int | None, start: int = 0, most: int | None = None) -> bytes:
-        size = self.get(records.Bytes, id_).bytes - start
-        assert id_ is not None
-        self._file.seek(self._found(id_)[1] + start)
-        return self._file.read(size if most is None else min(size, most))
+        record = self.get(records.Bytes, id_)
+        kept, size = record.elsewhere, record.bytes - start
+        with (self.path.parent / kept.file).open("rb") if kept else contextlib.nullcontext(self._file) as file:
+            file.seek(self._found(record.id)[1] + start)
+            return file.read(size if most is None else min(size, most))
 
     def contents_of(self, snapshot: records.Snapshot) -> records.Contents | None:
         contents: records.Contents | None = self._found(~snapshot.id)[0]

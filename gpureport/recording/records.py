@@ -26,8 +26,17 @@ class Object(Record, frozen=True, kw_only=True):
     label: str | None = None
 
 
+class Elsewhere(Struct, frozen=True):
+    """Bytes that are the end of another file."""
+
+    file: str  # from the recording's folder
+    size: Whole
+    sha256: str
+
+
 class Bytes(Object, frozen=True):
     bytes: Whole
+    elsewhere: Elsewhere | None = None
 
 
 class Site(Object, frozen=True):

@@ -14,6 +14,7 @@ from gpureport.results.kinds import Kind
 Position = tuple[int, int]  # a recording's number, and a dispatch's within it
 # Why a dispatch was not watched, or not run as the program ran it.
 Why = Literal["unbindable", "unreadable", "loops", "too long", "uninstrumented", "doubtful", "lost"]
+Partly = Literal["meetings", "stray reads"]  # what a watch of a dispatch could not tell
 
 
 class Mishap(Struct, frozen=True):
@@ -72,3 +73,4 @@ class ProgramOutcome(Struct, frozen=True):
     told: tuple[Told, ...]
     watched: int  # dispatches
     files: dict[str, str]  # the name of each saved shader, by its text
+    in_part: dict[Partly, int]  # dispatches

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpureport.recording.reading import Summary
-from gpureport.recording.requests import Unwatched, Why
+from gpureport.recording.requests import Partly, Unwatched, Why
 
 CUT = "whatever ran after the recording stopped short, as it does on a full disk"
 _WHY: dict[Why, str] = {
@@ -15,6 +15,14 @@ _WHY: dict[Why, str] = {
     "doubtful": "it reads what the replay could not make as the program did",
     "lost": "the replay hung or crashed in it",
 }
+_PARTLY: dict[Partly, str] = {
+    "meetings": "races were looked for in part or not at all, since the kernel can write so many words",
+    "stray reads": "a stray read was seen but not tried for harm, since the kernel writes a texture",
+}
+
+
+def partly_words(what: Partly, count: int) -> str:
+    return f"in {count:,} of the dispatches, {_PARTLY[what]}; the kernel's checks do that for a few"
 
 
 def unwatched_words(unwatched: Unwatched) -> str:

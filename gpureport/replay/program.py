@@ -1,13 +1,14 @@
 """The case of a whole program: replays its recordings, and tells what that shows."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from gpureport.errors import display_path
-from gpureport.recording.requests import ProgramOutcome, ReplayRequest
+from gpureport.recording.requests import Partly, ProgramOutcome, ReplayRequest
 from gpureport.recording.wording import missing_words
 from gpureport.replay import messages
 from gpureport.replay.evidence import Evidence, Incomplete
@@ -22,14 +23,15 @@ def check_program(request: ReplayRequest, shaders: Mapping[Path, str], announce:
     """Findings point into those of the `shaders` that still have the recorded text, by these names."""
     files, lessons = dict(_texts(shaders)), Lessons(compares_strays=False)
     evidence: list[Evidence] = []
-    total = 0
+    total, in_part = 0, Counter[Partly]()
     for log in range(len(request.logs)):
-        found, count = _watch(request, log, announce, files, lessons)
+        found, count, partly = _watch(request, log, announce, files, lessons)
         while lessons.is_late:
-            found, count = _watch(request, log, announce, files, lessons)
+            found, count, partly = _watch(request, log, announce, files, lessons)
         evidence += found
         total += count
-    return ProgramOutcome(tuple(map(messages.told, evidence)), total, files)
+        in_part += partly
+    return ProgramOutcome(tuple(map(messages.told, evidence)), total, files, dict(in_part))
 
 
 def _texts(shaders: Mapping[Path, str]) -> Iterator[tuple[str, str]]:
@@ -40,8 +42,8 @@ def _texts(shaders: Mapping[Path, str]) -> Iterator[tuple[str, str]]:
 
 def _watch(
     request: ReplayRequest, log: int, announce: Announce, files: Mapping[str, str], lessons: Lessons
-) -> tuple[list[Evidence], int]:
-    """With how many dispatches were watched."""
+) -> tuple[list[Evidence], int, Counter[Partly]]:
+    """With how many dispatches were watched, and how many of those only in part."""
     with Replayer(request, log, announce, files) as replayer:
         sightings, unwatched, count = Sightings(replayer), UnwatchedTally(replayer, log), 0
         for step in Watcher(replayer, lessons, stops_at_reads=True):
@@ -52,4 +54,4 @@ def _watch(
         # A kernel that cannot be read or bound is under `left_out` already.
         gaps = [each for each in unwatched.entries.values() if each.why not in ("unreadable", "unbindable")]
         missing = missing_words(replayer.recording.summary, display_path(request.logs[log]))
-        return [*sightings.finish(), *gaps, *map(Incomplete, missing)], count
+        return [*sightings.finish(), *gaps, *map(Incomplete, missing)], count, unwatched.in_part

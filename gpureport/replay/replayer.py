@@ -130,12 +130,16 @@ class Replayer:
         return self._simulate(step, job) if outcome.halt else outcome.buffers
 
     def is_on_adapter(self, step: Dispatched, bound: Bound) -> bool:
-        kernel, told, indirect = bound.kernel, step.subgroups, step.record.indirect
-        if not bound.fits_adapter or kernel in self.simulated or kernel in self.mishaps:
+        kernel, told = bound.kernel, step.subgroups
+        if kernel in self.simulated or not self._is_accepted(step, bound):
             return False
-        if told and kernel.subgroup_uses and not told.least <= (self.engine.subgroup_size() or 0) <= told.greatest:
+        return not (told and kernel.subgroup_uses) or told.least <= (self.engine.subgroup_size() or 0) <= told.greatest
+
+    def _is_accepted(self, step: Dispatched, bound: Bound) -> bool:
+        """By the adapter, whether or not that would give the right result."""
+        if not bound.fits_adapter or bound.kernel in self.mishaps:
             return False
-        if indirect:
+        if indirect := step.record.indirect:
             return str(indirect.buffer) not in bound.writes
         return max(step.record.groups or (0,)) <= self.engine.adapter.limits["max_compute_workgroups_per_dimension"]
 
@@ -164,14 +168,11 @@ class Replayer:
         return why
 
     def _run(self, step: Dispatched, bound: Bound, dispatch: Dispatch) -> Why | None:
-        memory, resident = self.memory, self.memory.resident
+        memory = self.memory
         if (mishap := self.mishaps.get(bound.kernel)) and self._is_hopeless(mishap):
             return "lost"
-        if resident and self.is_on_adapter(step, bound) and self.compiles(dispatch):
-            for name in dispatch.textures:
-                memory.bring(dispatch.buffers[name])
-            resident.record(replace(dispatch, groups=self._counts(step)), self._immediates(step, dispatch))
-            memory.changed_on_adapter(bound.writes)
+        if self.is_on_adapter(step, bound) and self.compiles(dispatch):
+            self._record(step, bound, dispatch)
             return None
         if self._steps_left > 0 and bound.kernel not in self._too_long:
             job, origins = self._extracted(step, dispatch)
@@ -181,7 +182,18 @@ class Replayer:
                         memory.write(origins[name], content)
                 return None
         self._too_long.add(bound.kernel)
+        # The program most likely ran on this adapter too, so later checks get its data rather than zeros.
+        if self._is_accepted(step, bound) and self.compiles(bound.dispatch):
+            self._record(step, bound, bound.dispatch)
         return "loops" if bound.kernel in self.simulated else "too long"
+
+    def _record(self, step: Dispatched, bound: Bound, dispatch: Dispatch) -> None:
+        memory = self.memory
+        assert memory.resident
+        for name in dispatch.textures:
+            memory.bring(dispatch.buffers[name])
+        memory.resident.record(replace(dispatch, groups=self._counts(step)), self._immediates(step, dispatch))
+        memory.changed_on_adapter(bound.writes)
 
     def _is_hopeless(self, mishap: Mishap) -> bool:
         """After a crash the simulator has a try, but it would not see the end of a hang."""

@@ -66,7 +66,7 @@ class Sightings:
             case records.Snapshot():
                 self._clear(Window(str(step.buffer), step.offset, step.size))
             case records.Destroy():
-                self._taints.pop(str(step.id), None)
+                self._taints = {name: own for name, own in self._taints.items() if name.split()[0] != str(step.id)}
             case records.Copy():
                 self._copy(step)
             case records.Read():

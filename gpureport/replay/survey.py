@@ -13,7 +13,7 @@ from typing import BinaryIO
 import numpy as np
 from msgspec import Struct
 
-from gpureport.case.sanitizer.instrumenting import Record, Use
+from gpureport.case.sanitizer.instrumenting import Record, Site, Use
 from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Window
 from gpureport.recording.dispatches import Binding, Dispatch, Recorded, Seen
 from gpureport.recording.reading import DamageError
@@ -29,6 +29,7 @@ from gpureport.replay.watching import Lessons, Watched, Watcher
 _MOST_SIZES = 256  # of one kernel under one set of overrides, beyond which only new extremes count
 _MOST_VALUES = 4  # of an integer param. One that has more is a counter or a size, rather than a mode.
 _MOST_SPREAD = 32
+_MEETING = "two invocations that meet at a word"
 _PIECE_BYTES = 16 << 20
 _STRAYS = {Use.READ: "a stray read", Use.WRITE: "a stray write", Use.POINTER: "a stray pointer"}
 _SORTS = {Sort.NAN: "a NaN", Sort.INFINITY: "an infinity", Sort.MINUS_INFINITY: "an infinity"}
@@ -97,6 +98,7 @@ class _Variant(Struct):
     noticed: set[Hashable] = set()
     runs: _Spread | None = None
     harms: _Spread | None = None  # of those that count on their stray reads
+    doubts: dict[Site, _Spread] = {}  # of those where only a check can tell whether that site does harm
 
 
 class _Shortlist:
@@ -106,7 +108,7 @@ class _Shortlist:
         self._kept: dict[int, Watched] = {}
         self._leads: dict[int, list[str]] = defaultdict(list)
         self._refused: dict[Hashable, Recorded] = {}
-        self._unfinished: dict[Hashable, int] = {}
+        self._unfinished: set[Hashable] = set()
         self._frames: set[int] = set()  # up to two
 
     def add_refused(self, step: NeverRan) -> None:
@@ -121,7 +123,8 @@ class _Shortlist:
             self._frames.add(step.frame)
         is_new = self._is_new_size(variant, watched)
         if step.is_unfinished and identity not in self._unfinished:
-            self._unfinished[identity], is_new = step.number, True
+            self._unfinished.add(identity)
+            is_new = True
         if 0 not in watched.groups and not watched.is_doubtful:
             is_new |= self._takes_new_path(variant, watched)
             for key, words in self._leads_of(variant, watched):
@@ -135,7 +138,7 @@ class _Shortlist:
             self._kept[step.number] = watched
 
     def _is_new_size(self, variant: _Variant, watched: Watched) -> bool:
-        size = watched.groups, watched.is_doubtful, _shapes(watched.step.setup)
+        size = watched.groups, watched.is_doubtful, watched.are_counts_doubtful, _shapes(watched.step.setup)
         if size in variant.sizes:
             return False
         if len(variant.sizes) < _MOST_SIZES:
@@ -165,7 +168,9 @@ class _Shortlist:
         for at, record in watched.sites.items():
             site = watched.marked.base.sites[at]
             if site.use is not Use.SHARED_WORD or record[Record.CLAIMS]:
-                yield site, _STRAYS.get(site.use, "two invocations that meet at a word")
+                yield site, _STRAYS.get(site.use, _MEETING)
+                if site.use is Use.SHARED_WORD or (site.use is Use.READ and watched.writes_texture):
+                    variant.doubts.setdefault(site, _Spread()).add(watched)
         if watched.counts_on_strays:
             yield ("harm", *watched.stray_reads), "a stray read that changes the result"
             variant.harms = variant.harms or _Spread()
@@ -185,6 +190,12 @@ class _Shortlist:
                 # Atomics can make any two runs differ, so the first may have been no harm at all.
                 self._leads[variant.harms.last.step.number].append("a stray read that changes the result")
                 later.append(variant.harms.last)
+            for site, doubts in variant.doubts.items():
+                # The first is often on a state that is all zeros, where no order and no stray value matters.
+                for each in doubts.middle_and_last if doubts.count > 1 else ():
+                    if each.versions != doubts.items[0].versions:
+                        self._leads[each.step.number].append(_STRAYS.get(site.use, _MEETING))
+                        later.append(each)
             self._kept |= {each.step.number: each for each in later}
         return [*(self._recorded(self._kept[number]) for number in sorted(self._kept)), *self._refused.values()]
 
@@ -200,13 +211,14 @@ class _Shortlist:
             frozenset(pair for pair in enumerate(watched.params) if len(values.get(pair[0], ())) <= _MOST_VALUES),
             tuple(dict.fromkeys(self._leads.get(step.number, ()))),
             watched.is_doubtful,
+            watched.are_counts_doubtful,
         )
         dispatch = self._replayer.walk.described(step)
         bindings = tuple(
             replace(each, at=0, version=watched.versions.get(_name_of(each), 0)) for each in dispatch.bindings
         )
-        is_unfinished = self._unfinished.get(identity) == step.number
-        return Recorded(replace(dispatch, bindings=bindings), step.setup.code, seen=seen, is_unfinished=is_unfinished)
+        dispatch = replace(dispatch, bindings=bindings)
+        return Recorded(dispatch, step.setup.code, seen=seen, is_unfinished=step.is_unfinished)
 
 
 def _name_of(binding: Binding) -> str:

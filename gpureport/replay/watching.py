@@ -28,7 +28,8 @@ from gpureport.wgsl.types import round_up
 _SLOTS_BYTES = 16 << 20
 _ALIGNMENT = 256
 # Words get owners in every dispatch that binds few. In a larger one that costs several times the kernel's own time.
-_ALWAYS_OWNED, _MOST_OWNED, _OWNED_EVERY = 1 << 14, 1 << 21, 16
+# The period is a prime, or a loop of two or four passes would have the same one looked at each time.
+_ALWAYS_OWNED, _MOST_OWNED, _OWNED_EVERY = 1 << 14, 1 << 21, 17
 _MOST_WAITING = 4096
 _MANY_WORKGROUPS = 1 << 20  # for an indirect dispatch. With more, invocations that meet may be missed.
 _COMPARING = """
@@ -57,6 +58,13 @@ class Watched(Struct):
     bits: int = 0
     sites: dict[int, list[int]] = {}  # the record of each that strayed or met
     counts_on_strays: bool = False  # its result changes with what its stray reads give
+    are_counts_doubtful: bool = False  # they are indirect, and may not be the program's
+    misses_meetings: bool = False  # not all the words that it can write had owners
+
+    @property
+    def writes_texture(self) -> bool:
+        """It then cannot be run again on copies."""
+        return isinstance(self.bound, Bound) and any(each.writable for each in self.bound.kernel.textures)
 
     @property
     def branches(self) -> int:
@@ -149,6 +157,8 @@ class Watcher:
         names = bound.reads | bound.writes if isinstance(bound, Bound) else ()
         versions = {name: self._memory.versions.get(name, 0) for name in names}
         watched = Watched(step, bound, versions, replayer.is_doubtful(step))
+        if indirect := step.record.indirect:
+            watched.are_counts_doubtful = str(indirect.buffer) in self._memory.unknown
         plan = self._plan(bound) if isinstance(bound, Bound) else ""
         if isinstance(bound, Bound) and isinstance(plan, _Plan) and replayer.is_on_adapter(step, bound):
             is_refused = not replayer.compiles(plan.dispatch)
@@ -162,6 +172,7 @@ class Watcher:
         self._turns[bound.kernel] += 1
         is_owned = plan.owned <= _ALWAYS_OWNED or turn < 2 or not turn % _OWNED_EVERY
         owned = min(plan.owned, _MOST_OWNED) if is_owned else 0
+        watched.misses_meetings = owned < plan.owned
         if self._used + 2 * self._size_of(plan, owned) + 3 * _ALIGNMENT > _SLOTS_BYTES:
             self._collect()
         copies = self._run_diverted(step, bound, plan) if bound.kernel in self._lessons.straying else None

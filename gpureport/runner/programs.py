@@ -7,6 +7,7 @@ from pathlib import Path
 from gpureport.config.model import Check, Program
 from gpureport.errors import display_path
 from gpureport.recording.requests import ProgramOutcome, ReplayRequest, Told
+from gpureport.recording.wording import partly_words
 from gpureport.records import replace
 from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.results.kinds import FAILURE_KINDS
@@ -42,7 +43,8 @@ def program_case(
     for mishap in request.mishaps[-1:] if not any(each.finding.kind == "unchecked" for each in told) else ():
         warnings.append(CaseWarning(mishap.kind, f"the replay had to start again, since {mishap.message}"))
     watched = "1 dispatch was" if found.watched == 1 else f"{found.watched:,} dispatches were"
-    case = replace(case, runs=1, warnings=tuple(dict.fromkeys(warnings)), notes=(f"{watched} replayed and watched",))
+    notes = f"{watched} replayed and watched", *(partly_words(*each) for each in found.in_part.items())
+    case = replace(case, runs=1, warnings=tuple(dict.fromkeys(warnings)), notes=notes)
     if findings := list(dict.fromkeys(each.finding for each in told if each.is_red)):
         return replace(case.with_finding(findings[0]), other_findings=tuple(findings[1:]))
     if not found.watched:

@@ -75,9 +75,17 @@ def test_a_recording_that_stops_on_a_full_disk(first):
     assert (check(), red()) == (1, [("recording", "error", "unchecked")])
 
 
-def test_a_dispatch_that_was_not_seen_to_finish_is_checked_and_warned_of():
+@pytest.mark.parametrize(("name", "level"), [("endless", "error"), ("good", "warning")])
+def test_a_dispatch_that_never_finishes(name, level):
+    """The program dies as the recorder waits for it, which is where a hang leaves it."""
+    die = "import os, sys; sys.setprofile(lambda frame, *_: frame.f_code.co_name == '_has_ended' and os._exit(0))"
+    steps(f"run(good, y)\n{die}\nrun(pipeline('{name}'), y)")
+    assert left_out() == {name: level}
+
+
+def test_a_program_that_is_killed_need_not_have_waited_for_its_work():
     steps("run(good, y)\nimport os; os._exit(0)")
-    assert (list(checks()), left_out()) == (["good"], {"good": "warning"})
+    assert (list(checks()), left_out()) == (["good"], {})
 
 
 REFUSED = "run(good, y, offsets=[0])"

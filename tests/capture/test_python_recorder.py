@@ -73,7 +73,7 @@ def test_uploads_copies_and_reads_are_logged_in_order_at_the_programs_lines():
     )
     kinds = records.kinds("write", "dispatch", "submit", "clear", "copy", "read", "destroy", "finished")
     assert " ".join(kinds) == (
-        "write write write dispatch write submit clear copy submit read finished read "
+        "write write write dispatch write submit finished clear copy submit read finished read "
         "dispatch destroy submit destroy finished"
     )
     made, first, second, late = records.of("write")
@@ -208,9 +208,11 @@ def test_a_process_that_dies_inside_submit_leaves_that_submit_last():
     assert records.kinds("submit", "returned", "end") == ["submit", "returned", "submit"]
 
 
-def test_work_is_finished_only_as_far_as_the_program_waited():
-    records = recorded("import os\nrun(good, y); queue.on_submitted_work_done_sync(); run(good, y); os._exit(0)")
-    assert (records.of("finished")[-1]["submits"], len(records.of("returned")), records.of("end")) == (1, 2, [])
+def test_work_is_finished_only_as_far_as_the_program_or_the_recorder_waited():
+    waited = "run(good, y); run(good, y); queue.on_submitted_work_done_sync()"
+    records = recorded(f"import os\n{waited}; run(good, y); os._exit(0)")
+    assert [each["submits"] for each in records.of("finished")] == [1, 2]
+    assert (len(records.of("returned")), records.of("end")) == (3, [])
 
 
 def test_work_that_outlasts_the_wait_at_the_end_is_not_finished():
@@ -220,7 +222,7 @@ def test_work_that_outlasts_the_wait_at_the_end_is_not_finished():
     )
     impatient = "import sys; sys.modules['_gpureport_recorder.submits'].PATIENCE_S = 0.01"
     records = recorded(f"{impatient}\nrun(pipeline('slow', code={slow!r}), y, 3000)")
-    assert records.kinds("returned", "finished", "end") == ["returned", "end"]
+    assert records.kinds("returned", "finished", "end") == ["returned"]
 
 
 def test_threads_share_a_recording():

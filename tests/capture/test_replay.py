@@ -1,6 +1,7 @@
 """What the replay of a whole program finds, and which of its dispatches become checks."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import yaml
 from capturing import capture, checks, data, left_out
 
 from gpureport.cli.main import main
-from gpureport.recording.requests import ReplayRequest
+from gpureport.recording.requests import Mishap, ReplayRequest
 from gpureport.runner.messages import Done
 from gpureport.runner.replays import replayed
 
@@ -239,3 +240,86 @@ def test_a_long_loop_is_replayed_in_full_or_said_not_to_be(check):
     assert write() == 0
     (case,) = check(filter="program")
     assert case.warnings or [data(each, "y")[1] for each in checks().values()] == [0, 69999]
+
+
+@pytest.mark.parametrize(("finished", "level"), [(0, "error"), (1, "warning")])
+def test_a_kernel_that_never_finished_in_the_program_is_unchecked_though_the_replay_ends(finished, level):
+    log(ending=[{"record": "finished", "submits": finished}])
+    assert write() == 0
+    assert left_out() == {"step": level}
+
+
+def test_a_moved_capture_names_the_programs_lines_and_no_path_of_this_machine(run_config, here):
+    captured("run(kernel('step', 'x[i + 1u] = 1.0;', x=F), buffer([0] * 8))")
+    assert str(here).encode() not in Path("out/program/1.recording").read_bytes()
+    Path("moved").mkdir()
+    shutil.move("out", "moved")
+    shutil.move("main.py", "moved")
+    (case,) = run_config(here / "moved/out/gpureport.yml", filter="program").cases
+    assert [here / each.file for each in case.finding.places[1:]] == [here / "moved/frames.py", here / "moved/main.py"]
+    assert case.finding.places[-1].text.startswith("run(kernel(")
+
+
+def test_a_large_upload_that_a_check_has_is_not_in_the_recording_again(check):
+    captured(
+        "look = kernel('look', 'y[u32(table[(1u << 20u) - 8u + i]) - (1u << 20u) + 8u] = 1.0;', table=F, y=F)\n"
+        "run(look, buffer(range(1 << 20)), buffer([0] * 8))"
+    )
+    assert Path("out/program/1.recording").stat().st_size < 1 << 16
+    assert [case.status for case in check(filter="program")] == ["passed"]
+    assert main(["capture", "-o", "again", "--from", "out/program/1.recording"]) == 0
+    assert Path("again/data/look/table.npy").read_bytes() == Path("out/data/look/table.npy").read_bytes()
+    np.save("out/data/look/table.npy", np.zeros(1 << 20, "f4"))
+    (case,) = check(filter="program")
+    assert case.is_red
+    assert "table.npy, which is missing or has been changed" in case.message
+
+
+def test_a_meeting_that_is_harmless_at_first_is_looked_at_again(check):
+    captured(
+        "step = kernel('step', 'y[i / 2u] = w * f32(i);', y=F, w='f32')\n"
+        "y = buffer([0] * 8)\n"
+        "for frame in range(9): run(step, y, buffer([frame > 2]))",
+        *("--max-sizes", "1"),
+    )
+    assert reds(check(quick=True)) == {("step", "race")}
+
+
+def test_the_program_says_where_it_did_not_look_for_races(check):
+    log(steps=20, words=1 << 15)
+    assert write() == 0
+    (case,) = check(filter="program")
+    assert case.notes[1].startswith("in 17 of the dispatches, races were looked for in part or not at all")
+
+
+def test_a_kernel_whose_indirect_counts_are_unknown_is_not_taken_to_be_idle():
+    unread = {"record": "snapshot", "id": 5, "encoder": 0, "buffer": 3, "size": 32}
+    step = {"record": "dispatch", "encoder": 0, "pipeline": 2, "bind_groups": [4]}
+    step["indirect"] = {"buffer": 3, "offset": 0}
+    log(steps=0, ending=[unread, step, {"record": "submit", "commands": [0]}, {"record": "end"}])
+    write()
+    assert left_out() == {"step": "error"}
+
+
+@pytest.mark.parametrize(("crashes", "unwatched"), [(1, []), (2, [("lost", 2)])])
+def test_after_a_crash_the_simulator_takes_over_once(crashes, unwatched, pool, here):
+    log()
+    mishaps = (Mishap(0, 0, 2, "crash", "it crashed"), *[Mishap(0, 1, 1, "crash", "it crashed")] * crashes)
+    request = ReplayRequest((here / "saved",), "lavapipe", 60, mishaps=mishaps)
+    outcome, _ = replayed(pool, "gpureport.replay.survey:survey", request)
+    assert [(each.why, each.count) for each in outcome.value[0].unwatched] == unwatched
+
+
+def test_a_texture_that_is_destroyed_takes_its_infinities_with_it(check):
+    captured(
+        """
+code = '''@group(0) @binding(0) var t: texture_storage_2d<r32float, write>;
+@group(0) @binding(1) var<uniform> w: f32;
+@compute @workgroup_size(1) fn main() { textureStore(t, vec2(0), vec4f(1.0 / w)); }'''
+paint = device.create_compute_pipeline(layout="auto", compute={"module": device.create_shader_module(code=code)})
+t = device.create_texture(size=(1, 1, 1), format="r32float", usage="STORAGE_BINDING")
+for w in (1, 0): run(paint, t.create_view(), buffer([w]))
+t.destroy()
+run(kernel("after", "x[i] += 1.0;", x=F), buffer([0] * 8))"""
+    )
+    assert [(case.status, case.warnings) for case in check(filter="program")] == [("passed", ())]

@@ -22,7 +22,7 @@ def buffer(values, dtype="f4"):
 
 
 def run(pipeline, *buffers):
-    entries = [{"binding": binding, "resource": {"buffer": each}} for binding, each in enumerate(buffers)]
+    entries = [{"binding": binding, "resource": each} for binding, each in enumerate(buffers)]
     encoder = device.create_command_encoder()
     step = encoder.begin_compute_pass()
     step.set_pipeline(pipeline)

@@ -103,6 +103,7 @@ class PipelineLayout(Facts):
 class Pipeline(Described):
     shader: Shader | None  # the compute or fragment stage's
     layout: Any
+    has_run = False
 
     def _write(self, record: dict[str, Any]) -> None:
         assert self.shader

@@ -237,6 +237,7 @@ def _submit(log: Log, original: Any, queue: Any, command_buffers: Any) -> Any:
         submit.note_return()
     if submit.snapshots:
         _guarded(log, False, submit.write_contents)
+    _guarded(log, True, submit.wait_if_first)
     return None
 
 

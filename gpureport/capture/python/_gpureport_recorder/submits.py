@@ -11,7 +11,7 @@ from .objects import device_id, facts
 from .refusals import note_refusal
 from .snapshots import Encoder
 
-PATIENCE_S = 10  # for unfinished work at the end, since a kernel may hang
+PATIENCE_S = 10  # for a pipeline's first work and for any at the end, since a kernel may hang
 
 
 class Submit:
@@ -72,6 +72,19 @@ class Submit:
             if any(staging for _, staging in self.snapshots):
                 note_ended(self._log, device_id(self._log, self._device), self._number + 1)
             self._log.flush()
+
+    def wait_if_first(self) -> None:
+        """So that a kernel that never ends can be told from one whose program is killed without having waited."""
+        is_first = False
+        for encoder in self._encoders if self._number is not None else ():
+            for pipeline in encoder.pipelines:
+                is_first, pipeline.has_run = is_first or not pipeline.has_run, True
+        if is_first and self._number is not None:
+            with self._log.quiet():
+                has_ended = _has_ended(self._device)
+            if has_ended:
+                with self._log.lock:
+                    note_ended(self._log, device_id(self._log, self._device), self._number + 1)
 
     def note_failure(self, error: BaseException) -> None:
         if self._number is None:
@@ -148,4 +161,7 @@ def end(log: Log) -> None:
     for device in list(log.progress.devices):
         wait_for(log, device)
     _write_more(log)
-    log.conclude({"record": "end"})
+    if log.progress.busy:  # a program that leaves a kernel running has not ended in order
+        log.flush()
+    else:
+        log.conclude({"record": "end"})
