@@ -15,6 +15,7 @@ from gpureport.capture.pages import serving
 from gpureport.capture.pages.devtools import Browser, Message
 from gpureport.capture.pages.tap import DOCUMENTS, Tap
 from gpureport.errors import ConfigError
+from gpureport.report.text import printable
 
 BROWSER_VARIABLE = "CHROME_PATH"
 _BROWSERS = (
@@ -212,7 +213,7 @@ class _Visit:
         self._browser.send("Runtime.runIfWaitingForDebugger", session)
 
     def _complain(self, text: str) -> None:
-        line = "".join(filter(str.isprintable, text.partition("\n")[0])).strip()[:300]
+        line = printable(text.partition("\n")[0].strip())[:300]
         if line not in self._complaints and len(self._complaints) < _MAX_COMPLAINTS:
             self._complaints.add(line)
             self._say(f"gpureport: the page says: {line}")

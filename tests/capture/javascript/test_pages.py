@@ -79,6 +79,14 @@ def test_a_bundle_s_calls_are_at_the_lines_of_its_sources(kind, is_served, origi
     assert log.calls(log.of("dispatch")[0]) == [("steps.mjs", 25), ("steps.mjs", 31), ("main.ts", 6)]
 
 
+def test_a_page_s_errors_are_shown_without_colour_codes():
+    code = r"console.error('\x1b[0;93mslow\x1b[m \x07'); (await navigator.gpu.requestAdapter()).info.subgroupMaxSize;"
+    Path("index.html").write_text(f'<script type="module">{code}</script>')
+    said = []
+    visit("index.html", say=said.append)
+    assert said == [r"gpureport: the page says: slow \x07"]
+
+
 def test_a_page_is_told_the_subgroup_size_and_its_errors_are_shown():
     code = "const { info } = await navigator.gpu.requestAdapter(); throw Error(info.subgroupMaxSize);"
     Path("index.html").write_text(f'<script type="module">{code}</script>')
