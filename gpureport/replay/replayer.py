@@ -48,8 +48,10 @@ class Replayer:
         self.simulated: set[Kernel] = set()  # whatever the adapter could do
         self.mishaps: dict[Kernel, Mishap] = {}  # each one's latest
         self.on_wait: Callable[[], None] = lambda: None  # called when all that has been run is done
+        self.before_step: Callable[[Step], None] = lambda step: None  # called just before each is given
         self._own_mishaps = [each for each in request.mishaps if each.log == log]
         self._steps_left = _SIMULATED_STEPS * request.budget
+        self._trial_steps_left = _STEPS_OF_A_DISPATCH * request.budget
         self._bound = lru_cache(1024)(self._bind)
         self._compiles = lru_cache(1024)(self._compile)
         self._too_long: set[Kernel] = set()  # to simulate
@@ -72,6 +74,7 @@ class Replayer:
                     self._arrive(step)
                 elif not count % _BATCH_DISPATCHES:
                     self._say_batch()
+                self.before_step(step)
                 yield step
                 if not isinstance(step, Dispatched):
                     self.memory.apply(step)
@@ -118,16 +121,19 @@ class Replayer:
         bound = self.bound(step)
         return self._extracted(step, bound.dispatch)[0] if isinstance(bound, Bound) else None
 
-    def try_out(self, step: Dispatched, job: Job) -> Buffers | None:
+    def try_out(self, step: Dispatched, job: Job, may_hang: bool = False) -> Buffers | None:
         """What that job, or a variant of it, leaves in the buffers that it can write. None if it cannot be run."""
         bound = self.bound(step)
         assert isinstance(bound, Bound)
-        if not self.is_on_adapter(step, bound) or not all(self.compiles(each) for each in job.dispatches):
-            return self._simulate(step, job)
         self.wait()
-        self._say(f"trying a variant of dispatch {step.number:,}")
-        (outcome,) = self.engine.execute([replace(job, is_audited=any(each.kernel.loops for each in job.dispatches))])
-        return self._simulate(step, job) if outcome.halt else outcome.buffers
+        if not may_hang and self.is_on_adapter(step, bound) and all(self.compiles(each) for each in job.dispatches):
+            self._say(f"trying a variant of dispatch {step.number:,}")
+            (outcome,) = self.engine.execute([job])
+            return None if outcome.halt else outcome.buffers
+        own, self._steps_left = self._steps_left, self._trial_steps_left  # so that trials cost the replay nothing
+        buffers = self._simulate(step, job) if self._steps_left > 0 else None
+        self._steps_left, self._trial_steps_left = own, self._steps_left
+        return buffers
 
     def is_on_adapter(self, step: Dispatched, bound: Bound) -> bool:
         kernel, told = bound.kernel, step.subgroups

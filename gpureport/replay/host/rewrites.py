@@ -1,0 +1,117 @@
+"""A buffer that is rewritten while an encoded dispatch waits for its submit."""
+
+from collections.abc import Hashable, Iterable
+from functools import cached_property, partial
+
+import numpy as np
+from msgspec import Struct
+
+from gpureport.engines.interface import Window
+from gpureport.numerics.dtypes import Array
+from gpureport.recording.steps import Encoded
+from gpureport.replay.host.evidence import Fault, Rewritten
+from gpureport.replay.host.ledger import Blank, Origin, Span, Upload, end_of
+from gpureport.replay.host.rule import Rule, Run, trim
+from gpureport.replay.host.trials import MOST_JOB_BYTES, Trial
+
+_MOST_WINDOWS = 64  # of one buffer
+
+
+class _Waiting(Struct):
+    """The first dispatch that waits with a binding."""
+
+    step: Encoded
+    held: list[Span] | None = None  # as it was encoded, once that is rewritten
+    by: Upload | None = None
+    was_used: bool = False  # earlier work had seen what it held
+    is_followed: bool = False  # by a dispatch that the new bytes are for
+    is_repeated: bool = False  # and that one is of the same kernel
+
+
+class Rewrites(Rule):
+    @cached_property
+    def _waiting(self) -> dict[str, dict[Window, _Waiting]]:
+        return {}
+
+    @cached_property
+    def _habits(self) -> set[Hashable]:
+        """The places where a program encodes first and uploads then, frame after frame."""
+        return set()
+
+    @cached_property
+    def _sure(self) -> set[Hashable]:
+        return set()
+
+    def encoded(self, step: Encoded) -> None:
+        for binding in (each for each in step.setup.bindings if each.kind == "buffer"):
+            window = Window(str(binding.buffer), binding.offset, binding.size)
+            own = self._waiting.setdefault(window.buffer, {})
+            if not (first := own.get(window)):
+                own[window] = _Waiting(step)
+                if len(own) > _MOST_WINDOWS:
+                    del own[next(iter(own))]
+            elif first.by:
+                first.is_followed = True
+                first.is_repeated |= first.step.setup.identity == step.setup.identity
+            elif first.step.record.encoder != step.record.encoder:  # the other may never be submitted
+                own[window] = _Waiting(step)
+            trim(self._waiting)
+
+    def writing(self, window: Window, origin: Origin | None) -> None:
+        for bound, waiting in self._waiting.get(window.buffer, {}).items():
+            if not bound.overlaps(window):
+                continue
+            if not isinstance(origin, Upload):  # the device's own work has the last word
+                waiting.held, waiting.by = None, None
+            elif waiting.held is None:
+                waiting.held, waiting.by = self.ledger.spans(bound), origin
+                waiting.was_used = all(each.origin.is_used for each in self.ledger.spans(window))
+
+    def dispatched(self, run: Run) -> None:
+        for variable in run.facts.read:
+            window = run.window(variable.name)
+            waiting = self._waiting.get(window.buffer, {}).get(window)
+            if waiting and waiting.step.record is run.step.record and waiting.by:
+                self._judge(run, variable.name, waiting)
+        for binding in run.step.setup.bindings:
+            own, window = self._waiting.get(str(binding.buffer), {}), Window(str(binding.buffer), binding.offset, binding.size)
+            if window in own and own[window].step.record is run.step.record:
+                del own[window]
+
+    def _judge(self, run: Run, name: str, waiting: _Waiting) -> None:
+        assert waiting.by
+        window, key = run.window(name), (waiting.by.site, run.step.record.site)
+        if key in self._sure or (window.size or 0) > MOST_JOB_BYTES:
+            return
+        if waiting.was_used and not waiting.is_repeated:
+            self._habits.add(key)
+            return
+        # Only bytes that had been uploaded: filling in the rest after encoding loses nothing.
+        held = [each for each in waiting.held or () if isinstance(each.origin, Upload)]
+        if not waiting.is_followed:  # what a buffer was made with may only be a default
+            held = [each for each in held if isinstance(each.origin, Upload) and not each.origin.record.is_mapped]
+        if not held or any(not isinstance(each.origin, Upload | Blank) for each in run.spans[name] if _meets(each, held)):
+            return
+        old, new = self.ledger.uploaded(window, held), self.ledger.uploaded(window, run.spans[name])
+        parts = [slice(each.start - window.offset, min(each.end, end_of(window)) - window.offset) for each in held]
+        if (waiting.is_followed or old.any()) and any(not np.array_equal(old[part], new[part]) for part in parts):
+            self.trials.ask(self, key, 8, run.step, partial(self._try, name, waiting, old, parts))
+
+    def _try(self, name: str, waiting: _Waiting, old: Array, parts: list[slice], trial: Trial) -> None:
+        assert waiting.by
+        content, key = trial.contents[name].copy(), (waiting.by.site, trial.step.record.site)
+        for part in parts:
+            content[part] = old[part]
+        if changed := trial.changed_words({name: content}):
+            strays = trial.strays_mended_by({name: content})
+            self.found[key] = Rewritten(site=key[0], step=trial.step, variable=name, strays=strays, changed=changed)
+            if waiting.is_followed:
+                self._sure.add(key)
+
+    def finish(self, is_whole: bool) -> Iterable[Fault]:
+        kept = (each for key, each in self.found.items() if key in self._sure or key not in self._habits)
+        return {each.site: each for each in kept}.values()
+
+
+def _meets(span: Span, others: list[Span]) -> bool:
+    return any(each.start < span.end and span.start < each.end for each in others)
