@@ -67,6 +67,7 @@ class Told(Struct, frozen=True):
     is_red: bool
     code: str = ""
     entry: str = ""
+    strays: frozenset[int] = frozenset()  # the lines of that kernel whose stray indexes this fault of the host causes
 
 
 class ProgramOutcome(Struct, frozen=True):

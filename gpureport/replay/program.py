@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from gpureport.errors import display_path
-from gpureport.recording.requests import Partly, ProgramOutcome, ReplayRequest
+from gpureport.recording.requests import Partly, ProgramOutcome, ReplayRequest, Told
 from gpureport.recording.wording import missing_words
 from gpureport.replay import messages
 from gpureport.replay.evidence import Evidence, Incomplete
+from gpureport.replay.host import messages as host_messages
+from gpureport.replay.host.watch import HostWatch
 from gpureport.replay.replayer import Announce, Replayer
 from gpureport.replay.sightings import Sightings
 from gpureport.replay.unwatched import UnwatchedTally
@@ -22,16 +24,16 @@ from gpureport.replay.watching import Lessons, Watched, Watcher
 def check_program(request: ReplayRequest, shaders: Mapping[Path, str], announce: Announce) -> ProgramOutcome:
     """Findings point into those of the `shaders` that still have the recorded text, by these names."""
     files, lessons = dict(_texts(shaders)), Lessons(compares_strays=False)
-    evidence: list[Evidence] = []
+    told: list[Told] = []
     total, in_part = 0, Counter[Partly]()
     for log in range(len(request.logs)):
         found, count, partly = _watch(request, log, announce, files, lessons)
         while lessons.is_late:
             found, count, partly = _watch(request, log, announce, files, lessons)
-        evidence += found
+        told += found
         total += count
         in_part += partly
-    return ProgramOutcome(tuple(map(messages.told, evidence)), total, files, dict(in_part))
+    return ProgramOutcome(tuple(told), total, files, dict(in_part))
 
 
 def _texts(shaders: Mapping[Path, str]) -> Iterator[tuple[str, str]]:
@@ -42,10 +44,11 @@ def _texts(shaders: Mapping[Path, str]) -> Iterator[tuple[str, str]]:
 
 def _watch(
     request: ReplayRequest, log: int, announce: Announce, files: Mapping[str, str], lessons: Lessons
-) -> tuple[list[Evidence], int, Counter[Partly]]:
+) -> tuple[list[Told], int, Counter[Partly]]:
     """With how many dispatches were watched, and how many of those only in part."""
     with Replayer(request, log, announce, files) as replayer:
         sightings, unwatched, count = Sightings(replayer), UnwatchedTally(replayer, log), 0
+        host = HostWatch(replayer)
         for step in Watcher(replayer, lessons, stops_at_reads=True):
             sightings.add(step)
             if isinstance(step, Watched):
@@ -54,4 +57,6 @@ def _watch(
         # A kernel that cannot be read or bound is under `left_out` already.
         gaps = [each for each in unwatched.entries.values() if each.why not in ("unreadable", "unbindable")]
         missing = missing_words(replayer.recording.summary, display_path(request.logs[log]))
-        return [*sightings.finish(), *gaps, *map(Incomplete, missing)], count, unwatched.in_part
+        evidence: list[Evidence] = [*sightings.finish(), *gaps, *map(Incomplete, missing)]
+        faults = [host_messages.told(each, replayer.recording) for each in host.finish()]
+        return [*faults, *map(messages.told, evidence)], count, unwatched.in_part

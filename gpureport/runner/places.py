@@ -13,7 +13,8 @@ from gpureport.results.cases import MAX_PLACES, Case
 from gpureport.wgsl.source import MAX_SHADER_BYTES
 
 # Only the line itself is quoted for these, and never those around it.
-CALL_ROLES = ("dispatched here", "called from here", "read back here")
+HOST_ROLE = "the call to look at"
+CALL_ROLES = ("dispatched here", "called from here", "read back here", HOST_ROLE)
 _MAX_ADDED_TEXT = 400  # a bundle's line may be the whole program
 
 

@@ -11,6 +11,7 @@ from gpureport.recording.wording import partly_words
 from gpureport.records import replace
 from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.results.kinds import FAILURE_KINDS
+from gpureport.runner.blame import with_host_blamed
 from gpureport.runner.messages import Lost
 from gpureport.runner.pool import Pool
 from gpureport.runner.replays import replayed
@@ -20,9 +21,9 @@ _HANGS = ("deadlock", "timeout")
 
 
 def program_case(
-    pool: Pool, program: Program, request: ReplayRequest, checks: Mapping[str, Check], cases: Sequence[Case]
+    pool: Pool, program: Program, request: ReplayRequest, checks: Mapping[str, Check], cases: list[Case]
 ) -> Case:
-    """`cases` are those of the checks, as far as this run has them."""
+    """`cases` are those of the checks, as far as this run has them. Any whose fault is the host's is replaced."""
     started = time.perf_counter()
     own = [each for each in checks.values() if each.folder == program.folder]
     request = replace(request, limit_s=_TIMES_TIMEOUT * request.limit_s, hanging=frozenset(_hanging(own, cases)))
@@ -38,7 +39,8 @@ def program_case(
     if isinstance(outcome, Lost):
         return case.with_finding(outcome.finding)
     found: ProgramOutcome = outcome.value
-    told = [each for each in found.told if not _is_settled(each, found, own, cases)]
+    left, cases[:] = with_host_blamed(found, cases)
+    told = [each for each in left if not _is_settled(each, found, own, cases)]
     warnings = [CaseWarning(e.finding.kind, e.finding.message, e.finding.places) for e in told if not e.is_red]
     for mishap in request.mishaps[-1:] if not any(each.finding.kind == "unchecked" for each in told) else ():
         warnings.append(CaseWarning(mishap.kind, f"the replay had to start again, since {mishap.message}"))
@@ -63,6 +65,8 @@ def _hanging(checks: Sequence[Check], cases: Sequence[Case]) -> Iterator[tuple[s
 def _is_settled(told: Told, found: ProgramOutcome, checks: Sequence[Check], cases: Sequence[Case]) -> bool:
     """Whether a check of its kernel has shown the same fault, or tolerates it."""
     kind, file = told.finding.kind, found.files.get(told.code)
+    if kind == "host":  # what a kernel's check tolerates says nothing about the calls around it
+        return False
     for check in checks:
         if not (isinstance(check.wgsl, Path) and display_path(check.wgsl) == file):
             continue

@@ -152,6 +152,7 @@ class Suite:
         """None if the run is interrupted."""
         request = ReplayRequest(program.logs, label, self._timeout_s, self._options.budget)
         case = program_case(self._pool, program, request, self._checks, cases)
+        cases[:] = [self._sources.with_context(each) if each.kind == "host" else each for each in cases]
         case = replace(case, rerun=self._rerun(case.id, label)) if case.finding or case.warnings else case
         case = self._sources.with_context(case)
         return None if self._pool.interrupted else strictly(case) if self._options.strict else case

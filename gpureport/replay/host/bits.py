@@ -56,7 +56,9 @@ class Bits(Rule):
         self, run: Run, variable: Variable, field: Field, content: Array, spans: list[Span], is_early: bool
     ) -> None:
         region = field.region
-        if region.dtype.itemsize != 4 or any(use.startswith(_ON_BITS) and use not in ("&&", "||") for use in field.uses):
+        if region.dtype.itemsize != 4 or any(
+            use.startswith(_ON_BITS) and use not in ("&&", "||") for use in field.uses
+        ):
             return
         bits = values_of(region, variable.type, content).view(np.uint32).reshape(-1)
         holds, is_odd = _oddity(field, bits, variable.space == "uniform")

@@ -19,7 +19,7 @@ from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Variable
 
 _SORTS_OF_A_KERNEL, _MOST_WRITERS = 4, 32
-_POISON = 0xA5
+_POISON, _FILL = 0xA5, 100
 _RATIOS = (2, 4, 8, 16, 32, 64, 128, 256)  # of the size that workgroups were counted for, to their own
 _MOST_INVOCATIONS = 1 << 22
 
@@ -68,9 +68,14 @@ class Coverage(Rule):
     def dispatched(self, run: Run) -> None:
         for variable in run.facts.inputs:
             tail = self._tails.get((window := run.window(variable.name)).buffer)
-            if tail and tail.window.overlaps(window) and tail.first == window.offset and not tail.step.record.site in self.found:
-                sort = tail.step.record.site, run.facts.kernel
-                self.trials.ask(self, sort, 2, run.step, partial(self._try_reader, variable, tail))
+            if (
+                tail
+                and tail.window.overlaps(window)
+                and tail.first == window.offset
+                and tail.step.record.site not in self.found
+            ):
+                pair = tail.step.record.site, run.facts.kernel
+                self.trials.ask(self, pair, 2, run.step, partial(self._try_reader, variable, tail))
         new, sort = {}, (run.facts.kernel, run.step.record.groups, run.step.record.immediates, self._placing(run))
         for variable in run.facts.written:
             window = run.window(variable.name)
@@ -110,7 +115,10 @@ class Coverage(Rule):
         for gap in self._gaps.values():
             for each in [each for each in gap.copies if each.overlaps(source)][:1]:
                 start, end = max(each.offset, source.offset), min(end_of(each), end_of(source))
-                gap.copies[1:] = [*gap.copies[1:][-3:], Window(target.buffer, start - source.offset + target.offset, end - start)]
+                gap.copies[1:] = [
+                    *gap.copies[1:][-3:],
+                    Window(target.buffer, start - source.offset + target.offset, end - start),
+                ]
 
     def read(self, window: Window, site: int | None) -> None:
         for gap in self._gaps.values():
@@ -145,7 +153,7 @@ class Coverage(Rule):
                 if not axis or groups[axis] > 1 or facts.kernel.workgroup_size[axis] > 1:
                     self._extend(trial, start, plain, variable, writer, window, axis, is_full)
 
-    def _extend(  # noqa: PLR0913, PLR0917
+    def _extend(
         self,
         trial: Trial,
         start: dict[str, Array],
@@ -160,7 +168,11 @@ class Coverage(Rule):
         assert step.record.groups
         groups, key = step.record.groups, (step.record.site, kernel, window.buffer)
         given, written = groups[axis], _written(trial, start, plain, variable)
-        if key in self._gaps or given >= MAX_GROUPS_ON_AN_AXIS or "num_workgroups" in kernel.builtins and not written.any():
+        if (
+            key in self._gaps
+            or given >= MAX_GROUPS_ON_AN_AXIS
+            or ("num_workgroups" in kernel.builtins and not written.any())
+        ):
             return
         more = trial.run(start, _with(groups, axis, given + 1))
         if not more or any(each.is_write for each in more.strays - plain.strays):
@@ -198,7 +210,7 @@ class Coverage(Rule):
         count = (first - array[0]) // array[1]
         uniforms = (words_of(trial.contents[each.name]) for each in trial.facts.read if each.space == "uniform")
         results = []
-        for fill in (1, -1):
+        for fill in (_FILL, -_FILL):
             filled = content.copy()
             for field in trial.facts.fields(variable):
                 dtype = field.region.dtype
@@ -213,10 +225,13 @@ class Coverage(Rule):
         up, down = outputs[1] - outputs[0], outputs[0] - outputs[2]
         is_linear = np.allclose(up, down, rtol=0.05, atol=1e-3) or np.array_equal(outputs[1], outputs[2])
         is_reduction = 2 * np.count_nonzero(outputs[1]) <= count
-        if is_linear if is_reduction else tail.is_padding or any(count in each for each in uniforms):
+        is_ranked = any(each.uses & {*COMPARISONS, "min", "max"} for each in trial.facts.fields(variable))
+        if (is_linear or not is_ranked) if is_reduction else tail.is_padding or any(count in each for each in uniforms):
             return  # zeros that pad a sum, or an array whose true length the program knows
         site = tail.step.record.site
-        self.found[site] = LeftUnwritten(site=site, step=trial.step, variable=variable.name, written=count, length=array[2])
+        self.found[site] = LeftUnwritten(
+            site=site, step=trial.step, variable=variable.name, written=count, length=array[2]
+        )
 
     def _is_filled(self, gap: _Gap) -> bool:
         """By other dispatches. A count that asks for more is not answered by another kernel's pass over everything."""
@@ -267,7 +282,9 @@ def _has_count(trial: Trial, length: int, reached: int) -> bool:
     """Whether it is a uniform that ends the work, and not the size of a buffer."""
     facts = trial.facts
     fields = (field for each in facts.read if each.space == "uniform" for field in facts.fields(each))
-    return any(field.uses & COMPARISONS for field in fields) and (reached < length or not facts.kernel.calls("arrayLength"))
+    return any(field.uses & COMPARISONS for field in fields) and (
+        reached < length or not facts.kernel.calls("arrayLength")
+    )
 
 
 def _has_data(trial: Trial, left: Array) -> bool:

@@ -37,7 +37,7 @@ def _buffer(label: str, otherwise: str) -> str:
     return f"'{label}'" if label else otherwise
 
 
-def _words(fault: evidence.Fault, kernel: str) -> tuple[str, str, str]:  # noqa: PLR0911
+def _words(fault: evidence.Fault, kernel: str) -> tuple[str, str, str]:
     """The message, the reason and the fix."""
     name = f"'{fault.variable}'"
     match fault:
@@ -81,11 +81,17 @@ def _words(fault: evidence.Fault, kernel: str) -> tuple[str, str, str]:  # noqa:
             is_nan = fault.holds == "nan"
             return (
                 f"{name} holds {holds[fault.holds]}, and '{kernel}' uses it as a number",
-                "WGSL lets a GPU give any value for a NaN." if is_nan else "An upload copies bits, and converts nothing.",
-                "Look for an undefined value or 0 / 0." if is_nan else "Write each field with the type that it has in WGSL.",
+                "WGSL lets a GPU give any value for a NaN."
+                if is_nan
+                else "An upload copies bits, and converts nothing.",
+                "Look for an undefined value or 0 / 0."
+                if is_nan
+                else "Write each field with the type that it has in WGSL.",
             )
         case evidence.TooFewGroups():
-            cause = "rounded down" if fault.is_rounded_down else f"made for larger workgroups than these of {fault.size}"
+            cause = (
+                "rounded down" if fault.is_rounded_down else f"made for larger workgroups than these of {fault.size}"
+            )
             return (
                 f"this dispatches {fault.given:,} of the {fault.needed:,} workgroups along {'xyz'[fault.axis]} that"
                 f" '{kernel}' needs to reach the end of {name}: the count looks {cause}",

@@ -110,7 +110,10 @@ class Orphans(Rule):
                 is_stale = other.first_at < orphan.written_at and other.written_at < orphan.written_at
                 is_shared = len(other.settings) > 1 and other.written_at <= other.first_at
                 is_sibling = bool(other.upload and other.upload.site == orphan.upload.site)
-                is_alike = is_sibling or (other.record.site, other.record.label) == (orphan.record.site, orphan.record.label)
+                is_alike = is_sibling or (other.record.site, other.record.label) == (
+                    orphan.record.site,
+                    orphan.record.label,
+                )
                 is_suspect = (is_stale or (is_shared and is_alike)) and not self._has_drawn
                 if (is_suspect or not other.is_written) and self._differs(orphan.upload, other.upload):
                     yield NeverBound(

@@ -1,8 +1,9 @@
 """Data in the padding of a struct or a vec3. Junk there is common, so the upload has to fit another layout too."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from functools import cached_property, lru_cache, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from gpureport.engines.interface import Window
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.buffers import regions_of
 from gpureport.records import replace
-from gpureport.replay.host.evidence import Fault, InPadding
+from gpureport.replay.host.evidence import InPadding
 from gpureport.replay.host.ledger import Span, Upload
 from gpureport.replay.host.rule import Rule, Run, trim
 from gpureport.replay.host.shaders import elements, field_words, values_of
@@ -140,9 +141,6 @@ class Padding(Rule):
             mended = np.concatenate([content[:start], rows.reshape(-1).view(np.uint8), content[start + rows.nbytes :]])
             self.found[fault.site] = replace(fault, strays=trial.strays_mended_by({variable.name: mended}))
 
-    def finish(self, is_whole: bool) -> Iterable[Fault]:
-        return self.found.values()
-
 
 @lru_cache(1024)
 def _record(type_: DataType) -> DataType | None:
@@ -164,7 +162,7 @@ def _has_field(type_: DataType, offset: int) -> bool:
 def _after_vec3(type_: DataType) -> list[int]:
     """The words of scalars that WGSL puts in a vec3's fourth place."""
     members = type_.members if isinstance(type_, StructType) else ()
-    pairs = zip(members, members[1:], strict=False)
+    pairs = pairwise(members)
     return [b.offset // 4 for a, b in pairs if (a.type.size, a.type.align) == (12, 16) and b.offset == a.offset + 12]
 
 

@@ -117,7 +117,9 @@ class Repeats(Rule):
         if not (isinstance(last, Made) and last.kernel is kernel and (total := self._sums.get(key))):
             self._sums[key] = _Sum(inputs)
             return
-        has_data = any(each.space == "storage" for each in run.facts.inputs) and len(run.facts.written) == len(run.facts.adders)
+        has_data = any(each.space == "storage" for each in run.facts.inputs) and len(run.facts.written) == len(
+            run.facts.adders
+        )
         is_same = inputs == total.inputs and last.step.record.groups == run.step.record.groups
         is_same &= last.step.setup.bindings == run.step.setup.bindings and not kernel.textures
         if total.is_read_back and has_data and is_same and last.step.record.immediates == run.step.record.immediates:
@@ -191,6 +193,8 @@ class Repeats(Rule):
             is_misread = loop.is_source_shown and not loop.is_target_shown and kernel not in self._heard
             if loop.is_step or is_misread or (number < 8 and self._has_way_back(loop, source, target)):
                 site = loop.step.record.site
-                swaps[kernel] = NoSwap(site=site, step=loop.step, variable=loop.source, output=loop.target, times=loop.times)
+                swaps[kernel] = NoSwap(
+                    site=site, step=loop.step, variable=loop.source, output=loop.target, times=loop.times
+                )
         lost = (each for kernel, each in self._lost.items() if kernel not in self._heard)
         return [*self.found.values(), *swaps.values(), *lost]

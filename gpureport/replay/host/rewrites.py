@@ -74,7 +74,10 @@ class Rewrites(Rule):
             if waiting and waiting.step.record is run.step.record and waiting.by:
                 self._judge(run, variable.name, waiting)
         for binding in run.step.setup.bindings:
-            own, window = self._waiting.get(str(binding.buffer), {}), Window(str(binding.buffer), binding.offset, binding.size)
+            own, window = (
+                self._waiting.get(str(binding.buffer), {}),
+                Window(str(binding.buffer), binding.offset, binding.size),
+            )
             if window in own and own[window].step.record is run.step.record:
                 del own[window]
 
@@ -90,7 +93,9 @@ class Rewrites(Rule):
         held = [each for each in waiting.held or () if isinstance(each.origin, Upload)]
         if not waiting.is_followed:  # what a buffer was made with may only be a default
             held = [each for each in held if isinstance(each.origin, Upload) and not each.origin.record.is_mapped]
-        if not held or any(not isinstance(each.origin, Upload | Blank) for each in run.spans[name] if _meets(each, held)):
+        if not held or any(
+            not isinstance(each.origin, Upload | Blank) for each in run.spans[name] if _meets(each, held)
+        ):
             return
         old, new = self.ledger.uploaded(window, held), self.ledger.uploaded(window, run.spans[name])
         parts = [slice(each.start - window.offset, min(each.end, end_of(window)) - window.offset) for each in held]

@@ -15,7 +15,7 @@ from gpureport.records import replace
 from gpureport.replay.binding import Bound
 from gpureport.replay.host.evidence import Stray
 from gpureport.replay.host.shaders import facts_of
-from gpureport.replay.marking import LOOPS_CUT, COUNTS, marked
+from gpureport.replay.marking import COUNTS, LOOPS_CUT, marked
 from gpureport.replay.replayer import Replayer
 
 MOST_JOB_BYTES = 64 << 20
@@ -62,7 +62,9 @@ class Trial:
         rows = words[first:][: len(sites) * len(Record)].reshape(-1, len(Record))
         strayed = (site for site, row in zip(sites, rows, strict=True) if row[Record.CLAIMS])
         source = made.base.kernel.module.source
-        strays = (Stray(source.place(e.term.start), e.use is Use.WRITE) for e in strayed if e.use in (Use.READ, Use.WRITE))
+        strays = (
+            Stray(source.place(e.term.start), e.use is Use.WRITE) for e in strayed if e.use in (Use.READ, Use.WRITE)
+        )
         return Result(buffers, frozenset(strays))
 
     def changed_words(self, changes: Mapping[str, Array]) -> int:
@@ -96,22 +98,22 @@ def words_of(content: Array) -> Array:
 class Trials:
     def __init__(self, replayer: Replayer) -> None:
         self._replayer = replayer
-        self._counts, self._spent = Counter[Hashable](), Counter[type]()
+        self._counts, self._spent = Counter[Hashable](), Counter[str]()
         self._waiting: list[tuple[Callable[[Trial], None], Trial]] = []
 
     def ask(self, rule: object, sort: Hashable, most: int, step: Dispatched, then: Callable[[Trial], None]) -> bool:
         """Whether there will be one. It waits for the dispatch itself, so that a hang of that is told as such."""
-        replayer, key = self._replayer, (type(rule), sort)
+        replayer, key = self._replayer, (name := type(rule).__name__, sort)
         if self._counts[key] >= most or not isinstance(bound := replayer.bound(step), Bound):
             return False
         if replayer.is_doubtful(step) or bound.kernel in replayer.mishaps:
             return False
         size = sum(each.size or 0 for each in bound.dispatch.windows.values())
         size += sum(view.texture.starts[-1] * view.texture.stride for view in bound.dispatch.textures.values())
-        if size > MOST_JOB_BYTES or self._spent[type(rule)] + size > _BYTES_OF_A_RULE:
+        if size > MOST_JOB_BYTES or self._spent[name] + size > _BYTES_OF_A_RULE:
             return False
         self._counts[key] += 1
-        self._spent[type(rule)] += max(size, _LEAST_COST_BYTES)
+        self._spent[name] += max(size, _LEAST_COST_BYTES)
         if self._waiting:
             trial = self._waiting[0][1]
         elif (job := replayer.job_before(step)) and not job.dispatches[0].windows:

@@ -103,7 +103,9 @@ class HostWatch:
     def finish(self) -> list[Fault]:
         self._trials.run_waiting()
         summary = self._recording.summary
-        is_whole = not (summary.is_cut or summary.damage or summary.full_mib or summary.lost or any(summary.troubles.values()))
+        is_whole = not (
+            summary.is_cut or summary.damage or summary.full_mib or summary.lost or any(summary.troubles.values())
+        )
         faults = [fault for rule in self._rules for fault in rule.finish(is_whole)]
         # Fields that are out of place hold odd values too, and a dispatch on wrong data shows more that is wrong.
         shifted = {each.site for each in faults if isinstance(each, InPadding)}
