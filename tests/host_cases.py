@@ -162,7 +162,8 @@ LOOK_ALIKES = {
         DOUBLE,
     ),
     "slices": (
-        "y = blank(64); p = uniform(4); run(k, [y, write(p, u32([0]))], 1); run(k, [y, write(p, u32([8]))], 1); read(y)",
+        "y = blank(64); p = uniform(4); run(k, [y, write(p, u32([0]))], 1);"
+        " run(k, [y, write(p, u32([8]))], 1); read(y)",
         SLICE,
     ),
     "benchmark": (f"{X}; {Y}; {'run(k, [x, y], 1); ' * 4}read(y)", DOUBLE),
