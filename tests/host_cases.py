@@ -31,6 +31,10 @@ POINTS = shader(ALL + "{ y[i] = x[i].z; }", x="array<vec3f>", y=F)
 BINS = shader("atomicAdd(&y[x[i] % 4u], 1u);", x=U, y=ATOMS)
 APPEND = shader("y[atomicAdd(&n[0], 1u)] = 1.0;", y=F, n=ATOMS)
 FILL = shader("if i < p { y[i] = -1.0; }", y=F, p="u32")
+PAINT = shader(
+    "if i < textureDimensions(image).x { textureStore(image, vec2(i, 0u), vec4f(0.5)); }",
+    "@group(0) @binding(0) var image: texture_storage_2d<rgba8unorm, write>;\n",
+)
 OVER_ALL = "if i == 0u {{ var r = x[0]; for (var k = 1u; k < 8u; k++) {{ r = {}; }} y[0] = r; }}"
 FIVE = "write(uniform(4), u32([5]))"
 Y, X = "y = blank(32)", "x = write(blank(32), f32(ramp(8)))"
@@ -44,6 +48,22 @@ FAULTS = {
         " write(p, u32([8])); run(k, [y, p], 1); read(y)",
         SLICE,
     ),
+    "rewritten_and_back": (
+        "rewrites 'p'",
+        True,
+        "y = blank(64); p = uniform(4)"
+        + "".join(f"; write(p, u32([{n}])); encode(k, [y, p], 1)" for n in (0, 8, 0))
+        + "; submit(); read(y)",
+        SLICE,
+    ),
+    "wrong_one_bound": (
+        "reads 'x' from a buffer",
+        False,
+        f"{Y}; run(k, [blank(32), {FIVE}], 1); run(j, [blank(32), y], 1); read(y)",
+        FILL,
+        DOUBLE,
+    ),
+    "texels": ("2 of the 3 .* 'image'", False, "run(k, [image(20)], 2)", PAINT),
     "never_bound": (
         "nothing ever binds",
         False,
@@ -166,6 +186,8 @@ LOOK_ALIKES = {
         " run(k, [y, write(p, u32([8]))], 1); read(y)",
         SLICE,
     ),
+    "all_texels": ("run(k, [image(20)], 3)", PAINT),
+    "zero_input": (f"{Y}; run(k, [blank(32), y], 1); read(y)", DOUBLE),
     "benchmark": (f"{X}; {Y}; {'run(k, [x, y], 1); ' * 4}read(y)", DOUBLE),
     "swaps": (f"{X}; {Y}; {'run(k, [x, y], 1); run(k, [y, x], 1); ' * 3}read(x)", STEP),
     "running_total": (Y + "; run(k, [write(blank(32), u32(ramp(8))), y], 1); read(y)" * 2, BINS),

@@ -205,7 +205,7 @@ class Coverage(Rule):
 
     def _try_reader(self, variable: Variable, tail: _Tail, trial: Trial) -> None:
         content, first = trial.contents[variable.name], tail.window.offset - tail.first
-        if not (array := elements(variable.type, len(content))) or not (plain := trial.run()):
+        if not (array := elements(variable.type, len(content))) or not (plain := trial.plain):
             return
         count = (first - array[0]) // array[1]
         uniforms = (words_of(trial.contents[each.name]) for each in trial.facts.read if each.space == "uniform")

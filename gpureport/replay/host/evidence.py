@@ -40,6 +40,12 @@ class BlankRead(Fault, frozen=True, kw_only=True):
     size: int
 
 
+class BlankInput(Fault, frozen=True, kw_only=True):
+    """`variable` is bound to bytes that nothing writes, while `unread` is an earlier result of their size."""
+
+    unread: str
+
+
 class InPadding(Fault, frozen=True, kw_only=True):
     type: str
     offset: int

@@ -63,6 +63,13 @@ def _words(fault: evidence.Fault, kernel: str) -> tuple[str, str, str]:
                 "A new buffer holds zeros.",
                 "Read the buffer that the last pass wrote, and submit the copy before mapping.",
             )
+        case evidence.BlankInput():
+            return (
+                f"'{kernel}' reads {name} from a buffer that nothing ever writes,"
+                f" and nothing reads what an earlier pass left in '{fault.unread}'",
+                "A new buffer holds zeros.",
+                "Bind the buffer that the earlier pass wrote.",
+            )
         case evidence.InPadding():
             value = fault.bits if fault.bits < 1 << 24 else _float(fault.bits)
             layout = f"packs {fault.type} in {fault.packed} bytes, and WGSL in {fault.size}"

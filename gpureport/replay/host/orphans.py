@@ -1,4 +1,4 @@
-"""A uniform that is written and never bound, and a buffer that is read back though nothing wrote it."""
+"""A uniform that is written and never bound, and a buffer that is read though nothing wrote it."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
@@ -8,9 +8,11 @@ from msgspec import Struct
 from gpureport.engines.interface import Window
 from gpureport.recording import records
 from gpureport.recording.steps import Dispatched, Encoded
-from gpureport.replay.host.evidence import BlankRead, Fault, NeverBound
-from gpureport.replay.host.ledger import Blank, Made, Origin, Upload
+from gpureport.replay.host.evidence import BlankInput, BlankRead, Fault, NeverBound
+from gpureport.replay.host.ledger import Blank, Made, Origin, Span, Upload
 from gpureport.replay.host.rule import MOST_KEPT, Rule, Run, trim
+from gpureport.replay.host.shaders import facts_of
+from gpureport.wgsl.kernel import Kernel
 
 _UNIFORM = 64
 
@@ -36,7 +38,12 @@ class Orphans(Rule):
         return {}
 
     @cached_property
-    def _blanks(self) -> dict[Window, tuple[BlankRead, Made]]:
+    def _blanks(self) -> dict[Window, tuple[Fault, Made]]:
+        return {}
+
+    @cached_property
+    def _results(self) -> dict[int | None, Made]:
+        """The latest of each size, from a kernel that has no other."""
         return {}
 
     def _uniform(self, buffer: str) -> _Uniform | None:
@@ -46,6 +53,14 @@ class Orphans(Rule):
                 return None
             found = self._uniforms[buffer] = _Uniform(record)
         return found
+
+    @cached_property
+    def _heard(self) -> set[Kernel]:
+        """Those of which some result has been used. An unread one of theirs may be a warm-up's."""
+        return set()
+
+    def _hear(self, spans: Iterable[Span]) -> None:
+        self._heard.update(each.origin.kernel for each in spans if isinstance(each.origin, Made))
 
     def _use(self, buffer: str) -> None:
         if found := self._uniform(buffer):
@@ -57,6 +72,13 @@ class Orphans(Rule):
 
     def dispatched(self, run: Run) -> None:
         self._dispatches = run.step.number + 1
+        self._hear(span for each in run.facts.read for span in run.spans[each.name])
+        for name in (each.name for each in run.facts.inputs if each.space == "storage" and not run.spans[each.name]):
+            made = self._results.get((window := run.window(name)).size)
+            if made and not made.is_used and made.kernel is not run.facts.kernel and window not in self._blanks:
+                fault = BlankInput(site=run.step.record.site, step=run.step, variable=name, unread=made.variable)
+                self._blanks[window] = fault, made
+                trim(self._blanks)
         for variable in (each for each in run.facts.inputs if each.space == "uniform" or not run.spans[each.name]):
             if found := self._uniform(run.window(variable.name).buffer):
                 found.first_at = run.step.number if found.last is None else found.first_at
@@ -68,6 +90,9 @@ class Orphans(Rule):
         if found := self._uniform(window.buffer):
             found.is_written, found.written_at = True, self._dispatches
             found.upload = origin if isinstance(origin, Upload) else None
+        if isinstance(origin, Made) and len(facts_of(origin.kernel).written) == 1:
+            self._results[window.size] = origin
+            trim(self._results)
         if origin:
             self._fill(window)
 
@@ -82,10 +107,12 @@ class Orphans(Rule):
 
     def drawn(self, window: Window) -> None:
         self._has_drawn = True
+        self._hear(self.ledger.spans(window))
         self._use(window.buffer)
 
     def read(self, window: Window, site: int | None) -> None:
         self._use(window.buffer)
+        self._hear(self.ledger.spans(window))
         if not window.size or self.ledger.written_bytes(window):
             return
         source = next((e.origin.source for e in self.ledger.spans(window) if isinstance(e.origin, Blank)), window)
@@ -130,5 +157,6 @@ class Orphans(Rule):
         return data != self.recording.data(other.record.data) if other else any(data)
 
     def finish(self, is_whole: bool) -> Iterable[Fault]:
-        blanks = (fault for fault, made in self._blanks.values() if not made.is_used)
+        unread = ((fault, made) for fault, made in self._blanks.values() if not made.is_used)
+        blanks = (fault for fault, made in unread if isinstance(fault, BlankRead) or made.kernel not in self._heard)
         return {each.site: each for each in (*self._never_bound(), *blanks)}.values() if is_whole else ()

@@ -1,24 +1,24 @@
 """A buffer that is rewritten while an encoded dispatch waits for its submit."""
 
 from collections.abc import Hashable, Iterable
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from msgspec import Struct
 
 from gpureport.engines.interface import Window
 from gpureport.numerics.dtypes import Array
-from gpureport.recording.steps import Encoded
+from gpureport.recording.steps import Encoded, Setup
 from gpureport.replay.host.evidence import Fault, Rewritten
 from gpureport.replay.host.ledger import Blank, Origin, Span, Upload, end_of
 from gpureport.replay.host.rule import Rule, Run, trim
 from gpureport.replay.host.trials import MOST_JOB_BYTES, Trial
 
-_MOST_WINDOWS = 64  # of one buffer
+_MOST_WINDOWS, _MOST_WAITING = 64, 16  # of one buffer, and with one window
 
 
-class _Waiting(Struct):
-    """The first dispatch that waits with a binding."""
+class _Waiting(Struct, eq=False):
+    """A dispatch that waits with a binding. It stands for its kernel's next ones, until those bytes are rewritten."""
 
     step: Encoded
     held: list[Span] | None = None  # as it was encoded, once that is rewritten
@@ -30,7 +30,7 @@ class _Waiting(Struct):
 
 class Rewrites(Rule):
     @cached_property
-    def _waiting(self) -> dict[str, dict[Window, _Waiting]]:
+    def _waiting(self) -> dict[str, dict[Window, list[_Waiting]]]:
         return {}
 
     @cached_property
@@ -43,43 +43,39 @@ class Rewrites(Rule):
         return set()
 
     def encoded(self, step: Encoded) -> None:
-        for binding in (each for each in step.setup.bindings if each.kind == "buffer"):
-            window = Window(str(binding.buffer), binding.offset, binding.size)
-            own = self._waiting.setdefault(window.buffer, {})
-            if not (first := own.get(window)):
-                own[window] = _Waiting(step)
-                if len(own) > _MOST_WINDOWS:
-                    del own[next(iter(own))]
-            elif first.by:
-                first.is_followed = True
-                first.is_repeated |= first.step.setup.identity == step.setup.identity
-            elif first.step.record.encoder != step.record.encoder:  # the other may never be submitted
-                own[window] = _Waiting(step)
+        for window in _windows(step.setup):
+            own, identity = self._waiting.setdefault(window.buffer, {}), step.setup.identity
+            queue, is_covered = own.setdefault(window, []), False
+            for each in queue:
+                is_same = each.step.setup.identity == identity
+                if each.by:
+                    each.is_followed = True
+                    each.is_repeated |= is_same
+                else:
+                    is_covered |= is_same and each.step.record.encoder == step.record.encoder
+            if not is_covered:
+                queue[:] = [*queue[1 - _MOST_WAITING :], _Waiting(step)]
+            if len(own) > _MOST_WINDOWS:
+                del own[next(iter(own))]
             trim(self._waiting)
 
     def writing(self, window: Window, origin: Origin | None) -> None:
-        for bound, waiting in self._waiting.get(window.buffer, {}).items():
-            if not bound.overlaps(window):
-                continue
-            if not isinstance(origin, Upload):  # the device's own work has the last word
-                waiting.held, waiting.by = None, None
-            elif waiting.held is None:
-                waiting.held, waiting.by = self.ledger.spans(bound), origin
-                waiting.was_used = all(each.origin.is_used for each in self.ledger.spans(window))
+        for bound, queue in self._waiting.get(window.buffer, {}).items():
+            for waiting in queue if queue and bound.overlaps(window) else ():
+                if not isinstance(origin, Upload):  # the device's own work has the last word
+                    waiting.held, waiting.by = None, None
+                elif waiting.held is None:
+                    waiting.held, waiting.by = self.ledger.spans(bound), origin
+                    waiting.was_used = all(each.origin.is_used for each in self.ledger.spans(window))
 
     def dispatched(self, run: Run) -> None:
-        for variable in run.facts.read:
-            window = run.window(variable.name)
-            waiting = self._waiting.get(window.buffer, {}).get(window)
-            if waiting and waiting.step.record is run.step.record and waiting.by:
-                self._judge(run, variable.name, waiting)
-        for binding in run.step.setup.bindings:
-            own, window = (
-                self._waiting.get(str(binding.buffer), {}),
-                Window(str(binding.buffer), binding.offset, binding.size),
-            )
-            if window in own and own[window].step.record is run.step.record:
-                del own[window]
+        for window in _windows(run.step.setup):
+            queue = self._waiting.get(window.buffer, {}).get(window, [])
+            if waiting := next((each for each in queue if each.step.record is run.step.record), None):
+                queue.remove(waiting)
+                for variable in run.facts.read if waiting.by else ():
+                    if run.window(variable.name) == window:
+                        self._judge(run, variable.name, waiting)
 
     def _judge(self, run: Run, name: str, waiting: _Waiting) -> None:
         assert waiting.by
@@ -120,3 +116,8 @@ class Rewrites(Rule):
 
 def _meets(span: Span, others: list[Span]) -> bool:
     return any(each.start < span.end and span.start < each.end for each in others)
+
+
+@lru_cache(1024)
+def _windows(setup: Setup) -> set[Window]:
+    return {Window(str(each.buffer), each.offset, each.size) for each in setup.bindings if each.kind == "buffer"}

@@ -96,7 +96,7 @@ class Facts:
 
     @cached_property
     def scattered(self) -> set[tree.Variable]:
-        """Those in which data from a storage buffer or a texture decides where it writes, or whether."""
+        """Those in which data from a storage buffer or a texture decides where it writes."""
         sources = [*(each for each in self.read if each.space == "storage"), *self.kernel.textures]
         reached = self.kernel.influence.of(sources)
         return {each for each in self.written if Where(each) in reached}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
@@ -67,9 +68,13 @@ class Trial:
         )
         return Result(buffers, frozenset(strays))
 
+    @cached_property
+    def plain(self) -> Result | None:
+        return self.run()
+
     def changed_words(self, changes: Mapping[str, Array]) -> int:
-        """How much of the result those change. 0 if there is no telling, as where it varies by itself."""
-        plain, other = self.run(), self.run(changes)
+        """How much of the result those change. 0 if there is no telling."""
+        plain, other = self.plain, self.run(changes)
         if not (plain and other):
             return 0
         count = 0
@@ -86,7 +91,7 @@ class Trial:
         return count
 
     def strays_mended_by(self, changes: Mapping[str, Array]) -> tuple[Stray, ...]:
-        if not ((plain := self.run()) and plain.strays and (mended := self.run(changes))):
+        if not ((plain := self.plain) and plain.strays and (mended := self.run(changes))):
             return ()
         return tuple(sorted(plain.strays - mended.strays, key=lambda each: (not each.is_write, each.place.line)))
 

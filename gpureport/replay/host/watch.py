@@ -15,6 +15,7 @@ from gpureport.replay.host.repeats import Repeats
 from gpureport.replay.host.rewrites import Rewrites
 from gpureport.replay.host.rule import Run
 from gpureport.replay.host.shaders import facts_of
+from gpureport.replay.host.texels import Texels
 from gpureport.replay.host.trials import Trials
 from gpureport.replay.replayer import Replayer
 
@@ -23,7 +24,7 @@ class HostWatch:
     def __init__(self, replayer: Replayer) -> None:
         self._replayer, self._recording = replayer, replayer.recording
         self._ledger, self._trials = Ledger(self._recording), Trials(replayer)
-        rules = Rewrites, Padding, Bits, Coverage, Orphans, Repeats
+        rules = Rewrites, Padding, Bits, Coverage, Texels, Orphans, Repeats
         self._rules = [each(self._recording, self._ledger, self._trials) for each in rules]
         replayer.before_step = self._add
 

@@ -9,7 +9,7 @@ module.exports = async () => {
   };
   const submit = () => device.queue.submit([encoders.pop().finish()]);
   const encode = (pipeline, buffers, groups) => {
-    const entries = buffers.map((buffer, binding) => ({ binding, resource: { buffer } }));
+    const entries = buffers.map((buffer, binding) => ({ binding, resource: buffer.size ? { buffer } : buffer }));
     const pass = encoder().beginComputePass();
     pass.setPipeline(pipeline);
     pass.setBindGroup(0, device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries }));
@@ -26,6 +26,7 @@ module.exports = async () => {
     ramp: (count) => Array.from({ length: count }, (_, at) => at + 1),
     blank: (size) => device.createBuffer({ size, usage: 128 | 8 | 4 }),
     uniform: (size) => device.createBuffer({ size, usage: 64 | 8 }),
+    image: (width) => device.createTexture({ size: [width, 1], format: "rgba8unorm", usage: 8 }).createView(),
     clear: (buffer) => encoder().clearBuffer(buffer),
     write(buffer, data, offset = 0) {
       device.queue.writeBuffer(buffer, offset, data);

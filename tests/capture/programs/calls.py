@@ -32,6 +32,10 @@ def uniform(size):
     return device.create_buffer(size=size, usage="UNIFORM|COPY_DST")
 
 
+def image(width):
+    return device.create_texture(size=(width, 1, 1), format="rgba8unorm", usage="STORAGE_BINDING").create_view()
+
+
 def write(buffer, data, offset=0):
     device.queue.write_buffer(buffer, offset, data)
     return buffer
