@@ -84,8 +84,8 @@ FAULTS = {
         MASS,
     ),
     "tight_array": (
-        "in 12 bytes, and WGSL in 16",
-        False,
+        "in 12 bytes, and WGSL in 16.*reads out of range",
+        True,
         f"{Y}; run(k, [write(blank(96), f32(ramp(24))), y], 1); read(y)",
         POINTS,
     ),
@@ -246,7 +246,8 @@ def assert_faults_are_found(run_config, language):
             name,
             found,
         )
-    assert not [case.message for case in cases if case.kind == "out-of-bounds"]
+    blamed = [case.message for case in cases if case.kind == "out-of-bounds"]
+    assert not blamed, blamed
 
 
 def assert_look_alikes_pass(run_config, language):

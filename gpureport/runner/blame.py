@@ -1,6 +1,7 @@
 """A stray index that a fault of the host causes is told as that fault, and the shader is not blamed."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from gpureport.places import Place
 from gpureport.recording.requests import ProgramOutcome, Told
@@ -10,7 +11,9 @@ from gpureport.results.cases import Case, CaseWarning, Finding
 
 def with_host_blamed(found: ProgramOutcome, cases: Sequence[Case]) -> tuple[list[Told], list[Case]]:
     """What is left for the program's own case to tell, and the checks' cases."""
-    causes = {(found.files.get(each.code), line): each for each in found.told for line in each.strays}
+    causes = {
+        (Path(found.files.get(each.code, "")).resolve(), line): each for each in found.told for line in each.strays
+    }
     cause_of = _finder(causes)
     changed = [_blamed(case, cause_of) if case.is_captured else case for case in cases]
     taken = {(each.message, each.places) for case in changed for each in case.findings if each.kind == "host"}
@@ -18,10 +21,10 @@ def with_host_blamed(found: ProgramOutcome, cases: Sequence[Case]) -> tuple[list
     return [each for each in left if not cause_of(each.finding)], changed
 
 
-def _finder(causes: Mapping[tuple[str | None, int], Told]) -> Callable[[Finding | CaseWarning], Told | None]:
+def _finder(causes: Mapping[tuple[Path, int], Told]) -> Callable[[Finding | CaseWarning], Told | None]:
     def cause_of(told: Finding | CaseWarning) -> Told | None:
         first: tuple[Place, ...] = told.places[:1] if told.kind == "out-of-bounds" else ()
-        return next((causes.get((each.file, each.line)) for each in first), None)
+        return next((causes.get((Path(each.file).resolve(), each.line)) for each in first), None)
 
     return cause_of
 

@@ -20,7 +20,10 @@ def told(fault: evidence.Fault, recording: Recording) -> Told:
     own = call_places(tuple(each for each in calls if each.is_own) or calls, HOST_ROLE)
     dispatch = recording.calls(fault.step.record.site)
     others = call_places(tuple(each for each in dispatch if each.is_own) or dispatch, CALL_ROLES[0])
-    places = [*own, *(each for each in others if each.location not in [place.location for place in own])]
+    places = [
+        *own,
+        *(each for each in others if (each.file, each.line) not in [(place.file, place.line) for place in own]),
+    ]
     for stray in fault.strays[:1]:
         message += f", and so the shader {'writes' if stray.is_write else 'reads'} out of range"
         places.append(stray.place.with_role("out of range here"))

@@ -61,8 +61,8 @@ class Trial:
         if words[len(words) - made.words + COUNTS + made.params] >> LOOPS_CUT & 1:
             return None
         rows = words[first:][: len(sites) * len(Record)].reshape(-1, len(Record))
-        strayed = (site for site, row in zip(sites, rows, strict=True) if row[Record.CLAIMS])
-        source = made.base.kernel.module.source
+        strayed = (site for site, row in zip(sites, rows, strict=True) if row.any())
+        source = kernel.module.source
         strays = (
             Stray(source.place(e.term.start), e.use is Use.WRITE) for e in strayed if e.use in (Use.READ, Use.WRITE)
         )
