@@ -163,6 +163,8 @@ class _Shortlist:
     def _leads_of(self, variant: _Variant, watched: Watched) -> Iterator[tuple[Hashable, str]]:
         if watched.why_not == "lost":
             yield "lost", "a hang or a crash of the replay"
+        if watched.why_not in ("loops", "too long"):  # it may be endless, which its check can tell
+            yield "unended", "work that the replay could not follow to its end"
         if not watched.marked:
             return
         for at, record in watched.sites.items():

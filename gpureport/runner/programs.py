@@ -49,7 +49,7 @@ def program_case(
     case = replace(case, runs=1, warnings=tuple(dict.fromkeys(warnings)), notes=notes)
     if findings := list(dict.fromkeys(each.finding for each in told if each.is_red)):
         return replace(case.with_finding(findings[0]), other_findings=tuple(findings[1:]))
-    if not found.watched:
+    if not (found.watched or own):  # otherwise its checks judge, and the warnings say what went unwatched
         return replace(case, status="skipped", kind="unjudged", message="no dispatch of the program could be watched")
     return case
 

@@ -323,3 +323,17 @@ t.destroy()
 run(kernel("after", "x[i] += 1.0;", x=F), buffer([0] * 8))"""
     )
     assert [(case.status, case.warnings) for case in check(filter="program")] == [("passed", ())]
+
+
+def test_a_loop_that_is_endless_in_one_late_frame_is_a_check():
+    endless = "var j = 0u; while j != u32(y[0] == 23u) { j += 2u; } y[1] = j;"
+    log(ADD.replace("y[y[0] / 2u + 1u] = 7u;", endless), steps=40)
+    assert write("--max-replay-seconds", "20") == 0
+    assert 23 in [each["frame"] for each in checks().values()]
+
+
+def test_a_program_that_is_too_long_to_watch_is_a_warning_beside_its_checks(check):
+    log(ADD.replace("y[y[0] / 2u + 1u] = 7u;", "for (var i = 0u; i < 500u; i++) { y[1] = i; }"), steps=1)
+    assert write() == 0
+    (case,) = check(filter="program", use=["simulator"], budget=1e-5)
+    assert (case.status, [each.kind for each in case.warnings]) == ("passed", ["unchecked"])
