@@ -864,9 +864,13 @@
     const scope = catchingScope(device) ?? encoders.find((each) => each.scope)?.scope;
     if (encoders.some((each) => each.isSubmitted))
       return refuse(submit, scope, "its commands had been submitted before");
-    let hasSnapshots = false;
+    let [hasSnapshots, isFirst] = [false, false];
     for (const encoder of encoders) {
       encoder.isSubmitted = true;
+      for (const pipeline of encoder.pipelines) {
+        isFirst ||= !pipeline.hasRun;
+        pipeline.hasRun = true;
+      }
       for (const [resource, known] of encoder.known ?? []) resource.known = known;
       for (const used of encoder.used) if (used?.device) used.due = submit + 1;
       for (const snapshot of encoder.snapshots) {
@@ -883,10 +887,13 @@
     busy.add(device);
     toCheck.add(device);
     device.unchecked.push({ sheet: witness.sheet, word: witness.word, submit, scope });
-    checkSoon();
-    // A snapshot cannot be made again, so it is on disk before the program can crash.
-    waitForReadings(hasSnapshots ? 0 : MAX_READINGS);
-    if (hasSnapshots && host.write) flush();
+    if (isFirst) check();
+    else checkSoon();
+    // A snapshot cannot be made again, so it is on disk before the program can crash. So is the end of a pipeline's
+    // first work, which tells a kernel that hangs from a program that is killed.
+    const isVital = hasSnapshots || isFirst;
+    waitForReadings(isVital ? 0 : MAX_READINGS);
+    if (isVital && host.write) flush();
   }
 
   // ---- WebGPU's methods

@@ -109,6 +109,11 @@ def test_a_refused_repeat_is_red_unless_it_is_caught(runtime, code, level):
     assert "from 20 dispatches" in ran.stderr
 
 
+def test_a_program_that_is_killed_need_not_have_waited_for_its_work():
+    ran = steps(NODE, 'run(good, y); run(pipeline("late"), y); process.kill(process.pid, 9);')
+    assert (list(checks()), left_out()) == (["good", "late"], {}), ran.stderr
+
+
 @each_runtime
 def test_an_indirect_dispatch_is_followed_until_it_has_workgroups(runtime):
     code = """
