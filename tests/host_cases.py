@@ -36,6 +36,7 @@ PAINT = shader(
     "@group(0) @binding(0) var image: texture_storage_2d<rgba8unorm, write>;\n",
 )
 OVER_ALL = "if i == 0u {{ var r = x[0]; for (var k = 1u; k < 8u; k++) {{ r = {}; }} y[0] = r; }}"
+SHARED = "struct P { a: f32, n: u32 }\n"
 FIVE = "write(uniform(4), u32([5]))"
 Y, X = "y = blank(32)", "x = write(blank(32), f32(ramp(8)))"
 
@@ -100,6 +101,20 @@ FAULTS = {
         True,
         "y = blank(20); run(k, [y, write(uniform(4), f32([5]))], 1); read(y)",
         COUNTED,
+    ),
+    "bits_stray_in_two_kernels": (
+        "float 5.0.*writes out of range",
+        True,
+        "y = blank(20); p = write(uniform(4), f32([5])); run(k, [y, p], 1); run(j, [y, p], 1); read(y)",
+        COUNTED,
+        COUNTED.replace("+=", "*="),
+    ),
+    "bits_that_only_a_later_kernel_uses": (
+        "the bits of the float 8.0",
+        False,
+        f"{Y}; p = write(uniform(8), f32([2, 8])); run(k, [y, p], 1); run(j, [y, p], 1); read(y)",
+        shader("y[i] += p.a;", SHARED, y=F, p="P"),
+        shader("if i < p.n { y[i] *= 2.0; }", SHARED, y=F, p="P"),
     ),
     "integer_bits": (
         "the bits of the integer 3",

@@ -34,10 +34,12 @@ class Bits(Rule):
     def dispatched(self, run: Run) -> None:
         for variable in run.facts.read:
             spans = run.spans[variable.name]
-            fresh = [each.origin for each in spans if isinstance(each.origin, Upload) and not each.origin.is_used]
-            if not fresh:
+            uploads = [each.origin for each in spans if isinstance(each.origin, Upload)]
+            # Kernels that share an upload use other fields of it, so each has a look of its own.
+            keys = ((each, (run.bound.kernel, variable, each.site)) for each in uploads)
+            if not (key := next((key for each, key in keys if not (each.is_used and key in self._looks)), None)):
                 continue
-            key, window = (variable, fresh[0].site), run.window(variable.name)
+            window = run.window(variable.name)
             self._looks[key] += 1
             is_early = self._looks[key] <= _LOOKS  # later on, a value may well have decayed to a subnormal
             size = min(window.size or 0, _SAMPLE_BYTES) if runtime_array(variable.type) else variable.type.size
@@ -71,9 +73,15 @@ class Bits(Rule):
         at += run.window(variable.name).offset + region.offset
         origin = next(each.origin for each in spans if each.start < at + 4 and at < each.end)
         name = f"{variable.name}.{region.path}".rstrip(".")
-        if (key := (origin.site, region.path, holds)) in self.found or not (is_early or holds == "nan"):
+        if not (is_early or holds == "nan"):
             return
         fault = WrongBits(site=origin.site, step=run.step, variable=name, holds=holds, bits=int(bits[first]))
+        key = origin.site, region.path, holds
+        if told := self.found.get(key):
+            if holds != "nan" and told.step and told.step.setup.identity != run.step.setup.identity:
+                again = key, run.bound.kernel
+                self.trials.ask(self, again, 1, run.step, partial(self._try, again, fault, variable, field))
+            return
         if holds != "nan":
             self.found[key] = fault
         self.trials.ask(self, key, 4, run.step, partial(self._try, key, fault, variable, field))
@@ -88,8 +96,11 @@ class Bits(Rule):
         else:
             values[np.isnan(values)] = 1
         # A NaN may stand for "not set", in a field that this dispatch passes over.
-        if fault.holds != "nan" or trial.changed_words({variable.name: content}):
-            self.found[key] = replace(fault, strays=trial.strays_mended_by({variable.name: content}))
+        if fault.holds == "nan" and not trial.changed_words({variable.name: content}):
+            return
+        strays = trial.strays_mended_by({variable.name: content})
+        if strays or fault.holds == "nan" or key in self.found:  # a second kernel is told only if it strays
+            self.found[key] = replace(fault, strays=strays)
 
 
 def _oddity(field: Field, bits: Array, is_uniform: bool) -> tuple[Holds, Array]:
