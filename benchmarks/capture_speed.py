@@ -1,8 +1,8 @@
 """What it takes to record a loop of small steps, and to watch it: capture_speed.py [--steps N] [--repeats N]
 
 A step is a uniform write, an encoder, a pass, a dispatch and a submit. A time is that of the loop and of reading its
-result, in a fresh process, and the memory is that process's peak. Watching is the whole of a worker's survey: reading
-the recording, compiling, replaying, and listing what could become a check.
+result, in a fresh process, and the memory is that process's peak. Watching is all that a worker does for the case
+`program`: reading the recording, compiling, replaying, and looking for faults in kernels and in host code.
 
 Each round runs all three, so that they meet the same load, and a ratio is the median of the rounds' own.
 """
@@ -28,12 +28,12 @@ from pathlib import Path
 from gpureport.engines.opening import open_engine
 from gpureport.engines.webgpu.adapters import list_adapters
 from gpureport.recording.requests import ReplayRequest
-from gpureport.replay.survey import survey
+from gpureport.replay.program import check_program
 
 open_engine(label := next(each.label for each in list_adapters() if each.selected))
 start_s, start_cpu_s = time.perf_counter(), time.process_time()
-(found,) = survey(ReplayRequest((Path(sys.argv[1]),), label, 60), lambda *progress: None)
-assert found.summary.dispatches and not (found.unwatched or found.summary.damage)
+found = check_program(ReplayRequest((Path(sys.argv[1]),), label, 60), {}, lambda *progress: None)
+assert found.watched and not (found.told or found.in_part)
 peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
 print(json.dumps([time.perf_counter() - start_s, time.process_time() - start_cpu_s, peak_mib]))
 """

@@ -24,6 +24,7 @@ SLICE = shader("y[p + i] = 1.0;", y=F, p="u32")
 SCALE = shader("y[i] += p;", y=F, p="f32")
 COUNTED = shader("if i < p { y[i] += 1.0; }", y=F, p="u32")
 DOUBLE = shader(ALL + "{ y[i] = 2.0 * x[i]; }", x=F, y=F)
+SHORT = shader("if i < arrayLength(&y) - 1u { y[i] = x[i]; }", x=F, y=F)
 STEP = shader("next[i] = 0.5 * state[i];", state=F, next=F)
 PAIR = shader("y[i] = dot(p.a, p.b);", "struct P { a: vec3f, b: vec3f }\n", y=F, p="P")
 MASS = shader("y[i] = p.a.x * p.m;", "struct P { a: vec3f, m: f32 }\n", y=F, p="P")
@@ -205,6 +206,25 @@ LOOK_ALIKES = {
     "zero_input": (f"{Y}; run(k, [blank(32), y], 1); read(y)", DOUBLE),
     "benchmark": (f"{X}; {Y}; {'run(k, [x, y], 1); ' * 4}read(y)", DOUBLE),
     "swaps": (f"{X}; {Y}; {'run(k, [x, y], 1); run(k, [y, x], 1); ' * 3}read(x)", STEP),
+    "differences": (
+        f"{X}; {Y}; run(k, [x, y], 1); read(y)",
+        shader("if i < 7u { y[i] = x[i + 1u] - x[i]; }", x=F, y=F),
+    ),
+    "fewer_asked_for": (
+        f"{X}; {Y}; run(k, [x, y, {FIVE}], 1); read(y)",
+        shader("if i < p { y[i] = x[i]; }", x=F, y=F, p="u32"),
+    ),
+    "rest_unread": (f"{X}; {Y}; run(k, [x, y], 1); read(y, 28)", SHORT),
+    "rest_uploaded": (f"{X}; {Y}; run(k, [x, y], 1); write(y, f32([1]), 28); read(y)", SHORT),
+    "rest_by_another": (
+        f"{X}; {Y}; run(k, [x, y], 1); run(j, [y], 1); read(y)",
+        SHORT,
+        shader("if i == 7u { y[i] = 1.0; }", y=F),
+    ),
+    "zeros_for_negatives": (
+        f"{Y}; run(k, [write(blank(32), f32([1, 2, 3, 4, 5, 6, 7, -8])), y], 1); read(y)",
+        shader("if x[i] > 0.0 { y[i] = x[i]; }", x=F, y=F),
+    ),
     "running_total": (Y + "; run(k, [write(blank(32), u32(ramp(8))), y], 1); read(y)" * 2, BINS),
     "warm_up": (f"{X}; {Y}; run(k, [x, y], 1); clear(y); submit(); read(y); run(k, [x, y], 1); read(y)", DOUBLE),
     "zeros_pad_a_sum": (
@@ -266,4 +286,6 @@ def assert_faults_are_found(run_config, language):
 
 
 def assert_look_alikes_pass(run_config, language):
-    assert told(checked(run_config, language, LOOK_ALIKES), LOOK_ALIKES) == {}
+    cases = checked(run_config, language, LOOK_ALIKES)
+    assert told(cases, LOOK_ALIKES) == {}
+    assert not [each for case in cases for each in case.warnings if each.kind == "unwritten"]

@@ -15,14 +15,16 @@ _WHY: dict[Why, str] = {
     "doubtful": "it reads what the replay could not make as the program did",
     "lost": "the replay hung or crashed in it",
 }
+_CHECKED = "the kernel's checks do that for a few"
 _PARTLY: dict[Partly, str] = {
-    "meetings": "races were looked for in part or not at all, since the kernel can write so many words",
-    "stray reads": "a stray read was seen but not tried for harm, since the kernel writes a texture",
+    "meetings": f"races were looked for in part or not at all, since the kernel can write so many words; {_CHECKED}",
+    "stray reads": f"a stray read was seen but not tried for harm, since the kernel writes a texture; {_CHECKED}",
+    "trials": "some faults of host code were not looked for, since no variant of the dispatch could be tried",
 }
 
 
 def partly_words(what: Partly, count: int) -> str:
-    return f"in {count:,} of the dispatches, {_PARTLY[what]}; the kernel's checks do that for a few"
+    return f"in {count:,} of the dispatches, {_PARTLY[what]}"
 
 
 def unwatched_words(unwatched: Unwatched) -> str:

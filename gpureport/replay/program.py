@@ -59,4 +59,5 @@ def _watch(
         missing = missing_words(replayer.recording.summary, display_path(request.logs[log]))
         evidence: list[Evidence] = [*sightings.finish(), *gaps, *map(Incomplete, missing)]
         faults = [host_messages.told(each, replayer.recording) for each in host.finish()]
-        return [*faults, *map(messages.told, evidence)], count, unwatched.in_part
+        in_part = unwatched.in_part + Counter[Partly]({"trials": host.trials.untried})
+        return [*faults, *map(messages.told, evidence)], count, in_part

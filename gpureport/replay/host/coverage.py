@@ -1,4 +1,4 @@
-"""Which elements a dispatch writes: too few workgroups, and a later pass that reads what was left unwritten."""
+"""Which elements a dispatch writes: too few workgroups, and a readback or a later pass that uses what was left."""
 
 import math
 from collections.abc import Hashable, Iterable
@@ -10,7 +10,7 @@ from msgspec import Struct
 from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Groups, Window
 from gpureport.numerics.dtypes import Array
 from gpureport.recording.steps import Dispatched
-from gpureport.replay.host.evidence import Fault, LeftUnwritten, TooFewGroups
+from gpureport.replay.host.evidence import Fault, LeftUnwritten, TooFewGroups, Unwritten
 from gpureport.replay.host.ledger import Made, Origin, end_of
 from gpureport.replay.host.rule import Rule, Run, trim
 from gpureport.replay.host.shaders import COMPARISONS, elements, values_of
@@ -33,9 +33,9 @@ class _Writer(Struct, eq=False):
 
 
 class _Gap(Struct):
-    """What more workgroups would write."""
+    """What more workgroups would write, or what a kernel passes over."""
 
-    fault: TooFewGroups
+    fault: TooFewGroups | Unwritten
     writer: _Writer
     window: Window
     is_asked_for: bool  # by a count in a uniform
@@ -110,6 +110,9 @@ class Coverage(Rule):
     def writing(self, window: Window, origin: Origin | None) -> None:
         if (tail := self._tails.get(window.buffer)) and tail.window.overlaps(window):
             del self._tails[window.buffer]
+        for key, gap in [] if isinstance(origin, Made) else list(self._gaps.items()):
+            if isinstance(gap.fault, Unwritten) and not gap.is_used and gap.window.overlaps(window):
+                del self._gaps[key]  # the host fills it in
 
     def copying(self, source: Window, target: Window) -> None:
         for gap in self._gaps.values():
@@ -126,7 +129,8 @@ class Coverage(Rule):
 
     def drawn(self, window: Window) -> None:
         for gap in self._gaps.values():  # a draw may well take only the first of a buffer's elements
-            gap.is_used |= gap.fault.is_rounded_down and gap.window.buffer == window.buffer
+            if isinstance(gap.fault, TooFewGroups):
+                gap.is_used |= gap.fault.is_rounded_down and gap.window.buffer == window.buffer
 
     def _measure(self, new: dict[Variable, _Writer], blank: set[Variable], is_full: bool, trial: Trial) -> None:
         facts, groups = trial.facts, trial.step.record.groups
@@ -152,6 +156,11 @@ class Coverage(Rule):
             for axis in range(3):
                 if not axis or groups[axis] > 1 or facts.kernel.workgroup_size[axis] > 1:
                     self._extend(trial, start, plain, variable, writer, window, axis, is_full)
+            key = (trial.step.record.site, facts.kernel, window.buffer)
+            is_new = is_full and variable in blank and variable.name in start and key not in self._gaps
+            if is_new and (fault := _passed_over(trial, start, plain, variable)):
+                gap = _extent(variable, window, ~written)
+                self._gaps[key] = _Gap(fault, writer, gap, False, False, [gap])
 
     def _extend(
         self,
@@ -249,6 +258,39 @@ class Coverage(Rule):
         short = {(gap.fault.site, gap.writer.kernel): gap.fault for gap in gaps if not self._is_filled(gap)}
         sites = {site for site, _ in short}
         return [*short.values(), *(each for each in self.found.values() if each.site not in sites)]
+
+
+def _passed_over(trial: Trial, start: dict[str, Array], plain: Result, variable: Variable) -> Unwritten | None:
+    """A stencil's border is meant to stay zero, but its input counts. So does a mask, but it is more than one run."""
+    facts, step, left = trial.facts, trial.step, ~_written(trial, start, plain, variable)
+    assert step.record.groups
+    places = np.flatnonzero(left)
+    run, count = range(int(places[0]), int(places[-1]) + 1), len(left) - len(places)
+    inputs = [each for each in facts.inputs if len(_rows(each, trial.contents[each.name])) == len(left)]
+    if len(run) > len(places) or len(run) >= count or not (inputs and _has_data(trial, left)):
+        return None
+    fields = ((each, field) for each in facts.read if each.space == "uniform" for field in facts.fields(each))
+    bounds = {
+        value
+        for each, field in fields
+        if field.uses & COMPARISONS
+        for value in values_of(field.region, each.type, trial.contents[each.name]).reshape(-1).tolist()
+    }
+    is_asked_for = not bounds or (len(left) in bounds and not (bounds - {0, len(left)}) & {run.start, run.stop})
+    if not is_asked_for or step.record.immediates is not None:
+        return None
+    changes = {each.name: trial.contents[each.name].copy() for each in inputs}
+    for each in inputs:
+        _rows(each, changes[each.name])[left] ^= _POISON
+    x, y, z = (min(each + 1, MAX_GROUPS_ON_AN_AXIS) for each in step.record.groups)
+    for other in (trial.run(start | changes), trial.run(start, (x, y, z))):
+        if not (other and all(np.array_equal(other.buffers[e.name], plain.buffers[e.name]) for e in facts.written)):
+            return None
+    store = next(use.reference for use in facts.kernel.accesses(variable) if use.writes)
+    place = facts.kernel.module.source.place(store.start)
+    return Unwritten(
+        site=step.record.site, step=step, variable=variable.name, elements=run, length=len(left), store=place
+    )
 
 
 def _with(groups: Groups, axis: int, count: int) -> Groups:

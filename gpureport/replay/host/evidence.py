@@ -23,7 +23,7 @@ class Fault(Struct, frozen=True, kw_only=True):
 
 
 class Rewritten(Fault, frozen=True, kw_only=True):
-    changed: int  # words of the result
+    changed: int | None  # words of the result, if that could be tried
 
 
 class NeverBound(Fault, frozen=True, kw_only=True):
@@ -85,3 +85,15 @@ class LeftUnwritten(Fault, frozen=True, kw_only=True):
 
     written: int  # elements
     length: int
+
+
+class Unwritten(Fault, frozen=True, kw_only=True):
+    """Elements of `variable` that the program gave data for and reads back, and that the kernel passes over."""
+
+    elements: range
+    length: int
+    store: Place
+
+
+def is_harmful(fault: Fault) -> bool:
+    return bool(isinstance(fault, Rewritten) and fault.changed) or any(each.is_write for each in fault.strays)

@@ -5,6 +5,7 @@ import numpy as np
 from gpureport.recording.kernels import entry_of
 from gpureport.recording.reading import Recording
 from gpureport.recording.requests import Told
+from gpureport.records import replace
 from gpureport.replay.host import evidence
 from gpureport.replay.messages import call_places
 from gpureport.results.cases import Finding
@@ -28,8 +29,10 @@ def told(fault: evidence.Fault, recording: Recording) -> Told:
         message += f", and so the shader {'writes' if stray.is_write else 'reads'} out of range"
         places.append(stray.place.with_role("out of range here"))
     finding = Finding(kind="host", message=message, why=why, fix=fix, places=tuple(places))
-    is_red = isinstance(fault, evidence.Rewritten) or any(each.is_write for each in fault.strays)
-    return Told(finding, is_red, setup.code or "", entry, frozenset(each.place.line for each in fault.strays))
+    if isinstance(fault, evidence.Unwritten):  # the calls are right, and the shader is not
+        finding = replace(finding, kind="unwritten", places=(fault.store.with_role("the store"), *others))
+    lines = frozenset(each.place.line for each in fault.strays)
+    return Told(finding, evidence.is_harmful(fault), setup.code or "", entry, lines)
 
 
 def _float(bits: int) -> str:
@@ -45,9 +48,10 @@ def _words(fault: evidence.Fault, kernel: str) -> tuple[str, str, str]:
     name = f"'{fault.variable}'"
     match fault:
         case evidence.Rewritten():
+            harm = "and no replay could try what that changes"
+            harm = f"which changes {fault.changed:,} of the words that it writes" if fault.changed else harm
             return (
-                f"this rewrites {name} before an encoded dispatch of '{kernel}' is submitted,"
-                f" which changes {fault.changed:,} of the words that it writes",
+                f"this rewrites {name} before an encoded dispatch of '{kernel}' is submitted, {harm}",
                 "An upload takes effect before all that is submitted later, whenever that was encoded.",
                 "Give each dispatch a buffer or an offset of its own, or submit before the next upload.",
             )
@@ -126,6 +130,15 @@ def _words(fault: evidence.Fault, kernel: str) -> tuple[str, str, str]:
                 f"this overwrites what '{kernel}' left in {name}, and no result of that kernel is ever read",
                 "Uploads take effect at once, and commands in the order of their submits.",
                 "Clear or upload before the dispatch, or read the result first.",
+            )
+        case evidence.Unwritten():
+            first, last = fault.elements[0], fault.elements[-1]
+            which = f"element {first:,}" if first == last else f"elements {first:,} to {last:,}"
+            return (
+                f"'{kernel}' leaves {which} of the {fault.length:,} in {name} unwritten and ignores their input,"
+                " and the program reads them back",
+                "What nothing has written is zero.",
+                "Check the test at the edge, or clear the buffer if its zeros are meant.",
             )
     assert isinstance(fault, evidence.LeftUnwritten)
     return (

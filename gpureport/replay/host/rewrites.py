@@ -9,10 +9,10 @@ from msgspec import Struct
 from gpureport.engines.interface import Window
 from gpureport.numerics.dtypes import Array
 from gpureport.recording.steps import Encoded, Setup
-from gpureport.replay.host.evidence import Fault, Rewritten
+from gpureport.replay.host.evidence import Fault, Rewritten, is_harmful
 from gpureport.replay.host.ledger import Blank, Origin, Span, Upload, end_of
 from gpureport.replay.host.rule import Rule, Run, trim
-from gpureport.replay.host.trials import MOST_JOB_BYTES, Trial
+from gpureport.replay.host.trials import Trial
 
 _MOST_WINDOWS, _MOST_WAITING = 64, 16  # of one buffer, and with one window
 
@@ -40,6 +40,10 @@ class Rewrites(Rule):
 
     @cached_property
     def _sure(self) -> set[Hashable]:
+        return set()
+
+    @cached_property
+    def _tried(self) -> set[Hashable]:
         return set()
 
     def encoded(self, step: Encoded) -> None:
@@ -80,7 +84,7 @@ class Rewrites(Rule):
     def _judge(self, run: Run, name: str, waiting: _Waiting) -> None:
         assert waiting.by
         window, key = run.window(name), (waiting.by.site, run.step.record.site)
-        if key in self._sure or (window.size or 0) > MOST_JOB_BYTES:
+        if key in self._sure:
             return
         if waiting.was_used and not waiting.is_repeated:
             self._habits.add(key)
@@ -97,13 +101,18 @@ class Rewrites(Rule):
         parts = [slice(each.start - window.offset, min(each.end, end_of(window)) - window.offset) for each in held]
         if (waiting.is_followed or old.any()) and any(not np.array_equal(old[part], new[part]) for part in parts):
             self.trials.ask(self, key, 8, run.step, partial(self._try, name, waiting, old, parts))
+            if key not in self._tried:  # until a trial says more
+                self.found[key] = Rewritten(site=key[0], step=run.step, variable=name, changed=None)
 
     def _try(self, name: str, waiting: _Waiting, old: Array, parts: list[slice], trial: Trial) -> None:
         assert waiting.by
         content, key = trial.contents[name].copy(), (waiting.by.site, trial.step.record.site)
         for part in parts:
             content[part] = old[part]
-        if changed := trial.changed_words({name: content}):
+        if (changed := trial.changed_words({name: content})) is not None and key not in self._tried:
+            self._tried.add(key)
+            del self.found[key]
+        if changed:
             strays = trial.strays_mended_by({name: content})
             self.found[key] = Rewritten(site=key[0], step=trial.step, variable=name, strays=strays, changed=changed)
             if waiting.is_followed:
@@ -111,7 +120,7 @@ class Rewrites(Rule):
 
     def finish(self, is_whole: bool) -> Iterable[Fault]:
         kept = (each for key, each in self.found.items() if key in self._sure or key not in self._habits)
-        return {each.site: each for each in kept}.values()
+        return {each.site: each for each in sorted(kept, key=is_harmful)}.values()
 
 
 def _meets(span: Span, others: list[Span]) -> bool:

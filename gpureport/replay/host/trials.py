@@ -19,7 +19,7 @@ from gpureport.replay.host.shaders import facts_of
 from gpureport.replay.marking import COUNTS, LOOPS_CUT, marked
 from gpureport.replay.replayer import Replayer
 
-MOST_JOB_BYTES = 64 << 20
+_MOST_JOB_BYTES = 64 << 20
 _BYTES_OF_A_RULE, _LEAST_COST_BYTES = 512 << 20, 1 << 20
 
 
@@ -35,10 +35,16 @@ class Trial:
         self._replayer, self._job, self.step = replayer, job, step
         (self._dispatch,) = job.dispatches
         self.contents, self.facts = job.contents, facts_of(self._dispatch.kernel)
+        self.is_whole = True  # every run so far gave a result
 
     def run(self, changes: Mapping[str, Array] | None = None, groups: Groups | None = None) -> Result | None:
         """None if there is no telling."""
-        kernel, facts, changes = self.facts.kernel, self.facts, changes or {}
+        result = self._run(changes or {}, groups)
+        self.is_whole &= result is not None
+        return result
+
+    def _run(self, changes: Mapping[str, Array], groups: Groups | None) -> Result | None:
+        kernel, facts = self.facts.kernel, self.facts
         try:
             made = marked(kernel, bool(self._replayer.engine.most_loop_passes()))
         except ShaderError:
@@ -72,11 +78,11 @@ class Trial:
     def plain(self) -> Result | None:
         return self.run()
 
-    def changed_words(self, changes: Mapping[str, Array]) -> int:
-        """How much of the result those change. 0 if there is no telling."""
+    def changed_words(self, changes: Mapping[str, Array]) -> int | None:
+        """How much of the result those change. None if there is no telling."""
         plain, other = self.plain, self.run(changes)
         if not (plain and other):
-            return 0
+            return None
         count = 0
         for name, result in plain.buffers.items():
             ours, theirs = words_of(result), words_of(other.buffers[name])
@@ -105,6 +111,7 @@ class Trials:
         self._replayer = replayer
         self._counts, self._spent = Counter[Hashable](), Counter[str]()
         self._waiting: list[tuple[Callable[[Trial], None], Trial]] = []
+        self.untried, self._last_untried = 0, -1  # the dispatches that a rule wanted to try, and could not
 
     def ask(self, rule: object, sort: Hashable, most: int, step: Dispatched, then: Callable[[Trial], None]) -> bool:
         """Whether there will be one. It waits for the dispatch itself, so that a hang of that is told as such."""
@@ -115,7 +122,8 @@ class Trials:
             return False
         size = sum(each.size or 0 for each in bound.dispatch.windows.values())
         size += sum(view.texture.starts[-1] * view.texture.stride for view in bound.dispatch.textures.values())
-        if size > MOST_JOB_BYTES or self._spent[name] + size > _BYTES_OF_A_RULE:
+        if size > _MOST_JOB_BYTES or self._spent[name] + size > _BYTES_OF_A_RULE:
+            self._note_untried(step)
             return False
         self._counts[key] += 1
         self._spent[name] += max(size, _LEAST_COST_BYTES)
@@ -124,6 +132,7 @@ class Trials:
         elif (job := replayer.job_before(step)) and not job.dispatches[0].windows:
             trial = Trial(replayer, step, job)
         else:
+            self._note_untried(step)
             return False
         self._waiting.append((then, trial))
         return True
@@ -132,3 +141,9 @@ class Trials:
         while self._waiting:
             then, trial = self._waiting.pop(0)
             then(trial)
+            if not trial.is_whole:
+                self._note_untried(trial.step)
+
+    def _note_untried(self, step: Dispatched) -> None:
+        self.untried += step.number != self._last_untried
+        self._last_untried = step.number

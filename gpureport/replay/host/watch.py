@@ -23,13 +23,13 @@ from gpureport.replay.replayer import Replayer
 class HostWatch:
     def __init__(self, replayer: Replayer) -> None:
         self._replayer, self._recording = replayer, replayer.recording
-        self._ledger, self._trials = Ledger(self._recording), Trials(replayer)
+        self._ledger, self.trials = Ledger(self._recording), Trials(replayer)
         rules = Rewrites, Padding, Bits, Coverage, Texels, Orphans, Repeats
-        self._rules = [each(self._recording, self._ledger, self._trials) for each in rules]
+        self._rules = [each(self._recording, self._ledger, self.trials) for each in rules]
         replayer.before_step = self._add
 
     def _add(self, step: Step) -> None:
-        self._trials.run_waiting()
+        self.trials.run_waiting()
         match step:
             case Encoded():
                 for rule in self._rules:
@@ -102,7 +102,7 @@ class HostWatch:
             return None
 
     def finish(self) -> list[Fault]:
-        self._trials.run_waiting()
+        self.trials.run_waiting()
         summary = self._recording.summary
         is_whole = not (
             summary.is_cut or summary.damage or summary.full_mib or summary.lost or any(summary.troubles.values())
