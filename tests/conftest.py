@@ -34,12 +34,20 @@ def pool():
         yield shared
 
 
+@pytest.fixture(scope="session")
+def pool_elsewhere():
+    """For tests that change the working folder, since a worker words paths from the one that it started in."""
+    with Pool(1) as shared:
+        yield shared
+
+
 @pytest.fixture
-def run_config(pool):
+def run_config(pool, pool_elsewhere, pytestconfig):
     """Runs a config on lavapipe. Workers are kept between tests and read a file once, so give each test new paths."""
 
     def run(path, **options):
-        report = Suite(load_config(path), Options(**{"use": ["lavapipe"], **options}), pool).run()
+        own = pool if pytestconfig.invocation_params.dir.samefile(".") else pool_elsewhere
+        report = Suite(load_config(path), Options(**{"use": ["lavapipe"], **options}), own).run()
         assert report.adapters, report.cases[0].message
         return report
 

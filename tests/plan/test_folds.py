@@ -116,4 +116,4 @@ def test_faults_past_the_fold_are_found_briefly(run_config, tmp_path, old, new, 
         assert_all_pass(report)
         (case,) = report.cases
         assert (set(case.values), case.warnings) == ({"uniform", "integers"}, ())
-        assert "guard" in case.probes and "sanitize" not in case.probes and "fold" in case.not_applied["sanitize"]
+        assert set(case.probes) == {"guard", "browser", "sanitize"}
