@@ -178,12 +178,14 @@ def test_a_size_of_subgroups_that_was_read_or_pretended(is_pretended, check):
     assert {each.kind for case in cases for each in case.warnings} == (set() if is_pretended else {"portability"})
 
 
-def test_a_replay_that_runs_out_of_time_goes_round_the_dispatch(pool, here):
+def test_a_replay_that_runs_out_of_time_goes_round_the_dispatch(pool_elsewhere, here):
     """Each invocation's loop is short enough for any Mesa, and there are 2**32 of them."""
     code = ADD.replace("y[y[0] / 2u + 1u] = 7u;", "for (var i = 0u; i < 60000u; i++) { y[1] = y[1] * 3u + i; }")
     endless = {"record": "dispatch", "encoder": 0, "pipeline": 2, "bind_groups": [4], "groups": [65535, 65535, 1]}
     log(code, ending=[endless, {"record": "submit", "commands": [0]}, {"record": "end"}])
-    outcome, request = replayed(pool, "gpureport.replay.survey:survey", ReplayRequest((here / "saved",), "lavapipe", 5))
+    outcome, request = replayed(
+        pool_elsewhere, "gpureport.replay.survey:survey", ReplayRequest((here / "saved",), "lavapipe", 5)
+    )
     assert isinstance(outcome, Done)
     assert (request.mishaps[-1].first, request.mishaps[-1].is_pinned) == (3, True)
     assert [(each.why, each.first.seen.number) for each in outcome.value[0].unwatched] == [("lost", 3)]
@@ -302,11 +304,11 @@ def test_a_kernel_whose_indirect_counts_are_unknown_is_not_taken_to_be_idle():
 
 
 @pytest.mark.parametrize(("crashes", "unwatched"), [(1, []), (2, [("lost", 2)])])
-def test_after_a_crash_the_simulator_takes_over_once(crashes, unwatched, pool, here):
+def test_after_a_crash_the_simulator_takes_over_once(crashes, unwatched, pool_elsewhere, here):
     log()
     mishaps = (Mishap(0, 0, 2, "crash", "it crashed"), *[Mishap(0, 1, 1, "crash", "it crashed")] * crashes)
     request = ReplayRequest((here / "saved",), "lavapipe", 60, mishaps=mishaps)
-    outcome, _ = replayed(pool, "gpureport.replay.survey:survey", request)
+    outcome, _ = replayed(pool_elsewhere, "gpureport.replay.survey:survey", request)
     assert [(each.why, each.count) for each in outcome.value[0].unwatched] == unwatched
 
 
