@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from gpureport.config.accepted import with_accepted
 from gpureport.config.loader import load_config, mapping_config
 from gpureport.config.model import Config
 from gpureport.errors import ConfigError, did_you_mean
@@ -17,6 +18,7 @@ from gpureport.report.files import clear_reports, prepare_folder, write_reports
 from gpureport.report.findings import Group, group_findings
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import MAX_PLACES, Case, Finding
+from gpureport.results.identity import label_of
 from gpureport.results.report import Report
 from gpureport.runner.pool import Pool, default_jobs
 from gpureport.runner.suite import Options, Suite
@@ -37,6 +39,7 @@ def run(
     jobs: int | None = None,
     quick: bool = False,
     strict: bool = False,
+    accepted: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Runs a config, or only the `check` of it with that name. Reports are written only if `out` is given.
@@ -65,6 +68,7 @@ def run(
         budget=float(budget),
         quick=quick,
         strict=strict,
+        accepted=[] if accepted is None else [Path(accepted)],
         out=folder,
     )
     with Pool(jobs or default_jobs()) as pool:
@@ -72,6 +76,7 @@ def run(
             loaded = mapping_config(config)
         else:
             loaded = load_config(None if config is None else Path(config))
+        loaded = with_accepted(loaded, options.accepted)
         report = Suite(loaded if check is None else _only(loaded, check), options, pool).run()
     if folder:
         write_reports(report, folder)
@@ -91,12 +96,15 @@ def _described(group: Group) -> str:
 
 
 def _only(config: Config, name: str) -> Config:
-    chosen = tuple(check for check in config.checks if check.name == name)
-    left_out = tuple(each for each in config.left_out if each.kernel == name)
+    """A captured check goes by its name without the digest too."""
+    chosen = tuple(check for check in config.checks if name in (check.name, label_of(check.name)))
+    left_out = tuple(each for each in config.left_out if name in (each.kernel, label_of(each.kernel)))
     programs = tuple(each for each in config.programs if each.name == name)
     if not (chosen or left_out or programs):
         raise ConfigError(f"there is no check '{name}'{did_you_mean(name, [check.name for check in config.checks])}")
-    return replace(config, checks=chosen, left_out=left_out, programs=programs)
+    kernels = [name, *(check.kernel for check in chosen)]
+    acceptances = tuple(each for each in config.acceptances if any(map(each.applies_to, kernels)))
+    return replace(config, checks=chosen, left_out=left_out, programs=programs, acceptances=acceptances)
 
 
 def _listed(selectors: str | Sequence[str]) -> Sequence[str]:

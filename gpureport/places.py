@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 CONTEXT_LINES = 3
+HOST_ROLE = "the call to look at"
+CALLER_ROLES = ("dispatched here", "called from here", "read back here")  # in the program, on the way to a fault
 _MAX_CONTEXT_CHARACTERS = 200
 
 

@@ -9,6 +9,8 @@ import numpy as np
 import yaml
 from twins import assert_all_pass
 
+from gpureport.results.identity import label_of
+
 CAPTURE = (sys.executable, "-m", "gpureport", "capture", "-o", "out")
 _SHIFTED = np.arange(64, 72) + 0.5
 _NEGATED = -3 * (_SHIFTED + 10)
@@ -20,7 +22,11 @@ def capture(*arguments, **options):
 
 
 def checks():
-    return yaml.safe_load(Path("out/gpureport.yml").read_text(encoding="utf-8"))["checks"]
+    """By their names with no digest, but for one whose name another has then."""
+    found = {}
+    for name, check in yaml.safe_load(Path("out/gpureport.yml").read_text(encoding="utf-8"))["checks"].items():
+        found[name if label_of(name) in found else label_of(name)] = check
+    return found
 
 
 def data(check, name):
@@ -72,4 +78,4 @@ def assert_textures(printed, run_config):
 def left_out():
     """The level of each kernel's gravest entry."""
     entries = yaml.safe_load(Path("out/gpureport.yml").read_text(encoding="utf-8")).get("left_out", [])
-    return {entry.get("kernel"): entry["level"] for entry in reversed(entries)}
+    return {label_of(entry.get("kernel", "")) or None: entry["level"] for entry in reversed(entries)}

@@ -14,9 +14,8 @@ OPENING = """\
 Every finding and warning has one of these kinds. `report.html` and `summary.md` carry the entries for the kinds that
 they show. [Reports](reports.md#reading-a-finding) explains the parts of a finding.
 
-A finding makes the run red, unless a [`known`](config.md#known-failures) entry tolerates it. Narrow such an entry with
-`adapter` and `where`; it turns red itself once all its cases pass. A warning leaves the run green and needs no entry.
-With `--strict` every warning is red, whatever `known` says.
+A finding makes the run red, unless it is [accepted](accepting.md). A warning leaves the run green. With `--strict`,
+every warning that is not accepted is red.
 
 In the WGSL examples, `x` is an input and `y` an output of `n` elements, and `i` is the invocation's index.
 """

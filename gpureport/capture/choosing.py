@@ -1,5 +1,6 @@
 """Chooses the few recorded dispatches of each kernel that become checks, and says why each other one does not."""
 
+import contextlib
 import itertools
 import math
 import re
@@ -7,13 +8,12 @@ import struct
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import TypeVar, get_args
 
 from msgspec import Struct, field
 
 from gpureport.capture.recording import MIB, Limits, Recordings
-from gpureport.config.model import PROGRAM, Level
+from gpureport.config.model import Level
 from gpureport.errors import UserError
 from gpureport.init.roles import Role, roles_of
 from gpureport.plan.buffers import regions_of
@@ -21,6 +21,8 @@ from gpureport.recording.dispatches import Binding, Call, Dispatch, Recorded, Se
 from gpureport.recording.kernels import entry_of, kernel_of, module_of
 from gpureport.recording.wording import CUT, unwatched_words
 from gpureport.report.text import counted, one_line
+from gpureport.results.identity import KERNEL_DIGITS
+from gpureport.wgsl.fingerprint import digest_of, kernel_text
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Handle, Variable
 from gpureport.wgsl.source import MAX_SHADER_BYTES
@@ -173,12 +175,11 @@ def _identity(recorded: Recorded) -> Hashable:
 
 
 def choose(recordings: Recordings, limits: Limits) -> list[Captured]:
-    kernels, taken = [], {PROGRAM} if recordings.logs else set()
+    kernels, taken = [], set[str]()
     by_kernel = _grouped([*recordings.dispatches, *recordings.past_limit], _identity)
     unrecorded = set(map(id, recordings.past_limit))
-    entries = Counter(_entry_of(same[0]) for same in by_kernel)
     for same in by_kernel:
-        name = _name(same[0], entries[_entry_of(same[0])] > 1, taken)
+        name = _name(same[0], taken)
         kernels.append(Captured(name, same[0].code or "", _identity(same[0])))
         if recorded := [each for each in same if id(each) not in unrecorded]:
             _choose_among(kernels[-1], recorded, limits)
@@ -218,13 +219,12 @@ def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def _name(recorded: Recorded, is_entry_common: bool, taken: set[str]) -> str:
-    """Fit for a file, on a system that ignores letter case too."""
+def _name(recorded: Recorded, taken: set[str]) -> str:
+    """It depends on no other kernel, but for one with the same label and text. It is fit for a file on any system."""
     label, entry = next(filter(None, map(_as_word, recorded.dispatch.labels)), ""), _entry_of(recorded)
     is_enough = label and (entry in ("", "main", "_start") or entry.casefold() in label.casefold())
-    if is_entry_common and not label:
-        label = next((_as_word(Path(call.located()).stem) for call in recorded.dispatch.calls if call.is_own), "")
-    stem = (label if is_enough else "_".join(filter(None, (label, entry))))[:_MAX_NAME] or "kernel"
+    words = (label if is_enough else "_".join(filter(None, (label, entry))))[:_MAX_NAME] or "kernel"
+    stem = f"{words}-{digest_of([_text_of(recorded)])[:KERNEL_DIGITS]}"
     names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
     name = next(name for name in names if name.casefold() not in taken)
     taken.add(name.casefold())
@@ -232,7 +232,15 @@ def _name(recorded: Recorded, is_entry_common: bool, taken: set[str]) -> str:
 
 
 def _as_word(label: str) -> str:
-    return re.sub(r"\W+", "_", label.removesuffix(".wgsl")).strip("_")
+    """A number that stands apart at its end may well count the program's pipelines."""
+    return re.sub(r"_[0-9]+$", "", re.sub(r"\W+", "_", label.removesuffix(".wgsl")).strip("_"))
+
+
+def _text_of(recorded: Recorded) -> str:
+    if recorded.code and len(recorded.code) <= MAX_SHADER_BYTES:
+        with contextlib.suppress(UserError):
+            return kernel_text(module_of(recorded.code), _entry_of(recorded))
+    return recorded.code or repr(recorded.dispatch.labels[:2])
 
 
 def _choose_among(kernel: Captured, dispatches: list[Recorded], limits: Limits) -> None:

@@ -178,15 +178,15 @@ class Runner:
         new = [
             fault
             for fault in inspection.faults
-            if self._seen.isdisjoint(_marks(run, fault, context.check.tolerates_failures))
+            if self._seen.isdisjoint(_marks(run, fault, context.tolerates_failures))
         ]
         if (new or self._may_have_been_cut(run)) and (halt := self._audit(run)):
             self._halt(halt)
             return []
         for fault in new:
-            self._seen |= _marks(run, fault, context.check.tolerates_failures)
+            self._seen |= _marks(run, fault, context.tolerates_failures)
             context.note(self._failure(run, fault))
-        if new and run.trial.arrangement.results <= self.wrong_buffers and not context.check.tolerates_failures:
+        if new and run.trial.arrangement.results <= self.wrong_buffers and not context.tolerates_failures:
             self._is_all_wrong = True
         return inspection.faults
 

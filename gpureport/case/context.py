@@ -27,6 +27,7 @@ from gpureport.plan.blueprint import Blueprint, blueprint_of
 from gpureport.plan.request import CaseRequest
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
+from gpureport.results.accepting import Acceptance
 from gpureport.wgsl.kernel import Kernel
 
 _LEAST_TO_JUDGE = (
@@ -111,6 +112,7 @@ class Context:
         self.evidence: list[Evidence] = []
         self.tally = Tally()
         self.is_read = False  # its kernels are, so that a compiler can be asked about them
+        self.comments: tuple[Acceptance, ...] = ()  # in those
         self.ran_ahead: dict[Trial, Outcome] = {}  # plain runs, in a bundle
         self._started, self._earlier_s, self._untimed_s = time.perf_counter(), 0.0, 0.0
 
@@ -148,6 +150,16 @@ class Context:
         if not self.request.quick:
             return names
         return names & {"sanitize"} if self.check.has_unchecked_outputs else frozenset()  # little else judges those
+
+    @property
+    def tells_faults_apart(self) -> bool:
+        """Some are accepted by their variable or their lines, so none may pass for a part of another."""
+        return self.request.has_accepted or bool(self.comments) or any(each.variable for each in self.check.known)
+
+    @property
+    def tolerates_failures(self) -> bool:
+        """It then has to go on past a finding, since that may not make it red."""
+        return bool(self.check.known or self.check.advisory) or self.tells_faults_apart
 
     @cached_property
     def families(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from itertools import chain
 import numpy as np
 from msgspec import Struct
 
+from gpureport.case.context import Context
 from gpureport.case.evidence import (
     AdapterRan,
     BrowserRefuses,
@@ -22,10 +23,9 @@ from gpureport.case.evidence import (
     Trace,
     spoiled_by,
 )
-from gpureport.case.remarks import Remark
+from gpureport.case.remarks import Remark, Topic
 from gpureport.case.runs import F16Widened, Repetition, WeakFunctions
 from gpureport.case.trial.model import Arrangement, Trial
-from gpureport.config.model import Check
 from gpureport.engines.interface import Dispatch, Halt
 from gpureport.engines.simulator.hazards import Cut, Hazard, Race, StaleRead
 from gpureport.engines.simulator.simulation import Conditions
@@ -132,6 +132,8 @@ class Diagnosis(Struct):
     sanitized: Sanitized | None  # unless the adapter belies it
     disagreement: Failure | Differs | None  # if it does: the simulator is wrong, with no hazard to explain that
     hazards: list[tuple[Hazard, Remark | None]]  # to warn of: harmless, or unsettled for that reason
+    muted: list[tuple[Hazard, Remark | None]]  # the same, where a cause may account for them
+    related: list[Hazard]  # that were taken for a part of a cause
 
     @property
     def causes(self) -> list[Cause]:
@@ -143,14 +145,16 @@ class Diagnosis(Struct):
         return spoiled_by(each for each in self.causes if each.probe != WeakFunctions.probe)
 
 
-def diagnose(evidence: Sequence[Evidence], check: Check) -> Diagnosis:
+def diagnose(context: Context) -> Diagnosis:
+    evidence, apart = context.evidence, context.tells_faults_apart
     sweeps = [each for each in evidence if isinstance(each, Sanitized)]
     sanitized = next((each for each in sweeps if not each.is_follow_up), None)
     causes: list[Cause] = []
     for sweep in sweeps:
         seen = [cause.harm for cause in causes if cause.harm]
         probe = sanitized.probes[0] if sanitized else sweep.probes[0]
-        causes += [each for each in _causes_of(sweep, probe) if not (each.harm and _alike(each.harm, seen))]
+        causes += [each for each in _causes_of(sweep, probe, apart) if not (each.harm and _alike(each.harm, seen))]
+        causes += _further_causes(sweep.harms, causes, probe) if apart else []
     failures = [each for each in evidence if isinstance(each, Failure)]
     for failure in failures:
         _account_for(failure, causes)
@@ -160,8 +164,15 @@ def diagnose(evidence: Sequence[Evidence], check: Check) -> Diagnosis:
     disagreement = _disagreement(evidence, sanitized, causes) if sanitized and not failures else None
     if disagreement:
         sanitized, causes = None, [cause for cause in causes if not cause.harm]
-    hazards = _hazards_to_warn_of(sanitized, causes, check) if sanitized else []
-    return Diagnosis(_in_order(evidence, causes), sanitized, disagreement, hazards)
+    unharmful, related = _other_hazards(sanitized, sweeps, causes) if sanitized else ([], [])
+    reds, kinds = _in_order(evidence, causes), {cause.kind for cause in causes if cause.harm}
+    if apart:
+        untried = [(hazard, Remark(Topic.BESIDE_ANOTHER_FAULT)) for hazard in related if hazard.breaks_rule]
+        rest = [hazard for hazard in related if not hazard.breaks_rule]
+        return Diagnosis(reds, sanitized, disagreement, unharmful + untried, [], rest)
+    # Beside a cause they may well follow from it, and matter only if that is tolerated.
+    told = [each for each in unharmful if each[0].kind not in kinds] if context.tolerates_failures or not kinds else []
+    return Diagnosis(reds, sanitized, disagreement, told, [each for each in unharmful if each not in told], related)
 
 
 def _in_order(evidence: Sequence[Evidence], causes: list[Cause]) -> list[Red]:
@@ -174,9 +185,9 @@ def _in_order(evidence: Sequence[Evidence], causes: list[Cause]) -> list[Red]:
     return [*mistakes, *limits, *causes, *halts, *refusals]
 
 
-def _causes_of(sanitized: Sanitized, probe: str) -> Iterator[Cause]:
+def _causes_of(sanitized: Sanitized, probe: str, apart: bool) -> Iterator[Cause]:
     """A run that is plainly wrong at every size is the adapter's to confirm, unless a hang keeps the case from it."""
-    by_size = {size: _independent(harms) for size, harms in sanitized.by_size.items()}
+    by_size = {size: _independent(harms, apart) for size, harms in sanitized.by_size.items()}
     likeliest = next(iter(by_size.values()), [])
     everywhere = [each for each in likeliest if all(_alike(each, harms) for harms in by_size.values())]
     for harm in everywhere:
@@ -196,9 +207,16 @@ def _causes_of(sanitized: Sanitized, probe: str) -> Iterator[Cause]:
             yield Cause(spoils, explained[0], probe=probe, shows_by_size=len({x.shows_as_is for x in explained}) > 1)
         return
     for conditions, harms in sanitized.by_lane_order.items():
-        if new := [each for each in _independent(harms) if not _alike(each, everywhere)]:
+        if new := [each for each in _independent(harms, apart) if not _alike(each, everywhere)]:
             yield Cause(new[0].spoils, new[0], probe=probe, only_in=conditions)
             return
+
+
+def _further_causes(harms: Iterable[Harm], causes: Sequence[Cause], probe: str) -> list[Cause]:
+    """One for each other pair of lines, or line, that did harm under any conditions."""
+    told = {cause.hazard.subject for cause in causes if cause.hazard}
+    further = {each.hazard.subject: each for each in harms if each.hazard and each.hazard.subject not in told}
+    return [Cause(harm.spoils, harm, probe=probe) for harm in further.values()]
 
 
 def _is_plainly_wrong(harm: Harm) -> bool:
@@ -214,12 +232,13 @@ def _alike(harm: Harm, others: Iterable[Harm]) -> list[Harm]:
     return [each for each in others if mark(each) == mark(harm)]
 
 
-def _independent(harms: Iterable[Harm]) -> list[Harm]:
+def _independent(harms: Iterable[Harm], apart: bool) -> list[Harm]:
     """The first of each fault, which spoils all that the others do."""
     kept: list[Harm] = []
     for harm in harms:
         for number, earlier in enumerate(kept):
-            if earlier.hazard and harm.hazard and is_one_fault(earlier.hazard, harm.hazard, harm.trial.arrangement):
+            arrangement = harm.trial.arrangement
+            if earlier.hazard and harm.hazard and is_one_fault(earlier.hazard, harm.hazard, arrangement, apart):
                 kept[number] = replace(earlier, spoils=earlier.spoils | harm.spoils)
                 break
         else:
@@ -227,9 +246,9 @@ def _independent(harms: Iterable[Harm]) -> list[Harm]:
     return kept
 
 
-def is_one_fault(earlier: Hazard, later: Hazard, arrangement: Arrangement) -> bool:
-    if later is earlier:
-        return True
+def is_one_fault(earlier: Hazard, later: Hazard, arrangement: Arrangement, apart: bool) -> bool:
+    if later is earlier or apart:
+        return later.subject == earlier.subject
     if later.kind != earlier.kind:
         return isinstance(earlier, StaleRead) and _may_choose_index(earlier, later, arrangement)
     if isinstance(earlier, Race) and isinstance(later, Race):
@@ -333,13 +352,18 @@ def _disagreement(evidence: Sequence[Evidence], sanitized: Sanitized, causes: li
     return next((each for each in evidence if isinstance(each, Differs)), None)
 
 
-def _hazards_to_warn_of(sanitized: Sanitized, causes: list[Cause], check: Check) -> list[tuple[Hazard, Remark | None]]:
-    """Beside a cause they may well follow from it, and matter only if that is tolerated."""
-    kinds = {cause.kind for cause in causes if cause.harm}
-    if kinds and not check.tolerates_failures:
-        return []
+def _other_hazards(
+    sanitized: Sanitized, sweeps: Sequence[Sanitized], causes: Sequence[Cause]
+) -> tuple[list[tuple[Hazard, Remark | None]], list[Hazard]]:
+    """Than those of the causes: the ones that were not seen to do harm, and the rest."""
+    told = {cause.hazard.subject for cause in causes if cause.hazard}
+    harmful = [harm.hazard for sweep in sweeps for harm in sweep.harms if harm.hazard]
+    related = {each.subject: each for each in reversed(harmful) if each.subject not in told}
     by_places: dict[object, tuple[Hazard, Remark | None]] = {}
     for hazard, why in (*((each, None) for each in sanitized.harmless), *sanitized.unsettled):
-        if hazard.breaks_rule and hazard.kind not in kinds:
+        if hazard.breaks_rule and hazard.subject not in told and hazard.subject not in related:
             by_places.setdefault((hazard.kind, *(each.place for each in hazard.sightings)), (hazard, why))
-    return list(by_places.values())
+    told |= {hazard.subject for hazard, _ in by_places.values()}
+    for hazard in (each for sweep in sweeps for each in sweep.beside_harms if told and each.subject not in told):
+        related.setdefault(hazard.subject, hazard)
+    return list(by_places.values()), list(related.values())

@@ -179,6 +179,7 @@ class Sanitized(Struct, eq=False):
     by_lane_order: dict[Conditions, list[Harm]] = field(default_factory=dict)
     harmless: list[Hazard] = field(default_factory=list)  # that break a rule
     unsettled: list[tuple[Hazard, Remark]] = field(default_factory=list)  # whose alternatives did not fit the budget
+    beside_harms: list[Hazard] = field(default_factory=list)  # where some did harm: the like, and all that break a rule
     remarks: dict[Remark, None] = field(default_factory=dict)
     is_complete: bool = True  # on the trials that it ran
     share: Share | None = None  # where it took a sample

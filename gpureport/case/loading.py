@@ -24,6 +24,7 @@ from gpureport.plan.limits import BadBinding, Need
 from gpureport.results.adapters import SIMULATOR
 from gpureport.runner.messages import Lost
 from gpureport.wgsl.analysis.extensions import experimental_extensions
+from gpureport.wgsl.comments import comments_of
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.source import Source
 from gpureport.wgsl.syntax.parser import parse_directives
@@ -51,6 +52,7 @@ def load(context: Context) -> bool:
             context.note(Remark(Topic.EXPERIMENTAL_EXTENSION, (names[0],)))
             return False
     context.is_read = bool(context.kernels)
+    context.comments = tuple(each for kernel in context.kernels for each in comments_of(kernel.module.source))
     return _can_run(context)
 
 
@@ -103,7 +105,7 @@ def _is_within_browsers_limits(context: Context, needs: Sequence[Need], bindings
         return True
     if fault := bindings[0] if bindings else limits.over_browsers(needs, context.engine.adapter.limits):
         context.note(fault)
-    return not fault or context.check.tolerates_failures
+    return not fault or context.tolerates_failures
 
 
 def _subgroup_size_left_out(context: Context) -> Remark | None:

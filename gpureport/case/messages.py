@@ -1,6 +1,7 @@
 """All the words of a case: its findings, warnings and notes. Each is put together from its evidence."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -36,6 +37,7 @@ from gpureport.report.text import counted, listed, number
 from gpureport.results import races
 from gpureport.results.cases import Accuracy, Case, CaseWarning, Element, Finding
 from gpureport.results.kinds import Kind
+from gpureport.wgsl.analysis.selects import offered_to_select
 from gpureport.wgsl.kernel import MAX_PLACES
 
 _MOST_QUOTED = 120  # characters of a compiler's message, within a sentence of ours
@@ -77,7 +79,9 @@ def case_of(context: Context, diagnosis: Diagnosis) -> Case:
         values=tuple(tally.values),
         probes=tuple(dict.fromkeys([*tally.probes, *(sanitized.probes if sanitized and has_simulated else ())])),
         not_applied=_left_out(evidence, diagnosis),
-        warnings=tuple(dict.fromkeys(_warnings(evidence, diagnosis, findings))),
+        warnings=tuple(dict.fromkeys(_warnings(context, evidence, diagnosis, findings))),
+        related=tuple(_hazard_warning(context, each, Remark(Topic.BESIDE_ANOTHER_FAULT)) for each in diagnosis.related),
+        muted=tuple(_hazard_warning(context, *each) for each in diagnosis.muted),
         subgroup_sizes=tuple(sorted(tally.subgroup_sizes.union(sanitized.subgroup_sizes if sanitized else ()))),
         notes=tuple(notes),
         unreferenced=tuple(tally.unreferenced),
@@ -126,8 +130,27 @@ def _of_cause(cause: Cause) -> Finding:
         values=cause.trial.values.family,
         exposed_by=_run_of(shown) if shown else _values_of(cause.trial),
         symptoms=cause.symptoms,
+        variable=_variable_of(cause),
         **(_wrong_elements(shown) if shown else {}),
     )
+
+
+def _variable_of(cause: Cause) -> str:
+    if cause.hazard:
+        return _variable_at(cause.hazard)
+    fault = cause.own_failure.fault if cause.own_failure else None
+    return buffer_of(fault.tensor or "") if fault else ""
+
+
+def _variable_at(hazard: hazards.Hazard) -> str:
+    match hazard:
+        case _ if hazard.at.name:
+            return hazard.at.name
+        case hazards.StrayIndex(indexed=text) | hazards.StrayRead(indexed=text) | hazards.StrayTexel(texel=text):
+            return next(iter(re.findall(r"\w+", text)), "")
+        case hazards.StaleRead(buffer=name) | hazards.SkippedDispatch(buffer=name) | hazards.SharedElement(name=name):
+            return name
+    return ""
 
 
 _FIX_FOR_WAIT = (
@@ -937,6 +960,7 @@ _LEFT_OUT = {
     Topic.NOT_INSTRUMENTED: "the adapter could not watch the workgroups that were not simulated: {briefly}",
     Topic.NOT_REPEATED: "only the adapter showed it, and a simulation of those workgroups alone did not",
     Topic.SIZES_NOT_JUDGED_IN_SAMPLE: "the sample's result was not judged at every subgroup size",
+    Topic.BESIDE_ANOTHER_FAULT: "another fault spoils that already",
     Topic.OVER_BUDGET: "{why}",
     Topic.SIZE_OVER_BUDGET: "subgroups of {amount}: {why}",
     Topic.LANE_ORDERS_OVER_BUDGET: "other orders of subgroup lanes: {why}",
@@ -1027,23 +1051,31 @@ def _skips(evidence: Iterable[Evidence]) -> Iterator[Finding]:
             yield Finding(kind="unjudged", message=message)
 
 
-def _warnings(evidence: Sequence[Evidence], diagnosis: Diagnosis, findings: Sequence[Finding]) -> Iterator[CaseWarning]:
+def _warnings(
+    context: Context, evidence: Sequence[Evidence], diagnosis: Diagnosis, findings: Sequence[Finding]
+) -> Iterator[CaseWarning]:
     is_cut_short = any(isinstance(each, Remark) and each.topic == Topic.PLAIN_RUNS_CUT_SHORT for each in evidence)
     if findings and findings[0].kind == "unjudged" and not is_cut_short:
         yield CaseWarning("unjudged", findings[0].message)
     if diagnosis.disagreement:
         yield CaseWarning("unjudged", _NOT_SANITIZED + _of_disagreement(diagnosis.disagreement))
-    for hazard, unsettled in diagnosis.hazards:
-        told, outcome = _of_hazard(hazard), "no run was found in which that changes the result"
-        if unsettled:
-            outcome = f"whether that changes the result was not found out, since {_filled(_LEFT_OUT, unsettled)}"
-        elif isinstance(hazard, hazards.Wait):
-            excuse = "it was not seen to be endless" if hazard.may_be_bounded else "the check has `limits: adapter`"
-            outcome = f"that is a warning, since {excuse}"
-        yield CaseWarning(hazard.kind, f"{told.message}; {outcome}", told.places, told.race)
+    yield from (_hazard_warning(context, *each) for each in diagnosis.hazards)
     if diagnosis.sanitized and any(isinstance(each, found.AdapterRan) for each in evidence):
         yield from _unwatched(diagnosis.sanitized)
     yield from filter(None, map(_warning_of, evidence))
+
+
+def _hazard_warning(context: Context, hazard: hazards.Hazard, unsettled: Remark | None) -> CaseWarning:
+    told, outcome = _of_hazard(hazard), "no run was found in which that changes the result"
+    if unsettled:
+        outcome = f"whether that changes the result was not found out, since {_filled(_LEFT_OUT, unsettled)}"
+    elif isinstance(hazard, hazards.Wait):
+        excuse = "it was not seen to be endless" if hazard.may_be_bounded else "the check has `limits: adapter`"
+        outcome = f"that is a warning, since {excuse}"
+    is_harmless_read = hazard.kind == "out-of-bounds" and not unsettled
+    is_discarded = is_harmless_read and any(hazard.at.place in offered_to_select(each) for each in context.kernels)
+    message = f"{told.message}; {outcome}"
+    return CaseWarning(hazard.kind, message, told.places, told.race, _variable_at(hazard), is_discarded)
 
 
 def _unwatched(sanitized: found.Sanitized) -> Iterator[CaseWarning]:
@@ -1087,13 +1119,15 @@ def _warning_of(evidence: Evidence) -> CaseWarning | None:
             return CaseWarning("portability", f"{refusal} (a warning, since {excuse})", refusal.places)
         case found.F16Loss(is_accepted=True):
             told = _of_f16(evidence, _of_failure(evidence.failure))
-            return CaseWarning(evidence.failure.kind, f"within `range`, {told.message}", told.places)
+            variable = buffer_of(evidence.failure.fault.tensor or "") if evidence.failure.fault else ""
+            return CaseWarning(evidence.failure.kind, f"within `range`, {told.message}", told.places, variable=variable)
         case found.LargeIntegersFail(tensor=tensor):
             what, inputs = f"'{tensor}'" if tensor else "the result", ", ".join(f"'{name}'" for name in evidence.inputs)
             return CaseWarning(
                 "mismatch",
                 f"{what} is wrong with {PAST_DEFAULT_RANGE.description} in {inputs}; set `range` there to the values"
                 " that the kernel is meant for, and a failure within it will be red",
+                variable=buffer_of(tensor or ""),
             )
     return None
 

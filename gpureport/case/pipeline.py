@@ -75,7 +75,7 @@ def _finished(context: Context, can_run: bool, on_pass: Callable[[Trial], None])
             _run_kernels(context, on_pass)
         if context.is_read and "browser" in context.probes:
             ask_browsers(context)
-    outcome = _outcome(context, diagnose(context.evidence, context.check))
+    outcome = _outcome(context, diagnose(context))
     context.evidence.clear()  # it refers back to the context, and a cycle would keep its arrays in memory
     return outcome
 
@@ -108,7 +108,7 @@ def _run_kernels(context: Context, on_pass: Callable[[Trial], None]) -> None:
 
     _explain_failures(context, sanitized, f16)
     if has_run:
-        f16.search_for_losses(diagnose(context.evidence, context.check).spoiled)
+        f16.search_for_losses(diagnose(context).spoiled)
     if has_run and not runner.wrong_buffers:
         try_large_integers(context)
         runner.compare_with_simulator()
@@ -132,7 +132,7 @@ def _explain_failures(context: Context, sanitized: Sanitized | None, f16: F16Ana
     """Looks behind each failure that no hazard accounts for: for one in its own trial, then for f16, then its store."""
 
     def unexplained() -> list[Failure]:
-        causes = diagnose(context.evidence, context.check).causes
+        causes = diagnose(context).causes
         return [cause.own_failure for cause in causes if cause.own_failure and not cause.hazard]
 
     simulated = set(sanitized.turns if sanitized and not sanitized.share else ())  # whole
@@ -169,6 +169,7 @@ def _outcome(context: Context, diagnosis: Diagnosis) -> CaseOutcome:
         sanitized=shareable(diagnosis.sanitized) if diagnosis.sanitized else None,
         needs_simulator=bool(cut_loops or is_past_limit or topics & {Topic.BEYOND_WGPU, Topic.OTHER_SUBGROUP_SIZE}),
         cut_loops=cut_loops,
+        comments=context.comments,
         unfinished_in=observed["unjudged"].places if "unjudged" in observed else None,
     )
 

@@ -42,6 +42,7 @@ class Topic(Enum):
     SOME_RACES_TRIED = auto()
     WAIT_NOT_SETTLED = auto()
     NOT_INSTRUMENTED = auto()
+    BESIDE_ANOTHER_FAULT = auto()
     NOT_REPEATED = auto()
     SIZES_NOT_JUDGED_IN_SAMPLE = auto()
     OVER_BUDGET = auto()

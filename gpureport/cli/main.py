@@ -14,6 +14,7 @@ from gpureport.version import VERSION
 
 COMMANDS = {
     "run": "run gpureport.yml, or the built-in checks where there is none (the default)",
+    "accept": "add the last run's findings and warnings to gpureport-accepted.yml",
     "info": "list the adapters",
     "bench": "measure the host, each adapter and the kernels",
     "list": "validate the config and print its cases",

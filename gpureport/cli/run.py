@@ -29,6 +29,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--quick", action="store_true", help="everyday values, and no probes where there is a reference"
     )
     arguments.add_strict(parser)
+    parser.add_argument(
+        "--accepted",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="FILE",
+        help="a file of accepted findings, beside any gpureport-accepted.yml in the working folder",
+    )
     parser.add_argument("--machine", metavar="NAME", help="this machine's name in merged reports")
     parser.add_argument("--bench", action="store_true", help="run the benchmarks too, into the same reports")
     arguments.add_benchmarking(parser)
@@ -52,6 +60,7 @@ def execute(args: argparse.Namespace) -> int:
 def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
     files.clear_reports(args.out, keep=filter(None, [args.baseline]))
     # Imported only now, while the first worker starts.
+    from gpureport.config.accepted import with_accepted
     from gpureport.config.loader import load_config
     from gpureport.runner.suite import Options, Suite
 
@@ -70,11 +79,12 @@ def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
         quick=args.quick,
         strict=args.strict,
         machine=args.machine,
+        accepted=args.accepted,
         out=args.out,
     )
     try:
         with abandoned_on_signal(pool):
-            config = load_config(args.config)
+            config = with_accepted(load_config(args.config), args.accepted)
             files.prepare_folder(args.out)
             suite = Suite(config, options, pool)
             print_notice(suite.notice)

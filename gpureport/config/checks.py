@@ -137,10 +137,6 @@ def _frame(node: Node, what: str) -> int:
     return int(reading.number(node, what, 0, whole=True))
 
 
-def _prose(node: Node, what: str) -> str:
-    return " ".join(reading.text(node, what).split())
-
-
 def _known_entries(node: Node, what: str) -> tuple[model.Known, ...]:
     entries = []
     for item in reading.items(node):
@@ -458,7 +454,8 @@ _KNOWN = Form("known", {"required": ["reason"]}).with_keys(
     adapter=Key(reading.WORDS, "Selectors of the adapters on which it fails."),
     where=expression_key("A condition on the shapes that fail."),
     kind=reading.choice_key("kind", RED_KINDS, "The kind of finding to tolerate."),
-    reason=Key(TEXT, "Why it is tolerated.", _prose),
+    variable=Key(TEXT, "Only findings and warnings about this variable.", reading.text),
+    reason=Key(TEXT, "Why it is tolerated.", reading.prose),
 )
 _BENCH = Form("bench").with_keys(
     shapes=Key(_SHAPES, "The shapes to time."),
@@ -468,7 +465,7 @@ _BENCH = Form("bench").with_keys(
 LEFT_OUT = Form("leftOut", {"required": ["message"]}).with_keys(
     kernel=Key(TEXT, "Its name, which -k matches."),
     level=reading.choice_key("level", get_args(model.Level), "How reports show it. An error is red."),
-    message=Key(TEXT, "What was left out, and why.", _prose),
+    message=Key(TEXT, "What was left out, and why.", reading.prose),
     called_from=Key(_CALLS, "FILE:LINE of the dispatch in your program, and then of its callers.", _calls),
 )
 CHECK = Form("check", {"type": ["object", "null"]}).with_keys(

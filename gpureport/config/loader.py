@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from gpureport.records import replace
 CATALOG = Path(__file__).parent.parent / "catalog"
 SCHEMA = Path(__file__).with_name("schema.json")
 _MAX_INCLUDED = 1000
+_NUMBERED = re.compile(r"\.[0-9]+$")
 # Top-level keys that only hold anchors for the rest of the file.
 _ANCHOR_KEY = re.compile("^(x-|[._])")
 
@@ -100,7 +102,7 @@ def _read_config(root: Node, path: Path | None, folder: Path) -> Config:
     return Config(
         path=path,
         digest=hashlib.sha256("".join(reader.contents).encode()).hexdigest(),
-        checks=tuple(_with_peer(check, reader.checks) for check in reader.checks.values()),
+        checks=tuple(_with_kernels([_with_peer(check, reader.checks) for check in reader.checks.values()])),
         left_out=tuple(reader.left_out),
         programs=tuple(_named_apart(reader.programs, reader.checks)),
         use=selectors(adapters.get("use")),
@@ -234,6 +236,27 @@ def _with_peer(check: Check, checks: Mapping[str, Check]) -> Check:
     for each in reversed(chain):
         linked = replace(each, peer=linked)
     return linked
+
+
+def _with_kernels(checks: Sequence[Check]) -> Iterator[Check]:
+    """NAME.1, NAME.2 and so on are one kernel on different data, as a capture writes them, if they run one shader."""
+    by_stem: dict[str, dict[str, str]] = defaultdict(dict)  # the first check of each shader
+    numbered = {}
+    for check in checks:
+        if (stem := _NUMBERED.sub("", check.name)) != check.name:
+            numbered[check] = stem, by_stem[stem].setdefault(_shaders_of(check), check.name)
+    for check in checks:
+        if check in numbered:
+            stem, first = numbered[check]
+            check = replace(check, kernel=stem if len(by_stem[stem]) == 1 else first)
+        yield check
+
+
+def _shaders_of(check: Check) -> str:
+    passes = model.kernel_passes(check.passes)
+    if not passes or check.defines or any(each.defines or not isinstance(each.wgsl, Path) for each in passes):
+        return check.name  # the text is not known yet
+    return repr([(each.wgsl, each.entry and each.entry.text) for each in passes])
 
 
 def _included_files(node: Node | None, folder: Path, own: Path | None) -> Iterator[tuple[str, Path, Place]]:

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from gpureport.config.expressions.syntax import Expression
 from gpureport.places import Place
+from gpureport.results.accepting import Acceptance
 from gpureport.results.cases import ShapeValue
 from gpureport.results.kinds import Kind
 
@@ -182,6 +183,7 @@ class Known(Struct, frozen=True):
     adapters: tuple[str, ...] = ()
     where: Expression | None = None
     kind: Kind | None = None
+    variable: str = ""
 
 
 class Bench(Struct, frozen=True):
@@ -192,6 +194,7 @@ class Bench(Struct, frozen=True):
 
 class Check(Struct, frozen=True, kw_only=True, eq=False):
     name: str
+    kernel: str = ""  # the name that it shares with the checks of the same kernel on other data, if there are any
     location: Place
     folder: Path
     builtin: bool
@@ -233,11 +236,6 @@ class Check(Struct, frozen=True, kw_only=True, eq=False):
     bench: Bench | None
 
     @property
-    def tolerates_failures(self) -> bool:
-        """A case then has to go on past a finding, since that may not make it red."""
-        return bool(self.known or self.advisory)
-
-    @property
     def has_unchecked_outputs(self) -> bool:
         """Whether the config leaves some output with no formula, file, other kernel or `verify`."""
         if self.verify or self.same_as or isinstance(self.expect, Hook):
@@ -277,6 +275,7 @@ class Config(Struct, frozen=True, kw_only=True):
     checks: tuple[Check, ...]
     left_out: tuple[LeftOut, ...] = ()
     programs: tuple[Program, ...] = ()
+    acceptances: tuple[Acceptance, ...] = ()  # from the files of accepted findings
     use: tuple[str, ...] = ()
     require: tuple[str, ...] = ()
     seed: int = 0

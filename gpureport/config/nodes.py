@@ -92,14 +92,24 @@ def from_mapping(value: Any, keys: tuple[object, ...] = ()) -> Node:
 
 
 def read_yaml(path: Path) -> Node:
-    file = display_path(path)
+    if (root := parse_yaml(read_limited(path, "the config"), display_path(path))) is None:
+        raise ConfigError("the config is empty; it needs a `checks` mapping", Place(display_path(path)))
+    return root
+
+
+def read_limited(path: Path, what: str) -> bytes:
     try:
         with path.open("rb") as stream:
             content = stream.read(_MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise ConfigError(f"cannot read the config: {error.strerror}", Place(file)) from None
+        raise ConfigError(f"cannot read {what}: {error.strerror}", Place(display_path(path))) from None
     if len(content) > _MAX_FILE_BYTES:
-        raise ConfigError(f"the config is over the limit of {_MAX_FILE_BYTES >> 20} MiB", Place(file))
+        raise ConfigError(f"{what} is over the limit of {_MAX_FILE_BYTES >> 20} MiB", Place(display_path(path)))
+    return content
+
+
+def parse_yaml(content: bytes, file: str) -> Node | None:
+    """None if it is empty."""
     try:
         return _Composer(yaml.parse(content, Loader=_LOADER), file).document()
     except yaml.MarkedYAMLError as error:
@@ -136,15 +146,13 @@ class _Composer:
         self._count = 0
         self._deepest = 0
 
-    def document(self) -> Node:
+    def document(self) -> Node | None:
         starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
         roots = [self._node(next(self._events), 0) for _ in starts]
         roots = [root for root in roots if not (isinstance(root, Scalar) and root.is_null)]
-        if not roots:
-            raise ConfigError("the config is empty; it needs a `checks` mapping", Place(self._file))
         if len(roots) > 1:
             raise ConfigError("a second YAML document starts here, and a config is only one", roots[1].location)
-        return roots[0]
+        return roots[0] if roots else None
 
     def _node(self, event: Any, depth: int) -> Node:
         location = Place(self._file, event.start_mark.line + 1, event.start_mark.column + 1)

@@ -129,6 +129,10 @@ def text(node: Node, what: str) -> str:
     return node.text.strip()
 
 
+def prose(node: Node, what: str) -> str:
+    return " ".join(text(node, what).split())
+
+
 def word(node: Node | None, what: str) -> Word | None:
     return None if node is None else Word(text(node, what), node.location)
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 from gpureport.config.model import Shape
 from gpureport.places import Place
 from gpureport.plan.sweeps import shape_label
+from gpureport.results.accepting import Acceptance
 from gpureport.results.cases import Case, Finding
 from gpureport.results.coverage import FileCoverage
 from gpureport.results.kinds import status_of
@@ -33,6 +34,7 @@ class CaseRequest(Struct, frozen=True):
     is_brief: bool = False  # a large case, with everyday values only and no simulation
     size: int = 0  # in elements, for the report
     budget: float = 1.0  # the factor of --budget
+    has_accepted: bool = False  # an entry of a file of accepted findings applies to its check
 
     @property
     def name(self) -> str:
@@ -70,4 +72,5 @@ class CaseOutcome(Struct, frozen=True):
     sanitized: bytes | None = None  # the sanitizer's result where it found no harm, which only a worker can read
     needs_simulator: bool = False  # the kernel is valid, and this adapter cannot run it
     cut_loops: CutLoops | None = None  # if that is why
+    comments: tuple[Acceptance, ...] = ()  # of its shaders
     unfinished_in: tuple[Place, ...] | None = None  # the loops in which the simulator, as its adapter, ran out of steps

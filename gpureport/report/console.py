@@ -207,7 +207,7 @@ def print_verdict(report: Report, out: Path) -> None:
     echo(one_line(overview.scope_of_verdict(report)))
     if budget := overview.changed_budget(report):
         echo(budget)
-    echo(f"Reports: {display_path(out)} (report.html, summary.md, junit.xml, report.json)")
+    echo(f"Reports: {display_path(out)} (report.html, summary.md, junit.xml, gpureport.sarif, report.json)")
     word = overview.verdict_word(report)
     echo_spans((word, "green" if report.passed else "red"), (f": {overview.verdict_counts(report)}", "bold"))
 
@@ -230,19 +230,27 @@ def _print_checks(report: Report, outline: Outline) -> None:
 
 
 def _print_tolerated(report: Report) -> None:
-    groups = group_known(report.cases) + group_skips(report.cases)
+    groups = [each for each in group_known(report.cases) if not each.lead.is_passed_or_accepted]
+    groups += group_skips(report.cases)
     notes = overview.notes(report)
     if accuracy := overview.accuracy_table(report):
         notes.append(f"{accuracy.summary} The table is in report.html and summary.md.")
-    if groups or notes:
+    accepted = overview.accepted(report)
+    if groups or notes or accepted or report.stale:
         echo("")
     for group in groups[:_MAX_FINDINGS]:
         status = group.lead.status
         echo_spans((status, _STYLES[status]), (f" {one_line(evidence.in_brief(group))}", "plain"))
     _print_left_out(groups, _MAX_FINDINGS, "known or skipped check")
-    for note in notes[:_MAX_FINDINGS]:
-        echo_spans(("note", "cyan"), (f" {one_line(note)}", "plain"))
-    _print_left_out(notes, _MAX_FINDINGS, "note")
+    _print_lines(("accepted", "yellow"), accepted, "accepted finding")
+    _print_lines(("stale", "yellow"), overview.stale(report), "stale one")
+    _print_lines(("note", "cyan"), notes, "note")
+
+
+def _print_lines(label: _StyledText, lines: list[str], noun: str) -> None:
+    for line in lines[:_MAX_FINDINGS]:
+        echo_spans(label, (f" {one_line(line)}", "plain"))
+    _print_left_out(lines, _MAX_FINDINGS, noun)
 
 
 def _print_groups(groups: list[Group], noun: str, page: str) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from gpureport.places import CONTEXT_LINES, Place
 from gpureport.report.findings import Group, finding_of, is_led_by_smallest
 from gpureport.report.text import clip, counted, listed, number, one_line, percent, printable
-from gpureport.results.cases import MAX_PLACES, Case, Element, ErrorMap, Finding, Pictures
+from gpureport.results.cases import MAX_PLACES, Case, Element, ErrorMap, Finding, Pictures, kernel_of
 from gpureport.results.kinds import Kind
 from gpureport.results.races import Access, Race
 
@@ -58,6 +58,8 @@ def kinds_in_words(group: Group) -> str:
 
 
 def title(group: Group) -> str:
+    if group.finding.is_discarded and len(kernels := set(map(kernel_of, group.cases))) > 1:
+        return f"{len(kernels):,} kernels: {kinds_in_words(group)}"
     return group.lead.check if _is_of_whole_run(group) else f"{group.lead.check}: {kinds_in_words(group)}"
 
 

@@ -13,7 +13,15 @@ from pathlib import Path
 
 from gpureport.errors import ConfigError, display_path
 from gpureport.report.console import echo
-from gpureport.report.ownership import COVERAGE_NAME, PAGE_NAME, REPORT_NAMES, edited_among, is_ours, with_checksums
+from gpureport.report.ownership import (
+    COVERAGE_NAME,
+    PAGE_NAME,
+    REPORT_NAMES,
+    SARIF_NAME,
+    edited_among,
+    is_ours,
+    with_checksums,
+)
 from gpureport.report.text import printable
 from gpureport.results.report import Report
 
@@ -24,7 +32,7 @@ SET_ASIDE = "report.previous.json"  # a report.json that had to go although the 
 
 def write_reports(report: Report, out: Path) -> None:
     """The files that machines read come first, in case a cancelled job is killed halfway."""
-    from gpureport.report import junit, markdown, page, report_json
+    from gpureport.report import junit, markdown, page, report_json, sarif
 
     coverage = out / COVERAGE_NAME
     is_taken = os.path.lexists(coverage) and not is_ours(coverage)
@@ -33,6 +41,7 @@ def write_reports(report: Report, out: Path) -> None:
         report = replace(report, notes=tuple(dict.fromkeys([*report.notes, note])))
     replace_file(out / "report.json", report_json.render(report))
     replace_file(out / "junit.xml", junit.render(report))
+    replace_file(out / SARIF_NAME, sarif.render(report))
     if report.coverage and not is_taken:
         replace_file(coverage, _lcov(report))
     replace_file(out / "summary.md", markdown.render(report))
@@ -68,7 +77,7 @@ def prepare_folder(out: Path) -> None:
         raise _unwritable(out, "it is a file") from None
     except OSError as error:
         raise _unwritable(out, error.strerror) from None
-    for name in REPORT_NAMES:
+    for name in (*REPORT_NAMES, SARIF_NAME):
         _require_replaceable(out / name)
     failures = out / FAILURES_FOLDER
     if failures.is_symlink() or (failures.exists() and not failures.is_dir()):
@@ -96,7 +105,7 @@ def clear_reports(out: Path, keep: Iterable[Path] = ()) -> None:
 
 def _run_files(out: Path) -> list[Path]:
     """Where a run or a merge may have written."""
-    paths = [out / name for name in (*REPORT_NAMES, COVERAGE_NAME, KEPT_INPUT)]
+    paths = [out / name for name in (*REPORT_NAMES, SARIF_NAME, COVERAGE_NAME, KEPT_INPUT)]
     with contextlib.suppress(OSError):
         paths += out.glob(f"{Path(SET_ASIDE).stem}*.json")
         paths += () if (out / FAILURES_FOLDER).is_symlink() else sorted((out / FAILURES_FOLDER).glob("*.npz"))

@@ -7,11 +7,16 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
-from gpureport.results.cases import Case, CaseWarning, Finding, kernel_of
+from gpureport.report.text import counted
+from gpureport.results.cases import Case, CaseWarning, Finding, Told, kernel_of
+from gpureport.results.identity import identity_of
 from gpureport.results.kinds import Kind, Status
 from gpureport.results.report import Report
 
+ACCEPT_DISCARDED = 'gpureport accept --discarded --reason "a select discards the value"'
 MAX_IN_PAGE = 100  # findings, and as many warnings
+
+_DISCARDED = "the reads that a select discards, in any kernel"
 
 Tone = Status | Literal["warning"]
 _Item = TypeVar("_Item")
@@ -68,6 +73,8 @@ def finding_of(case: Case) -> Finding:
 
 def cause_of(case: Case) -> Hashable:
     """What two red cases have in common when they show the same fault."""
+    if finding_of(case).is_discarded:
+        return _DISCARDED
     # A missing barrier is a plain mismatch at some shapes, and needs a probe to show at others.
     kind = "mismatch" if case.kind == "race" else case.kind
     # Weak maths and a subgroup size are both "portability", but never the same fault.
@@ -78,7 +85,7 @@ def cause_of(case: Case) -> Hashable:
 def group_findings(cases: Iterable[Case]) -> list[Group]:
     """The red cases by cause, across shapes and adapters. Faults of the run as a whole come first."""
     groups = _group((case for case in cases if case.is_red), cause_of)
-    return sorted(groups, key=lambda group: not group.lead.is_run_error)
+    return sorted(map(_with_discarded_counted, groups), key=lambda group: not group.lead.is_run_error)
 
 
 def group_known(cases: Iterable[Case]) -> list[Group]:
@@ -97,9 +104,51 @@ def group_warnings(cases: Iterable[Case]) -> list[Group]:
     members: dict[Hashable, list[tuple[Case, CaseWarning]]] = defaultdict(list)
     for case in cases:
         for warning in case.warnings:
-            members[kernel_of(case), warning.kind, _subject_of(warning)].append((case, warning))
+            key = _DISCARDED if warning.is_discarded else (kernel_of(case), warning.kind, _subject_of(warning))
+            members[key].append((case, warning))
     by_size = (sorted(group, key=lambda member: _size(member[0])) for group in members.values())
-    return [Group(tuple(case for case, _ in group), group[0][1].as_finding(), "warning") for group in by_size]
+    groups = [Group(_cases_among(group), group[0][1].as_finding(), "warning") for group in by_size]
+    return sorted(map(_with_discarded_counted, groups), key=lambda group: group.finding.is_discarded)
+
+
+def _cases_among(members: Iterable[tuple[Case, object]]) -> tuple[Case, ...]:
+    return tuple({case.id: case for case, _ in members}.values())
+
+
+def _with_discarded_counted(group: Group) -> Group:
+    """Kernels have them by the dozen, and there is nothing to do about any."""
+    if not group.finding.is_discarded:
+        return group
+    warnings = (each for case in group.cases for each in case.warnings if each.is_discarded)
+    reads = {each.places[0].location: each for each in warnings if each.places}
+    count = f"{counted(len(reads), 'read')} out of range that a `select` discards"
+    finding = replace(
+        group.finding,
+        message=f"{count}, such as this: {group.finding.message}" if len(reads) > 1 else group.finding.message,
+        detail="\n".join(f"{place}: '{each.variable}'" for place, each in reads.items()) if len(reads) > 1 else "",
+        fix=f"A `select` evaluates both of its sides. To accept all such reads, run `{ACCEPT_DISCARDED}`",
+    )
+    return replace(group, finding=finding)
+
+
+@dataclass(frozen=True, slots=True)
+class Accepted:
+    """A finding or a warning that an entry or a comment accepts."""
+
+    told: Told
+    cases: tuple[Case, ...]
+
+
+def group_accepted(cases: Iterable[Case]) -> list[Accepted]:
+    """But for the known failures that an entry tolerates by their kind alone, which have a list of their own."""
+    members = (
+        (case, each)
+        for case in cases
+        for each in case.told
+        if each.reason and (isinstance(each, CaseWarning) or case.is_red or case.is_passed_or_accepted)
+    )
+    groups = grouped(members, lambda member: (member[1].accepted_at, identity_of(member[1])))
+    return [Accepted(group[0][1], _cases_among(group)) for group in groups.values()]
 
 
 def _subject_of(warning: CaseWarning) -> Hashable:

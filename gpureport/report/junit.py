@@ -14,7 +14,7 @@ import junit_xml
 from gpureport.places import Place
 from gpureport.report import evidence
 from gpureport.report.findings import Outline, finding_of, grouped
-from gpureport.report.overview import remarks_on_pass
+from gpureport.report.overview import remarks_on_pass, stale
 from gpureport.report.text import one_line, printable
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case
@@ -98,6 +98,7 @@ def _remarks(case: Case, more: list[str]) -> str:
     for warning in case.warnings:
         lines.append(f"warning ({one_line(warning.kind)}): {one_line(warning.message, 2000)}")
         lines += evidence.cause_lines(warning.as_finding())
+    lines += [f"accepted warning ({one_line(each.reason)}): {one_line(each.message, 2000)}" for each in case.accepted]
     lines += more
     lines += remarks_on_pass(case) if case.status == "passed" else []
     return "\n".join([*lines, *map(one_line, case.notes)])
@@ -128,7 +129,9 @@ def _suite(
         properties.update(
             adapter=adapter.name, device_type=adapter.device_type, backend=adapter.backend, driver=adapter.driver
         )
-    remarks = "\n".join(filter(None, [report.notice, *(one_line(note, 2000) for note in report.notes)]))
+    remarks = "\n".join(
+        filter(None, [report.notice, *(one_line(note, 2000) for note in (*stale(report), *report.notes))])
+    )
     built = junit_xml.TestSuite(label, tests, file=file, properties=properties, stdout=remarks)
     suite: ElementTree.Element = built.build_xml_doc()
     # The schema has no "disabled" and allows three decimals; one reader shows a missing time as NaN.

@@ -13,13 +13,13 @@ from gpureport.results.cases import ErrorMap
 from gpureport.results.kinds import Kind
 from gpureport.results.report import HostBandwidth, Report
 
-# GitHub drops a summary of more than 1 MiB whole. These shares add up to 930,000 bytes: the findings in full and in
-# brief, the table, the warnings, and ten lists. All else is the kinds' explanations and a few clipped lines.
+# GitHub drops a summary of more than 1 MiB whole. These shares add up to 955,000 bytes: the findings in full and in
+# brief, the table, the warnings, and 13 lists. All else is the kinds' explanations and a few clipped lines.
 _FULL_FINDINGS_BYTES = 340_000
 _BRIEF_FINDINGS_BYTES = 80_000
 _TABLE_BYTES = 150_000
 _WARNINGS_BYTES = 60_000
-_LIST_BYTES = 30_000
+_LIST_BYTES = 25_000
 _MAX_FULL_FINDINGS = 50
 _MAX_COLUMNS = 24
 _MAP_ROWS = 16
@@ -37,6 +37,7 @@ def render(report: Report) -> bytes:
     shown = outline.red[: len(findings)] + outline.warnings[: len(warnings)]
     rest = [evidence.in_brief(group) for group in outline.red[len(findings) :]]
     kinds = dict.fromkeys(kind for group in shown for kind in group.kinds)
+    known = [evidence.in_brief(group) for group in outline.known if not group.lead.is_passed_or_accepted]
     blocks = [
         f"## {_ICONS['passed' if report.passed else 'failed']} gpureport: {overview.verdict_word(report)}",
         report.notice and f"> ⚠️ **{prose(report.notice, 2000)}**",
@@ -48,7 +49,9 @@ def render(report: Report) -> bytes:
         *_section("Warnings", *warnings, _left_out(len(outline.warnings) - len(warnings), "warning").strip()),
         _docker_hint(shown),
         *_section("About these kinds", *(_kind(kind, anchors) for kind in kinds)),
-        *_section("Known failures", _bullets([evidence.in_brief(it) for it in outline.known], "known failure")),
+        *_section("Known failures", _bullets(known, "known failure")),
+        *_section("Accepted", _bullets(overview.accepted(report), "accepted finding")),
+        *_section("Stale entries", _bullets(overview.stale(report), "stale one")),
         *_section("Not covered", _bullets(overview.not_covered(report), "gap")),
         *_section("Skipped", _bullets([evidence.in_brief(it) for it in group_skips(report.cases)], "skipped check")),
         *_section("Benchmarks", *_benchmarks(report)),

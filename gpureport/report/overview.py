@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from gpureport.report.findings import Tone, group_findings, grouped
+from gpureport.report.findings import Tone, group_accepted, group_findings, grouped
 from gpureport.report.text import counted, listed, percent, si
-from gpureport.results.cases import Accuracy, Case, accuracy_in
+from gpureport.results.cases import Accuracy, Case, CaseWarning, Told, accuracy_in, kernel_of
 from gpureport.results.coverage import FileCoverage
+from gpureport.results.identity import own_places
 from gpureport.results.kinds import Status
 from gpureport.results.report import Report
 
@@ -111,7 +112,9 @@ def verdict_word(report: Report) -> str:
 
 def _tally_with_warnings(cases: Sequence[Case]) -> str:
     counts, warnings = tally(Counter(case.status for case in cases)), sum(len(case.warnings) for case in cases)
-    return f"{counts}, {counted(warnings, 'warning')}" if warnings else counts
+    counts += f", {counted(warnings, 'warning')}" if warnings else ""
+    accepted = sum(len(case.accepted) for case in cases)
+    return f"{counts}, {counted(accepted, 'accepted warning')}" if accepted else counts
 
 
 def verdict_counts(report: Report) -> str:
@@ -211,6 +214,31 @@ def not_covered(report: Report) -> list[str]:
         extent = "applied only in part" if all(probe in case.probes for case in cases) else "not applied"
         lines.append(f"Probe {probe} {extent} to {_checks(cases)}: {why}")
     return lines
+
+
+def accepted(report: Report) -> list[str]:
+    lines = []
+    for each in group_accepted(report.cases):
+        told, kernels = each.told, listed(dict.fromkeys(map(kernel_of, each.cases)))
+        entry = f", by {told.accepted_at.file}:{told.accepted_at.line}" if told.accepted_at else ""
+        lines.append(f"{kernels}: {in_few_words(told)}, in {counted(len(each.cases), 'case')}{entry}: {told.reason}")
+    return lines
+
+
+def in_few_words(told: Told) -> str:
+    about = f" on '{told.variable}'" if told.variable else ""
+    where = ", ".join(dict.fromkeys(f"{each.file}:{each.line}" for each in own_places(told)))
+    words = f"{'warning of ' if isinstance(told, CaseWarning) else ''}{told.kind}{about}"
+    return f"{words} at {where}" if where else words if about else f"{words} ({told.message})"
+
+
+def stale(report: Report) -> list[str]:
+    advice = "`gpureport accept --prune` removes it"
+    return [
+        f"{each.place.file}:{each.place.line} accepts {each.kind} ({each.reason}), and no longer matches anything;"
+        f" {advice if each.line is None else 'remove the comment'}"
+        for each in report.stale
+    ]
 
 
 def tolerances(report: Report) -> list[str]:

@@ -19,6 +19,7 @@ from gpureport.results.report import Report
 
 PAGE_NAME = "report.html"
 REPORT_NAMES = ("report.json", "junit.xml", "summary.md", PAGE_NAME)
+SARIF_NAME = "gpureport.sarif"
 COVERAGE_NAME = "lcov.info"  # other tools write one too, so a file of this name never stops a run
 
 # A file of ours has all of these, wherever additions have moved them.
@@ -27,6 +28,7 @@ _MARKS = {
     ".json": (rb'"format":\s*\d+,', rb'"gpureport":\s*"', rb'"machine_named":'),
     ".xml": (rb'<testsuites name="gpureport" ',),
     ".md": (rb"## \S+ gpureport: (?:Passed|Failed)\b", rb"\n\*\*"),
+    ".sarif": (rb'"driver":\s*\{\s*"name":\s*"gpureport"',),
     ".info": (rb"TN:gpureport\r?\n",),
     ".html": (rb'"Content-Security-Policy"', rb"<title>gpureport: (?:Passed|Failed)\b"),
 }
@@ -39,7 +41,7 @@ _CODE_BLOCK = re.compile(rb"^(`{3,})\w*\n.*?\n\1$", re.MULTILINE | re.DOTALL)
 _BULLET = re.compile(rb"^- (?:\*\*\w+:\*\*)?(.*)", re.MULTILINE)
 _SUMMARY_BLOCKS = (
     rb"### (?:Findings|More findings, .*|Warnings|About these kinds|Known failures|Not covered|Skipped)",
-    rb"### (?:Benchmarks|Covered|Notes|Tolerances|Adapters)",
+    rb"### (?:Accepted|Stale entries|Benchmarks|Covered|Notes|Tolerances|Adapters)",
     rb"\|.*\n\|(?:---\|)+(?:\n\|.*\|)*",
     rb"- .*(?:\n- .*)*",
     rb'<a id="user-content-[\w-]+"></a>(?:\n\n(?:#### .*|<details><summary>.*)\n\n.*)?',
@@ -122,7 +124,7 @@ def _has_other_words(path: Path) -> bool:
 
 
 def _is_newer_than_its_run(path: Path) -> bool:
-    if path.name not in (*REPORT_NAMES, COVERAGE_NAME):
+    if path.name not in (*REPORT_NAMES, SARIF_NAME, COVERAGE_NAME):
         return False
     reports = [path, *filter(is_ours, map(path.with_name, REPORT_NAMES))]
     return path.stat().st_mtime > min(each.stat().st_mtime for each in reports) + _LONGEST_WRITING_S

@@ -30,6 +30,8 @@ def render(report: Report) -> bytes:
     outline = Outline(report)
     table = overview.check_table(report)
     gaps = {
+        "Accepted": overview.accepted(report),
+        "Stale entries": overview.stale(report),
         "Not covered": overview.not_covered(report),
         "Skipped": [evidence.in_brief(group) for group in group_skips(report.cases)],
     }

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 from gpureport.places import Place
 from gpureport.results.kinds import FAILURE_KINDS, Kind, Status
@@ -13,6 +13,7 @@ ShapeValue = bool | int | float | str
 MAX_PLACES = 8  # of a finding, that a report in text shows
 RUN_ADAPTER = "gpureport"  # in a case for a fault of the run as a whole
 BENCHMARK_PREFIX = "bench:"  # of the check in a case that comes from a benchmark
+WHY_STRICT = "`--strict` makes a warning red."
 _NUMBER = r"(\d+(?:\.\d+)?(?:e[-+]\d+)?|inf|nan)"
 _ACCURACY_NOTE = re.compile(rf"(.+): error {_NUMBER} where WGSL allows {_NUMBER}")
 
@@ -66,7 +67,8 @@ class Finding:
     fix: str = ""
     places: tuple[Place, ...] = ()
     race: Race | None = None
-    buffer: str | None = None
+    variable: str = ""  # of the shader, that the fault is about
+    buffer: str | None = None  # that it made wrong
     wrong: int = 0
     total: int = 0
     pattern: str = ""
@@ -77,6 +79,12 @@ class Finding:
     saved: str | None = None  # an .npz, relative to the output folder
     captured: tuple[str, ...] = ()  # in place of that, the files of a capture that hold the inputs
     reason: str = ""  # why it is tolerated, if it is
+    accepted_at: Place | None = None  # the entry or the comment that says so
+    change: str = ""  # of a result that `changed`: a digest of the two kernels
+    is_discarded: bool = False  # as the warning is that `--strict` made it of
+
+    def as_warning(self) -> "CaseWarning":
+        return CaseWarning(**{each.name: getattr(self, each.name) for each in fields(CaseWarning)})
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,9 +95,17 @@ class CaseWarning:
     message: str  # one line
     places: tuple[Place, ...] = ()
     race: Race | None = None
+    variable: str = ""
+    is_discarded: bool = False  # a read out of range whose value a `select` drops
+    change: str = ""
+    reason: str = ""  # why it is accepted, if it is
+    accepted_at: Place | None = None
 
     def as_finding(self, why: str = "") -> Finding:
-        return Finding(kind=self.kind, message=self.message, why=why, places=self.places, race=self.race)
+        return Finding(why=why, **{each.name: getattr(self, each.name) for each in fields(self)})
+
+
+Told = Finding | CaseWarning
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,12 +116,19 @@ class KnownEntry:
     kind: Kind | None
     reason: str
     place: Place
+    variable: str = ""
+
+    def names(self, kind: Kind, variable: str) -> bool:
+        """One with no `kind` is for any wrong result, but not for a crash, a hang, a broken shader or a change."""
+        is_of_kind = kind == self.kind or (self.kind is None and kind in FAILURE_KINDS and kind != "changed")
+        return is_of_kind and self.variable in ("", variable)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Case:
     id: str
     check: str
+    kernel: str = ""  # the name that it shares with the checks of the same kernel on other data, if there are any
     adapter: str
     shape: dict[str, ShapeValue] = field(default_factory=dict)
     status: Status
@@ -130,6 +153,11 @@ class Case:
     finding: Finding | None = None  # on every failed, error and known case
     other_findings: tuple[Finding, ...] = ()  # of faults that do not follow from that one
     warnings: tuple[CaseWarning, ...] = ()
+    accepted: tuple[CaseWarning, ...] = ()  # warnings, each with its reason
+    # What a red case leaves untold until its findings are accepted, since it may well follow from them.
+    related: tuple[CaseWarning, ...] = ()  # accesses that were taken for the same fault
+    muted: tuple[CaseWarning, ...] = ()  # warnings
+    is_reused: bool = False  # an earlier run had this result for the same text and data
     is_captured: bool = False  # it replays a dispatch of the user's program
     rerun: str = ""  # a shell command that starts with "gpureport", or a Python call for a mapping
     known: tuple[KnownEntry, ...] = ()
@@ -147,6 +175,20 @@ class Case:
     def findings(self) -> tuple[Finding, ...]:
         return (self.finding, *self.other_findings) if self.finding else ()
 
+    @property
+    def told(self) -> tuple[Told, ...]:
+        """Its findings and its warnings, accepted or not. A warning that `--strict` has made red is only a warning."""
+        findings = (each for each in self.findings if each.why != WHY_STRICT)
+        return (*findings, *self.warnings, *self.accepted)
+
+    @property
+    def is_passed_or_accepted(self) -> bool:
+        """A fault that is accepted by name leaves all else judged, unlike one that an entry for its kind tolerates."""
+        if self.status != "known":
+            return self.status == "passed"
+        broad = {None, *(entry.place for entry in self.known if not entry.variable)}
+        return all(each.kind in FAILURE_KINDS and each.accepted_at not in broad for each in self.findings)
+
     def with_finding(self, finding: Finding) -> "Case":
         """Led by this one, beside any others that it has."""
         status: Status = "known" if finding.reason else "failed" if finding.kind in FAILURE_KINDS else "error"
@@ -158,13 +200,17 @@ class Case:
         others = tuple(map(change, self.other_findings))
         return replace(self, finding=self.finding and change(self.finding), other_findings=others)
 
+    def led_by_first_unaccepted(self) -> "Case":
+        """It is `known` only if there is none."""
+        lead = next((each for each in self.findings if not each.reason), self.finding)
+        return self.with_finding(lead) if lead else self
+
     def with_warning(self, warning: CaseWarning) -> "Case":
         return replace(self, warnings=tuple(dict.fromkeys([*self.warnings, warning])))
 
 
 def kernel_of(case: Case) -> str:
-    """The checks NAME.1, NAME.2 and so on are one kernel on different data, as a capture writes them."""
-    return re.sub(r"\.[0-9]+$", "", case.check)
+    return case.kernel or case.check
 
 
 def run_error(name: str, message: str, detail: str = "", places: tuple[Place, ...] = ()) -> Case:

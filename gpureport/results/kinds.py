@@ -15,6 +15,7 @@ FailureKind = Literal[
     "portability",
     "limit",
     "host",
+    "changed",
     "slowdown",
 ]
 ErrorKind = Literal["compile", "setup", "crash", "timeout", "unchecked"]

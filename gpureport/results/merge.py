@@ -154,6 +154,8 @@ def _summed(parts: list[Report], into: Report) -> Report:
         benchmarks=tuple(benchmark for part in parts for benchmark in part.benchmarks),
         host_bandwidth=next((part.host_bandwidth for part in parts if part.host_bandwidth), ()),
         coverage=coverage.joined(file for part in parts for file in part.coverage),
+        acceptances=tuple(dict.fromkeys(each for part in parts for each in part.acceptances)),
+        stale=(),
     )
 
 
@@ -189,6 +191,7 @@ def _join_machines(parts: list[Report]) -> Report:
         machine=joined("machine"),
         machine_named=len(parts) == 1 and parts[0].machine_named,
         seed=parts[0].seed,
+        config=joined("config"),
         config_hash=joined("config_hash"),
         complete=all(part.complete for part in parts),
         budget=min(part.budget for part in parts),
@@ -201,7 +204,7 @@ def _join_machines(parts: list[Report]) -> Report:
         notes=tuple(dict.fromkeys([*(note for part in parts for note in part.notes), *_differences(parts)])),
     )
     cases = [case for part in parts for case in part.cases]
-    if whole.complete and not whole.quick and whole.budget >= 1 and whole.filter is None:
+    if whole.is_whole:
         # An entry that passes on one machine may still be needed on another: `conclude` judges it afresh.
         cases = [case for case in cases if not case.id.startswith(f"{RUN_ADAPTER}/stale-known[")]
     # Each check's shapes come back together, whichever shards they were dealt to.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from gpureport.errors import ConfigError
+from gpureport.results.accepting import Acceptance
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case, ShapeValue
 from gpureport.results.coverage import FileCoverage
@@ -63,6 +64,7 @@ class Report(Header):
     machine_named: bool = False  # by --machine, not by its host name
     shard: str | None = None  # "I/N"
     seed: int = 0
+    config: str = ""  # its path
     config_hash: str = ""
     hook_shaders_hash: str = ""  # of the shaders that hooks supply; only a shard has it
     complete: bool = True
@@ -78,13 +80,20 @@ class Report(Header):
     host_bandwidth: tuple[HostBandwidth, ...] = ()
     processor: str = ""  # the host's, where benchmarks ran
     coverage: tuple[FileCoverage, ...] = ()
+    acceptances: tuple[Acceptance, ...] = ()  # the entries and the comments that applied
+    stale: tuple[Acceptance, ...] = ()  # those of them that match nothing any more
     merged: bool = False  # written by `merge`
     notes: tuple[str, ...] = ()  # about the run as a whole; they do not change the verdict
 
     @property
+    def is_whole(self) -> bool:
+        """So that what it did not find is not there."""
+        return self.complete and self.shard is None and self.filter is None and not self.quick and self.budget >= 1
+
+    @property
     def passed(self) -> bool:
         """A shard may be empty or all skipped: `merge` applies that rule to the whole."""
-        something_passed = self.shard is not None or any(case.status == "passed" for case in self.cases)
+        something_passed = self.shard is not None or any(case.is_passed_or_accepted for case in self.cases)
         return self.complete and something_passed and not any(case.is_red for case in self.cases)
 
 

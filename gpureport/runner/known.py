@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 
 from gpureport.config.expressions.syntax import CONSTANTS
-from gpureport.config.model import Check, Known, Shape
+from gpureport.config.model import Check, Known, Shape, buffer_of
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case, Finding, KnownEntry
-from gpureport.results.kinds import FAILURE_KINDS
 from gpureport.runner.adapters import choose
 
 
 def entries_for(check: Check, shape: Shape, label: str, listed: Sequence[Adapter]) -> tuple[KnownEntry, ...]:
     return tuple(
-        KnownEntry(number, entry.kind, entry.reason, entry.location)
+        KnownEntry(number, entry.kind, entry.reason, entry.location, entry.variable)
         for number, entry in enumerate(check.known, 1)
         if _fits_shape(entry, Scope(check, shape)) and _fits_adapter(entry, label, listed)
     )
@@ -31,21 +30,17 @@ def _fits_adapter(entry: Known, label: str, listed: Sequence[Adapter]) -> bool:
 
 
 def tolerate(case: Case, check: Check) -> Case:
-    """It leads with its first finding that is not tolerated, and is `known` only if there is none."""
     if not (case.finding and (case.known or check.advisory)):
         return case
-    case = case.with_each_finding(lambda finding: replace(finding, reason=_reason(finding, case, check)))
-    return case.with_finding(next((each for each in case.findings if not each.reason), case.findings[0]))
+    return case.with_each_finding(lambda each: _with_reason(each, case, check)).led_by_first_unaccepted()
 
 
-def _reason(finding: Finding, case: Case, check: Check) -> str:
-    """An entry with no `kind` tolerates any wrong result, but not a crash, a hang or a broken shader.
-
-    One for a symptom tolerates its cause, unless that is a stray access, or the entry has a finding of its own.
-    """
+def _with_reason(finding: Finding, case: Case, check: Check) -> Finding:
+    """An entry for a symptom tolerates its cause, unless that is a stray access, or it has a finding of its own."""
     symptoms = () if finding.kind == "out-of-bounds" else finding.symptoms
-    kinds = {finding.kind, *(kind for kind in symptoms if all(kind != each.kind for each in case.findings))}
+    symptoms = tuple(kind for kind in symptoms if all(kind != each.kind for each in case.findings))
+    spoiled = buffer_of(finding.buffer or "")
     for entry in case.known:
-        if entry.kind in kinds or (entry.kind is None and finding.kind in FAILURE_KINDS):
-            return entry.reason
-    return check.advisory if "mismatch" in kinds else ""
+        if entry.names(finding.kind, finding.variable) or (entry.kind in symptoms and entry.variable in ("", spoiled)):
+            return replace(finding, reason=entry.reason, accepted_at=entry.place)
+    return replace(finding, reason=check.advisory) if "mismatch" in (finding.kind, *symptoms) else finding

@@ -6,18 +6,17 @@ from collections.abc import Sequence
 from gpureport.config.model import LeftOut
 from gpureport.records import replace
 from gpureport.results.cases import RUN_ADAPTER, Case, CaseWarning, Finding
+from gpureport.runner.picking import Picker
 from gpureport.runner.places import call_places
 
 _UNNAMED = "recording"
 _WHY = "No check replays this work of the program, so a green run would say nothing about it."
 
 
-def is_picked(entry: LeftOut, text: str, adapters: Sequence[str], is_whole_id: bool) -> bool:
-    """By `-k`, as a case of that kernel would be. Work with no name may be that of any kernel."""
+def is_picked(entry: LeftOut, picker: Picker, adapters: Sequence[str]) -> bool:
+    """As a case of that kernel would be. Work with no name may be that of any kernel."""
     ids = [_id(entry), *(f"{adapter}/{entry.kernel}" for adapter in adapters)]
-    if not text or is_whole_id:
-        return not text or text in ids
-    return not entry.kernel or any(text in each for each in ids)
+    return any(map(picker.picks, ids)) or not (entry.kernel or picker.is_whole_id)
 
 
 def left_out_cases(entries: Sequence[LeftOut]) -> list[Case]:

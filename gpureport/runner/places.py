@@ -7,14 +7,12 @@ from pathlib import Path
 
 from gpureport.config.model import Check, LeftOut
 from gpureport.errors import display_path
-from gpureport.places import Place
+from gpureport.places import CALLER_ROLES, HOST_ROLE, Place
 from gpureport.records import replace
-from gpureport.results.cases import MAX_PLACES, Case
+from gpureport.results.cases import MAX_PLACES, Case, CaseWarning
 from gpureport.wgsl.source import MAX_SHADER_BYTES
 
-# Only the line itself is quoted for these, and never those around it.
-HOST_ROLE = "the call to look at"
-CALL_ROLES = ("dispatched here", "called from here", "read back here", HOST_ROLE)
+CALL_ROLES = (*CALLER_ROLES, HOST_ROLE)  # only the line itself is quoted for these, and never those around it
 _MAX_ADDED_TEXT = 400  # a bundle's line may be the whole program
 
 
@@ -39,10 +37,13 @@ def with_frame(case: Case, check: Check) -> Case:
 
 
 def _with_places(case: Case, change: Callable[[tuple[Place, ...]], tuple[Place, ...]]) -> Case:
-    if not (case.finding or case.warnings):
+    def changed(warnings: tuple[CaseWarning, ...]) -> tuple[CaseWarning, ...]:
+        return tuple(replace(each, places=change(each.places)) for each in warnings)
+
+    if not (case.finding or case.warnings or case.accepted):
         return case
     case = case.with_each_finding(lambda finding: replace(finding, places=change(finding.places)))
-    return replace(case, warnings=tuple(replace(warning, places=change(warning.places)) for warning in case.warnings))
+    return replace(case, warnings=changed(case.warnings), accepted=changed(case.accepted))
 
 
 def _shown(call: Place, folder: Path, role: str) -> Place:

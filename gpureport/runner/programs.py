@@ -41,7 +41,7 @@ def program_case(
     found: ProgramOutcome = outcome.value
     left, cases[:] = with_host_blamed(found, cases)
     told = [each for each in left if not _is_settled(each, found, own, cases)]
-    warnings = [CaseWarning(e.finding.kind, e.finding.message, e.finding.places) for e in told if not e.is_red]
+    warnings = [each.finding.as_warning() for each in told if not each.is_red]
     for mishap in request.mishaps[-1:] if not any(each.finding.kind == "unchecked" for each in told) else ():
         warnings.append(CaseWarning(mishap.kind, f"the replay had to start again, since {mishap.message}"))
     watched = "1 dispatch was" if found.watched == 1 else f"{found.watched:,} dispatches were"
@@ -72,7 +72,7 @@ def _is_settled(told: Told, found: ProgramOutcome, checks: Sequence[Check], case
             continue
         if check.entry and check.entry.text != told.entry:
             continue
-        kinds = [each.kind for each in check.known]
+        kinds = [each.kind for each in check.known if each.variable in ("", told.finding.variable)]
         if kind in kinds or (None in kinds and kind in FAILURE_KINDS) or (kind == "mismatch" and check.advisory):
             return True
         if any(_is_same(told.finding, each) for each in _findings_of(check, cases)):

@@ -48,7 +48,9 @@ def after_other_sizes(case: Case, elsewhere: Case, own_sizes: tuple[int, ...]) -
     if not elsewhere.finding:
         return replace(case, subgroup_sizes=elsewhere.subgroup_sizes or case.subgroup_sizes)
     message = f"it passes with subgroups of {sizes}, which the program read, but not at every size: {elsewhere.message}"
-    return case.with_warning(CaseWarning("portability", message, elsewhere.finding.places))
+    return case.with_warning(
+        CaseWarning("portability", message, elsewhere.finding.places, variable=elsewhere.finding.variable)
+    )
 
 
 def after_crashes(case: Case, crashes: dict[str, str]) -> Case:

@@ -6,7 +6,8 @@ import shlex
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from itertools import chain
 from pathlib import Path
 
 from gpureport.config.loader import DEFAULT_NAMES, no_config_notice
@@ -18,9 +19,11 @@ from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, step_budg
 from gpureport.plan.sweeps import least_count
 from gpureport.recording.requests import ReplayRequest
 from gpureport.records import replace
+from gpureport.results.accepting import Acceptances
 from gpureport.results.adapters import SIMULATOR, Adapter
 from gpureport.results.cases import Case, KnownEntry
 from gpureport.results.coverage import FileCoverage, joined
+from gpureport.results.identity import own_places
 from gpureport.results.report import Report
 from gpureport.results.verdict import conclude, strictly
 from gpureport.runner import shortfalls
@@ -29,10 +32,12 @@ from gpureport.runner.bundles import MOST_SECONDS, bundles
 from gpureport.runner.known import entries_for, tolerate
 from gpureport.runner.left_out import is_picked, left_out_cases
 from gpureport.runner.messages import Done, Lost, Task
+from gpureport.runner.picking import Picker
 from gpureport.runner.places import SourceFiles, with_calls, with_frame
 from gpureport.runner.pool import OnWait, Pool
 from gpureport.runner.programs import program_case
 from gpureport.runner.saving import SavedFailures, captured_files
+from gpureport.wgsl.comments import comments_in_file
 
 _CASES_WORTH_A_WORKER = 4
 _BUNDLE_FUNCTION = "gpureport.case.pipeline:run_bundle"
@@ -54,6 +59,7 @@ class Options:
     quick: bool = False
     strict: bool = False
     machine: str | None = None
+    accepted: Sequence[Path] = ()  # the files that were named, for rerun commands
     out: Path | None = None  # where the arrays of failing cases are saved
 
 
@@ -87,19 +93,16 @@ class Suite:
         self._hash = config_hash(config, planned)
         mine = take_shard(planned, *options.shard) if options.shard else planned
         self._found = discovered()
-        text, labels = options.filter or "", [adapter.label for adapter in self._found.chosen]
+        labels = [adapter.label for adapter in self._found.chosen]
         everyones = [_Entry(case, adapter) for case in planned for adapter in self._found.chosen]
         programs = {f"{label}/{each.name}": (each, label) for each in config.programs for label in labels}
-        is_whole_id = text in programs or any(entry.id == text for entry in everyones)
+        picker = Picker(options.filter or "", chain(programs, (entry.id for entry in everyones)))
         is_first_shard = not options.shard or options.shard[0] == 1
-        self._programs = [
-            each for id_, each in programs.items() if is_first_shard and (id_ == text if is_whole_id else text in id_)
-        ]
+        self._programs = [each for id_, each in programs.items() if is_first_shard and picker.picks(id_)]
         entries = (_Entry(case, adapter) for case in mine for adapter in self._found.chosen)
-        picked = (entry for entry in entries if (entry.id == text if is_whole_id else text in entry.id))
-        self._entries = [self._entry(each.planned, each.adapter) for each in picked]
-        self._left_out = [each for each in config.left_out if is_picked(each, text, labels, is_whole_id)]
-        self._of_all_shards = {entry.planned.name: entry.planned for entry in everyones if text in entry.id}
+        self._entries = [self._entry(each.planned, each.adapter) for each in entries if picker.picks(each.id)]
+        self._left_out = [each for each in config.left_out if is_picked(each, picker, labels)]
+        self._of_all_shards = {entry.planned.name: entry.planned for entry in everyones if picker.picks(entry.id)}
         # A worker gets each check once, and does not need its list of shapes.
         self._checks: dict[str, Check] = {check.name: replace(check, sweeps=()) for check in config.checks}
         self._case_counts = Counter(case.check.name for case in planned if not case.is_past_fold)
@@ -109,6 +112,12 @@ class Suite:
         self._saved = SavedFailures(options.out, self._checks)
         self._captured = {name for name, check in self._checks.items() if captured_files(check)}
         self._sources = SourceFiles()
+        self._acceptances = Acceptances(config.acceptances)
+        self._with_entries = {
+            name
+            for name, check in self._checks.items()
+            if any(each.applies_to(check.kernel or name) for each in config.acceptances)
+        }
 
     def __len__(self) -> int:
         return len(self._entries) + len(self._programs)
@@ -121,7 +130,7 @@ class Suite:
 
         def finish(entry: _Entry, case: Case) -> None:
             finished[entry] = self._completed(entry, case)
-            on_case(finished[entry])
+            on_case(self._as_strict(finished[entry]))
 
         def run_all(entries: list[_Entry]) -> None:
             pinned: dict[_Entry, Case] = {}
@@ -145,17 +154,27 @@ class Suite:
         for program, label in self._programs:
             if case := self._program_case(program, label, cases):
                 cases.append(case)
-                on_case(case)
+                on_case(self._as_strict(case))
         return self._report(cases)
 
     def _program_case(self, program: Program, label: str, cases: list[Case]) -> Case | None:
         """None if the run is interrupted."""
         request = ReplayRequest(program.logs, label, self._timeout_s, self._options.budget)
         case = program_case(self._pool, program, request, self._checks, cases)
-        cases[:] = [self._sources.with_context(each) if each.kind == "host" else each for each in cases]
-        case = replace(case, rerun=self._rerun(case.id, label)) if case.finding or case.warnings else case
+        cases[:] = [self._with_calls_judged(each) if each.kind == "host" else each for each in cases]
+        case = self._with_calls_judged(case)
+        case = replace(case, rerun=self._rerun(case.id, label)) if case.told else case
+        return None if self._pool.interrupted else case
+
+    def _with_calls_judged(self, case: Case) -> Case:
+        """For what only the whole program shows, in files that no check of this run need have read."""
         case = self._sources.with_context(case)
-        return None if self._pool.interrupted else strictly(case) if self._options.strict else case
+        for file in {place.file for each in case.told for place in own_places(each)}:
+            self._acceptances.add(comments_in_file(file))
+        return self._acceptances.applied_to(case)
+
+    def _as_strict(self, case: Case) -> Case:
+        return strictly(case) if self._options.strict else case
 
     def _at_other_sizes(self, passed: dict[_Entry, Case], on_running: OnRunning) -> Iterator[tuple[_Entry, Case]]:
         entries, tasks = list(passed), []
@@ -236,6 +255,7 @@ class Suite:
             is_brief=entry.planned.is_past_fold,
             size=entry.planned.elements,
             budget=self._options.budget,
+            has_accepted=check.name in self._with_entries,
         )
 
     def _task(self, entry: _Entry, without_probes: tuple[str, ...] = ()) -> Task:
@@ -262,7 +282,10 @@ class Suite:
             case = replace(case, is_captured=True)
             if case.kind == "unsupported" and entry.adapter.label != SIMULATOR:
                 result = replace(result, needs_simulator=True)
-        case = tolerate(replace(case, known=entry.known) if entry.known else case, entry.planned.check)
+        if entry.known or entry.planned.check.kernel:
+            case = replace(case, known=entry.known, kernel=entry.planned.check.kernel)
+        self._acceptances.add(result.comments)
+        case = self._acceptances.applied_to(tolerate(case, entry.planned.check))
         arrays = zip(result.case.findings, result.saved, strict=False)
         self._saved.offer(case, next((saved for each, saved in arrays if each.message == case.message), None))
         if result.cut_loops:
@@ -274,11 +297,10 @@ class Suite:
         return replace(result, case=case)
 
     def _completed(self, entry: _Entry, case: Case) -> Case:
-        case = (
-            replace(case, rerun=self._rerun(entry.id, entry.adapter.label)) if case.finding or case.warnings else case
-        )
-        case = self._sources.with_context(with_calls(with_frame(case, entry.planned.check), entry.planned.check))
-        return strictly(case) if self._options.strict else case
+        if not case.told:
+            return case
+        case = self._acceptances.applied_to(replace(case, rerun=self._rerun(entry.id, entry.adapter.label)))
+        return self._sources.with_context(with_calls(with_frame(case, entry.planned.check), entry.planned.check))
 
     def _rerun(self, id_: str, label: str) -> str:
         words, options = ["gpureport"], self._options
@@ -291,6 +313,7 @@ class Suite:
         if self._config.path and (path := display_path(self._config.path)) != DEFAULT_NAMES[0]:
             words += ["-c", path]
         words += ["-k", id_]
+        words += [word for path in options.accepted for word in ("--accepted", display_path(path))]
         words += ["--adapter", adapter] if adapter else []
         words += ["--seed", str(self._seed)] if self._seed or self._config.seed else []
         words += ["--timeout", f"{options.timeout_s:g}"] if options.timeout_s else []
@@ -299,7 +322,7 @@ class Suite:
 
     def _report(self, cases: list[Case]) -> Report:
         options, used = self._options, (entry.adapter for entry in self._entries)
-        left_out = [self._sources.with_context(case) for case in left_out_cases(self._left_out)]
+        left_out = map(self._acceptances.applied_to, map(self._sources.with_context, left_out_cases(self._left_out)))
         said = (each for each in self._config.left_out if each.level == "note" or each not in self._left_out)
         report = Report(
             notice=self.notice,
@@ -307,6 +330,7 @@ class Suite:
             machine_named=bool(options.machine),
             shard=options.shard and "/".join(map(str, options.shard)),
             seed=self._seed,
+            config=display_path(self._config.path) if self._config.path else "",
             config_hash=self._hash,
             hook_shaders_hash=self._hook_shaders_hash() if options.shard else "",
             complete=not self._pool.interrupted,
@@ -317,7 +341,8 @@ class Suite:
             planned=len(self),
             seconds=time.perf_counter() - self._started,
             adapters=tuple({each.label: each for each in (*self._found.chosen, *used)}.values()),
-            cases=(*self._found.errors, *cases, *(map(strictly, left_out) if options.strict else left_out)),
+            cases=(*self._found.errors, *map(self._as_strict, (*cases, *left_out))),
+            acceptances=tuple(sorted(self._acceptances.all, key=lambda each: astuple(each.place))),
             notes=tuple(each.message for each in said),
             coverage=joined(file for files in self._coverage.values() for file in files),
         )

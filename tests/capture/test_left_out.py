@@ -11,6 +11,7 @@ from capturing import CAPTURE, capture, checks, data, left_out
 
 import gpureport
 from gpureport.cli.main import main
+from gpureport.results.identity import label_of
 
 pytestmark = pytest.mark.usefixtures("here")
 REPORTS = ("report.json", "report.html", "summary.md", "junit.xml")
@@ -32,7 +33,11 @@ def check(*flags, out="results"):
 
 def red(out="results"):
     cases = json.loads(Path(out, "report.json").read_text())["cases"]
-    return [(case["check"], case["status"], case["kind"]) for case in cases if case["status"] in ("failed", "error")]
+    return [
+        (label_of(case["check"]), case["status"], case["kind"])
+        for case in cases
+        if case["status"] in ("failed", "error")
+    ]
 
 
 def test_each_level_reaches_every_report(capsys):
@@ -41,7 +46,7 @@ def test_each_level_reaches_every_report(capsys):
     assert (ran.returncode, left_out()) == (0, {"big": "error", "comp": "warning", "good": "note"}), ran.stderr
     assert (check(), red()) == (1, [("big", "error", "unchecked")])
     for text in (capsys.readouterr().out, *(Path("results", name).read_text() for name in REPORTS)):
-        plain = text.replace("\\", "").replace("`", "")
+        plain = label_of(text.replace("\\", "").replace("`", ""))
         for words in ("big: its buffers are over", "comp: its shader is not WGSL", "good at 1 other size", "main.py"):
             assert words in plain
     assert (check("-k", "o"), check("-k", "good", "--strict")) == (1, 0)
@@ -58,7 +63,7 @@ def test_filters_shards_includes_and_the_api(capsys):
     assert red("merged") == [("big", "error", "unchecked")]
     options = {"adapter": "lavapipe", "quick": True}
     assert gpureport.run("out/gpureport.yml", check="good", **options).passed
-    with pytest.raises(AssertionError, match=r"app\.big\[unchecked\]: unchecked: Left out: big"):
+    with pytest.raises(AssertionError, match=r"app\.big-\w+\[unchecked\]: unchecked: Left out: big"):
         gpureport.assert_passed(gpureport.run({"include": {"app": "out/gpureport.yml"}}, **options))
 
 
@@ -152,11 +157,11 @@ def test_a_captured_kernel_that_the_adapter_skips_goes_to_the_simulator_or_is_re
     steps("run(good, y); run(pipeline('other'), y)")
     config = Path("out/gpureport.yml")
     config.write_text(config.read_text() + "    limits: adapter\n")
-    shader = Path("out/shaders/other.wgsl")
+    shader = Path("out", checks()["other"]["wgsl"])
     shader.write_text("var<workgroup> tile: array<u32, 16384>;\n" + shader.read_text().replace("1u", "tile[0]"))
     assert (check(), red()) == (1, [("other", "error", "unchecked")])
     report = gpureport.run(config, quick=True)
-    assert (report.passed, report.cases[-2].id) == (True, "simulator/other")
+    assert (report.passed, label_of(report.cases[-2].id)) == (True, "simulator/other")
 
 
 def test_reports_hold_neither_the_lines_around_a_call_nor_the_arrays(capsys):
@@ -167,7 +172,7 @@ def test_reports_hold_neither_the_lines_around_a_call_nor_the_arrays(capsys):
     for text in (capsys.readouterr().out, *(Path("results", name).read_text() for name in REPORTS)):
         assert "hunter2" not in text
         assert "has_barrier=False" in text
-        assert "out/data/main/x.npy" in text
+        assert "out/data/main/x.npy" in label_of(text)
 
 
 def files(folder):

@@ -12,6 +12,7 @@ from capturing import capture, checks, data, left_out
 
 from gpureport.cli.main import main
 from gpureport.recording.requests import Mishap, ReplayRequest
+from gpureport.results.identity import label_of
 from gpureport.runner.messages import Done
 from gpureport.runner.replays import replayed
 
@@ -34,7 +35,7 @@ def check(run_config, here):
 
 
 def reds(cases):
-    return {(case.check.partition(".")[0], case.kind) for case in cases if case.is_red}
+    return {(label_of(case.check).partition(".")[0], case.kind) for case in cases if case.is_red}
 
 
 def log(code=ADD, steps=3, words=8, opening=(), ending=({"record": "end"},)):
@@ -66,7 +67,7 @@ def test_a_late_stray_write_is_a_check_with_its_frame_and_the_program_tells_only
     assert cases[2].message.endswith("(frame 600)")
     (alone,) = check(filter="lavapipe/program")
     assert alone.message == "in frame 600, 'main' writes 'y' at index 301, and its length is 301"
-    assert alone.finding.places[0].file == "out/shaders/step.wgsl"
+    assert label_of(alone.finding.places[0].file) == "out/shaders/step.wgsl"
     shards = [[case.check for case in check(shard=(index, 2), filter="program")] for index in (1, 2)]
     assert shards == [["program"], []]
 
@@ -196,10 +197,13 @@ def test_what_version_0_2_0_wrote_gives_the_same_checks_and_still_runs(run_confi
     assert main(["capture", "-o", "out", "--from", str(STORED / "format-1.recording")]) == 0
     old = STORED / "capture-0.2.0"
     then, now = yaml.safe_load((old / "gpureport.yml").read_text())["checks"], checks()
-    for each in (*then.values(), *now.values()):
-        del each["called_from"]
-    assert now == then
-    assert all(Path("out", path.relative_to(old)).read_bytes() == path.read_bytes() for path in old.rglob("*.npy"))
+    for before, after in zip(then.values(), now.values(), strict=True):
+        for folder, each in ((old, before), (Path("out"), after)):
+            del each["called_from"]
+            each["wgsl"] = (folder / each["wgsl"]).read_text()
+            for given in each["inputs"].values():
+                given["file"] = (folder / given["file"]).read_bytes()
+        assert after == before
     assert reds(run_config(old / "gpureport.yml", quick=True).cases) == {("kernels_main_2", "race")}
 
 
@@ -270,8 +274,9 @@ def test_a_large_upload_that_a_check_has_is_not_in_the_recording_again(check):
     assert Path("out/program/1.recording").stat().st_size < 1 << 16
     assert [case.status for case in check(filter="program")] == ["passed"]
     assert main(["capture", "-o", "again", "--from", "out/program/1.recording"]) == 0
-    assert Path("again/data/look/table.npy").read_bytes() == Path("out/data/look/table.npy").read_bytes()
-    np.save("out/data/look/table.npy", np.zeros(1 << 20, "f4"))
+    table = checks()["look"]["inputs"]["table"]["file"]
+    assert Path("again", table).read_bytes() == Path("out", table).read_bytes()
+    np.save(Path("out", table), np.zeros(1 << 20, "f4"))
     (case,) = check(filter="program")
     assert case.is_red
     assert "table.npy, which is missing or has been changed" in case.message

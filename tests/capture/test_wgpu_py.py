@@ -13,6 +13,7 @@ import pytest
 from capturing import CAPTURE, assert_textures, assert_tour, capture, checks, data
 
 from gpureport.report.findings import group_findings
+from gpureport.results.identity import label_of
 from gpureport.wgsl.source import MAX_SHADER_BYTES
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -73,8 +74,8 @@ def test_a_race_is_found_in_the_saved_shader_and_at_the_call(run_config, here):
     ran = python("reverse(has_barrier=False); reverse(24, has_barrier=False); raise SystemExit(7)")
     assert ran.returncode == 7
     cases = run_config(here / "out/gpureport.yml").cases
-    assert [(case.check, case.kind) for case in cases] == [("main.1", "race"), ("main.2", "race"), ("program", None)]
-    shown = [(place.file, place.text.strip()[:14]) for place in cases[0].finding.places]
+    assert {label_of(case.check): case.kind for case in cases} == {"main.1": "race", "main.2": "race", "program": None}
+    shown = [(label_of(place.file), place.text.strip()[:14]) for place in cases[0].finding.places]
     assert any(file.endswith("out/shaders/main.wgsl") and text == "tile[i] = x[mi" for file, text in shown)
     assert len(group_findings(cases)) == 1
     assert shown[-1] == ("kernels.py", "return compute")
@@ -86,9 +87,9 @@ def test_repeats_fold_and_what_limits_leave_out_is_said():
     assert [data(check, "x").size for check in checks().values()][::3] == [8, 5000]
     assert len(checks()) == 4
     assert "from 46 dispatches" in ran.stderr
-    for text in (ran.stderr, Path("out/gpureport.yml").read_text()):
-        assert "Left out: kernels_main at 22 other sizes: over the limit --max-sizes 4" in text
-        assert "Left out: kernels_main_2: its buffers are over the limit --max-dispatch-mib 0.1" in text
+    for text in map(label_of, (ran.stderr, Path("out/gpureport.yml").read_text())):
+        assert "Left out: main at 22 other sizes: over the limit --max-sizes 4" in text
+        assert "Left out: main: its buffers are over the limit --max-dispatch-mib 0.1" in text
 
 
 def test_a_late_large_dispatch_is_kept_although_its_buffers_are_the_same():
@@ -151,7 +152,7 @@ def test_pytest_fails_on_a_kernel_that_was_left_out():
     test = f"def test_it(): run(pipeline('good'), buffer([1])); run({big}, buffer([1]))"
     Path("test_it.py").write_text(f"from steps import *\n{test}")
     ran = run_pytest("--gpureport", "--gpureport-args=--adapter lavapipe --quick", "test_it.py")
-    assert (ran.returncode, "big: unchecked" in ran.stdout) == (1, True), ran.stdout
+    assert (ran.returncode, "big: unchecked" in label_of(ran.stdout)) == (1, True), ran.stdout
 
 
 def test_pytest_leaves_no_recording_when_it_is_terminated(here, monkeypatch):

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from capturing import checks, data, left_out
 from twins import assert_all_pass
 
 from gpureport.capture.launching import JAVASCRIPT_RECORDER
 from gpureport.capture.recording import Limits
 from gpureport.cli.main import main
+from gpureport.results.identity import label_of
 
 pytestmark = pytest.mark.usefixtures("here")
 COPY = """
@@ -98,24 +100,40 @@ def test_limits(flag, value, capsys):
     record(*({"constants": {"k": k}, "buffers": [ONE * 100, ONE, ONE]} for k in range(5)))
     assert write(f"--max-{flag}", value) == 0
     assert len(checks()) == 2
-    assert f"main at 3 other sizes: over the limit --max-{flag} {value}" in capsys.readouterr().err
+    assert f"main at 3 other sizes: over the limit --max-{flag} {value}" in label_of(capsys.readouterr().err)
 
 
 def test_a_dispatch_that_no_config_can_hold_costs_only_itself(capsys):
     record({"groups": [2, 1, 1], "buffers": [ONE, (ONE, {"buffer": 0}), ONE]}, {})
     assert write() == 0
     assert [check["dispatch"] for check in checks().values()] == [[1, 1, 1]]
-    assert "main at 1 other size: a config cannot describe it" in capsys.readouterr().err
+    assert "main at 1 other size: a config cannot describe it" in label_of(capsys.readouterr().err)
 
 
 def test_the_pages_recorder_has_the_commands_limits():
     assert json.dumps(Limits().for_recorders()).replace('"', "")[1:-1] in JAVASCRIPT_RECORDER.read_text()
 
 
+def names_of(*kernels):
+    """Each kernel's name in a capture of them all, by the number that it adds."""
+    entries = (f"@compute @workgroup_size(1) fn {entry}() {{ y[0] = x[0] + {adds}u; }}" for entry, adds, _ in kernels)
+    module = COPY[: COPY.index("@compute")] + "\n".join(entries)
+    record(*({"entry": entry, "labels": [label]} for entry, _, label in kernels), code=module)
+    assert write() == 0
+    listed = yaml.safe_load(Path("out/gpureport.yml").read_text())["checks"]
+    return {adds: name for (_, adds, _), name in zip(kernels, listed, strict=True)}
+
+
+def test_a_name_stays_with_its_kernel_as_others_come_and_go():
+    alone, other = names_of(("main", 1, "Add 1")), names_of(("main", 2, "Add 1"))
+    among = names_of(("add", 3, "Add 1"), ("main", 1, "Add 2"))
+    assert among[1] == alone[1] and len({alone[1], other[2], among[3]}) == 3
+
+
 def test_labels_stay_text():
     record({"labels": ["", "../blur: {x}\n#.wgsl"], "buffers": [(ONE, {"label": "a\nb: c\ud800"}), ONE, ONE]})
     assert write() == 0
-    assert checks()["blur_x"]["wgsl"] == "shaders/blur_x.wgsl"
+    assert label_of(checks()["blur_x"]["wgsl"]) == "shaders/blur_x.wgsl"
 
 
 def test_a_recording_that_stops_short_keeps_the_rest(capsys):
@@ -123,7 +141,7 @@ def test_a_recording_that_stops_short_keeps_the_rest(capsys):
     Path("saved").write_bytes(Path("saved").read_bytes()[:-3])
     assert write() == 0
     assert len(checks()) == 1
-    assert "main at 1 other size: the program ended" in capsys.readouterr().err
+    assert "main at 1 other size: the program ended" in label_of(capsys.readouterr().err)
     assert left_out() == {None: "error", "main": "warning"}
 
 
@@ -141,7 +159,7 @@ def test_only_an_untouched_capture_is_replaced():
     assert write() == 0
     record({"labels": ["new"]})
     assert write() == 0
-    assert [path.name for path in Path("out/shaders").iterdir()] == ["new.wgsl"]
+    assert [label_of(path.name) for path in Path("out/shaders").iterdir()] == ["new.wgsl"]
 
 
 @pytest.mark.parametrize("name", ["gpureport.yml", "data/notes.txt", ".gpureport-capture.json"])

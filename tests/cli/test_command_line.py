@@ -15,7 +15,7 @@ from sample_reports import every_status
 from gpureport.report.files import write_reports
 
 COMMAND = [sys.executable, "-m", "gpureport"]
-REPORTS = {"junit.xml", "summary.md", "report.json", "report.html"}
+REPORTS = {"junit.xml", "gpureport.sarif", "summary.md", "report.json", "report.html"}
 COPY = elementwise("v", "x")
 HOOKS = """
 import os, signal, time

@@ -18,13 +18,13 @@ def listing(folder):
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_the_four_reports_are_written_for_others_to_read(tmp_path):
+def test_the_reports_are_written_for_others_to_read(tmp_path):
     before = os.umask(0o022)
     try:
         files.write_reports(every_status(), tmp_path)
     finally:
         os.umask(before)
-    assert listing(tmp_path) == {"report.json", "junit.xml", "summary.md", "report.html"}
+    assert listing(tmp_path) == {"report.json", "junit.xml", "gpureport.sarif", "summary.md", "report.html"}
     assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o644}
     assert files.read_report(tmp_path / "report.json") == every_status()
 
@@ -41,7 +41,7 @@ def test_the_reports_for_machines_are_out_before_the_page_is_begun(tmp_path, mon
     monkeypatch.setattr(page, "render", lambda _: sys.exit())
     with pytest.raises(SystemExit):
         files.write_reports(every_status(), tmp_path)
-    assert listing(tmp_path) == {"report.json", "junit.xml", "summary.md"}
+    assert listing(tmp_path) == {"report.json", "junit.xml", "gpureport.sarif", "summary.md"}
 
 
 def save_arrays(path, names=("input.x", "got", "wanted", "allowed")):
@@ -136,7 +136,8 @@ def test_slow_libraries_load_only_when_asked_for():
 
 
 COVERED = replace(every_status(), coverage=(FileCoverage("k.wgsl", (1, 2), (3,)),))
-WRITTEN = ["summary.md", "lcov.info", "junit.xml", "report.json", "report.html"]
+WRITTEN_BY_0_2 = ["summary.md", "lcov.info", "junit.xml", "report.json", "report.html"]
+WRITTEN = [*WRITTEN_BY_0_2, "gpureport.sarif"]
 
 
 def run_again(out):
@@ -196,7 +197,7 @@ def test_what_0_2_wrote_leaves_no_copy(from_0_2):
 
 @pytest.mark.parametrize(
     ("name", "share"),
-    [(name, share) for name in WRITTEN for share in (0, 1)]
+    [(name, share) for name in WRITTEN_BY_0_2 for share in (0, 1)]
     + [(name, share / 10) for name in ("summary.md", "lcov.info", "report.json") for share in (1, 3, 8, 9)],
 )
 def test_an_addition_to_what_0_2_wrote_is_kept(from_0_2, name, share):

@@ -50,7 +50,7 @@ def inspect(context: Context, run: Run, buffers: Buffers) -> Inspection:
                 inspection.comparisons[name], inspection.expectations[name] = held.comparison, held.expectation
     if (hook := context.check.verify) and spoiled.isdisjoint(buffers_given_to(hook, trial.arrangement)):
         note(rejection(context.scope, hook, trial, after))
-    if context.check.tolerates_failures:
+    if context.tolerates_failures:
         inspection.faults += filter(None, (_hidden_beside(fault, trial) for fault in list(inspection.faults)))
     for name in trial.arrangement.unchecked:
         if buffer_of(name) not in spoiled:

@@ -159,7 +159,7 @@ class Experiment:
         harms: list[Harm] = []
         for checkers in self._rounds:
             spoiled = spoiled_by(harms)
-            if harms and self._trial.arrangement.results <= spoiled and not self._context.check.tolerates_failures:
+            if harms and self._trial.arrangement.results <= spoiled and not self._context.tolerates_failures:
                 break
             found = chain.from_iterable(self._harms_of(checker, spoiled) for checker in checkers)
             harms += sorted(found, key=lambda harm: harm.hazard.rank if harm.hazard else 0)
@@ -175,6 +175,9 @@ class Experiment:
                 harms.append(self._harm(None, failure))
         if self.tries_schedules and not any(harm.may_hang for harm in harms):
             harms += chain.from_iterable(self._waits(each) for each in finders if isinstance(each, AtomicOrder))
+        if harms:
+            kinds = {harm.hazard.kind for harm in harms if harm.hazard} - {"race"}
+            self._sanitized.beside_harms += [each for each in self.hazards if each.breaks_rule or each.kind in kinds]
         return harms
 
     def _leave_out(self, remark: Remark) -> None:
@@ -319,7 +322,7 @@ class Experiment:
 
     def _harms_of(self, checker: Checker, spoiled: frozenset[str]) -> Iterator[Harm]:
         """Outside the buffers that an earlier round has spoiled."""
-        arrangement, hazards = self._trial.arrangement, []
+        arrangement, hazards, apart = self._trial.arrangement, [], self._context.tells_faults_apart
         for hazard in _in_order(checker):
             if hazard.terms and all(term in self._guilty for term in hazard.terms):
                 continue
@@ -334,7 +337,7 @@ class Experiment:
             yield culprit or self._harm(hazards[0], together)
             if not (culprit and culprit.hazard) or isinstance(checker, AtomicOrder):  # another order disturbs all pairs
                 return
-            hazards = [each for each in hazards if not is_one_fault(culprit.hazard, each, arrangement)]
+            hazards = [each for each in hazards if not is_one_fault(culprit.hazard, each, arrangement, apart)]
 
     def _needs_all_work(self) -> bool:
         """Only a reference or `verify` can show that dropped work was not needed."""
@@ -356,7 +359,7 @@ class Experiment:
         """The first of several that does harm by itself."""
         if len(hazards) > 1:
             with contextlib.suppress(HaltError):
-                for hazard in hazards[:_MAX_TRIED_ALONE]:
+                for hazard in hazards if self._context.tells_faults_apart else hazards[:_MAX_TRIED_ALONE]:
                     if alone := self._first_failure(checker, [hazard], spoiled):
                         return self._harm(hazard, alone)
         return None

@@ -125,7 +125,7 @@ class SampledSweep:
         try:
             watch = Watch(dispatch, pass_.groups, pass_.contents, execute)
             unrepeated = self._follow(pass_, watch.leads)
-            if not self._guilty or self._context.check.tolerates_failures:  # other values might make a driver hang
+            if not self._guilty or self._context.tolerates_failures:  # other values might make a driver hang
                 self._look_again(pass_, watch)
             self._warn_of(pass_, unrepeated)
         except (HaltError, UserError) as error:

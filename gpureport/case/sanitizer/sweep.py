@@ -56,7 +56,7 @@ def watch_passed_trial(context: Context, sanitized: Sanitized | None, trial: Tri
     if not (sanitized.share or any(map(data_steers, context.kernels))):
         return
     is_red = any(isinstance(each, Sanitized) and each.harms for each in context.evidence)
-    if not is_red or context.check.tolerates_failures:
+    if not is_red or context.tolerates_failures:
         # All but its harms are the case's own.
         shared = replace(sanitized, by_size={}, by_lane_order={}, is_follow_up=True)
         SampledSweep(context, trial, shared, Extent.FEW if sanitized.share else Extent.ONLY_LEADS).sweep()
@@ -140,7 +140,7 @@ class _Sweep:
                 sanitized.by_size[conditions.subgroup_size] = self._harms(conditions)
             except OverBudgetError as error:
                 sanitized.leave_out(Remark(Topic.SIZE_OVER_BUDGET, amount=conditions.subgroup_size, why=error.halt))
-        if not sanitized.harms or context.check.tolerates_failures:
+        if not sanitized.harms or context.tolerates_failures:
             try:
                 for conditions in (each for each in others if each.lane_order != usual.lane_order):
                     sanitized.by_lane_order[conditions] = self._harms(conditions)

@@ -3,7 +3,7 @@
 These are facts, with no words. `case/messages.py` has those.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from enum import Enum, auto
 from typing import Any, ClassVar, Literal
 
@@ -29,10 +29,15 @@ class Sighting(Struct, frozen=True):
     calls: tuple[Caller, ...] = ()  # outermost first
     term: Term | None = None
     variable: Variable | None = None  # that is accessed
+    name_elsewhere: str = ""  # that variable's, in another worker
+
+    @property
+    def name(self) -> str:
+        return self.variable.name if self.variable else self.name_elsewhere
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The tree stays in its own worker."""
-        return Sighting, (self.place, self.moment, self.invocation, self.calls)
+        return Sighting, (self.place, self.moment, self.invocation, self.calls, None, None, self.name)
 
 
 class Hazard(Struct, eq=False):
@@ -46,6 +51,11 @@ class Hazard(Struct, eq=False):
     @property
     def places(self) -> frozenset[Place | None]:
         return frozenset(each.place for each in self.sightings)
+
+    @property
+    def subject(self) -> Hashable:
+        """What a user can tell it from another by, and so accept it by."""
+        return self.kind, self.at.name, frozenset((each.file, each.line) for each in self.places if each)
 
     @property
     def terms(self) -> tuple[Term, ...]:

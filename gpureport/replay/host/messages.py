@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpureport.places import HOST_ROLE
 from gpureport.recording.kernels import entry_of
 from gpureport.recording.reading import Recording
 from gpureport.recording.requests import Told
@@ -9,7 +10,7 @@ from gpureport.records import replace
 from gpureport.replay.host import evidence
 from gpureport.replay.messages import call_places
 from gpureport.results.cases import Finding
-from gpureport.runner.places import CALL_ROLES, HOST_ROLE
+from gpureport.runner.places import CALL_ROLES
 
 
 def told(fault: evidence.Fault, recording: Recording) -> Told:

@@ -75,7 +75,7 @@ def test_children_and_workers_are_recorded_whatever_their_environment():
 def test_commands_that_the_device_refuses_are_not_replayed():
     ran = node("const { submit, buffer } = await once(1); buffer.destroy(); submit();")
     assert ran.returncode == 2
-    assert "Left out: main: the device refused the program's commands" in ran.stderr
+    assert ": the device refused the program's commands" in ran.stderr
 
 
 NODE, DENO, BUN = ["node"], ["deno", "run", "-A"], ["bun"]
