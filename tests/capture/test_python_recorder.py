@@ -138,6 +138,11 @@ def test_only_what_was_drawn_gets_a_snapshot_and_only_once():
     assert (of_buffer["offset"], of_buffer["size"]) == (0, 256)
 
 
+def test_a_snapshot_catches_up_for_commands_that_also_draw_afterwards():
+    records = recorded(f"{DRAWING}later = draw(look(new()), image, 0); submit(draw(new(), image, 1), later)")
+    assert [records.data(each)[:4] for each in records.of("contents")] == [b"\xff\0\0\xff"]
+
+
 @pytest.mark.parametrize(("access", "writes"), [("read", 1), ("read_write", 2)])
 def test_a_draw_writes_only_the_buffers_that_its_shader_may_write(access, writes):
     records = recorded(
@@ -201,6 +206,16 @@ def test_a_refusal_says_whether_it_was_caught(code, exit_code, is_caught):
     records = recorded(code, exit_code)
     last = records.of("refused")[-1]
     assert (last["encoder"], last["is_caught"]) == (records.of("dispatch")[0]["encoder"], is_caught)
+
+
+def test_work_on_a_lost_device_is_not_finished():
+    """No driver loses a device on request, so the program calls what the driver would."""
+    lose = (
+        "from wgpu.backends.wgpu_native._api import ffi, lib, to_c_string_view as text\n"
+        "device._device_lost_callback(ffi.NULL, lib.WGPUDeviceLostReason_Unknown, text('hung'), ffi.NULL, ffi.NULL)"
+    )
+    records = recorded(f"run(good, y)\n{lose}\nrun(pipeline('late'), y)")
+    assert (records.of("finished")[-1]["submits"], records[-1]) == (1, {"record": "lost", "message": "hung"})
 
 
 def test_a_process_that_dies_inside_submit_leaves_that_submit_last():

@@ -138,8 +138,6 @@ def _dispatch(log: Log, target: Any, fields: str, site: int | None, *counts: Use
         used.append(group)
         is_replayable &= group.is_replayable
         has_offsets |= bool(offsets)
-    for each in used:
-        encoder.used[each] = None
     fields += f',"pipeline":{pipeline.declare()},"bind_groups":[{",".join(ids)}]'
     if has_offsets:
         fields += f',"offsets":{[state.groups[index][2] if index in state.groups else [] for index in range(len(ids))]}'
@@ -154,6 +152,8 @@ def _dispatch(log: Log, target: Any, fields: str, site: int | None, *counts: Use
     elif log.has_unknown and (unknown := encoder.unknown_among(snapshots.uses_in(used))):
         with log.quiet():
             _interrupt(target, state, unknown)
+    for each in used:
+        encoder.used[each] = None
     log.write(f'{{"record":"dispatch",{fields},"encoder":{encoder.number},"site":{site}}}')
 
 

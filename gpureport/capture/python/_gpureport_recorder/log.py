@@ -188,6 +188,7 @@ class Progress:
 
     def __init__(self) -> None:
         self.submits = self.finished = 0
+        self.loss: str | None = None  # the message with which some device was lost
         self.busy: dict[int, list[int]] = {}  # by a device's id, the range of submits that may not have ended there
         self.devices: weakref.WeakSet[Any] = weakref.WeakSet()
         # Past the limit:

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from . import commands, drawing, objects, submits, transfers
+from . import commands, drawing, objects, refusals, submits, transfers
 from .log import Log
 
 _recorder = sys.modules[__package__]
@@ -50,6 +50,8 @@ def install(api: Any) -> None:
     _install_commands(api)
     _install_drawing(api)
     _install_queue(api)
+    if hasattr(api, "error_handler"):
+        _hear_errors(api.error_handler)
     if hasattr(api, "GPUAdapterInfo"):
         for name in ("__getitem__", "get"):
             _replace(api.GPUAdapterInfo, name, _read_info)
@@ -74,6 +76,8 @@ def _install_objects(api: Any) -> None:
         _wrap(resource, "destroy", objects.note_destroy)
     for name in ("destroy", "_release"):
         _wrap(device, name, before=submits.wait_for)
+    _wrap(device, "push_error_scope", refusals.note_push)
+    _wrap(device, "pop_error_scope_async", refusals.note_pop)
 
 
 def _install_commands(api: Any) -> None:
@@ -122,6 +126,18 @@ def _install_queue(api: Any) -> None:
     _wrap(buffer, "read_mapped", transfers.note_mapped_read)
     _replace(queue, "read_buffer", _read_buffer)
     _replace(queue, "submit", _submit)
+
+
+def _hear_errors(handler: Any) -> None:
+    """On any thread, and during the recorder's own calls too, since a device is often lost while that waits."""
+    original = handler.log_error
+
+    def log_error(message: str) -> None:
+        if log := _logs.get(_recorder.folder):
+            submits.note_if_lost(log, message)
+        original(message)
+
+    handler.log_error = log_error
 
 
 def _current() -> Log | None:
@@ -235,6 +251,8 @@ def _submit(log: Log, original: Any, queue: Any, command_buffers: Any) -> Any:
             _guarded(log, False, submit.note_failure, error)
             raise
         submit.note_return()
+    if submit.witness:
+        _guarded(log, False, submit.ask_witness)
     if submit.snapshots:
         _guarded(log, False, submit.write_contents)
     _guarded(log, True, submit.wait_if_first)

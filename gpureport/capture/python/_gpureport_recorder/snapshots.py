@@ -26,6 +26,7 @@ class Encoder(Facts):
     copies: list[tuple[Resource, Resource]] = field(default_factory=list)
     known: dict[Resource, frozenset[Any]] = field(default_factory=dict)  # where its commands change `Resource.known`
     spoiled: set[Resource] = field(default_factory=set)
+    trusted: list[Use] = field(default_factory=list)  # used with no snapshot, before its commands spoiled them
     snapshots: list[tuple[dict[str, Any], Any]] = field(default_factory=list)  # each record of contents, and its buffer
 
     def write(self, record: dict[str, Any]) -> None:
@@ -36,6 +37,8 @@ class Encoder(Facts):
         self.log.write(record)
 
     def spoil(self, resource: Resource) -> None:
+        if resource not in self.known:
+            self.trusted += (use for use in uses_in(self.used) if use.resource is resource)
         self.known[resource], self.log.has_unknown = frozenset(), True
         self.spoiled.add(resource)
         self.log.drawing.add(self)
@@ -107,8 +110,8 @@ def _copy_out(target: Any, use: Use, contents: dict[str, Any]) -> Any:
 
 def catch_up(encoder: Encoder, device: Any) -> tuple[Encoder, Any] | None:
     """Commands to go before these, for what a draw has written that was encoded after them but runs first."""
-    uses = uses_in(encoder.used)
-    unknown = [use for use in uses if use.resource not in encoder.known and _lacks(use.resource.known, use)]
+    uses = [*encoder.trusted, *(use for use in uses_in(encoder.used) if use.resource not in encoder.known)]
+    unknown = [use for use in uses if _lacks(use.resource.known, use)]
     if not unknown:
         return None
     own = Encoder(encoder.log, encoder.log.new_id())

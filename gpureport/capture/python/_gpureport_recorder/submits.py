@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 import time
 from typing import Any
 
 from . import snapshots
 from .log import Log
 from .objects import device_id, facts
-from .refusals import note_refusal
+from .refusals import Witness, catching_scope, note_refusal
 from .snapshots import Encoder
 
 PATIENCE_S = 10  # for a pipeline's first work and for any at the end, since a kernel may hang
+_LOST = re.compile(r"The WGPU device was lost \((\w+)\):\s*")
 
 
 class Submit:
@@ -38,6 +40,10 @@ class Submit:
                 self.snapshots += encoder.snapshots
             self.command_buffers.append(commands)
         self._number = self._announce()
+        self.witness = None
+        if self._number is not None and (scope := catching_scope(self._device)):
+            self.witness = Witness(log, self._device, scope)
+            self.command_buffers.append(self.witness.commands)
 
     def _announce(self) -> int | None:
         log, progress = self._log, self._log.progress
@@ -61,6 +67,10 @@ class Submit:
     def note_return(self) -> None:
         if self._number is not None:
             self._log.write_returned()
+
+    def ask_witness(self) -> None:
+        if self.witness and self._number is not None and self.witness.note_if_refused(self._number):
+            self._forget_snapshots()
 
     def write_contents(self) -> None:
         """Without the lock, since this waits for wgpu-py's own thread, where a finalizer may make any call."""
@@ -92,8 +102,11 @@ class Submit:
         self._log.write_returned()
         if isinstance(error, Exception):  # and not Ctrl-C
             note_refusal(self._log, error, submit=self._number)
-            for resource, known in reversed(self._known):
-                resource.known = known
+            self._forget_snapshots()
+
+    def _forget_snapshots(self) -> None:
+        for resource, known in reversed(self._known):
+            resource.known = known
 
 
 def _count(log: Log, encoders: list[Encoder]) -> None:
@@ -118,6 +131,8 @@ def _write_more(log: Log) -> None:
 def note_ended(log: Log, device: int, submits: int) -> None:
     """All of this device's among the first `submits` have ended."""
     progress = log.progress
+    if progress.loss is not None:  # a lost device says at once that its work is done
+        return
     if (busy := progress.busy.pop(device, None)) and submits < busy[1]:
         progress.busy[device] = [max(busy[0], submits), busy[1]]
     finished = min((first for first, _ in progress.busy.values()), default=progress.submits)
@@ -125,6 +140,12 @@ def note_ended(log: Log, device: int, submits: int) -> None:
         progress.finished = finished
         log.write({"record": "finished", "submits": finished}, is_vital=True)
     log.flush()
+
+
+def note_if_lost(log: Log, message: str) -> None:
+    """wgpu-py tells of a lost device only in its log, and does not say which it is."""
+    if (match := _LOST.match(message)) and match[1].lower() not in ("destroyed", "callbackcancelled", "failedcreation"):
+        log.progress.loss = message[match.end() :]  # with no lock, whose holder may be waiting for this thread
 
 
 def wait_for(log: Log, device: Any) -> None:
@@ -161,6 +182,8 @@ def end(log: Log) -> None:
     for device in list(log.progress.devices):
         wait_for(log, device)
     _write_more(log)
+    if log.progress.loss is not None:
+        log.conclude({"record": "lost", "message": log.progress.loss})
     if log.progress.busy:  # a program that leaves a kernel running has not ended in order
         log.flush()
     else:
