@@ -1,4 +1,4 @@
-"""Follows a call in a bundle, or in compiled TypeScript, to its place in the user's own file.
+"""Follows a call in a bundle, or in compiled TypeScript, to its place in the user's own file, and marks a library's.
 
 PyPI's readers of source maps have had no release for years, and the format is small: it is ECMA-426.
 """
@@ -22,6 +22,9 @@ _COMMENT = re.compile(rb"^[ \t]*//[#@] ?sourceMappingURL=(\S+)\s*$", re.MULTILIN
 _SCRIPT_SUFFIXES = {".js", ".mjs", ".cjs"}
 _DIGITS = {digit: i for i, digit in enumerate(string.ascii_uppercase + string.ascii_lowercase + string.digits + "+/")}
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
+_VENDORED = {"vendor", "vendored", "third_party", "third-party"}
+_BANNER = re.compile(rb"/\*!|@license|@preserve")
+_BANNER_BYTES, _BUILD_BYTES, _MINIFIED_LINE_BYTES = 1000, 100_000, 200
 _TIMEOUT_S = 5
 _MAX_LINE_BYTES = 16 << 20
 _PIECE_BYTES = 1 << 20
@@ -99,6 +102,8 @@ class SourceMaps:
         self._roots = [*roots, Path.cwd()]
         self._fetch = fetch
         self._maps: dict[str, _Map | None] = {}
+        self._is_library = functools.cache(_is_library)
+        self._has_marked_any = False
 
     def original(self, file: str, line: int, column: int) -> Position | None:
         """With no map, a damaged one, or none of its sources here, it is the call itself.
@@ -128,11 +133,15 @@ class SourceMaps:
         """A `site` record, as the line that takes its place."""
         found = (self.original(call["file"], call["line"], call.get("column", 1)) for call in site["calls"])
         calls = [position._asdict() for position in found if position] or site["calls"]
+        libraries = [call for call in calls if self._is_library(call["file"])]
+        if any(call not in libraries and "node_modules" not in call["file"] for call in calls):
+            for call in libraries:
+                call["is_library"] = self._has_marked_any = True
         return json.dumps(site | {"calls": calls}).encode() + b"\n"
 
     @property
-    def has_found_any(self) -> bool:
-        return any(self._maps.values())
+    def has_changed_any(self) -> bool:
+        return self._has_marked_any or any(self._maps.values())
 
     def _load(self, url: str) -> _Map | None:
         if "node_modules" in url:  # findings never point there
@@ -167,8 +176,26 @@ class SourceMaps:
         return next(filter(os.path.isfile, candidates), None)
 
 
+def _is_library(file: str) -> bool:
+    """One outside node_modules: on another machine, in a folder for others' code, or a build with no map."""
+    with contextlib.suppress(OSError, ValueError):
+        if not os.path.isabs(file):
+            parts = urlsplit(file)
+            return parts.scheme in ("http", "https") and parts.hostname not in _LOOPBACK
+        path = Path(file)
+        if _VENDORED & {*path.parts} - {*Path.cwd().parts}:
+            return True
+        if path.suffix in _SCRIPT_SUFFIXES and path.is_file():
+            with path.open("rb") as script:
+                text = script.read(_BUILD_BYTES)
+            lines = text.partition(b"sourceMappingURL=")[0].splitlines()
+            is_minified = sum(map(len, lines)) > _MINIFIED_LINE_BYTES * len(lines)
+            return is_minified or (len(text) == _BUILD_BYTES and bool(_BANNER.search(text, 0, _BANNER_BYTES)))
+    return False
+
+
 def rewrite(recording: Path, copy: Path) -> bool:
-    """Writes a copy whose call sites have gone through the maps on disk. False if none applies, or it cannot be done.
+    """Writes a copy whose call sites have been followed on disk. False if that changes none, or cannot be done.
 
     Damage is copied as it is, for the reader to word.
     """
@@ -176,7 +203,7 @@ def rewrite(recording: Path, copy: Path) -> bool:
     try:
         with recording.open("rb") as source:
             changes = list(_followed_sites(source, maps))
-            if not maps.has_found_any:
+            if not maps.has_changed_any:
                 return False
             source.seek(0)
             with copy.open("wb") as target:

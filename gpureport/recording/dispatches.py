@@ -84,14 +84,15 @@ class Binding(Struct, frozen=True):
         return self.size, self.view and (self.view.format, self.view.size, self.view.levels), self.sampler
 
 
-class Call(Struct, frozen=True):
+class Call(Struct, frozen=True, omit_defaults=True):
     file: str  # a path or a URL
     line: int
     column: int = 1
+    is_library: bool = False  # though its folder does not say so
 
     @property
     def is_own(self) -> bool:
-        return not _LIBRARY_FOLDERS & {*Path(self.file).parts}
+        return not (self.is_library or _LIBRARY_FOLDERS & {*Path(self.file).parts})
 
     def located(self) -> Path | str:
         """A page's script is taken to be the file of that path under the working folder, if there is one."""
@@ -167,6 +168,7 @@ class Recorded(Struct):
 
 
 def telling_calls(calls: tuple[Call, ...]) -> list[Call]:
-    """The call itself, and the program's own nearest ones."""
+    """The call itself, and the program's own nearest ones. One in a page is surely its own, whatever lies between."""
     own = [call for call in calls if call.is_own]
-    return list(dict.fromkeys([*calls[:1], *own[:_MAX_OWN_CALLS]]))
+    in_page = [call for call in own if call.file.endswith(".html")]
+    return list(dict.fromkeys([*calls[:1], *own[:_MAX_OWN_CALLS], *in_page[:1]]))

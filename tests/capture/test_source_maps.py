@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from gpureport.capture import source_maps
+from gpureport.recording.dispatches import Call, telling_calls
 
 # Line 2 of the bundle has line 3 of main.ts from column 1, then line 20 and column 5 of it from column 11.
 MAP = {"version": 3, "sources": ["../main.ts"], "mappings": ";AAEA,UAiBI"}
@@ -46,6 +47,37 @@ def test_a_call_in_a_bundled_library_with_no_sources_is_left_out(here):
     site = {"calls": [{"file": path, "line": line, "column": 1} for line in (1, 2)]}
     [call] = json.loads(source_maps.SourceMaps().follow(site))["calls"]
     assert call["file"] == str(here / "main.ts")
+
+
+def told(*files):
+    site = {"calls": [{"file": file, "line": line} for line, file in enumerate(files, 1)]}
+    calls = json.loads(source_maps.SourceMaps().follow(site))["calls"]
+    return [call.line for call in telling_calls(tuple(Call(**each) for each in calls))]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "lines"),
+    [
+        ("engine.js", "/** @license MIT */\n" + "step();\n" * 20_000, [1, 4]),
+        ("engine.js", "step();" * 100, [1, 4]),
+        ("vendor/engine.js", "", [1, 4]),
+        ("engine.js", "/** @license MIT */\nstep();\n", [1, 2]),
+        ("engine.js", "step();\n" * 20_000, [1, 2]),
+    ],
+    ids=["build", "minified", "vendored", "own with a licence", "own and long"],
+)
+def test_a_library_outside_node_modules_does_not_hide_the_user_s_call(here, name, text, lines):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(text)
+    library = str(here / name)
+    assert told(library, library, library, str(here / "steps.mjs")) == lines
+    assert told(library, library, library) == [1, 2]
+
+
+def test_a_library_on_another_machine_and_a_call_in_a_page(here):
+    library, own = "https://example.org/engine.js", "http://localhost/steps.mjs"
+    assert told(library, library, own) == [1, 3]
+    assert told(own, own, own, "http://localhost/page.html") == [1, 2, 4]
 
 
 def test_a_recording_is_copied_with_only_its_sites_changed(here):
