@@ -46,7 +46,7 @@ def recording_folder(limits: Limits, subgroup_size: int | None = None) -> Iterat
 
 
 def _browser_proxy() -> list[str] | None:
-    """The command that takes the place of a browser that Playwright starts. It ignores PYTHONPATH."""
+    """The command that takes the place of a Chromium that a Node program starts. It ignores PYTHONPATH."""
     code = f"import sys; sys.path[:] = {[str(Path(__file__).parents[2]), *filter(os.path.isabs, sys.path)]!r}; "
     code += "from gpureport.capture.pages import proxy; proxy.main()"
     return None if sys.platform == "win32" else [sys.executable, "-I", "-S", "-c", code]

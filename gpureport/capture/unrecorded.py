@@ -17,10 +17,17 @@ from pathlib import Path
 
 import psutil
 
+from gpureport.capture.pages import TAPPED_FLAG
+
 _INTERVAL_S, _LONGEST_INTERVAL_S = 0.03, 0.5
 _MAX_COMMAND_CHARACTERS = 120
 _LIBRARY = re.compile(rb"/(libwgpu_native[^/\n]*|_wgpu_dawn[^/\n]*|libwebgpu_dawn[^/\n]*|[^/\n]*dawn\.node)$", re.M)
 _DRIVERS = (b"/libvulkan", b"/libEGL")  # a mere import loads none
+_CHROMIUM = re.compile("chrom(e|ium)(?!driver)|msedge$|headless.shell")
+_BROWSER_MESSAGE = (
+    "`{}` was started with WebGPU, and its pages had no recorder in them. "
+    "Open them with `capture --page`, Playwright or Puppeteer, or have them import the recorder"
+)
 
 
 @dataclass
@@ -72,12 +79,16 @@ class _Watch:
         command, parent = process.cmdline(), process.parent()
         if not command or (parent and parent.cmdline() == command):
             return False
+        if _CHROMIUM.search(name := Path(process.exe()).name):
+            if _is_unrecorded_browser(" ".join(command)):
+                self._suspects[process.pid] = _BROWSER_MESSAGE.format(name)
+            return process.cmdline() == command
         maps = Path(f"/proc/{process.pid}/maps").read_bytes()
         if not (any(driver in maps for driver in _DRIVERS) and (library := _LIBRARY.search(maps))):
             return False
         variables = process.environ()
         folder = variables.get("GPUREPORT_CAPTURE")
-        options = "BUN_OPTIONS" if Path(process.exe()).name.startswith("bun") else "NODE_OPTIONS"
+        options = "BUN_OPTIONS" if name.startswith("bun") else "NODE_OPTIONS"
         has_preload = self._preload in variables.get(options, "")
         is_node = library[1].endswith(b".node")
         is_in_another_capture = folder and folder != str(self._folder)
@@ -90,6 +101,11 @@ class _Watch:
     def messages(self) -> list[str]:
         found = (message for pid, message in self._suspects.items() if not self._has_python_recorder(pid))
         return list(dict.fromkeys(found))
+
+
+def _is_unrecorded_browser(command: str) -> bool:
+    """Chromium has WebGPU built in, so only its flags tell that it is meant to be used. Its helpers have a type."""
+    return bool(re.search(r" --\S*webgpu", command, re.I)) and " --type=" not in command and TAPPED_FLAG not in command
 
 
 def _message(command: list[str], library: str) -> str:

@@ -32,7 +32,7 @@ _LIMITS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [-o DIR] [options] -- COMMAND...\n       %(prog)s [-o DIR] [options] --from FILE..."
-    parser.usage += "\n       %(prog)s [-o DIR] [options] --page URL_OR_FILE [--frames N]"
+    parser.usage += "\n       %(prog)s [-o DIR] [options] --page URL_OR_FILE [--frames N] [--window WIDTHxHEIGHT]"
     arguments.add_out(parser, DEFAULT_FOLDER, "the config, shaders and data")
     parser.add_argument(
         "--from",

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import re
 import sys
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from gpureport.report.console import echo
 
 _DEFAULT_FRAMES = 100
 _SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
+_MAX_SIDE = 8192
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"animation frames of that page (default: {_DEFAULT_FRAMES})",
     )
+    parser.add_argument("--window", type=_window, metavar="WIDTHxHEIGHT", help="that page's size in pixels")
     parser.add_argument(
         "--subgroup-size",
         type=int,
@@ -30,9 +33,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _window(text: str) -> tuple[int, int]:
+    match = re.fullmatch("([0-9]{1,4})x([0-9]{1,4})", text)
+    if not (match and all(1 <= int(side) <= _MAX_SIDE for side in match.groups())):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 320x240, with sides from 1 to {_MAX_SIDE}")
+    return int(match[1]), int(match[2])
+
+
 def validate(args: argparse.Namespace) -> None:
-    if args.frames and not args.page:
-        raise ConfigError("--frames goes with --page")
+    if (args.frames or args.window) and not args.page:
+        raise ConfigError(f"{'--frames' if args.frames else '--window'} goes with --page")
     if args.subgroup_size and (args.recordings or args.recorder):
         raise ConfigError("--subgroup-size goes with a command or --page. A page sets gpureport.settings.subgroupSize")
     if args.subgroup_size:
@@ -48,4 +58,5 @@ def visit(args: argparse.Namespace, folder: Path) -> int:
         raise ConfigError("--page needs Linux or macOS. On Windows, have the page import the recorder")
     from gpureport.capture.pages import visiting
 
-    return visiting.visit(args.page, args.frames or _DEFAULT_FRAMES, folder, functools.partial(echo, error=True))
+    say = functools.partial(echo, error=True)
+    return visiting.visit(args.page, args.frames or _DEFAULT_FRAMES, folder, say, args.window)

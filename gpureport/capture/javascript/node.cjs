@@ -16,6 +16,7 @@ const ASYNC_METHODS = {
   GPUDevice: ["createComputePipelineAsync", "createRenderPipelineAsync", "popErrorScope"],
   GPUShaderModule: ["getCompilationInfo"],
 };
+const [DRIVEN, CHROMIUM] = [/^--remote-debugging-(port|pipe)|^-juggler-pipe/, /chrom|edge|headless.shell/i];
 const PATIENCE_MS = 10_000;
 const [now, { openSync, unlinkSync, writeSync }] = [Date.now, fs]; // tests replace these
 
@@ -73,13 +74,16 @@ function waiter(classes, recorder) {
   }
   // Dawn crashes if a device is used once its instance has been collected, and the recorder uses it last.
   const makers = new WeakMap();
+  const polls = new WeakMap(); // by device, since a callback looks only at the work of its own instance
   for (const [owner, name] of [
     ["GPU", "requestAdapter"],
     ["GPUAdapter", "requestDevice"],
   ]) {
     around(classes[owner].prototype, name, async (call, _, self) => {
-      const made = await call();
+      const [promise, own] = [call(), poll];
+      const made = await promise;
       if (made) makers.set(made, self);
+      if (made && own) polls.set(made, own);
       return made;
     });
   }
@@ -88,14 +92,14 @@ function waiter(classes, recorder) {
     recorder.end();
   });
   const pause = new Int32Array(new SharedArrayBuffer(4));
-  return (isDone) => {
+  return (isDone, devices) => {
     const deadline = now() + patience;
     while (poll && !isDone()) {
       if (now() >= deadline) {
         patience = 0; // a kernel may hang, and the program may have a timer for that
         return;
       }
-      spying(poll, false);
+      for (const each of new Set(devices.map((device) => polls.get(device) ?? poll))) spying(each, false);
       if (!isDone()) Atomics.wait(pause, 0, 0, 0.2);
     }
   };
@@ -179,14 +183,14 @@ function followChildren({ variables }) {
   require("node:module").syncBuiltinESMExports();
 }
 
-/** Playwright drives Chromium over a pipe. A proxy of gpureport's takes the browser's place there, and starts it. */
+/** A proxy of gpureport's takes the place of a Chromium that is driven over a pipe or a port, and starts it. */
 function followBrowsers({ browserProxy }) {
   around(childProcess, "spawn", (call, [program, args, ...rest]) => {
-    if (!Array.isArray(args)) return call();
-    if (args.includes("--remote-debugging-pipe") && browserProxy && fs.existsSync(program))
+    if (!(Array.isArray(args) && args.some((each) => DRIVEN.test(each)))) return call();
+    const isChromium = args.includes("--remote-debugging-pipe") || CHROMIUM.test(path.basename(program));
+    if (isChromium && browserProxy && fs.existsSync(program))
       return call([browserProxy[0], [...browserProxy.slice(1), folder, program, ...args], ...rest]);
-    if (args.some((each) => /^--remote-debugging-(port|pipe)/.test(each)))
-      console.error("gpureport: this browser's pages are not recorded. See docs/pages.md for those that are");
+    console.error("gpureport: this browser's pages are not recorded. See docs/pages.md for those that are");
     return call();
   });
 }

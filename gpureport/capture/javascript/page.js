@@ -1,7 +1,8 @@
 // Runs first in every page and worker of a captured browser, and sends the recorder's log out through DevTools.
 // `pages/tap.py` has the other end. It supplies `given`, and `load`, which runs recorder.js.
 const PIECE_BYTES = 3 << 18;
-let [isOpen, frames] = [false, 0];
+const LEAST_FRAME_MS = 5; // a shorter timeout only lets a long task yield
+let [isOpen, frames, ticks, submits] = [false, 0, 0, 0];
 
 function send(message) {
   if (!isOpen) globalThis.gpureportSend("open");
@@ -22,11 +23,29 @@ const host = {
     for (let at = 0; at < bytes.length; at += PIECE_BYTES) send(`data ${base64(bytes.subarray(at, at + PIECE_BYTES))}`);
   },
   writeSite: (record) => send(`site ${JSON.stringify(record)}`),
+  noteSubmit: () => submits++,
   isOver() {
-    send("frame");
-    return ++frames === given.frames;
+    send(`frames ${++frames}`);
+    return frames === given.frames;
   },
 };
+
+/** In a page with no animation frames, a timer's callback that submits stands for one. */
+function countTicks(name) {
+  const ticking = (callback) =>
+    function (...args) {
+      if (!frames && ticks === given.frames) return;
+      const before = submits;
+      callback.apply(this, args);
+      if (!frames && submits > before) send(`frames ${++ticks}`);
+    };
+  globalThis[name] = new Proxy(globalThis[name], {
+    apply(start, self, [callback, ...rest]) {
+      const isPaced = name === "setInterval" || rest[0] >= LEAST_FRAME_MS;
+      return start.call(self, isPaced && typeof callback === "function" ? ticking(callback) : callback, ...rest);
+    },
+  });
+}
 
 let isStarted = false;
 
@@ -36,6 +55,7 @@ function start() {
   load();
   Object.assign(globalThis.gpureport.settings, given.settings);
   globalThis.gpureport.install(globalThis, host);
+  if (given.frames) for (const name of ["setInterval", "setTimeout"]) countTicks(name);
 }
 
 start();

@@ -5,15 +5,15 @@
 
   const MIB = 1 << 20;
   const [MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE, INDIRECT] = [1, 4, 8, 64, 128, 256];
-  const [TEXTURE_BINDING, STORAGE_BINDING, FRAGMENT, COMPUTE] = [4, 8, 2, 4];
+  const [TEXTURE_COPY_DST, TEXTURE_BINDING, STORAGE_BINDING, FRAGMENT, COMPUTE] = [2, 4, 8, 2, 4];
   const OLDER = "older than the recorder";
   const { setTimeout, queueMicrotask } = globalThis; // tests replace these
   const now = performance.now.bind(performance);
 
   const settings = { recordingMib: 4096, subgroupSize: null };
   // What `gpureport capture` adds: `write` and `writeSite` take the log, `waitUntil` waits for buffers without
-  // yielding, and `isOver` hears of each frame and says whether to stop there. `file` is left out of call sites. With
-  // `isBatched`, the log is written when the script yields and not at each submit.
+  // yielding, and `isOver` hears of each frame and says whether to stop there. `noteSubmit` hears of each submit.
+  // `file` is left out of call sites. With `isBatched`, the log is written when the script yields, not at each submit.
   const host = { waitUntil: () => {} };
   let lastId = 0;
 
@@ -66,9 +66,16 @@
     flush();
   }
 
+  function begin() {
+    if (written) return;
+    text = '{"record":"start","format":2}\n';
+    written = text.length;
+  }
+
   /** Writes whatever the limit says. */
   function append(record, bytes) {
-    const line = `${written ? "" : '{"record":"start","format":2}\n'}${JSON.stringify(record)}\n`;
+    begin();
+    const line = `${JSON.stringify(record)}\n`;
     text += line;
     written += line.length + (bytes?.length ?? 0);
     if (bytes || text.length > chunk.length / 8) encodeText();
@@ -197,7 +204,7 @@
   function writeSite(stack) {
     const frames = stack
       .split("\n")
-      .map((line) => /^\s*(?:at (?:.*? \(|async )?|[^@]*@)(.+):(\d+):(\d+)\)?$/.exec(line))
+      .map((line) => /^\s*(?:at (?:.*? \((?=.*\)$)|async )?|[^@]*@)(.+):(\d+):(\d+)\)?$/.exec(line))
       .filter(Boolean)
       .map(([, file, line, column]) => ({ file, line: +line, column: +column }));
     const isForeign = ({ file }) => file === host.file || /^(node|ext|data|blob):|^eval |^<anonymous>/.test(file);
@@ -205,6 +212,7 @@
     const calls = (others.length ? others : frames).filter((frame) => !isForeign(frame));
     const record = { record: "site", id: ++lastId, calls };
     if (host.writeSite) {
+      begin();
       flush();
       if (isKept) parts.push(`${JSON.stringify(record)}\n`);
       host.writeSite(record);
@@ -377,11 +385,14 @@
 
   const OLDER_GROUP = { entries: [{ binding: 0, unknown: OLDER }] };
 
-  // ---- What a replay can know of a buffer or a texture: ALL, or the views that have had a snapshot since it was drawn to
+  // ---- What a replay can know of a resource: ALL, or the views that have had a snapshot since it was drawn to
 
   const [ALL, NOTHING] = [undefined, []];
 
-  const knownOf = (encoder, resource) => (encoder.known?.has(resource) ? encoder.known.get(resource) : resource.known);
+  function knownOf(encoder, resource) {
+    if (encoder.known?.has(resource)) return encoder.known.get(resource);
+    return resource.isBeingDrawn ? NOTHING : resource.known;
+  }
 
   /** It holds for others once the encoder is submitted. */
   function setKnown(encoder, resource, known) {
@@ -389,10 +400,20 @@
     encoder.known.set(resource, known);
   }
 
-  /** This holds for others at once, since they may be encoded now and submitted later. */
+  /** Others take this to hold at once, since they may be encoded now and submitted later. */
   function markUnknown(encoder, resource) {
     setKnown(encoder, resource, NOTHING);
-    resource.known = NOTHING;
+    resource.isBeingDrawn = true;
+  }
+
+  function noteCopied(encoder, source, target) {
+    if (knownOf(encoder, source) || isCompressed(target.source)) markUnknown(encoder, target);
+    else if (!encoder.known?.has(source)) encoder.copies.push([source, target]);
+  }
+
+  function shareKnown(encoder) {
+    for (const [source, target] of encoder.copies) if (source.known) setKnown(encoder, target, NOTHING);
+    for (const [resource, known] of encoder.known ?? []) Object.assign(resource, { known, isBeingDrawn: false });
   }
 
   // ---- Reading textures. A kernel of the recorder's own does it, since a copy would need COPY_SRC, and cannot read
@@ -513,7 +534,7 @@
   function snapshotBuffer(encoder, buffer) {
     const [id, size] = [++lastId, buffer.size - (buffer.size % 4)]; // nothing can write the odd bytes at the end
     write({ record: "snapshot", id, encoder: encoder.number, buffer: buffer.id, offset: 0, size });
-    if (buffer.isHidden || buffer.usage & COPY_SRC) stage(encoder, buffer.source, size, { id });
+    if (buffer.isHidden || buffer.usage & COPY_SRC) stage(encoder, buffer.source, size, { id, resource: buffer });
     else write({ record: "contents", snapshot: id, why_not: "it cannot be copied" });
     setKnown(encoder, buffer, ALL);
   }
@@ -529,13 +550,31 @@
       return write({ record: "contents", snapshot: id, why_not });
     }
     const spare = readTexels(encoder, view, texels, way);
-    stage(encoder, spare, texels.bytes, { id, spare, fields: { words: texels.words, is_packed: texels.is_packed } });
+    const fields = { words: texels.words, is_packed: texels.is_packed };
+    stage(encoder, spare, texels.bytes, { id, resource: view.resource, spare, fields });
   }
 
-  function needsSnapshot(encoder, { buffer, view }) {
-    const resource = buffer ?? view?.resource;
-    const known = resource && !resource.isDestroyed && knownOf(encoder, resource);
-    return !!known && !known.includes(view?.key);
+  const resourceOf = ({ buffer, view }) => buffer ?? view?.resource;
+  const lacks = (known, entry) => !!known && !known.includes(entry.view?.key) && !resourceOf(entry).isDestroyed;
+
+  function snapshotEach(encoder, entries) {
+    for (const entry of entries) {
+      if (!lacks(knownOf(encoder, resourceOf(entry)), entry)) continue; // it is used twice
+      if (entry.buffer) snapshotBuffer(encoder, entry.buffer);
+      else snapshotView(encoder, entry.view);
+    }
+  }
+
+  /** Commands to go before this encoder's, for what a draw has written that was encoded later but runs first. */
+  function catchUp({ device, trusted }) {
+    const unknown = trusted.filter((entry) => lacks(resourceOf(entry).known, entry));
+    if (!unknown.length) return [];
+    const own = newEncoder(device.source.createCommandEncoder(), device);
+    snapshotEach(own, unknown);
+    shareKnown(own);
+    const commands = own.source.finish();
+    facts.set(commands, own);
+    return [commands];
   }
 
   /** A copy cannot be made inside a pass, so the pass is ended and another takes its place. */
@@ -544,11 +583,7 @@
     for (const _ of pass.debugGroups) pass.target.popDebugGroup();
     pass.target.end();
     try {
-      for (const entry of entries) {
-        if (!needsSnapshot(encoder, entry)) continue; // it is bound twice
-        if (entry.buffer) snapshotBuffer(encoder, entry.buffer);
-        else snapshotView(encoder, entry.view);
-      }
+      snapshotEach(encoder, entries);
     } finally {
       pass.target = encoder.source.beginComputePass(pass.sequel);
       for (const label of pass.debugGroups) pass.target.pushDebugGroup(label);
@@ -567,6 +602,11 @@
 
   // ---- Commands
 
+  /** `trusted` is what its dispatches use with no snapshot, and `copies` has the two ends of such copies. */
+  function newEncoder(source, device) {
+    return { number: ++lastId, source, device, used: [], trusted: [], copies: [], snapshots: [], pipelines: [] };
+  }
+
   /** `used` are kept alive, so that none counts as dropped before the commands are submitted. */
   function command(encoder, record, used) {
     record.encoder = encoder.number;
@@ -579,12 +619,18 @@
     if (isFull || pass.isEnded || !pass.pipeline) return;
     const { encoder } = pass;
     const unknown = [];
+    const use = (entry) => {
+      const resource = resourceOf(entry);
+      if (!resource) return;
+      if (lacks(knownOf(encoder, resource), entry)) unknown.push(entry);
+      else if (!encoder.known?.has(resource)) encoder.trusted.push(entry);
+    };
     for (const bound of pass.groups) {
       if (!bound) continue;
       groupId(bound.group, encoder.device);
-      for (const entry of bound.group.entries) if (needsSnapshot(encoder, entry)) unknown.push(entry);
+      bound.group.entries.forEach(use);
     }
-    if (indirect && needsSnapshot(encoder, { buffer: indirect })) unknown.push({ buffer: indirect });
+    if (indirect) use({ buffer: indirect });
     if (unknown.length) takeSnapshots(pass, unknown);
   }
 
@@ -614,7 +660,7 @@
     if (!bound.some((each) => each?.group.entries.some((entry) => entry.unknown))) return;
     // No replay can run it, so it is as a draw.
     for (const entry of bound.flatMap((each) => each?.group.entries ?? []))
-      if (isStorage(entry)) markUnknown(encoder, entry.buffer ?? entry.view.resource);
+      if (isStorage(entry)) markUnknown(encoder, resourceOf(entry));
   }
 
   function bufferFacts(source) {
@@ -635,7 +681,7 @@
       site: site("copy", source.site, target.site),
     };
     command(encoder, record, [source, target]);
-    if (knownOf(encoder, source)) markUnknown(encoder, target);
+    noteCopied(encoder, source, target);
   }
 
   /** WebGPU takes a list or an object for an extent or an origin. */
@@ -660,6 +706,19 @@
     return { bytes_per_row: whole(bytesPerRow ?? widest), rows_per_image: whole(rowsPerImage ?? height) };
   }
 
+  /** The device refuses any other, and a replay would take it for damage. */
+  function isValidWrite({ source: texture, isDestroyed }, { level, origin }, size, rows, bytes) {
+    const sides = [texture.width, texture.height, texture.depthOrArrayLayers];
+    const room = sides.map((side, i) => (i < 2 || texture.dimension === "3d" ? Math.max(side >> level, 1) : side));
+    const isInside = level < texture.mipLevelCount && size.every((side, i) => origin[i] + side <= room[i]);
+    const [, channels = "r", bits = 32] = /^(r|rg|rgba|bgra)(8|16|32)[usf]/.exec(texture.format) ?? [];
+    const row = size[0] * ({ stencil8: 1, depth16unorm: 2 }[texture.format] ?? (channels.length * bits) / 8);
+    const needed = ((size[2] - 1) * rows.rows_per_image + size[1] - 1) * rows.bytes_per_row + row;
+    const isLaidOut = rows.bytes_per_row >= row && rows.rows_per_image >= size[1] && bytes.length >= needed;
+    const isOpen = texture.usage & TEXTURE_COPY_DST && !isDestroyed;
+    return isOpen && (isCompressed(texture) || /-stencil8/.test(texture.format) || (isInside && isLaidOut));
+  }
+
   function noteTextureCopy(encoder, from, to, extent) {
     const size = extentOf(extent);
     const [source, target] = [from, to].map((end) =>
@@ -669,7 +728,7 @@
     );
     const ends = [from, to].map((end) => facts.get(end.texture ?? end.buffer));
     command(encoder, { record: "copy_texture", source, target, size, site: site("texels", ends[1].site) }, ends);
-    if (knownOf(encoder, ends[0]) || isCompressed(to.texture)) markUnknown(encoder, ends[1]);
+    noteCopied(encoder, ...ends);
   }
 
   function noteClear(encoder, source, offset = 0, size = source.size - offset) {
@@ -791,10 +850,11 @@
 
   function waitForReadings(left = 0) {
     if (readings.size <= left) return;
+    const devices = Array.from(readings.values(), (each) => each.device.source);
     host.waitUntil(() => {
       for (const staging of readings.keys()) if (staging.mapState !== "pending") read(staging);
       return readings.size <= left;
-    });
+    }, devices);
   }
 
   function check() {
@@ -809,8 +869,11 @@
       device.source.queue.submit([encoder.finish()]);
       startReading(device, staging, (contents) => {
         const words = new Uint32Array(contents);
-        for (const { sheet, word, submit, scope } of unchecked)
-          if (!words[sheets.indexOf(sheet) * SHEET_WORDS + word]) refuse(submit, scope);
+        for (const { sheet, word, submit, scope, snapshots } of unchecked) {
+          if (words[sheets.indexOf(sheet) * SHEET_WORDS + word]) continue;
+          refuse(submit, scope);
+          for (const { resource } of snapshots) resource.known = NOTHING;
+        }
         noteFinished(device, count);
       });
     }
@@ -849,10 +912,25 @@
     if (isNews) writeMore(); // the program may yet crash
   }
 
+  /** The program's command buffers, with the recorder's own among them. */
+  function withCatchingUp(given) {
+    const all = [];
+    for (const commands of given) {
+      const encoder = facts.get(commands);
+      if (encoder?.trusted && !isFull) {
+        all.push(...catchUp(encoder));
+        shareKnown(encoder);
+      }
+      all.push(commands);
+    }
+    return all;
+  }
+
   /** Returns the submit's number, unless the recording is full. */
   function beforeSubmit(encoders) {
     write({ record: "submit", commands: encoders.map((each) => each.number), site: site("submit") });
     hasFrameWork = true;
+    host.noteSubmit?.();
     if (isFull) for (const encoder of encoders) noteUnlogged(encoder);
     if (host.write && !host.isBatched) flush();
     return isFull ? undefined : submits++;
@@ -864,21 +942,23 @@
     const scope = catchingScope(device) ?? encoders.find((each) => each.scope)?.scope;
     if (encoders.some((each) => each.isSubmitted))
       return refuse(submit, scope, "its commands had been submitted before");
-    let [hasSnapshots, isFirst] = [false, false];
+    // WebGPU drops such work with no error, as when a loop outlives its device.
+    if (device.isDestroyed) return refuse(submit, { isPopped: true }, "its device had been destroyed");
+    const snapshots = [];
+    let isFirst = false;
     for (const encoder of encoders) {
       encoder.isSubmitted = true;
       for (const pipeline of encoder.pipelines) {
         isFirst ||= !pipeline.hasRun;
         pipeline.hasRun = true;
       }
-      for (const [resource, known] of encoder.known ?? []) resource.known = known;
       for (const used of encoder.used) if (used?.device) used.due = submit + 1;
       for (const snapshot of encoder.snapshots) {
         startReading(device, snapshot.staging, (contents) => writeContents(snapshot, contents), snapshot.spare);
-        hasSnapshots = true;
+        snapshots.push(snapshot);
       }
       // The engine frees its own objects late, and these would stay as long.
-      encoder.source = encoder.used = encoder.snapshots = encoder.known = undefined;
+      encoder.source = encoder.used = encoder.trusted = encoder.copies = encoder.snapshots = encoder.known = undefined;
     }
     const witness = encoders.find((each) => each.witness)?.witness;
     if (!witness) return noteFinished(device, 0);
@@ -886,12 +966,12 @@
     device.due = submit + 1;
     busy.add(device);
     toCheck.add(device);
-    device.unchecked.push({ sheet: witness.sheet, word: witness.word, submit, scope });
-    if (isFirst) check();
-    else checkSoon();
+    device.unchecked.push({ sheet: witness.sheet, word: witness.word, submit, scope, snapshots });
     // A snapshot cannot be made again, so it is on disk before the program can crash. So is the end of a pipeline's
     // first work, which tells a kernel that hangs from a program that is killed.
-    const isVital = hasSnapshots || isFirst;
+    const isVital = snapshots.length || isFirst;
+    if (isVital) check();
+    else checkSoon();
     waitForReadings(isVital ? 0 : MAX_READINGS);
     if (isVital && host.write) flush();
   }
@@ -958,8 +1038,7 @@
 
   function installOnPipelines(classes) {
     const device = classes.GPUDevice.prototype;
-    after(device, "createShaderModule", (source, self, { code }) => {
-      deviceOf(self); // the log starts with it
+    after(device, "createShaderModule", (source, _, { code }) => {
       facts.set(source, { source, code: `${code}`, site: site("shader") });
     });
     for (const kind of ["Compute", "Render"]) {
@@ -997,9 +1076,7 @@
     after(device, "createTexture", (texture, self) => textureOf(texture, deviceOf(self), false));
     after(device, "createSampler", (sampler, _, descriptor) => facts.set(sampler, describeSampler(descriptor)));
     after(device, "createRenderBundleEncoder", (encoder) => facts.set(encoder, newDrawing()));
-    after(device, "createCommandEncoder", (source, self) => {
-      facts.set(source, { number: ++lastId, source, device: deviceOf(self), used: [], snapshots: [], pipelines: [] });
-    });
+    after(device, "createCommandEncoder", (source, self) => facts.set(source, newEncoder(source, deviceOf(self))));
     after(device, "pushErrorScope", (_, self, filter) => deviceOf(self).scopes.push({ filter, onPop: [] }));
     after(device, "popErrorScope", (_, self) => {
       const scope = deviceOf(self).scopes.pop() ?? { onPop: [] };
@@ -1008,6 +1085,7 @@
     });
     replace(device, "destroy", (self, args, original) => {
       drain();
+      if (facts.has(self)) facts.get(self).isDestroyed = true;
       const unread = [...readings.values()].filter((each) => each.device.source === self);
       if (!unread.length) return original.apply(self, args);
       Promise.all(unread.map((each) => each.done)).then(() => original.apply(self, args));
@@ -1055,10 +1133,11 @@
     afterAsking(prototype, "mapAsync", (promise, self, mode, offset = 0, size = self.size - offset) => {
       const buffer = facts.get(self);
       if (!buffer) return;
-      if (mode & MAP_READ) {
-        const range = { buffer: buffer.id, offset: whole(offset), size: whole(size) };
-        write({ record: "read", ...range, site: site("read", buffer.site) });
-      } else buffer.mapped ??= [];
+      const range = { buffer: buffer.id, offset: whole(offset), size: whole(size) };
+      const isInside = range.offset >= 0 && range.size >= 0 && range.offset + range.size <= buffer.size;
+      if (!(mode & buffer.usage && isInside)) return; // it is refused. A mode has the same bit as its usage
+      if (mode & MAP_READ) write({ record: "read", ...range, site: site("read", buffer.site) });
+      else buffer.mapped ??= [];
       finishesWith(promise, buffer.device, buffer.due);
     });
     after(prototype, "getMappedRange", (range, self, offset = 0) => facts.get(self)?.mapped?.push([offset, range]));
@@ -1079,7 +1158,8 @@
     after(queue, "writeBuffer", (_, __, source, at, data, start, length) => {
       const [buffer, offset, bytes] = [bufferFacts(source), whole(at), bytesOf(data, start, length)];
       const isOpen = buffer.usage & COPY_DST && !buffer.isDestroyed && !buffer.mapped;
-      if (isOpen && offset % 4 === 0 && offset + bytes.length <= buffer.size) noteWrite(buffer, offset, bytes);
+      const isAligned = offset % 4 === 0 && bytes.length % 4 === 0;
+      if (isOpen && isAligned && offset + bytes.length <= buffer.size) noteWrite(buffer, offset, bytes);
     });
     after(queue, "writeTexture", (_, __, to, data, layout, extent) => {
       const texture = facts.get(to.texture);
@@ -1090,7 +1170,9 @@
       // The data may be all of a WebAssembly module's memory.
       const most = rows.bytes_per_row * rows.rows_per_image * size[2];
       const bytes = bytesOf(bytesOf(data), layout.offset, most);
-      const place = { to: texelsOf(to), size, ...rows, site: site("texels", texture.site) };
+      const texels = texelsOf(to);
+      if (!isValidWrite(texture, texels, size, rows, bytes)) return;
+      const place = { to: texels, size, ...rows, site: site("texels", texture.site) };
       write({ record: "write_texture", ...place, data: dataId(bytes) });
     });
     for (const name of ["copyExternalImageToTexture", "copyElementImageToTexture"]) {
@@ -1106,10 +1188,12 @@
       if (facts.has(self)) finishesWith(promise, facts.get(self), submits);
     });
     replace(queue, "submit", (self, args, original) => {
-      const encoders = Array.isArray(args[0]) ? args[0].map(facts.get).filter(Boolean) : [];
+      if (!Array.isArray(args[0])) return original.apply(self, args);
+      const commands = guarded(() => withCatchingUp(args[0])) ?? args[0];
+      const encoders = commands.map(facts.get).filter(Boolean);
       const submit = guarded(() => beforeSubmit(encoders));
       try {
-        original.apply(self, args);
+        original.call(self, commands);
       } catch (error) {
         if (submit !== undefined) refuse(submit, undefined, `${error}`);
         throw error;
@@ -1284,7 +1368,7 @@
 
   /** All that has been submitted so far, as a Blob. */
   async function recording() {
-    if (!written) append({ record: "finished", submits: 0 });
+    begin();
     await settle();
     return new Blob([...parts, '{"record":"end"}\n']);
   }

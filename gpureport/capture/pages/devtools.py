@@ -10,7 +10,10 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from gpureport.capture.pages import TAPPED_FLAG
+
 Message = dict[str, Any]
+PIPE_FLAG = "--remote-debugging-pipe"
 COMMANDS_FD, REPLIES_FD = 3, 4
 _FIRST_ID = 2_000_000_000  # far from those of another client on the same pipe
 
@@ -55,15 +58,14 @@ class Browser:
         moves = [(log, 1), (log, 2)] if log is not None else []
         moves += [(ends[0], COMMANDS_FD), (ends[1], REPLIES_FD)]
         actions = [(os.POSIX_SPAWN_DUP2, *move) for move in moves]
+        words = [*command, *(flag for flag in (PIPE_FLAG, TAPPED_FLAG) if flag not in command)]
         try:
-            self._pid = os.posix_spawnp(
-                command[0], [*command], os.environ, file_actions=actions, setsid=log is not None
-            )
+            self._pid = os.posix_spawnp(words[0], words, os.environ, file_actions=actions, setsid=log is not None)
         finally:
             for end in (its_input, its_output, *ends):
                 os.close(end)
         self.pipe = Pipe(replies, commands)
-        self.listener: Callable[[Message, bytes], None] = lambda message, raw: None
+        self.listener: Callable[[Message, bytes], object] = lambda message, raw: None
         self._ends = (replies, commands)
         self._last_id = _FIRST_ID
         self._sessions: dict[int, str | None] = {}  # of the commands that have had no reply

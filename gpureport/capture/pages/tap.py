@@ -14,6 +14,7 @@ from gpureport.capture.source_maps import SourceMaps
 DOCUMENTS = {"page", "iframe"}
 _WORKERS = {"worker", "shared_worker", "service_worker"}
 _BINDING = "gpureportSend"
+_ATTACH = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True}
 _SCRIPTS = Path(__file__).parents[1] / "javascript"
 
 
@@ -28,7 +29,7 @@ class Recording:
 
 
 class Tap:
-    """Whoever owns the browser enables `Runtime` and `Page` in each target, and lets it run."""
+    """Unless it is told to `attach`, another client of the pipe enables `Runtime` and `Page`, and lets targets run."""
 
     def __init__(self, browser: Browser, folder: Path, maps: SourceMaps, frames: int | None = None) -> None:
         self._browser, self._folder, self._maps = browser, folder, maps
@@ -39,9 +40,13 @@ class Tap:
         self._script += "//# sourceURL=gpureport-recorder.js"
         self._targets: dict[str, str] = {}  # by session
         self._all: list[Recording] = []
-        self._has_failed = False
+        self._has_failed = self._is_attaching = False
         self.recordings: dict[tuple[str, int], Recording] = {}  # by session and context
         self.heard_s = time.monotonic()
+
+    def attach(self) -> None:
+        self._is_attaching = True
+        self._browser.send("Target.setAutoAttach", None, **_ATTACH)
 
     def takes(self, message: Message) -> bool:
         """Whether the message was for the tap alone."""
@@ -49,6 +54,8 @@ class Tap:
         match message.get("method"):
             case "Target.attachedToTarget":
                 self._enter(params["sessionId"], params["targetInfo"])
+                if self._is_attaching:
+                    self._let_run(params["sessionId"], params["targetInfo"]["type"])
             case "Target.detachedFromTarget":
                 self._targets.pop(params["sessionId"], None)
             case "Runtime.bindingCalled" if params["name"] == _BINDING:
@@ -68,6 +75,12 @@ class Tap:
         else:
             self._browser.send("Runtime.evaluate", session, expression=self._script)
 
+    def _let_run(self, session: str, kind: str) -> None:
+        for domain in ("Runtime", "Page") if kind in DOCUMENTS else ("Runtime",):
+            self._browser.send(f"{domain}.enable", session)
+        self._browser.send("Target.setAutoAttach", session, **_ATTACH)
+        self._browser.send("Runtime.runIfWaitingForDebugger", session)
+
     def _receive(self, context: tuple[str, int], payload: str) -> None:
         """`page.js` has the other end."""
         kind, _, body = payload.partition(" ")
@@ -79,8 +92,8 @@ class Tap:
         self.heard_s, recording.is_settled = time.monotonic(), False
         if kind == "data":
             self._append(recording.path, base64.b64decode(body))
-        elif kind == "frame":
-            recording.frames += 1
+        elif kind == "frames":
+            recording.frames = int(body)
         elif kind == "site":  # now, since a development server has gone by the time that the recording is read
             self._append(recording.path, self._maps.follow(json.loads(body)))
 

@@ -29,7 +29,6 @@ _BROWSERS = (
 )
 _FLAGS = (
     "--headless",
-    "--remote-debugging-pipe",
     "--enable-unsafe-webgpu",
     # Without these four, a page that draws loses its device.
     "--enable-features=Vulkan",
@@ -43,13 +42,12 @@ _FLAGS = (
     "--disable-component-update",
     "--disable-sync",
 )
-_ATTACH = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True}
 _IDLE_S, _IDLE_AT_FIRST_S = 3, 10
 _REPLY_S, _SETTLE_S, _LIMIT_S = 60, 120, 600
 _MAX_COMPLAINTS = 10
 
 
-def visit(page: str, frames: int, folder: Path, say: Callable[[str], None]) -> int:
+def visit(page: str, frames: int, folder: Path, say: Callable[[str], None], window: tuple[int, int] | None) -> int:
     """Writes its recordings into `folder`. Returns an exit code, as a program would."""
     with contextlib.ExitStack() as stack:
         cookies = []
@@ -64,7 +62,7 @@ def visit(page: str, frames: int, folder: Path, say: Callable[[str], None]) -> i
         tap = Tap(browser, folder, maps, frames)
         stack.callback(tap.close)
         browser.replies([browser.send("Storage.setCookies", cookies=cookies)], _REPLY_S)
-        return _Visit(browser, tap, say).run(url, page, frames)
+        return _Visit(browser, tap, say).run(url, page, frames, window)
 
 
 def _place(page: str) -> tuple[list[Path], str]:
@@ -127,8 +125,8 @@ class _Visit:
         self._has_crashed = False
         browser.listener = self._hear
 
-    def run(self, url: str, name: str, frames: int) -> int:
-        self._open(url, name)
+    def run(self, url: str, name: str, frames: int, window: tuple[int, int] | None) -> int:
+        self._open(url, name, window)
         deadline = time.monotonic() + _LIMIT_S
         while not (self._has_crashed or self._browser.pipe.is_closed or self._is_done(frames)):
             if time.monotonic() > deadline:
@@ -141,11 +139,14 @@ class _Visit:
         self._tap.settle(_SETTLE_S)
         return 0
 
-    def _open(self, url: str, name: str) -> None:
-        self._browser.send("Target.setAutoAttach", None, **_ATTACH)
+    def _open(self, url: str, name: str, window: tuple[int, int] | None) -> None:
+        self._tap.attach()
         deadline = time.monotonic() + _REPLY_S
         while not (self._session or self._browser.pipe.is_closed or time.monotonic() > deadline):
             self._browser.listen(0.1)
+        if window:
+            metrics = {"width": window[0], "height": window[1], "deviceScaleFactor": 1, "mobile": False}
+            self._browser.send("Emulation.setDeviceMetricsOverride", self._session, **metrics)
         self._ping()  # the recorder is then in place
         [reply] = self._browser.replies([self._browser.send("Page.navigate", self._session, url=url)], _REPLY_S)
         self._ping()
@@ -179,7 +180,6 @@ class _Visit:
         return quiet_s > (_IDLE_S if self._tap.recordings else _IDLE_AT_FIRST_S)
 
     def _hear(self, message: Message, _: bytes) -> None:
-        self._tap.takes(message)
         params = message.get("params", {})
         match message.get("method"):
             case "Target.attachedToTarget":
@@ -202,15 +202,14 @@ class _Visit:
                 is_of_webgpu = entry["source"] == "rendering"
                 if (entry["level"] == "error" or is_of_webgpu) and not entry.get("url", "").endswith("/favicon.ico"):
                     self._complain(f"{entry['text']} {entry.get('url', '') if entry['source'] == 'network' else ''}")
+        self._tap.takes(message)  # last, since it lets a new target run
 
     def _enter(self, session: str, kind: str) -> None:
         if kind == "page":
             self._session = self._session or session
-        for domain in ("Runtime", "Log", *(("Page", "Inspector") if kind in DOCUMENTS else ())):
+        for domain in ("Log", "Inspector") if kind in DOCUMENTS else ("Log",):
             self._browser.send(f"{domain}.enable", session)
         self._browser.send("Network.enable", session, maxTotalBufferSize=1, maxResourceBufferSize=1)
-        self._browser.send("Target.setAutoAttach", session, **_ATTACH)
-        self._browser.send("Runtime.runIfWaitingForDebugger", session)
 
     def _complain(self, text: str) -> None:
         line = printable(text.partition("\n")[0].strip())[:300]

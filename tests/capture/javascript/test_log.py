@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 from javascript_logs import logs_of_command
 
 OPENING = 'import { buffer, device, encode, pipeline, run } from "./steps.mjs";\n'
@@ -76,6 +77,106 @@ def test_what_a_bundle_draws_gets_one_snapshot_when_a_dispatch_uses_it():
     [contents] = log.of("contents")
     assert contents["snapshot"] == log.of("snapshot")[-1]["id"]
     assert np.frombuffer(log.by_id[contents["data"]]["data"], np.uint32).tolist() == [42]
+
+
+DRAWING = """
+    const image = device.createTexture({ size: [1, 1], format: "rgba8unorm", usage: 1 | 4 | 16 });
+    const code = `@group(0) @binding(0) var t: texture_2d<f32>;
+      @compute @workgroup_size(1) fn main() { _ = textureLoad(t, vec2(0), 0); }`;
+    const compute = { module: device.createShaderModule({ code }) };
+    const looking = device.createComputePipeline({ layout: "auto", compute });
+    const entries = [{ binding: 0, resource: image.createView() }];
+    const group = device.createBindGroup({ layout: looking.getBindGroupLayout(0), entries });
+    function draw(red, encoder = device.createCommandEncoder()) {
+      const colour = { view: image.createView(), loadOp: "clear", storeOp: "store", clearValue: [red / 255, 0, 0, 0] };
+      encoder.beginRenderPass({ colorAttachments: [colour] }).end();
+      return encoder;
+    }
+    function look(encoder = device.createCommandEncoder()) {
+      const pass = encoder.beginComputePass();
+      pass.setPipeline(looking);
+      pass.setBindGroup(0, group);
+      pass.dispatchWorkgroups(1);
+      pass.end();
+      return encoder;
+    }
+    const submit = (...encoders) => device.queue.submit(encoders.map((each) => each.finish()));
+    const early = look();
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "reds"),
+    [
+        ("submit(draw(1), early, draw(2)); submit(look());", [1, 2]),
+        ("submit(draw(1)); submit(draw(2, early)); submit(look());", [1, 2]),
+        ("submit(draw(1, early));", []),
+        (
+            """const copying = device.createCommandEncoder();
+            copying.copyTextureToBuffer({ texture: image }, { buffer: y }, [1, 1]);
+            submit(draw(3), copying);
+            run(good, y);""",
+            [3],
+        ),
+        (
+            """submit(draw(4));
+            const refused = look();
+            refused.clearBuffer(y, 1);
+            submit(refused);
+            submit(look());""",
+            [0, 4],
+        ),
+    ],
+    ids=["one submit", "drawn again", "drawn only afterwards", "copied", "refused"],
+)
+def test_snapshots_follow_the_order_in_which_work_ran(code, reds):
+    log = log_of(DRAWING + code)
+    assert [log.by_id[each["data"]]["data"][0] for each in log.of("contents")] == reds
+
+
+def test_only_uploads_that_the_device_takes_are_logged():
+    log = log_of("""
+        await y.mapAsync(2).catch(() => {});
+        await y.mapAsync(1, 8, 8).catch(() => {});
+        device.queue.writeBuffer(y, 0, Uint32Array.of(9));
+        function write(usage, origin, bytes) {
+          const texture = device.createTexture({ size: [4, 4], format: "rg16float", mipLevelCount: 2, usage });
+          const data = new Uint8Array(bytes).fill(bytes);
+          device.queue.writeTexture({ texture, mipLevel: 1, origin }, data, { bytesPerRow: 12 }, [2, 2]);
+        }
+        write(4, [0, 0], 21);
+        write(2, [1, 0], 22);
+        write(2, [0, 0], 19);
+        write(2, [0, 0], 20);""")
+    assert [log.by_id[each["data"]]["data"][0] for each in log.of("write", "write_texture")] == [7, 9, 20]
+    assert not log.of("read")
+
+
+def test_a_submit_to_a_destroyed_device_leaves_later_work_finished():
+    log = log_of("""
+        const later = await import("./steps.mjs?again");
+        run(good, y);
+        device.destroy();
+        run(good, y);
+        later.run(later.pipeline("later"), later.buffer([0]));""")
+    assert [(each["submit"], each["is_caught"]) for each in log.of("refused")] == [(1, True)]
+    assert log.records[-2:] == [{"record": "finished", "submits": 3}, {"record": "end"}]
+
+
+def test_work_is_waited_for_on_each_of_two_instances():
+    Path("main.mjs").write_text(f"""{OPENING}await import("./steps.mjs?again");
+        run(pipeline("good"), buffer([7]));
+        process.exit(0);""")
+    [log] = logs_of_command("node", "main.mjs")
+    assert log.records[-2:] == [{"record": "finished", "submits": 1}, {"record": "end"}]
+
+
+def test_a_call_in_a_file_whose_name_has_brackets():
+    Path("main (1).cjs").write_text(
+        'import("./steps.mjs").then((s) => {\ns.run(s.pipeline("good"), s.buffer([7])); });'
+    )
+    [log] = logs_of_command("node", "main (1).cjs")
+    assert log.calls(log.of("dispatch")[0])[-1] == ("main (1).cjs", 2)
 
 
 def test_past_the_limit_dispatches_are_only_counted():

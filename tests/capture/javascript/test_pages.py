@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from capturing import capture
 from javascript_logs import logs_of, logs_of_command
+from records import record
 
 from gpureport.capture.pages import serving, visiting
 
@@ -27,8 +28,8 @@ run(pipeline("typed"), buffer([0]) as object);
 """
 
 
-def visit(page, frames=100, say=print, **settings):
-    return logs_of(lambda folder: visiting.visit(page, frames, folder, say), **settings)
+def visit(page, frames=100, say=print, window=None, **settings):
+    return logs_of(lambda folder: visiting.visit(page, frames, folder, say, window), **settings)
 
 
 def kernels(logs):
@@ -51,6 +52,19 @@ def test_a_page_runs_for_so_many_frames():
     assert log.of("finished")[-1]["submits"] == 14
     assert not log.of("lost", "trouble", "refused", "snapshot")
     assert log.calls(log.of("dispatch")[0])[-1] == ("frames.html", 11)
+
+
+def test_a_timer_s_ticks_are_frames_in_a_window_of_the_size_given():
+    Path("index.html").write_text("""<script type="module">
+        const early = await (await navigator.gpu.requestAdapter()).requestDevice();
+        early.createBindGroup({ layout: early.createBindGroupLayout({ entries: [] }), entries: [] });
+        const { buffer, pipeline, run } = await import("./steps.mjs");
+        const [step, y] = [pipeline(`${innerWidth}x${innerHeight}`), buffer([0])];
+        const load = (left) => (left ? setTimeout(() => load(left - 1, run(step, y))) : setInterval(run, 1, step, y));
+        load(8);
+    </script>""")
+    [log] = visit("index.html", frames=5, window=(120, 90))
+    assert (log.records[0]["record"], log.kernels()) == ("start", ["120x90"] * (8 + 5))
 
 
 def test_workers_frames_and_reloads_lose_nothing():
@@ -108,6 +122,25 @@ def test_playwright_s_tests_need_no_change(origin):
     assert logs[-1].records[-2:] == [{"record": "finished", "submits": 1}, {"record": "end"}]
 
 
+def test_a_browser_that_is_driven_over_a_port(origin):
+    Path("main.mjs").write_text(f"""import puppeteer from "puppeteer-core";
+        const given = {LAUNCH};
+        const browser = await puppeteer.launch({{ ...given, args: [...given.args, "--no-sandbox"] }});
+        const page = await browser.newPage();
+        await page.goto("{origin}/everywhere.html");
+        await page.waitForFunction("document.title === 'done'");
+        await browser.close();""")
+    code, recordings = record("node", "main.mjs")
+    assert (code, sorted(each["label"] for records in recordings for each in records.of("pipeline"))) == (0, EVERYWHERE)
+    assert all(records[-1] == {"record": "end"} and not records.of("unrecorded") for records in recordings)
+
+
+def test_a_browser_with_webgpu_that_no_tap_reaches_is_named():
+    flags = ["--headless", "--no-sandbox", "--user-data-dir=profile", "--enable-unsafe-webgpu", "--dump-dom"]
+    _, [records] = record("chromium", *flags, "about:blank")
+    assert ["was started with WebGPU" in each["message"] for each in records.of("unrecorded")] == [True]
+
+
 def test_vitest_s_browser_mode_needs_no_change():
     Path("vitest.config.mjs").write_text(f"""import {{ playwright }} from "@vitest/browser-playwright";
         const provider = playwright({{ launchOptions: {LAUNCH} }});
@@ -138,6 +171,7 @@ def test_files_are_served_only_for_the_secret(here):
         (["--page", "missing.html"], {}, "there is no 'missing.html'"),
         (["--page", "{origin}/missing.html"], {}, "its server answered 404"),
         (["--frames", "3", "--", "true"], {}, "--frames goes with --page"),
+        (["--page", "frames.html", "--window", "0x9"], {}, "is not a size such as 320x240"),
         (["--subgroup-size", "48", "--", "true"], {}, "invalid choice"),
         (["--subgroup-size", "32", "--", "true"], {}, "the program's own results may be wrong"),
     ],
