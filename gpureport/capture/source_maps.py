@@ -24,7 +24,7 @@ _DIGITS = {digit: i for i, digit in enumerate(string.ascii_uppercase + string.as
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 _VENDORED = {"vendor", "vendored", "third_party", "third-party"}
 _BANNER = re.compile(rb"/\*!|@license|@preserve")
-_BANNER_BYTES, _BUILD_BYTES, _MINIFIED_LINE_BYTES = 1000, 100_000, 200
+_BANNER_BYTES, _BUILD_BYTES = 1000, 100_000
 _TIMEOUT_S = 5
 _MAX_LINE_BYTES = 16 << 20
 _PIECE_BYTES = 1 << 20
@@ -183,14 +183,11 @@ def _is_library(file: str) -> bool:
             parts = urlsplit(file)
             return parts.scheme in ("http", "https") and parts.hostname not in _LOOPBACK
         path = Path(file)
-        if _VENDORED & {*path.parts} - {*Path.cwd().parts}:
+        if ".min" in path.suffixes or _VENDORED & ({*path.parts} - {*Path.cwd().parts}):
             return True
-        if path.suffix in _SCRIPT_SUFFIXES and path.is_file():
+        if path.suffix in _SCRIPT_SUFFIXES and path.stat().st_size > _BUILD_BYTES:
             with path.open("rb") as script:
-                text = script.read(_BUILD_BYTES)
-            lines = text.partition(b"sourceMappingURL=")[0].splitlines()
-            is_minified = sum(map(len, lines)) > _MINIFIED_LINE_BYTES * len(lines)
-            return is_minified or (len(text) == _BUILD_BYTES and bool(_BANNER.search(text, 0, _BANNER_BYTES)))
+                return bool(_BANNER.search(script.read(_BANNER_BYTES)))
     return False
 
 

@@ -59,10 +59,10 @@ def told(*files):
     ("name", "text", "lines"),
     [
         ("engine.js", "/** @license MIT */\n" + "step();\n" * 20_000, [1, 4]),
-        ("engine.js", "step();" * 100, [1, 4]),
+        ("engine.min.js", "", [1, 4]),
         ("vendor/engine.js", "", [1, 4]),
         ("engine.js", "/** @license MIT */\nstep();\n", [1, 2]),
-        ("engine.js", "step();\n" * 20_000, [1, 2]),
+        ("engine.js", "step();" * 20_000, [1, 2]),
     ],
     ids=["build", "minified", "vendored", "own with a licence", "own and long"],
 )
