@@ -79,7 +79,8 @@ class _Watch:
         command, parent = process.cmdline(), process.parent()
         if not command or (parent and parent.cmdline() == command):
             return False
-        if _CHROMIUM.search(name := Path(process.exe()).name):
+        name = Path(f"/proc/{process.pid}/exe").readlink().name  # psutil would remember a wrapper script's
+        if _CHROMIUM.search(name):
             if _is_unrecorded_browser(" ".join(command)):
                 self._suspects[process.pid] = _BROWSER_MESSAGE.format(name)
             return process.cmdline() == command
