@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from gpureport.config.accepted import with_accepted
-from gpureport.config.loader import load_config, mapping_config
+from gpureport.config.loader import load_base, load_config, mapping_config
 from gpureport.config.model import Config
 from gpureport.errors import ConfigError, did_you_mean
 from gpureport.records import replace
 from gpureport.report.evidence import place_line
-from gpureport.report.files import clear_reports, prepare_folder, write_reports
+from gpureport.report.files import clear_reports, earlier_reports, prepare_folder, write_reports
 from gpureport.report.findings import Group, group_findings
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import MAX_PLACES, Case, Finding
@@ -40,6 +40,8 @@ def run(
     quick: bool = False,
     strict: bool = False,
     accepted: str | os.PathLike[str] | None = None,
+    against: str | os.PathLike[str] | None = None,
+    reuse: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Runs a config, or only the `check` of it with that name. Reports are written only if `out` is given.
@@ -49,7 +51,8 @@ def run(
     """
     if out == "":
         raise ConfigError("`out` is empty; name a folder, or leave it out to write no reports")
-    folder = None if out is None else Path(out)
+    folder, base, reusable = (None if path is None else Path(path) for path in (out, against, reuse))
+    earlier = earlier_reports(reusable, base, folder)
     if folder:
         clear_reports(folder)
     for name, number, least in (("seed", seed, 0), ("timeout", timeout, 0.001), ("jobs", jobs, 1)):
@@ -69,6 +72,8 @@ def run(
         quick=quick,
         strict=strict,
         accepted=[] if accepted is None else [Path(accepted)],
+        against=base and load_base(base),
+        earlier=earlier,
         out=folder,
     )
     with Pool(jobs or default_jobs()) as pool:

@@ -221,13 +221,13 @@ def _nudged(stored: Array, dtype: DType, reach: float, rng: np.random.Generator)
 class Basis(Struct, frozen=True):
     """Where another result came from."""
 
-    source: Literal["file", "peer", "plain run", "simulator", "run as it is", "subgroup size"]
+    source: Literal["file", "peer", "base", "plain run", "simulator", "run as it is", "subgroup size"]
     name: str = ""  # of the peer, or the size
 
     @property
     def is_reference(self) -> bool:
         """Otherwise it is another run of this kernel, and which of the two is right is not known."""
-        return self.source in ("file", "peer")
+        return self.source in ("file", "peer", "base")
 
 
 class MayDiffer(Struct, frozen=True):
@@ -469,7 +469,7 @@ class Differential(Struct):
         most = max(_MOST_FROM_A_REWRITE, math.sqrt(self.reference.precision.unit))
         types = {name: peer.arrangement.outputs[name].dtype for name in wanted}
         return OtherResult(
-            Basis("peer", self.reference.peer_name),
+            Basis("base" if self.reference.is_peer_of_base else "peer", self.reference.peer_name),
             wanted,
             Spread(peer, self.rerunner, recasting),
             own,

@@ -135,6 +135,23 @@ def _of_cause(cause: Cause) -> Finding:
     )
 
 
+def finding_of_change(failure: Failure, edited: Sequence[Place], cut: Sequence[Place]) -> Finding:
+    """`edited` are the lines that the base lacks, and `cut` those before which it has more."""
+    told = _of_failure(failure)
+    places = [
+        *(each.with_role("not in the base") for each in edited),
+        *(x.with_role("the base has more before this") for x in cut),
+    ]
+    return _finding(
+        "changed",
+        _Told(told.message, places=tuple(places[:MAX_PLACES]) or told.places),
+        values=failure.run.trial.values.family,
+        exposed_by=_run_of(failure),
+        variable=buffer_of(failure.fault.tensor or "") if failure.fault else "",
+        **_wrong_elements(failure),
+    )
+
+
 def _variable_of(cause: Cause) -> str:
     if cause.hazard:
         return _variable_at(cause.hazard)
@@ -524,6 +541,7 @@ _WEAK_FUNCTIONS = {
 _BASES = {
     "file": "its file",
     "peer": "check '{}'",
+    "base": "the base",
     "plain run": "the plain run",
     "simulator": "the simulator",
     "run as it is": "the run without that",

@@ -37,6 +37,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a file of accepted findings, beside any gpureport-accepted.yml in the working folder",
     )
+    parser.add_argument(
+        "--against", type=Path, metavar="CONFIG", help="hold each kernel to its counterpart in this config or capture"
+    )
+    parser.add_argument(
+        "--reuse",
+        type=Path,
+        metavar="DIR",
+        help="an earlier run's reports: what passed there and is unchanged is not run",
+    )
     parser.add_argument("--machine", metavar="NAME", help="this machine's name in merged reports")
     parser.add_argument("--bench", action="store_true", help="run the benchmarks too, into the same reports")
     arguments.add_benchmarking(parser)
@@ -58,10 +67,11 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
+    earlier = files.earlier_reports(args.reuse, args.against, args.out)
     files.clear_reports(args.out, keep=filter(None, [args.baseline]))
     # Imported only now, while the first worker starts.
     from gpureport.config.accepted import with_accepted
-    from gpureport.config.loader import load_config
+    from gpureport.config.loader import load_base, load_config
     from gpureport.runner.suite import Options, Suite
 
     if has_benchmarks := args.bench and (not args.shard or args.shard[0] == 1):
@@ -80,13 +90,14 @@ def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
         strict=args.strict,
         machine=args.machine,
         accepted=args.accepted,
+        earlier=earlier,
         out=args.out,
     )
     try:
         with abandoned_on_signal(pool):
             config = with_accepted(load_config(args.config), args.accepted)
             files.prepare_folder(args.out)
-            suite = Suite(config, options, pool)
+            suite = Suite(config, replace(options, against=args.against and load_base(args.against)), pool)
             print_notice(suite.notice)
             if args.baseline and not args.bench:
                 raise ConfigError("--baseline is compared with benchmarks; add --bench")

@@ -83,6 +83,11 @@ def load_config(path: Path | None = None) -> Config:
     return _read_config(read_yaml(path), path, path.absolute().parent) if path else builtin_config()
 
 
+def load_base(path: Path) -> Config:
+    """That of --against, or the one in its folder."""
+    return load_config(next((path / name for name in DEFAULT_NAMES if os.path.isfile(path / name)), path))
+
+
 def builtin_config() -> Config:
     root = nodes.from_python({"checks": dict.fromkeys(builtin_names())}, Place("built-in checks"))
     return _read_config(root, None, CATALOG)

@@ -212,6 +212,7 @@ class Check(Struct, frozen=True, kw_only=True, eq=False):
     golden: dict[str, DataFile]  # the entries of `expect` that are files
     same_as: Word | None
     peer: "Check | None" = None  # the check that `same_as` names
+    is_base: bool = False  # it is such a peer, from the base of --against
     outputs: dict[str, TensorSpec]
     verify: Hook | None
     passes: tuple[Step, ...] | Hook

@@ -1,14 +1,13 @@
 """Lists a config's cases, and finds what is wrong with them before anything runs."""
 
 import contextlib
-import hashlib
 import heapq
 from collections.abc import Sequence
 
 from msgspec import Struct
 
-from gpureport.config.files import MAX_CASE_BYTES, path_of
-from gpureport.config.model import Auto, Check, Config, DataFile, Hook, Shape, found_in
+from gpureport.config.files import MAX_CASE_BYTES
+from gpureport.config.model import Auto, Check, Config, DataFile, Hook, Shape
 from gpureport.errors import ConfigError, UserError
 from gpureport.numerics.dtypes import stored_as
 from gpureport.plan.blueprint import Blueprint, static_blueprint
@@ -31,6 +30,7 @@ class Planned(Struct, frozen=True):
     shape: Shape
     elements: int
     shaders: tuple[str, ...] = ()  # as preprocessed, where they could be read
+    entries: tuple[str, ...] = ()  # in each of those
     is_past_fold: bool = False  # `auto` added it for that alone, so it is large and runs briefly
     notes: tuple[str, ...] = ()
     texture_limit: str = ""  # one of WebGPU's defaults that a texture is over
@@ -101,10 +101,12 @@ def plan_case(check: Check, shape: Shape) -> Planned:
     for tolerance in (check.default_tolerance, check.tolerance, *(spec.tolerance for spec in check.outputs.values())):
         tolerance_figures(scope, tolerance)
     shaders: tuple[str, ...] = ()
+    entries: tuple[str, ...] = ()
     over: list[str] = []
     try:
         if blueprint := static_blueprint(scope):
             shaders = tuple(pass_.kernel.module.source.text for pass_ in blueprint.passes)
+            entries = tuple(pass_.kernel.entry.name for pass_ in blueprint.passes)
             _validate(blueprint)
             needs = texture_needs(blueprint.textures.known)
             over = [need.limit for need in needs if need.amount > WEBGPU_LIMITS[need.limit]]
@@ -114,7 +116,8 @@ def plan_case(check: Check, shape: Shape) -> Planned:
         raise
     except UserError:  # a shader's own fault is an error on its own check, where the compiler can explain it
         pass
-    return Planned(check, shape, elements, shaders, texture_limit=over[0] if over and check.limits == "webgpu" else "")
+    texture_limit = over[0] if over and check.limits == "webgpu" else ""
+    return Planned(check, shape, elements, shaders, entries, texture_limit=texture_limit)
 
 
 def _validate(blueprint: Blueprint) -> None:
@@ -145,17 +148,3 @@ def take_shard(cases: Sequence[Planned], index: int, count: int) -> list[Planned
         if shard == index:
             mine.add(case.name)
     return [case for case in cases if case.name in mine]
-
-
-def config_hash(config: Config, cases: Sequence[Planned]) -> str:
-    """Covers the config, its cases, files, shaders and hooks, whatever the text's line endings and byte-order marks."""
-    texts = [config.digest, *(case.name for case in cases), *dict.fromkeys(t for case in cases for t in case.shaders)]
-    for path in dict.fromkeys(hook.path for hook in found_in([replace(c, sweeps=()) for c in config.checks], Hook)):
-        with contextlib.suppress(OSError):
-            texts.append(path.read_text(encoding="utf-8-sig", errors="replace"))
-    files = {check.name: list(found_in(replace(check, sweeps=()), DataFile)) for check in config.checks}
-    paths = (path_of(file, Scope(c.check, c.shape).variables) for c in cases for file in files[c.check.name])
-    for path in dict.fromkeys([*paths, *(log for program in config.programs for log in program.logs)]):
-        with contextlib.suppress(OSError), path.open("rb") as stream:
-            texts.append(hashlib.file_digest(stream, "sha256").hexdigest())
-    return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16]

@@ -65,6 +65,13 @@ class CutLoops(Struct, frozen=True):
     open_ended: tuple[Place, ...]  # those that do not count up to a limit, and so may never end
 
 
+class Compared(Struct, frozen=True):
+    """A case beside its counterpart in the base. With neither field, their results are the same."""
+
+    finding: Finding | None = None
+    obstacle: str = ""
+
+
 class CaseOutcome(Struct, frozen=True):
     case: Case
     saved: tuple[bytes | None, ...] = ()  # an .npz for each of its findings

@@ -51,6 +51,27 @@ def expand_shapes(check: Check, sweeps: Sequence[Sweep]) -> list[Shape]:
     return list(shapes.values())
 
 
+def allows(check: Check, shape: Shape) -> bool:
+    """Whether the check is meant for this shape of another's. A variable that only one of the two has is no matter."""
+
+    def is_among(value: Any, values: Auto | tuple[Any, ...], scope: Scope) -> bool:
+        if not isinstance(values, Auto):
+            return any(value == (scope.value(each) if isinstance(each, Expression) else each) for each in values)
+        least, most, step = (scope.integer(x) if x else None for x in (values.min, values.max, values.multiple_of))
+        least = 1 if least is None else least
+        return (
+            isinstance(value, int) and least <= value <= (value if most is None else most) and not value % (step or 1)
+        )
+
+    for sweep in check.sweeps:
+        with contextlib.suppress(UserError):
+            scope = Scope(check, {name: each[0] for name, each in sweep.items() if not isinstance(each, Auto)} | shape)  # type: ignore[arg-type]
+            fits = all(is_among(shape[name], values, scope) for name, values in sweep.items() if name in shape)
+            if fits and (check.where is None or scope.number(check.where)):
+                return True
+    return False
+
+
 class Combination(Struct, frozen=True):
     """One choice among a sweep's listed values, with its `auto` variables still open."""
 

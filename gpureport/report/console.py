@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal, TextIO
 
 from gpureport.errors import display_path
-from gpureport.report import evidence, overview
+from gpureport.report import changes, evidence, overview
 from gpureport.report.findings import Group, Outline, Tone, cause_of, group_known, group_skips
 from gpureport.report.text import left_out, one_line, printable
 from gpureport.results.cases import Case
@@ -198,6 +198,7 @@ def print_notice(notice: str) -> None:
 def print_verdict(report: Report, out: Path) -> None:
     """A line for each check, then the findings, and last the verdict, where a log's reader looks first."""
     outline, page = Outline(report), display_path(out / "report.html")
+    _print_changes(report)
     _print_checks(report, outline)
     _print_tolerated(report)
     _print_groups(outline.warnings, "warning", page)
@@ -205,11 +206,22 @@ def print_verdict(report: Report, out: Path) -> None:
     echo("")
     print_notice(report.notice)
     echo(one_line(overview.scope_of_verdict(report)))
+    if report.against:
+        echo(one_line(changes.headline(report)))
     if budget := overview.changed_budget(report):
         echo(budget)
     echo(f"Reports: {display_path(out)} (report.html, summary.md, junit.xml, gpureport.sarif, report.json)")
     word = overview.verdict_word(report)
     echo_spans((word, "green" if report.passed else "red"), (f": {overview.verdict_counts(report)}", "bold"))
+
+
+def _print_changes(report: Report) -> None:
+    lines = changes.lines(report)
+    for label, text in lines[:_MAX_ROWS]:
+        echo_spans((f"{label}:", "bold"), (f" {one_line(text)}", "plain"))
+    _print_left_out(lines, _MAX_ROWS, "change")
+    if lines:
+        echo("")
 
 
 def _print_checks(report: Report, outline: Outline) -> None:

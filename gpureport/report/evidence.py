@@ -71,7 +71,8 @@ def extent(group: Group) -> str:
     """How widely the fault was seen."""
     if group.lead.is_run_error:
         return "the run as a whole" if _is_of_whole_run(group) else "in the captured program"
-    return f"{counted(len(group.cases), 'case')} on {listed(group.adapters)}"
+    age = ", as in the base" if group.is_in_base else ""
+    return f"{counted(len(group.cases), 'case')} on {listed(group.adapters)}{age}"
 
 
 def in_brief(group: Group) -> str:

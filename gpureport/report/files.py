@@ -23,7 +23,7 @@ from gpureport.report.ownership import (
     with_checksums,
 )
 from gpureport.report.text import printable
-from gpureport.results.report import Report
+from gpureport.results.report import DEFAULT_OUT, Report
 
 FAILURES_FOLDER = "failures"
 KEPT_INPUT = "report.before-merge.json"  # the input that a merge's own report.json replaced
@@ -63,6 +63,22 @@ def read_report(path: Path) -> Report:
     from gpureport.report import report_json
 
     return report_json.parse(_read(path), display_path(path))
+
+
+def earlier_reports(named: Path | None, base: Path | None, out: Path | None) -> dict[str, Report]:
+    """Whose results a run may reuse, by their files. With none named, those where a run of the base may have left one.
+
+    One that is missing or cannot be read only costs time.
+    """
+    folders = (
+        [base / DEFAULT_OUT, base.parent / DEFAULT_OUT, out or Path(DEFAULT_OUT), Path(DEFAULT_OUT)] if base else []
+    )
+    reports = {}
+    for place in [named] if named else folders:
+        path = place / "report.json" if os.path.isdir(place) else place
+        with contextlib.suppress(ConfigError):
+            reports[display_path(path)] = read_report(path)
+    return reports
 
 
 def prepare_folder(out: Path) -> None:

@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 
 from gpureport.report.text import counted
 from gpureport.results.cases import Case, CaseWarning, Finding, Told, kernel_of
+from gpureport.results.comparison import Comparison
 from gpureport.results.identity import identity_of
 from gpureport.results.kinds import Kind, Status
 from gpureport.results.report import Report
@@ -32,6 +33,7 @@ class Group:
     tone: Tone
     anchor: str = ""  # from an `Outline`
     is_in_page: bool = False
+    is_in_base: bool = False  # of `--against`
 
     @property
     def lead(self) -> Case:
@@ -189,10 +191,11 @@ class Outline:
     """Names each finding and warning, so that a case, a cell of the table and another file can link to it."""
 
     def __init__(self, report: Report) -> None:
-        findings = _numbered("finding", group_findings(report.cases) + group_known(report.cases))
+        red, warnings = (_new_first(each(report.cases), report) for each in (group_findings, group_warnings))
+        findings = _numbered("finding", red + group_known(report.cases))
         self.red = [group for group in findings if group.is_red]
         self.known = findings[len(self.red) :]
-        self.warnings = _numbered("warning", group_warnings(report.cases))
+        self.warnings = _numbered("warning", warnings)
         self._by_case: dict[str, dict[Group, int]] = defaultdict(dict)
         self._by_cell: dict[tuple[str, str], dict[Group, None]] = defaultdict(dict)
         for group in findings + self.warnings:
@@ -207,6 +210,19 @@ class Outline:
     def of_cell(self, check: str, adapter: str) -> list[Group]:
         """Worst first."""
         return list(self._by_cell.get((check, adapter), ()))
+
+
+def _new_first(groups: list[Group], report: Report) -> list[Group]:
+    def is_in_base(group: Group, against: Comparison) -> bool:
+        if group.tone == "warning" and not group.finding.is_discarded:
+            return not against.is_new(group.finding, group.lead)
+        told = ((x, case) for case in group.cases for x in (case.findings if group.is_red else case.warnings))
+        return not any(against.is_new(each, case) for each, case in told if not each.reason)
+
+    if not report.against:
+        return groups
+    marked = (replace(group, is_in_base=is_in_base(group, report.against)) for group in groups)
+    return sorted(marked, key=lambda group: group.is_in_base)
 
 
 def _numbered(noun: str, groups: list[Group]) -> list[Group]:

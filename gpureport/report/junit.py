@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import junit_xml
 
 from gpureport.places import Place
-from gpureport.report import evidence
+from gpureport.report import changes, evidence
 from gpureport.report.findings import Outline, finding_of, grouped
 from gpureport.report.overview import remarks_on_pass, stale
 from gpureport.report.text import one_line, printable
@@ -29,12 +29,15 @@ def render(report: Report) -> bytes:
     adapters = {adapter.label: adapter for adapter in report.adapters}
     by_adapter = grouped(report.cases, lambda case: case.adapter)
     outline, names = Outline(report), _names(report.cases)
+    brought = (f"{label}: {text}" for label, text in changes.lines(report))
+    said = (changes.headline(report), *brought, *stale(report), *report.notes)
+    remarks = "\n".join(filter(None, [report.notice, *(one_line(each, 2000) for each in said)]))
     root = ElementTree.Element("testsuites", name="gpureport")
     # Side by side under one name: one reader misses nested suites, and another has the name in a test's identity.
     for label in dict.fromkeys([*adapters, *by_adapter]):
         for file, cases in _by_file(by_adapter.get(label, [])).items():
             tests = [_test_case(case, names[case.id], outline) for case in cases]
-            root.append(_suite(report, label, adapters.get(label), file, tests))
+            root.append(_suite(report, label, adapters.get(label), file, tests, remarks))
     for total in ("tests", "failures", "errors"):
         root.set(total, str(sum(int(suite.attrib[total]) for suite in root)))
     root.set("time", f"{sum(case.seconds for case in report.cases):.3f}")
@@ -119,7 +122,7 @@ def _stack_frames(place: Place) -> list[str]:
 
 
 def _suite(
-    report: Report, label: str, adapter: Adapter | None, file: str | None, tests: list[junit_xml.TestCase]
+    report: Report, label: str, adapter: Adapter | None, file: str | None, tests: list[junit_xml.TestCase], remarks: str
 ) -> ElementTree.Element:
     properties = {"notice": report.notice} if report.notice else {}
     properties["seed"] = str(report.seed)
@@ -129,9 +132,6 @@ def _suite(
         properties.update(
             adapter=adapter.name, device_type=adapter.device_type, backend=adapter.backend, driver=adapter.driver
         )
-    remarks = "\n".join(
-        filter(None, [report.notice, *(one_line(note, 2000) for note in (*stale(report), *report.notes))])
-    )
     built = junit_xml.TestSuite(label, tests, file=file, properties=properties, stdout=remarks)
     suite: ElementTree.Element = built.build_xml_doc()
     # The schema has no "disabled" and allows three decimals; one reader shows a missing time as NaN.

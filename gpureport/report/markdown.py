@@ -4,7 +4,7 @@ import math
 import zlib
 from collections.abc import Iterable, Sequence
 
-from gpureport.report import benchmarks, evidence, overview
+from gpureport.report import benchmarks, changes, evidence, overview
 from gpureport.report.findings import Group, Outline, Tone, finding_of, group_skips
 from gpureport.report.markup import code_block, collapsed, escape, prose
 from gpureport.report.text import clip, left_out, percent, si
@@ -37,11 +37,13 @@ def render(report: Report) -> bytes:
     shown = outline.red[: len(findings)] + outline.warnings[: len(warnings)]
     rest = [evidence.in_brief(group) for group in outline.red[len(findings) :]]
     kinds = dict.fromkeys(kind for group in shown for kind in group.kinds)
+    brought = [f"{label}: {text}" for label, text in changes.lines(report)]
     known = [evidence.in_brief(group) for group in outline.known if not group.lead.is_passed_or_accepted]
     blocks = [
         f"## {_ICONS['passed' if report.passed else 'failed']} gpureport: {overview.verdict_word(report)}",
         report.notice and f"> ⚠️ **{prose(report.notice, 2000)}**",
         f"**{overview.verdict_counts(report)}.** {escape(overview.scope_of_verdict(report))}",
+        *_section("Beside the base", escape(changes.headline(report)), _bullets(brought, "change")),
         anchors.target("checks") if shown else "",
         _check_table(overview.check_table(report), outline, set(shown), anchors),
         *_section("Findings", *findings),

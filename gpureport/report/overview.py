@@ -159,7 +159,7 @@ def changed_budget(report: Report) -> str:
 
 
 def covered(report: Report) -> list[str]:
-    ran = [case for case in report.cases if case.runs]
+    ran = [case for case in report.cases if case.runs and not case.is_reused]
     if not ran:
         return []
     judged = sum(case.judged for case in ran)
@@ -179,7 +179,10 @@ def covered(report: Report) -> list[str]:
 
 def not_covered(report: Report) -> list[str]:
     """So that a pass is not read as more than it is."""
-    lines = [_SANITIZED if report.coverage else _NOT_SANITIZED]
+    reused = [case for case in report.cases if case.is_reused]
+    lines = [_SANITIZED if report.coverage or any("sanitize" in case.probes for case in reused) else _NOT_SANITIZED]
+    if reused:
+        lines.append(f"Left out of what was covered, and of the lines reached: {counted(len(reused), 'reused case')}.")
     for file in report.coverage:
         if file.missed:
             lines.append(f"Lines of {file.file} that no simulated run reached: {_spans(file)}.")

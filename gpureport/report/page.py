@@ -11,7 +11,7 @@ import png  # type: ignore[import-untyped]
 from markupsafe import Markup
 from msgspec import Struct
 
-from gpureport.report import benchmarks, evidence, overview
+from gpureport.report import benchmarks, changes, evidence, overview
 from gpureport.report.findings import Outline, group_skips, grouped
 from gpureport.report.text import clip, code_spans, counted, left_out, one_line, percent, printable, si
 from gpureport.results.cases import Case, ErrorMap, Pictures
@@ -48,6 +48,8 @@ def render(report: Report) -> bytes:
         table=table,
         row_numbers=row_numbers,
         outline=outline,
+        headline=changes.headline(report),
+        changes=changes.lines(report),
         findings=outline.red + outline.known,
         warnings=outline.warnings,
         gaps={heading: _first_lines(lines) for heading, lines in gaps.items() if lines},

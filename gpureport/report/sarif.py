@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from gpureport.places import Place
-from gpureport.report import evidence, overview
+from gpureport.report import changes, evidence, overview
 from gpureport.report.findings import grouped
 from gpureport.report.text import clip, listed, one_line, printable
 from gpureport.results.cases import Case, CaseWarning, Finding, Told, kernel_of
@@ -64,7 +64,7 @@ def _rank(member: tuple[Told, Case]) -> tuple[bool, bool, int]:
 def _notes(report: Report, left_out: int) -> Iterator[str]:
     if left_out:
         yield f"{left_out:,} more results were left out for size. All are in report.json."
-    yield from filter(None, [report.notice, overview.scope_of_verdict(report)])
+    yield from filter(None, [report.notice, changes.headline(report), overview.scope_of_verdict(report)])
     yield from (*overview.stale(report), *overview.not_covered(report), *overview.notes(report))
 
 
@@ -94,6 +94,8 @@ def _result(report: Report, locator: "_Locator", fingerprint: str, members: list
         "partialFingerprints": {"gpureport/v1": fingerprint},
         "suppressions": [],
     }
+    if report.against:
+        result["baselineState"] = "new" if report.against.is_new(told, case) else "unchanged"
     if told.reason:
         is_comment = any(each.line is not None and each.place == told.accepted_at for each in report.acceptances)
         suppression: _Json = {"kind": "inSource" if is_comment else "external", "status": "accepted"}

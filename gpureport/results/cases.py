@@ -157,6 +157,7 @@ class Case:
     # What a red case leaves untold until its findings are accepted, since it may well follow from them.
     related: tuple[CaseWarning, ...] = ()  # accesses that were taken for the same fault
     muted: tuple[CaseWarning, ...] = ()  # warnings
+    is_compared: bool = False  # with its counterpart in the base
     is_reused: bool = False  # an earlier run had this result for the same text and data
     is_captured: bool = False  # it replays a dispatch of the user's program
     rerun: str = ""  # a shell command that starts with "gpureport", or a Python call for a mapping

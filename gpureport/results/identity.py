@@ -18,7 +18,7 @@ _DIGEST = re.compile(rf"-[0-9a-f]{{{KERNEL_DIGITS}}}(?:_[0-9]+)?(?!\w)")
 _COMMENT = re.compile(r"/\*.*?(?:\*/|$)|//.*")
 _SHADER_CALL = re.compile(r"'\w+' called here")
 # three.js ends a name with the count of the nodes that were made before it.
-_COUNTED_NAME = re.compile(r"\b((?:[A-Z][a-z]+){2,}_)[0-9]+")
+COUNTED_NAME = re.compile(r"\b((?:[A-Z][a-z]+){2,}_)[0-9]+")
 _FIGURE = re.compile(r"(?<!\w)-?[0-9]+(?:[.,][0-9]+)*")
 _LONGEST_LINE = 200  # past this it is likely minified, and only the statement counts
 _LONGEST_GIST = 120
@@ -73,7 +73,7 @@ def gist_of(message: str) -> str:
 
 
 def uncounted(text: str) -> str:
-    return _COUNTED_NAME.sub(r"\1", text)
+    return COUNTED_NAME.sub(r"\1", text)
 
 
 def label_of(kernel: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpureport.errors import ConfigError
-from gpureport.results import coverage
+from gpureport.results import comparison, coverage
 from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import RUN_ADAPTER, Case, run_error
 from gpureport.results.report import Report, parse_shard
@@ -146,6 +146,7 @@ def _join_shards(machine: _Machine, machines: list[_Machine]) -> Report:
 
 def _summed(parts: list[Report], into: Report) -> Report:
     """With the fields that shards and machines add up alike."""
+    is_alike = all(part.digests == parts[0].digests for part in parts)
     return replace(
         into,
         notice=" ".join(dict.fromkeys(part.notice for part in parts if part.notice)),
@@ -156,6 +157,8 @@ def _summed(parts: list[Report], into: Report) -> Report:
         coverage=coverage.joined(file for part in parts for file in part.coverage),
         acceptances=tuple(dict.fromkeys(each for part in parts for each in part.acceptances)),
         stale=(),
+        against=comparison.joined(part.against for part in parts),
+        digests=parts[0].digests if is_alike else {},
     )
 
 
@@ -282,6 +285,7 @@ def _mismatched(machine: _Machine) -> Iterator[Case]:
 
 def _settings(source: MergeInput) -> dict[str, object]:
     shared = {f"the {what}": getattr(source.report, field) for field, what in _SHARED_SETTINGS.items()}
+    shared["the use of --against"] = source.report.against is not None
     return {"the number of shards": source.shard[1], **shared, "the set of adapters": ", ".join(source.labels)}
 
 

@@ -9,6 +9,7 @@ from gpureport.errors import ConfigError
 from gpureport.results.accepting import Acceptance
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case, ShapeValue
+from gpureport.results.comparison import Comparison
 from gpureport.results.coverage import FileCoverage
 from gpureport.version import VERSION
 
@@ -82,6 +83,8 @@ class Report(Header):
     coverage: tuple[FileCoverage, ...] = ()
     acceptances: tuple[Acceptance, ...] = ()  # the entries and the comments that applied
     stale: tuple[Acceptance, ...] = ()  # those of them that match nothing any more
+    against: Comparison | None = None
+    digests: dict[str, str] = field(default_factory=dict)  # by check, of all that its result depends on
     merged: bool = False  # written by `merge`
     notes: tuple[str, ...] = ()  # about the run as a whole; they do not change the verdict
 

@@ -76,13 +76,13 @@ def _stale(unmatched: Iterable[Acceptance], report: Report) -> Iterator[Acceptan
         if each.line is not None:
             could_tell = (each.place.file, each.line) in reached
         else:
-            could_tell = not any(map(each.applies_to, unjudged)) and each.kind != "changed"
-        if could_tell:
+            could_tell = not any(map(each.applies_to, unjudged))
+        if could_tell and (report.against or not (each.change or each.kind == "changed")):
             yield each
 
 
 def _is_needless(entry: KnownEntry, case: Case) -> bool:
-    if any(entry.names(each.kind, each.variable) for each in case.accepted):
+    if entry.kind == "changed" or any(entry.names(each.kind, each.variable) for each in case.accepted):
         return False
     if entry.variable and case.status == "known":
         return not any(entry.variable in (each.variable, each.buffer) for each in case.findings)

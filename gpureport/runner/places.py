@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -36,6 +37,10 @@ def with_frame(case: Case, check: Check) -> Case:
     return replace(case, message=case.finding.message if case.finding else case.message, warnings=warnings)
 
 
+def without_frame(message: str) -> str:
+    return re.sub(r" \(frame [0-9,]+\)$", "", message)
+
+
 def _with_places(case: Case, change: Callable[[tuple[Place, ...]], tuple[Place, ...]]) -> Case:
     def changed(warnings: tuple[CaseWarning, ...]) -> tuple[CaseWarning, ...]:
         return tuple(replace(each, places=change(each.places)) for each in warnings)
@@ -60,6 +65,10 @@ class SourceFiles:
 
     def with_context(self, case: Case) -> Case:
         return _with_places(case, lambda places: tuple(map(self._quoted, places)))
+
+    def has(self, place: Place) -> bool:
+        """Whether that line of that file has that text."""
+        return self._lines_of(Path(place.file))[place.line - 1 : place.line] == [place.text]
 
     def _quoted(self, place: Place) -> Place:
         lines = self._lines_of(Path(place.file))

@@ -5,8 +5,9 @@ import platform
 import shlex
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, field
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -14,20 +15,22 @@ from gpureport.config.loader import DEFAULT_NAMES, no_config_notice
 from gpureport.config.model import SUBGROUP_SIZES, Check, Config, Program
 from gpureport.engines import simulator
 from gpureport.errors import display_path
-from gpureport.plan.cases import Planned, config_hash, plan_cases, take_shard
+from gpureport.plan.cases import Planned, plan_cases, take_shard
+from gpureport.plan.digests import Digests
 from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, step_budget
 from gpureport.plan.sweeps import least_count
 from gpureport.recording.requests import ReplayRequest
 from gpureport.records import replace
 from gpureport.results.accepting import Acceptances
 from gpureport.results.adapters import SIMULATOR, Adapter
-from gpureport.results.cases import Case, KnownEntry
+from gpureport.results.cases import Case, KnownEntry, kernel_of
 from gpureport.results.coverage import FileCoverage, joined
 from gpureport.results.identity import own_places
 from gpureport.results.report import Report
 from gpureport.results.verdict import conclude, strictly
 from gpureport.runner import shortfalls
 from gpureport.runner.adapters import start_discovery
+from gpureport.runner.against.comparing import Against
 from gpureport.runner.bundles import MOST_SECONDS, bundles
 from gpureport.runner.known import entries_for, tolerate
 from gpureport.runner.left_out import is_picked, left_out_cases
@@ -36,6 +39,7 @@ from gpureport.runner.picking import Picker
 from gpureport.runner.places import SourceFiles, with_calls, with_frame
 from gpureport.runner.pool import OnWait, Pool
 from gpureport.runner.programs import program_case
+from gpureport.runner.reuse import Earlier
 from gpureport.runner.saving import SavedFailures, captured_files
 from gpureport.wgsl.comments import comments_in_file
 
@@ -60,6 +64,8 @@ class Options:
     strict: bool = False
     machine: str | None = None
     accepted: Sequence[Path] = ()  # the files that were named, for rerun commands
+    against: Config | None = None
+    earlier: Mapping[str, Report] = field(default_factory=dict)  # whose results may be reused, by their files
     out: Path | None = None  # where the arrays of failing cases are saved
 
 
@@ -90,7 +96,9 @@ class Suite:
             pool.warm(sum(least_count(check.sweeps) for check in config.checks) // _CASES_WORTH_A_WORKER)
         discovered = start_discovery(pool, options.use or config.use, options.require or config.require)
         planned = plan_cases(config)
-        self._hash = config_hash(config, planned)
+        self._digests, self._settings = Digests(config, planned), (self._seed, options.quick, options.budget)
+        self._hash = self._digests.of_config()
+        self._against = options.against and Against(options.against, planned, self._digests, self._settings)
         mine = take_shard(planned, *options.shard) if options.shard else planned
         self._found = discovered()
         labels = [adapter.label for adapter in self._found.chosen]
@@ -112,6 +120,7 @@ class Suite:
         self._saved = SavedFailures(options.out, self._checks)
         self._captured = {name for name, check in self._checks.items() if captured_files(check)}
         self._sources = SourceFiles()
+        self._earlier = Earlier(options.earlier, self._found.chosen, config.path)
         self._acceptances = Acceptances(config.acceptances)
         self._with_entries = {
             name
@@ -129,7 +138,7 @@ class Suite:
         beyond_wgpu: set[_Entry] = set()
 
         def finish(entry: _Entry, case: Case) -> None:
-            finished[entry] = self._completed(entry, case)
+            finished[entry] = self._acceptances.applied_to(case)
             on_case(self._as_strict(finished[entry]))
 
         def run_all(entries: list[_Entry]) -> None:
@@ -144,18 +153,49 @@ class Suite:
             for entry, case in self._at_other_sizes(pinned, on_running):
                 finish(entry, case)
 
+        for entry in self._entries if self._options.earlier else ():
+            digest = self._check_digests.get(entry.planned.check.name)
+            if reused := self._earlier.pass_for(digest, entry.planned, entry.adapter.label):
+                finish(entry, replace(reused, known=entry.known))
         # One adapter after the other, so that each case is sanitized only once.
         for adapter in self._found.chosen:
-            run_all([entry for entry in self._entries if entry.adapter is adapter])
+            run_all([entry for entry in self._entries if entry.adapter is adapter and entry not in finished])
         stand_ins = self._stand_ins({each.planned.name: each.planned for each in self._entries if each in beyond_wgpu})
         self._entries += stand_ins
         run_all(stand_ins)
-        cases = [self._saved.linked(finished[entry]) for entry in self._entries if entry in finished]
+        if self._against:
+            finished |= self._compared(self._against, finished, on_running)
+        done = (entry for entry in self._entries if entry in finished)
+        cases = [self._saved.linked(self._completed(entry, finished[entry])) for entry in done]
         for program, label in self._programs:
             if case := self._program_case(program, label, cases):
                 cases.append(case)
                 on_case(self._as_strict(case))
         return self._report(cases)
+
+    @cached_property
+    def _check_digests(self) -> dict[str, str]:
+        return self._digests.of_checks(self._settings)
+
+    def _compared(self, against: Against, finished: dict[_Entry, Case], on_running: OnRunning) -> dict[_Entry, Case]:
+        def run_base(base: Config) -> Sequence[Case]:
+            options = Options(
+                use=labels, seed=self._seed, timeout_s=self._timeout_s, budget=own.budget, quick=own.quick
+            )
+            suite = Suite(replace(base, require=()), options, self._pool)
+            return suite.run(on_running=lambda name, *facts: on_running(f"the base's {name}", *facts)).cases
+
+        def run_tasks(tasks: Sequence[Task]) -> Iterator[tuple[int, Done | Lost]]:
+            return self._pool.run(tasks, lambda at, seconds, _: on_running(tasks[at].group, seconds, "comparing"))
+
+        entries, labels, own = list(finished), [each.label for each in self._found.chosen], self._options
+        kernels = {*map(kernel_of, finished.values()), *(program.name for program, _ in self._programs)}
+        against.check_base(kernels, self._earlier, run_base, labels)
+        compared = against.compare([(x.planned, finished[x], self._task(x)) for x in entries], run_tasks)
+        return {
+            entries[at]: self._acceptances.applied_to(tolerate(case, entries[at].planned.check))
+            for at, case in compared
+        }
 
     def _program_case(self, program: Program, label: str, cases: list[Case]) -> Case | None:
         """None if the run is interrupted."""
@@ -299,20 +339,23 @@ class Suite:
     def _completed(self, entry: _Entry, case: Case) -> Case:
         if not case.told:
             return case
-        case = self._acceptances.applied_to(replace(case, rerun=self._rerun(entry.id, entry.adapter.label)))
+        case = replace(case, rerun=self._rerun(entry.id, entry.adapter.label, any(x.change for x in case.told)))
         return self._sources.with_context(with_calls(with_frame(case, entry.planned.check), entry.planned.check))
 
-    def _rerun(self, id_: str, label: str) -> str:
+    def _rerun(self, id_: str, label: str, needs_base: bool = False) -> str:
         words, options = ["gpureport"], self._options
         adapter = label if options.use or label == SIMULATOR else None
+        base = display_path(options.against.path) if needs_base and options.against and options.against.path else None
         if self._config.is_mapping:  # no command can name it
             given = {"filter": id_, "adapter": adapter, "seed": options.seed, "timeout": options.timeout_s}
             given |= {"budget": None if options.budget == 1 else options.budget, "quick": options.quick or None}
+            given |= {"against": base, "accepted": display_path(options.accepted[0]) if options.accepted else None}
             arguments = [f"{name}={value!r}" for name, value in given.items() if value is not None]
             return f"gpureport.run({', '.join(['config', *arguments])})"
         if self._config.path and (path := display_path(self._config.path)) != DEFAULT_NAMES[0]:
             words += ["-c", path]
         words += ["-k", id_]
+        words += ["--against", base] if base else []
         words += [word for path in options.accepted for word in ("--accepted", display_path(path))]
         words += ["--adapter", adapter] if adapter else []
         words += ["--seed", str(self._seed)] if self._seed or self._config.seed else []
@@ -343,10 +386,21 @@ class Suite:
             adapters=tuple({each.label: each for each in (*self._found.chosen, *used)}.values()),
             cases=(*self._found.errors, *map(self._as_strict, (*cases, *left_out))),
             acceptances=tuple(sorted(self._acceptances.all, key=lambda each: astuple(each.place))),
-            notes=tuple(each.message for each in said),
+            notes=(*(each.message for each in said), *self._on_reuse(cases)),
+            against=self._against.comparison() if self._against else None,
+            digests=self._check_digests if options.out and self._config.path else {},
             coverage=joined(file for files in self._coverage.values() for file in files),
         )
         return conclude(report)
+
+    def _on_reuse(self, cases: Sequence[Case]) -> Iterator[str]:
+        if reused := sum(case.is_reused for case in cases):
+            yield (
+                f"{reused:,} of {len(cases):,} cases were not checked again: they passed with the same text and data in"
+                f" {' and '.join(self._earlier.used)}"
+            )
+        elif self._against or self._options.earlier:
+            yield "no earlier result could be reused; --reuse names the reports of a run of the base"
 
     def _hook_shaders_hash(self) -> str:
         """Only workers call hooks. It is over every shard's cases: no two share one, so their own would not compare."""

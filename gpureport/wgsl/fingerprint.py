@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from functools import lru_cache
 
-from gpureport.results.identity import uncounted
+from gpureport.results.identity import COUNTED_NAME
 from gpureport.wgsl.syntax.nodes import Module
 from gpureport.wgsl.syntax.tokens import tokenize
 
@@ -36,7 +36,13 @@ def tokens_by_declaration(module: Module) -> dict[str, tuple[str, ...]]:
 
 def kernel_text(module: Module, entry: str) -> str:
     by_declaration = tokens_by_declaration(module)
-    return uncounted("\n".join(" ".join(by_declaration[name]) for name in reached_from(module, entry)))
+    return renumbered("\n".join(" ".join(by_declaration[name]) for name in reached_from(module, entry)))
+
+
+def renumbered(text: str) -> str:
+    """With the names that a generator has numbered counted afresh, in the order in which they first appear."""
+    numbers: dict[str, int] = {}
+    return COUNTED_NAME.sub(lambda name: f"{name[1]}{numbers.setdefault(name[0], len(numbers))}", text)
 
 
 def digest_of(texts: Iterable[str]) -> str:

@@ -10,7 +10,8 @@ from twins import assert_all_pass, findings, one_check, write_project
 
 from gpureport import ConfigError
 from gpureport.config.loader import load_config
-from gpureport.plan.cases import config_hash, plan_cases
+from gpureport.plan.cases import plan_cases
+from gpureport.plan.digests import Digests
 
 DOUBLE = """
     @group(0) @binding(0) var<storage> x: array<f32>;
@@ -158,7 +159,7 @@ def test_file_that_is_cut_short_anywhere_is_a_located_error(tmp_path):
 def test_files_count_in_the_hash(tmp_path):
     def hash_with(folder, values):
         config = load_config(saved(tmp_path / folder, doubling(), x=values))
-        return config_hash(config, plan_cases(config))
+        return Digests(config, plan_cases(config)).of_config()
 
     assert hash_with("a", [1.0]) == hash_with("b", [1.0]) != hash_with("c", [2.0])
 

@@ -5,7 +5,8 @@ from sample_checks import elementwise
 
 from gpureport.config.loader import load_config
 from gpureport.errors import ConfigError
-from gpureport.plan.cases import config_hash, plan_cases
+from gpureport.plan.cases import plan_cases
+from gpureport.plan.digests import Digests
 from gpureport.plan.scope import Scope, tolerance_figures
 
 KERNEL = elementwise("v", "x").kernel
@@ -131,17 +132,17 @@ def test_runaway_config_is_refused(project, config, words):
 )
 def test_line_endings_and_byte_order_marks_change_nothing(project, encode):
     path = project(CONFIG, KERNEL)
-    clean = config_hash(load_config(path), plan(path))
+    clean = Digests(load_config(path), plan(path)).of_config()
     path.write_bytes(encode(CONFIG))
     path.with_name("kernel.wgsl").write_bytes(encode(KERNEL.lstrip("\n")))
-    assert config_hash(load_config(path), plan(path)) == clean
+    assert Digests(load_config(path), plan(path)).of_config() == clean
     path.with_name("kernel.wgsl").write_text(KERNEL.replace("= v", "= -v"))
-    assert config_hash(load_config(path), plan(path)) != clean
+    assert Digests(load_config(path), plan(path)).of_config() != clean
 
 
 def test_hash_covers_included_files(project):
     paths = (project(CONFIG, '#include "body.wgsl"', {"body.wgsl": body}) for body in (KERNEL, KERNEL + "const a = 1;"))
-    assert len({config_hash(load_config(path), plan(path)) for path in paths}) == 2
+    assert len({Digests(load_config(path), plan(path)).of_config() for path in paths}) == 2
 
 
 def test_text_that_is_not_utf8_names_its_line(project):

@@ -61,7 +61,9 @@ def follow(page):
             Path(name).write_text(text)
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "how-to/no-formula.md", "how-to/driver-bug.md"])
+@pytest.mark.parametrize(
+    "page", ["tutorial.md", "how-to/no-formula.md", "how-to/driver-bug.md", "how-to/required-check.md"]
+)
 def test_a_page_that_starts_in_an_empty_folder(page):
     follow(f"docs/{page}")
 

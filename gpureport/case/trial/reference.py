@@ -42,6 +42,7 @@ class Reference:
         self.specs: dict[str, tuple[TensorSpec, DType]] = {}  # of the outputs so far
         self.methods: dict[str, None] = {}  # how the tolerances were found, in words
         self.peer_name = self._check.peer.name if self._check.peer else ""
+        self.is_peer_of_base = bool(self._check.peer and self._check.peer.is_base)
         self.float_use = float_use(blueprint)
         self.precision = precision or self.float_use.precision
         self.is_precision_stated = bool(self._check.precision)

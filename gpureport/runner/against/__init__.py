@@ -1,0 +1,1 @@
+"""`--against`: holds each kernel to its counterpart in the config or the capture of a base branch."""
