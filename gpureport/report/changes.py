@@ -67,5 +67,9 @@ def _kernels(report: Report, against: Comparison) -> Iterator[_Line]:
         if names := [each.kernel or each.counterpart for each in by_state.get(state, ())]:
             yield label, listed(names, 30)
     if unchanged := by_state.get("unchanged"):
-        reused = sum(all(case.is_reused for case in cases[each.kernel]) for each in unchanged)
+        reused = sum(_is_reused(cases[each.kernel]) for each in unchanged)
         yield "Unchanged", f"{counted(len(unchanged), 'kernel')}, {reused:,} of them not checked again"
+
+
+def _is_reused(cases: list[Case]) -> bool:
+    return {case.is_reused for case in cases if case.status != "skipped"} == {True}

@@ -120,7 +120,7 @@ class Suite:
         self._saved = SavedFailures(options.out, self._checks)
         self._captured = {name for name, check in self._checks.items() if captured_files(check)}
         self._sources = SourceFiles()
-        self._earlier = Earlier(options.earlier, self._found.chosen, config.path)
+        self._earlier = Earlier(options.earlier, [*self._found.chosen, simulator.ADAPTER], config.path)
         self._acceptances = Acceptances(config.acceptances)
         self._with_entries = {
             name
@@ -142,8 +142,12 @@ class Suite:
             on_case(self._as_strict(finished[entry]))
 
         def run_all(entries: list[_Entry]) -> None:
+            for entry in entries if self._options.earlier else ():
+                digest = self._check_digests.get(entry.planned.check.name)
+                if reused := self._earlier.pass_for(digest, entry.planned, entry.adapter.label):
+                    finish(entry, replace(reused, known=entry.known))
             pinned: dict[_Entry, Case] = {}
-            for entry, outcome in self._outcomes(entries, on_running):
+            for entry, outcome in self._outcomes([each for each in entries if each not in finished], on_running):
                 if outcome.needs_simulator:
                     beyond_wgpu.add(entry)
                 if entry.planned.check.warn_at_other_sizes and outcome.case.status == "passed":
@@ -153,13 +157,9 @@ class Suite:
             for entry, case in self._at_other_sizes(pinned, on_running):
                 finish(entry, case)
 
-        for entry in self._entries if self._options.earlier else ():
-            digest = self._check_digests.get(entry.planned.check.name)
-            if reused := self._earlier.pass_for(digest, entry.planned, entry.adapter.label):
-                finish(entry, replace(reused, known=entry.known))
         # One adapter after the other, so that each case is sanitized only once.
         for adapter in self._found.chosen:
-            run_all([entry for entry in self._entries if entry.adapter is adapter and entry not in finished])
+            run_all([entry for entry in self._entries if entry.adapter is adapter])
         stand_ins = self._stand_ins({each.planned.name: each.planned for each in self._entries if each in beyond_wgpu})
         self._entries += stand_ins
         run_all(stand_ins)

@@ -9,6 +9,7 @@ from gpureport.plan.cases import Planned, plan_cases
 from gpureport.plan.digests import Digests, content_of
 from gpureport.plan.request import Compared
 from gpureport.records import replace
+from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import Case, CaseWarning, Finding, kernel_of
 from gpureport.results.comparison import BaseFault, Comparison, KernelChange, State
 from gpureport.results.identity import identity_of
@@ -59,8 +60,11 @@ class Against:
                 names[theirs.name] = ours.name
                 wanted = ((each, label) for each in theirs.cases for label in adapters)
                 found = [earlier.case_for(self._their_digests.get(x.check.name), x, label) for x, label in wanted]
+                stand_ins = (
+                    earlier.case_for(self._their_digests.get(x.check.name), x, SIMULATOR) for x in theirs.cases
+                )
                 if all(found):
-                    self._told[ours.name] += filter(None, found)
+                    self._told[ours.name] += filter(None, [*found, *stand_ins])
                 else:
                     to_run += theirs.checks
         programs = []
