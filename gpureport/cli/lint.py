@@ -1,6 +1,8 @@
 """`gpureport lint`"""
 
 import argparse
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from gpureport.cli import arguments
@@ -19,6 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "shaders", nargs="+", type=Path, metavar="SHADER", help="a file, a folder of shaders, or FILE:NAME for a string"
     )
     arguments.add_preprocessing(parser)
+
+
+def with_shaders_marked(argv: Sequence[str]) -> list[str]:
+    """pre-commit adds the names of files with no `--` before them, and one that starts with a dash is no flag."""
+    return [
+        f"./{word}" if word.startswith("-") and os.path.isfile(word) and Path(word).suffix else word for word in argv
+    ]
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -51,7 +51,7 @@ def dispatch(argv: Sequence[str]) -> int:
         hint = "; name a config with -c" if rest[0].endswith((".yml", ".yaml")) else did_you_mean(rest[0], COMMANDS)
         raise ConfigError(f"unknown command '{rest[0]}'{hint}")
     try:
-        args = parser.parse_args(rest)
+        args = parser.parse_args(command.with_shaders_marked(rest) if name == "lint" else rest)
     except ConfigError:
         if name in ("run", "merge"):
             command.clear_stale_reports(rest)
