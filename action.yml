@@ -7,6 +7,23 @@ branding:
 inputs:
   config:
     description: The config file. By default gpureport.yml, or the built-in checks where there is none
+  capture:
+    description: A command to record on the runner and then check, as you would type it in a run step, such as npm test
+  capture-args:
+    description: Flags of gpureport capture, such as --subgroup-size 32, or --page index.html in place of a command
+  capture-directory:
+    description: The folder in which the capture runs. By default the workspace
+  capture-out:
+    description: The folder for the capture. By default gpureport-capture, in capture-directory
+  check:
+    description: Set to false to capture only, as for the base of a pull request
+    default: "true"
+  accepted:
+    description: Files of accepted findings, separated by commas or lines, beside any gpureport-accepted.yml in the workspace
+  against:
+    description: The base's config or capture. A kernel whose result differs from its counterpart's there is red
+  reuse:
+    description: The output folder or report.json of a check of the base, whose results serve for unchanged kernels
   out:
     description: The folder for the reports
     default: gpureport-results
@@ -60,7 +77,7 @@ inputs:
 
 outputs:
   verdict:
-    description: passed, failed, or error where nothing could run
+    description: passed, failed, captured where check is false, or error where nothing could run
     value: ${{ steps.gpureport.outputs.verdict }}
   total:
     description: The number of cases
@@ -98,6 +115,12 @@ outputs:
   html-path:
     description: report.html, from the workspace
     value: ${{ steps.gpureport.outputs.html-path }}
+  sarif-path:
+    description: gpureport.sarif for code scanning, from the workspace
+    value: ${{ steps.gpureport.outputs.sarif-path }}
+  capture-path:
+    description: The folder of the capture, from the workspace
+    value: ${{ steps.gpureport.outputs.capture-path }}
 
 # Composite, because a "using: docker" action cannot be given a GPU or a user.
 runs:
@@ -107,8 +130,15 @@ runs:
       name: gpureport
       shell: bash
       env:
-        PYTHONIOENCODING: utf-8 # Windows would write the log in its code page
         INPUT_CONFIG: ${{ inputs.config }}
+        INPUT_CAPTURE: ${{ inputs.capture }}
+        INPUT_CAPTURE_ARGS: ${{ inputs.capture-args }}
+        INPUT_CAPTURE_DIRECTORY: ${{ inputs.capture-directory }}
+        INPUT_CAPTURE_OUT: ${{ inputs.capture-out }}
+        INPUT_CHECK: ${{ inputs.check }}
+        INPUT_ACCEPTED: ${{ inputs.accepted }}
+        INPUT_AGAINST: ${{ inputs.against }}
+        INPUT_REUSE: ${{ inputs.reuse }}
         INPUT_OUT: ${{ inputs.out }}
         INPUT_FILTER: ${{ inputs.filter }}
         INPUT_ADAPTER: ${{ inputs.adapter }}
@@ -134,7 +164,7 @@ runs:
       # Python imports from its working folder, so leave the user's. With exec, a cancellation reaches the launcher.
       run: |
         cd "$GITHUB_ACTION_PATH"
-        for python in python3 python python3.11; do
+        for python in python3 python python3.11 /usr/bin/python3; do
           if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; then
             exec "$python" -B -m gpureport.github.launch
           fi

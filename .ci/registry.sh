@@ -20,12 +20,6 @@ start_registry() {
     cp -R tests/github/action/. "$scratch/workspace"
 }
 
-# download FOLDER: a copy of the action.
-download() {
-    mkdir -p "$1"
-    cp -R .dockerignore Dockerfile README.md entrypoint.py gpureport pyproject.toml requirements.txt "$1"
-}
-
 # publish REPOSITORY FOLDER: pushes $image under the tag for the source in FOLDER.
 publish() {
     local name

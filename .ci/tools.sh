@@ -49,3 +49,42 @@ build_image() {
     provide_docker
     docker build --tag "$image" . &>"$scratch/build.log" || die "the image did not build: $(tail -n 40 "$scratch/build.log")"
 }
+
+# copy_action FOLDER: all that the action needs of this checkout.
+copy_action() {
+    mkdir -p "$1"
+    tar --create --directory "$root" --exclude __pycache__ .dockerignore Dockerfile README.md action.yml entrypoint.py \
+        gpureport pyproject.toml requirements.txt | tar --extract --directory "$1"
+}
+
+# commit_all FOLDER: makes it a repository if it is none.
+commit_all() {
+    git init --quiet --initial-branch main "$1" 2>/dev/null
+    git -C "$1" add --all
+    git -C "$1" -c user.name=CI -c user.email=ci@example.test commit --quiet --allow-empty --message Change
+}
+
+# expect FILE WORDS...: that file of the scratch folder has each of these.
+expect() {
+    local words
+    for words in "${@:2}"; do
+        grep -qF -- "$words" "$scratch/$1" || die "the $1 does not say '$words': $(tail -n 40 "$scratch/$1")"
+        echo "ok: $words"
+    done
+}
+
+# Dawn refuses the lavapipe of Debian 12.
+provide_driver_for_dawn() {
+    local mesa=$cache/mesa-lavapipe-26 drivers
+    install_packages libvulkan1
+    [[ -d $mesa/share/vulkan ]] || micromamba create --quiet --yes --prefix "$mesa" --channel conda-forge mesa-lavapipe=26
+    drivers=("$mesa"/share/vulkan/icd.d/lvp_icd*.json)
+    export VK_DRIVER_FILES=${drivers[0]}
+}
+
+# run_act EVENT [FLAGS]: on this machine, with nothing fetched.
+run_act() {
+    ACT_DISABLE_VERSION_CHECK=1 act "$@" --platform ubuntu-latest=-self-hosted --action-offline-mode \
+        --action-cache-path "$scratch/act" --no-cache-server --artifact-server-addr 127.0.0.1 \
+        --cache-server-addr 127.0.0.1 --container-daemon-socket -
+}

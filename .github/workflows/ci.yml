@@ -14,11 +14,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stage: [lint, tests, wesl, browser, capture, wheel, image, published]
+        stage: [lint, tests, wesl, browser, capture, wheel, image, compare, hook, published]
     steps:
       - uses: actions/checkout@v5
       - uses: mamba-org/setup-micromamba@v2
-        if: matrix.stage == 'lint' || matrix.stage == 'capture' || matrix.stage == 'wesl'
+        if: matrix.stage == 'lint' || matrix.stage == 'capture' || matrix.stage == 'wesl' || matrix.stage == 'compare'
       - run: bash .ci/run "$STAGE"
         env:
           STAGE: ${{ matrix.stage }}

@@ -1,5 +1,5 @@
 # .github/workflows/kernels.yml: checks the kernels that your own tests run, with no config.
-# Replace OWNER with the account that hosts gpureport, and pin both uses of it to one release.
+# Replace OWNER with the account that hosts gpureport.
 name: Kernels
 
 on:
@@ -19,15 +19,14 @@ jobs:
         with:
           python-version: "3.13"
       - run: sudo apt-get update && sudo apt-get install --yes mesa-vulkan-drivers
-      - run: pip install . pytest git+https://github.com/OWNER/gpureport@v0.2.0
-      - run: gpureport capture -o captured -- pytest
+      - run: pip install . pytest
       - uses: OWNER/gpureport@v0.2.0
         with:
-          config: captured/gpureport.yml
+          capture: pytest
       - uses: actions/upload-artifact@v7
         if: failure()
         with:
           name: gpureport
           path: | # findings point into the captured shaders
-            captured
+            gpureport-capture
             gpureport-results

@@ -16,6 +16,7 @@ from gpureport.github.children import ask, run_setup
 from gpureport.github.inputs import Inputs, Origin, bad_input, variable_of
 from gpureport.github.runner import RUNNER_VARIABLES, Annotation, Runner, log_group
 from gpureport.github.source import SOURCE_IN_IMAGE, source_tag
+from gpureport.report.docker import hides_image, project_of
 from gpureport.version import VERSION
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
@@ -37,16 +38,23 @@ _NVIDIA_TOOLKIT = ("nvidia-container-runtime-hook", "nvidia-ctk")
 _Question = tuple[Path, Callable[[list[str]], bool]]  # a path for _ANSWER, and the test of what it printed and did
 
 
+def validate_container(runner: Runner, inputs: Inputs) -> None:
+    if sys.platform != "linux" or not shutil.which("docker"):
+        raise bad_input("container", "the image needs Linux and Docker; set 'container: false' to run on the host")
+    for name, path in inputs.paths("out", "baseline", "merge"):
+        if not _is_shared(runner, Path(os.path.abspath(runner.workspace / path))):
+            raise bad_input(name, f"the container sees only the workspace and RUNNER_TEMP, and '{path}' is in neither")
+
+
 @contextlib.contextmanager
 def container_command(
     runner: Runner, inputs: Inputs, action: Path, origin: Origin | None
 ) -> Iterator[tuple[list[str], str]]:
     """With how the image was got, in words."""
-    if sys.platform != "linux" or not shutil.which("docker"):
-        raise bad_input("container", "the image needs Linux and Docker; set 'container: false' to run on the host")
-    mounts = _mounts(runner, inputs)
+    mounts = _mounts(runner)
     run = ["docker", "run", "--rm", "--init", f"--user={_calling_user()}", "--env=HOME=/tmp"]
     run += [f"--volume={path}:{path}" for path in mounts]
+    run += [f"--volume={path}:{path}:ro" for path in _read_only_mounts(runner, inputs)]
     variables = [*RUNNER_VARIABLES, *map(variable_of, inputs.values)]
     variables += _PIP_VARIABLES if "packages" in inputs.values else ()
     with _provided_image(inputs, action, origin) as (image, way):
@@ -65,16 +73,33 @@ def container_command(
         yield command, way
 
 
-def _mounts(runner: Runner, inputs: Inputs) -> list[Path]:
+def _mounts(runner: Runner) -> list[Path]:
     """Each is mounted at its own path, so that a path means the same inside and outside."""
     folders = [path for path in (runner.workspace, runner.temp) if path]
-    for name, path in inputs.paths():
-        if not any(Path(os.path.abspath(runner.workspace / path)).is_relative_to(folder) for folder in folders):
-            raise bad_input(name, f"the container sees only the workspace and RUNNER_TEMP, and '{path}' is in neither")
     files = [path for path in (runner.output_file, runner.summary_file) if path]
     for file in files:
         file.touch()  # or Docker would create a folder there
     return list(dict.fromkeys(folders + files))
+
+
+def _is_shared(runner: Runner, path: Path) -> bool:
+    return any(path.is_relative_to(folder) for folder in (runner.workspace, runner.temp) if folder)
+
+
+def _read_only_mounts(runner: Runner, inputs: Inputs) -> list[Path]:
+    """What the check only reads may lie anywhere, as a base that is checked out beside the workspace does."""
+    mounts = []
+    for name, given in inputs.paths("config", "against", "reuse", "accepted"):
+        named = Path(os.path.abspath(runner.workspace / given))
+        is_linked_out = _is_shared(runner, named) and not named.resolve().is_relative_to(runner.workspace.resolve())
+        path = named.resolve() if is_linked_out else named
+        if _is_shared(runner, path) or not path.exists():
+            continue
+        mount = project_of(path, runner.workspace) if name in ("config", "against") else path
+        if hides_image(mount):
+            raise bad_input(name, f"the container has a {mount} of its own; put '{given}' in another folder")
+        mounts.append(mount)
+    return list(dict.fromkeys(mounts))
 
 
 def _calling_user() -> str:

@@ -1,6 +1,7 @@
 """Shows GitHub's runner how a step went: outputs, the step summary, and the lines of a log that it obeys."""
 
 import contextlib
+import io
 import os
 import secrets
 import sys
@@ -37,6 +38,7 @@ _PATH_OUTPUTS = {
     "summary-path": "summary.md",
     "json-path": "report.json",
     "html-path": "report.html",
+    "sarif-path": "gpureport.sarif",
 }
 
 
@@ -125,6 +127,15 @@ def publish_report(runner: Runner, report: Report, out: Path) -> None:
         runner.annotate(_annotation(runner, group, paths["html-path"]))
 
 
+def publish_capture(runner: Runner, inputs: Inputs, said: str) -> None:
+    folder = inputs.capture_out
+    runner.set_outputs({"capture-path": runner.relative(folder) or os.path.abspath(folder)})
+    if not inputs.checks:
+        runner.set_outputs({"verdict": "captured", **_counts(())})
+        text = code_block(printable(clip(said, 20_000)))
+        runner.add_summary(f"## gpureport: Captured, and not checked\n\n{text}\n".encode())
+
+
 def run_or_refuse(work: Callable[[Runner, Inputs], int], runner: Runner, inputs: Inputs) -> int:
     try:
         return work(runner, inputs)
@@ -136,11 +147,11 @@ def run_or_refuse(work: Callable[[Runner, Inputs], int], runner: Runner, inputs:
 
 def publish_refusal(runner: Runner, inputs: Inputs, error: ConfigError) -> int:
     """Say why nothing ran, and return the exit code for that."""
-    baseline = [Path(path) for name, path in inputs.paths() if name == "baseline"]
+    kept = [Path(path) for _, path in inputs.paths("baseline", "reuse")]
     if reports := inputs.to_merge():
-        clear_after_refused_merge(inputs.out, reports + baseline)
-    else:
-        clear_reports(inputs.out, keep=baseline)
+        clear_after_refused_merge(inputs.out, reports + kept)
+    elif not (inputs.captures and inputs.values.get("check", "").lower() == "false"):  # those are another step's
+        clear_reports(inputs.out, keep=kept)
     text = printable(clip(f"{error}\n{error.detail}".strip(), 20_000))
     echo(f"error: {text}", error=True)
     runner.set_outputs({"verdict": "error", **_counts(()), **dict.fromkeys(_PATH_OUTPUTS, "")})
@@ -185,6 +196,13 @@ def _first_in_workspace(runner: Runner, locations: Iterable[Place]) -> Place | N
         if file := runner.relative(location.file):
             return Place(file, location.line, location.column)
     return None
+
+
+def speak_utf8() -> None:
+    """Windows would write the log in its code page. PYTHONIOENCODING would reach a captured command too."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
 
 
 def _send(command: Annotation | str) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shlex
 import site
 import sys
 import tempfile
@@ -13,8 +12,8 @@ from pathlib import Path
 from gpureport.cli import main as cli
 from gpureport.errors import ConfigError
 from gpureport.github.children import PIP_INSTALL, run_setup
-from gpureport.github.inputs import Inputs, bad_input
-from gpureport.github.runner import Runner, publish_report, run_or_refuse
+from gpureport.github.inputs import Inputs
+from gpureport.github.runner import Runner, publish_report, run_or_refuse, speak_utf8
 from gpureport.report.console import echo
 from gpureport.report.files import read_report
 
@@ -23,12 +22,13 @@ def main(arguments: Sequence[str]) -> int:
     inputs = Inputs.from_environment(os.environ)
     if arguments:
         return _run_command_line(arguments, inputs)
+    speak_utf8()
     return run_or_refuse(_run_step, Runner.from_environment(os.environ), inputs)
 
 
 def _run_command_line(arguments: Sequence[str], inputs: Inputs) -> int:
     try:
-        with _extra_packages(inputs.values.get("packages", "")):
+        with _extra_packages(inputs.words("packages")):
             return cli.main(arguments)
     except ConfigError as error:
         echo(f"error: {error}", error=True)
@@ -39,8 +39,14 @@ def _run_command_line(arguments: Sequence[str], inputs: Inputs) -> int:
 
 def _run_step(runner: Runner, inputs: Inputs) -> int:
     fail_on_error = inputs.switch("fail-on-error", default=True)
-    arguments = inputs.arguments()
-    with _extra_packages(inputs.values.get("packages", "")):
+    arguments, packages = inputs.arguments(), inputs.words("packages")
+    if inputs.captures:
+        from gpureport.github.capturing import capture  # it loads NumPy, which a plain check leaves until later
+
+        capture(runner, inputs)
+        if not inputs.checks:
+            return 0
+    with _extra_packages(packages):
         try:
             code = cli.dispatch(arguments)
         except ConfigError as error:
@@ -50,12 +56,12 @@ def _run_step(runner: Runner, inputs: Inputs) -> int:
 
 
 @contextlib.contextmanager
-def _extra_packages(requirements: str) -> Iterator[None]:
-    """Make `requirements`, as typed after `pip install`, importable here and in the workers that call hooks.
+def _extra_packages(arguments: list[str]) -> Iterator[None]:
+    """Make what `pip install` gets for these arguments importable here and in the workers that call hooks.
 
     They go in a folder of their own, since there may be no write access to gpureport's.
     """
-    if not (arguments := split_requirements(requirements)):
+    if not arguments:
         yield
         return
     with tempfile.TemporaryDirectory(prefix="gpureport-packages-", ignore_cleanup_errors=True) as scratch:
@@ -68,16 +74,6 @@ def _extra_packages(requirements: str) -> Iterator[None]:
             site.addsitedir(folder)
             os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), folder]))
         yield
-
-
-def split_requirements(requirements: str) -> list[str]:
-    lexer = shlex.shlex(requirements, posix=True)
-    lexer.whitespace_split = True
-    lexer.escape = lexer.commenters = ""  # Windows paths have backslashes, and URLs have fragments
-    try:
-        return list(lexer)
-    except ValueError:
-        raise bad_input("packages", "a quote is not closed") from None
 
 
 def _installed_versions() -> str:

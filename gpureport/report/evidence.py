@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -17,7 +17,6 @@ from gpureport.results.races import Access, Race
 
 MAX_DETAIL_CHARACTERS = 4000
 MAX_COMMAND_CHARACTERS = 4000
-DOCKER_PREFIX = 'docker run --rm --user "$(id -u):$(id -g)" -v "$PWD:/work" -w /work IMAGE'
 _TEXT_CONTEXT_LINES = 2
 _MAX_WIDTH = 200
 _TAB_WIDTH = 4
@@ -143,12 +142,6 @@ def worst_element(finding: Finding) -> str:
 def place_line(place: Place) -> str:
     where = f"{place} ({place.role})" if place.role else str(place)
     return one_line(f"{where}: {place.text.strip()}" if place.text else where)
-
-
-def docker_command(groups: Iterable[Group]) -> str:
-    """The first rerun that is a command, as it is run in the image."""
-    commands = (group.lead.rerun for group in groups if group.lead.rerun.startswith("gpureport "))
-    return next((DOCKER_PREFIX + command.removeprefix("gpureport") for command in commands), "")
 
 
 def map_caption(case: Case, error_map: ErrorMap) -> str:

@@ -4,7 +4,7 @@ import math
 import zlib
 from collections.abc import Iterable, Sequence
 
-from gpureport.report import benchmarks, changes, evidence, overview
+from gpureport.report import benchmarks, changes, docker, evidence, overview
 from gpureport.report.findings import Group, Outline, Tone, finding_of, group_skips
 from gpureport.report.markup import code_block, collapsed, escape, prose
 from gpureport.report.text import clip, left_out, percent, si
@@ -150,7 +150,7 @@ def _adapter_row(adapter: Adapter) -> list[str]:
 
 
 def _docker_hint(groups: list[Group]) -> str:
-    command = clip(evidence.docker_command(groups), evidence.MAX_COMMAND_CHARACTERS)
+    command = clip(docker.first_command(groups), evidence.MAX_COMMAND_CHARACTERS)
     advice = "To rerun a case in the image, put `docker run` and the image's name in place of `gpureport`:"
     return command and f"{advice}\n\n{code_block(command, 'sh')}"
 

@@ -11,7 +11,7 @@ import png  # type: ignore[import-untyped]
 from markupsafe import Markup
 from msgspec import Struct
 
-from gpureport.report import benchmarks, changes, evidence, overview
+from gpureport.report import benchmarks, changes, docker, evidence, overview
 from gpureport.report.findings import Outline, group_skips, grouped
 from gpureport.report.text import clip, code_spans, counted, left_out, one_line, percent, printable, si
 from gpureport.results.cases import Case, ErrorMap, Pictures
@@ -86,6 +86,7 @@ def _template() -> jinja2.Template:
     )
     environment.filters["prose"] = _prose
     environment.globals.update(
+        docker=docker,
         evidence=evidence,
         overview=overview,
         benchmarks=benchmarks,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from gpureport.github.inputs import variable_of
 from gpureport.github.runner import RUNNER_VARIABLES
 
 ENTRYPOINT = Path(__file__).parents[2] / "entrypoint.py"
+PROGRAM = shlex.join([sys.executable, str(ENTRYPOINT.parent / "examples/capture/simulate.py")])
 
 
 @dataclass
@@ -166,3 +168,74 @@ def test_the_budget_reaches_the_run():
     assert "input 'budget': '0' is not a finite number above 0" in run(config="green.yml", budget="0").summary.replace(
         "\\", ""
     )
+
+
+def test_a_command_is_recorded_as_typed_and_then_checked(monkeypatch):
+    monkeypatch.setenv("OWN", "a  b")
+    Path("my project").mkdir()
+    Path("my project/numpy.py").write_text("raise SystemExit('a module of the project was loaded')")
+    text = f"cat >seen <<END\n$OWN|${{INPUT_FILTER-unset}}|é '$(basename \"$PWD\")'\nEND\n{PROGRAM} |\n  tr a-z A-Z\n"
+    step = run(
+        capture=text, capture_directory="my project", capture_args="--max-sizes 1", filter="lavapipe", quick="true"
+    )
+    assert (step.code, step.outputs["verdict"], step.outputs["total"]) == (0, "passed", "2"), step.log
+    assert Path("my project/seen").read_text(encoding="utf-8") == "a  b|unset|é 'my project'\n"
+    assert "TOTAL HEAT" in step.log
+    assert step.outputs["capture-path"] == "my project/gpureport-capture"
+
+
+def test_a_capture_alone_touches_no_report_and_never_stands_in_for_a_later_one():
+    assert run(config="green.yml", quick="true").code == 0
+    step = run(capture=PROGRAM, check="false", capture_out="base", adapter="")
+    assert (step.code, step.outputs["verdict"], step.outputs["capture-path"]) == (0, "captured", "base"), step.log
+    assert run(capture="false", check="false", adapter="").code == 2
+    assert Path("gpureport-results/junit.xml").exists()
+
+    step = run(capture="true", capture_out="base", fail_on_error="false")
+    assert (step.code, step.outputs["verdict"]) == (2, "error")
+    assert "no compute work" in step.summary
+    assert not Path("gpureport-results/junit.xml").exists()
+
+
+@pytest.mark.parametrize("text", [f"{PROGRAM}\n(exit 3)\ntrue", "(exit 3) | cat"], ids=["line", "pipe"])
+def test_a_failing_command_fails_the_step_whatever_is_tolerated(text):
+    step = run(capture=text, fail_on_error="false")
+    assert (step.code, step.outputs["verdict"], step.outputs.get("capture-path")) == (2, "error", None)
+    assert "the program ended with exit code 3" in step.summary
+    assert "mesa-vulkan-drivers" not in step.summary
+
+
+def test_with_no_driver_it_says_how_to_get_one(monkeypatch):
+    monkeypatch.setenv("VK_DRIVER_FILES", os.path.abspath("none.json"))
+    monkeypatch.setenv("WGPU_BACKEND_TYPE", "Vulkan")
+    step = run(capture=PROGRAM)
+    assert step.code == 2
+    assert "- run: sudo apt-get update && sudo apt-get install --yes mesa-vulkan-drivers" in step.summary
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"capture": "", "capture_args": "-- touch ran"}, "a command goes in the input 'capture'"),
+        ({"capture_args": "--page index.html"}, "input 'capture-args': give one of"),
+        ({"capture_args": "--help"}, "input 'capture-args': unrecognized"),
+        ({"capture_args": "-o there"}, "name the folder with the input 'capture-out'"),
+        ({"capture_args": "--max-checks '$(touch ran)'"}, "input 'capture-args': argument --max-checks"),
+        ({"capture_out": "green.yml"}, "input 'capture-out': green.yml is not a folder"),
+        ({"shard": "3/2"}, "input 'shard'"),
+    ],
+)
+def test_a_bad_input_is_refused_before_the_command_runs(inputs, message):
+    step = run(**{"capture": "touch ran", **inputs})
+    assert (step.code, Path("ran").exists()) == (2, False)
+    assert message in step.summary
+
+
+def test_a_cancellation_reaches_what_the_shell_has_started():
+    os.mkfifo("reached")
+    process = start(capture="sh -c 'echo >reached; exec sleep 600' | cat")
+    subprocess.run(["cat", "reached"], timeout=120, check=True)
+    process.send_signal(signal.SIGTERM)
+    step = finish(process)  # the log ends only when `sleep` has
+    assert (step.code, step.outputs["verdict"]) == (2, "error")
+    assert "cancelled" in step.summary

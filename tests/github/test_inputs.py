@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from gpureport.capture.folder import DEFAULT_FOLDER
 from gpureport.errors import ConfigError
 from gpureport.github.inputs import Inputs
-from gpureport.github.step import split_requirements
 from gpureport.places import Place
 
 
@@ -27,6 +27,16 @@ def test_each_value_stays_one_argument():
     ]
 
 
+def test_a_capture_is_the_config_and_its_command_is_no_argument():
+    inputs = Inputs({"capture": "npm test", "capture-directory": "/", "shard": "1/2"})
+    assert inputs.arguments()[2:] == [f"--config=/{DEFAULT_FOLDER}/gpureport.yml", "--shard=1/2"]
+
+
+def test_a_base_and_accepted_findings_join_the_run():
+    inputs = Inputs({"against": ".", "reuse": "missed", "accepted": f"{__file__}\n."})
+    assert inputs.arguments()[2:] == ["--against=.", "--reuse=missed", f"--accepted={__file__}", "--accepted=."]
+
+
 def test_benchmarks_join_the_run():
     assert Inputs({"bench": "true", "baseline": __file__}).arguments()[2:] == [f"--baseline={__file__}", "--bench"]
 
@@ -39,6 +49,17 @@ def test_benchmarks_join_the_run():
         ({"merge": "nowhere/*.json"}, "input 'merge': no file matches"),
         ({"merge": ","}, "input 'merge': no file matches"),
         ({"merge": "*", "shard": "1/2"}, "input 'shard': it has no effect"),
+        ({"merge": "*", "against": "."}, "input 'against': it has no effect"),
+        ({"against": "missing.yml"}, "input 'against': there is no file"),
+        ({"accepted": "missing.yml"}, "input 'accepted': there is no file"),
+        ({"capture-out": "here"}, "input 'capture-out': it goes with 'capture'"),
+        ({"check": "false"}, "input 'check': it goes with 'capture'"),
+        ({"capture": "make", "config": __file__}, "input 'config': a capture writes"),
+        ({"capture": "make", "merge": "*"}, "input 'merge': it runs nothing"),
+        ({"capture": "make", "check": "false", "strict": "true"}, "input 'strict': it has no effect"),
+        ({"capture": "make", "capture-directory": "missing"}, "input 'capture-directory': there is no folder"),
+        ({"capture": "make", "against": "gpureport-capture/gpureport.yml"}, "input 'against': .* captures into"),
+        ({"capture": "make", "capture-out": "a", "out": "a/b"}, "input 'out': .* captures into"),
     ],
 )
 def test_a_bad_input_is_named(values, message):
@@ -65,9 +86,9 @@ def test_only_an_unlocated_error_about_a_given_flag_is_reworded():
 
 def test_packages_split_as_on_a_command_line():
     text = "scipy>=1.11\n'a; os_name == \"nt\"' -r ci\\hooks.txt"
-    assert split_requirements(text) == ["scipy>=1.11", 'a; os_name == "nt"', "-r", "ci\\hooks.txt"]
+    assert Inputs({"packages": text}).words("packages") == ["scipy>=1.11", 'a; os_name == "nt"', "-r", "ci\\hooks.txt"]
     with pytest.raises(ConfigError, match="input 'packages'"):
-        split_requirements("'scipy")
+        Inputs({"packages": "'scipy"}).words("packages")
 
 
 def test_strict_goes_with_a_run_and_with_a_merge():

@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 
 from gpureport.errors import ConfigError
 from gpureport.github.container import gpu_options, prove_shared
+from gpureport.github.host import fit_python
 from gpureport.github.inputs import DEFAULT_OUT, INPUT_NAMES, Origin, origin_of, variable_of
 from gpureport.github.runner import Runner
 from gpureport.github.source import source_tag
@@ -99,6 +100,8 @@ def test_the_image_runs_as_the_caller_and_gets_inputs_by_name(launch, tmp_path):
         ({"on_shell": "echo no such image; exit 125"}, "Docker could not start the image\nno such image"),
         ({"out": "../elsewhere"}, "input 'out': the container sees only the workspace"),
         ({"registry": "mirror", "image": ""}, "input 'registry': expected a host"),
+        ({"against": "/tmp"}, "input 'against': the container has a /tmp of its own"),
+        ({"capture": "true", "config": "a.yml"}, "input 'config': a capture writes"),
         ({"container": "maybe"}, "input 'container'"),
     ],
 )
@@ -128,6 +131,31 @@ def test_nothing_runs_in_a_container_that_does_not_see_the_job(launch, tmp_path,
     assert "container: false" in summary
     assert (tmp_path / "outputs").read_text().startswith("verdict=error\n")
     assert not any((tmp_path / "workspace").iterdir())
+
+
+def test_what_is_only_read_may_lie_outside_the_workspace(launch, tmp_path):
+    configs = {"beside": "beside/tests/gpureport.yml", "far/checkout": "far/checkout/tests/gpureport.yml"}
+    for name in (*configs.values(), "far/checkout/.git", "accepted.yml", "cache/report.json"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+
+    def read_only(**inputs):
+        words = launch(**inputs).communicate()[0].splitlines()
+        return {str(Path(word.split(":")[1]).relative_to(tmp_path)) for word in words if word.endswith(":ro")}
+
+    for folder, config in configs.items():
+        assert read_only(against=f"../{config}", reuse="../missed") == {folder}
+    assert read_only(accepted="../accepted.yml", reuse="../cache") == {"accepted.yml", "cache"}
+    (tmp_path / "workspace/base").symlink_to(tmp_path / "beside")
+    assert read_only(against="base/tests/gpureport.yml") == {"beside"}
+
+
+def test_the_host_takes_another_python_where_the_projects_is_too_old(tmp_path, monkeypatch):
+    write_program(tmp_path / "python3", "exit 1")
+    write_program(tmp_path / "python3.12", f'exec {sys.executable} "$@"')
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python3"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert fit_python() == str(tmp_path / "python3.12")
 
 
 def test_the_proof_leaves_nothing_behind(launch, tmp_path):

@@ -6,7 +6,14 @@ import yaml
 
 from gpureport.errors import ConfigError
 from gpureport.github.inputs import Inputs
-from gpureport.github.runner import MAX_SUMMARY_BYTES, Annotation, Runner, publish_refusal, publish_report
+from gpureport.github.runner import (
+    MAX_SUMMARY_BYTES,
+    Annotation,
+    Runner,
+    publish_capture,
+    publish_refusal,
+    publish_report,
+)
 from gpureport.places import Place
 from gpureport.report import report_json
 from gpureport.results.cases import Case, CaseWarning, Finding
@@ -102,6 +109,7 @@ def test_a_warning_that_strict_made_red_is_annotated_as_an_error_alone(runner, c
 
 def test_the_outputs_are_those_that_the_action_declares(runner):
     declared = yaml.safe_load((Path(__file__).parents[2] / "action.yml").read_text())["outputs"]
+    publish_capture(runner, Inputs({"capture": "make"}), "")
     publish_report(runner, Report(), Path("out"))
     assert {name: output["value"] for name, output in declared.items()} == {
         name: f"${{{{ steps.gpureport.outputs.{name} }}}}" for name in outputs_of(runner)

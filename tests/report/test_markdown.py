@@ -68,6 +68,14 @@ def test_docker_is_explained_once():
     assert text.count('docker run --rm --user "$(id -u):$(id -g)" -v "$PWD:/work" -w /work IMAGE -k ') == 1
 
 
+def test_docker_is_given_what_a_rerun_reads_outside_the_working_folder(tmp_path, monkeypatch):
+    (tmp_path / "own").mkdir()
+    monkeypatch.chdir(tmp_path / "own")
+    rerun = f"gpureport -k a --against '{tmp_path}/the base/tests/gpureport.yml' --accepted /etc/a.yml"
+    mounts = f"-v '{tmp_path}/the base:{tmp_path}/the base:ro' -v /etc/a.yml:/etc/a.yml:ro"
+    assert f'"$PWD:/work" {mounts} -w /work IMAGE -k a ' in summary(report(replace(failed("a"), rerun=rerun)))
+
+
 def test_the_text_map_is_small_and_keeps_a_single_wrong_cell():
     cells = ("." * 64,) * 63 + ("." * 63 + "1",)
     text = summary(report(failed(error_map=ErrorMap((640, 640), 10, 10, cells))))
