@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 
 CONTEXT_LINES = 3
 HOST_ROLE = "the call to look at"
-CALLER_ROLES = ("dispatched here", "called from here", "read back here")  # in the program, on the way to a fault
+WRITER_ROLE, STALE_ROLE = "the earlier pass", "the stale data is from here"
+# In the program, on the way to a fault.
+CALLER_ROLES = ("dispatched here", "called from here", "read back here", WRITER_ROLE, STALE_ROLE)
 _MAX_CONTEXT_CHARACTERS = 200
 
 

@@ -68,6 +68,7 @@ class Told(Struct, frozen=True):
     code: str = ""
     entry: str = ""
     strays: frozenset[int] = frozenset()  # the lines of that kernel whose stray indexes this fault of the host causes
+    lines: frozenset[int] = frozenset()  # at any of which a check may tell this stray write
 
 
 class ProgramOutcome(Struct, frozen=True):

@@ -19,7 +19,7 @@ _CHECKED = "the kernel's checks do that for a few"
 _PARTLY: dict[Partly, str] = {
     "meetings": f"races were looked for in part or not at all, since the kernel can write so many words; {_CHECKED}",
     "stray reads": f"a stray read was seen but not tried for harm, since the kernel writes a texture; {_CHECKED}",
-    "trials": "some faults of host code were not looked for, since no variant of the dispatch could be tried",
+    "trials": "some faults of host code or unwritten elements were not looked for, since no variant could be tried",
 }
 
 

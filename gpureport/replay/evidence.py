@@ -23,6 +23,8 @@ class StrayWrite(Struct, frozen=True):
     indexed: str
     index: int
     length: int
+    variable: str
+    lines: frozenset[int]  # of all that dispatch's stray writes to the variable
 
 
 class Nonfinite(Struct, frozen=True):

@@ -8,7 +8,7 @@ from gpureport.recording.dispatches import Call, telling_calls
 from gpureport.recording.kernels import entry_of
 from gpureport.recording.requests import Told, Unwatched
 from gpureport.recording.wording import unwatched_words
-from gpureport.replay.evidence import Evidence, Incomplete, Moment, Nonfinite, StrayWrite
+from gpureport.replay.evidence import Evidence, Incomplete, Nonfinite, StrayWrite
 from gpureport.replay.marking import Sort
 from gpureport.results.cases import Finding
 from gpureport.runner.places import CALL_ROLES
@@ -38,10 +38,6 @@ def call_places(calls: tuple[Call, ...], role: str = CALL_ROLES[0]) -> tuple[Pla
     return tuple(places)
 
 
-def _of_kernel(at: Moment, finding: Finding, is_red: bool) -> Told:
-    return Told(finding, is_red, at.code, at.entry)
-
-
 def _stray_write(stray: StrayWrite) -> Told:
     at = stray.at
     finding = Finding(
@@ -51,8 +47,9 @@ def _stray_write(stray: StrayWrite) -> Told:
         why="A GPU may drop that write, or make it anywhere in the buffer.",
         fix="Test the index before the write, or clamp it.",
         places=(at.place.with_role("written here"), *call_places(at.calls)),
+        variable=stray.variable,
     )
-    return _of_kernel(at, finding, is_red=True)
+    return Told(finding, True, at.code, at.entry, lines=stray.lines)
 
 
 def _nonfinite(found: Nonfinite) -> Told:
@@ -71,8 +68,9 @@ def _nonfinite(found: Nonfinite) -> Told:
             *call_places(at.calls),
             *call_places(found.read_at or (), CALL_ROLES[2])[:1],
         ),
+        variable=found.variable or found.left_in,
     )
-    return _of_kernel(at, finding, found.is_harm)
+    return Told(finding, found.is_harm, at.code, at.entry)
 
 
 def _unwatched(unwatched: Unwatched) -> Told:

@@ -89,15 +89,20 @@ class Sightings:
     def _note_stray_writes(self, watched: Watched, bound: Bound) -> None:
         assert watched.marked
         source = bound.kernel.module.source
-        for at, record in watched.sites.items():
-            site = watched.marked.base.sites[at]
-            if site.use is Use.WRITE and record[Record.CLAIMS] and (source, site.term.start) not in self._found:
+        sites = {at: site for at in watched.sites if (site := watched.marked.base.sites[at]).use is Use.WRITE}
+        for at, site in sites.items():
+            record = watched.sites[at]
+            if record[Record.CLAIMS] and (source, site.term.start) not in self._found:
                 (base, index), detail = site.term.operands, record[Record.DETAIL]
+                # An invocation reports its last stray write, and a check tells the first to the same element.
+                alike = (each.term for each in sites.values() if source.text_of(each.term) == source.text_of(site.term))
                 self._found[source, site.term.start] = StrayWrite(
-                    self._moment(watched, bound, source.place(site.term.start)),
+                    self._moment(watched, bound, source.place(min(each.start for each in alike))),
                     " ".join(source.text_of(base).split()),
                     int(np.uint32(detail).view(np.int32)) if index.type == I32 else detail,
                     record[Record.LENGTH],
+                    site.variable.name if site.variable else "",
+                    frozenset(source.place(e.term.start).line for e in sites.values() if e.variable is site.variable),
                 )
 
     def _follow(self, watched: Watched, bound: Bound) -> None:

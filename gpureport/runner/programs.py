@@ -75,7 +75,7 @@ def _is_settled(told: Told, found: ProgramOutcome, checks: Sequence[Check], case
         kinds = [each.kind for each in check.known if each.variable in ("", told.finding.variable)]
         if kind in kinds or (None in kinds and kind in FAILURE_KINDS) or (kind == "mismatch" and check.advisory):
             return True
-        if any(_is_same(told.finding, each) for each in _findings_of(check, cases)):
+        if any(_is_same(told, each) for each in _findings_of(check, cases)):
             return True
     return False
 
@@ -84,8 +84,11 @@ def _findings_of(check: Check, cases: Sequence[Case]) -> Iterator[Finding]:
     return (finding for case in cases if case.check == check.name for finding in case.findings)
 
 
-def _is_same(own: Finding, other: Finding) -> bool:
+def _is_same(told: Told, other: Finding) -> bool:
     """A check blames the line that made a NaN, and a replay the one that stored it."""
-    if own.kind == "out-of-bounds":
-        return other.kind == own.kind and any(each.line == own.places[0].line for each in other.places[:1])
-    return other.kind in _HANGS if own.kind == "unchecked" else own.kind == other.kind == "mismatch"
+    kind = told.finding.kind
+    if kind == "out-of-bounds":
+        return other.kind == kind and any(each.line in told.lines for each in other.places[:1])
+    if kind == "unchecked":
+        return other.kind in _HANGS
+    return other.kind == kind and (kind == "mismatch" or other.variable == told.finding.variable)

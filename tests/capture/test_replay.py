@@ -72,6 +72,16 @@ def test_a_late_stray_write_is_a_check_with_its_frame_and_the_program_tells_only
     assert shards == [["program"], []]
 
 
+def test_stray_writes_to_two_fields_of_one_element_are_told_once(check):
+    captured(
+        "code = 'y[i].x = 1.0;' + chr(10) + 'y[i].y = 2.0;'\n"
+        "run(kernel('step', code, y='array<vec2f>'), buffer([0] * 14))"
+    )
+    assert reds(check(quick=True)) == {("step", "out-of-bounds")}
+    (alone,) = check(filter="lavapipe/program")
+    assert ("y[i].x" in alone.finding.places[0].text, alone.finding.variable) == (True, "y")
+
+
 def test_a_harmless_stray_read_does_not_hide_one_that_counts_for_a_few_frames(check):
     captured(
         "step = kernel('step', 'y[i] = x[i + 1u] * select(1.0, w, i == 7u);', x=F, y=F, w='f32')\n"

@@ -2,17 +2,16 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from functools import cached_property, partial
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from gpureport.engines.interface import Window
 from gpureport.numerics.dtypes import Array
 from gpureport.records import replace
 from gpureport.replay.host.evidence import WrongBits
-from gpureport.replay.host.ledger import Span, Upload
-from gpureport.replay.host.rule import Rule, Run
+from gpureport.replay.host.ledger import Made, Span, Upload
+from gpureport.replay.host.rule import Rule, Run, Shared
 from gpureport.replay.host.shaders import COMPARISONS, INDEX, Field, values_of
 from gpureport.replay.host.trials import Trial
 from gpureport.wgsl.semantics.tree import Variable
@@ -27,32 +26,36 @@ _SMALLEST_NORMAL, _NEGATIVE_INTEGERS = 1 << 23, 0xFFFF0000
 
 
 class Bits(Rule):
-    @cached_property
-    def _looks(self) -> Counter[Hashable]:
-        return Counter()
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared)
+        self._looks = Counter[Hashable]()
 
     def dispatched(self, run: Run) -> None:
-        for variable in run.facts.read:
-            spans = run.spans[variable.name]
-            uploads = [each.origin for each in spans if isinstance(each.origin, Upload)]
-            # Kernels that share an upload use other fields of it, so each has a look of its own.
-            keys = ((each, (run.bound.kernel, variable, each.site)) for each in uploads)
-            if not (key := next((key for each, key in keys if not (each.is_used and key in self._looks)), None)):
+        for variable in (*run.facts.read, *run.facts.immediates):
+            if not (key := self._new_upload(run, variable)):
                 continue
-            window = run.window(variable.name)
             self._looks[key] += 1
             is_early = self._looks[key] <= _LOOKS  # later on, a value may well have decayed to a subnormal
-            size = min(window.size or 0, _SAMPLE_BYTES) if runtime_array(variable.type) else variable.type.size
-            if not (is_early or (variable.space == "uniform" and size <= _SMALL_BYTES)):
+            room = variable.type.size if variable.space == "immediate" else run.window(variable.name).size or 0
+            size = min(room, _SAMPLE_BYTES) if runtime_array(variable.type) else variable.type.size
+            if not (is_early or (variable.space != "storage" and size <= _SMALL_BYTES)):
                 continue
-            if not variable.type.size <= size <= min(window.size or 0, _SAMPLE_BYTES):
+            if not variable.type.size <= size <= min(room, _SAMPLE_BYTES):
                 continue
-            window = Window(window.buffer, window.offset, size)
-            spans = self.ledger.spans(window)
-            content = self.ledger.uploaded(window, spans)
+            spans, content = self.sent(run, variable, size)
             if is_early or np.isnan(content[: size & ~3].view(np.float32)).any():
                 for field in run.facts.fields(variable):
                     self._look(run, variable, field, content, spans, is_early)
+
+    def _new_upload(self, run: Run, variable: Variable) -> Hashable:
+        """Kernels that share an upload use other fields of it, so each has a look of its own."""
+        if variable.space == "immediate":
+            return run.bound.kernel, variable, run.step.record.site
+        origins = run.origins([variable])
+        if runtime_array(variable.type) and origins and isinstance(origins[0], Made):
+            return None  # any upload after that is what an earlier tensor left
+        keys = ((each, (run.bound.kernel, variable, each.site)) for each in origins if isinstance(each, Upload))
+        return next((key for each, key in keys if not (each.is_used and key in self._looks)), None)
 
     def _look(
         self, run: Run, variable: Variable, field: Field, content: Array, spans: list[Span], is_early: bool
@@ -63,20 +66,22 @@ class Bits(Rule):
         ):
             return
         bits = values_of(region, variable.type, content).view(np.uint32).reshape(-1)
-        holds, is_odd = _oddity(field, bits, variable.space == "uniform")
+        holds, is_odd = _oddity(field, bits, variable.space != "storage")
         # In an array of data, a few odd values are chance.
         is_data = region.grows or len(bits) > 16
         if not is_odd.any() or (is_data and (holds == "nan" or is_odd.sum() < max(np.count_nonzero(bits), 4))):
             return
         first = int(is_odd.argmax())
-        at = int(np.dot(np.unravel_index(first, values_of(region, variable.type, content).shape), region.strides))
-        at += run.window(variable.name).offset + region.offset
-        origin = next(each.origin for each in spans if each.start < at + 4 and at < each.end)
+        site = run.step.record.site
+        if variable.space != "immediate":
+            at = int(np.dot(np.unravel_index(first, values_of(region, variable.type, content).shape), region.strides))
+            at += run.window(variable.name).offset + region.offset
+            site = next(each.origin.site for each in spans if each.start < at + 4 and at < each.end)
         name = f"{variable.name}.{region.path}".rstrip(".")
         if not (is_early or holds == "nan"):
             return
-        fault = WrongBits(site=origin.site, step=run.step, variable=name, holds=holds, bits=int(bits[first]))
-        key = origin.site, region.path, holds
+        fault = WrongBits(site=site, step=run.step, variable=name, holds=holds, bits=int(bits[first]))
+        key = site, region.path, holds
         if told := self.found.get(key):
             if holds != "nan" and told.step and told.step.setup.identity != run.step.setup.identity:
                 again = key, run.bound.kernel
@@ -112,7 +117,7 @@ def _oddity(field: Field, bits: Array, is_uniform: bool) -> tuple[Holds, Array]:
     is_computed_with = bool(field.uses - {"", "construct", "select", "==", "!="})
     if (is_odd := _are_integers(bits) & is_computed_with).any():
         return "integer", is_odd
-    is_tested = not field.uses.isdisjoint({"==", "!="}) or field.uses <= COMPARISONS | {""}
+    is_tested = not field.uses.isdisjoint({"==", "!="})
     return "nan", np.isnan(bits.view(np.float32)) & (is_uniform and is_computed_with and not is_tested)
 
 

@@ -1,4 +1,4 @@
-"""Faults in host code, with no words."""
+"""Faults in host code, and in what kernels leave to each other, with no words."""
 
 from typing import Literal
 
@@ -20,6 +20,9 @@ class Fault(Struct, frozen=True, kw_only=True):
     step: Dispatched | None = None  # that shows it
     variable: str = ""
     strays: tuple[Stray, ...] = ()  # indexes that are in range once the fault is mended
+    strays_in: Dispatched | None = None  # where that is a later dispatch
+    is_harm: bool = False  # a replay shows that it changes a result
+    read_at: Site = None  # where the program gets that result
 
 
 class Rewritten(Fault, frozen=True, kw_only=True):
@@ -46,12 +49,25 @@ class BlankInput(Fault, frozen=True, kw_only=True):
     unread: str
 
 
+class ShortCopy(Fault, frozen=True, kw_only=True):
+    """Of `variable`, before it is read back: as many bytes as it has elements."""
+
+    size: int
+
+
+class TooEarly(Fault, frozen=True, kw_only=True):
+    """`variable` is still new, and a later pass leaves `unread` there."""
+
+    unread: str
+
+
 class InPadding(Fault, frozen=True, kw_only=True):
     type: str
     offset: int
     bits: int
     size: int  # of the type, or of an array's element
     packed: int | None  # the host's, if it left out the padding
+    is_cut_short: bool  # no data lies in padding, but the word at `offset` is the upload's last
 
 
 class WrongBits(Fault, frozen=True, kw_only=True):
@@ -73,27 +89,71 @@ class NoSwap(Fault, frozen=True, kw_only=True):
 
 
 class NoClear(Fault, frozen=True, kw_only=True):
-    pass
+    is_in_part: bool = False  # `site` is a clear whose size was counted in elements
 
 
 class LostResult(Fault, frozen=True, kw_only=True):
-    pass
+    is_by_pass: bool = False
 
 
-class LeftUnwritten(Fault, frozen=True, kw_only=True):
-    """`site` dispatched the pass that wrote too little, and `step` reads the rest."""
+class Stale(Struct, frozen=True):
+    """What an earlier use left in a buffer."""
 
-    written: int  # elements
-    length: int
+    site: Site
 
 
 class Unwritten(Fault, frozen=True, kw_only=True):
-    """Elements of `variable` that the program gave data for and reads back, and that the kernel passes over."""
+    """Elements of `variable` that the kernel is asked for and passes over, and that reach a result."""
 
-    elements: range
+    firsts: tuple[int, ...]
+    last: int
+    count: int
     length: int
     store: Place
+    stale: Stale | None  # otherwise they are new
+
+
+class Uninitialised(Fault, frozen=True, kw_only=True):
+    """`step` reads elements that `writer` left, and they change a result."""
+
+    writer: Dispatched
+    written: int  # elements
+    length: int
+    load: Place
+    stale: Stale | None
+    is_of_calls: bool  # the counts that the program gave the two passes differ
+
+
+class Reused(Fault, frozen=True, kw_only=True):
+    """The kernel counts on zeros in `variable`, which holds another tensor."""
+
+    is_added_to: bool  # otherwise it stores only where its data says so
+    place: Place
+    stale: Stale
 
 
 def is_harmful(fault: Fault) -> bool:
-    return bool(isinstance(fault, Rewritten) and fault.changed) or any(each.is_write for each in fault.strays)
+    return fault.is_harm or any(each.is_write for each in fault.strays)
+
+
+def without_symptoms(faults: list[Fault]) -> list[Fault]:
+    """Fields that are out of place hold odd values too, and a dispatch on wrong data shows more that is wrong."""
+    shifted = {each.site for each in faults if isinstance(each, InPadding)}
+    faults = [each for each in faults if not (isinstance(each, WrongBits) and each.site in shifted)]
+    causes = [each for each in faults if isinstance(each, Rewritten | InPadding | WrongBits)]
+    misled = {each.step.setup.identity for each in causes if each.step}
+    short: dict[Site, Fault] = {each.site: each for each in reversed(faults) if isinstance(each, TooFewGroups)}
+    kept: list[Fault] = [*causes]
+    for each in (each for each in faults if each not in causes):
+        steps = [step for step in (each.step, each.writer if isinstance(each, Uninitialised) else None) if step]
+        is_of_holes = isinstance(each, Uninitialised | Unwritten) and steps[-1].record.site in short
+        is_again = (
+            isinstance(each, TooFewGroups) and short[each.site] is not each and _is_same_kernel(short[each.site], each)
+        )
+        if not (is_of_holes or is_again or any(step.setup.identity in misled for step in steps)):
+            kept.append(each)
+    return kept
+
+
+def _is_same_kernel(one: Fault, other: Fault) -> bool:
+    return bool(one.step and other.step and one.step.setup.identity == other.step.setup.identity)

@@ -1,7 +1,7 @@
-"""What last wrote each byte of each buffer. A dispatch counts as writing all that it binds for writing."""
+"""What last wrote each byte of each buffer. A dispatch writes its footprint, or else all that it binds for writing."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from operator import attrgetter
 
 import numpy as np
@@ -9,12 +9,15 @@ from msgspec import Struct
 
 from gpureport.engines.interface import Window
 from gpureport.numerics.dtypes import Array
+from gpureport.plan.buffers import regions_of
 from gpureport.recording import records
 from gpureport.recording.reading import Recording
 from gpureport.recording.steps import Dispatched
 from gpureport.wgsl.kernel import Kernel
+from gpureport.wgsl.semantics.tree import Variable
 
 _MOST_SPANS = 2048  # of one buffer. Beyond that, the half that lies farther from the latest write is blurred.
+_MOST_ANCESTORS = 256
 _START, _END = attrgetter("start"), attrgetter("end")
 
 
@@ -22,7 +25,33 @@ class Origin(Struct, eq=False, kw_only=True):
     """As such, it stands for contents of which nothing is known, such as a render pass leaves."""
 
     site: int | None = None
+    number: int = 0  # in the order of all writes
+    lineage: int = 1  # a bit for itself, and for each of the writes just before it that it was computed from
     is_used: bool = False  # by a dispatch, a draw or the host
+    is_read_back: bool = False
+
+    def is_other_type(self, variable: Variable) -> bool:
+        """Whether one is known to have only floats, and the other only integers."""
+        return False
+
+    def may_stem_from(self, other: "Origin") -> bool:
+        distance = self.number - other.number
+        return distance >= _MOST_ANCESTORS or (distance >= 0 and bool(self.lineage >> distance & 1))
+
+
+def lineage_of(number: int, sources: Iterable[Origin]) -> int:
+    lineage = 1
+    for each in sources:
+        lineage |= each.lineage << min(number - each.number, _MOST_ANCESTORS)
+    return lineage & ~(-1 << _MOST_ANCESTORS)
+
+
+class Footprint(Struct, frozen=True, eq=False):
+    """The words of a binding that a dispatch stores to."""
+
+    first: int
+    end: int
+    flags: Array | None  # for those in between, unless it stores to all of them
 
 
 class Upload(Origin, eq=False, kw_only=True):
@@ -37,7 +66,16 @@ class Cleared(Origin, eq=False, kw_only=True):
 class Made(Origin, eq=False, kw_only=True):
     step: Dispatched
     kernel: Kernel
-    variable: str
+    variable: Variable
+    binding: Window
+    extent: Window  # from the first word that it wrote to the last
+    footprint: Footprint | None = None
+    setting: Hashable = None  # all that decides a footprint, but for the workgroups
+    is_second_tenant: bool = False  # it took the place of something else that had been used
+
+    def is_other_type(self, variable: Variable) -> bool:
+        own, other = ({region.dtype.kind == "f" for region in regions_of(e.type)} for e in (self.variable, variable))
+        return own.isdisjoint(other)
 
 
 class Blank(Origin, eq=False, kw_only=True):
@@ -62,10 +100,23 @@ def end_of(window: Window) -> int:
     return window.offset + (window.size or 0)
 
 
+def words_in_spans(window: Window, spans: Iterable[Span], is_exact: bool = False) -> Array:
+    """A flag for each word of the window. One that `is_exact` is off in the holes of a dispatch's footprint."""
+    flags = np.zeros((window.size or 0) // 4, np.bool_)
+    for each in spans:
+        own = flags[(each.start - window.offset) // 4 : (each.end - window.offset) // 4]
+        footprint = each.origin.footprint if is_exact and isinstance(each.origin, Made) else None
+        own[:] = True
+        if footprint and footprint.flags is not None:
+            own[:] = footprint.flags[(each.start - each.base) // 4 :][: len(own)]
+    return flags
+
+
 class Ledger:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._spans: dict[str, list[Span]] = {}
+        self.heard: set[Kernel] = set()  # those with a result that was used. An unread one may then be a warm-up's.
 
     def spans(self, window: Window) -> list[Span]:
         spans, start, end = self._spans.get(window.buffer, []), window.offset, end_of(window)
@@ -74,6 +125,13 @@ class Ledger:
 
     def written_bytes(self, window: Window) -> int:
         return sum(each.end - each.start for each in self.spans(window) if not isinstance(each.origin, Blank))
+
+    def use(self, origins: Iterable[Origin], by: Kernel | None = None, is_by_host: bool = False) -> None:
+        for each in origins:
+            each.is_used = True
+            each.is_read_back |= is_by_host
+            if isinstance(each, Made) and each.kernel is not by:
+                self.heard.add(each.kernel)
 
     def put(self, window: Window, origin: Origin) -> None:
         self._put(window.buffer, Span(window.offset, end_of(window), origin, window.offset))

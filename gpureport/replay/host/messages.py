@@ -2,38 +2,68 @@
 
 import numpy as np
 
-from gpureport.places import HOST_ROLE
+from gpureport.places import HOST_ROLE, STALE_ROLE, WRITER_ROLE, Place
 from gpureport.recording.kernels import entry_of
 from gpureport.recording.reading import Recording
 from gpureport.recording.requests import Told
-from gpureport.records import replace
+from gpureport.recording.steps import Setup
 from gpureport.replay.host import evidence
 from gpureport.replay.messages import call_places
 from gpureport.results.cases import Finding
+from gpureport.results.kinds import Kind
 from gpureport.runner.places import CALL_ROLES
+
+_NEW, _STALE = "What nothing has written is zero.", "A buffer is zero only when it is new."
 
 
 def told(fault: evidence.Fault, recording: Recording) -> Told:
     assert fault.step
-    setup, calls = fault.step.setup, recording.calls(fault.site)
-    entry = entry_of(setup.code, setup.entry)
-    message, why, fix = _words(fault, next(filter(None, (*setup.labels, entry)), "a kernel"))
-    # A library's line is of no use to whoever has to mend the call.
-    own = call_places(tuple(each for each in calls if each.is_own) or calls, HOST_ROLE)
-    dispatch = recording.calls(fault.step.record.site)
-    others = call_places(tuple(each for each in dispatch if each.is_own) or dispatch, CALL_ROLES[0])
-    places = [
-        *own,
-        *(each for each in others if (each.file, each.line) not in [(place.file, place.line) for place in own]),
-    ]
+    setup = fault.step.setup
+    message, why, fix = _words(fault, _name(setup))
+    kind, first = _kind(fault)
+    places = [first] if first else [*_calls(recording, fault.site, HOST_ROLE)]
+    others = [*_calls(recording, fault.step.record.site, CALL_ROLES[0])]
+    if isinstance(fault, evidence.Uninitialised):
+        others += _calls(recording, fault.writer.record.site, WRITER_ROLE)[:1]
+    if isinstance(fault, evidence.Unwritten | evidence.Uninitialised | evidence.Reused) and fault.stale:
+        others += _calls(recording, fault.stale.site, STALE_ROLE)[:1]
+    for place in (*others, *_calls(recording, fault.read_at, CALL_ROLES[2])[:1]):
+        if (place.file, place.line) not in [(each.file, each.line) for each in places]:
+            places.append(place)
+    if isinstance(fault, evidence.Uninitialised) and not first:
+        places.append(fault.load.with_role("read here"))
     for stray in fault.strays[:1]:
         message += f", and so the shader {'writes' if stray.is_write else 'reads'} out of range"
         places.append(stray.place.with_role("out of range here"))
-    finding = Finding(kind="host", message=message, why=why, fix=fix, places=tuple(places))
-    if isinstance(fault, evidence.Unwritten):  # the calls are right, and the shader is not
-        finding = replace(finding, kind="unwritten", places=(fault.store.with_role("the store"), *others))
+    variable = fault.variable.partition(".")[0]  # without its field
+    finding = Finding(kind=kind, message=message, why=why, fix=fix, places=tuple(places), variable=variable)
     lines = frozenset(each.place.line for each in fault.strays)
-    return Told(finding, evidence.is_harmful(fault), setup.code or "", entry, lines)
+    setup = (fault.strays_in or fault.step).setup
+    return Told(finding, evidence.is_harmful(fault), setup.code or "", entry_of(setup.code, setup.entry), lines)
+
+
+def _kind(fault: evidence.Fault) -> tuple[Kind, Place | None]:
+    """With the shader's guilty line, where the program's calls are right."""
+    match fault:
+        case evidence.Unwritten():
+            return "unwritten", fault.store.with_role("the store")
+        case evidence.Uninitialised(is_of_calls=False):
+            return "uninitialised", fault.load.with_role("read here")
+        case evidence.Reused(is_added_to=True):
+            return "uninitialised", fault.place.with_role("added to here")
+        case evidence.Reused():
+            return "unwritten", fault.place.with_role("the store")
+    return "host", None
+
+
+def _calls(recording: Recording, site: evidence.Site, role: str) -> tuple[Place, ...]:
+    """A library's line is of no use to whoever has to mend the call."""
+    calls = recording.calls(site)
+    return call_places(tuple(each for each in calls if each.is_own) or calls, role)
+
+
+def _name(setup: Setup) -> str:
+    return next(filter(None, (*setup.labels, entry_of(setup.code, setup.entry))), "a kernel")
 
 
 def _float(bits: int) -> str:
@@ -78,12 +108,27 @@ def _words(fault: evidence.Fault, kernel: str) -> tuple[str, str, str]:
                 "A new buffer holds zeros.",
                 "Bind the buffer that the earlier pass wrote.",
             )
+        case evidence.ShortCopy():
+            return (
+                f"this reads back {fault.size:,} bytes, and of what '{kernel}' left in {name} only as many bytes were"
+                " copied there as it has elements",
+                "A copy takes its size in bytes.",
+                "Give the copy's size in bytes.",
+            )
+        case evidence.TooEarly():
+            return (
+                f"'{kernel}' reads {name} before a later pass writes it as '{fault.unread}', and nothing reads it then",
+                "Passes run in the order of their submits, and a new buffer holds zeros.",
+                "Encode and submit the pass that writes it first.",
+            )
         case evidence.InPadding():
             value = fault.bits if fault.bits < 1 << 24 else _float(fault.bits)
             layout = f"packs {fault.type} in {fault.packed} bytes, and WGSL in {fault.size}"
             layout = layout if fault.packed else f"pads a vec3 in {fault.type} that WGSL follows with a scalar"
+            sign = f"{value} lies at byte {fault.offset:,} of {name}, where '{kernel}' has no field"
+            sign = f"it ends before the last field of {name} in '{kernel}'" if fault.is_cut_short else sign
             return (
-                f"this upload {layout}: {value} lies at byte {fault.offset:,} of {name}, where '{kernel}' has no field",
+                f"this upload {layout}: {sign}",
                 "A vec3 takes 12 bytes and starts at a multiple of 16, and a struct is aligned as its widest member.",
                 "Put each field at the offset that WGSL gives it.",
             )
@@ -110,7 +155,7 @@ def _words(fault: evidence.Fault, kernel: str) -> tuple[str, str, str]:
             return (
                 f"this dispatches {fault.given:,} of the {fault.needed:,} workgroups along {'xyz'[fault.axis]} that"
                 f" '{kernel}' needs to reach the end of {name}: the count looks {cause}",
-                "One more workgroup would write in range, where no other dispatch does.",
+                "One more workgroup would work on elements in range, which no other dispatch does.",
                 f"Dispatch (n + {fault.size - 1}) / {fault.size} workgroups for n invocations.",
             )
         case evidence.NoSwap():
@@ -120,11 +165,25 @@ def _words(fault: evidence.Fault, kernel: str) -> tuple[str, str, str]:
                 "Each step starts again from the first state.",
                 "Swap the two buffers after each step.",
             )
+        case evidence.NoClear(is_in_part=True):
+            return (
+                f"this clears as many bytes of {name} as it has elements,"
+                f" and '{kernel}' adds to the old sums in the rest",
+                "A clear takes its size in bytes.",
+                "Leave out the size, or give it in bytes.",
+            )
         case evidence.NoClear():
             return (
                 f"'{kernel}' adds to {name} again after its result was used, and nothing has cleared that",
-                "A buffer is zero only when it is new.",
+                _STALE,
                 "Clear it before each dispatch.",
+            )
+        case evidence.LostResult(is_by_pass=True):
+            return (
+                f"this pass takes the input of '{kernel}' again and overwrites what that left in {name},"
+                " and no result of that kernel is ever read",
+                "A pass sees only the buffers that it is bound to.",
+                "Swap the buffers between the two passes.",
             )
         case evidence.LostResult():
             return (
@@ -133,18 +192,34 @@ def _words(fault: evidence.Fault, kernel: str) -> tuple[str, str, str]:
                 "Clear or upload before the dispatch, or read the result first.",
             )
         case evidence.Unwritten():
-            first, last = fault.elements[0], fault.elements[-1]
-            which = f"element {first:,}" if first == last else f"elements {first:,} to {last:,}"
             return (
-                f"'{kernel}' leaves {which} of the {fault.length:,} in {name} unwritten and ignores their input,"
-                " and the program reads them back",
-                "What nothing has written is zero.",
-                "Check the test at the edge, or clear the buffer if its zeros are meant.",
+                f"'{kernel}' leaves {_elements(fault)} of the {fault.length:,} in {name} unwritten, and"
+                f" {'what an earlier use left there' if fault.stale else 'the zeros of the new buffer'}"
+                f" {'reaches' if fault.stale else 'reach'} a result",
+                _STALE if fault.stale else _NEW,
+                "Check the test at the edge and the stride, or clear the buffer if zeros are meant.",
             )
-    assert isinstance(fault, evidence.LeftUnwritten)
+        case evidence.Reused():
+            does = f"adds to {name}" if fault.is_added_to else f"stores to {name} only where its data says so"
+            return (
+                f"'{kernel}' {does}, and what an earlier use left in that buffer reaches a result",
+                _STALE,
+                "Clear the buffer before this dispatch, or have the kernel store every element.",
+            )
+    assert isinstance(fault, evidence.Uninitialised)
+    rest = "what an earlier use left in the rest" if fault.stale else "the unwritten rest"
     return (
-        f"this dispatch writes {fault.written:,} of {fault.length:,} elements, and '{kernel}' then reads the"
-        f" unwritten rest as {name}, which changes its result",
-        "What nothing has written is zero.",
-        "Give both passes the same count, or clear the buffer if its zeros are meant.",
+        f"'{_name(fault.writer.setup)}' writes {fault.written:,} of {fault.length:,} elements, and '{kernel}' then"
+        f" reads {rest} as {name}, which changes a result",
+        _STALE if fault.stale else _NEW,
+        "Give both passes the same count, or clear the buffer if zeros are meant.",
     )
+
+
+def _elements(fault: evidence.Unwritten) -> str:
+    first = fault.firsts[0]
+    if fault.count == 1:
+        return f"element {first:,}"
+    if fault.count == fault.last + 1 - first:
+        return f"elements {first:,} to {fault.last:,}"
+    return f"elements {', '.join(f'{each:,}' for each in fault.firsts)} and so on, which are {fault.count:,}"

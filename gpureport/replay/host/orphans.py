@@ -1,17 +1,16 @@
 """A uniform that is written and never bound, and a buffer that is read though nothing wrote it."""
 
 from collections.abc import Hashable, Iterable, Iterator
-from functools import cached_property
 
 from msgspec import Struct
 
 from gpureport.engines.interface import Window
 from gpureport.recording import records
 from gpureport.recording.steps import Dispatched, Encoded
-from gpureport.replay.host.evidence import BlankInput, BlankRead, Fault, NeverBound
-from gpureport.replay.host.ledger import Blank, Made, Origin, Span, Upload
-from gpureport.replay.host.rule import MOST_KEPT, Rule, Run, trim
-from gpureport.replay.host.shaders import facts_of
+from gpureport.replay.host.evidence import BlankInput, BlankRead, Fault, NeverBound, ShortCopy, TooEarly
+from gpureport.replay.host.ledger import Blank, Made, Origin, Upload
+from gpureport.replay.host.rule import MOST_KEPT, Rule, Run, Shared, trim
+from gpureport.replay.host.shaders import elements, facts_of
 from gpureport.wgsl.kernel import Kernel
 
 _UNIFORM = 64
@@ -31,20 +30,16 @@ class _Uniform(Struct):
 
 
 class Orphans(Rule):
-    _dispatches, _has_drawn = 0, False
-
-    @cached_property
-    def _uniforms(self) -> dict[str, _Uniform]:
-        return {}
-
-    @cached_property
-    def _blanks(self) -> dict[Window, tuple[Fault, Made]]:
-        return {}
-
-    @cached_property
-    def _results(self) -> dict[int | None, Made]:
-        """The latest of each size, from a kernel that has no other."""
-        return {}
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared)
+        self._dispatches = 0
+        self._has_drawn = False
+        self._uniforms: dict[str, _Uniform] = {}
+        self._blanks: dict[Window, tuple[Fault, Made]] = {}
+        # The latest of each size, from a kernel that has no other.
+        self._results: dict[int | None, Made] = {}
+        self._misordered: dict[tuple[Kernel, Kernel], TooEarly] = {}
+        self._early: dict[Window, tuple[Run, str]] = {}  # the first pass to read each while it was new
 
     def _uniform(self, buffer: str) -> _Uniform | None:
         if not (found := self._uniforms.get(buffer)):
@@ -53,14 +48,6 @@ class Orphans(Rule):
                 return None
             found = self._uniforms[buffer] = _Uniform(record)
         return found
-
-    @cached_property
-    def _heard(self) -> set[Kernel]:
-        """Those of which some result has been used. An unread one of theirs may be a warm-up's."""
-        return set()
-
-    def _hear(self, spans: Iterable[Span]) -> None:
-        self._heard.update(each.origin.kernel for each in spans if isinstance(each.origin, Made))
 
     def _use(self, buffer: str) -> None:
         if found := self._uniform(buffer):
@@ -72,11 +59,12 @@ class Orphans(Rule):
 
     def dispatched(self, run: Run) -> None:
         self._dispatches = run.step.number + 1
-        self._hear(span for each in run.facts.read for span in run.spans[each.name])
-        for name in (each.name for each in run.facts.inputs if each.space == "storage" and not run.spans[each.name]):
+        for name in (each.name for each in run.facts.data if not run.spans[each.name]):
             made = self._results.get((window := run.window(name)).size)
+            self._early.setdefault(window, (run, name))
+            trim(self._early)
             if made and not made.is_used and made.kernel is not run.facts.kernel and window not in self._blanks:
-                fault = BlankInput(site=run.step.record.site, step=run.step, variable=name, unread=made.variable)
+                fault = BlankInput(site=run.step.record.site, step=run.step, variable=name, unread=made.variable.name)
                 self._blanks[window] = fault, made
                 trim(self._blanks)
         for variable in (each for each in run.facts.inputs if each.space == "uniform" or not run.spans[each.name]):
@@ -91,10 +79,19 @@ class Orphans(Rule):
             found.is_written, found.written_at = True, self._dispatches
             found.upload = origin if isinstance(origin, Upload) else None
         if isinstance(origin, Made) and len(facts_of(origin.kernel).written) == 1:
-            self._results[window.size] = origin
+            self._results[origin.binding.size] = origin
             trim(self._results)
         if origin:
             self._fill(window)
+        if isinstance(origin, Made) and (early := self._early.pop(origin.binding, None)):
+            self._note_order(*early, origin)
+
+    def _note_order(self, reader: Run, name: str, made: Made) -> None:
+        """A pass that goes by the reader's result makes the state for a next frame."""
+        results = (span.origin for each in reader.facts.written for span in self.ledger.spans(reader.window(each.name)))
+        if made.kernel is not reader.facts.kernel and not any(map(made.may_stem_from, results)):
+            fault = TooEarly(site=reader.step.record.site, step=reader.step, variable=name, unread=made.variable.name)
+            self._misordered.setdefault((reader.facts.kernel, made.kernel), fault)
 
     def _fill(self, window: Window) -> None:
         """It was only read early, as a first frame's state or a ring's empty place is."""
@@ -107,12 +104,16 @@ class Orphans(Rule):
 
     def drawn(self, window: Window) -> None:
         self._has_drawn = True
-        self._hear(self.ledger.spans(window))
         self._use(window.buffer)
 
     def read(self, window: Window, site: int | None) -> None:
         self._use(window.buffer)
-        self._hear(self.ledger.spans(window))
+        if len(spans := self.ledger.spans(window)) == 1 and isinstance(made := spans[0].origin, Made):
+            array = elements(made.variable.type, made.extent.size or 0)
+            if array and made.extent.size == window.size and spans[0].end - spans[0].start == array[2]:
+                self.found[site] = ShortCopy(
+                    site=site, step=made.step, variable=made.variable.name, size=window.size or 0
+                )
         if not window.size or self.ledger.written_bytes(window):
             return
         source = next((e.origin.source for e in self.ledger.spans(window) if isinstance(e.origin, Blank)), window)
@@ -120,10 +121,10 @@ class Orphans(Rule):
             return
         # Zeros may be what it wants, unless a result lies unread elsewhere.
         unread = [each for each in self.ledger.origins() if isinstance(each, Made) and not each.is_used]
-        if made := max(unread, key=lambda each: each.step.number, default=None):
+        if last := max(unread, key=lambda each: each.step.number, default=None):
             label = self.recording.get(records.Buffer, int(source.buffer)).label or ""
-            fault = BlankRead(site=site, step=made.step, variable=made.variable, label=label, size=window.size)
-            self._blanks[source] = fault, made
+            fault = BlankRead(site=site, step=last.step, variable=last.variable.name, label=label, size=window.size)
+            self._blanks[source] = fault, last
             trim(self._blanks)
 
     def _never_bound(self) -> Iterator[NeverBound]:
@@ -157,6 +158,9 @@ class Orphans(Rule):
         return data != self.recording.data(other.record.data) if other else any(data)
 
     def finish(self, is_whole: bool) -> Iterable[Fault]:
-        unread = ((fault, made) for fault, made in self._blanks.values() if not made.is_used)
-        blanks = (fault for fault, made in unread if isinstance(fault, BlankRead) or made.kernel not in self._heard)
-        return {each.site: each for each in (*self._never_bound(), *blanks)}.values() if is_whole else ()
+        if not is_whole:
+            return ()
+        heard, unread = self.ledger.heard, ((fault, made) for fault, made in self._blanks.values() if not made.is_used)
+        blanks = (each for each, made in unread if isinstance(each, BlankRead) or made.kernel not in heard)
+        early = (each for (reader, writer), each in self._misordered.items() if reader in heard and writer not in heard)
+        return {each.site: each for each in (*self._never_bound(), *blanks, *early, *self.found.values())}.values()

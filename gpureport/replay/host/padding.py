@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +13,7 @@ from gpureport.plan.buffers import regions_of
 from gpureport.records import replace
 from gpureport.replay.host.evidence import InPadding
 from gpureport.replay.host.ledger import Span, Upload
-from gpureport.replay.host.rule import Rule, Run, trim
+from gpureport.replay.host.rule import Rule, Run, Shared, trim
 from gpureport.replay.host.shaders import elements, field_words, values_of
 from gpureport.replay.host.trials import Trial, words_of
 from gpureport.wgsl.semantics.tree import Variable
@@ -24,23 +24,14 @@ _ONE = 0x3F800000  # the fourth of homogeneous coordinates
 
 
 class Padding(Rule):
-    @cached_property
-    def _looks(self) -> Counter[Hashable]:
-        return Counter()
-
-    @cached_property
-    def _views(self) -> dict[str, dict[tuple[DataType, int], None]]:
-        """The types that each buffer is bound as, and where."""
-        return {}
-
-    @cached_property
-    def _strays(self) -> dict[Hashable, tuple[str, int]]:
-        """For each fault, the buffer and the offset of a word in padding."""
-        return {}
-
-    @cached_property
-    def _drawn(self) -> dict[str, None]:
-        return {}
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared)
+        self._looks = Counter[Hashable]()
+        # The types that each buffer is bound as, and where.
+        self._views: dict[str, dict[tuple[DataType, int], None]] = {}
+        # For each fault, the buffer and the offset of a word in padding.
+        self._strays: dict[Hashable, tuple[str, int]] = {}
+        self._drawn: dict[str, None] = {}
 
     def drawn(self, window: Window) -> None:
         self._drawn[window.buffer] = None
@@ -88,10 +79,14 @@ class Padding(Rule):
             is_stray = (words != 0) & ~is_field
             is_tight = len(uploads) == len(spans) and _is_tight_struct(words, is_field, extent // 4)
             is_stray &= is_tight or _is_loose_struct(record, words, is_field)
-        if not is_stray.any() or not _look_like_data(words[is_stray]) or origin.site in self._strays:
+            # An identity matrix has only zeros to put in the padding, but its upload ends within a column.
+            if is_tight and extent == packed and extent % 16 and not is_stray.any():
+                is_stray[extent // 4 - 1] = words[extent // 4 - 1] != 0
+        if not is_stray.any() or not _look_like_data(words[is_stray]) or origin.site in (*self._strays, *self.found):
             return
         first = int(is_stray.argmax())
-        self._strays[origin.site] = window.buffer, window.offset + start + 4 * first
+        if not is_field[first]:
+            self._strays[origin.site] = window.buffer, window.offset + start + 4 * first
         self.found[origin.site] = fault = InPadding(
             site=origin.site,
             step=run.step,
@@ -101,6 +96,7 @@ class Padding(Rule):
             bits=int(words[first]),
             size=array[1] if array else record.size,
             packed=packed if is_tight else None,
+            is_cut_short=bool(is_field[first]),
         )
         if is_tight:
             self.trials.ask(self, origin.site, 1, run.step, partial(self._try, fault, variable, start, extent))
@@ -173,8 +169,11 @@ def _is_tight_struct(words: Array, is_field: Array, uploaded: int) -> bool:
         return False
     if uploaded < end:
         return True
-    in_padding = words[:end][~is_field[:end]]
-    return bool(words[packed - 1] and not words[packed:].any() and set(in_padding.tolist()) - {0, _ONE})
+    is_fourth = np.roll(is_field, 1) & (np.arange(len(words)) % 4 == 3)
+    is_stray = (words != 0) & ~is_field & ~(is_fourth & (words == _ONE))
+    if not is_stray.any() or words[packed:].any():
+        return False
+    return bool(words[packed - 1] or not (words * is_field)[is_stray.argmax() :].any())
 
 
 def _is_loose_struct(type_: DataType, words: Array, is_field: Array) -> bool:

@@ -1,7 +1,7 @@
 """A buffer that is rewritten while an encoded dispatch waits for its submit."""
 
 from collections.abc import Hashable, Iterable
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 
 import numpy as np
 from msgspec import Struct
@@ -11,7 +11,7 @@ from gpureport.numerics.dtypes import Array
 from gpureport.recording.steps import Encoded, Setup
 from gpureport.replay.host.evidence import Fault, Rewritten, is_harmful
 from gpureport.replay.host.ledger import Blank, Origin, Span, Upload, end_of
-from gpureport.replay.host.rule import Rule, Run, trim
+from gpureport.replay.host.rule import Rule, Run, Shared, trim
 from gpureport.replay.host.trials import Trial
 
 _MOST_WINDOWS, _MOST_WAITING = 64, 16  # of one buffer, and with one window
@@ -29,25 +29,22 @@ class _Waiting(Struct, eq=False):
 
 
 class Rewrites(Rule):
-    @cached_property
-    def _waiting(self) -> dict[str, dict[Window, list[_Waiting]]]:
-        return {}
-
-    @cached_property
-    def _habits(self) -> set[Hashable]:
-        """The places where a program encodes first and uploads then, frame after frame."""
-        return set()
-
-    @cached_property
-    def _sure(self) -> set[Hashable]:
-        return set()
-
-    @cached_property
-    def _tried(self) -> set[Hashable]:
-        return set()
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared)
+        self._waiting: dict[str, dict[Window, list[_Waiting]]] = {}
+        # The places where a program encodes first and uploads then, frame after frame.
+        self._habits: set[Hashable] = set()
+        self._sure: set[Hashable] = set()
+        # Rewrites under a dispatch that no other has followed yet. The new bytes may have been meant for that very one.
+        self._unclaimed: dict[Origin, Hashable] = {}
+        self._claimed: set[Hashable] = set()
+        self._tried: set[Hashable] = set()
 
     def encoded(self, step: Encoded) -> None:
         for window in _windows(step.setup):
+            for span in self.ledger.spans(window) if self._unclaimed else ():
+                if key := self._unclaimed.pop(span.origin, None):
+                    self._claimed.add(key)
             own, identity = self._waiting.setdefault(window.buffer, {}), step.setup.identity
             queue, is_covered = own.setdefault(window, []), False
             for each in queue:
@@ -100,6 +97,11 @@ class Rewrites(Rule):
         old, new = self.ledger.uploaded(window, held), self.ledger.uploaded(window, run.spans[name])
         parts = [slice(each.start - window.offset, min(each.end, end_of(window)) - window.offset) for each in held]
         if (waiting.is_followed or old.any()) and any(not np.array_equal(old[part], new[part]) for part in parts):
+            if waiting.is_followed or not new.any():  # zeros are a reset, which came too early
+                self._claimed.add(key)
+            elif key not in self._claimed:
+                self._unclaimed[waiting.by] = key
+                trim(self._unclaimed)
             self.trials.ask(self, key, 8, run.step, partial(self._try, name, waiting, old, parts))
             if key not in self._tried:  # until a trial says more
                 self.found[key] = Rewritten(site=key[0], step=run.step, variable=name, changed=None)
@@ -114,12 +116,15 @@ class Rewrites(Rule):
             del self.found[key]
         if changed:
             strays = trial.strays_mended_by({name: content})
-            self.found[key] = Rewritten(site=key[0], step=trial.step, variable=name, strays=strays, changed=changed)
+            self.found[key] = Rewritten(
+                site=key[0], step=trial.step, variable=name, strays=strays, changed=changed, is_harm=waiting.is_followed
+            )
             if waiting.is_followed:
                 self._sure.add(key)
 
     def finish(self, is_whole: bool) -> Iterable[Fault]:
-        kept = (each for key, each in self.found.items() if key in self._sure or key not in self._habits)
+        meant = {key for key, each in self.found.items() if not (key in self._claimed or each.strays)} | self._habits
+        kept = (each for key, each in self.found.items() if key in self._sure or key not in meant)
         return {each.site: each for each in sorted(kept, key=is_harmful)}.values()
 
 

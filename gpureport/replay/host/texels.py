@@ -1,21 +1,21 @@
 """Workgroups that are rounded down, and so leave the last columns or rows of a storage texture unwritten."""
 
 from collections.abc import Hashable, Iterable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from gpureport.engines.interface import Groups, TextureView
 from gpureport.replay.host.evidence import Fault, TooFewGroups
-from gpureport.replay.host.rule import Rule, Run, trim
+from gpureport.replay.host.rule import Rule, Run, Shared, trim
 from gpureport.replay.host.trials import Trial
 
 
 class Texels(Rule):
-    @cached_property
-    def _writers(self) -> dict[Hashable, Hashable]:
-        """The one sort of dispatch that writes each level of a texture. None if there are several."""
-        return {}
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared)
+        # The one sort of dispatch that writes each level of a texture. None if there are several.
+        self._writers: dict[Hashable, Hashable] = {}
 
     def dispatched(self, run: Run) -> None:
         kernel, groups, dispatch = run.facts.kernel, run.step.record.groups, run.bound.dispatch

@@ -1,20 +1,28 @@
 """Shows each step of a replay to the rules, and keeps the ledger."""
 
+import itertools
+
 from gpureport.engines.interface import Window
 from gpureport.recording import records
 from gpureport.recording.reading import DamageError
 from gpureport.recording.steps import Dispatched, Encoded, NeverRan, Step
 from gpureport.replay.binding import Bound
+from gpureport.replay.host import evidence
 from gpureport.replay.host.bits import Bits
+from gpureport.replay.host.clears import Clears
 from gpureport.replay.host.coverage import Coverage
-from gpureport.replay.host.evidence import Fault, InPadding, Rewritten, WrongBits
-from gpureport.replay.host.ledger import Cleared, Ledger, Made, Origin, Upload
+from gpureport.replay.host.footprints import Footprints
+from gpureport.replay.host.holes import Holes
+from gpureport.replay.host.ledger import Blank, Cleared, Ledger, Made, Origin, Upload, lineage_of
+from gpureport.replay.host.lost import Lost
 from gpureport.replay.host.orphans import Orphans
 from gpureport.replay.host.padding import Padding
-from gpureport.replay.host.repeats import Repeats
+from gpureport.replay.host.recycled import Recycled
+from gpureport.replay.host.remainders import Remainders
 from gpureport.replay.host.rewrites import Rewrites
-from gpureport.replay.host.rule import Run
+from gpureport.replay.host.rule import Rule, Run, Shared
 from gpureport.replay.host.shaders import facts_of
+from gpureport.replay.host.swaps import Swaps
 from gpureport.replay.host.texels import Texels
 from gpureport.replay.host.trials import Trials
 from gpureport.replay.replayer import Replayer
@@ -24,12 +32,17 @@ class HostWatch:
     def __init__(self, replayer: Replayer) -> None:
         self._replayer, self._recording = replayer, replayer.recording
         self._ledger, self.trials = Ledger(self._recording), Trials(replayer)
-        rules = Rewrites, Padding, Bits, Coverage, Texels, Orphans, Repeats
-        self._rules = [each(self._recording, self._ledger, self.trials) for each in rules]
+        shared = Shared(self._recording, self._ledger, self.trials)
+        self._footprints = Footprints(shared)
+        rules = Rewrites, Padding, Bits, Coverage, Remainders, Texels, Orphans, Swaps, Clears, Lost, Recycled
+        self._rules: list[Rule] = [self._footprints, *(each(shared) for each in rules)]
+        self._rules.append(Holes(shared, self._footprints))
+        self._numbers = itertools.count(1)
+        self._running: Run | None = None
         replayer.before_step = self._add
 
     def _add(self, step: Step) -> None:
-        self.trials.run_waiting()
+        self._settle()
         match step:
             case Encoded():
                 for rule in self._rules:
@@ -38,21 +51,22 @@ class HostWatch:
                 self._dispatch(step)
             case records.Write():
                 size = self._recording.get(records.Bytes, step.data).bytes
-                self._write(Window(str(step.buffer), step.offset, size), Upload(site=step.site, record=step, size=size))
+                upload = Upload(site=step.site, number=next(self._numbers), record=step, size=size)
+                self._write(Window(str(step.buffer), step.offset, size), upload)
             case records.Clear():
                 self._write(Window(str(step.buffer), step.offset, step.size), Cleared(site=step.site))
             case records.Copy():
                 source = Window(str(step.source), step.source_offset, step.size)
                 target = Window(str(step.target), step.target_offset, step.size)
                 for rule in self._rules:
-                    rule.copying(source, target)
                     rule.writing(target, None)
+                    rule.copying(source, target)
                 self._ledger.copy(source, target)
             case records.Read():
                 window = Window(str(step.buffer), step.offset, step.size)
                 for rule in self._rules:
                     rule.read(window, step.site)
-                self._use(window)
+                self._use(window, is_by_host=True)
             case records.Draw():
                 self._opaque(step.reads, step.writes)
             case records.CopyTexture():
@@ -68,23 +82,48 @@ class HostWatch:
         facts, windows = facts_of(bound.kernel), bound.dispatch.windows
         if (indirect := step.record.indirect) and indirect.buffer is not None:
             self._opaque((indirect.buffer,), ())
-        run = Run(step, bound, facts, {name: self._ledger.spans(window) for name, window in windows.items()})
+        self._running = run = Run(
+            step, bound, facts, {name: self._ledger.spans(each) for name, each in windows.items()}
+        )
         for rule in self._rules:
             rule.dispatched(run)
-        for variable in facts.read:
-            for span in run.spans[variable.name]:
-                span.origin.is_used = True
-        for name in (each.name for each in facts.written):
-            self._write(windows[name], Made(site=step.record.site, step=step, kernel=bound.kernel, variable=name))
+
+    def _settle(self) -> None:
+        """The last dispatch has run. So its trials can, and those tell what it wrote."""
+        if not (run := self._running):
+            return
+        self._running = None
+        self.trials.run_waiting()
+        kernel, sources, number = run.facts.kernel, run.origins(run.facts.read), next(self._numbers)
+        for variable in run.facts.written:
+            extent, footprint = self._footprints.of(run, variable)
+            older = run.origins([variable])[:1] if variable not in run.facts.read else []
+            made = Made(
+                site=run.step.record.site,
+                number=number,
+                lineage=lineage_of(number, sources),
+                step=run.step,
+                kernel=kernel,
+                variable=variable,
+                binding=run.window(variable.name),
+                extent=extent,
+                footprint=footprint,
+                setting=self._footprints.setting,
+                is_second_tenant=any(
+                    e.is_used and not isinstance(e, Cleared | Blank) and getattr(e, "kernel", None) is not kernel
+                    for e in older
+                ),
+            )
+            self._write(extent, made)
+        self._ledger.use(sources, by=kernel)
 
     def _write(self, window: Window, origin: Origin) -> None:
         for rule in self._rules:
             rule.writing(window, origin)
         self._ledger.put(window, origin)
 
-    def _use(self, window: Window) -> None:
-        for span in self._ledger.spans(window):
-            span.origin.is_used = True
+    def _use(self, window: Window, is_by_host: bool = False) -> None:
+        self._ledger.use((each.origin for each in self._ledger.spans(window)), is_by_host=is_by_host)
 
     def _opaque(self, reads: tuple[int | None, ...], writes: tuple[int | None, ...]) -> None:
         """Work that may use any byte of these. Some of them are textures."""
@@ -93,7 +132,7 @@ class HostWatch:
                 rule.drawn(window)
             self._use(window)
         for window in filter(None, map(self._whole, writes)):
-            self._write(window, Origin())
+            self._write(window, Origin(number=next(self._numbers), lineage=-1))
 
     def _whole(self, id_: int | None) -> Window | None:
         try:
@@ -101,16 +140,10 @@ class HostWatch:
         except DamageError:
             return None
 
-    def finish(self) -> list[Fault]:
-        self.trials.run_waiting()
+    def finish(self) -> list[evidence.Fault]:
+        self._settle()
         summary = self._recording.summary
         is_whole = not (
             summary.is_cut or summary.damage or summary.full_mib or summary.lost or any(summary.troubles.values())
         )
-        faults = [fault for rule in self._rules for fault in rule.finish(is_whole)]
-        # Fields that are out of place hold odd values too, and a dispatch on wrong data shows more that is wrong.
-        shifted = {each.site for each in faults if isinstance(each, InPadding)}
-        faults = [each for each in faults if not (isinstance(each, WrongBits) and each.site in shifted)]
-        causes = [each for each in faults if isinstance(each, Rewritten | InPadding | WrongBits)]
-        misled = {each.step.setup.identity for each in causes if each.step}
-        return [*causes, *(e for e in faults if e not in causes and not (e.step and e.step.setup.identity in misled))]
+        return evidence.without_symptoms([fault for rule in self._rules for fault in rule.finish(is_whole)])

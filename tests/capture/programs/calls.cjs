@@ -13,7 +13,8 @@ module.exports = async () => {
     const pass = encoder().beginComputePass();
     pass.setPipeline(pipeline);
     pass.setBindGroup(0, device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries }));
-    pass.dispatchWorkgroups(groups);
+    if (groups.size) pass.dispatchWorkgroupsIndirect(groups, 0);
+    else pass.dispatchWorkgroups(groups);
     pass.end();
   };
   Object.assign(globalThis, {
@@ -24,10 +25,14 @@ module.exports = async () => {
     f32: (values) => new Float32Array(values),
     u32: (values) => new Uint32Array(values),
     ramp: (count) => Array.from({ length: count }, (_, at) => at + 1),
-    blank: (size) => device.createBuffer({ size, usage: 128 | 8 | 4 }),
+    blank: (size) => device.createBuffer({ size, usage: 256 | 128 | 8 | 4 }),
     uniform: (size) => device.createBuffer({ size, usage: 64 | 8 }),
     image: (width) => device.createTexture({ size: [width, 1], format: "rgba8unorm", usage: 8 }).createView(),
-    clear: (buffer) => encoder().clearBuffer(buffer),
+    clear: (buffer, size) => encoder().clearBuffer(buffer, 0, size),
+    copy(source, target, size) {
+      encoder().copyBufferToBuffer(source, 0, target, 0, size);
+      submit();
+    },
     write(buffer, data, offset = 0) {
       device.queue.writeBuffer(buffer, offset, data);
       return buffer;

@@ -25,7 +25,7 @@ def ramp(count):
 
 
 def blank(size):
-    return device.create_buffer(size=size, usage="STORAGE|COPY_SRC|COPY_DST")
+    return device.create_buffer(size=size, usage="STORAGE|INDIRECT|COPY_SRC|COPY_DST")
 
 
 def uniform(size):
@@ -52,12 +52,20 @@ def encode(pipeline, buffers, groups):
     step = encoder().begin_compute_pass()
     step.set_pipeline(pipeline)
     step.set_bind_group(0, device.create_bind_group(layout=pipeline.get_bind_group_layout(0), entries=entries))
-    step.dispatch_workgroups(groups)
+    if isinstance(groups, int):
+        step.dispatch_workgroups(groups)
+    else:
+        step.dispatch_workgroups_indirect(groups, 0)
     step.end()
 
 
-def clear(buffer):
-    encoder().clear_buffer(buffer)
+def clear(buffer, size=None):
+    encoder().clear_buffer(buffer, 0, size)
+
+
+def copy(source, target, size):
+    encoder().copy_buffer_to_buffer(source, 0, target, 0, size)
+    submit()
 
 
 def submit():
