@@ -277,6 +277,72 @@ FAULTS = {
         Y + "".join(f"; run(k, [{data(n, 8, 'u32')}, y], 1); read(y)" for n in (8, 7, 6)),
         shader("atomicAdd(&bins[pixels[i] % 4u], 1u);", pixels=U, bins=ATOMS),
     ),
+    "reset_too_early": (
+        "resets 'y' between two",
+        True,
+        f"{X}; {Y}" + "; write(y, f32([0])); encode(k, [x, y], 1)" * 2 + "; submit(); read(y)",
+        TOTAL,
+    ),
+    "second_uniform_never_bound": (
+        "nothing ever binds",
+        False,
+        f"{Y}; p = write(uniform(24), f32([1])); write(uniform(24), f32([2])); {'run(k, [y, p], 1); ' * 2}read(y)",
+        SCALE,
+    ),
+    "uploaded_after_use": (
+        "first upload to 'p'",
+        False,
+        f"{Y}; p = uniform(28); run(k, [y, p], 1); write(p, f32([2])); read(y)",
+        SCALE,
+    ),
+    "one_slot": (
+        "2 slots with different bytes",
+        False,
+        f"{Y}; p = write(write(uniform(512), f32([1])), f32([2]), 256); {'run(k, [y, head(p, 4)], 1); ' * 2}read(y)",
+        SCALE,
+    ),
+    "one_step_behind": (
+        "input of the last step",
+        False,
+        f"{X}; {Y}; run(k, [x, y], 1); run(k, [y, x], 1); read(y)",
+        DOUBLE,
+    ),
+    "two_as_a_mode": (
+        "the bits of the float 2.0",
+        False,
+        f"{Y}; run(k, [y, write(uniform(4), f32([2]))], 1); read(y)",
+        shader("y[i] = f32(p == 2u);", y=F, p="u32"),
+    ),
+    "width_that_ends_in_a_mask": (
+        "the bits of the float 12.0",
+        False,
+        f"{Y}; run(k, [y, write(blank(4), f32([12]))], 1); read(y)",
+        shader("y[i] = (i % p[0]) & 1u;", y=U, p=U),
+    ),
+    "fewer_than_the_count": (
+        "5 of the 8 .* too small",
+        False,
+        f"y = blank(256); run(k, [{data(64)}, y, {param(64)}], 5); read(y)",
+        GUARDED,
+    ),
+    "no_workgroups": (
+        "0 of the 1 .* rounded down",
+        False,
+        f"y = blank(20); run(k, [{data(5)}, y], 0); read(y)",
+        DOUBLE,
+    ),
+    "rounded_down_in_a_pair": (
+        "1 of the 2 .* rounded down",
+        False,
+        f"x = {data(12)}; y = blank(48); run(k, [x, y], 1); run(k, [y, x], 1); read(x)",
+        DOUBLE,
+    ),
+    "counts_that_differ": (
+        "writes 5 of 8",
+        False,
+        f"{X}; {Y}; z = blank(32); run(k, [x, y, {FIVE}], 1); run(k, [y, z, {param(8)}], 1); read(z)",
+        GUARDED,
+    ),
     "left_unwritten": (
         "writes 5 of 8",
         False,
@@ -396,6 +462,14 @@ LOOK_ALIKES = {
         shader("y[2u * i] = x[2u * i];", x=F, y=F),
         shader("y[2u * i + 1u] = -x[2u * i + 1u];", x=F, y=F),
     ),
+    "reset_for_the_next_frame": (
+        f"{X}; {Y}; z = blank(32); write(y, f32([0])); encode(k, [x, y], 1);"
+        " write(y, f32([0])); run(j, [y, z], 1); read(z)",
+        TOTAL,
+        DOUBLE,
+    ),
+    "reads_one_state_behind": (f"{X}; {Y}" + "; run(k, [x, y], 1); read(x); run(k, [y, x], 1); read(y)" * 2, DOUBLE),
+    "few_alive": (f"x = blank(32); {Y}; run(k, [x, {FIVE}], 1); run(j, [x, y], 1); read(y)", FILL, DOUBLE),
     "half_in_each_frame": (
         f"x = {data(16)}; y = blank(64)" + "".join(f"; run(k, [x, y, {param(n)}], 1); read(y)" for n in (1, 0, 1)),
         shader("y[2u * i + p] = x[2u * i + p];", x=F, y=F, p="u32"),
@@ -452,6 +526,14 @@ HOLES = {
         False,
         f"{X}; {Y}; run(k, [x, y], 1); z = blank(4); run(j, [y, z], 1); read(z)",
         SHORT,
+        SUM,
+    ),
+    "last_partial": (
+        "unwritten",
+        "leaves element 3 of the 4",
+        False,
+        f"y = blank(16); z = blank(4); run(k, [{data(32)}, y], 4); run(j, [y, z], 1); read(z)",
+        PARTIALS.replace("i % 8u == 0u", "i % 8u == 0u && i < 24u"),
         SUM,
     ),
     "last_of_a_pair": (
@@ -539,7 +621,7 @@ def _line(name, calls, *shaders):
     return "; ".join([*made, calls])
 
 
-def checked(run_config, language, cases):
+def checked(run_config, language, cases, **options):
     """The run's cases. The program has the first of those that are given on its second line."""
     lines = "\n".join(_line(name, *case) for name, case in cases.items())
     Path("site-packages").mkdir()  # so that they count as a library's
@@ -554,7 +636,7 @@ def checked(run_config, language, cases):
         )
     ran = capture("--max-sizes", "1", "--", sys.executable if language == "python" else "node", file)
     assert ran.returncode == 0, ran.stderr
-    results = run_config(Path("out/gpureport.yml").absolute()).cases
+    results = run_config(Path("out/gpureport.yml").absolute(), **options).cases
     assert not [each.finding for each in results if each.status == "error"]
     return results
 
@@ -566,7 +648,7 @@ def told(cases, names):
         for each in (each for each in (*case.findings, *case.warnings) if each.kind in KINDS):
             first, call = each.places[0], each.places[each.kind != "host"]
             assert Path(call.file).stem == "main"
-            assert each.variable.isidentifier()
+            assert each.variable.isidentifier() or "not submitted" in each.message
             assert each.kind == "host" or (first.file.endswith(".wgsl")), each
             found.setdefault(list(names)[call.line - 2], set()).add((each.kind, each.message, each in case.findings))
     return found
@@ -588,5 +670,5 @@ def assert_faults_are_found(run_config, language):
 
 
 def assert_look_alikes_pass(run_config, language):
-    found = told(checked(run_config, language, LOOK_ALIKES), LOOK_ALIKES)
+    found = told(checked(run_config, language, LOOK_ALIKES, filter="program"), LOOK_ALIKES)
     assert not found, "\n".join(map(str, found.items()))

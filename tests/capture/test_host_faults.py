@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from capturing import capture
 from host_cases import (
+    DOUBLE,
     PARTIALS,
     SUM,
     F,
@@ -52,7 +53,7 @@ def test_right_programs_that_look_like_them_get_no_warning(run_config):
 def test_stale_data_is_told_at_the_shaders_line_and_then_at_the_calls_that_left_it_and_got_it(run_config):
     calls = f"{Y}; z = blank(4)\nrun(k, [{data(64)}, y], 8); run(j, [y, z], 1); read(z)\n"
     calls += f"run(k, [{data(16)}, y], 2)\nrun(j, [y, z], 1)\nread(z)"
-    cases = checked(run_config, "python", {"sums": (calls, PARTIALS, SUM)})
+    cases = checked(run_config, "python", {"sums": (calls, PARTIALS, SUM)}, filter="program")
     (finding,) = (each for case in cases for each in case.findings)
     assert [(Path(each.file).suffix, each.line, each.role) for each in finding.places] == [
         (".wgsl", 5, "read here"),
@@ -61,6 +62,12 @@ def test_stale_data_is_told_at_the_shaders_line_and_then_at_the_calls_that_left_
         (".py", 3, "the stale data is from here"),
         (".py", 6, "read back here"),
     ]
+
+
+def test_a_readback_before_the_submit_is_told(run_config):
+    programs = {"early": (f"{Y}; encode(k, [{data(8)}, y], 1); read(y); submit()", DOUBLE)}
+    ((_, message, is_red),) = told(checked(run_config, "python", programs, filter="program"), programs)["early"]
+    assert ("encoded and not submitted" in message, is_red) == (True, False)
 
 
 def test_wrong_bits_in_immediates_are_told_at_the_dispatch(run_config):

@@ -18,9 +18,10 @@ from gpureport.wgsl.semantics.tree import Variable
 from gpureport.wgsl.types import runtime_array
 
 Holds = Literal["float", "integer", "nan"]
-_ON_BITS = ("bitcast", "unpack", "&", "|", "^", "~", ">>", "extractBits", "insertBits", "reverseBits", "count", "dot4")
+_ON_BITS = ("bitcast", "unpack", "&", "|", "^", "~", "extractBits", "insertBits", "reverseBits", "count", "dot4")
 _ARITHMETIC = frozenset("+-*/%")
 _AS_NUMBER = _ARITHMETIC | COMPARISONS | {INDEX, "switch", "convert", "min", "max", "clamp"}
+_AS_SIZE = frozenset(("<", "<=", ">", ">=", "/", "%", INDEX))  # whatever then becomes of the result
 _LOOKS, _SAMPLE_BYTES, _SMALL_BYTES = 8, 1 << 16, 1024
 _SMALLEST_NORMAL, _NEGATIVE_INTEGERS = 1 << 23, 0xFFFF0000
 
@@ -61,15 +62,16 @@ class Bits(Rule):
         self, run: Run, variable: Variable, field: Field, content: Array, spans: list[Span], is_early: bool
     ) -> None:
         region = field.region
-        if region.dtype.itemsize != 4 or any(
-            use.startswith(_ON_BITS) and use not in ("&&", "||") for use in field.uses
-        ):
+        is_bits = any(use.startswith(_ON_BITS) and use not in ("&&", "||") for use in field.uses)
+        if region.dtype.itemsize != 4 or (is_bits and field.first_uses.isdisjoint(_AS_SIZE)):
             return
         bits = values_of(region, variable.type, content).view(np.uint32).reshape(-1)
         holds, is_odd = _oddity(field, bits, variable.space != "storage")
         # In an array of data, a few odd values are chance.
         is_data = region.grows or len(bits) > 16
-        if not is_odd.any() or (is_data and (holds == "nan" or is_odd.sum() < max(np.count_nonzero(bits), 4))):
+        if not is_odd.any() or (
+            is_data and (holds == "nan" or is_odd.sum() < max(np.count_nonzero(bits), min(len(bits), 4)))
+        ):
             return
         first = int(is_odd.argmax())
         site = run.step.record.site
@@ -111,7 +113,7 @@ class Bits(Rule):
 def _oddity(field: Field, bits: Array, is_uniform: bool) -> tuple[Holds, Array]:
     if field.region.dtype.kind != "f":
         is_odd = _are_round_floats(bits) & bool(field.uses & _AS_NUMBER)
-        if field.uses.isdisjoint({"%", "/", "*", INDEX, "switch", "convert"}):
+        if field.uses.isdisjoint({"%", "/", "*", INDEX, "switch", "convert"}) and not field.uses <= {"", "==", "!="}:
             is_odd &= bits << 2 != 0  # 1 << 30 is the float 2.0, but also a common "no limit"
         return "float", is_odd
     is_computed_with = bool(field.uses - {"", "construct", "select", "==", "!="})

@@ -29,6 +29,7 @@ class _Writer(Struct, eq=False):
 
     kernel: Kernel
     extent: Window  # its whole binding, unless it `is_measured`
+    is_update: bool  # it reads what is there
     is_measured: bool = False
 
 
@@ -40,7 +41,9 @@ class _Gap(Struct):
     window: Window
     is_asked_for: bool  # by a count in a uniform
     is_used: bool
-    copies: list[Window]
+    binding: Window
+    places: list[Window]  # in that, and in the other buffer of a pair
+    copies: list[Window] = []
 
 
 class Coverage(Following):
@@ -59,13 +62,26 @@ class Coverage(Following):
                 if len(own) >= _MOST_WRITERS:  # too many to tell what none of them writes
                     self._cancel(window.buffer)
                     continue
-                own[key] = _Writer(run.facts.kernel, window)
+                own[key] = _Writer(run.facts.kernel, window, variable in run.facts.read)
+                self._mirror(own[key], run)
                 trim(self._writers)
                 if variable not in run.facts.scattered and elements(variable.type, window.size or 0):
                     new[variable] = own[key]
         if new:
             is_full = all(_is_full_or_new(run, each) for each in run.facts.read if each.space == "storage")
             self.trials.ask(self, run.facts.kernel, _SORTS_OF_A_KERNEL, run.step, partial(self._measure, new, is_full))
+
+    def _mirror(self, writer: _Writer, run: Run) -> None:
+        """A kernel that goes back and forth leaves the same gap in both buffers."""
+        for gap in self._gaps.values():
+            is_pair = gap.binding in (run.window(each.name) for each in run.facts.data) and len(gap.places) == 1
+            if (
+                is_pair
+                and gap.fault.step
+                and (gap.writer.kernel, gap.fault.step.record.groups) == (writer.kernel, run.step.record.groups)
+            ):
+                offset = gap.places[0].offset - gap.binding.offset + writer.extent.offset
+                gap.places.append(Window(writer.extent.buffer, offset, gap.places[0].size))
 
     def _cancel(self, buffer: str) -> None:
         for key in [key for key, gap in self._gaps.items() if gap.window.buffer == buffer]:
@@ -74,21 +90,21 @@ class Coverage(Following):
     def copying(self, source: Window, target: Window) -> None:
         super().copying(source, target)
         for gap in self._gaps.values():
-            for each in [each for each in gap.copies if each.overlaps(source)][:1]:
+            for each in [each for each in (*gap.places, *gap.copies) if each.overlaps(source)][:1]:
                 start, end = max(each.offset, source.offset), min(end_of(each), end_of(source))
-                gap.copies[1:] = [
-                    *gap.copies[1:][-3:],
+                gap.copies = [
+                    *gap.copies[-3:],
                     Window(target.buffer, start - source.offset + target.offset, end - start),
                 ]
 
     def read(self, window: Window, site: int | None) -> None:
         super().read(window, site)
         for gap in self._gaps.values():
-            gap.is_used |= any(each.overlaps(window) for each in gap.copies)
+            gap.is_used |= any(each.overlaps(window) for each in (*gap.places, *gap.copies))
 
     def drawn(self, window: Window) -> None:
         for gap in self._gaps.values():  # a draw may well take only the first of a buffer's elements
-            gap.is_used |= gap.fault.is_rounded_down and gap.window.buffer == window.buffer
+            gap.is_used |= gap.fault.is_rounded_down and any(each.overlaps(window) for each in gap.places)
 
     def _measure(self, new: dict[Variable, _Writer], is_full: bool, trial: Trial) -> None:
         facts, groups = trial.facts, trial.groups
@@ -140,7 +156,9 @@ class Coverage(Following):
         is_asked_for = most.strays == plain.strays and _has_count(trial, len(written), int((left | written).sum()))
         # A kernel's own counts differ from frame to frame, so a later dispatch may reach further.
         is_live = is_full and _has_data(trial, left) and bool(step.record.groups or is_asked_for)
-        if (is_rounded_down and is_asked_for) or ((is_rounded_down or is_miscounted) and is_live and written.any()):
+        is_named = bool(step.record.groups) and (left | written).sum() in trial.sizes
+        is_suspect = (is_rounded_down or is_miscounted or is_named) and (written.any() or left.all())
+        if (is_rounded_down and is_asked_for) or (is_suspect and is_live):
             fault = TooFewGroups(
                 site=step.record.site,
                 step=step,
@@ -150,20 +168,22 @@ class Coverage(Following):
                 needed=math.ceil(needed),
                 size=kernel.workgroup_size[axis],
                 is_rounded_down=is_rounded_down,
+                is_miscounted=bool(is_miscounted),
             )
             gap = _extent(variable, window, left)
-            self._gaps[key] = _Gap(fault, writer, _extent(variable, window, added), is_asked_for, False, [gap])
+            self._gaps[key] = _Gap(fault, writer, _extent(variable, window, added), is_asked_for, False, window, [gap])
             if not is_asked_for:  # what the workgroups would write may count only in a later pass
                 words = np.flatnonzero(words_of(most.buffers[variable.name]) != words_of(plain.buffers[variable.name]))
                 self.start(window, Trail(key, step.number, words, words_of(most.buffers[variable.name])[words], fault))
 
     def _is_filled(self, gap: _Gap) -> bool:
-        """By other dispatches. A count that asks for more is not answered by another kernel's pass over everything."""
+        """By other dispatches. Another kernel's pass over everything makes up only for a count that may be meant."""
         if not (writers := self._writers.get(gap.window.buffer)):
             return True
         others = (each for each in writers.values() if each is not gap.writer and each.extent.overlaps(gap.window))
+        is_sure = gap.is_asked_for or gap.fault.is_rounded_down
         return any(
-            not (gap.is_asked_for and each.is_measured and each.kernel is not gap.writer.kernel)
+            not (is_sure and (each.is_measured or each.is_update) and each.kernel is not gap.writer.kernel)
             or not each.extent.overlaps(gap.writer.extent)
             for each in others
         )

@@ -36,6 +36,26 @@ class NeverBound(Fault, frozen=True, kw_only=True):
     is_other_blank: bool
 
 
+class LateUpload(Fault, frozen=True, kw_only=True):
+    """The first to a uniform, after the last dispatch that binds it."""
+
+
+class OneSlot(Fault, frozen=True, kw_only=True):
+    slots: int
+
+
+class Unsubmitted(Fault, frozen=True, kw_only=True):
+    """`site` reads back zeros, while `step` has only been encoded."""
+
+
+class OneBehind(Fault, frozen=True, kw_only=True):
+    """`site` reads back the input of the last step, and not its result."""
+
+
+class EarlyReset(Fault, frozen=True, kw_only=True):
+    """An upload that was made between the encoding of two dispatches, and that takes effect before both."""
+
+
 class BlankRead(Fault, frozen=True, kw_only=True):
     """`variable` is a result that nothing reads."""
 
@@ -81,6 +101,7 @@ class TooFewGroups(Fault, frozen=True, kw_only=True):
     needed: int
     size: int  # of a workgroup, on that axis
     is_rounded_down: bool
+    is_miscounted: bool = True  # otherwise nothing shows how the count came about
 
 
 class NoSwap(Fault, frozen=True, kw_only=True):
@@ -140,7 +161,7 @@ def without_symptoms(faults: list[Fault]) -> list[Fault]:
     """Fields that are out of place hold odd values too, and a dispatch on wrong data shows more that is wrong."""
     shifted = {each.site for each in faults if isinstance(each, InPadding)}
     faults = [each for each in faults if not (isinstance(each, WrongBits) and each.site in shifted)]
-    causes = [each for each in faults if isinstance(each, Rewritten | InPadding | WrongBits)]
+    causes = [each for each in faults if isinstance(each, Rewritten | EarlyReset | InPadding | WrongBits)]
     misled = {each.step.setup.identity for each in causes if each.step}
     short: dict[Site, Fault] = {each.site: each for each in reversed(faults) if isinstance(each, TooFewGroups)}
     kept: list[Fault] = [*causes]

@@ -4,7 +4,7 @@ Right programs leave many: borders, padding, the spare room of a pool. So either
 asked for those elements, or the pass that reads them as if it did not mean to.
 """
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from functools import partial
 from typing import Literal
 
@@ -19,7 +19,7 @@ from gpureport.replay.host.footprints import Footprints
 from gpureport.replay.host.ledger import Blank, Made, Origin, Span, Upload, end_of, words_in_spans
 from gpureport.replay.host.rule import Run, Shared, trim
 from gpureport.replay.host.shaders import COMPARISONS, elements, rows_of
-from gpureport.replay.host.trails import Following, Judge, Trail
+from gpureport.replay.host.trails import Following, Judge, Trail, Verdict
 from gpureport.replay.host.trials import Difference, Trial, words_of
 from gpureport.wgsl.semantics.tree import Variable
 
@@ -223,7 +223,7 @@ def _passed_over(run: Run, variable: Variable, written: Array, trial: Trial) -> 
     sizes = trial.sizes | {-(-each // lanes) for each in trial.sizes}
     if count in {*sizes, *given.values(), *facts.kernel.integer_constants}:
         return None
-    if not trial.counts or facts.kernel.calls("arrayLength"):
+    if not trial.counts or facts.kernel.calls("arrayLength") or not trial.sizes.isdisjoint(given.values()):
         sizes |= {len(written), *given.values()}
     last = int(np.flatnonzero(written)[-1])
     lengths = sorted(each for each in sizes if last < each <= len(written))
@@ -242,7 +242,8 @@ def _passed_over(run: Run, variable: Variable, written: Array, trial: Trial) -> 
     if peers:
         is_asked_for = all(_is_ignored_data(each, left, bool(period), trial) for each in peers)
     else:
-        is_asked_for = is_run and left[-1] and length in trial.sizes and bool(given)
+        cuts = (_is_cut_short(each, own, count / length, trial) for each, own in given.items() if own > length)
+        is_asked_for = is_run and left[-1] and bool(given) and (length in trial.sizes or any(cuts))
     if not is_asked_for or (period and np.array_equal(left, left[::-1])):
         return None
     x, y, z = (min(each + 1, MAX_GROUPS_ON_AN_AXIS) for each in trial.groups)
@@ -261,6 +262,16 @@ def _is_ignored_data(variable: Variable, left: Array, is_stride: bool, trial: Tr
     rows_of(variable, alike)[: len(left)][left] = np.roll(rows, -1 if left[0] else 1, axis=0)[left]
     variants = *trial.variants(variable, np.flatnonzero(_words(variable, left, len(content)))), {variable.name: alike}
     return all(trial.differences(each) == {} for each in variants)
+
+
+def _is_cut_short(variable: Variable, length: int, share: float, trial: Trial) -> bool:
+    """Whether a reduction's input goes on with data, and counts for just that share of its length."""
+    if not rows_of(variable, trial.contents[variable.name])[length - 1].any() or (
+        trial.counts and length not in trial.sizes
+    ):
+        return False
+    is_ignored = all(trial.differences(each) == {} for each in trial.variants_of_element(variable, length - 1))
+    return is_ignored and any(map(trial.differences, trial.variants_of_element(variable, int(share * length) - 1)))
 
 
 def _holds_input(variable: Variable, passed: Array, trial: Trial) -> bool:
@@ -300,30 +311,15 @@ def _left(run: Run, variable: Variable, older: Origin | None, written: Array, tr
     )
 
 
-def _judge(
-    left: _Left, run: Run, variable: Variable, words: Array, trial: Trial
-) -> tuple[Fault, Mapping[str, Difference]] | None:
-    if not (plain := trial.plain) or left.count in trial.counts:  # it knows the true length, and the rest is padding
-        return None
-    outputs = sum(
-        int(plain.stored[name].sum() if name in plain.stored else np.count_nonzero(each != trial.contents[name]) / 4)
-        for name, each in plain.buffers.items()
-    )
-    is_reduction = outputs <= max(left.written // 2, 1)
-    if left.older:
-        found = trial.differences(trial.with_words(variable, words, 0)) if is_reduction else None
-    elif left.is_counted and left.shape == "tail" and not left.is_padded and trial.counts & {*left.given}:
-        found = trial.differences(_filled(variable, words, trial))  # it wants all that the first pass had data for
-    elif is_reduction or left.shape == "stride":
-        found = _decided_by_zeros(left, variable, words, trial)
-    else:
-        found = None if left.is_padded or left.shape != "tail" else trial.differences(_filled(variable, words, trial))
-    # The order of atomics may change a result by itself.
-    if not found or (run.facts.counters and trial.differences({}) != {}):
+def _judge(left: _Left, run: Run, variable: Variable, words: Array, trial: Trial) -> Verdict | None:
+    if not trial.plain or left.count in trial.counts:  # it knows the true length, and the rest is padding
         return None
     array = elements(left.variable.type, len(trial.contents[variable.name]))
     length = max(array[2] if array else 0, left.count + 1)
     asked = min((each for each in trial.counts if left.count < each <= length), default=None)
+    found = _unmeant_changes(left, variable, words, asked, trial)
+    if not found or (run.facts.counters and trial.differences({}) != {}):  # the order of atomics may be the cause
+        return None
     is_of_calls = left.shape == "tail" and bool(asked or (left.is_counted and not left.older))
     fault = Uninitialised(
         site=(run if asked or not is_of_calls else left.run).step.record.site,
@@ -338,6 +334,26 @@ def _judge(
         is_of_calls=is_of_calls,
     )
     return fault, found
+
+
+def _unmeant_changes(
+    left: _Left, variable: Variable, words: Array, asked: int | None, trial: Trial
+) -> dict[str, Difference] | None:
+    """What the holes do to a pass's result, unless a right program could have them do that."""
+    assert trial.plain
+    stored = trial.plain.stored
+    outputs = sum(
+        stored[name].sum() if name in stored else (words_of(each) != words_of(trial.contents[name])).sum()
+        for name, each in trial.plain.buffers.items()
+    )
+    is_reduction = outputs <= max(left.written // 2, 1)
+    if left.older:
+        return trial.differences(trial.with_words(variable, words, 0)) if is_reduction else None
+    if left.shape == "tail" and not left.is_padded:
+        is_cut_off = left.is_counted and any(left.given)  # by a count, though it had more data
+        if (is_cut_off and asked and asked in left.given) if is_reduction else (asked or is_cut_off):
+            return trial.differences(_filled(variable, words, trial))
+    return _decided_by_zeros(left, variable, words, trial) if is_reduction or left.shape == "stride" else None
 
 
 def _filled(variable: Variable, words: Array, trial: Trial) -> dict[str, Array]:

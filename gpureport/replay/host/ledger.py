@@ -116,15 +116,13 @@ class Ledger:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._spans: dict[str, list[Span]] = {}
+        self.has_drawn = False
         self.heard: set[Kernel] = set()  # those with a result that was used. An unread one may then be a warm-up's.
 
     def spans(self, window: Window) -> list[Span]:
         spans, start, end = self._spans.get(window.buffer, []), window.offset, end_of(window)
         found = spans[bisect_right(spans, start, key=_END) : bisect_left(spans, end, key=_START)]
         return [each.cut(start, end) for each in found]
-
-    def written_bytes(self, window: Window) -> int:
-        return sum(each.end - each.start for each in self.spans(window) if not isinstance(each.origin, Blank))
 
     def use(self, origins: Iterable[Origin], by: Kernel | None = None, is_by_host: bool = False) -> None:
         for each in origins:

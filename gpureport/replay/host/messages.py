@@ -13,6 +13,7 @@ from gpureport.results.cases import Finding
 from gpureport.results.kinds import Kind
 from gpureport.runner.places import CALL_ROLES
 
+_AT_ONCE = "An upload takes effect before all that is submitted later, whenever that was encoded."
 _NEW, _STALE = "What nothing has written is zero.", "A buffer is zero only when it is new."
 
 
@@ -83,7 +84,7 @@ def _words(fault: evidence.Fault, kernel: str) -> tuple[str, str, str]:
             harm = f"which changes {fault.changed:,} of the words that it writes" if fault.changed else harm
             return (
                 f"this rewrites {name} before an encoded dispatch of '{kernel}' is submitted, {harm}",
-                "An upload takes effect before all that is submitted later, whenever that was encoded.",
+                _AT_ONCE,
                 "Give each dispatch a buffer or an offset of its own, or submit before the next upload.",
             )
         case evidence.NeverBound():
@@ -93,6 +94,38 @@ def _words(fault: evidence.Fault, kernel: str) -> tuple[str, str, str]:
                 f" for {name}, '{kernel}' gets {other}",
                 "A bind group keeps the buffers that it was made with.",
                 "Write to the buffer that is bound, or make the bind group again.",
+            )
+        case evidence.EarlyReset():
+            return (
+                f"this resets {name} between two encoded dispatches, but before either is submitted:"
+                f" '{kernel}' starts from the first one's result, which changes its own",
+                _AT_ONCE,
+                "Encode a clear or a copy between the two, or submit before the upload.",
+            )
+        case evidence.LateUpload():
+            return (
+                f"this is the first upload to {name}, and '{kernel}' has by then run for the last time, on zeros",
+                "An upload takes effect only for what is submitted after it.",
+                "Upload before the submit.",
+            )
+        case evidence.OneSlot():
+            return (
+                f"the buffer of {name} has {fault.slots:,} slots with different bytes, and only the first is bound",
+                "A binding starts at its offset plus its dynamic offset.",
+                "Give each dispatch the offset of its own slot.",
+            )
+        case evidence.Unsubmitted():
+            return (
+                f"this reads back bytes that nothing has written, while a dispatch of '{kernel}' has been encoded and"
+                " not submitted, and no result of that kernel is ever read",
+                "Commands do nothing until they are submitted.",
+                "Submit before mapping.",
+            )
+        case evidence.OneBehind():
+            return (
+                f"this reads back the input of the last step of '{kernel}', and nothing reads what that left in {name}",
+                "Which buffer of a pair has the result depends on whether the steps are even or odd in number.",
+                "Read the buffer that the last step wrote.",
             )
         case evidence.BlankRead():
             return (
@@ -149,9 +182,8 @@ def _words(fault: evidence.Fault, kernel: str) -> tuple[str, str, str]:
                 else "Write each field with the type that it has in WGSL.",
             )
         case evidence.TooFewGroups():
-            cause = (
-                "rounded down" if fault.is_rounded_down else f"made for larger workgroups than these of {fault.size}"
-            )
+            cause = f"made for larger workgroups than these of {fault.size}" if fault.is_miscounted else "too small"
+            cause = "rounded down" if fault.is_rounded_down else cause
             return (
                 f"this dispatches {fault.given:,} of the {fault.needed:,} workgroups along {'xyz'[fault.axis]} that"
                 f" '{kernel}' needs to reach the end of {name}: the count looks {cause}",

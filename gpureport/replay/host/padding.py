@@ -14,7 +14,7 @@ from gpureport.records import replace
 from gpureport.replay.host.evidence import InPadding
 from gpureport.replay.host.ledger import Span, Upload
 from gpureport.replay.host.rule import Rule, Run, Shared, trim
-from gpureport.replay.host.shaders import elements, field_words, values_of
+from gpureport.replay.host.shaders import elements, field_words, unwrapped, values_of
 from gpureport.replay.host.trials import Trial, words_of
 from gpureport.wgsl.semantics.tree import Variable
 from gpureport.wgsl.types import ArrayType, DataType, StructType, runtime_array, scalars_in
@@ -123,7 +123,8 @@ class Padding(Rule):
             return False
         x, y, z = run.step.record.groups or (0, 0, 0)
         size = run.facts.kernel.invocations
-        return tight in (*counts, length) or -(-tight // size) == x * y * z != -(-padded // size)
+        is_plainer = -(-padded // size) != x * y * z or (_is_round(tight) and not _is_round(padded))
+        return tight in (*counts, length) or (-(-tight // size) == x * y * z and is_plainer)
 
     def _try(self, fault: InPadding, variable: Variable, start: int, extent: int, trial: Trial) -> None:
         record, content = _record(variable.type), trial.contents[variable.name]
@@ -141,12 +142,16 @@ class Padding(Rule):
 @lru_cache(1024)
 def _record(type_: DataType) -> DataType | None:
     """An array's element, or else the type itself, if a host could lay that out in another way."""
-    array = tail.type if (tail := runtime_array(type_)) else type_
+    array = tail.type if (tail := runtime_array(type_)) else unwrapped(type_)
     record = array.element if isinstance(array, ArrayType) else type_
     if record.size > _SAMPLE_BYTES or any(each.size != 4 for each in scalars_in(record)):
         return None
     has_padding = not field_words(record).all() or (isinstance(array, ArrayType) and array.stride > record.size)
     return record if has_padding or (record is type_ and _after_vec3(record)) else None
+
+
+def _is_round(count: int) -> bool:
+    return count > 8 and (count.bit_count() == 1 or str(count).rstrip("0") in ("1", "2", "5"))
 
 
 def _has_field(type_: DataType, offset: int) -> bool:

@@ -9,8 +9,8 @@ from msgspec import Struct
 from gpureport.engines.interface import Window
 from gpureport.numerics.dtypes import Array
 from gpureport.recording.steps import Encoded, Setup
-from gpureport.replay.host.evidence import Fault, Rewritten, is_harmful
-from gpureport.replay.host.ledger import Blank, Origin, Span, Upload, end_of
+from gpureport.replay.host.evidence import EarlyReset, Fault, Rewritten, is_harmful
+from gpureport.replay.host.ledger import Blank, Made, Origin, Span, Upload, end_of
 from gpureport.replay.host.rule import Rule, Run, Shared, trim
 from gpureport.replay.host.trials import Trial
 
@@ -26,6 +26,7 @@ class _Waiting(Struct, eq=False):
     was_used: bool = False  # earlier work had seen what it held
     is_followed: bool = False  # by a dispatch that the new bytes are for
     is_repeated: bool = False  # and that one is of the same kernel
+    reset: Upload | None = None  # just before it was encoded, and after one of its kernel that had an upload too
 
 
 class Rewrites(Rule):
@@ -47,6 +48,9 @@ class Rewrites(Rule):
                     self._claimed.add(key)
             own, identity = self._waiting.setdefault(window.buffer, {}), step.setup.identity
             queue, is_covered = own.setdefault(window, []), False
+            earlier = next((each for each in queue[-1:] if each.by and not each.is_followed), None)
+            is_again = earlier and earlier.step.setup.identity == identity
+            has_own = earlier and is_again and any(isinstance(each.origin, Upload) for each in earlier.held or ())
             for each in queue:
                 is_same = each.step.setup.identity == identity
                 if each.by:
@@ -55,7 +59,10 @@ class Rewrites(Rule):
                 else:
                     is_covered |= is_same and each.step.record.encoder == step.record.encoder
             if not is_covered:
-                queue[:] = [*queue[1 - _MOST_WAITING :], _Waiting(step)]
+                queue[:] = [
+                    *queue[1 - _MOST_WAITING :],
+                    _Waiting(step, reset=earlier.by if earlier and has_own else None),
+                ]
             if len(own) > _MOST_WINDOWS:
                 del own[next(iter(own))]
             trim(self._waiting)
@@ -74,9 +81,25 @@ class Rewrites(Rule):
             queue = self._waiting.get(window.buffer, {}).get(window, [])
             if waiting := next((each for each in queue if each.step.record is run.step.record), None):
                 queue.remove(waiting)
-                for variable in run.facts.read if waiting.by else ():
-                    if run.window(variable.name) == window:
-                        self._judge(run, variable.name, waiting)
+                for name in (each.name for each in run.facts.read if run.window(each.name) == window):
+                    if waiting.by:
+                        self._judge(run, name, waiting)
+                    elif (reset := waiting.reset) and all(isinstance(each.origin, Made) for each in run.spans[name]):
+                        self.trials.ask(self, reset.site, 8, run.step, partial(self._try_reset, name, window, reset))
+
+    def _try_reset(self, name: str, window: Window, reset: Upload, trial: Trial) -> None:
+        start = reset.record.offset
+        if window.offset <= start and start + reset.size <= end_of(window):
+            content = trial.contents[name].copy()
+            content[start - window.offset :][: reset.size] = np.frombuffer(
+                self.recording.data(reset.record.data), np.uint8
+            )
+            if trial.changed_words({name: content}):
+                key, strays = (reset.site, "reset"), trial.strays_mended_by({name: content})
+                self.found[key] = EarlyReset(
+                    site=reset.site, step=trial.step, variable=name, strays=strays, is_harm=True
+                )
+                self._sure.add(key)
 
     def _judge(self, run: Run, name: str, waiting: _Waiting) -> None:
         assert waiting.by

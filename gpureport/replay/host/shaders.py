@@ -27,6 +27,7 @@ Param = tuple[tree.Variable, Region]
 class Field(Struct, frozen=True):
     region: Region
     uses: frozenset[str]  # the operators and built-in functions that its value goes into
+    first_uses: frozenset[str]  # those that take it as it is
     terms: tuple[tree.Term, ...]
 
 
@@ -55,8 +56,16 @@ class Facts:
             assert isinstance(struct, StructType)
             key, type_ = (struct, struct.positions[name]), struct.members[struct.positions[name]].type
         terms = tuple(self._mentions.get(key, ()))
-        reached = reachable(terms, self._flow)
-        return Field(region, frozenset(each for each in reached if isinstance(each, str)), terms)
+        uses, first_uses = (
+            frozenset(e for e in reachable(terms, flow) if isinstance(e, str)) for flow in (self._flow, self._copies)
+        )
+        return Field(region, uses, first_uses, terms)
+
+    @cached_property
+    def _copies(self) -> dict[Hashable, list[Hashable]]:
+        """The flow of values that stay the same."""
+        kept = ("convert", "construct")
+        return {k: v for k, v in self._flow.items() if not isinstance(k, tree.Operation) or k.name in kept}
 
     @cached_property
     def _mentions(self) -> dict[Hashable, list[tree.Term]]:
@@ -209,7 +218,14 @@ def elements(type_: DataType, size: int) -> tuple[int, int, int] | None:
     """Where its array starts in a binding of this size, the stride, and the length."""
     if tail := runtime_array(type_):
         return tail.offset, tail.type.size, (size - tail.offset) // tail.type.size
-    return (0, type_.stride, type_.count or 0) if isinstance(type_, ArrayType) else None
+    array = unwrapped(type_)
+    return (0, array.stride, array.count or 0) if isinstance(array, ArrayType) else None
+
+
+def unwrapped(type_: DataType) -> DataType:
+    """The array of a struct that has nothing else."""
+    members = type_.members if isinstance(type_, StructType) else ()
+    return members[0].type if len(members) == 1 and isinstance(members[0].type, ArrayType) else type_
 
 
 def values_of(region: Region, type_: DataType, content: Array) -> Array:

@@ -20,8 +20,8 @@ _MOST_TRAILS, _MOST_BUFFERS = 4, 64  # in one buffer, and with any
 _MOST_PASSES = 6  # what has changed the results of so many in a row counts as having arrived
 _TRIALS_OF_A_PAIR = 4
 
-# A pass binds these words of a trail. It gives the fault if that is one, and what it changes.
-Judge = Callable[[Run, Variable, Array, Trial], tuple[Fault, Mapping[str, Difference]] | None]
+Verdict = tuple[Fault, Mapping[str, Difference]]  # with what it changes
+Judge = Callable[[Run, Variable, Array, Trial], Verdict | None]  # of a pass that binds these words of a trail
 
 
 class Trail(Struct, frozen=True, eq=False):

@@ -9,13 +9,13 @@ from gpureport.recording.steps import Dispatched, Encoded, NeverRan, Step
 from gpureport.replay.binding import Bound
 from gpureport.replay.host import evidence
 from gpureport.replay.host.bits import Bits
+from gpureport.replay.host.blanks import Blanks
 from gpureport.replay.host.clears import Clears
 from gpureport.replay.host.coverage import Coverage
 from gpureport.replay.host.footprints import Footprints
 from gpureport.replay.host.holes import Holes
 from gpureport.replay.host.ledger import Blank, Cleared, Ledger, Made, Origin, Upload, lineage_of
 from gpureport.replay.host.lost import Lost
-from gpureport.replay.host.orphans import Orphans
 from gpureport.replay.host.padding import Padding
 from gpureport.replay.host.recycled import Recycled
 from gpureport.replay.host.remainders import Remainders
@@ -25,6 +25,7 @@ from gpureport.replay.host.shaders import facts_of
 from gpureport.replay.host.swaps import Swaps
 from gpureport.replay.host.texels import Texels
 from gpureport.replay.host.trials import Trials
+from gpureport.replay.host.uniforms import Uniforms
 from gpureport.replay.replayer import Replayer
 
 
@@ -34,7 +35,7 @@ class HostWatch:
         self._ledger, self.trials = Ledger(self._recording), Trials(replayer)
         shared = Shared(self._recording, self._ledger, self.trials)
         self._footprints = Footprints(shared)
-        rules = Rewrites, Padding, Bits, Coverage, Remainders, Texels, Orphans, Swaps, Clears, Lost, Recycled
+        rules = Rewrites, Padding, Bits, Coverage, Remainders, Texels, Uniforms, Blanks, Swaps, Clears, Lost, Recycled
         self._rules: list[Rule] = [self._footprints, *(each(shared) for each in rules)]
         self._rules.append(Holes(shared, self._footprints))
         self._numbers = itertools.count(1)
@@ -68,6 +69,7 @@ class HostWatch:
                     rule.read(window, step.site)
                 self._use(window, is_by_host=True)
             case records.Draw():
+                self._ledger.has_drawn = True
                 self._opaque(step.reads, step.writes)
             case records.CopyTexture():
                 self._opaque((step.source.buffer,), (step.target.buffer,))

@@ -9,7 +9,7 @@ module.exports = async () => {
   };
   const submit = () => device.queue.submit([encoders.pop().finish()]);
   const encode = (pipeline, buffers, groups) => {
-    const entries = buffers.map((buffer, binding) => ({ binding, resource: buffer.size ? { buffer } : buffer }));
+    const entries = buffers.map((buffer, binding) => ({ binding, resource: buffer.usage ? { buffer } : buffer }));
     const pass = encoder().beginComputePass();
     pass.setPipeline(pipeline);
     pass.setBindGroup(0, device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries }));
@@ -27,6 +27,7 @@ module.exports = async () => {
     ramp: (count) => Array.from({ length: count }, (_, at) => at + 1),
     blank: (size) => device.createBuffer({ size, usage: 256 | 128 | 8 | 4 }),
     uniform: (size) => device.createBuffer({ size, usage: 64 | 8 }),
+    head: (buffer, size) => ({ buffer, size }),
     image: (width) => device.createTexture({ size: [width, 1], format: "rgba8unorm", usage: 8 }).createView(),
     clear: (buffer, size) => encoder().clearBuffer(buffer, 0, size),
     copy(source, target, size) {

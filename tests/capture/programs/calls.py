@@ -32,6 +32,10 @@ def uniform(size):
     return device.create_buffer(size=size, usage="UNIFORM|COPY_DST")
 
 
+def head(buffer, size):
+    return {"buffer": buffer, "offset": 0, "size": size}
+
+
 def image(width):
     return device.create_texture(size=(width, 1, 1), format="rgba8unorm", usage="STORAGE_BINDING").create_view()
 
