@@ -1,4 +1,4 @@
-"""What a pull request that changes one of 50 kernels costs beside the whole check: pull_request_speed.py [--rounds N]
+"""What a pull request that changes one of 50 kernels costs beside the whole check: pull_request_speed.py
 
 The config has the corpus's right kernels, each in several versions. The capture is of a program that runs 50 tiled
 matrix products, each with an activation of its own, at three sizes. Times are whole commands, and leave out capturing.
@@ -83,20 +83,24 @@ def write_config(folder: Path, side: str) -> None:
 
 
 def write_capture(folder: Path, side: str) -> None:
-    (program := folder.with_suffix(".py")).write_text(PROGRAM)
+    (program := folder.with_name("program.py")).write_text(PROGRAM)
     gpureport(folder.parent, "capture", "-o", folder.name, "--", sys.executable, program.name, str(KERNELS), side)
+
+
+WRITERS = {"config": write_config, "capture": write_capture}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    rounds, ratios = parser.parse_args().rounds, []
-    for name, write in {"config": write_config, "capture": write_capture}.items():
+    parser.add_argument("--only", choices=WRITERS)
+    arguments, ratios = parser.parse_args(), []
+    for name in [arguments.only] if arguments.only else WRITERS:
         with tempfile.TemporaryDirectory() as scratch:
             base, head, times = Path(scratch, "base"), Path(scratch, "head"), []
             for folder in (base, head):
-                write(folder, folder.name)
-            for _ in range(rounds):
+                WRITERS[name](folder, folder.name)
+            for _ in range(arguments.rounds):
                 shutil.rmtree(head / "gpureport-results", ignore_errors=True)
                 times.append((gpureport(base), gpureport(head, "--against", "../base")))
             cases = json.loads((head / "gpureport-results/report.json").read_text())["cases"]

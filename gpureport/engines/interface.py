@@ -180,6 +180,7 @@ class Job(Struct, frozen=True):
     commands: Sequence[Command]
     subgroup_sizes: Sequence[int] = ()  # an engine that can choose its size takes one of these
     is_audited: bool = False  # the engine is to look for faults of its own, which takes longer
+    can_wait: bool = True  # False where it is known that no workgroup waits for another
 
     @property
     def dispatches(self) -> list[Dispatch]:

@@ -60,7 +60,7 @@ class Digests:
             kernels = dict.fromkeys(each for case in cases for each in zip(case.shaders, case.entries, strict=True))
             texts = [*(codes[text][entry] for text, entry in kernels), content_of(_what_runs(check))]
             texts += (repr([case.shape, *map(self.of_file, self._paths(case))]) for case in cases)
-            digests[name] = digest_of([renumbered("\0".join(texts)), repr(settings), _own_code()])
+            digests[name] = digest_of([renumbered("\0".join(texts)), repr(settings), own_code()])
         return digests
 
 
@@ -110,6 +110,6 @@ def _of_file(path: Path) -> str:
 
 
 @functools.cache
-def _own_code() -> str:
+def own_code() -> str:
     """Two commits of one version of gpureport may judge a kernel differently."""
     return digest_of(map(_of_file, sorted(Path(__file__).parent.parent.rglob("*.py"))))

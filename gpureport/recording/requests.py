@@ -39,6 +39,7 @@ class ReplayRequest(Struct, frozen=True):
     mishaps: tuple[Mishap, ...] = ()
     cut: frozenset[Hashable] = frozenset()  # the identities of kernels whose loops this adapter is known to cut short
     hanging: frozenset[tuple[str, str]] = frozenset()  # the file and the entry point of those that are not to run
+    clean_parts: frozenset[str] = frozenset()  # the digests of those in which an earlier run found nothing
 
 
 class Unwatched(Struct):
@@ -76,3 +77,5 @@ class ProgramOutcome(Struct, frozen=True):
     watched: int  # dispatches
     files: dict[str, str]  # the name of each saved shader, by its text
     in_part: dict[Partly, int]  # dispatches
+    spared: int  # dispatches that were not run, since their parts were known to be clean
+    clean_parts: tuple[str, ...]

@@ -170,7 +170,7 @@ class Memory:
             self.unknown.discard(written.buffer)
 
     def apply(self, step: Step) -> None:
-        """What a draw or an import leaves is the recorder's to take a snapshot of."""
+        """What a draw leaves is unknown until the recorder's snapshot of it."""
         match step:
             case records.Write():
                 self._settle(self._upload(step.buffer, step.offset, step.data))
@@ -185,9 +185,18 @@ class Memory:
                 self._copy_texture(step)
             case records.Snapshot():
                 self._restore(step)
+            case records.Draw():
+                self.unknown.update(filter(None, map(self._name_of, step.writes)))
             case records.Destroy():
-                for name in [str(step.id), *(name for name in self.textures if name.startswith(f"{step.id} "))]:
+                planes = (name for name in {*self.textures, *self.unknown} if name.startswith(f"{step.id} "))
+                for name in [str(step.id), *planes]:
                     self.drop(name)
+
+    def _name_of(self, id_: int) -> str | None:
+        """None for a canvas's texture, of which each frame has a new one."""
+        if isinstance(record := self._recording.get(records.Object, id_), records.Texture):
+            return None if record.is_foreign else f"{id_} {plane_format(record.format, 'all')}"
+        return str(id_)
 
     def drop(self, name: str) -> None:
         for table in (self.sizes, self.textures, self.versions, self._on_host, self._recast_at):

@@ -46,6 +46,8 @@ class Replayer:
         self.engine, self.walk = open_engine(request.adapter), Walk(self.recording)
         self.memory = Memory(self.recording, self.engine)
         self.simulated: set[Kernel] = set()  # whatever the adapter could do
+        self.spared: frozenset[str] = frozenset()  # the texts of shaders that do not run, and that nothing else needs
+        self.spared_dispatches = 0
         self.mishaps: dict[Kernel, Mishap] = {}  # each one's latest
         self.on_wait: Callable[[], None] = lambda: None  # called when all that has been run is done
         self.before_step: Callable[[Step], None] = lambda step: None  # called just before each is given
@@ -79,7 +81,9 @@ class Replayer:
                 if not isinstance(step, Dispatched):
                     self.memory.apply(step)
                     continue
-                if step.number != self._last_run:
+                if self.is_spared(step):
+                    self.spared_dispatches += 1
+                elif step.number != self._last_run:
                     self.run(step)
                 self._leave(step)
         except DamageError as error:
@@ -91,6 +95,9 @@ class Replayer:
 
     def _bind(self, setup: Setup) -> Bound | Unbound:
         return bind(setup, self.memory, self.engine, self._files)
+
+    def is_spared(self, step: Dispatched) -> bool:
+        return step.setup.code in self.spared
 
     def is_doubtful(self, step: Dispatched) -> bool:
         """Whether it reads something that may differ from what the program had."""

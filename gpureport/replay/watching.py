@@ -124,6 +124,8 @@ class Watcher:
 
     def __iter__(self) -> Iterator[Step | Watched]:
         for step in self._replayer:
+            if isinstance(step, Dispatched) and self._replayer.is_spared(step):
+                continue
             entry = self._run(step) if isinstance(step, Dispatched) else step
             self._waiting.append(entry)
             if len(self._waiting) > _MOST_WAITING or (self._stops_at_reads and isinstance(step, records.Read)):

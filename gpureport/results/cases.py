@@ -159,6 +159,7 @@ class Case:
     muted: tuple[CaseWarning, ...] = ()  # warnings
     is_compared: bool = False  # with its counterpart in the base
     is_reused: bool = False  # an earlier run had this result for the same text and data
+    clean_parts: tuple[str, ...] = ()  # digests of the parts of a program's recordings in which nothing was found
     is_captured: bool = False  # it replays a dispatch of the user's program
     rerun: str = ""  # a shell command that starts with "gpureport", or a Python call for a mapping
     known: tuple[KnownEntry, ...] = ()

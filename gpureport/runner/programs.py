@@ -45,11 +45,15 @@ def program_case(
     for mishap in request.mishaps[-1:] if not any(each.finding.kind == "unchecked" for each in told) else ():
         warnings.append(CaseWarning(mishap.kind, f"the replay had to start again, since {mishap.message}"))
     watched = "1 dispatch was" if found.watched == 1 else f"{found.watched:,} dispatches were"
-    notes = f"{watched} replayed and watched", *(partly_words(*each) for each in found.in_part.items())
-    case = replace(case, runs=1, warnings=tuple(dict.fromkeys(warnings)), notes=notes)
+    notes = [f"{watched} replayed and watched", *(partly_words(*each) for each in found.in_part.items())]
+    if found.spared:
+        spared = "1 dispatch was" if found.spared == 1 else f"{found.spared:,} dispatches were"
+        notes.append(f"{spared} not replayed again: an earlier run found nothing in the same work on the same data")
+    case = replace(case, runs=1, warnings=tuple(dict.fromkeys(warnings)), notes=tuple(notes))
+    case = replace(case, clean_parts=found.clean_parts)
     if findings := list(dict.fromkeys(each.finding for each in told if each.is_red)):
         return replace(case.with_finding(findings[0]), other_findings=tuple(findings[1:]))
-    if not (found.watched or own):  # otherwise its checks judge, and the warnings say what went unwatched
+    if not (found.watched or found.spared or own):  # otherwise its checks judge, and warnings say what went unwatched
         return replace(case, status="skipped", kind="unjudged", message="no dispatch of the program could be watched")
     return case
 

@@ -66,6 +66,12 @@ class Earlier:
         message = without_frame(warning.message)
         return replace(warning, message=message, places=places, race=race, reason="", accepted_at=None)
 
+    def clean_parts(self, adapter: str) -> frozenset[str]:
+        """Of any program's recordings."""
+        reports = (report for name, report in self._reports.items() if adapter in self._labels[name])
+        cases = (case for report in reports for case in report.cases if case.adapter == adapter)
+        return frozenset(digest for case in cases for digest in case.clean_parts)
+
     def cases_of_program(self, name: str, digests: Mapping[str, str]) -> list[Case]:
         """From a run of just these checks."""
         for source, report in self._reports.items():

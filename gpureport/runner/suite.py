@@ -200,6 +200,7 @@ class Suite:
     def _program_case(self, program: Program, label: str, cases: list[Case]) -> Case | None:
         """None if the run is interrupted."""
         request = ReplayRequest(program.logs, label, self._timeout_s, self._options.budget)
+        request = replace(request, clean_parts=self._earlier.clean_parts(label))
         case = program_case(self._pool, program, request, self._checks, cases)
         cases[:] = [self._with_calls_judged(each) if each.kind == "host" else each for each in cases]
         case = self._with_calls_judged(case)
@@ -400,7 +401,7 @@ class Suite:
                 f" {' and '.join(self._earlier.used)}"
             )
         elif self._against or self._options.earlier:
-            yield "no earlier result could be reused; --reuse names the reports of a run of the base"
+            yield "no earlier case could be reused; --reuse names the reports of a run of the base"
 
     def _hook_shaders_hash(self) -> str:
         """Only workers call hooks. It is over every shard's cases: no two share one, so their own would not compare."""

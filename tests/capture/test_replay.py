@@ -318,6 +318,20 @@ def test_a_kernel_whose_indirect_counts_are_unknown_is_not_taken_to_be_idle():
     assert left_out() == {"step": "error"}
 
 
+@pytest.mark.parametrize(("has_snapshot", "unwatched"), [(False, [("doubtful", 1)]), (True, [])])
+def test_what_is_copied_from_a_draw_is_doubtful_until_its_snapshot(has_snapshot, unwatched, pool_elsewhere, here):
+    copy = {"record": "copy", "encoder": 0, "source": 5, "source_offset": 0, "target": 3, "target_offset": 0, "size": 4}
+    snapshot = [{"record": "snapshot", "id": 6, "encoder": 0, "buffer": 3, "size": 32}]
+    snapshot += [{"record": "bytes", "id": 7, "bytes": 32}, bytes(32), {"record": "contents", "snapshot": 6, "data": 7}]
+    step = {"record": "dispatch", "encoder": 0, "pipeline": 2, "bind_groups": [4], "groups": [1, 1, 1]}
+    drawing = [{"record": "draw", "encoder": 1, "writes": [5]}, {"record": "submit", "commands": [1, 0]}]
+    source = {"record": "buffer", "id": 5, "size": 4}
+    log(steps=0, ending=[source, copy, *snapshot * has_snapshot, step, *drawing, {"record": "end"}])
+    request = ReplayRequest((here / "saved",), "lavapipe", 60)
+    outcome, _ = replayed(pool_elsewhere, "gpureport.replay.survey:survey", request)
+    assert [(each.why, each.count) for each in outcome.value[0].unwatched] == unwatched
+
+
 @pytest.mark.parametrize(("crashes", "unwatched"), [(1, []), (2, [("lost", 2)])])
 def test_after_a_crash_the_simulator_takes_over_once(crashes, unwatched, pool_elsewhere, here):
     log()

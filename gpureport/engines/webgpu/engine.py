@@ -63,7 +63,7 @@ class WebGpuEngine(Engine):
         return loop_limit.MOST_PASSES if _caps_loops(self.device) else None
 
     def _may_be_cut_while_waiting(self, job: Job) -> bool:
-        if not any(may_wait(each.kernel) for each in job.dispatches) or not _caps_loops(self.device):
+        if not (job.can_wait and any(may_wait(each.kernel) for each in job.dispatches) and _caps_loops(self.device)):
             return False
         try:
             self.pipelines(self._with_audit(job))

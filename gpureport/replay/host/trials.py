@@ -20,6 +20,7 @@ from gpureport.replay.host.evidence import Stray
 from gpureport.replay.host.shaders import COMPARISONS, facts_of, rows_of, values_of
 from gpureport.replay.marking import COUNTS, LOOPS_CUT, marked
 from gpureport.replay.replayer import Replayer
+from gpureport.wgsl.analysis.loops import may_wait
 from gpureport.wgsl.analysis.sharing import word_sizes
 from gpureport.wgsl.semantics.tree import Variable
 
@@ -79,6 +80,7 @@ class Trial:
             self._job,
             contents={**contents, BUFFER: table.view(np.uint8)},
             commands=[replace(dispatch, groups=groups) if groups else dispatch],
+            can_wait=may_wait(kernel),  # the atomics that were added to it only look like a wait
         )
         # Data or workgroups that the program never had could make a loop endless.
         may_hang = any(each.name in changes and facts.steers_loops(each) for each in kernel.buffers)
@@ -202,7 +204,7 @@ class Trials:
         replayer, key = self._replayer, (name := type(rule).__name__, sort)
         if self._counts[key] >= most or not isinstance(bound := replayer.bound(step), Bound):
             return False
-        if replayer.is_doubtful(step) or bound.kernel in replayer.mishaps:
+        if replayer.is_spared(step) or replayer.is_doubtful(step) or bound.kernel in replayer.mishaps:
             return False
         size = sum(each.size or 0 for each in bound.dispatch.windows.values())
         size += sum(view.texture.starts[-1] * view.texture.stride for view in bound.dispatch.textures.values())
