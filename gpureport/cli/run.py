@@ -91,6 +91,7 @@ def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
         machine=args.machine,
         accepted=args.accepted,
         earlier=earlier,
+        reuse=args.reuse,
         out=args.out,
     )
     try:

@@ -59,7 +59,10 @@ class Digests:
                 continue
             kernels = dict.fromkeys(each for case in cases for each in zip(case.shaders, case.entries, strict=True))
             texts = [*(codes[text][entry] for text, entry in kernels), content_of(_what_runs(check))]
-            texts += (repr([case.shape, *map(self.of_file, self._paths(case))]) for case in cases)
+            numbers = {kernel: number for number, kernel in enumerate(kernels)}
+            for case in cases:
+                in_order = [numbers[each] for each in zip(case.shaders, case.entries, strict=True)]
+                texts.append(repr([case.shape, in_order, *map(self.of_file, self._paths(case))]))
             digests[name] = digest_of([renumbered("\0".join(texts)), repr(settings), own_code()])
         return digests
 

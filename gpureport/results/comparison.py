@@ -45,7 +45,7 @@ class Comparison:
         return kernel_of(case) not in self._unchanged and (kernel_of(case), identity_of(told)) not in self._old
 
     def fixed(self, cases: Iterable[Case]) -> list[BaseFault]:
-        """A fault that is still there, on a line that has been edited, is not."""
+        """A fault that is still there, on a line that has been edited or under another name, is not."""
         by_kernel: dict[str, list[Case]] = defaultdict(list)
         for case in cases:
             by_kernel[kernel_of(case)].append(case)
@@ -57,10 +57,12 @@ class Comparison:
         if not judged or any(case.kind not in (None, *FAILURE_KINDS) for case in judged):
             return False
         was = identity_of(fault.told)
+        others = {each.variable for kernel, each in self._old if kernel == fault.kernel and each.kind == was.kind}
         present = ((each, case) for case in cases for each in (*case.told, *case.related, *case.muted))
         for told, case in present:
             now = identity_of(told)
-            if now == was or ((now.kind, now.variable) == (was.kind, was.variable) and self.is_new(told, case)):
+            is_there = now.variable == was.variable or now.variable not in others
+            if now == was or (now.kind == was.kind and is_there and self.is_new(told, case)):
                 return False
         return True
 

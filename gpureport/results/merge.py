@@ -10,6 +10,7 @@ from gpureport.results import comparison, coverage
 from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import RUN_ADAPTER, Case, run_error
 from gpureport.results.report import Report, parse_shard
+from gpureport.results.reuse_notes import with_reuse_summed
 from gpureport.results.verdict import conclude, strictly
 
 _NAME_YOUR_MACHINES = "if these are different machines, give each a --machine NAME"
@@ -207,6 +208,7 @@ def _join_machines(parts: list[Report]) -> Report:
         notes=tuple(dict.fromkeys([*(note for part in parts for note in part.notes), *_differences(parts)])),
     )
     cases = [case for part in parts for case in part.cases]
+    whole = replace(whole, notes=with_reuse_summed(whole.notes, cases))
     if whole.is_whole:
         # An entry that passes on one machine may still be needed on another: `conclude` judges it afresh.
         cases = [case for case in cases if not case.id.startswith(f"{RUN_ADAPTER}/stale-known[")]

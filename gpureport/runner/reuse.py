@@ -4,16 +4,30 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gpureport.errors import display_path
+from gpureport.errors import UserError, display_path
 from gpureport.places import CALLER_ROLES, Place
+from gpureport.plan.blueprint import static_blueprint
 from gpureport.plan.cases import Planned
+from gpureport.plan.scope import Scope
 from gpureport.plan.sweeps import shape_label
 from gpureport.records import replace
+from gpureport.results.accepting import Acceptance
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case, CaseWarning
 from gpureport.results.kinds import FAILURE_KINDS
 from gpureport.results.report import Report
 from gpureport.runner.places import SourceFiles, without_frame
+from gpureport.wgsl.comments import comments_of
+
+
+def comments_for(planned: Planned) -> list[Acceptance] | None:
+    """No digest covers them, so a reused case reads its own. None if one is malformed, which a worker has to tell."""
+    try:
+        blueprint = static_blueprint(Scope(planned.check, planned.shape))
+        passes = blueprint.passes if blueprint else []
+        return [each for pass_ in passes for each in comments_of(pass_.kernel.module.source)]
+    except UserError:
+        return None
 
 
 class Earlier:
@@ -43,7 +57,7 @@ class Earlier:
         source = self._cases[digest, shape_label(planned.shape), adapter][0]
         told = [each for each in case.told if not each.change]
         warnings = [self._here(each, self._reports[source]) if isinstance(each, CaseWarning) else None for each in told]
-        if not all(warnings):
+        if not all(warnings) or comments_for(planned) is None:
             return None
         self.used[source] = None
         case = replace(case, status="passed", kind=None, message="", finding=None, other_findings=(), reason="")

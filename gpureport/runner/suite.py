@@ -27,6 +27,7 @@ from gpureport.results.cases import Case, KnownEntry, kernel_of
 from gpureport.results.coverage import FileCoverage, joined
 from gpureport.results.identity import own_places
 from gpureport.results.report import Report
+from gpureport.results.reuse_notes import note_on_reuse
 from gpureport.results.verdict import conclude, strictly
 from gpureport.runner import shortfalls
 from gpureport.runner.adapters import start_discovery
@@ -39,7 +40,7 @@ from gpureport.runner.picking import Picker
 from gpureport.runner.places import SourceFiles, with_calls, with_frame
 from gpureport.runner.pool import OnWait, Pool
 from gpureport.runner.programs import program_case
-from gpureport.runner.reuse import Earlier
+from gpureport.runner.reuse import Earlier, comments_for
 from gpureport.runner.saving import SavedFailures, captured_files
 from gpureport.wgsl.comments import comments_in_file
 
@@ -66,6 +67,7 @@ class Options:
     accepted: Sequence[Path] = ()  # the files that were named, for rerun commands
     against: Config | None = None
     earlier: Mapping[str, Report] = field(default_factory=dict)  # whose results may be reused, by their files
+    reuse: Path | None = None  # where those were to be found, if that was named
     out: Path | None = None  # where the arrays of failing cases are saved
 
 
@@ -145,6 +147,7 @@ class Suite:
             for entry in entries if self._options.earlier else ():
                 digest = self._check_digests.get(entry.planned.check.name)
                 if reused := self._earlier.pass_for(digest, entry.planned, entry.adapter.label):
+                    self._acceptances.add(comments_for(entry.planned) or ())
                     finish(entry, replace(reused, known=entry.known))
             pinned: dict[_Entry, Case] = {}
             for entry, outcome in self._outcomes([each for each in entries if each not in finished], on_running):
@@ -395,13 +398,10 @@ class Suite:
         return conclude(report)
 
     def _on_reuse(self, cases: Sequence[Case]) -> Iterator[str]:
-        if reused := sum(case.is_reused for case in cases):
-            yield (
-                f"{reused:,} of {len(cases):,} cases were not checked again: they passed with the same text and data in"
-                f" {' and '.join(self._earlier.used)}"
-            )
+        if self._options.reuse and not self._options.earlier:
+            yield f"nothing was reused, since {display_path(self._options.reuse)} has no report.json that can be read"
         elif self._against or self._options.earlier:
-            yield "no earlier case could be reused; --reuse names the reports of a run of the base"
+            yield note_on_reuse(cases, self._earlier.used)
 
     def _hook_shaders_hash(self) -> str:
         """Only workers call hooks. It is over every shard's cases: no two share one, so their own would not compare."""

@@ -13,9 +13,12 @@ from sanitized_checks import kernel
 from gpureport.cli.main import main
 from gpureport.config.accepted import with_accepted
 from gpureport.config.loader import load_base, load_config
+from gpureport.plan.cases import plan_cases
+from gpureport.plan.digests import Digests
 from gpureport.report import changes, files, junit, markdown, page, sarif
 from gpureport.results.identity import label_of
 from gpureport.results.merge import MergeInput, merge
+from gpureport.runner.against import pairing
 from gpureport.runner.suite import Options, Suite
 
 
@@ -177,6 +180,64 @@ def test_shards_merge_into_the_same_comparison(write, run):
     shards = [MergeInput(str(index), run(head, base, shard=(index, 2))) for index in (1, 2)]
     assert changes.headline(merge(shards)) == changes.headline(run(head, base))
     assert "1 fixed" in changes.headline(merge(shards))
+
+
+def in_passes(folder, *names, **keys):
+    for name, sign in (("add", "+"), ("mul", "*")):
+        (folder / f"{name}.wgsl").write_text(kernel(f"y[g.x] = y[g.x] {sign} (x[g.x] + 0u * n);", None).kernel)
+    check = {"inputs": {"x": [64], "y": [64]}, "params": {"n": 64}, "outputs": ["y"], "values": ["uniform"], **keys}
+    check["passes"] = [{"wgsl": f"{name}.wgsl", "dispatch": 1} for name in names]
+    (folder / "gpureport.yml").write_text(json.dumps({"checks": {"k": check}}))
+    return folder
+
+
+def test_the_order_of_passes_is_code(write, run):
+    assert run(base := in_passes(write(), "add", "mul", "add")).passed
+    for names in (["add", "mul", "mul"], ["mul", "add", "add"]):
+        assert kinds(run(in_passes(write(), *names), base)) == {("k", "changed")}
+
+
+def test_a_reused_case_reads_the_comments_of_its_shader_afresh(write, run):
+    def side(comment):
+        line = f"y[g.x] = select(0u, x[g.x + 1u], g.x + 1u < n); // gpureport: accept {comment}"
+        return write(k=kernel(line, None, n=128, outputs={"y": ["n"]}, values=["uniform"]))
+
+    run(base := side("out-of-bounds (meant)"), strict=True)
+    report = run(side("out-of-bounds (meant)"), base, strict=True)
+    assert report.passed and report.cases[0].is_reused
+    assert kinds(run(side("out-of-bounds"), base)) == {("k", "compile")}
+
+
+def test_a_racy_variable_under_another_name_is_not_a_fix(write, run):
+    def side(name, factor):
+        body = f"{name} = g.x; // gpureport: accept race (meant)\ny[g.x] = {factor} * x[g.x] + 0u * n;"
+        return write(k=kernel(body, None, f"var<workgroup> {name}: u32;", n=128, outputs={"y": ["n"]}))
+
+    report = run(side("last", "3u"), side("any_one", "2u"), quick=True)
+    assert kinds(report) == {("k", "changed")} and "Fixed" not in said(report)
+
+
+def test_merged_shards_tell_their_reuse_once(write, run):
+    run(base := write(a=TWICE, b=SQUARE), quick=True)
+    shards = [run(write(a=TWICE, b=SQUARE), base, shard=(index, 2), quick=True) for index in (1, 2)]
+    (note,) = merge([MergeInput(each.shard, each) for each in shards]).notes
+    assert note.startswith("4 of 4 cases were not checked again")
+
+
+def test_a_folder_to_reuse_that_has_no_report_is_named(write):
+    assert main(["-c", f"{write(k=TWICE)}/gpureport.yml", "--quick", "--jobs", "1", "--reuse", "nowhere"]) == 0
+    assert "nowhere has no report.json" in files.read_report(Path("gpureport-results/report.json")).notes[0]
+
+
+def test_many_renamed_and_edited_kernels_are_paired_without_weighing_every_pair(write):
+    def subjects(prefix, term, numbers):
+        samples = {f"{prefix}{at}": TWICE.edited("2.0 * v", f"{at}.5 * v + {term}") for at in numbers}
+        config = load_config(write(**samples) / "gpureport.yml")
+        return pairing.subjects_of(cases := plan_cases(config), Digests(config, cases))
+
+    ours, theirs = subjects("new", "1.0", range(60)), subjects("old", "2.0", reversed(range(60)))
+    assert [one.name[3:] == other.name[3:] for one, other in pairing.counterparts(ours, theirs).items()] == [True] * 60
+    assert len(set(pairing._likely_pairs(ours, theirs))) < 60 * 25
 
 
 STEP = """

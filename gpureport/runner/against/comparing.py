@@ -12,7 +12,7 @@ from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import Case, CaseWarning, Finding, kernel_of
 from gpureport.results.comparison import BaseFault, Comparison, KernelChange, State
-from gpureport.results.identity import identity_of
+from gpureport.results.identity import identity_of, uncounted
 from gpureport.results.kinds import FAILURE_KINDS, Kind
 from gpureport.runner.against.pairing import Subject, counterparts, subjects_of
 from gpureport.runner.against.peers import Peers, peers_of
@@ -120,11 +120,13 @@ class Against:
 
     def _fault_mended(self, case: Case, change: Finding) -> str:
         """A fix is meant to change the result."""
-        now = {(each.kind, each.variable) for each in case.findings}
         alike = [each for each in self._told[kernel_of(case)] if each.id == case.id] or self._told[kernel_of(case)]
-        for each in (told for before in alike for told in before.told if isinstance(told, Finding)):
+        before = [told for each in alike for told in each.told if isinstance(told, Finding)]
+        was, now = ({(each.kind, uncounted(each.variable)) for each in side} for side in (before, case.findings))
+        perhaps_renamed = {kind for kind, _ in now - was}
+        for each in before:
             is_there = each.kind in _MAY_SPOIL and each.buffer in (None, change.buffer)
-            if is_there and (each.kind, each.variable) not in now:
+            if is_there and (each.kind, uncounted(each.variable)) not in now and each.kind not in perhaps_renamed:
                 return f"the base's kernel has a finding there, of the kind {each.kind}, which this one has not"
         return ""
 

@@ -1,9 +1,10 @@
 """Finds each kernel's counterpart in the base: by its name or its text, or else by all that an edit tends to leave."""
 
+import bisect
 import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from gpureport.config.files import path_of
@@ -23,6 +24,7 @@ from gpureport.wgsl.source import Source
 from gpureport.wgsl.syntax.parser import parse_module
 
 _SOMEWHAT_ALIKE, _NEARLY_THE_SAME = 0.3, 0.8  # shares of the phrases in two kernels
+_FEW = 12  # of the base's kernels, to weigh one of ours against
 
 
 class Subject:
@@ -31,7 +33,6 @@ class Subject:
     def __init__(self, name: str, cases: Sequence[Planned], digests: Digests, order: int) -> None:
         self.name, self.cases, self.digests, self.order = name, cases, digests, order
         self.checks = list(dict.fromkeys(case.check for case in cases))
-        self.code = frozenset(each for case in cases for each in zip(case.shaders, case.entries, strict=True))
         self.is_captured = all(captured_files(case.check) and len(case.shaders) == 1 for case in cases)
         self.is_captured &= not any(case.shape for case in cases)
         self.key = label_of(name), cases[0].entries
@@ -39,7 +40,12 @@ class Subject:
     @cached_property
     def text(self) -> str:
         """Empty where a hook makes it."""
-        return "\n".join(sorted({kernel_text(parse_module(Source.of(text, "")), entry) for text, entry in self.code}))
+        return "\n".join(sorted(set(map(text_at, self.cases))))
+
+    @property
+    def is_labelled(self) -> bool:
+        """By more than its entry point."""
+        return self.key[0] not in self.key[1]
 
     @cached_property
     def phrases(self) -> frozenset[Hashable]:
@@ -85,6 +91,16 @@ def subjects_of(cases: Sequence[Planned], digests: Digests) -> list[Subject]:
     return [Subject(name, own, digests, order) for order, (name, own) in enumerate(by_kernel.items())]
 
 
+def text_at(case: Planned) -> str:
+    """Of each pass, in order."""
+    return "\n".join(map(_kernel_text, case.shaders, case.entries))
+
+
+@lru_cache(1024)
+def _kernel_text(shader: str, entry: str) -> str:
+    return kernel_text(parse_module(Source.of(shader, "")), entry)
+
+
 def blueprint_at(case: Planned) -> Blueprint | None:
     with contextlib.suppress(UserError):
         return static_blueprint(Scope(case.check, case.shape))
@@ -114,19 +130,56 @@ def counterparts(ours: Sequence[Subject], theirs: Sequence[Subject]) -> dict[Sub
     pairs |= {each: by_name[each.name] for each in ours if each.name in by_name and not _is_only_numbered(each)}
     uses = Counter(each.key for each in ours) | Counter(each.key for each in theirs)
 
-    def take(is_worth_a_look: Callable[[Subject, Subject], object]) -> None:
-        taken = set(pairs.values())
-        free = [(a, b) for a in ours if a not in pairs for b in theirs if b not in taken]
-        scored = ((_score(a, b, uses[a.key] == 1), a, b) for a, b in free if is_worth_a_look(a, b))
-        for score, one, other in sorted(scored, key=lambda each: (-each[0], abs(each[1].order - each[2].order))):
-            if score and one not in pairs and other not in taken:
-                pairs[one] = other
-                taken.add(other)
+    def take(traits_of: Callable[[Subject], Iterable[Hashable]]) -> None:
+        """Among those that are left and share a trait, the best pairs first."""
+        while True:
+            taken, count = set(pairs.values()), len(pairs)
+            left = _by_trait((each for each in ours if each not in pairs), traits_of)
+            free = _by_trait((each for each in theirs if each not in taken), traits_of)
+            likely = dict.fromkeys(pair for trait in left for pair in _likely_pairs(left[trait], free[trait]))
+            scored = ((_score(a, b, uses[a.key] == 1), a, b) for a, b in likely)
+            for score, one, other in sorted(scored, key=lambda each: (-each[0], abs(each[1].order - each[2].order))):
+                if score and one not in pairs and other not in taken:
+                    pairs[one] = other
+                    taken.add(other)
+            if len(pairs) == count:
+                return
 
-    take(lambda one, other: one.text and one.text == other.text)
-    take(lambda one, other: one.key == other.key)
-    take(lambda one, other: _shared_bindings(one, other) == 1)
+    take(lambda each: [(each.key, each.text)] if each.text else [])
+    # A label comes before the text, since a kernel may have been given another's by mistake.
+    take(lambda each: [each.key] if each.is_labelled else [])
+    take(lambda each: [each.text] if each.text else [])
+    take(lambda each: [each.key])
+    take(lambda each: filter(None, each.bindings))
     return pairs
+
+
+def _by_trait(
+    subjects: Iterable[Subject], traits_of: Callable[[Subject], Iterable[Hashable]]
+) -> dict[Hashable, list[Subject]]:
+    groups = defaultdict(list)
+    for subject in subjects:
+        for trait in traits_of(subject):
+            groups[trait].append(subject)
+    return groups
+
+
+def _likely_pairs(ours: Sequence[Subject], theirs: Sequence[Subject]) -> Iterator[tuple[Subject, Subject]]:
+    """Among many, only the neighbours and those that share most of what is rare, so that the work is not quadratic."""
+    by_sign = _by_trait(theirs, _signs) if len(theirs) > 2 * _FEW else {}
+    for one in ours:
+        near = theirs
+        if by_sign:
+            rare = (same for sign in _signs(one) if len(same := by_sign[sign]) <= _FEW)
+            shared = Counter(each for same in rare for each in same)
+            at = bisect.bisect(theirs, one.order, key=lambda each: each.order)
+            closest = sorted(shared, key=lambda each: (-shared[each], each.order))[:_FEW]
+            near = [*closest, *theirs[max(at - _FEW // 2, 0) : at + _FEW // 2]]
+        yield from ((one, other) for other in near)
+
+
+def _signs(subject: Subject) -> list[Hashable]:
+    return [*subject.phrases, *subject.data, *subject.sizes, tuple(text for _, _, text in subject.site)]
 
 
 def _is_only_numbered(subject: Subject) -> bool:

@@ -19,7 +19,7 @@ from gpureport.plan.digests import content_of
 from gpureport.plan.sweeps import allows
 from gpureport.records import replace
 from gpureport.results.identity import uncounted
-from gpureport.runner.against.pairing import Subject, blueprint_at, files_of, layout_of
+from gpureport.runner.against.pairing import Subject, blueprint_at, files_of, layout_of, text_at
 from gpureport.wgsl.semantics.tree import Variable
 
 _LIKELY_SIZE = re.compile(r"(?<![\w.])[0-9]{2,}(?=[ui]?(?![\w.]))")
@@ -37,7 +37,9 @@ def peers_of(case: Planned, ours: Subject, theirs: Subject) -> Peers:
         return _of_dispatch(case, ours, theirs)
     check = case.check
     base = next((each for each in theirs.checks if each.name == check.name), theirs.checks[0])
-    is_same = ours.text and ours.text == theirs.text and _launch_of(check) == _launch_of(base)
+    beside = next((each for each in theirs.cases if each.check is base and each.shape == case.shape), None)
+    is_same_text = text_at(case) == text_at(beside) if beside else ours.text == theirs.text
+    is_same = ours.text and is_same_text and _launch_of(check) == _launch_of(base)
     if is_same or not (check.outputs or check.expect or check.same_as) or not allows(base, case.shape):
         return Peers([])
     params = {name: _merged_param(each, check.params.get(name)) for name, each in base.params.items()}
