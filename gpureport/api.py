@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from gpureport.config.accepted import with_accepted
 from gpureport.config.loader import load_base, load_config, mapping_config
 from gpureport.config.model import Config
 from gpureport.errors import ConfigError, did_you_mean
+from gpureport.plan.accepted import with_accepted
 from gpureport.records import replace
 from gpureport.report.evidence import place_line
 from gpureport.report.files import clear_reports, earlier_reports, prepare_folder, write_reports
@@ -107,8 +107,8 @@ def _only(config: Config, name: str) -> Config:
     programs = tuple(each for each in config.programs if each.name == name)
     if not (chosen or left_out or programs):
         raise ConfigError(f"there is no check '{name}'{did_you_mean(name, [check.name for check in config.checks])}")
-    kernels = [name, *(check.kernel for check in chosen)]
-    acceptances = tuple(each for each in config.acceptances if any(map(each.applies_to, kernels)))
+    kernels = [name, *(check.kernel or check.name for check in chosen), *(each.kernel for each in left_out)]
+    acceptances = tuple(each for each in config.acceptances if programs or any(map(each.applies_to, kernels)))
     return replace(config, checks=chosen, left_out=left_out, programs=programs, acceptances=acceptances)
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import yaml
@@ -18,6 +19,7 @@ _OPENING = """\
 # An entry holds while the text of its lines does. One with `only: warning` does not hold once that does harm.
 """
 _MARK = "\ufeff"
+_BLOCK_HEADER = re.compile(r"[|>][-+0-9]*[ \t]+(?P<comment>#.*)")
 
 
 class AcceptedFile:
@@ -33,37 +35,68 @@ class AcceptedFile:
 
     def add(self, entries: Sequence[Sequence[str]]) -> None:
         """Each is given as its lines."""
-        root = yaml.compose(self._text, yaml.BaseLoader)
-        if not self.entries:
-            self._cut([(root.start_mark.index, root.end_mark.index)] if root else [])
-        indent = " " * root.start_mark.column if root and self.entries else ""
+        self._as_block_list()
+        tokens = self._tokens()
+        indent = " " * next((x.start_mark.column for x in tokens if isinstance(x, yaml.BlockEntryToken)), 0)
+        end = next((x.start_mark.index for x in tokens if isinstance(x, yaml.DocumentEndToken)), len(self._text))
+        before, after = self._text[:end], self._text[end:]
         lines = [line for entry in entries for line in ("", *(indent + each for each in entry))]
-        ending = "" if self._text.endswith("\n") or not self._text else self._newline
-        self._text += ending + "".join(line + self._newline for line in lines)
+        ending = "" if before.endswith("\n") or not before else self._newline
+        self._text = before + ending + "".join(line + self._newline for line in lines) + after
         self._expect(len(self.entries) + len(entries))
 
     def remove(self, numbers: Collection[int]) -> None:
         """By their places among `entries`. The comments in and around them stay."""
-        tokens = [
-            each for each in yaml.scan(self._text, yaml.BaseLoader) if each.start_mark.index < each.end_mark.index
-        ]
+        self._as_block_list()
+        tokens = self._tokens()
         dashes = [each for each in tokens if isinstance(each, yaml.BlockEntryToken)]
         starts = {each.start_mark.index for each in dashes if each.start_mark.column == dashes[0].start_mark.column}
-        spans, number = [], -1
+        cut, number = set[int](), -1
         for token in tokens:
             number += token.start_mark.index in starts
             if number in numbers and not isinstance(token, yaml.DocumentEndToken):
-                spans.append((token.start_mark.index, token.end_mark.index))
-        self._cut(spans)
+                cut |= self._offsets_of(token)
+        self._cut(cut)
         self._expect(len(self.entries) - len(numbers))
 
-    def _cut(self, spans: Sequence[tuple[int, int]]) -> None:
+    def _tokens(self) -> list[yaml.Token]:
+        tokens = yaml.scan(self._text, yaml.BaseLoader)
+        return [each for each in tokens if each.start_mark.index < each.end_mark.index]
+
+    def _offsets_of(self, token: yaml.Token) -> set[int]:
+        """Without a comment after a `|` or a `>`, which YAML counts as part of the text's token."""
+        offsets = set(range(token.start_mark.index, token.end_mark.index))
+        if isinstance(token, yaml.ScalarToken) and (header := _BLOCK_HEADER.match(self._text, token.start_mark.index)):
+            offsets -= set(range(*header.span("comment")))
+        return offsets
+
+    def _as_block_list(self) -> None:
+        """From a list in brackets. Each of its entries stays as it is written, after a dash."""
+        root = yaml.compose(self._text, yaml.BaseLoader)
+        if isinstance(root, yaml.ScalarNode):  # a null
+            self._cut(range(root.start_mark.index, root.end_mark.index))
+        elif isinstance(root, yaml.SequenceNode) and root.flow_style:
+            edges = [mark.index for item in root.value for mark in (item.start_mark, item.end_mark)]
+            pieces = [self._text[start:end] for start, end in pairwise([0, *edges, len(self._text)])]
+            # Around the entries are only the brackets, the commas and comments.
+            text, *gaps = (re.sub(r"(#.*)|[\[\],]", r"\1", each) for each in pieces[::2])
+            for entry, gap in zip(pieces[1::2], gaps, strict=True):
+                text = text.rstrip(" \t")
+                text += ("" if text.endswith("\n") or not text else self._newline) + f"- {entry}{gap}"
+            self._text = text
+
+    def _cut(self, offsets: Collection[int]) -> None:
         """A line that has nothing else goes too, and so does the empty line before an entry."""
-        letters = list(self._text)
-        for start, end in spans:
-            letters[start:end] = (each if each in "\r\n" else "\0" for each in letters[start:end])
-        text = re.sub(r"^(?:\r?\n)?(?:[ \t]*\0[\0 \t]*(?:\r?\n|\Z))+", "", "".join(letters), flags=re.MULTILINE)
-        self._text = re.sub(r"[ \t]*\0[\0 \t]*", "", text)
+        kept, start, is_after_gone = list[str](), 0, False
+        for line in self._text.splitlines(keepends=True):
+            left = "".join(each for at, each in enumerate(line, start) if at not in offsets or each in "\r\n")
+            is_gone = left != line and not left.strip()
+            if not is_gone:
+                kept.append(line if left == line else left.lstrip())
+            elif kept and not kept[-1].strip() and not is_after_gone:
+                kept.pop()
+            start, is_after_gone = start + len(line), is_gone
+        self._text = "".join(kept)
 
     def _content(self) -> bytes:
         return (self._mark + self._text).encode(self._encoding)

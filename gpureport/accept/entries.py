@@ -7,9 +7,10 @@ from msgspec import Struct, field
 
 from gpureport.init.lines import quoted
 from gpureport.results.accepting import Acceptance, Acceptances
-from gpureport.results.cases import BENCHMARK_PREFIX, Case, CaseWarning, Finding, Told, kernel_of
-from gpureport.results.identity import Identity, identity_of, label_of, lines_of
+from gpureport.results.cases import BENCHMARK_PREFIX, Case, CaseWarning, Finding, Told
+from gpureport.results.identity import Identity, identity_of, label_of, lines_of, marked_name
 from gpureport.results.kinds import Kind
+from gpureport.results.report import Report
 
 # With one of these nothing of the kernel was checked, so it is accepted only where it is asked for by its kind.
 BREAKDOWNS: tuple[Kind, ...] = ("compile", "setup", "crash", "timeout")
@@ -34,12 +35,15 @@ class Choice(Struct, frozen=True):
         return self.text in case.id or self.text in label_of(case.id) or self.text in (told.kind, told.variable)
 
 
-def drafts_of(cases: Sequence[Case], choice: Choice, present: Sequence[Acceptance]) -> list[Draft]:
-    """Findings before warnings, and none for what the entries that are `present` accept."""
+def drafts_of(report: Report, choice: Choice, present: Sequence[Acceptance]) -> list[Draft]:
+    """Findings before warnings, and none for what the entries that are `present` name."""
     acceptances, drafts = Acceptances(present), dict[tuple[Identity, bool], Draft]()
-    chosen = ((told, case) for case in cases for told in _chosen(case, choice) if not any(acceptances.of(told, case)))
+    chosen = ((told, case) for case in report.cases for told in _chosen(case, choice))
     for told, case in sorted(chosen, key=lambda each: isinstance(each[0], CaseWarning)):
-        identity, is_warning, kernel = identity_of(told), isinstance(told, CaseWarning), label_of(kernel_of(case))
+        identity, is_warning = identity_of(told), isinstance(told, CaseWarning)
+        kernel = marked_name(told, case, report.marks)
+        if any(not each.kernels or kernel in each.kernels for each in acceptances.of(told, case)):
+            continue
         if not ((red := drafts.get((identity, False))) and kernel in red.kernels):
             drafts.setdefault((identity, is_warning), Draft(told)).kernels[kernel] = None
     return list(drafts.values())

@@ -16,6 +16,7 @@ from gpureport.report.overview import in_few_words
 from gpureport.report.ownership import is_ours
 from gpureport.report.text import counted, listed, one_line
 from gpureport.results.accepting import Acceptance
+from gpureport.results.identity import name_and_mark
 from gpureport.results.report import DEFAULT_OUT, Report
 
 
@@ -63,14 +64,15 @@ def _last_report(given: Path | None) -> Path:
 
 
 def _add(file: AcceptedFile, report: Report, choice: Choice, reason: str, path: Path) -> int:
-    drafts = drafts_of(report.cases, choice, [each.acceptance for each in file.entries])
-    if choice.text and not drafts_of(report.cases, choice, []):
+    drafts = drafts_of(report, choice, [each.acceptance for each in file.entries])
+    if choice.text and not drafts_of(report, choice, []):
         raise ConfigError(f"no finding or warning that is still to accept matches '{choice.text}'")
     config = Path(os.path.relpath(report.config, path.absolute().parent)).as_posix() if report.config else ""
     if drafts:
         file.add([text_of(each, reason, "" if config in DEFAULT_NAMES else config) for each in drafts])
     for draft in drafts:
-        echo(one_line(f"Accepted in {listed(draft.kernels)}: {in_few_words(draft.told)}"))
+        names = dict.fromkeys(name_and_mark(each)[0] for each in draft.kernels)
+        echo(one_line(f"Accepted in {listed(names)}: {in_few_words(draft.told)}"))
     if not drafts:
         echo("There is nothing new to accept.")
     if choice == Choice():
@@ -102,4 +104,4 @@ def _prune(file: AcceptedFile, report: Report, path: Path) -> int:
 
 def _content(entry: Acceptance) -> Acceptance:
     """The file may have been edited since the run."""
-    return replace(entry, place=replace(entry.place, file="", line=0, column=0), applied_to=())
+    return replace(entry, place=replace(entry.place, file="", line=0, column=0), applied_to=(), in_programs=())

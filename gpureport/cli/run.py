@@ -70,8 +70,8 @@ def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
     earlier = files.earlier_reports(args.reuse, args.against, args.out)
     files.clear_reports(args.out, keep=filter(None, [args.baseline]))
     # Imported only now, while the first worker starts.
-    from gpureport.config.accepted import with_accepted
     from gpureport.config.loader import load_base, load_config
+    from gpureport.plan.accepted import with_accepted
     from gpureport.runner.suite import Options, Suite
 
     if has_benchmarks := args.bench and (not args.shard or args.shard[0] == 1):

@@ -36,7 +36,7 @@ def describe_group(group: Group, names_case: bool = True) -> list[str]:
     lines = [one_line(finding.message, 2000), *cause_lines(finding)]
     if finding.race:
         lines.append("")
-    known = [("Known failure", case.reason)] if case.reason and finding.kind == case.kind else []
+    known = [(reason_label(case), case.reason)] if case.reason and finding.kind == case.kind else []
     lines += [f"{label}: {one_line(text, 1000)}" for label, text in known + facts(group)]
     if finding.detail:
         lines += clip(finding.detail, MAX_DETAIL_CHARACTERS).strip("\n").splitlines()
@@ -44,6 +44,10 @@ def describe_group(group: Group, names_case: bool = True) -> list[str]:
     if case.rerun:
         lines.append(f"Rerun: {one_line(case.rerun, MAX_COMMAND_CHARACTERS)}")
     return lines
+
+
+def reason_label(case: Case) -> str:
+    return "Accepted" if case.finding and case.is_accepted_by_name(case.finding) else "Known failure"
 
 
 def cause_lines(finding: Finding) -> list[str]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import astuple
 from pathlib import Path
@@ -15,7 +16,7 @@ from gpureport.report import changes, evidence, overview
 from gpureport.report.findings import grouped
 from gpureport.report.text import clip, listed, one_line, printable
 from gpureport.results.cases import Case, CaseWarning, Finding, Told, kernel_of
-from gpureport.results.identity import identity_of, label_of
+from gpureport.results.identity import identity_of, marked_name, name_and_mark
 from gpureport.results.kinds import Kind
 from gpureport.results.report import Report
 
@@ -26,8 +27,7 @@ _Json = dict[str, Any]
 
 
 def render(report: Report) -> bytes:
-    members = ((each, case) for case in report.cases for each in case.told)
-    faults = grouped(members, lambda member: _fingerprint(*member))
+    faults = dict(_faults(report))
     worst_first = sorted(faults.items(), key=lambda fault: min(map(_rank, fault[1])))
     locator = _Locator()
     results = [_result(report, locator, *fault) for fault in worst_first[:_MAX_RESULTS]]
@@ -52,8 +52,14 @@ def render(report: Report) -> bytes:
     return (json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n").encode()
 
 
-def _fingerprint(told: Told, case: Case) -> str:
-    return hashlib.sha256(ascii((astuple(identity_of(told)), label_of(kernel_of(case)))).encode()).hexdigest()[:32]
+def _faults(report: Report) -> Iterator[tuple[str, list[tuple[Told, Case]]]]:
+    """By fingerprint. A kernel's mark is in that only where its label is not enough, so that it outlasts an edit."""
+    members = ((each, case) for case in report.cases for each in case.told)
+    by_kernel = grouped(members, lambda each: (identity_of(each[0]), *name_and_mark(marked_name(*each, report.marks))))
+    sharing = Counter((identity, label) for identity, label, _ in by_kernel)
+    for (identity, label, mark), group in by_kernel.items():
+        name = label + mark if sharing[identity, label] > 1 else label
+        yield hashlib.sha256(ascii((astuple(identity), name)).encode()).hexdigest()[:32], group
 
 
 def _rank(member: tuple[Told, Case]) -> tuple[bool, bool, int]:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from gpureport.places import Place
 from gpureport.results.cases import Case, CaseWarning, Finding, Told, kernel_of
-from gpureport.results.identity import Identity, identity_of, label_of
+from gpureport.results.identity import Identity, identity_of, own_places
 from gpureport.results.kinds import Kind
 
 _Told = TypeVar("_Told", Finding, CaseWarning)
@@ -25,8 +25,10 @@ class Acceptance:
     lines: tuple[str, ...] = ()
     message: str = ""
     change: str = ""
-    kernels: tuple[str, ...] = ()  # by label, as it names them
+    kernels: tuple[str, ...] = ()  # as it names them
     applied_to: tuple[str, ...] | None = None  # the kernels that those stand for in a config. None is for all.
+    in_programs: tuple[tuple[str, str], ...] = ()  # each recorded program, with the file of each of those kernels
+    is_foreign: bool = False  # it was written for another config, whose runs alone can call it stale
     only_as_warning: bool = False
 
     @property
@@ -34,7 +36,13 @@ class Acceptance:
         return Identity.of(self.kind, self.variable, self.lines, self.message, self.change)
 
     def applies_to(self, kernel: str) -> bool:
-        return self.applied_to is None or label_of(kernel) in self.applied_to
+        return self.applied_to is None or kernel in self.applied_to
+
+    def covers(self, told: Told, case: Case) -> bool:
+        """Of those with its identity."""
+        kernel, files = kernel_of(case), (each.file for each in own_places(told))
+        is_there = self.applies_to(kernel) or any((kernel, file) in self.in_programs for file in files)
+        return is_there and (isinstance(told, CaseWarning) or not self.only_as_warning)
 
 
 class Acceptances:
@@ -57,9 +65,7 @@ class Acceptances:
     def of(self, told: Told, case: Case) -> Iterator[Acceptance]:
         for place in told.places:
             yield from self._comments.get((told.kind, place.file, place.line), ())
-        for entry in self._entries.get(identity_of(told), ()):
-            if entry.applies_to(kernel_of(case)) and (isinstance(told, CaseWarning) or not entry.only_as_warning):
-                yield entry
+        yield from (each for each in self._entries.get(identity_of(told), ()) if each.covers(told, case))
 
     def applied_to(self, case: Case) -> Case:
         """With its check's `known` entries too, for the warnings. Applying them twice changes nothing."""

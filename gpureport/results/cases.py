@@ -188,8 +188,10 @@ class Case:
         """A fault that is accepted by name leaves all else judged, unlike one that an entry for its kind tolerates."""
         if self.status != "known":
             return self.status == "passed"
-        broad = {None, *(entry.place for entry in self.known if not entry.variable)}
-        return all(each.kind in FAILURE_KINDS and each.accepted_at not in broad for each in self.findings)
+        return all(each.kind in FAILURE_KINDS and self.is_accepted_by_name(each) for each in self.findings)
+
+    def is_accepted_by_name(self, finding: Finding) -> bool:
+        return finding.accepted_at not in {None, *(entry.place for entry in self.known if not entry.variable)}
 
     def with_finding(self, finding: Finding) -> "Case":
         """Led by this one, beside any others that it has."""

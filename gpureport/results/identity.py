@@ -5,17 +5,19 @@ fingerprints of SARIF all rest on this.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from gpureport.places import CALLER_ROLES, Place
-from gpureport.results.cases import Told
+from gpureport.results.cases import Case, Finding, Told, kernel_of
 from gpureport.results.kinds import Kind
 
 KERNEL_DIGITS = 6  # of the digest in a captured kernel's name
 
 _DIGEST = re.compile(rf"-[0-9a-f]{{{KERNEL_DIGITS}}}(?:_[0-9]+)?(?!\w)")
-_COMMENT = re.compile(r"/\*.*?(?:\*/|$)|//.*")
+_MARKED = re.compile(rf"(.+)([@=][0-9a-f]{{{KERNEL_DIGITS}}})")
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*", re.DOTALL)
 _SHADER_CALL = re.compile(r"'\w+' called here")
 # three.js ends a name with the count of the nodes that were made before it.
 COUNTED_NAME = re.compile(r"\b((?:[A-Z][a-z]+){2,}_)[0-9]+")
@@ -36,12 +38,39 @@ class Identity:
 
     @classmethod
     def of(cls, kind: Kind, variable: str, lines: Iterable[str], message: str, change: str) -> "Identity":
-        texts = tuple(sorted({"".join(uncounted(_COMMENT.sub("", line)).split()) for line in lines} - {""}))
+        texts = tuple(sorted(set(map(squeezed, lines)) - {""}))
         return cls(kind, uncounted(variable), texts, "" if texts or variable else gist_of(message), change)
 
     @property
     def is_of_its_lines(self) -> bool:
         return bool(self.lines) and self.kind in _KINDS_OF_A_LINE
+
+
+@dataclass(frozen=True, slots=True)
+class Marks:
+    """Short digests of a kernel's shaders, which tell it from others with its label, and find it under another."""
+
+    outline: str  # without any figures, since a generator writes sizes into the text
+    exact: str
+
+    def of_finding(self, told: Told) -> str:
+        """Wrong values may come from any line, so an entry for them holds only until the next edit."""
+        is_of_values = told.kind in ("mismatch", "unwritten") or (
+            isinstance(told, Finding) and told.kind == "portability" and told.wrong > 0
+        )
+        return "" if told.change else f"={self.exact}" if is_of_values else f"@{self.outline}"
+
+
+def marked_name(told: Told, case: Case, marks: Mapping[str, Marks]) -> str:
+    """Of the kernel that it is in. A whole program's finding is in the kernel after which its shader is named."""
+    names = (kernel_of(case), *(PurePath(each.file).stem for each in own_places(told)[:1]))
+    name = next((each for each in names if each in marks), "")
+    return label_of(name) + marks[name].of_finding(told) if name else label_of(kernel_of(case))
+
+
+def name_and_mark(kernel: str) -> tuple[str, str]:
+    match = _MARKED.fullmatch(kernel)
+    return (match[1], match[2]) if match else (kernel, "")
 
 
 def identity_of(told: Told) -> Identity:
@@ -68,8 +97,17 @@ def _code_at(place: Place) -> str:
 
 def gist_of(message: str) -> str:
     """Its first clause, with N for each figure."""
-    clause = _FIGURE.sub("N", _DIGEST.sub("", message.partition("; ")[0])).removesuffix(" (frame N)")
+    clause = _FIGURE.sub("N", _DIGEST.sub("", without_frame(message).partition("; ")[0]))
     return " ".join(clause.split())[:_LONGEST_GIST].rstrip()
+
+
+def without_frame(message: str) -> str:
+    return re.sub(r" \(frame [0-9,]+\)$", "", message)
+
+
+def squeezed(code: str) -> str:
+    """With no blanks, comments or counts of a generator."""
+    return "".join(uncounted(_COMMENT.sub("", code)).split())
 
 
 def uncounted(text: str) -> str:

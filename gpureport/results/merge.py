@@ -159,6 +159,7 @@ def _summed(parts: list[Report], into: Report) -> Report:
         acceptances=tuple(dict.fromkeys(each for part in parts for each in part.acceptances)),
         stale=(),
         against=comparison.joined(part.against for part in parts),
+        marks={name: each for part in parts for name, each in part.marks.items()},
         digests=parts[0].digests if is_alike else {},
     )
 

@@ -76,7 +76,7 @@ def _stale(unmatched: Iterable[Acceptance], report: Report) -> Iterator[Acceptan
         if each.line is not None:
             could_tell = (each.place.file, each.line) in reached
         else:
-            could_tell = not any(map(each.applies_to, unjudged))
+            could_tell = not each.is_foreign and not any(map(each.applies_to, unjudged))
         if could_tell and (report.against or not (each.change or each.kind == "changed")):
             yield each
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -35,10 +34,6 @@ def with_frame(case: Case, check: Check) -> Case:
     # A skipped case and its warning are known for one by their words.
     warnings = tuple(e if e.message == case.message else replace(e, message=e.message + suffix) for e in case.warnings)
     return replace(case, message=case.finding.message if case.finding else case.message, warnings=warnings)
-
-
-def without_frame(message: str) -> str:
-    return re.sub(r" \(frame [0-9,]+\)$", "", message)
 
 
 def _with_places(case: Case, change: Callable[[tuple[Place, ...]], tuple[Place, ...]]) -> Case:

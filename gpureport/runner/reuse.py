@@ -14,9 +14,10 @@ from gpureport.records import replace
 from gpureport.results.accepting import Acceptance
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case, CaseWarning
+from gpureport.results.identity import without_frame
 from gpureport.results.kinds import FAILURE_KINDS
 from gpureport.results.report import Report
-from gpureport.runner.places import SourceFiles, without_frame
+from gpureport.runner.places import SourceFiles
 from gpureport.wgsl.comments import comments_of
 
 

@@ -15,6 +15,7 @@ from gpureport.config.loader import DEFAULT_NAMES, no_config_notice
 from gpureport.config.model import SUBGROUP_SIZES, Check, Config, Program
 from gpureport.engines import simulator
 from gpureport.errors import display_path
+from gpureport.plan.accepted import marks_of
 from gpureport.plan.cases import Planned, plan_cases, take_shard
 from gpureport.plan.digests import Digests
 from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, step_budget
@@ -393,6 +394,7 @@ class Suite:
             notes=(*(each.message for each in said), *self._on_reuse(cases)),
             against=self._against.comparison() if self._against else None,
             digests=self._check_digests if options.out and self._config.path else {},
+            marks=marks_of(self._config) if any(case.told for case in cases) or self._left_out else {},
             coverage=joined(file for files in self._coverage.values() for file in files),
         )
         return conclude(report)

@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 from sanitized_checks import kernel
 
+from gpureport.accept.editing import AcceptedFile
 from gpureport.cli.main import main
-from gpureport.config.accepted import with_accepted
 from gpureport.config.loader import load_config
 from gpureport.errors import ConfigError
+from gpureport.plan.accepted import with_accepted
 from gpureport.report import files, junit, markdown, page
 from gpureport.results.merge import MergeInput, merge
 from gpureport.runner.suite import Options, Suite
@@ -74,6 +75,9 @@ def test_an_accepted_finding_is_green_even_alone_and_under_strict_and_every_repo
     assert (report.passed, report.cases[0].status, report.stale) == (True, "known", ())
     for render in (markdown.render, page.render, junit.render):
         assert b"read &lt;in" in render(report)
+    html = page.render(report)
+    assert b'href="#accepted"' in html and b"<dt>Accepted</dt>" in html
+    assert b"Known failure" not in html + junit.render(report)
     (result,) = json.loads(Path("gpureport-results/gpureport.sarif").read_text())["runs"][0]["results"]
     assert result["suppressions"][0]["justification"] == "read <in> place"
 
@@ -111,6 +115,62 @@ def test_an_entry_does_not_cover_an_edited_line_or_the_same_line_in_another_kern
     accept()
     assert not run(RELAX.edited("+ 1u", "+ 2u")).passed
     assert [case.status for case in run(RELAX, other=RELAX).cases] == ["known", "failed"]
+
+
+OTHER = RELAX.edited("y[g.x] = v;", "let w = v;\ny[g.x] = v;")  # another kernel, with the same race
+MENDED = RELAX.edited(READ, "let v = y[g.x];")
+NUMBERED, UNLABELLED = ("pass1", "pass2"), ("main-6112e3", "main-9bd107")
+
+
+def statuses(report):
+    return [case.status for case in report.cases if not case.is_run_error]
+
+
+@pytest.mark.parametrize(("first", "second"), [NUMBERED, UNLABELLED])
+def test_an_entry_tells_its_kernel_from_one_with_much_the_same_name(run, first, second):
+    run(**{first: RELAX})
+    accept()
+    assert statuses(run(**{first: RELAX, second: OTHER})) == ["known", "failed"]
+    results = json.loads(Path("gpureport-results/gpureport.sarif").read_text())["runs"][0]["results"]
+    assert len({each["partialFingerprints"]["gpureport/v1"] for each in results}) == 2
+    assert statuses(run(**{first: MENDED, second: RELAX})) == ["passed", "known"]
+    assert statuses(run(**{first: OTHER, second: MENDED})) == ["known", "passed"]
+
+
+def test_a_mended_kernel_does_not_hand_its_entry_to_the_next(run):
+    run(pass1=RELAX)
+    accept()
+    assert statuses(run(pass1=MENDED, pass2=OTHER)) == ["passed", "failed"]
+
+
+def test_a_captured_kernel_keeps_its_entry_with_other_sizes_in_its_text(run):
+    run(**{"main-111111": RELAX})
+    accept()
+    resized = RELAX.edited(TILE, TILE.replace("64", "128"))
+    assert statuses(run(**{"main-222222": resized, "main-333333": OTHER})) == ["known", "failed"]
+
+
+def test_an_entry_by_hand_needs_no_mark(run):
+    FILE.write_text(f"- {{kind: race, variable: y, lines: ['{READ}', 'y[g.x] = v;'], kernel: k, reason: meant}}")
+    assert statuses(run(OTHER, other=RELAX)) == ["known", "failed"]
+
+
+def test_accepted_wrong_values_hold_for_one_text_of_one_kernel(run):
+    wrong = kernel("let v = x[g.x] + 2u;\ny[g.x] = v;", None, n=64, outputs={"y": ["n"]}, values=["uniform"])
+    wrong = wrong.with_keys(expect={"y": "x + 1"})
+    assert unaccepted(run(wrong)) == {("mismatch", "y")}
+    accept()
+    assert run(renamed=wrong.edited("let v", "// why\nlet  v").with_keys(shapes={"n": [128]})).passed
+    worse = wrong.edited("2u", "7u")
+    assert not run(worse).passed and not run(other=worse).passed
+
+
+def test_another_configs_entry_is_not_stale_for_a_kernel_of_the_same_name(run):
+    run(RELAX)
+    accept()
+    Path("other.yml").touch()
+    FILE.write_text(FILE.read_text() + "  config: other.yml\n")
+    assert not run(MENDED).stale
 
 
 def test_one_accept_covers_all_that_was_shown_as_one_fault(run):
@@ -182,9 +242,6 @@ def test_a_broken_shader_is_accepted_only_by_its_kind(run, capsys):
     assert "compile" not in FILE.read_text()
 
 
-MENDED = RELAX.edited(READ, "let v = y[g.x];")
-
-
 def test_a_stale_entry_is_reported_by_a_whole_run_and_pruned(run):
     run(RELAX, other=PADDED)
     accept()
@@ -253,6 +310,25 @@ def test_the_users_comments_and_other_configs_entries_are_kept(run, saved):
     text = FILE.read_text("utf-16" if b"\0" in saved(OWN) else "utf-8")
     assert all(each in text for each in ("# Our list.", "# first", "# within", "# Between.", "theirs}  # second"))
     assert "gone" not in text and run(RELAX).passed
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("[ # kept, [too]\n]\n", 0),
+        ("- kind: race\n  variable: y\n  reason: | # kept, [too]\n    text\n", 1),
+        ("- kind: race\n  variable: y\n  reason: r\n...\n# kept, [too]\n", 1),
+        ("[{kind: race, variable: y,\n reason: r}, # kept, [too]\n {kind: race, lines: [a, b], reason: r}]", 2),
+    ],
+)
+def test_a_list_is_changed_however_it_is_written(tmp_path, text, count):
+    (path := tmp_path / FILE).write_text(text)
+    for removed in ([], [0]):
+        file = AcceptedFile(path)
+        file.remove(removed)
+        file.add([["- kind: race", "  variable: new", "  reason: n"]])
+        file.save()
+        assert len(AcceptedFile(path).entries) == count + 1 and "# kept, [too]\n" in path.read_text()
 
 
 @pytest.mark.parametrize("text", ["", "# nothing yet", "[]\n", "---\n"])

@@ -11,8 +11,8 @@ from sample_checks import TREE_SUM, elementwise, serial
 from sanitized_checks import kernel
 
 from gpureport.cli.main import main
-from gpureport.config.accepted import with_accepted
 from gpureport.config.loader import load_base, load_config
+from gpureport.plan.accepted import with_accepted
 from gpureport.plan.cases import plan_cases
 from gpureport.plan.digests import Digests
 from gpureport.report import changes, files, junit, markdown, page, sarif
