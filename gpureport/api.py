@@ -74,6 +74,7 @@ def run(
         accepted=[] if accepted is None else [Path(accepted)],
         against=base and load_base(base),
         earlier=earlier,
+        reuse=reusable,
         out=folder,
     )
     with Pool(jobs or default_jobs()) as pool:

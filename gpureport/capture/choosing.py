@@ -30,6 +30,7 @@ from gpureport.wgsl.types import runtime_array
 
 T = TypeVar("T")
 _MAX_NAME = 48
+_MOST_LABELS = 8  # of one code. More than that name its uses, such as the layers of a model.
 _RECORDERS_REASONS = {
     "statistics": "it is inside a pipeline statistics query, where its pass cannot be split",
     "offsets": "the recorder could not tell which of its bindings the dynamic offsets are for",
@@ -138,7 +139,7 @@ class Work(Struct, frozen=True, eq=False, dict=True):
 
 
 class Captured(Struct):
-    """One entry point of one shader."""
+    """One entry point of one shader, under one label."""
 
     name: str
     code: str
@@ -178,7 +179,7 @@ def choose(recordings: Recordings, limits: Limits) -> list[Captured]:
     kernels, taken = [], set[str]()
     by_kernel = _grouped([*recordings.dispatches, *recordings.past_limit], _identity)
     unrecorded = set(map(id, recordings.past_limit))
-    for same in by_kernel:
+    for same in (each for of_one_code in by_kernel for each in _by_label(of_one_code, unrecorded)):
         name = _name(same[0], taken)
         kernels.append(Captured(name, same[0].code or "", _identity(same[0])))
         if recorded := [each for each in same if id(each) not in unrecorded]:
@@ -187,6 +188,13 @@ def choose(recordings: Recordings, limits: Limits) -> list[Captured]:
             kernels[-1].left_out[_PAST_LIMIT][None] = ()
     _share_out(kernels, limits)
     return kernels
+
+
+def _by_label(same: list[Recorded], unrecorded: set[int]) -> list[list[Recorded]]:
+    """Pipelines that share their code are kernels of their own, so that each keeps its name and its counterpart."""
+    groups = _grouped(same, lambda each: next(filter(None, map(_as_word, each.dispatch.labels[:2])), ""))
+    groups = [group for group in groups if any(id(each) not in unrecorded for each in group)]
+    return groups if 1 < len(groups) <= _MOST_LABELS else [same]
 
 
 def omissions_of(kernels: Sequence[Captured], recordings: Recordings) -> list[Omission]:
@@ -201,7 +209,7 @@ def omissions_of(kernels: Sequence[Captured], recordings: Recordings) -> list[Om
             found.append(Omission(level, f"of {name}, {unwatched_words(each)}", name, each.first.dispatch.calls))
     for kernel in kernels:
         for gap, sizes in kernel.left_out.items():
-            level = gap.beside_checks if kernel.kept else gap.alone
+            level = gap.beside_checks if kernel.identity in with_checks else gap.alone
             others = len(sizes.keys() - {None})
             extent = f" at {counted(others, 'other size')}" if others else " in a repeat"
             what = f"{kernel.name}{extent if kernel.kept and gap != _NONE_ENDED else ''}: {gap.reason}"
@@ -354,10 +362,13 @@ def _character(work: Work) -> Hashable:
 
 
 def _share_out(kernels: list[Captured], limits: Limits) -> None:
-    """Every kernel gets its first check before any gets a second, and leads come first. Equal bytes count once."""
+    """Every code gets its first check before any gets a second, and leads come first. Equal bytes count once."""
     checks, stored = 0, dict[Hashable, int]()
-    in_turn = ((kernel, sorted(kernel.kept, key=lambda work: not work.leads)) for kernel in kernels)
-    offered = [(turn, kernel, work) for kernel, works in in_turn for turn, work in enumerate(works)]
+    offered = []
+    for of_one_code in _grouped([kernel for kernel in kernels if kernel.kept], lambda kernel: kernel.identity):
+        for kernel in of_one_code:
+            works = sorted(kernel.kept, key=lambda work: not work.leads)
+            offered += [(turn, kernel, work) for turn, work in enumerate(works, int(kernel is not of_one_code[0]))]
     for _, kernel, work in sorted(offered, key=lambda offer: (bool(offer[0]), not offer[2].leads, offer[0])):
         if checks < limits.checks and sum((stored | work.contents).values()) <= limits.total_mib * MIB:
             checks, stored = checks + 1, stored | work.contents

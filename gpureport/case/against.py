@@ -18,46 +18,72 @@ from gpureport.case.remarks import Remark, Topic
 from gpureport.config.model import Check
 from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.places import Place
+from gpureport.plan.blueprint import Blueprint
+from gpureport.plan.digests import content_of
 from gpureport.plan.request import CaseRequest, Compared
 from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR
 from gpureport.results.identity import uncounted
 from gpureport.results.kinds import Kind
+from gpureport.wgsl.fingerprint import digest_of, kernel_text
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.syntax.tokens import blank_comments
 
 
 @np.errstate(all="ignore")
-def compare(checks: Sequence[Check], request: CaseRequest, hazards: Collection[Kind], announce: Announce) -> Compared:
-    """The checks differ in their peers, and it is enough to agree with one. `hazards` are those of either kernel."""
-    outcomes = []
+def compare(
+    readings: Sequence[Sequence[Check]], request: CaseRequest, hazards: Collection[Kind], announce: Announce
+) -> list[Compared]:
+    """One outcome for each reading. `hazards` are those of either kernel."""
     with freed_memory_kept():
-        for check in checks:
-            outcome = _compared(Context(check, request, announce))
-            if outcome.finding and hazards and request.adapter != SIMULATOR:
-                # Its one order and its one value for a stray access are the same for both.
-                simulated = _compared(Context(check, replace(request, adapter=SIMULATOR), announce))
-                outcome = outcome if simulated.obstacle and "race" not in hazards else simulated
-            if outcome == Compared():
-                return outcome
-            outcomes.append(outcome)
+        return [_best_of(checks, request, hazards, announce) for checks in readings]
+
+
+def _best_of(checks: Sequence[Check], request: CaseRequest, hazards: Collection[Kind], announce: Announce) -> Compared:
+    """The checks differ in their peers, and it is enough to agree with one."""
+    outcomes = []
+    for check in checks:
+        outcome = _compared(Context(check, request, announce))
+        if outcome.finding and hazards and request.adapter != SIMULATOR:
+            # Its one order and its one value for a stray access are the same for both.
+            simulated = _compared(Context(check, replace(request, adapter=SIMULATOR), announce))
+            outcome = outcome if simulated.obstacle and "race" not in hazards else simulated
+        if not (outcome.finding or outcome.obstacle):
+            return outcome
+        outcomes.append(outcome)
     return next((each for each in outcomes if each.finding), outcomes[0])
 
 
 def _compared(context: Context) -> Compared:
-    is_judged = False
+    is_judged, code = False, ""
     with context.stage():
-        is_judged = load(context) and _has_run(context)
+        if load(context):
+            code = _code_of(context.blueprint)
+            assert context.maker.peer
+            code += _code_of(context.maker.peer.blueprint)
+            is_judged = _has_run(context)
     failures = (each for each in context.evidence if isinstance(each, Failure))
     if changed := next((x for x in failures if x.fault and x.fault.basis and x.fault.basis.source == "base"), None):
         assert changed.run.trial.peer
         edits = _edits(changed.run.trial.peer.arrangement.kernels, context.kernels)
-        outcome = Compared(messages.finding_of_change(changed, *edits))
+        outcome = Compared(messages.finding_of_change(changed, *edits), code=code)
     else:
-        obstacle = messages.case_of(context, diagnose(context)).message
-        outcome = Compared(obstacle=obstacle or ("" if is_judged else "nothing was judged"))
+        obstacle = _of_the_base(messages.case_of(context, diagnose(context)).message, context.check)
+        outcome = Compared(obstacle=obstacle or ("" if is_judged else "nothing was judged"), code=code)
     context.evidence.clear()  # it refers back to the context
     return outcome
+
+
+def _code_of(blueprint: Blueprint) -> str:
+    texts = (kernel_text(each.kernel.module, each.kernel.entry.name) for each in blueprint.passes)
+    return digest_of([*texts, *(content_of([each.spec.dispatch, each.spec.bind]) for each in blueprint.passes)])
+
+
+def _of_the_base(message: str, check: Check) -> str:
+    """In place of the words for a check that `same_as` names, and without the advice for one."""
+    assert check.peer
+    other = f"check '{check.peer.name}'"
+    return message.replace(other, "the base's kernel").partition("; ")[0] if other in message else message
 
 
 def _has_run(context: Context) -> bool:

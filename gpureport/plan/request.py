@@ -66,10 +66,11 @@ class CutLoops(Struct, frozen=True):
 
 
 class Compared(Struct, frozen=True):
-    """A case beside its counterpart in the base. With neither field, their results are the same."""
+    """A case beside its counterpart in the base. With no finding and no obstacle, their results are the same."""
 
     finding: Finding | None = None
     obstacle: str = ""
+    code: str = ""  # a digest of both sides' passes, for where hooks make them
 
 
 class CaseOutcome(Struct, frozen=True):

@@ -29,6 +29,7 @@ from gpureport.replay.watching import Lessons, Watched, Watcher
 _MOST_SIZES = 256  # of one kernel under one set of overrides, beyond which only new extremes count
 _MOST_VALUES = 4  # of an integer param. One that has more is a counter or a size, rather than a mode.
 _MOST_SPREAD = 32
+_MOST_LABELS = 16
 _MEETING = "two invocations that meet at a word"
 _PIECE_BYTES = 16 << 20
 _STRAYS = {Use.READ: "a stray read", Use.WRITE: "a stray write", Use.POINTER: "a stray pointer"}
@@ -92,6 +93,7 @@ class _Variant(Struct):
     """One kernel under one set of overrides."""
 
     sizes: set[Hashable] = set()
+    labels: set[Hashable] = set()
     extremes: dict[str, tuple[int, Watched]] = {}
     branches: int = 0
     values: dict[int, set[int]] = {}  # of each integer param
@@ -127,6 +129,9 @@ class _Shortlist:
             is_new = True
         if 0 not in watched.groups and not watched.is_doubtful:
             is_new |= self._takes_new_path(variant, watched)
+            if step.setup.labels not in variant.labels and len(variant.labels) < _MOST_LABELS:
+                variant.labels.add(step.setup.labels)
+                is_new = True
             for key, words in self._leads_of(variant, watched):
                 if key not in variant.noticed:
                     variant.noticed.add(key)

@@ -60,7 +60,7 @@ def _kernels(report: Report, against: Comparison) -> Iterator[_Line]:
         own, was = cases[each.kernel], f" ({each.counterpart} in the base)" if each.counterpart != each.kernel else ""
         compared = sum(case.is_compared for case in own)
         outcome = f"compared in {compared:,} of {counted(len(own), 'case')}" if compared else "not compared in any case"
-        is_same = compared and not any(told.kind == "changed" for case in own for told in case.told)
+        is_same = compared and not any(told.change for case in own for told in case.told)
         label = "Edited" if each.state == "edited" else "Perhaps edited"
         yield label, f"{each.kernel}{was}: {outcome}{', with the same result' if is_same else ''}"
     for state, label in _LISTED.items():

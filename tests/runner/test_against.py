@@ -240,6 +240,47 @@ def test_many_renamed_and_edited_kernels_are_paired_without_weighing_every_pair(
     assert len(set(pairing._likely_pairs(ours, theirs))) < 60 * 25
 
 
+def test_an_accepted_change_holds_for_one_launch_and_one_base(write, run):
+    twice, thrice = (each.with_keys(inputs={"x": ["n"], "y": ["n"]}) for each in (TWICE, THRICE))
+    run(head := write(k=thrice), base := write(k=twice), quick=True)
+    main(["accept", "--reason", "three it is"])
+    assert run(head, base, quick=True).passed
+    assert not run(write(k=thrice.with_keys(dispatch=1)), base, quick=True).passed
+    assert not run(head, write(k=twice.edited("2.0", "4.0")), quick=True).passed
+
+
+def test_an_accepted_change_to_a_shader_from_a_hook_covers_no_later_one(write, run):
+    def side(factor):
+        folder = write(k=TWICE.with_keys(wgsl={"python": "hook.py:shader"}))
+        (folder / "hook.py").write_text(f"def shader():\n    return {TWICE.edited('2.0', factor).kernel!r}")
+        return folder
+
+    run(side("3.0"), base := side("2.0"), quick=True)
+    main(["accept", "--reason", "three it is"])
+    assert [run(side(factor), base, quick=True).passed for factor in ("3.0", "4.0")] == [True, False]
+
+
+def test_an_input_that_is_now_written_is_a_change_and_one_accept_is_enough(write, run):
+    base = TWICE.edited("var<storage, read> x", "var<storage, read_write> x")
+    base, head = write(k=base), write(k=base.edited("2.0 * v;", "2.0 * v; x[i] = 0.0;"))
+    assert {each.kind for each in run(head, base, quick=True).cases[0].findings} == {"input-changed", "changed"}
+    main(["accept", "--reason", "it clears x"])
+    assert run(head, base, quick=True, strict=True).passed
+
+
+def test_an_edited_kernel_with_no_shape_in_common_is_unjudged(write, run):
+    head, base = write(k=THRICE.with_keys(shapes={"n": [256]})), write(k=TWICE.with_keys(shapes={"n": [128]}))
+    assert kinds(run(head, base, quick=True, strict=True)) == {("k", "unjudged")}
+
+
+def test_a_check_whose_output_was_renamed_is_compared(write, run):
+    def side(sample):
+        return write(k=sample.edited(" y:", " out:").edited("y[i]", "out[i]").with_keys(outputs={"out": ["n"]}))
+
+    assert run(side(TWICE), base := write(k=TWICE), quick=True, strict=True).passed
+    assert kinds(run(side(THRICE), base, quick=True)) == {("k", "changed")}
+
+
 STEP = """
 struct P { gain: f32, time: f32 }
 @group(0) @binding(0) var<storage> x: array<f32>;
@@ -257,18 +298,20 @@ def captured(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folders = (Path(f"capture{number}") for number in itertools.count())
 
-    def captured(*codes, n=64, seed=0, per_group=16):
+    def captured(*codes, n=64, seed=0, per_group=16, order=(0, 1, 2), params=None, labels=()):
         parts = [{"record": "start", "format": 1}]
         for number, code in enumerate(codes):
             x = np.random.default_rng(seed).random(n, "f4").tobytes()
             contents, bindings = bytes(16), []
-            for index, held in enumerate([x, bytes(len(x)), struct.pack("4f", 2, seed, 0, 0)]):
+            buffers = [x, bytes(len(x)), params or struct.pack("4f", 2, seed, 0, 0)]
+            for index, held in enumerate(buffers[at] for at in order):
                 where = {"group": 0, "binding": index, "kind": "buffer", "buffer": index}
                 bindings.append(where | {"at": len(contents), "size": len(held)})
                 contents += held
             parts += [{"record": "shader", "id": number, "bytes": len(code)}, code.encode()]
             groups = [n // per_group, 1, 1]
             parts += [{"record": "dispatch", "id": number, "shader": number, "groups": groups, "bindings": bindings}]
+            parts[-1]["labels"] = labels[number : number + 1]
             parts += [{"record": "contents", "id": number, "bytes": len(contents)}, contents]
         Path("saved").write_bytes(b"".join(p if isinstance(p, bytes) else f"{json.dumps(p)}\n".encode() for p in parts))
         folder = next(folders)
@@ -321,3 +364,91 @@ def test_kernels_with_no_label_find_their_own_counterparts_in_any_order(captured
     edited = [each.replace("if (id.x >= arrayLength(&y))", "if (arrayLength(&y) <= id.x)") for each in variants]
     report = run(captured(*reversed(edited)), captured(*variants), quick=True)
     assert report.passed and all(case.is_compared for case in report.cases)
+
+
+def edited(code, *pairs):
+    for old, new in zip(pairs[::2], pairs[1::2], strict=True):
+        assert old in code
+        code = code.replace(old, new)
+    return code
+
+
+BOTH = STEP.replace("var<storage> x", "var<storage, read_write> x")
+CLEARS = edited(BOTH, "p.time;", "p.time; x[id.x] = 0.0;")
+SWAPPED = edited(BOTH, "(0) var", "(9) var", "(1) var", "(0) var", "(9) var", "(1) var")
+TURNED = edited(STEP, "gain: f32, time: f32", "time: f32, gain: f32")
+COUNTED = edited(STEP, "time: f32", "time: u32", "p.time", "f32(p.time)")
+PAIRS = edited(
+    STEP,
+    "array<f32>",
+    "array<Q>",
+    "struct P",
+    "struct Q { u: f32, v: f32 } struct P",
+    "id.x] ",
+    "id.x].u ",
+    "p.time;",
+    "x[id.x].v;",
+)
+RENAMED_PAIRS = edited(PAIRS, "u:", "s:", ".u", ".s", "v:", "t:", ".v", ".t")
+TURNED_PAIRS = edited(PAIRS, "u: f32, v: f32", "v: f32, u: f32")
+EDITS = {  # the base's code, ours, how ours is captured, and what comes of it under --strict
+    "a write is gone": (CLEARS, BOTH, {}, "changed"),
+    "a write is new": (BOTH, CLEARS, {"seed": 1}, "changed"),
+    "bindings move, and the program does not": (BOTH, SWAPPED, {}, "changed"),
+    "bindings move with the program": (BOTH, SWAPPED, {"order": (1, 0, 2)}, None),
+    "buffers are renamed and rebound": (
+        BOTH,
+        edited(SWAPPED, " x:", " a:", " x[", " a[", "y:", "b:", "y[", "b[", "&y", "&b"),
+        {"order": (1, 0, 2), "seed": 1},
+        None,
+    ),
+    "params move, and the program does not": (STEP, TURNED, {}, "changed"),
+    "params move with the program": (STEP, TURNED, {"params": struct.pack("4f", 0.5, 2, 0, 0)}, None),
+    "params move, and all are new": (STEP, TURNED, {"params": struct.pack("4f", 5, 7, 0, 0)}, "unjudged"),
+    "params of two types move": (
+        COUNTED,
+        edited(COUNTED, "gain: f32, time: u32", "time: u32, gain: f32"),
+        {},
+        "changed",
+    ),
+    "one param is renamed": (STEP, edited(STEP, "time", "now"), {"seed": 1}, None),
+    "fields are renamed": (PAIRS, RENAMED_PAIRS, {"seed": 1}, None),
+    "fields are renamed, with a slip": (PAIRS, edited(RENAMED_PAIRS, "+ x", "- x"), {"seed": 1}, "changed"),
+    "fields move, on other data": (PAIRS, TURNED_PAIRS, {"seed": 1}, "unjudged"),
+    "too few workgroups on other data": (STEP, STEP, {"seed": 1, "per_group": 32}, "changed"),
+    "too few workgroups with an edit": (STEP, REWRITES["other words"][0], {"seed": 1, "per_group": 32}, "changed"),
+    "fewer workgroups with another count": (
+        COUNTED,
+        COUNTED,
+        {"params": struct.pack("f3I", 2, 5, 0, 0), "per_group": 32},
+        "unjudged",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_a_captured_edit_is_changed_the_same_or_unjudged(captured, run, name):
+    before, after, how, kind = EDITS[name]
+    (case,) = run(captured(after, **how), captured(before), quick=True, strict=True).cases
+    assert (case.kind, case.is_compared) == (kind, kind != "unjudged"), case.message
+
+
+def test_an_output_that_only_one_side_binds_is_not_passed_over(captured, run):
+    fills = edited(BOTH, "x[id.x] * ", "")
+    clears = edited(fills, "p.time;", "p.time; x[id.x] = 0.0;")
+    for head, base in itertools.permutations([captured(fills), captured(clears)]):
+        (warning,) = (report := run(head, base, quick=True)).cases[0].warnings
+        assert warning.message.endswith("has the output 'x'") and "same result" not in said(report)["Edited"][0]
+
+
+def test_a_label_comes_before_the_text(captured, run):
+    add, sub, labels = STEP, edited(STEP, "+ p.time", "- p.time"), ["add", "sub"]
+    base = captured(add, sub, labels=labels, seed=1)
+    assert kinds(run(captured(sub, add, labels=labels, seed=1), base, quick=True)) == {(x, "changed") for x in labels}
+    assert kinds(run(captured(add, add, labels=labels, seed=1), base, quick=True)) == {("sub", "changed")}
+
+
+def test_kernels_that_share_their_code_keep_their_own_names(captured):
+    sides = captured(STEP, STEP, labels=["encode", "decode"]), captured(STEP, labels=["decode"])
+    both, alone = ([each.name for each in load_base(side).checks] for side in sides)
+    assert list(map(label_of, both)) == ["encode", "decode"] and both[1:] == alone

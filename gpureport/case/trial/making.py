@@ -15,7 +15,7 @@ from gpureport.case.trial.passes import resolve_passes
 from gpureport.case.trial.reference import Reference
 from gpureport.case.trial.targets import Targets
 from gpureport.config.expressions.syntax import Expression
-from gpureport.config.model import Auto, Check, Shape
+from gpureport.config.model import Auto, Check, Shape, buffer_of
 from gpureport.errors import ConfigError
 from gpureport.numerics.blocks import LARGE
 from gpureport.numerics.dtypes import Array, Precision
@@ -32,14 +32,33 @@ from gpureport.numerics.values import (
 )
 from gpureport.plan.arithmetic import F16_PRECISION
 from gpureport.plan.blueprint import Blueprint, blueprint_of
+from gpureport.plan.buffers import regions_of
+from gpureport.plan.files import is_raw
 from gpureport.plan.placement import fixed_shape
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
 
 
-def _peer_blueprint(scope: Scope, peer: Check, seed: int) -> Blueprint:
+def _peer_blueprint(blueprint: Blueprint, peer: Check, seed: int) -> Blueprint:
+    scope = blueprint.scope
     own = Scope(replace(peer, layouts=scope.check.layouts | peer.layouts), _shape_for(scope, peer))
-    return blueprint_of(own, resolve_passes(own, seed))
+    other = blueprint_of(own, resolve_passes(own, seed))
+    if peer.is_base:
+        _share_field_names(blueprint, other)
+    return other
+
+
+def _share_field_names(ours: Blueprint, base: Blueprint) -> None:
+    """Fields in the same places go by our names, where they were only renamed or the buffer is given as bytes."""
+    raw = {buffer_of(name) for name, spec in ours.inputs.items() if is_raw(spec)}
+    for name in base.types.keys() & ours.types.keys() - base.check.params.keys():
+        sides = regions_of(base.types[name]), regions_of(ours.types[name])
+        old, new = ([replace(each, path="") for each in side] for side in sides)
+        offsets = {each.path: each.offset for each in sides[0]}
+        has_moved = any(offsets.get(each.path, each.offset) != each.offset for each in sides[1])
+        if old == new and sides[0] != sides[1] and (name in raw or not has_moved):
+            base.types[name] = ours.types[name]
+            base.written_types |= {name: ours.type_of(name, written=True)} if name in base.written_types else {}
 
 
 def _shape_for(scope: Scope, peer: Check) -> Shape:
@@ -104,7 +123,7 @@ class TrialMaker:
         self._reserved: dict[int, Trial] = {}
         self._first_draws: dict[int, Arrangement] = {}  # by turn, where the first draw was the one that was taken
         peer = blueprint.check.peer
-        self.peer = TrialMaker(_peer_blueprint(blueprint.scope, peer, seed), seed) if peer else None
+        self.peer = TrialMaker(_peer_blueprint(blueprint, peer, seed), seed) if peer else None
         # An f32 kernel that drops to f16 with no f16 buffer to show for it has not said that it means to.
         use = self.reference.float_use
         self.loses_to_f16: bool = use.loses_to_f16 and use.precision == F16_PRECISION

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
-from gpureport.config.model import Check, Config, Word
+from gpureport.config.model import Check, Config
 from gpureport.errors import display_path
 from gpureport.plan.cases import Planned, plan_cases
-from gpureport.plan.digests import Digests, content_of
+from gpureport.plan.digests import Digests
 from gpureport.plan.request import Compared
 from gpureport.records import replace
 from gpureport.results.adapters import SIMULATOR
@@ -14,6 +14,7 @@ from gpureport.results.cases import Case, CaseWarning, Finding, kernel_of
 from gpureport.results.comparison import BaseFault, Comparison, KernelChange, State
 from gpureport.results.identity import identity_of, uncounted
 from gpureport.results.kinds import FAILURE_KINDS, Kind
+from gpureport.runner.against.outputs import beside
 from gpureport.runner.against.pairing import Subject, counterparts, subjects_of
 from gpureport.runner.against.peers import Peers, peers_of
 from gpureport.runner.messages import Done, Lost, Task
@@ -81,7 +82,7 @@ class Against:
         run: Callable[[Sequence[Task]], Iterator[tuple[int, Done | Lost]]],
     ) -> Iterator[tuple[int, Case]]:
         """Each case that it has something to add to, with its position. A case comes with the task that ran it."""
-        jobs: list[tuple[int, Peers, Task]] = []
+        jobs: list[tuple[int, Peers, str, Task]] = []
         for position, (planned, case, task) in enumerate(finished):
             ours = self._ours[kernel_of(case)]
             if self._state_of(ours) in ("new", "unchanged") or not _can_run(case):
@@ -90,22 +91,29 @@ class Against:
             if peers.checks and not all(_can_run(each) or each.status == "skipped" for each in before):
                 continue  # the base's kernel is broken, or may hang
             if peers.checks:
-                jobs.append((position, peers, _comparing(task, planned.check, peers, [case, *before])))
+                readings = [each for each in (peers.checks, peers.rivals) if each]
+                pairs = [[beside(planned.check, peer, planned.shape) for peer in each] for each in readings]
+                checks = [[check for check, _ in each] for each in pairs]
+                jobs.append((position, peers, pairs[0][0][1], _comparing(task, checks, [case, *before])))
             elif peers.obstacle:
-                yield position, self._with_outcome(planned, case, peers, Compared(obstacle=peers.obstacle))
-        for index, outcome in run([task for _, _, task in jobs]):
-            position, peers, _ = jobs[index]
-            compared = outcome.value if isinstance(outcome, Done) else Compared(obstacle=outcome.message)
-            yield position, self._with_outcome(*finished[position][:2], peers, compared)
+                yield position, self._with_outcome(case, peers, Compared(obstacle=peers.obstacle))
+        for index, outcome in run([job[-1] for job in jobs]):
+            position, peers, gap, _ = jobs[index]
+            compared = peers.verdict(outcome.value) if isinstance(outcome, Done) else Compared(obstacle=outcome.message)
+            yield position, self._with_outcome(finished[position][1], peers, compared, gap)
 
-    def _with_outcome(self, planned: Planned, case: Case, peers: Peers, compared: Compared) -> Case:
+    def _with_outcome(self, case: Case, peers: Peers, compared: Compared, gap: str = "") -> Case:
         ours = self._ours[kernel_of(case)]
-        launch = content_of(planned.check.passes) if ours.text == self._pairs[ours].text else ""
-        change = digest_of([ours.text, launch])[:_CHANGE_DIGITS]
+        texts = ours.text, self._pairs[ours].text
+        change = digest_of([*texts, peers.launch, "" if all(texts) else compared.code])[:_CHANGE_DIGITS]
         if compared.obstacle:
-            message = f"it was not compared with the base: {compared.obstacle}"
-            return case if case.is_red else case.with_warning(CaseWarning("unjudged", message, change=change))
+            own = (f"its own {each.kind} is in the way" for each in case.findings if each.message == compared.obstacle)
+            message = f"it was not compared with the base: {next(own, compared.obstacle)}"
+            return case.with_warning(CaseWarning("unjudged", message, change=change))
         case = replace(case, is_compared=True)
+        if gap:
+            message = f"it was compared with the base only in part: {gap}"
+            case = case.with_warning(CaseWarning("unjudged", message, change=change))
         if not compared.finding:
             return case
         finding = replace(compared.finding, change=change)
@@ -146,15 +154,12 @@ def _can_run(case: Case) -> bool:
     return case.status != "skipped" and all(x.kind in FAILURE_KINDS and x.kind != "deadlock" for x in case.findings)
 
 
-def _comparing(task: Task, check: Check, peers: Peers, cases: Sequence[Case]) -> Task:
+def _comparing(task: Task, readings: list[list[Check]], cases: Sequence[Case]) -> Task:
     """Where either kernel leaves its result to chance, a difference on the adapter shows nothing."""
     hazards = {each.kind for case in cases for each in case.findings if each.kind in _LEFT_TO_CHANCE}
-    same_as = Word(peers.checks[0].name, check.location)
-    plain = replace(check, probes=(), known=(), advisory="", same_as=same_as)
-    checks = [replace(plain, peer=replace(each, is_base=True)) for each in peers.checks]
     request = replace(task.arguments[0], sanitized=None, has_accepted=False)
-    timeout_s = 2 * len(checks) * task.timeout_s
-    return replace(task, function=_FUNCTION, shared=checks, arguments=(request, hazards), timeout_s=timeout_s)
+    timeout_s = 2 * sum(map(len, readings)) * task.timeout_s
+    return replace(task, function=_FUNCTION, shared=readings, arguments=(request, hazards), timeout_s=timeout_s)
 
 
 def _faults_in(told: Mapping[str, Sequence[Case]]) -> Iterator[BaseFault]:
