@@ -16,9 +16,11 @@ RUN apt-get update \
         > /usr/share/glvnd/egl_vendor.d/10_nvidia.json
 
 # pip compiles the bytecode as it installs, which a user who cannot write to /opt could not do later.
+# Of Z3 only the program is used, and its library takes twice as much room.
 COPY requirements.txt /opt/source/
 RUN python3 -m venv /opt/venv \
-    && /opt/venv/bin/pip install --no-cache-dir --only-binary :all: --requirement /opt/source/requirements.txt
+    && /opt/venv/bin/pip install --no-cache-dir --only-binary :all: --requirement /opt/source/requirements.txt \
+    && rm /opt/venv/lib/python3*/site-packages/z3/lib/libz3*
 
 # All of the build's context stays, so that the action can tell what a published image was made from.
 COPY . /opt/source/

@@ -25,7 +25,7 @@ CORPUS = HERE.parent / "tests/corpus"
 GPUREPORT = [sys.executable, "-m", "gpureport"]
 PLAIN = [sys.executable, str(HERE / "plain_script.py")]
 LEAST_ROUNDS, LARGE_ROUNDS, RESAMPLES = 5, 3, 2000
-RELEASE = "95269db"  # 0.1.0, which had no sanitizer
+RELEASES = {"0.1.0": "95269db", "0.2.0": "2fd6dac"}
 # Reports the parent's own peak memory; the usual figure for a process tree is that of its largest member.
 WITH_PEAK = (
     "import sys; from gpureport.cli.main import main; main(sys.argv[2:]);"
@@ -134,9 +134,10 @@ def corpus(folder):
     print(f"{len(checks)} corpus kernels with empty caches: {len(cases)} cases, {runs:,} runs, {seconds:.0f} s")
 
 
-def both_versions(folder):
-    """The commands of this one, and of 0.1.0."""
-    archive = subprocess.run(["git", "archive", RELEASE, "gpureport"], cwd=HERE.parent, check=True, capture_output=True)
+def both_versions(folder, version="0.1.0"):
+    """The commands of this one, and of that release."""
+    command = ["git", "archive", RELEASES[version], "gpureport"]
+    archive = subprocess.run(command, cwd=HERE.parent, check=True, capture_output=True)
     subprocess.run(["tar", "-x", "-C", str(folder)], input=archive.stdout, check=True)
     compileall.compile_dir(folder / "gpureport", quiet=1)
     # -P keeps the working folder's own package off the path.
@@ -146,9 +147,10 @@ def both_versions(folder):
 def release(folder, count):
     checks = {kernel.parent.name: corpus_check(kernel.parent.name) for kernel in sorted(CORPUS.glob("*/kernel.wgsl"))}
     arguments = [*command_for(folder, "right", checks), "--jobs", "2"]
-    ours, released = medians(timed_rounds(count, *([*command, *arguments] for command in both_versions(folder))))
+    commands = both_versions(folder, "0.2.0")
+    ours, released = medians(timed_rounds(count, *([*command, *arguments] for command in commands)))
     print(
-        f"{len(checks)} right kernels: {ours:.1f} s against {released:.1f} s in 0.1.0, {ours / released:.2f}x the time"
+        f"{len(checks)} right kernels: {ours:.1f} s against {released:.1f} s in 0.2.0, {ours / released:.2f}x the time"
     )
 
 

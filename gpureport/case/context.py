@@ -24,8 +24,9 @@ from gpureport.engines.simulator.simulation import Conditions, simulate
 from gpureport.errors import UserError
 from gpureport.numerics.values import EVERYDAY
 from gpureport.plan.blueprint import Blueprint, blueprint_of
-from gpureport.plan.request import CaseRequest
+from gpureport.plan.request import CaseRequest, Extents
 from gpureport.plan.scope import Scope
+from gpureport.prove.proving import is_proved
 from gpureport.records import replace
 from gpureport.results.accepting import Acceptance
 from gpureport.wgsl.kernel import Kernel
@@ -150,6 +151,18 @@ class Context:
         if not self.request.quick:
             return names
         return names & {"sanitize"} if self.check.has_unchecked_outputs else frozenset()  # little else judges those
+
+    @property
+    def extents(self) -> Extents | None:
+        """None unless it has made trials, and is to be proved."""
+        if not ("prove" in self.probes and "maker" in vars(self) and (extents := self.maker.arranger.extents())):
+            return None
+        return extents if self.passes == self.check.passes else replace(extents, passes=self.passes)
+
+    @cached_property
+    def is_proved(self) -> bool:
+        """Free of races and stray indexes, at this shape."""
+        return bool(self.extents and is_proved(self.blueprint, self.extents, self.request.budget))
 
     @property
     def tells_faults_apart(self) -> bool:

@@ -1113,6 +1113,8 @@ def _of_share(share: found.Share, probes: Sequence[str]) -> str:
     sought = {"guard": "stray indexes", "reorder": "races in buffers and textures"}
     watched = " and for ".join(what for probe, what in sought.items() if probe in probes or "sanitize" in probes)
     on_adapter = f"{part(share.watched)} were watched for {watched}, and " if watched else ""
+    if share.proved:
+        on_adapter = "all are proved free of races and stray indexes, and "
     rest = " for everything else, races in workgroup memory too" if "sanitize" in probes else ""
     return (
         f"of {counted(share.workgroups, 'workgroup')}, {on_adapter}{part(share.simulated)} were simulated{rest};"

@@ -169,6 +169,7 @@ def _outcome(context: Context, diagnosis: Diagnosis) -> CaseOutcome:
         sanitized=shareable(diagnosis.sanitized) if diagnosis.sanitized else None,
         needs_simulator=bool(cut_loops or is_past_limit or topics & {Topic.BEYOND_WGPU, Topic.OTHER_SUBGROUP_SIZE}),
         cut_loops=cut_loops,
+        extents=context.extents,
         comments=context.comments,
         unfinished_in=observed["unjudged"].places if "unjudged" in observed else None,
     )

@@ -12,7 +12,7 @@ from gpureport.results.accepting import Acceptance
 from gpureport.results.cases import ShapeValue
 from gpureport.results.kinds import Kind
 
-PROBES = ("guard", "reorder", "repeat", "math", "subgroups", "browser", "sanitize")
+PROBES = ("guard", "reorder", "repeat", "math", "subgroups", "browser", "sanitize", "prove")
 SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
 FEATURES = ("f16", "subgroups", "immediates", "f64", "i64", "f32-atomics", "i64-atomics", "timestamps")
 # `requires` takes these too. They are about browsers: whether an adapter can run a case shows in what the case uses.

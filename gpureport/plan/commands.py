@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from gpureport.config.expressions.syntax import Expression
-from gpureport.config.model import LocatedParam, Param, Transfer, WindowSpec, buffer_of, found_in
+from gpureport.config.model import Check, LocatedParam, Param, Transfer, WindowSpec, buffer_of, found_in
 from gpureport.engines.interface import COUNTS_BYTES, Clear, Command, Copy, Dispatch, Groups, Texture, Window
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array
@@ -84,7 +84,7 @@ class _Builder:
     def dispatch(self, pass_: LoadedPass, index: int) -> Dispatch:
         buffers, windows, blueprint = {}, {}, self._blueprint
         for variable, buffer, is_whole in pass_.bindings:
-            param = _merged(blueprint.check.params.get(buffer), pass_.spec.params.get(buffer))
+            param = param_of(blueprint.check, pass_, buffer)
             spec = pass_.spec.bind.get(variable.name)
             if variable.space == "immediate" and (not is_whole or buffer in blueprint.written_types):
                 cause = f"'{variable.name}' is an immediate, which is no part of a buffer that passes share"
@@ -155,7 +155,8 @@ class _Builder:
         return {field: self._evaluated(item) for field, item in param.items()}
 
 
-def _merged(shared: LocatedParam | None, own: LocatedParam | None) -> LocatedParam | None:
+def param_of(check: Check, pass_: LoadedPass, buffer: str) -> LocatedParam | None:
+    shared, own = check.params.get(buffer), pass_.spec.params.get(buffer)
     if shared and own and isinstance(shared.value, dict) and isinstance(own.value, dict):
         return replace(own, value=shared.value | own.value)
     return own or shared

@@ -5,13 +5,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from gpureport.config.model import Shape
+from gpureport.config.model import Shape, Step
+from gpureport.engines.interface import Texture
 from gpureport.places import Place
 from gpureport.plan.sweeps import shape_label
 from gpureport.results.accepting import Acceptance
 from gpureport.results.cases import Case, Finding
 from gpureport.results.coverage import FileCoverage
 from gpureport.results.kinds import status_of
+from gpureport.results.proofs import Gap, Proof
 
 _STEPS_FOR_A_CHECK, _LEAST_STEPS, _MOST_STEPS = 6_000_000, 150_000, 5_000_000
 
@@ -73,6 +75,28 @@ class Compared(Struct, frozen=True):
     code: str = ""  # a digest of both sides' passes, for where hooks make them
 
 
+class Extents(Struct, frozen=True):
+    """Of a case's buffers and textures, which only its data may settle."""
+
+    sizes: dict[str, int]
+    textures: dict[str, Texture]
+    passes: tuple[Step, ...] = ()  # where hooks make them or their shaders
+
+
+class ProofRequest(Struct, frozen=True):
+    ran: tuple[tuple[Shape, Extents | None], ...] = ()
+    has_sweeps: bool = False  # the `auto` sizes are this run's to prove
+    suggests: bool = False
+    seen: tuple[Gap, ...] = ()  # faults that its cases have shown
+    missed: frozenset[tuple[str, int]] = frozenset()  # the files and lines that they did not reach
+    budget: float = 1.0
+
+
+class ProofOutcome(Struct, frozen=True):
+    proof: Proof
+    suggestions: tuple[Shape, ...] = ()
+
+
 class CaseOutcome(Struct, frozen=True):
     case: Case
     saved: tuple[bytes | None, ...] = ()  # an .npz for each of its findings
@@ -80,5 +104,6 @@ class CaseOutcome(Struct, frozen=True):
     sanitized: bytes | None = None  # the sanitizer's result where it found no harm, which only a worker can read
     needs_simulator: bool = False  # the kernel is valid, and this adapter cannot run it
     cut_loops: CutLoops | None = None  # if that is why
+    extents: Extents | None = None  # for the proof
     comments: tuple[Acceptance, ...] = ()  # of its shaders
     unfinished_in: tuple[Place, ...] | None = None  # the loops in which the simulator, as its adapter, ran out of steps

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal, TextIO
 
 from gpureport.errors import display_path
-from gpureport.report import changes, evidence, overview
+from gpureport.report import changes, evidence, overview, proofs
 from gpureport.report.findings import Group, Outline, Tone, cause_of, group_known, group_skips
 from gpureport.report.text import left_out, one_line, printable
 from gpureport.results.cases import Case
@@ -206,6 +206,8 @@ def print_verdict(report: Report, out: Path) -> None:
     echo("")
     print_notice(report.notice)
     echo(one_line(overview.scope_of_verdict(report)))
+    if report.proofs:
+        echo(proofs.headline(report))
     if report.against:
         echo(one_line(changes.headline(report)))
     if budget := overview.changed_budget(report):

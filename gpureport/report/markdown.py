@@ -4,7 +4,7 @@ import math
 import zlib
 from collections.abc import Iterable, Sequence
 
-from gpureport.report import benchmarks, changes, docker, evidence, overview
+from gpureport.report import benchmarks, changes, docker, evidence, overview, proofs
 from gpureport.report.findings import Group, Outline, Tone, finding_of, group_skips
 from gpureport.report.markup import code_block, collapsed, escape, prose
 from gpureport.report.text import clip, left_out, percent, si
@@ -13,8 +13,8 @@ from gpureport.results.cases import ErrorMap
 from gpureport.results.kinds import Kind
 from gpureport.results.report import HostBandwidth, Report
 
-# GitHub drops a summary of more than 1 MiB whole. These shares add up to 955,000 bytes: the findings in full and in
-# brief, the table, the warnings, and 13 lists. All else is the kinds' explanations and a few clipped lines.
+# GitHub drops a summary of more than 1 MiB whole. These shares add up to 980,000 bytes: the findings in full and in
+# brief, the table, the warnings, and 14 lists. All else is the kinds' explanations and a few clipped lines.
 _FULL_FINDINGS_BYTES = 340_000
 _BRIEF_FINDINGS_BYTES = 80_000
 _TABLE_BYTES = 150_000
@@ -54,6 +54,7 @@ def render(report: Report) -> bytes:
         *_section("Known failures", _bullets(known, "known failure")),
         *_section("Accepted", _bullets(overview.accepted(report), "accepted finding")),
         *_section("Stale entries", _bullets(overview.stale(report), "stale one")),
+        *_section("Proofs", _bullets(proofs.lines(report), "line")),
         *_section("Not covered", _bullets(overview.not_covered(report), "gap")),
         *_section("Skipped", _bullets([evidence.in_brief(it) for it in group_skips(report.cases)], "skipped check")),
         *_section("Benchmarks", *_benchmarks(report)),

@@ -192,7 +192,7 @@ def not_covered(report: Report) -> list[str]:
         lines.append(
             "This was a --quick run: everyday values only, and no probe but the sanitizer on outputs with no reference."
         )
-    elif not any(case.probes for case in report.cases):
+    elif not (report.proofs or any(case.probes for case in report.cases)):
         lines.append("No probe ran.")
     if report.budget < 1:
         lines.append(changed_budget(report))

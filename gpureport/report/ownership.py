@@ -41,7 +41,7 @@ _CODE_BLOCK = re.compile(rb"^(`{3,})\w*\n.*?\n\1$", re.MULTILINE | re.DOTALL)
 _BULLET = re.compile(rb"^- (?:\*\*\w+:\*\*)?(.*)", re.MULTILINE)
 _SUMMARY_BLOCKS = (
     rb"### (?:Findings|More findings, .*|Warnings|About these kinds|Known failures|Not covered|Skipped)",
-    rb"### (?:Beside the base|Accepted|Stale entries|Benchmarks|Covered|Notes|Tolerances|Adapters)",
+    rb"### (?:Beside the base|Accepted|Stale entries|Proofs|Benchmarks|Covered|Notes|Tolerances|Adapters)",
     rb"\|.*\n\|(?:---\|)+(?:\n\|.*\|)*",
     rb"- .*(?:\n- .*)*",
     rb'<a id="user-content-[\w-]+"></a>(?:\n\n(?:#### .*|<details><summary>.*)\n\n.*)?',

@@ -11,7 +11,7 @@ import png  # type: ignore[import-untyped]
 from markupsafe import Markup
 from msgspec import Struct
 
-from gpureport.report import benchmarks, changes, docker, evidence, overview
+from gpureport.report import benchmarks, changes, docker, evidence, overview, proofs
 from gpureport.report.findings import Outline, group_skips, grouped
 from gpureport.report.text import clip, code_spans, counted, left_out, one_line, percent, printable, si
 from gpureport.results.cases import Case, ErrorMap, Pictures
@@ -32,6 +32,7 @@ def render(report: Report) -> bytes:
     gaps = {
         "Accepted": overview.accepted(report),
         "Stale entries": overview.stale(report),
+        "Proofs": proofs.lines(report),
         "Not covered": overview.not_covered(report),
         "Skipped": [evidence.in_brief(group) for group in group_skips(report.cases)],
     }

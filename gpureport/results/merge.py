@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpureport.errors import ConfigError
-from gpureport.results import comparison, coverage
+from gpureport.results import comparison, coverage, proofs
 from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import RUN_ADAPTER, Case, run_error
 from gpureport.results.report import Report, parse_shard
@@ -139,6 +139,7 @@ def _join_shards(machine: _Machine, machines: list[_Machine]) -> Report:
         _summed(reports, reports[0]),
         machine=", ".join(dict.fromkeys(report.machine for report in reports)),
         complete=not gaps,
+        proofs=proofs.joined((report.proofs for report in reports), are_shards=True),
         adapters=tuple({adapter.label: adapter for report in reports for adapter in report.adapters}.values()),
         cases=(*cases.values(), *gaps, *_repeated(machine)),
         notes=tuple(note for report in reports for note in report.notes),
@@ -206,6 +207,7 @@ def _join_machines(parts: list[Report]) -> Report:
         adapters=tuple(adapter for part in parts for adapter in part.adapters),
         processor=min(processors) if len(processors) == 1 else "",
         merged=True,
+        proofs=proofs.joined((part.proofs for part in parts), are_shards=False),
         notes=tuple(dict.fromkeys([*(note for part in parts for note in part.notes), *_differences(parts)])),
     )
     cases = [case for part in parts for case in part.cases]

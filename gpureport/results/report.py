@@ -12,6 +12,7 @@ from gpureport.results.cases import Case, ShapeValue
 from gpureport.results.comparison import Comparison
 from gpureport.results.coverage import FileCoverage
 from gpureport.results.identity import Marks
+from gpureport.results.proofs import Proof
 from gpureport.version import VERSION
 
 FORMAT = 1
@@ -87,6 +88,7 @@ class Report(Header):
     against: Comparison | None = None
     digests: dict[str, str] = field(default_factory=dict)  # by check, of all that its result depends on
     marks: dict[str, Marks] = field(default_factory=dict)  # by kernel, where there is anything to accept
+    proofs: dict[str, Proof] = field(default_factory=dict)  # by check
     merged: bool = False  # written by `merge`
     notes: tuple[str, ...] = ()  # about the run as a whole; they do not change the verdict
 

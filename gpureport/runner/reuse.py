@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from gpureport.errors import UserError, display_path
@@ -16,6 +17,7 @@ from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case, CaseWarning
 from gpureport.results.identity import without_frame
 from gpureport.results.kinds import FAILURE_KINDS
+from gpureport.results.proofs import Gap, Proof
 from gpureport.results.report import Report
 from gpureport.runner.places import SourceFiles
 from gpureport.wgsl.comments import comments_of
@@ -38,7 +40,13 @@ class Earlier:
         self._reports, self._folder, self._sources = reports, config.parent if config else Path(), SourceFiles()
         self._cases: dict[tuple[str | None, str, str], tuple[str, Case]] = {}
         self._labels: dict[str, set[str]] = {}
+        self._proofs: dict[str | None, tuple[Report, Proof]] = {}
         for name, report in reports.items():
+            red = {case.check for case in report.cases if case.is_red}
+            for check, proof in report.proofs.items() if report.is_whole else ():
+                # A red check gets no suggestions, and a suggested case with a fault has to run again.
+                if check in report.digests and not (proof["faulty"] or (proof["sweeps"] and check in red)):
+                    self._proofs.setdefault(report.digests[check], (report, proof))
             self._labels[name] = {each.label for each in adapters if each in report.adapters}
             for case in report.cases:
                 if case.adapter in self._labels[name] and (digest := report.digests.get(case.check)):
@@ -65,13 +73,24 @@ class Earlier:
         case = replace(case, warnings=tuple(filter(None, warnings)), accepted=(), known=(), rerun="")
         return replace(case, is_reused=True, is_compared=False, seconds=0.0)
 
+    def proof_for(self, digest: str | None) -> Proof | None:
+        if not (found := self._proofs.get(digest)):
+            return None
+        report, proof = found
+        return proof | {"gaps": tuple(self._moved(gap, report) for gap in proof["gaps"])}
+
+    def _moved(self, gap: Gap, report: Report) -> Gap:
+        """Without the lines that are no longer there."""
+        places = (self._place_here(each, report) for each in gap.places)
+        return replace(gap, places=tuple(filter(self._sources.has, places)))
+
+    def _place_here(self, place: Place, report: Report) -> Place:
+        relative = os.path.relpath(place.file, os.path.dirname(report.config) or ".")
+        return replace(place, file=display_path(self._folder / relative), before=(), after=())
+
     def _here(self, warning: CaseWarning, report: Report) -> CaseWarning | None:
         """None if its lines have moved, or if it is about that run rather than the kernel."""
-
-        def moved(place: Place) -> Place:
-            relative = os.path.relpath(place.file, os.path.dirname(report.config) or ".")
-            return replace(place, file=display_path(self._folder / relative), before=(), after=())
-
+        moved = partial(self._place_here, report=report)
         places = tuple(moved(each) for each in warning.places if each.role not in CALLER_ROLES)
         if warning.kind not in FAILURE_KINDS or not all(map(self._sources.has, places)):
             return None

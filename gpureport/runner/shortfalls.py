@@ -8,7 +8,7 @@ from gpureport.runner.messages import Lost
 
 # The workgroups that a folded grid has to spare write past the end, which `guard` and the sanitizer show.
 SPARED_PROBES = ("reorder", "repeat", "math")
-_SPARED = "the case past the fold in `dispatch` is large, so it runs few values and fewer probes"
+_SPARED = "the case that `auto` added is large, so it runs few values and fewer probes"
 _TOO_SLOW = "the case that `auto` added past the fold in `dispatch` did not finish; raise `timeout`, or set a `max`"
 _WHY = "Nothing in this loop counts towards a limit, so it may never end, and the GPU would hang."
 _FIX = "Check its exit. If it does end, use the image or Mesa 25, which run it in full."

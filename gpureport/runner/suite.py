@@ -27,6 +27,7 @@ from gpureport.results.adapters import SIMULATOR, Adapter
 from gpureport.results.cases import Case, KnownEntry, kernel_of
 from gpureport.results.coverage import FileCoverage, joined
 from gpureport.results.identity import own_places
+from gpureport.results.proofs import Proof
 from gpureport.results.report import Report
 from gpureport.results.reuse_notes import note_on_reuse
 from gpureport.results.verdict import conclude, strictly
@@ -41,6 +42,7 @@ from gpureport.runner.picking import Picker
 from gpureport.runner.places import SourceFiles, with_calls, with_frame
 from gpureport.runner.pool import OnWait, Pool
 from gpureport.runner.programs import program_case
+from gpureport.runner.proofs import Proofs, named_case
 from gpureport.runner.reuse import Earlier, comments_for
 from gpureport.runner.saving import SavedFailures, captured_files
 from gpureport.wgsl.comments import comments_in_file
@@ -103,6 +105,9 @@ class Suite:
         self._hash = self._digests.of_config()
         self._against = options.against and Against(options.against, planned, self._digests, self._settings)
         mine = take_shard(planned, *options.shard) if options.shard else planned
+        named = named_case(config.checks, options.filter or "") if not options.shard else ()
+        extra = [case for case in named if all(case.name != each.name for each in planned)]
+        planned, mine = [*planned, *extra], [*mine, *extra]
         self._found = discovered()
         labels = [adapter.label for adapter in self._found.chosen]
         everyones = [_Entry(case, adapter) for case in planned for adapter in self._found.chosen]
@@ -116,7 +121,12 @@ class Suite:
         self._of_all_shards = {entry.planned.name: entry.planned for entry in everyones if picker.picks(entry.id)}
         # A worker gets each check once, and does not need its list of shapes.
         self._checks: dict[str, Check] = {check.name: replace(check, sweeps=()) for check in config.checks}
-        self._case_counts = Counter(case.check.name for case in planned if not case.is_past_fold)
+        self._case_counts = Counter(case.check.name for case in planned if not (case.is_past_fold or case in extra))
+        firsts = {case.check.name: case.name for case in reversed(planned)}
+        swept = {case.check.name for case in mine if firsts[case.check.name] == case.name}
+        self._proofs = Proofs(
+            () if options.quick or picker.is_whole_id else config.checks, swept, max(options.budget, 1)
+        )
         self._sanitized: dict[str, bytes] = {}  # by the case's name, for the next adapter
         self._coverage: dict[str, tuple[FileCoverage, ...]] = {}  # likewise
         self._cut_loops: dict[str, CutLoops] = {}  # likewise
@@ -147,6 +157,8 @@ class Suite:
         def run_all(entries: list[_Entry]) -> None:
             for entry in entries if self._options.earlier else ():
                 digest = self._check_digests.get(entry.planned.check.name)
+                if self._proofs.may_suggest(entry.planned.check) and not self._earlier.proof_for(digest):
+                    continue  # its suggestions rest on what its cases reach
                 if reused := self._earlier.pass_for(digest, entry.planned, entry.adapter.label):
                     self._acceptances.add(comments_for(entry.planned) or ())
                     finish(entry, replace(reused, known=entry.known))
@@ -167,6 +179,9 @@ class Suite:
         stand_ins = self._stand_ins({each.planned.name: each.planned for each in self._entries if each in beyond_wgpu})
         self._entries += stand_ins
         run_all(stand_ins)
+        for entry, found in self._found_by_proofs(finished, on_running):
+            self._entries.append(entry)
+            finish(entry, found)
         if self._against:
             finished |= self._compared(self._against, finished, on_running)
         done = (entry for entry in self._entries if entry in finished)
@@ -176,6 +191,28 @@ class Suite:
                 cases.append(case)
                 on_case(self._as_strict(case))
         return self._report(cases)
+
+    def _found_by_proofs(self, finished: dict[_Entry, Case], on_running: OnRunning) -> Iterator[tuple[_Entry, Case]]:
+        """The cases that a proof suggests and that show a fault. Each runs where its check first passed."""
+
+        def run_tasks(tasks: Sequence[Task]) -> Iterator[tuple[int, Done | Lost]]:
+            return self._pool.run(tasks, lambda at, seconds, _: on_running(tasks[at].group, seconds, "proving"))
+
+        def earlier(check: str) -> Proof | None:
+            return self._earlier.proof_for(self._check_digests.get(check)) if check in reused else None
+
+        done = [(entry, finished[entry]) for entry in self._entries if entry in finished]
+        reused = {case.check for _, case in done if case.is_reused}
+        suggested = self._proofs.prove(((x.planned, case) for x, case in done), self._coverage, earlier, run_tasks)
+        adapters = {case.check: entry.adapter for entry, case in reversed(done) if case.is_passed_or_accepted}
+        entries = [self._entry(case, adapters[case.check.name]) for case in suggested]
+        outcomes, faulty = dict(self._outcomes(entries, on_running)), set[str]()
+        for entry in sorted(outcomes, key=lambda each: (each.planned.elements, each.planned.name)):
+            if entry.planned.check.name in faulty:
+                continue
+            if shown := self._proofs.confirmed(entry.planned, outcomes[entry].case, finished.values()):
+                faulty.update([shown.check] if shown.is_red else [])
+                yield entry, shown
 
     @cached_property
     def _check_digests(self) -> dict[str, str]:
@@ -295,7 +332,7 @@ class Suite:
             self._options.quick,
             without_probes + (shortfalls.SPARED_PROBES if entry.planned.is_past_fold else ()),
             self._timeout_s,
-            step_budget(self._case_counts[check.name]),
+            step_budget(self._case_counts[check.name] or 1),
             self._sanitized.get(entry.planned.name),
             is_brief=entry.planned.is_past_fold,
             size=entry.planned.elements,
@@ -333,6 +370,7 @@ class Suite:
         case = self._acceptances.applied_to(tolerate(case, entry.planned.check))
         arrays = zip(result.case.findings, result.saved, strict=False)
         self._saved.offer(case, next((saved for each, saved in arrays if each.message == case.message), None))
+        self._proofs.note(entry.planned, result.extents)
         if result.cut_loops:
             self._cut_loops[entry.planned.name] = result.cut_loops
         if result.sanitized and len(self._found.chosen) > 1:
@@ -395,6 +433,7 @@ class Suite:
             against=self._against.comparison() if self._against else None,
             digests=self._check_digests if options.out and self._config.path else {},
             marks=marks_of(self._config) if any(case.told for case in cases) or self._left_out else {},
+            proofs=self._proofs.found,
             coverage=joined(file for files in self._coverage.values() for file in files),
         )
         return conclude(report)

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from proofs import open_kinds, proof_of
 
 from gpureport.config.loader import CATALOG, builtin_config
 from gpureport.plan.cases import plan_cases
@@ -175,6 +176,8 @@ def cases_without(pool, deletion, folder):
         assert isinstance(outcome, Done), outcome.message
         # A mutant that does not compile, or is skipped, would prove nothing either way.
         assert outcome.value.case.status in ("passed", "failed"), outcome.value.case.message
+        if shown := {each.kind for each in outcome.value.case.told} & {"race", "out-of-bounds"}:
+            assert shown <= open_kinds(proof_of(check, [planned.shape], has_sweeps=False)), "a proof is wrong"
         yield outcome.value.case
 
 

@@ -35,7 +35,9 @@ def test_a_suite_tells_of_its_running_case_and_its_activity(project, pool):
     suite = Suite(load_config(project(COPY.config, COPY.kernel)), Options(use=["lavapipe"]), pool)
     assert suite.run(on_running=lambda *facts: told.append(facts)).passed
     ids, seconds, activities = zip(*told, strict=True)
-    assert set(ids) == {"lavapipe/k[n=5]"} and list(seconds) == sorted(seconds)
+    of_case = [each for id_, each in zip(ids, seconds, strict=True) if id_ == "lavapipe/k[n=5]"]
+    assert set(ids) == {"lavapipe/k[n=5]", "k"} and of_case == sorted(of_case)
+    assert activities[-1] == "proving"
     assert any(activity.startswith("simulating") for activity in activities)
 
 

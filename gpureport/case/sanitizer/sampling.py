@@ -122,6 +122,13 @@ class SampledSweep:
         # With no data to steer it, a later trial goes to the same elements as the first.
         if self._may_hang or (self._extent is Extent.FEW and not (pass_.later or data_steers(dispatch.kernel))):
             return {}
+        # Only the watch tells which words a later pass finds unwritten.
+        is_large = self._extent is not Extent.ONLY_LEADS  # else the watch costs less than a proof
+        if is_large and not (pass_.later and self._stale) and self._context.is_proved:
+            self._share.watched += pass_.count - simulated
+            self._share.proved += pass_.count
+            self._share.audited_on = ""
+            return execute(Job(pass_.contents, [dispatch])) if pass_.later else {}
         try:
             watch = Watch(dispatch, pass_.groups, pass_.contents, execute)
             unrepeated = self._follow(pass_, watch.leads)

@@ -23,6 +23,7 @@ from gpureport.plan.buffers import Tensor, buffer_bytes, poison
 from gpureport.plan.commands import commands_of, fitted_commands
 from gpureport.plan.files import file_texels, is_raw, raw_content
 from gpureport.plan.placement import fixed_shape, is_data, name_among, place, split_into_fields, with_shape
+from gpureport.plan.request import Extents
 from gpureport.plan.scope import ShapeUnknownError
 from gpureport.records import replace
 
@@ -110,6 +111,11 @@ class Arranger:
                 with contextlib.suppress(ShapeUnknownError):
                     sizes[buffer_of(name)] = buffer_bytes(blueprint.type_of(name), self._placed(spec, None).records)
         return sizes
+
+    def extents(self) -> Extents | None:
+        """None unless every trial so far had the same."""
+        every = [Extents(each.sizes, each.textures) for each in self._arrangements.values()]
+        return every[0] if every and all(each == every[0] for each in every) else None
 
     def arrangement(self, inputs: dict[str, Input], outputs: dict[str, Expectation], peer: Trial | None) -> Arrangement:
         key = *(x.stored.shape for x in inputs.values()), None, *(x.wanted.shape for x in outputs.values())

@@ -304,7 +304,7 @@ def test_a_subgroup_size_whose_runs_did_not_fit_is_not_called_right(project, mon
 
 
 def test_the_report_says_what_share_was_watched_for_what(run_sample):
-    said = run_sample(MIRROR).cases[0].not_applied["sanitize"]
+    said = run_sample(MIRROR.with_keys(probes=["sanitize"])).cases[0].not_applied["sanitize"]
     assert re.match(r"of 2,000 workgroups, all were watched for stray indexes .*, and 32 \(1.6%\) were simulated", said)
 
 
@@ -326,7 +326,7 @@ def test_owners_that_do_not_fit_one_binding_take_several_runs(project, monkeypat
 
 
 def test_a_driver_that_crashed_under_the_instrument_leaves_the_sample(project):
-    (check,) = load_config(project(MIRROR.config, MIRROR.kernel)).checks
+    (check,) = load_config(project(MIRROR.with_keys(probes=["sanitize"]).config, MIRROR.kernel)).checks
     case = run_case(check, CaseRequest("k", {"n": N}, "lavapipe", without_probes=("instrument",), max_steps=1)).case
     assert "32 (1.6%) were watched" in case.not_applied["sanitize"]
     assert "stray indexes and races may go unseen" in case.warnings[0].message
