@@ -114,6 +114,7 @@ class Context:
         self.tally = Tally()
         self.is_read = False  # its kernels are, so that a compiler can be asked about them
         self.comments: tuple[Acceptance, ...] = ()  # in those
+        self.too_long_to_repeat: set[Kernel] = set()  # the kernels that only one family of values is sampled in
         self.ran_ahead: dict[Trial, Outcome] = {}  # plain runs, in a bundle
         self._started, self._earlier_s, self._untimed_s = time.perf_counter(), 0.0, 0.0
 

@@ -39,6 +39,7 @@ from gpureport.wgsl.kernel import Kernel
 
 _SHARE_OF_BUDGET = 0.2  # of one simulation's, for all the wider samples together
 _MARGIN = 0.8  # since each slice has steps of its own
+_MOST_TO_REPEAT = 200_000  # steps of a sample, for each family of values, where all would go to the same elements
 _MOST_TRIED_ALONE = 6
 _MOST_FOLLOWED = 256  # workgroups, of one dispatch's leads
 _MOST_LANES = 1 << 17  # in one sample
@@ -183,6 +184,9 @@ class SampledSweep:
         kernel, seed = pass_.dispatch.kernel, self._context.request.seed
         if self._room <= 0 and kernel in self._sampled:
             return 0
+        if self._extent is Extent.FEW and kernel in self._context.too_long_to_repeat:
+            self._sanitized.leave_out(Remark(Topic.SOME_FAMILIES_SIMULATED))
+            return 0
         few = chosen_workgroups(pass_.groups, max(2, LANES_PER_STEP // kernel.invocations), seed)
         others = [each for each in self._harms if each != self._usual and _has_free_size(kernel)]
         stores = [Stores()] if others else []
@@ -193,6 +197,8 @@ class SampledSweep:
             self._keep(harms)
             return 0
         self._sampled.add(kernel)
+        if experiment.steps > _MOST_TO_REPEAT * max(self._context.budget.factor, 1) and not data_steers(kernel):
+            self._context.too_long_to_repeat.add(kernel)
         for conditions in others:
             self._try_under(conditions, pass_, few, experiment, stores[0], bool(harms))
         self._keep(harms, but_for=others)
