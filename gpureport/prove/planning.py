@@ -32,7 +32,7 @@ from gpureport.wgsl import types
 from gpureport.wgsl.semantics.tree import Variable
 
 # What working out a config with formulas in place of numbers may run into.
-_NOT_FOLLOWED = (NotModelledError, UserError, AttributeError, LookupError, TypeError, ValueError, StopIteration)
+NOT_FOLLOWED = (NotModelledError, UserError, AttributeError, LookupError, TypeError, ValueError, StopIteration)
 _MOST_WORDS = 4096
 
 
@@ -61,7 +61,7 @@ class Plan:
             elif self._sizes.varies(each.names):
                 try:
                     self._sizes.pin(each)
-                except _NOT_FOLLOWED:
+                except NOT_FOLLOWED:
                     self._sizes.pin_all()
 
     def _launches(self) -> Iterator[Launch]:
@@ -79,7 +79,7 @@ class Plan:
 
     def _groups(self, counts: Expression | model.WindowSpec) -> tuple[Number, ...]:
         if isinstance(counts, Expression):
-            with contextlib.suppress(*_NOT_FOLLOWED):
+            with contextlib.suppress(*NOT_FOLLOWED):
                 groups = (*self._sizes.integers(counts), 1, 1)[:3]
                 return tuple(self._limited(each, MAX_GROUPS_ON_AN_AXIS) for each in groups)
         return tuple(Unknown(0, MAX_GROUPS_ON_AN_AXIS) for _ in "xyz")
@@ -146,7 +146,7 @@ class Plan:
             return {name: self._evaluated(item) for name, item in param.items()}
         try:
             value = self._sizes.value(param)
-        except _NOT_FOLLOWED:
+        except NOT_FOLLOWED:
             value = Array(np.shape(self._sizes.sample.value(param)))
         if isinstance(value, Array) and value.shape:
             raise NotModelledError(f"the prover cannot follow the param `{param.text}`")
@@ -154,7 +154,7 @@ class Plan:
 
     def _ranges(self, given: Sequence[TensorSpec]) -> Iterator[tuple[str, tuple[Number, Number]]]:
         for spec in (each for each in given if each.range and not (each.value or each.dtype or each.layout)):
-            with contextlib.suppress(*_NOT_FOLLOWED):
+            with contextlib.suppress(*NOT_FOLLOWED):
                 region = find_region(spec, type_ := self._blueprint.type_of(spec.name))
                 assert spec.range
                 low, high = whole(self._sizes.value(spec.range))
@@ -185,7 +185,7 @@ class Plan:
 
         def add(key: str, spec: TensorSpec, type_: types.DataType, source: Any = None) -> None:
             tensors[key] = spec, type_, None
-            with contextlib.suppress(*_NOT_FOLLOWED):
+            with contextlib.suppress(*NOT_FOLLOWED):
                 shape = self._given_shape(spec, type_)
                 if shape is None and isinstance(source, Expression):
                     shape = sizes.shape_of_result(source, arrays)
@@ -216,7 +216,7 @@ class Plan:
         needs: dict[str, list[Number | None]] = {}
         for spec, type_, shape in self._shapes.values():
             need = None
-            with contextlib.suppress(*_NOT_FOLLOWED):
+            with contextlib.suppress(*NOT_FOLLOWED):
                 need = None if shape is None else self._bytes(spec, type_, shape)
             needs.setdefault(buffer_of(spec.name), []).append(need)
         return needs

@@ -124,9 +124,7 @@ class Suite:
         self._case_counts = Counter(case.check.name for case in planned if not (case.is_past_fold or case in extra))
         firsts = {case.check.name: case.name for case in reversed(planned)}
         swept = {case.check.name for case in mine if firsts[case.check.name] == case.name}
-        self._proofs = Proofs(
-            () if options.quick or picker.is_whole_id else config.checks, swept, max(options.budget, 1)
-        )
+        self._proofs = Proofs(() if options.quick or picker.is_whole_id else config.checks, swept, options.budget)
         self._sanitized: dict[str, bytes] = {}  # by the case's name, for the next adapter
         self._coverage: dict[str, tuple[FileCoverage, ...]] = {}  # likewise
         self._cut_loops: dict[str, CutLoops] = {}  # likewise
