@@ -2,7 +2,7 @@
 
 from gpureport.report.findings import grouped
 from gpureport.report.text import counted, listed
-from gpureport.results.proofs import RACE, STRAY, Proof, ProofKind
+from gpureport.results.proofs import RACE, STRAY, Gap, Proof, ProofKind
 from gpureport.results.report import Report
 
 _NAMES: dict[ProofKind, str] = {RACE: "races", STRAY: "stray indexes"}
@@ -22,13 +22,9 @@ def headline(report: Report) -> str:
 
 def lines(report: Report) -> list[str]:
     """What stays open first, so that a list cut short keeps it."""
-    said = [
-        f"{check}: open for {_NAMES[gap.kind]}"
-        + (f" at {', '.join(dict.fromkeys(f'{each.file}:{each.line}' for each in gap.places))}" if gap.places else "")
-        + f", since {gap.why}."
-        for check, proof in report.proofs.items()
-        for gap in proof["gaps"]
-    ]
+    # A later reason for the same lines is a suggested case's, which settles them.
+    reasons = {f"{check}: {_open(gap)}": gap.why for check, proof in report.proofs.items() for gap in proof["gaps"]}
+    said = [f"{question}, since {why}." for question, why in reasons.items()]
     said += [
         f"{check}: the suggested {listed(proof['tried'])} showed no fault."
         for check, proof in report.proofs.items()
@@ -41,7 +37,12 @@ def lines(report: Report) -> list[str]:
     ]
     claims = grouped(report.proofs, lambda check: _claim(report.proofs[check]))
     proved = [f"{listed(checks, limit=12)}: {claim}." for claim, checks in claims.items() if claim]
-    return [headline(report), *dict.fromkeys(said), *proved, *[_CONDITIONS] * bool(proved)] if report.proofs else []
+    return [headline(report), *said, *proved, *[_CONDITIONS] * bool(proved)] if report.proofs else []
+
+
+def _open(gap: Gap) -> str:
+    where = ", ".join(dict.fromkeys(f"{each.file}:{each.line}" for each in gap.places))
+    return f"open for {_NAMES[gap.kind]}" + (f" at {where}" if where else "")
 
 
 def _proved(proof: Proof) -> list[ProofKind]:

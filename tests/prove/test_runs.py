@@ -1,6 +1,7 @@
 """What a run does with proofs, and with the sizes that they suggest."""
 
 import json
+import re
 import shlex
 
 from twins import one_check, write_project
@@ -47,6 +48,7 @@ def test_a_suggested_size_is_a_case_that_reruns_and_that_its_max_turns_off(tmp_p
     (red,) = (case for case in report.cases if case.is_red)
     assert (red.kind, red.shape, report.proofs["it"]["race"]) == ("race", {"n": 4097}, "open")
     assert "`n: {max: 4096}`" in red.finding.fix
+    assert re.findall(r"open for races at .*, since (.*)", markdown.render(report).decode()) == ["a case shows it."]
     words = shlex.split(red.rerun)
     again = run_config(path, filter=words[words.index("-k") + 1])
     assert [(case.id, case.kind) for case in again.cases] == [(red.id, "race")]

@@ -338,3 +338,14 @@ def test_a_sample_has_the_ends_the_corners_and_neighbours():
     assert chosen[:2] == [0, 4999]
     assert {1, 100, 99, 4900, 4998, 4899, 2550, 2551, 50} <= set(chosen)
     assert chosen == chosen_workgroups((100, 50, 1), 64, seed=0) != chosen_workgroups((100, 50, 1), 64, seed=1)
+
+
+@pytest.mark.parametrize(("limit", "is_cut"), [("12000u", True), ("12000u + x[0] % 2u", False)])
+def test_a_long_sample_is_repeated_for_each_family_only_if_data_steers_it(project, limit, is_cut):
+    sample = MIRROR.edited("tile[l] =", f"for (var k = 0u; k < {limit}; k++) {{ tile[l] += k; }}\ntile[l] =")
+    sample = sample.with_keys(inputs={"x": ["n"]}, expect={"y": "x[arange(n) ^ 63]"}, probes=["sanitize"])
+    sample = sample.with_keys(values=["uniform", "wide"])
+    (check,) = load_config(project(sample.config, sample.kernel)).checks
+    case = run_case(check, CaseRequest("k", {"n": 128}, "lavapipe", max_steps=1)).case
+    assert case.status == "passed"
+    assert ("only some families of values" in case.not_applied["sanitize"]) == is_cut
