@@ -154,7 +154,7 @@ def test_dangling_link_is_refused(tmp_path, monkeypatch, capsys):
 
 def test_a_long_kernel_with_no_workgroup_memory_loses_little_past_the_budget(run_sample):
     long_sum = serial("var s = 0.0; for (var i = 0u; i < n; i++) { s += x[i]; } y[0] = s;", "sum(x)", sizes=[900])
-    (case,) = run_sample(long_sum, budget=0.001).cases
+    (case,) = run_sample(long_sum.with_keys(probes=["sanitize"]), budget=0.001).cases
     assert (case.status, case.warnings) == ("passed", ())
     assert "all were watched for stray indexes" in case.not_applied["sanitize"]
     assert "0 (0%) were simulated" in case.not_applied["sanitize"]
