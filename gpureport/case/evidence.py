@@ -167,7 +167,7 @@ class Share(Struct):
     workgroups: int = 0
     simulated: int = 0
     watched: int = 0  # for stray indexes and for races outside workgroup memory, on the adapter or in the sample
-    proved: int = 0  # of those, the ones that a proof spared the watching
+    is_proved: bool = False  # free of those faults, which spared some the watching
     audited_on: str = ""  # the adapter that ran all of it, and cut no loop short
     lacks_workgroup_memory: bool = False  # a kernel has some, and not even a few of its workgroups ended
 

@@ -147,16 +147,17 @@ def finding_of_change(failure: Failure, edited: Sequence[Place], cut: Sequence[P
         _Told(told.message, places=tuple(places[:MAX_PLACES]) or told.places),
         values=failure.run.trial.values.family,
         exposed_by=_run_of(failure),
-        variable=buffer_of(failure.fault.tensor or "") if failure.fault else "",
+        variable=_wrong_buffer(failure),
         **_wrong_elements(failure),
     )
 
 
 def _variable_of(cause: Cause) -> str:
-    if cause.hazard:
-        return _variable_at(cause.hazard)
-    fault = cause.own_failure.fault if cause.own_failure else None
-    return buffer_of(fault.tensor or "") if fault else ""
+    return _variable_at(cause.hazard) if cause.hazard else _wrong_buffer(cause.own_failure)
+
+
+def _wrong_buffer(failure: Failure | None) -> str:
+    return buffer_of(failure.fault.tensor or "") if failure and failure.fault else ""
 
 
 def _variable_at(hazard: hazards.Hazard) -> str:
@@ -1113,7 +1114,7 @@ def _of_share(share: found.Share, probes: Sequence[str]) -> str:
     sought = {"guard": "stray indexes", "reorder": "races in buffers and textures"}
     watched = " and for ".join(what for probe, what in sought.items() if probe in probes or "sanitize" in probes)
     on_adapter = f"{part(share.watched)} were watched for {watched}, and " if watched else ""
-    if share.proved:
+    if share.is_proved:
         on_adapter = "all are proved free of races and stray indexes, and "
     rest = " for everything else, races in workgroup memory too" if "sanitize" in probes else ""
     return (
@@ -1139,7 +1140,7 @@ def _warning_of(evidence: Evidence) -> CaseWarning | None:
             return CaseWarning("portability", f"{refusal} (a warning, since {excuse})", refusal.places)
         case found.F16Loss(is_accepted=True):
             told = _of_f16(evidence, _of_failure(evidence.failure))
-            variable = buffer_of(evidence.failure.fault.tensor or "") if evidence.failure.fault else ""
+            variable = _wrong_buffer(evidence.failure)
             return CaseWarning(evidence.failure.kind, f"within `range`, {told.message}", told.places, variable=variable)
         case found.LargeIntegersFail(tensor=tensor):
             what, inputs = f"'{tensor}'" if tensor else "the result", ", ".join(f"'{name}'" for name in evidence.inputs)

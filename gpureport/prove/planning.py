@@ -211,8 +211,8 @@ class Plan:
     @cached_property
     def _needs(self) -> dict[str, list[Number | None]]:
         """The bytes that each tensor of a buffer takes."""
-        if not self._is_free:
-            return {name: [size] for name, size in (self._extents.sizes if self._extents else {}).items()}
+        if self._extents:
+            return {name: [size] for name, size in self._extents.sizes.items()}
         needs: dict[str, list[Number | None]] = {}
         for spec, type_, shape in self._shapes.values():
             need = None
@@ -260,7 +260,7 @@ class Plan:
         return dict(zip(steps, (each for each in commands if isinstance(each, Dispatch)), strict=True))
 
     def _texels(self, pass_: LoadedPass, handle: Any, position: int) -> Texels:
-        if not self._is_free and self._extents:
+        if self._extents:
             view = self._dispatches[position].textures[handle.name]
             return Texels(view.extent, len(view.levels))
         name = pass_.buffer(handle)

@@ -15,8 +15,6 @@ _CONDITIONS = (
 def headline(report: Report) -> str:
     proofs = report.proofs.values()
     races, strays = (sum(kind in _proved(each) for each in proofs) for kind in _NAMES)
-    if not proofs:
-        return ""
     return f"Proved free of races: {races:,} of {counted(len(proofs), 'check')}. Of stray indexes: {strays:,}."
 
 

@@ -36,8 +36,7 @@ class Proofs:
         self.found: dict[str, Proof] = {}
 
     def may_suggest(self, check: Check) -> bool:
-        is_free = any(isinstance(values, Auto) for sweep in check.sweeps for values in sweep.values())
-        return is_free and check.name in self._checks
+        return check.name in self._checks and bool(_auto_sizes(check))
 
     def note(self, planned: Planned, extents: Extents | None) -> None:
         if extents:
@@ -98,6 +97,10 @@ class Proofs:
         return case.with_each_finding(lambda finding: _with_advice(finding, planned))
 
 
+def _auto_sizes(check: Check) -> set[str]:
+    return {name for sweep in check.sweeps for name, values in sweep.items() if isinstance(values, Auto)}
+
+
 def _shown_by(case: Case) -> Iterator[Gap]:
     for each in (*case.told, *case.related, *case.muted):
         places = tuple(dict.fromkeys(place.location for place in own_places(each)))
@@ -113,8 +116,7 @@ def _planned(check: Check, shape: Shape) -> Iterator[Planned]:
 
 def _with_advice(finding: Finding, planned: Planned) -> Finding:
     """The size to set a `max` on is the largest `auto` one."""
-    shape, sweeps = planned.shape, planned.check.sweeps
-    free = {name for sweep in sweeps for each in combinations(planned.check, sweep) for name in each.axes}
+    shape, free = planned.shape, _auto_sizes(planned.check)
     name = max((name for name in shape if name in free), key=lambda name: int(shape[name]))
     most = f"`{name}: {{max: {int(shape[name]) - 1}}}`"
     advice = f"The prover suggested this size. If the host never goes there, write {most} under `shapes`."

@@ -23,7 +23,7 @@ from gpureport.runner.places import SourceFiles
 from gpureport.wgsl.comments import comments_of
 
 
-def comments_for(planned: Planned) -> list[Acceptance] | None:
+def _comments_for(planned: Planned) -> list[Acceptance] | None:
     """No digest covers them, so a reused case reads its own. None if one is malformed, which a worker has to tell."""
     try:
         blueprint = static_blueprint(Scope(planned.check, planned.shape))
@@ -59,19 +59,22 @@ class Earlier:
         check = planned.check
         return replace(found[1], id=f"{adapter}/{planned.name}", check=check.name, kernel=check.kernel)
 
-    def pass_for(self, digest: str | None, planned: Planned, adapter: str) -> Case | None:
-        """As a worker would give it. A case with a finding runs again, since what is accepted decides what it seeks."""
+    def pass_for(self, digest: str | None, planned: Planned, adapter: str) -> tuple[Case, list[Acceptance]] | None:
+        """As a worker would give it, with its shaders' comments.
+
+        A case with a finding runs again, since what is accepted decides what it seeks.
+        """
         if not (case := self.case_for(digest, planned, adapter)) or case.status == "skipped":
             return None
         source = self._cases[digest, shape_label(planned.shape), adapter][0]
         told = [each for each in case.told if not each.change]
         warnings = [self._here(each, self._reports[source]) if isinstance(each, CaseWarning) else None for each in told]
-        if not all(warnings) or comments_for(planned) is None:
+        if not all(warnings) or (comments := _comments_for(planned)) is None:
             return None
         self.used[source] = None
         case = replace(case, status="passed", kind=None, message="", finding=None, other_findings=(), reason="")
         case = replace(case, warnings=tuple(filter(None, warnings)), accepted=(), known=(), rerun="")
-        return replace(case, is_reused=True, is_compared=False, seconds=0.0)
+        return replace(case, is_reused=True, is_compared=False, seconds=0.0), comments
 
     def proof_for(self, digest: str | None) -> Proof | None:
         if not (found := self._proofs.get(digest)):

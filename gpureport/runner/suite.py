@@ -43,7 +43,7 @@ from gpureport.runner.places import SourceFiles, with_calls, with_frame
 from gpureport.runner.pool import OnWait, Pool
 from gpureport.runner.programs import program_case
 from gpureport.runner.proofs import Proofs, named_case
-from gpureport.runner.reuse import Earlier, comments_for
+from gpureport.runner.reuse import Earlier
 from gpureport.runner.saving import SavedFailures, captured_files
 from gpureport.wgsl.comments import comments_in_file
 
@@ -158,8 +158,9 @@ class Suite:
                 if self._proofs.may_suggest(entry.planned.check) and not self._earlier.proof_for(digest):
                     continue  # its suggestions rest on what its cases reach
                 if reused := self._earlier.pass_for(digest, entry.planned, entry.adapter.label):
-                    self._acceptances.add(comments_for(entry.planned) or ())
-                    finish(entry, replace(reused, known=entry.known))
+                    case, comments = reused
+                    self._acceptances.add(comments)
+                    finish(entry, replace(case, known=entry.known))
             pinned: dict[_Entry, Case] = {}
             for entry, outcome in self._outcomes([each for each in entries if each not in finished], on_running):
                 if outcome.needs_simulator:

@@ -127,7 +127,7 @@ class SampledSweep:
         is_large = self._extent is not Extent.ONLY_LEADS  # else the watch costs less than a proof
         if is_large and not (pass_.later and self._stale) and self._context.is_proved:
             self._share.watched += pass_.count - simulated
-            self._share.proved += pass_.count
+            self._share.is_proved |= pass_.count > 0
             self._share.audited_on = ""
             return execute(Job(pass_.contents, [dispatch])) if pass_.later else {}
         try:
