@@ -131,14 +131,14 @@ def test_long_chains_do_not_recurse():
     kernel = Kernel(parse_module(Source.of(text, "kernel.wgsl")), "main", {})
     assert kernel.program.meaning("c1500").value == [1500]
     assert len(kernel.functions) == 1502
-    assert compiled(kernel, False).registers > 1500
+    assert len(compiled(kernel, False, False).registers) > 1500
 
 
 @pytest.mark.parametrize("type_", ["array<u32, 1 << 30>", "array<u32>"])
 def test_the_simulator_refuses_a_value_that_it_cannot_hold(type_):
     text = f"@group(0) @binding(0) var<storage> a: {type_};\n" + main("let b = a;")
     with pytest.raises(ShaderError, match=r"kernel.wgsl:2.*too large to simulate"):
-        compiled(Kernel(parse_module(Source.of(text, "kernel.wgsl")), "main", {}), False)
+        compiled(Kernel(parse_module(Source.of(text, "kernel.wgsl")), "main", {}), False, False)
 
 
 def test_a_damaged_shader_gives_a_tree_or_a_located_error():
@@ -156,7 +156,7 @@ def test_a_damaged_shader_gives_a_tree_or_a_located_error():
             for entry in module.entry_points:
                 kernel = Kernel(module, entry, {})
                 render(kernel, correct_results(kernel) + avoid_refusals(kernel))
-                compiled(kernel, False)
+                compiled(kernel, False, False)
                 outcomes.add("tree")
         except ShaderError as error:
             assert error.location.line >= 1

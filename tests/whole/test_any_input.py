@@ -116,7 +116,7 @@ def test_wgsl_reader(text):
             writes = kernel.places(access.reference for access in kernel.analysis.accesses if access.writes)
             assert all(place.file == "shader.wgsl" for place in writes)
             assert "gpureport_entry" in render(kernel, Rewrite(after="{}")).text
-            compiled(kernel, False)
+            compiled(kernel, False, False)
     except UserError as error:
         assert error.location.file == "shader.wgsl"
         assert 1 <= error.location.line <= text.count("\n") + 1

@@ -39,7 +39,7 @@ def growth(analyse, shader):
 
 @pytest.mark.parametrize("name", LOOPS)
 def test_finding_what_ends_each_loop(name):
-    assert growth(lambda kernel: compiled(kernel, False), LOOPS[name]) < 5.5
+    assert growth(lambda kernel: compiled(kernel, False, False), LOOPS[name]) < 5.5
 
 
 @pytest.mark.parametrize("name", POINTERS)

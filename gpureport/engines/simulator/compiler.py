@@ -4,7 +4,7 @@
 turns an expression into a function of the running thread, and `StatementCompiler` turns statements into blocks.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache, lru_cache, partial
 
 import numpy as np
@@ -37,17 +37,18 @@ _Branch = tuple[Callable[[], Evaluator], tree.Block]  # what compiles its test, 
 
 class Code(Struct, frozen=True):
     start: BasicBlock
-    registers: int
+    registers: Mapping[Hashable, int]  # by owner, such as a `let`
     bytes_per_workgroup: int  # about
 
 
 @lru_cache(256)
-def compiled(kernel: Kernel, reports_operations: bool) -> Code:
+def compiled(kernel: Kernel, reports_operations: bool, reports_terms: bool) -> Code:
     """Raises ShaderError for a kernel that it cannot run."""
     _require_complete(kernel)
     out = Assembler(kernel.functions)
     privates = [variable for variable in kernel.variables if variable.space == "private"]
-    compiler = StatementCompiler(out, ExpressionCompiler(kernel, out, reports_operations), privates)
+    expressions = TermReporter(kernel, out) if reports_terms else ExpressionCompiler(kernel, out, reports_operations)
+    compiler = (StatementReporter if reports_terms else StatementCompiler)(out, expressions, privates)
     with room_for_deep_trees():
         for function in kernel.functions:
             out.place(out.starts[function])
@@ -60,7 +61,7 @@ def compiled(kernel: Kernel, reports_operations: bool) -> Code:
     types = [each.type for each in (*held, *(term for term in kernel.terms if isinstance(term, tree.Load)))]
     lane_bytes = 64 + 2 * sum(type_.size for type_ in types if isinstance(type_, DataType))
     shared_bytes = sum(variable.type.size for variable in kernel.workgroup_variables)
-    return Code(out.starts[kernel.entry], len(out.registers), kernel.invocations * lane_bytes + shared_bytes)
+    return Code(out.starts[kernel.entry], out.registers, kernel.invocations * lane_bytes + shared_bytes)
 
 
 def _require_complete(kernel: Kernel) -> None:
@@ -410,13 +411,8 @@ class StatementCompiler:
         for statement in block:
             self._out.block.statements.append(statement)
             self._out.block.cost += 1
+            self._effect(statement)
             match statement:
-                case tree.Declare():
-                    self.declare(statement.target, statement.value)
-                case tree.Assign():
-                    self._assign(statement)
-                case tree.Evaluate():
-                    self._out.add(self._expressions.compile(statement.value))
                 case tree.If():
                     tests = [(partial(self._expressions.compile, test), body) for test, body in statement.branches]
                     self._first_of(tests, statement.otherwise, _new_block(), exits)
@@ -425,9 +421,19 @@ class StatementCompiler:
                 case tree.Loop():
                     self._loop(statement, exits)
                 case tree.Jump():
-                    if statement.value:
-                        self._merge(self._function, self._expressions.compile(statement.value))
                     self._out.jump(exits[statement.keyword])
+
+    def _effect(self, statement: tree.Statement) -> None:
+        """All that it does but choose what runs next."""
+        match statement:
+            case tree.Declare():
+                self.declare(statement.target, statement.value)
+            case tree.Assign():
+                self._assign(statement)
+            case tree.Evaluate():
+                self._out.add(self._expressions.compile(statement.value))
+            case tree.Jump(value=tree.Term() as value):
+                self._merge(self._function, self._expressions.compile(value))
 
     def _assign(self, statement: tree.Assign) -> None:
         out, expressions, target = self._out, self._expressions, statement.target
@@ -491,19 +497,70 @@ class StatementCompiler:
 
     def _loop(self, loop: tree.Loop, exits: Exits) -> None:
         out, (head, continuing, end) = self._out, (_new_block() for _ in range(3))
-        causes = exit_causes(loop, self._expressions.fits_register)
-        own = list(map(out.register, causes.variables))
-        watch = LoopWatch(loop, causes, own, self._privates, out.register)
-        if len(causes.variables) == 1 and not causes.has_memory:
-            watch.oversteps = overstep_test(loop, causes.variables[0], self._expressions.compile)
-        out.add(watch.enter)
+        go_round = self._way_round(loop, head)
         out.join_at(head)
         if loop.condition:
             out.skip_unless(self._expressions.compile(loop.condition), end)
         self._block(loop.body, exits | {"break": end, "continue": continuing})
         out.join_at(continuing)
         self._block(loop.continuing, exits | {"break": end, "continue": end})
-        out.leave(watch.back_to(head), end)
+        out.leave(go_round, end)
+
+    def _way_round(self, loop: tree.Loop, head: BasicBlock) -> Exit:
+        out, causes = self._out, exit_causes(loop, self._expressions.fits_register)
+        own = list(map(out.register, causes.variables))
+        watch = LoopWatch(loop, causes, own, self._privates, out.register)
+        if len(causes.variables) == 1 and not causes.has_memory:
+            watch.oversteps = overstep_test(loop, causes.variables[0], self._expressions.compile)
+        out.add(watch.enter)
+        return watch.back_to(head)
+
+
+class TermReporter(ExpressionCompiler):
+    """For watchers of terms."""
+
+    def __init__(self, kernel: Kernel, assembler: Assembler) -> None:
+        super().__init__(kernel, assembler, reports_operations=True)
+
+    def fits_register(self, variable: tree.Variable) -> bool:
+        return False
+
+    def compile(self, term: tree.Term) -> Evaluator:
+        evaluate = super().compile(term)
+        self._out.block.cost += 1
+
+        def reported(thread: Thread) -> Value:
+            value = evaluate(thread)
+            for watcher in thread.watchers:
+                value = watcher.evaluated(thread, term, value)
+            return value
+
+        return reported
+
+
+class StatementReporter(StatementCompiler):
+    """Likewise."""
+
+    def _effect(self, statement: tree.Statement) -> None:
+        def report(thread: Thread) -> None:
+            for watcher in thread.watchers:
+                watcher.executed(thread, statement)
+
+        super()._effect(statement)
+        self._out.add(report)
+
+    def _way_round(self, loop: tree.Loop, head: BasicBlock) -> Exit:
+        """Only a loop that may wait is watched. A watcher can end any other that runs away, and spare the rest."""
+        may_wait = exit_causes(loop, lambda variable: variable.space == "function").has_atomics
+        watched = super()._way_round(loop, head) if may_wait else None
+
+        def leave(thread: Thread) -> Pause | None:
+            for watcher in thread.watchers:
+                watcher.looped(thread, loop)
+            thread.block = head
+            return watched(thread) if watched else None
+
+        return leave
 
 
 def _components(vector: Evaluator, chosen: list[int], thread: Thread) -> Value:

@@ -9,7 +9,7 @@ from gpureport.engines.interface import Clear, Copy, Window
 from gpureport.engines.simulator.memory import Address, Memory, Stray
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.formats import Format
-from gpureport.wgsl.semantics.tree import Operation, Statement, Term, Variable
+from gpureport.wgsl.semantics.tree import Loop, Operation, Statement, Term, Variable
 from gpureport.wgsl.values import Lanes, Value
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ class Watcher:
     """A checker. Each method is told of the thread's active lanes. One that returns a value may change it."""
 
     watches_operations = False  # `computed` slows every step, so it is called only on request
+    watches_terms = False  # likewise that, `evaluated`, `executed` and `looped`. Every variable is then in memory.
 
     def started(self, part: "Slice") -> None:
         """A slice of a dispatch begins. The one before has ended."""
@@ -118,3 +119,13 @@ class Watcher:
 
     def computed(self, thread: "Thread", term: Term, name: str, operands: Sequence[Value], value: Value) -> Value:
         return value
+
+    def evaluated(self, thread: "Thread", term: Term, value: Value) -> Value:
+        """Of any term. A reference gives an Address."""
+        return value
+
+    def executed(self, thread: "Thread", statement: Statement) -> None:
+        """After a declaration, an assignment or a call. Before a jump is made, or a loop or a choice is entered."""
+
+    def looped(self, thread: "Thread", loop: Loop) -> None:
+        """A pass has ended."""

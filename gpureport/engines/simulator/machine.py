@@ -1,7 +1,7 @@
 """The state of a running slice of a dispatch: its lanes, its memory, its threads and their steps."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from enum import Enum, auto
 from functools import cached_property
@@ -16,8 +16,8 @@ from gpureport.engines.simulator.halts import OverBudget, OverBudgetError
 from gpureport.engines.simulator.memory import Address, Mask, Memory
 from gpureport.places import Place
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.semantics.tree import Call, Loop, Statement, Variable
-from gpureport.wgsl.values import Lanes
+from gpureport.wgsl.semantics.tree import Call, Loop, Named, Statement, Variable
+from gpureport.wgsl.values import Lanes, Value
 
 # How a workgroup's invocations may be dealt to subgroups: the keys to sort them by, the most significant last.
 _SORT_KEYS: dict[str, Callable[[Lanes, Lanes, Lanes], tuple[Lanes, ...]]] = {
@@ -191,17 +191,24 @@ class Frame(Struct, frozen=True):
 class Thread:
     """Lanes that run in lockstep. Those that branch ahead wait there, and the ones furthest behind always go first."""
 
-    def __init__(self, part: Slice, start: BasicBlock, registers: int, watchers: Sequence[Watcher]) -> None:
+    def __init__(
+        self, part: Slice, start: BasicBlock, registers: Mapping[Hashable, int], watchers: Sequence[Watcher]
+    ) -> None:
         self.part = part
         self.watchers = watchers  # not the slice's, which they hold: that cycle would keep every buffer in memory
-        self.operation_watchers = [each for each in watchers if each.watches_operations]
+        self.operation_watchers = [each for each in watchers if each.watches_operations or each.watches_terms]
         self.block = start
         self.active = Mask(np.ones(part.grid.lane_count, bool))
         self.waiting: dict[BasicBlock, Mask] = {}
         self.frames: list[Frame] = []
-        self.registers: list[Any] = [None] * registers
+        self.registers: list[Any] = [None] * len(registers)
+        self._register_of = registers
         self.barriers = np.zeros(part.grid.workgroup_count, np.int64)  # reached, in each workgroup
         self.loop: Loop | None = None  # in which it last paused
+
+    def value_of(self, named: Named) -> Value:
+        """Of a `let` or a parameter that is in scope."""
+        return self.registers[self._register_of[named]]
 
     def advance(self) -> Pause:
         part, budget = self.part, self.part.budget

@@ -71,7 +71,7 @@ class Simulator(interface.Engine):
 
     def prepare(self, kernel: Kernel) -> None:
         try:
-            compiled(kernel, False)
+            compiled(kernel, False, False)
         except ShaderError as error:
             raise interface.RefusedError(error.cause, error.location) from None
 
@@ -143,7 +143,8 @@ class _Simulation(Struct):
     def _dispatch(self, dispatch: interface.Dispatch, count: int, copies: Array) -> None:
         """`count` workgroups on each of the `copies`."""
         budget, conditions, watchers = self.budget, self.conditions, self.watchers
-        code = compiled(dispatch.kernel, any(watcher.watches_operations for watcher in watchers))
+        reports = any(each.watches_operations for each in watchers), any(each.watches_terms for each in watchers)
+        code = compiled(dispatch.kernel, *reports)
         size = dispatch.kernel.required_subgroup_size or conditions.subgroup_size
         every = range(count) if self.chosen is None else self.chosen[: bisect_left(self.chosen, count)]
         steps_before, done, total = budget.steps, 0, len(copies) * len(every)

@@ -71,8 +71,8 @@ def texel_name(name: str, texture: Texture, texel: Sequence[int], level: int) ->
     return f"{name}{f'.mip{level}' if level else ''}({', '.join(map(str, texel[:axes]))})"
 
 
-def element_name(part: Slice, variable: Variable, position: int) -> str:
-    """Such as `tile[3].x`, for the scalar at a byte of the variable's memory."""
+def element_name(part: Slice, variable: Variable, position: int, whole: DataType | None = None) -> str:
+    """Such as `tile[3].x`, for the scalar at a byte of the variable's memory, or the `whole` that it lies in."""
     name, address = variable.name, part.address_of(variable)
     offset = position % address.memory.row_bytes - int(address.offset[0])
     if variable.space == "handle":
@@ -82,7 +82,7 @@ def element_name(part: Slice, variable: Variable, position: int) -> str:
         z, y, x = map(int, np.unravel_index(number - texture.starts[level], texture.extent(level)[::-1]))
         return texel_name(name, texture, (x, y, z - view.layers.start), level - view.levels.start)
     type_: DataType = variable.type
-    while not isinstance(type_, ScalarType):
+    while not (isinstance(type_, ScalarType) or type_ == whole):
         if isinstance(type_, StructType):
             member = next(member for member in reversed(type_.members) if member.offset <= offset)
             name, type_, offset = f"{name}.{member.name}", member.type, offset - member.offset
