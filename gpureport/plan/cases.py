@@ -2,7 +2,7 @@
 
 import contextlib
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
@@ -21,6 +21,7 @@ from gpureport.plan.sweeps import MAX_CASES, expand_shapes, least_count, shape_l
 from gpureport.records import replace
 
 _ELEMENTS_PER_CASE = 20_000  # what a case costs whatever its size, in elements
+_MOST_ELEMENTS_IN_FULL = 1 << 20  # of a suggested case
 
 
 class Planned(Struct, frozen=True):
@@ -31,7 +32,7 @@ class Planned(Struct, frozen=True):
     elements: int
     shaders: tuple[str, ...] = ()  # as preprocessed, where they could be read
     entries: tuple[str, ...] = ()  # in each of those
-    is_past_fold: bool = False  # `auto` added it for that alone, so it is large and runs briefly
+    is_brief: bool = False  # it is large, and nobody listed it: it lies past a fold, or a proof suggested it
     notes: tuple[str, ...] = ()
     texture_limit: str = ""  # one of WebGPU's defaults that a texture is over
 
@@ -60,7 +61,7 @@ def _cases_of(check: Check) -> list[Planned]:
     folded, left_out = folded_shapes(check, shapes)
     for shape in folded:
         try:
-            cases.append(replace(plan_case(check, shape), is_past_fold=True))
+            cases.append(replace(plan_case(check, shape), is_brief=True))
         except ConfigError as error:  # such as a shader whose arrays have a fixed size
             left_out.append(f"`auto` left out the fold in `dispatch`, since {error.cause}")
     cases, notes = _within_texture_limits(check, cases)
@@ -78,6 +79,14 @@ def _within_texture_limits(check: Check, cases: list[Planned]) -> tuple[list[Pla
     kept = [case for case in cases if not case.texture_limit or shape_label(case.shape) in own]
     limits = dict.fromkeys(case.texture_limit for case in cases if case not in kept)
     return (kept, [f"`auto` left out the sizes over WebGPU's {limit}" for limit in limits]) if kept else (cases, [])
+
+
+def suggested_case(check: Check, shape: Shape) -> Iterator[Planned]:
+    """At `auto` sizes beyond the usual ones. There is none where the config has no meaning, or a texture no room."""
+    with contextlib.suppress(UserError):
+        case = plan_case(check, shape)
+        if not case.texture_limit:
+            yield replace(case, is_brief=case.elements > _MOST_ELEMENTS_IN_FULL)
 
 
 def plan_case(check: Check, shape: Shape) -> Planned:

@@ -7,8 +7,8 @@ from functools import reduce
 import numpy as np
 
 from gpureport.config.files import is_png
-from gpureport.config.model import DataFile, TensorSpec, Word
-from gpureport.errors import ConfigError
+from gpureport.config.model import Check, DataFile, TensorSpec, Word
+from gpureport.errors import ConfigError, display_path
 from gpureport.numerics import views
 from gpureport.numerics.dtypes import Array, DType, convert, short_name, stored_as
 from gpureport.numerics.textures.formats import Format
@@ -17,6 +17,7 @@ from gpureport.plan import placement
 from gpureport.plan.buffers import buffer_bytes, regions_of
 from gpureport.plan.scope import Scope
 from gpureport.records import replace
+from gpureport.results.report import CAPTURE_MANIFEST
 from gpureport.wgsl.types import ArrayType, DataType, StructType, round_up, runtime_array
 
 
@@ -174,3 +175,11 @@ def _sized(scope: Scope, spec: TensorSpec, own: tuple[int, ...], size: int, type
         cause = f"the file of '{spec.name}' has {whole.view.size:,} elements, which does not fit {list(shape)}"
         raise ConfigError(cause + scope.at(), spec.location)
     return spec
+
+
+def captured_files(check: Check) -> tuple[str, ...]:
+    """Those of its inputs, if it replays a dispatch of the user's program."""
+    if not (check.called_from or (check.folder / CAPTURE_MANIFEST).exists()):
+        return ()
+    files = (spec.value for spec in check.inputs.values() if isinstance(spec.value, DataFile))
+    return tuple(dict.fromkeys(display_path(file.folder / file.name) for file in files))

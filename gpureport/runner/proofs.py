@@ -1,90 +1,85 @@
-"""Has each check proved once its cases have run, and says which of the cases that a proof suggests showed a fault."""
+"""Has each check proved once its cases have run, and runs the cases that a proof suggests."""
 
-import contextlib
-import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from gpureport.config.model import Auto, Check, Shape
-from gpureport.errors import UserError
-from gpureport.plan.cases import Planned, plan_case
-from gpureport.plan.request import Extents, ProofOutcome, ProofRequest
-from gpureport.plan.sweeps import allows, combinations, shape_label
+from gpureport.config.model import Auto, Check, Config
+from gpureport.plan.cases import Planned, suggested_case
+from gpureport.plan.request import ProofOutcome, ProofRequest
+from gpureport.plan.sweeps import shape_label
 from gpureport.records import replace
 from gpureport.results.cases import Case, Finding
-from gpureport.results.coverage import FileCoverage
 from gpureport.results.identity import own_places
 from gpureport.results.kinds import FAILURE_KINDS
 from gpureport.results.proofs import KINDS, Gap, Proof, proof_with, together
 from gpureport.runner.messages import Done, Lost, Task
+from gpureport.runner.options import Options
+from gpureport.runner.running import CaseRunner
+from gpureport.runner.selection import Entry, Selection
 
 _FUNCTION = "gpureport.prove.proving:prove"
 _SAFETY_NET_S = 600.0  # the solver's work has a limit that ends it long before
-_MOST_ELEMENTS_IN_FULL = 1 << 20
 _SEEN = "a case shows it"
-_ID = re.compile(r"(?:[^/]+/)?(?P<check>.+)(?P<label>\[.*\])")
 
-RunTasks = Callable[[Sequence[Task]], Iterator[tuple[int, Done | Lost]]]
+_Finished = Mapping[Entry, Case]
 
 
 class Proofs:
-    def __init__(self, checks: Iterable[Check], swept: Collection[str], budget: float) -> None:
-        """`swept` names the checks whose `auto` sizes are this run's to prove, and not another shard's."""
+    def __init__(self, config: Config, options: Options, selection: Selection, runner: CaseRunner) -> None:
+        checks = () if options.quick or selection.is_one_case else config.checks
         self._checks = {check.name: check for check in checks if "prove" in check.probes}
-        self._swept, self._budget = swept, budget
-        self._extents: dict[str, Extents] = {}  # by the case's name
+        self._selection, self._runner, self._budget = selection, runner, options.budget
         self.found: dict[str, Proof] = {}
 
     def may_suggest(self, check: Check) -> bool:
         return check.name in self._checks and bool(_auto_sizes(check))
 
-    def note(self, planned: Planned, extents: Extents | None) -> None:
-        if extents:
-            self._extents[planned.name] = extents
+    def prove(self, finished: _Finished, earlier: Callable[[str], Proof | None]) -> Iterator[tuple[Entry, Case]]:
+        """Gives the suggested cases that show a fault. Each runs where its check first passed."""
+        adapters = {x.check: entry.adapter for entry, x in reversed([*finished.items()]) if x.is_passed_or_accepted}
+        suggested = [self._selection.entry(x, adapters[x.check.name]) for x in self._suggestions(finished, earlier)]
+        cases, shown, red = dict(self._runner.run(suggested)), list(finished.values()), set[str]()
+        for entry in sorted(cases, key=lambda each: (each.planned.elements, each.planned.name)):
+            if entry.planned.check.name not in red and (case := self._confirmed(entry.planned, cases[entry], shown)):
+                shown.append(case)
+                red.update([case.check] if case.is_red else [])
+                yield entry, case
 
-    def prove(
-        self,
-        finished: Iterable[tuple[Planned, Case]],
-        coverage: Mapping[str, Sequence[FileCoverage]],
-        earlier: Callable[[str], Proof | None],
-        run: RunTasks,
-    ) -> list[Planned]:
-        """Returns the cases that are worth a run."""
-        by_check: dict[str, list[tuple[Planned, Case]]] = defaultdict(list)
-        for planned, case in (each for each in finished if each[0].check.name in self._checks):
-            by_check[planned.check.name].append((planned, case))
-        self.found = {name: proof for name in by_check if (proof := earlier(name))}
+    def _suggestions(self, finished: _Finished, earlier: Callable[[str], Proof | None]) -> list[Planned]:
+        """From the proof of each check, which goes into `found`."""
+        by_check: dict[str, dict[Entry, Case]] = defaultdict(dict)
+        for entry, case in finished.items():
+            if case.check in self._checks:
+                by_check[case.check][entry] = case
+        reused = {case.check for case in finished.values() if case.is_reused}
+        proofs = {name: proof for name in reused & by_check.keys() if (proof := earlier(name))}
         tasks = [
-            Task(_FUNCTION, (self._request(name, own, coverage),), _SAFETY_NET_S, group=name, shared=self._checks[name])
+            Task(_FUNCTION, (self._request(name, own),), _SAFETY_NET_S, group=name, shared=self._checks[name])
             for name, own in by_check.items()
-            if name not in self.found
+            if name not in proofs
         ]
         suggested = []
-        for at, result in sorted(run(tasks), key=lambda each: each[0]):
-            check = tasks[at].shared
-            lost = (Gap(kind, f"the prover did not finish: {getattr(result, 'message', '')}") for kind in KINDS)
-            outcome: ProofOutcome = result.value if isinstance(result, Done) else ProofOutcome(proof_with(lost))
-            self.found[check.name] = outcome.proof
-            suggested += [case for shape in outcome.suggestions for case in _planned(check, shape)]
-        self.found = {name: self.found[name] for name in by_check if name in self.found}
+        for at, result in sorted(self._runner.run_tasks(tasks, "proving"), key=lambda each: each[0]):
+            check, outcome = tasks[at].shared, _outcome_of(result)
+            proofs[check.name] = outcome.proof
+            suggested += [case for shape in outcome.suggestions for case in suggested_case(check, shape)]
+        self.found = {name: proofs[name] for name in by_check if name in proofs}
         return suggested
 
-    def _request(
-        self, name: str, own: Sequence[tuple[Planned, Case]], coverage: Mapping[str, Sequence[FileCoverage]]
-    ) -> ProofRequest:
-        planned, cases = {each.name: each for each, _ in own}, [case for _, case in own]
-        files = [file for each in planned for file in coverage.get(each, ())]
+    def _request(self, name: str, own: _Finished) -> ProofRequest:
+        planned, cases = {each.planned.name: each.planned for each in own}, own.values()
+        files = [file for each in planned for file in self._runner.coverage.get(each, ())]
         reached = {(file.file, line) for file in files for line in file.reached}
         return ProofRequest(
-            tuple((each.shape, self._extents.get(each.name)) for each in planned.values()),
-            has_sweeps=name in self._swept,
+            tuple((each.shape, self._runner.extents.get(each.name)) for each in planned.values()),
+            has_sweeps=name in self._selection.swept,
             suggests=any(case.is_passed_or_accepted for case in cases) and not any(case.is_red for case in cases),
             seen=tuple(dict.fromkeys(gap for case in cases for gap in _shown_by(case))),
             missed=frozenset((file.file, line) for file in files for line in file.missed) - reached,
             budget=self._budget,
         )
 
-    def confirmed(self, planned: Planned, case: Case, others: Iterable[Case]) -> Case | None:
+    def _confirmed(self, planned: Planned, case: Case, others: Iterable[Case]) -> Case | None:
         """None unless it shows a fault that is new. A size that nobody chose may well be too much for this machine."""
         name, proof, label = planned.check.name, self.found[planned.check.name], [shape_label(planned.shape)]
         known = {gap for each in others if each.check == name for gap in _shown_by(each)}
@@ -97,6 +92,13 @@ class Proofs:
         return case.with_each_finding(lambda finding: _with_advice(finding, planned))
 
 
+def _outcome_of(result: Done | Lost) -> ProofOutcome:
+    if isinstance(result, Lost):
+        return ProofOutcome(proof_with(Gap(kind, f"the prover did not finish: {result.message}") for kind in KINDS))
+    outcome: ProofOutcome = result.value
+    return outcome
+
+
 def _auto_sizes(check: Check) -> set[str]:
     return {name for sweep in check.sweeps for name, values in sweep.items() if isinstance(values, Auto)}
 
@@ -107,13 +109,6 @@ def _shown_by(case: Case) -> Iterator[Gap]:
         yield from (Gap(kind, _SEEN, places) for kind in KINDS if kind == each.kind)
 
 
-def _planned(check: Check, shape: Shape) -> Iterator[Planned]:
-    with contextlib.suppress(UserError):  # the config has no meaning there
-        case = plan_case(check, shape)
-        if not case.texture_limit:
-            yield replace(case, is_past_fold=case.elements > _MOST_ELEMENTS_IN_FULL)
-
-
 def _with_advice(finding: Finding, planned: Planned) -> Finding:
     """The size to set a `max` on is the largest `auto` one."""
     shape, free = planned.shape, _auto_sizes(planned.check)
@@ -121,18 +116,3 @@ def _with_advice(finding: Finding, planned: Planned) -> Finding:
     most = f"`{name}: {{max: {int(shape[name]) - 1}}}`"
     advice = f"The prover suggested this size. If the host never goes there, write {most} under `shapes`."
     return replace(finding, fix=f"{finding.fix} {advice}".strip())
-
-
-def named_case(checks: Iterable[Check], id_: str) -> Iterator[Planned]:
-    """One at any `auto` size that its check allows, so that a suggested case can be run again by its id."""
-    if not (match := _ID.fullmatch(id_)):
-        return
-    numbers = {name: int(size) for name, size in re.findall(r"[\[,](\w+)=([0-9]{1,12})(?=[,\]])", match["label"])}
-    for check in (each for each in checks if each.name in (match["check"], id_.removesuffix(match["label"]))):
-        for combination in (each for sweep in check.sweeps for each in combinations(check, sweep)):
-            if combination.axes and combination.axes.keys() <= numbers.keys():
-                with contextlib.suppress(UserError):
-                    shape = combination.shape({name: numbers[name] for name in combination.axes})
-                    if shape_label(shape) == match["label"] and allows(check, shape):
-                        yield from _planned(check, shape)
-                        return

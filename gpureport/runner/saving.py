@@ -6,11 +6,10 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from gpureport.config.model import Check, DataFile
-from gpureport.errors import display_path
+from gpureport.config.model import Check
+from gpureport.plan.files import captured_files
 from gpureport.records import replace
 from gpureport.results.cases import Case
-from gpureport.results.report import CAPTURE_MANIFEST
 
 MAX_FILES = 20
 
@@ -43,20 +42,13 @@ class SavedFailures:
         return max(enumerate(by_size), key=lambda entry: (checks[: entry[0]].count(entry[1].check), entry[0]))[1]
 
     def linked(self, case: Case) -> Case:
+        """Results get published, and a capture's arrays are the program's own data. So they stay where they are."""
         if case.finding and case.is_captured:
             files = captured_files(self._checks[case.check])
             return case.with_each_finding(lambda finding: replace(finding, captured=files, pictures=None))
         if case.id not in self._kept or not case.finding:
             return case
         return replace(case, finding=replace(case.finding, saved=_file_name(case)))
-
-
-def captured_files(check: Check) -> tuple[str, ...]:
-    """Results get published, and a capture's arrays are the program's own data. So they stay where they are."""
-    if not (check.called_from or (check.folder / CAPTURE_MANIFEST).exists()):
-        return ()
-    files = (spec.value for spec in check.inputs.values() if isinstance(spec.value, DataFile))
-    return tuple(dict.fromkeys(display_path(file.folder / file.name) for file in files))
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -9,18 +9,18 @@ from gpureport.runner.messages import Lost
 # The workgroups that a folded grid has to spare write past the end, which `guard` and the sanitizer show.
 SPARED_PROBES = ("reorder", "repeat", "math")
 _SPARED = "the case that `auto` added is large, so it runs few values and fewer probes"
-_TOO_SLOW = "the case that `auto` added past the fold in `dispatch` did not finish; raise `timeout`, or set a `max`"
+_TOO_SLOW = "the large case that `auto` added did not finish; raise `timeout`, or set a `max`"
 _WHY = "Nothing in this loop counts towards a limit, so it may never end, and the GPU would hang."
 _FIX = "Check its exit. If it does end, use the image or Mesa 25, which run it in full."
 
 
 def with_omissions(case: Case, planned: Planned) -> Case:
-    """The case past a dispatch's fold is large, so it is spared some work."""
-    if planned.is_past_fold and case.kind == "timeout":
+    """A brief case is spared some work."""
+    if planned.is_brief and case.kind == "timeout":
         # Nobody chose this size, and a right kernel's work may grow faster than its data.
         case = replace(case, status="skipped", kind="unjudged", message=_TOO_SLOW, finding=None)
         return case.with_warning(CaseWarning("timeout", _TOO_SLOW))
-    if planned.is_past_fold and case.runs:
+    if planned.is_brief and case.runs:
         spared = [name for name in ("reorder", "repeat") if name in planned.check.probes]
         return replace(case, not_applied=case.not_applied | dict.fromkeys(spared, _SPARED))
     return replace(case, notes=(*case.notes, *planned.notes)) if planned.notes else case

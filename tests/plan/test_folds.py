@@ -33,7 +33,7 @@ def plan(tmp_path):
 
 
 def added(cases):
-    return [case.shape for case in cases if case.is_past_fold]
+    return [case.shape for case in cases if case.is_brief]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from sample_checks import elementwise
 from gpureport.config.loader import load_config
 from gpureport.plan.cases import plan_cases
 from gpureport.records import replace
-from gpureport.runner import bundles, suite
+from gpureport.runner import bundles, running
 
 SIZES = {"n": [1, 2, 3, 70, 71, 72]}
 
@@ -50,7 +50,7 @@ def test_case_that_hangs_takes_no_other_with_it(run_sample):
 
 
 def test_bundle_that_breaks_with_no_case_to_blame_is_a_warning(run_sample, monkeypatch):
-    monkeypatch.setattr(suite, "_BUNDLE_FUNCTION", "gpureport.case.pipeline:no_such_function")
+    monkeypatch.setattr(running, "_BUNDLE_FUNCTION", "gpureport.case.pipeline:no_such_function")
     report = run_sample(elementwise("v", "x").with_keys(shapes=SIZES), quick=True)
     assert {(case.status, *(each.kind for each in case.warnings)) for case in report.cases} == {("passed", "crash")}
     assert "no_such_function" in report.cases[0].warnings[0].message

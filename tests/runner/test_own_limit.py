@@ -13,6 +13,7 @@ from gpureport.records import replace
 from gpureport.runner import process
 from gpureport.runner.messages import Progress, Task
 from gpureport.runner.pool import Pool
+from gpureport.runner.running import CaseRunner
 from gpureport.runner.suite import Options, Suite
 
 COPY = elementwise("v", "x").with_keys(shapes={"n": 5})
@@ -73,8 +74,8 @@ def stalled(project, tmp_path, monkeypatch):
     def run(probes):
         path = project(COPY.config, COPY.kernel, {"stalling.py": STALLING.format(probes=probes)})
         monkeypatch.syspath_prepend(tmp_path)
-        task = Suite._task
-        monkeypatch.setattr(Suite, "_task", lambda *given: replace(task(*given), function="stalling:run_case"))
+        task = CaseRunner.task
+        monkeypatch.setattr(CaseRunner, "task", lambda *given: replace(task(*given), function="stalling:run_case"))
         with Pool() as pool:
             return Suite(load_config(path), Options(use=["lavapipe"]), pool).run().cases[0]
 

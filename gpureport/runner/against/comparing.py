@@ -17,8 +17,11 @@ from gpureport.results.kinds import FAILURE_KINDS, Kind
 from gpureport.runner.against.outputs import beside
 from gpureport.runner.against.pairing import Subject, counterparts, subjects_of
 from gpureport.runner.against.peers import Peers, peers_of
-from gpureport.runner.messages import Done, Lost, Task
+from gpureport.runner.known import tolerate
+from gpureport.runner.messages import Done, Task
 from gpureport.runner.reuse import Earlier
+from gpureport.runner.running import CaseRunner
+from gpureport.runner.selection import Entry
 from gpureport.wgsl.fingerprint import digest_of
 
 _FUNCTION = "gpureport.case.against:compare"
@@ -76,14 +79,12 @@ class Against:
             for case in run(replace(self._base, checks=tuple(to_run), programs=tuple(programs))):
                 self._told[names.get(kernel_of(case), kernel_of(case))].append(case)
 
-    def compare(
-        self,
-        finished: Sequence[tuple[Planned, Case, Task]],
-        run: Callable[[Sequence[Task]], Iterator[tuple[int, Done | Lost]]],
-    ) -> Iterator[tuple[int, Case]]:
-        """Each case that it has something to add to, with its position. A case comes with the task that ran it."""
-        jobs: list[tuple[int, Peers, str, Task]] = []
-        for position, (planned, case, task) in enumerate(finished):
+    def compare(self, finished: Mapping[Entry, Case], runner: CaseRunner) -> dict[Entry, Case]:
+        """The cases that it has something to add to."""
+        jobs: list[tuple[Entry, Peers, str, Task]] = []
+        cases = {}
+        for entry, case in finished.items():
+            planned = entry.planned
             ours = self._ours[kernel_of(case)]
             if self._state_of(ours) in ("new", "unchanged") or not _can_run(case):
                 continue
@@ -94,13 +95,14 @@ class Against:
                 readings = [each for each in (peers.checks, peers.rivals) if each]
                 pairs = [[beside(planned.check, peer, planned.shape) for peer in each] for each in readings]
                 checks = [[check for check, _ in each] for each in pairs]
-                jobs.append((position, peers, pairs[0][0][1], _comparing(task, checks, [case, *before])))
+                jobs.append((entry, peers, pairs[0][0][1], _comparing(runner.task(entry), checks, [case, *before])))
             elif peers.obstacle:
-                yield position, self._with_outcome(case, peers, Compared(obstacle=peers.obstacle))
-        for index, outcome in run([job[-1] for job in jobs]):
-            position, peers, gap, _ = jobs[index]
+                cases[entry] = self._with_outcome(case, peers, Compared(obstacle=peers.obstacle))
+        for index, outcome in runner.run_tasks([job[-1] for job in jobs], "comparing"):
+            entry, peers, gap, _ = jobs[index]
             compared = peers.verdict(outcome.value) if isinstance(outcome, Done) else Compared(obstacle=outcome.message)
-            yield position, self._with_outcome(finished[position][1], peers, compared, gap)
+            cases[entry] = self._with_outcome(finished[entry], peers, compared, gap)
+        return {each: runner.acceptances.applied_to(tolerate(case, each.planned.check)) for each, case in cases.items()}
 
     def _with_outcome(self, case: Case, peers: Peers, compared: Compared, gap: str = "") -> Case:
         ours = self._ours[kernel_of(case)]

@@ -14,9 +14,9 @@ from gpureport.plan.blueprint import Blueprint, static_blueprint
 from gpureport.plan.buffers import regions_of
 from gpureport.plan.cases import Planned
 from gpureport.plan.digests import Digests
+from gpureport.plan.files import captured_files
 from gpureport.plan.scope import Scope
 from gpureport.results.identity import label_of, uncounted
-from gpureport.runner.saving import captured_files
 from gpureport.wgsl.fingerprint import kernel_text
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Variable

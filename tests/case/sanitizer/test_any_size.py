@@ -13,7 +13,7 @@ from gpureport.case.sanitizer import leads
 from gpureport.case.sanitizer.work import chosen_workgroups
 from gpureport.config.loader import load_config
 from gpureport.plan.request import CaseRequest
-from gpureport.runner import suite
+from gpureport.runner import running
 
 N, RARE = 128_000, 77_777  # which no sample has
 TILE = "var<workgroup> tile: array<u32, 64>;"
@@ -21,7 +21,7 @@ TILE = "var<workgroup> tile: array<u32, 64>;"
 
 @pytest.fixture(autouse=True)
 def nothing_fits_whole(monkeypatch):
-    monkeypatch.setattr(suite, "step_budget", lambda cases: 1)
+    monkeypatch.setattr(running, "step_budget", lambda cases: 1)
 
 
 def large(body, expect, *more, rare=None, **keys):
