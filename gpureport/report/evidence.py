@@ -14,6 +14,7 @@ from gpureport.report.text import clip, counted, listed, number, one_line, perce
 from gpureport.results.cases import MAX_PLACES, Case, Element, ErrorMap, Finding, Pictures, kernel_of
 from gpureport.results.kinds import Kind
 from gpureport.results.races import Access, Race
+from gpureport.results.texels import coordinate, index_name
 
 MAX_DETAIL_CHARACTERS = 4000
 MAX_COMMAND_CHARACTERS = 4000
@@ -132,7 +133,7 @@ def _exposed_by(finding: Finding) -> str:
 
 def element_row(finding: Finding, element: Element) -> tuple[str, str, str, str]:
     """An element's name, and what it got, wanted and was allowed."""
-    name = f"{finding.buffer or ''}[{', '.join(map(str, element.index))}]"
+    name = f"{finding.buffer or ''}{index_name(finding.axes, element.index)}"
     return name, number(element.got), number(element.wanted), number(element.allowed, digits=3)
 
 
@@ -149,24 +150,53 @@ def place_line(place: Place) -> str:
 
 
 def map_caption(case: Case, error_map: ErrorMap) -> str:
-    finding = finding_of(case)
-    shape = " x ".join(map(str, error_map.shape)) or "1"
-    rows, columns = error_map.rows_per_cell, error_map.columns_per_cell
-    cell = counted(columns, "element") if rows == 1 else f"{rows:,} x {columns:,} elements"
-    stacked = ", leading axes stacked as rows" if len(error_map.shape) > 2 else ""
+    finding, rows, columns = finding_of(case), error_map.rows_per_cell, error_map.columns_per_cell
     share = f"{percent(finding.wrong / finding.total)} of " if finding.total else ""
     pattern = f": {finding.pattern}" if finding.pattern else ""
+    if finding.axes and len(error_map.shape) == 2:
+        size = _texture_size(finding, *error_map.shape[::-1])
+        cell = counted(columns, "texel") + (f" wide and {rows:,} high" if rows * columns > 1 else "")
+        return (
+            f"In {case.id}, {share}{finding.buffer} ({size}) is wrong{pattern}."
+            f" {_orientation(finding, error_map.layer)} A cell is {cell}, and a texel is wrong if any channel is."
+        )
+    shape = " x ".join(map(str, error_map.shape)) or "1"
+    cell = counted(columns, "element") if rows == 1 else f"{rows:,} x {columns:,} elements"
+    stacked = ", leading axes stacked as rows" if len(error_map.shape) > 2 else ""
     buffer = finding.buffer or "the output"
     return f"In {case.id}, {share}{buffer} ({shape}{stacked}) is wrong{pattern}. A cell is {cell}."
 
 
 def pictures_caption(case: Case, pictures: Pictures) -> str:
-    layer = "" if pictures.layer is None else f", layer {pictures.layer:,}"
-    return (
-        f"{finding_of(case).buffer} ({pictures.width:,} wide, {pictures.height:,} high{layer}) in {case.id}."
-        f" Colours run from {pictures.black:.3g} to {pictures.white:.3g}, without alpha, and NaN is magenta."
-        " The difference is red where any channel is wrong, and brighter the more so."
+    finding = finding_of(case)
+    ranges = [
+        f"{'Alpha runs' if each.is_alpha else 'Colours run'} from {each.black:.3g} (black) to {each.white:.3g}."
+        for each in filter(None, (pictures, pictures.other))
+    ]
+    return " ".join(
+        [
+            f"{finding.buffer} ({_texture_size(finding, pictures.width, pictures.height)}) in {case.id}.",
+            _orientation(finding, pictures.layer),
+            *ranges,
+            *([] if finding.axes else ["Alpha is left out."]),  # by 0.2.0
+            "NaN is magenta. The difference is red where a texel is wrong, and brighter the more so.",
+        ]
     )
+
+
+def _is_one_row(finding: Finding) -> bool:
+    return finding.axes[:1] == ("x",)
+
+
+def _texture_size(finding: Finding, width: int, height: int) -> str:
+    return f"{width:,} wide" if _is_one_row(finding) else f"{width:,} wide, {height:,} high"
+
+
+def _orientation(finding: Finding, layer: int | None) -> str:
+    directions = "x runs to the right" + ("" if _is_one_row(finding) else " and y down")
+    if layer is None:
+        return f"Here {directions}."
+    return f"This is {coordinate(finding.axes[0] if finding.axes else 'layer', layer)}, where {directions}."
 
 
 def cell_level(cell: str) -> int:

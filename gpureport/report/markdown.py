@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from gpureport.report import benchmarks, changes, docker, evidence, overview, proofs
 from gpureport.report.findings import Group, Outline, Tone, finding_of, group_skips
@@ -230,7 +231,7 @@ def _fewer_rows(error_map: ErrorMap) -> ErrorMap:
         return error_map
     bands = (error_map.cells[top : top + step] for top in range(0, len(error_map.cells), step))
     cells = tuple("".join(map(_blend, zip(*band, strict=False))) for band in bands)
-    return ErrorMap(error_map.shape, error_map.rows_per_cell * step, error_map.columns_per_cell, cells)
+    return replace(error_map, rows_per_cell=error_map.rows_per_cell * step, cells=cells)
 
 
 def _blend(cells: tuple[str, ...]) -> str:

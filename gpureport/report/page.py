@@ -165,12 +165,14 @@ def _map_picture(error_map: ErrorMap | None) -> _Picture | None:
 
 
 def _side_by_side(pictures: Pictures) -> dict[str, _Picture]:
+    """By their labels."""
     sizes = pictures.width, pictures.height
     scale = min(24, _TEXTURE_SIDE_PX / max(*sizes, 1))
     width_px, height_px = (max(24, round(size * (int(scale) or scale))) for size in sizes)
     files = {"Got": pictures.got, "Wanted": pictures.wanted, "Difference": pictures.difference}
+    channels = ", alpha" if pictures.is_alpha else ""
     return {
-        label: _Picture(content, width_px, height_px, pictures.height - 1, pictures.width - 1)
+        label + channels: _Picture(content, width_px, height_px, pictures.height - 1, pictures.width - 1)
         for label, content in files.items()
     }
 

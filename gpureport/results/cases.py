@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from gpureport.places import Place
 from gpureport.results.kinds import FAILURE_KINDS, Kind, Status
 from gpureport.results.races import Race
+from gpureport.results.texels import Axes
 
 ShapeValue = bool | int | float | str
 
@@ -33,26 +34,30 @@ class ErrorMap:
     """An output seen as a matrix (leading axes stacked as rows; a vector is one row), reduced to at most 64x64 cells.
 
     A cell is "." where every element is right, else "1" to "9" for the share that is wrong, rounded up.
+    For a finding with `axes` it is the texels of one layer, by row and column, each wrong if any of its channels is.
     """
 
     shape: tuple[int, ...]
     rows_per_cell: int
     columns_per_cell: int
     cells: tuple[str, ...]
+    layer: int | None = None  # of a texture that has several
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pictures:
-    """One layer of a texture, as PNG files of at most 128x128 pixels."""
+    """The colours or the alpha of one layer of a texture, as PNG files of at most 128x128 pixels."""
 
     got: bytes
     wanted: bytes
-    difference: bytes  # black where every channel is right
+    difference: bytes  # black where these channels are right
     width: int  # in texels
     height: int
     layer: int | None  # where there are several
     black: float  # the value that is shown so
     white: float
+    is_alpha: bool = False  # which comes first only where the colours are right
+    other: "Pictures | None" = None  # of the remaining channels
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -71,6 +76,7 @@ class Finding:
     buffer: str | None = None  # that it made wrong
     wrong: int = 0
     total: int = 0
+    axes: Axes = ()  # of that buffer, if it is a texture
     pattern: str = ""
     worst: tuple[Element, ...] = ()
     error_map: ErrorMap | None = None

@@ -138,6 +138,7 @@ def test_values_respect_range_and_type(values, dtype, low, width):
         ((5, 7), np.s_[0], "only the first row"),
         ((40, 40), np.s_[:, 32:], "every column from 32"),
         ((2, 5, 7), np.s_[1], "only the last index of axis 0"),
+        ((5, 7, 4), np.s_[:, -1], "only the last index of axis 1"),  # perhaps an image, whose last column that is
         ((4_194_305,), np.s_[4_194_240:], "every element from [4194240]"),
         ((30_000,), np.s_[21_299], "only element [21299]"),
         ((100, 300), np.s_[70, 299], "only element [70, 299]"),

@@ -18,6 +18,7 @@ from gpureport.numerics.tolerance import Expectation
 from gpureport.numerics.values import EVERYDAY, Values
 from gpureport.plan.buffers import Tensor, poison
 from gpureport.plan.nondeterminism import influenced_by, scattered_into
+from gpureport.results.texels import Axes
 from gpureport.wgsl.analysis.nondeterminism import blindly_stored, first_come, only_stored
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.values import bits_of
@@ -93,6 +94,14 @@ class Arrangement(Struct, frozen=True, eq=False, dict=True):
         """Of a tensor in a texture that cannot hold every value of its type."""
         texture = self.textures.get(buffer_of(name))
         return texture.format if texture and texture.format.is_narrow else None
+
+    def axes_of(self, name: str) -> Axes:
+        if not (texture := self.textures.get(buffer_of(name))):
+            return ()
+        shape, extent = self.tensor(name).view.shape, texture.extent(int(name.partition(".mip")[2] or 0))
+        has_depth = len(shape) - (texture.format.channels > 1) >= 3 and shape[:3] == extent[::-1]
+        depth = "z" if texture.dimensions == 3 else "sample" if texture.is_multisampled else "layer"
+        return (*(depth, "y", "x")[-(3 if has_depth else texture.dimensions) :], "channel")[: len(shape)]
 
     def tensor(self, name: str) -> Tensor:
         return self.outputs.get(name) or self.scratch.get(name) or self.inputs[name]
