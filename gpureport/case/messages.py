@@ -37,6 +37,7 @@ from gpureport.report.text import counted, listed, number
 from gpureport.results import races
 from gpureport.results.cases import Accuracy, Case, CaseWarning, Element, Finding
 from gpureport.results.kinds import Kind
+from gpureport.results.texels import Axes, index_name
 from gpureport.wgsl.analysis.selects import offered_to_select
 from gpureport.wgsl.kernel import MAX_PLACES
 
@@ -661,7 +662,7 @@ def _of_failure(failure: Failure, is_written: bool = False) -> _Told:
         return _Told(f"{_of_halt(fault)}; with {_run_of(failure)}", why, fix, _loops_of(fault))
     what = _what_is_wrong(fault, is_written)
     if fault.elements:
-        what = _counted_elements(fault, fault.elements, what)
+        what = _counted_elements(fault, fault.elements, what, run.trial.arrangement.axes_of(fault.tensor or ""))
     if run.change:
         told = _of_change(run.change)
     else:
@@ -716,26 +717,26 @@ def _of_answer(rejection: found.Rejection) -> str:
     return f"{function} is false for {len(false):,} of {answer.size:,} elements, at {some}"
 
 
-def _some(indexes: Sequence[Sequence[int]], count: int) -> str:
-    return ", ".join([*(str(list(index)) for index in indexes), *(["..."] if count > len(indexes) else [])])
+def _some(indexes: Sequence[Sequence[int]], count: int, axes: Axes = ()) -> str:
+    return ", ".join([*(index_name(axes, index) for index in indexes), *(["..."] if count > len(indexes) else [])])
 
 
-def _counted_elements(fault: Fault, elements: Elements, what: str) -> str:
-    count, pattern = int(np.count_nonzero(elements.comparison.wrong)), _pattern(fault, elements)
+def _counted_elements(fault: Fault, elements: Elements, what: str, axes: Axes) -> str:
+    count, pattern = int(np.count_nonzero(elements.comparison.wrong)), _pattern(fault, elements, axes)
     if elements.expectation:
         first = _worst(elements)[0]
         numbers = f"got {number(first.got)}, wanted {number(first.wanted)}, allowed {number(first.allowed, 3)}"
-        where = f"worst at {list(first.index)}: {numbers}"
+        where = f"worst at {index_name(axes, first.index)}: {numbers}"
     else:
-        where = f"at {_some(elements.worst, count)}"
+        where = f"at {_some(elements.worst[: 1 if axes else None], count, axes)}"
     what = f"{what} ({pattern})" if pattern else what
     return f"{count:,} of {elements.got.size:,} elements of '{fault.tensor}' {what}; {where}"
 
 
-def _pattern(fault: Fault, elements: Elements) -> str:
+def _pattern(fault: Fault, elements: Elements, axes: Axes) -> str:
     if isinstance(fault, found.NeverWritten) or not elements.expectation:
-        return describe_position(elements.comparison.wrong)
-    return describe_pattern(elements.comparison.wrong, elements.got, elements.expectation.wanted)
+        return describe_position(elements.comparison.wrong, axes)
+    return describe_pattern(elements.comparison.wrong, elements.got, elements.expectation.wanted, axes)
 
 
 def _worst(elements: Elements) -> tuple[Element, ...]:
@@ -754,16 +755,16 @@ def _wrong_elements(failure: Failure) -> dict[str, Any]:
     if not (fault := failure.fault) or not (elements := fault.elements):
         return {"buffer": fault.tensor if fault else None}
     wrong, name, pictures = elements.comparison.wrong, fault.tensor or "", None
-    if (texture := failure.run.trial.arrangement.textures.get(buffer_of(name))) and elements.expectation:
-        shape = *texture.extent(int(name.partition(".mip")[2] or 0))[::-1], texture.format.channels
-        pictures = pictures_of(*(each.reshape(shape) for each in (elements.got, elements.expectation.wanted, wrong)))
+    if (axes := failure.run.trial.arrangement.axes_of(name)) and elements.expectation:
+        pictures = pictures_of(elements.got, elements.expectation.wanted, wrong, axes)
     return {
         "buffer": name,
         "wrong": int(np.count_nonzero(wrong)),
         "total": wrong.size,
-        "pattern": _pattern(fault, elements),
+        "axes": axes,
+        "pattern": _pattern(fault, elements, axes),
         "worst": _worst(elements),
-        "error_map": error_map(wrong),
+        "error_map": error_map(wrong, axes),
         "pictures": pictures,
     }
 

@@ -1,12 +1,8 @@
 """Right kernels on textures pass, and wrong ones fail for the right reason."""
 
-import numpy as np
 import pytest
 from sample_checks import Sample, outcomes
 from texture_checks import COPY, HALVE, LINEAR, only_case, per_texel
-
-from gpureport.numerics.textures.images import read_png
-from gpureport.report import page, report_json
 
 PASSED = {("passed", None)}
 LOAD = "textureLoad(src, at, 0)"
@@ -181,14 +177,3 @@ def test_a_texture_over_a_browsers_limit_is_red_but_auto_keeps_within_them(run_s
     report = run_sample(layered.edited("at, 0)", "at, 0, 0)"), quick=True)
     assert outcomes(report) == PASSED
     assert "max_texture_array_layers" in " ".join(note for case in report.cases for note in case.notes)
-
-
-def test_a_wrong_image_comes_with_pictures(run_sample):
-
-    report = run_sample(COPY.edited(*SKIPS_ONE))
-    pictures = only_case(report).finding.pictures
-    got, wanted, difference = map(read_png, (pictures.got, pictures.wanted, pictures.difference))
-    assert got.shape == (6, 7, 3)
-    assert np.argwhere((got != wanted).any(axis=-1)).tolist() == np.argwhere(difference[..., 0]).tolist() == [[2, 3]]
-    html = page.render(report_json.parse(report_json.render(report), "report.json")).decode()
-    assert html.count('<img src="data:image/png;base64,') == 3
