@@ -126,6 +126,7 @@ def awkward():
     """The awkward text in every field that a user or a driver can reach."""
     text = AWKWARD
     words = dict.fromkeys(("message", "detail", "exposed_by", "why", "fix", "buffer", "pattern", "saved"), text)
+    words["diff"] = text
     place = Place(text, 2, 1, text, text, (text,), (text,))
     race = Race(*[Access(text, text, text, place)] * 2, missing_barrier=text, wrong_barrier=text)
     red = failed(text, text, text, places=(place,), race=race, **words)

@@ -274,6 +274,8 @@ def _print_groups(groups: list[Group], noun: str, page: str) -> None:
         echo_spans((title if group.is_red else f"{noun} {title}", _STYLES[group.tone]), (f" ({extent})", "dim"))
         lines = [*evidence.describe_group(group), f"More: {one_line(group.link(page))}"]
         echo("\n".join(f"  {line}".rstrip() for line in lines))
+        for label, diff in evidence.diffs(group):
+            echo(f"  {label}:\n{diff}")
     _print_left_out(groups, _MAX_FINDINGS, noun)
 
 

@@ -28,7 +28,16 @@ _ROLES = {"compile": "refused here", "setup": "the error is here", "limit": "ove
 
 def describe(case: Case) -> list[str]:
     """The finding as plain lines, for JUnit and wherever else a case stands alone."""
-    return describe_group(Group((case,), finding_of(case), case.status), names_case=False)
+    group = Group((case,), finding_of(case), case.status)
+    patches = (line for label, diff in diffs(group) for line in (f"{label}:", *diff.split("\n")))
+    return [*describe_group(group, names_case=False), *patches]
+
+
+def diffs(group: Group) -> list[tuple[str, str]]:
+    """The lead's fixes that were tried, each with a label. Its lines must not be indented or trimmed."""
+    findings = reversed(group.lead.findings) if group.tone != "warning" else ()
+    kinds = {each.diff: each.kind for each in findings if each.diff}
+    return [(f"Patch for the {kind} finding", printable(diff).rstrip("\n")) for diff, kind in reversed(kinds.items())]
 
 
 def describe_group(group: Group, names_case: bool = True) -> list[str]:
@@ -114,7 +123,8 @@ def facts(group: Group) -> list[tuple[str, str]]:
     """Labelled sentences, leaving out what the message and the detail already say."""
     finding = group.finding
     worst = "" if "; worst at [" in finding.message + finding.detail else worst_element(finding)
-    advice = [("Usual fix", finding.fix), ("Why", finding.why), ("Exposed by", _exposed_by(finding))]
+    label_of_fix = "Tested fix" if finding.diff else "Usual fix"
+    advice = [(label_of_fix, finding.fix), ("Why", finding.why), ("Exposed by", _exposed_by(finding))]
     result = [
         ("Wrong elements", f"{finding.wrong:,} of {finding.total:,}" if finding.wrong else ""),
         ("Pattern", finding.pattern),
@@ -303,6 +313,8 @@ def _shown(text: str) -> str:
 
 
 def race_divide(race: Race) -> str:
+    if race.is_lost_update:
+        return "an update is lost, with or without a barrier"
     if race.missing_barrier:
         wrong = f"; {race.wrong_barrier}() will not do" if race.wrong_barrier else ""
         return f"missing {race.missing_barrier}(){wrong}"

@@ -203,6 +203,7 @@ def _entry(group: Group, anchors: _Anchors) -> str:
         cause and code_block(cause),
         "\n".join(f"- **{label}:** {text}" for label, text in facts),
         finding.detail and code_block(clip(finding.detail, evidence.MAX_DETAIL_CHARACTERS)),
+        *(f"{label}:\n\n{code_block(diff, 'diff')}" for label, diff in evidence.diffs(group)),
         rerun and f"Rerun:\n\n{code_block(clip(rerun, evidence.MAX_COMMAND_CHARACTERS), 'sh')}",
         "" if group.tone == "warning" else _error_map(group),
         " · ".join(links),

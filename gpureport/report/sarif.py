@@ -100,6 +100,9 @@ def _result(report: Report, locator: "_Locator", fingerprint: str, members: list
         "partialFingerprints": {"gpureport/v1": fingerprint},
         "suppressions": [],
     }
+    if isinstance(told, Finding) and told.diff:
+        result["message"]["text"] += f"\nPatch:\n{_escaped(printable(told.diff))}"
+        result["properties"] = {"diff": told.diff}
     if report.against:
         result["baselineState"] = "new" if report.against.is_new(told, case) else "unchanged"
     if told.reason:

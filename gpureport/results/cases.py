@@ -70,6 +70,7 @@ class Finding:
     exposed_by: str = ""  # that run, in words
     why: str = ""  # why the spec allows what the run did
     fix: str = ""
+    diff: str = ""  # that fix as a unified diff, where a copy of the shader was run with it
     places: tuple[Place, ...] = ()
     race: Race | None = None
     variable: str = ""  # of the shader, that the fault is about

@@ -20,3 +20,4 @@ class Race:
     crosses_workgroups: bool = False
     missing_barrier: str = ""  # empty where none could part them
     wrong_barrier: str = ""  # one that lies between them, but orders another memory
+    is_lost_update: bool = False  # each stores what it made of an earlier load, which no barrier mends
