@@ -46,7 +46,7 @@ _NO_WORK = (
     " and in a page, import the recorder (`gpureport capture --recorder`)"
 )
 _MAX_SAID = 20
-_MAX_PARAM_BYTES = 512
+_MAX_PARAM_BYTES = 512  # a uniform up to this size is spelt out in the config, and a larger one is a file
 
 
 class Outcome(Struct, frozen=True):

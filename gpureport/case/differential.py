@@ -36,7 +36,7 @@ from gpureport.results.adapters import SIMULATOR
 
 _FLOOR_UNITS, _SHORT_FLOOR_UNITS = 8, 1
 _FINEST_SHORT_UNIT = 2.0**-11
-_MARGIN = 2
+_MARGIN = 2  # times the range that a few runs cover, since another may round further
 _STEADY = 2.0**-6  # of a float's size: less than a change of order makes, and more than rounding
 _HUGE = 1e4
 ANY_NUMBER = 1e38  # as an allowed error

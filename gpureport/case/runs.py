@@ -20,7 +20,7 @@ from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import Rewrite, rewritten, unshadowed
 
 Rewriter = Callable[[Kernel], Rewrite]
-_LARGE_BYTES = 1 << 20
+_LARGE_BYTES = 1 << 20  # a case with more gets each probe fewer times
 
 
 class Change(Struct, frozen=True):

@@ -17,7 +17,7 @@ from gpureport.numerics.dtypes import Array, DType, Precision, convert, precisio
 from gpureport.numerics.textures.formats import Format
 from gpureport.records import replace
 
-_FLOOR_UNITS = 4
+_FLOOR_UNITS = 4  # of the output's mean magnitude, for a kernel that writes the formula another way
 _NOISE = 2.0**-24  # of a derived bound: float64's own rounding is smaller than this, and a real value larger
 _TIGHT = 1 / 32  # of the inputs' size, for the bound on an output that is zero throughout
 # The smallest mask in common use is -10,000, which some kernels add to the value that it hides.

@@ -23,7 +23,7 @@ EVERYDAY = ("uniform", "integers")
 FAMILIES = (*EVERYDAY, "wide", "negative", "offset", "huge", "tiny", "constant", "masked", "nonfinite")
 # Each step makes the integers smaller or sparser, until their sums are exact: (largest value, share that is not zero).
 INTEGER_STEPS = ((4, 1.0), (2, 1.0), (1, 0.5), (1, 0.125), (1, 0.02))
-_F16_REACH = 50_000
+_F16_REACH = 50_000  # in place of 100,000, since f16 ends at 65,504
 _EXACT_IN_F32 = 2**24
 
 Range = tuple[float, float]

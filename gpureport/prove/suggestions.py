@@ -10,7 +10,7 @@ from gpureport.prove.questions import Question, Questions
 from gpureport.prove.solver import Model
 from gpureport.prove.sweeps import FreeSizes
 
-_MOST_OF_A_SORT = 4
+_MOST_OF_A_SORT = 4  # each one runs as a case
 _MOST_SIZE = 2**26
 _MOST_VOLUME = 2**28  # a kernel's work may be the product of its sizes, however small its buffers are
 

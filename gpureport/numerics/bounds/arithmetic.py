@@ -124,7 +124,7 @@ OwnError = Callable[[Arithmetic, Bounded, Any], Any]  # of the operand and the r
 
 TANH_ABSOLUTE = 1e-5
 _ERF_ABSOLUTE = 1e-6  # WGSL has no erf; kernels use a polynomial such as Abramowitz and Stegun's 7.1.26
-_LARGEST_ANGLE = 2.0**17
+_LARGEST_ANGLE = 2.0**17  # WGSL promises nothing past pi; up to here, reducing the angle adds an ULP of it
 _KEEP_HUGE = {"exp": 1.0, "exp2": 1.0, "sqrt": 0.5}  # each grows at least as fast as this power
 
 

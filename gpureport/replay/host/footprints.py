@@ -11,7 +11,7 @@ from gpureport.replay.host.rule import Rule, Run, Shared
 from gpureport.replay.host.trials import Trial
 from gpureport.wgsl.semantics.tree import Variable
 
-_SORTS_OF_A_KERNEL = 32
+_SORTS_OF_A_KERNEL = 32  # each costs a trial; later ones count as writing their whole binding
 
 
 class Footprints(Rule):

@@ -16,7 +16,7 @@ from gpureport.replay.host.trials import Trial, words_of
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics.tree import Variable
 
-_SORTS_OF_A_KERNEL = 4
+_SORTS_OF_A_KERNEL = 4  # each costs several trials; a sort is one set of sizes and counts
 _SHARES = (16, 8, 4, 2, 1)  # elements of one invocation
 
 

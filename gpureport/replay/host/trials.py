@@ -24,7 +24,7 @@ from gpureport.wgsl.analysis.loops import may_wait
 from gpureport.wgsl.analysis.sharing import word_sizes
 from gpureport.wgsl.semantics.tree import Variable
 
-_MOST_JOB_BYTES = 64 << 20
+_MOST_JOB_BYTES = 64 << 20  # a trial works on copies of all its bindings
 _BYTES_OF_A_RULE, _LEAST_COST_BYTES = 1 << 30, 1 << 20
 _FEW, _MOST_COUNTS = 4, 16
 

@@ -12,8 +12,8 @@ from msgspec import Struct
 from gpureport.errors import ShaderError
 from gpureport.wgsl.source import Source
 
-MAX_STEPS = 2_000_000
-_SUSPECT_STEPS = 10_000
+MAX_STEPS = 2_000_000  # enough to unroll a loop into about 10,000 lines
+_SUSPECT_STEPS = 10_000  # for a variant of a file in which two others ran away
 CHARACTERS_PER_STEP = 16
 _STEPS_PER_CHARACTER_WRITTEN = 8
 
