@@ -11,12 +11,9 @@ from gpureport.case.allocator import freed_memory_kept
 from gpureport.case.analyses.f16.analysis import F16Analysis
 from gpureport.case.context import Announce, Context
 from gpureport.case.diagnose import diagnose
-from gpureport.case.differential import NoReferenceError
 from gpureport.case.evidence import Failure
 from gpureport.case.loading import load
-from gpureport.case.remarks import Remark, Topic
 from gpureport.config.model import Check
-from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.places import Place
 from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.digests import content_of
@@ -89,14 +86,10 @@ def _of_the_base(message: str, check: Check) -> str:
 def _has_run(context: Context) -> bool:
     differential = context.new_differential()
     runner, f16 = Runner(context, differential, None), F16Analysis(context, differential)
-    try:
+    with context.judging():
         if runner.run_plainly([f16], lambda trial: None):
             runner.run_under([f16])
             return runner.is_judged()
-    except NoReferenceError as error:
-        context.note(Remark(Topic.NO_RESULT_FROM_PEER, (context.maker.reference.peer_name,), why=error.args[0]))
-    except OverBudgetError as error:
-        context.note(Remark(Topic.ROUNDING_NOT_MEASURED, why=error.halt))
     return False
 
 

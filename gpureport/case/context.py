@@ -8,8 +8,9 @@ from enum import Enum, unique
 from functools import cached_property, partial
 from typing import Protocol
 
-from gpureport.case.differential import Differential, Rerunner
+from gpureport.case.differential import Differential, NoReferenceError, Rerunner
 from gpureport.case.evidence import Evidence
+from gpureport.case.remarks import Remark, Topic
 from gpureport.case.tally import Tally
 from gpureport.case.trial.making import TrialMaker
 from gpureport.case.trial.model import Trial
@@ -128,6 +129,16 @@ class Context:
             self.note(error)
             self.is_read = False
         self._earlier_s, self._started = self.elapsed_s(), time.perf_counter()
+
+    @contextlib.contextmanager
+    def judging(self) -> Iterator[None]:
+        """Runs that end early, with a remark, if there turns out to be nothing to hold their results to."""
+        try:
+            yield
+        except NoReferenceError as error:
+            self.note(Remark(Topic.NO_RESULT_FROM_PEER, (self.maker.reference.peer_name,), why=error.args[0]))
+        except OverBudgetError as error:
+            self.note(Remark(Topic.ROUNDING_NOT_MEASURED, why=error.halt))
 
     @cached_property
     def passes(self) -> tuple[Step, ...]:

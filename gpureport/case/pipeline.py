@@ -20,7 +20,6 @@ from gpureport.case.analyses.large_integers import try_large_integers
 from gpureport.case.analyses.tracing import trace
 from gpureport.case.context import Announce, Context
 from gpureport.case.diagnose import Cause, Diagnosis, diagnose
-from gpureport.case.differential import NoReferenceError
 from gpureport.case.evidence import Failure, Sanitized
 from gpureport.case.loading import load
 from gpureport.case.probes.guard import Guard
@@ -33,7 +32,6 @@ from gpureport.case.sanitizer.sweep import sanitize, sanitize_failed_trial, shar
 from gpureport.case.trial.model import Trial
 from gpureport.config.model import Check
 from gpureport.engines.interface import Halt
-from gpureport.engines.simulator.halts import OverBudgetError
 from gpureport.plan.limits import Excess
 from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops
 from gpureport.wgsl.analysis.loops import is_counted
@@ -96,15 +94,11 @@ def _run_kernels(context: Context, on_pass: Callable[[Trial], None]) -> None:
         watch_passed_trial(context, sanitized, trial)
         on_pass(trial)
 
-    try:
+    with context.judging():
         if runner.run_plainly([*probes, f16, filtering], passed):
             runner.run_under(probes)
             runner.run_under([f16, filtering])
             has_run = runner.is_judged()
-    except NoReferenceError as error:
-        context.note(Remark(Topic.NO_RESULT_FROM_PEER, (context.maker.reference.peer_name,), why=error.args[0]))
-    except OverBudgetError as error:
-        context.note(Remark(Topic.ROUNDING_NOT_MEASURED, why=error.halt))
 
     _explain_failures(context, sanitized, f16)
     if has_run:

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -301,3 +301,40 @@ def _items(type_: Any, value: Any, path: tuple[str | int, ...]) -> list[Any]:
         hint = '; add "*": 0 for the rest' if len(value) < type_.count else ""
         raise ParamError(path, f"is of type {type_}, so it takes {type_.count} items, not {len(value)}{hint}")
     return list(value)
+
+
+class Fields(dict[str, Any]):
+    """The fields of a struct, which hooks may reach as `particles["position"]` or `particles.position`.
+
+    The name of an array that a struct wraps may be left out: `particles.position` is `particles.items.position`.
+    """
+
+    def _holder(self, name: object) -> "Fields | None":
+        holders = [inner for inner in self.values() if isinstance(inner, Fields) and name in set(inner)]
+        return holders[0] if len(holders) == 1 else None
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or self._holder(name) is not None
+
+    def __missing__(self, name: str) -> Any:
+        if (holder := self._holder(name)) is None:
+            raise KeyError(name)
+        return holder[name]
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+def by_buffer(tensors: Mapping[str, Any]) -> dict[str, Any]:
+    """From `{"a.b": x}` to `{"a": {"b": x}}`."""
+    nested: dict[str, Any] = {}
+    for name, tensor in tensors.items():
+        *owners, field = name.split(".")
+        holder = nested
+        for owner in owners:
+            holder = holder.setdefault(owner, Fields())
+        holder[field] = tensor
+    return nested

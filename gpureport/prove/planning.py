@@ -16,7 +16,7 @@ from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Dispatch
 from gpureport.errors import UserError
 from gpureport.numerics.dtypes import stored_as
 from gpureport.plan.blueprint import Blueprint
-from gpureport.plan.buffers import buffer_bytes, data_regions, pack
+from gpureport.plan.buffers import buffer_bytes, by_buffer, data_regions, pack
 from gpureport.plan.commands import commands_of, param_of
 from gpureport.plan.files import is_raw, raw_content
 from gpureport.plan.kernels import LoadedPass
@@ -188,17 +188,13 @@ class Plan:
             with contextlib.suppress(*NOT_FOLLOWED):
                 shape = self._given_shape(spec, type_)
                 if shape is None and isinstance(source, Expression):
-                    shape = sizes.shape_of_result(source, arrays)
+                    shape = sizes.shape_of_result(source, by_buffer(arrays))
                 tensors[key] = spec, type_, shape
 
         for name, spec in (blueprint.scratch | blueprint.inputs).items():
             add(name, spec, blueprint.type_of(name), spec.value)
             if name in blueprint.inputs and (shape := tensors[name][2]) is not None:
-                *owners, field = name.split(".")
-                holder = arrays
-                for owner in owners:
-                    holder = holder.setdefault(owner, {})
-                holder[field] = Array(shape)
+                arrays[name] = Array(shape)
         expected = {} if isinstance(check.expect, model.Hook) else check.expect
         for name in dict.fromkeys([*expected, *check.outputs]):
             type_ = blueprint.type_of(name, written=True)

@@ -17,7 +17,7 @@ from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array, DType, convert, decoded, is_bf16, short_name, stored_as, widened
 from gpureport.numerics.textures.images import texel_values
 from gpureport.numerics.values import UNIFORM, Draw, Values, as_texels, draw, planted, texel_draw
-from gpureport.plan.buffers import data_regions
+from gpureport.plan.buffers import by_buffer, data_regions
 from gpureport.plan.files import file_values
 from gpureport.plan.placement import TypeOf, element_type, fixed_shape
 from gpureport.plan.scope import Scope, input_range
@@ -34,43 +34,6 @@ class Input(Struct, frozen=True):
     def seen(self) -> Array:
         """The same values, as the reference sees them. Made anew each time, since they take twice the memory."""
         return widened(self.stored)
-
-
-class Fields(dict[str, Any]):
-    """The fields of a struct, which hooks may reach as `particles["position"]` or `particles.position`.
-
-    The name of an array that a struct wraps may be left out: `particles.position` is `particles.items.position`.
-    """
-
-    def _holder(self, name: object) -> "Fields | None":
-        holders = [inner for inner in self.values() if isinstance(inner, Fields) and name in set(inner)]
-        return holders[0] if len(holders) == 1 else None
-
-    def __contains__(self, name: object) -> bool:
-        return super().__contains__(name) or self._holder(name) is not None
-
-    def __missing__(self, name: str) -> Any:
-        if (holder := self._holder(name)) is None:
-            raise KeyError(name)
-        return holder[name]
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return self[name]
-        except KeyError:
-            raise AttributeError(name) from None
-
-
-def by_buffer(tensors: Mapping[str, Any]) -> dict[str, Any]:
-    """From `{"a.b": x}` to `{"a": {"b": x}}`."""
-    nested: dict[str, Any] = {}
-    for name, tensor in tensors.items():
-        *owners, field = name.split(".")
-        holder = nested
-        for owner in owners:
-            holder = holder.setdefault(owner, Fields())
-        holder[field] = tensor
-    return nested
 
 
 def by_field(name: str, result: Any) -> Iterator[tuple[str, Any]]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpureport.case.hooks import call_hook
-from gpureport.case.trial.inputs import Input, as_numbers, by_buffer, by_field, fitted, for_hook
+from gpureport.case.trial.inputs import Input, as_numbers, by_field, fitted, for_hook
 from gpureport.case.trial.texel_errors import TexelErrors
 from gpureport.config.expressions.interpreter import evaluate
 from gpureport.config.expressions.syntax import Expression
@@ -24,6 +24,7 @@ from gpureport.numerics.tolerance import Expectation, Figures, Span, derive, der
 from gpureport.numerics.values import EVERYDAY, UNIFORM, Values, drawn_type
 from gpureport.plan.arithmetic import F16_PRECISION, MOST_LOST_TO_F16, float_use
 from gpureport.plan.blueprint import Blueprint
+from gpureport.plan.buffers import by_buffer
 from gpureport.plan.placement import element_type, field_spec, name_among
 from gpureport.plan.scope import tolerance_figures
 from gpureport.plan.textures import require_channels
