@@ -33,6 +33,11 @@ def lines(report: Report) -> list[str]:
         for check, proof in report.proofs.items()
         if proof["untried"]
     ]
+    said += [
+        f"{check}: the suggested {shape} was not judged: {why}."
+        for check, proof in report.proofs.items()
+        for shape, why in proof.get("unjudged", {}).items()
+    ]
     claims = grouped(report.proofs, lambda check: _claim(report.proofs[check]))
     proved = [f"{listed(checks, limit=12)}: {claim}." for claim, checks in claims.items() if claim]
     return [headline(report), *said, *proved, *[_CONDITIONS] * bool(proved)] if report.proofs else []

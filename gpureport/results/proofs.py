@@ -25,7 +25,11 @@ class Gap:
 _Answers = TypedDict("_Answers", {"race": Answer, "out-of-bounds": Answer})
 
 
-class Proof(_Answers):
+class _Optional(TypedDict, total=False):
+    unjudged: dict[str, str]  # why, for each suggested shape whose case was skipped or ended in an error
+
+
+class Proof(_Answers, _Optional):
     """A mapping, since the kinds of finding are its keys."""
 
     sweeps: tuple[str, ...]  # the `auto` sizes that it is about, in words
@@ -33,7 +37,7 @@ class Proof(_Answers):
     gaps: tuple[Gap, ...]
     tried: tuple[str, ...]  # the shapes that it suggested, and that showed no fault
     faulty: tuple[str, ...]  # those that showed one
-    untried: tuple[str, ...]  # those that were too large, or that could not be judged
+    untried: tuple[str, ...]  # those that were too large to run
 
 
 def proof_with(
@@ -43,6 +47,7 @@ def proof_with(
     tried: Iterable[str] = (),
     faulty: Iterable[str] = (),
     untried: Iterable[str] = (),
+    unjudged: Iterable[tuple[str, str]] = (),
 ) -> Proof:
     gaps = tuple(dict.fromkeys(gaps))
     kinds = {gap.kind for gap in gaps}
@@ -55,6 +60,7 @@ def proof_with(
         "tried": tuple(dict.fromkeys(tried)),
         "faulty": tuple(dict.fromkeys(faulty)),
         "untried": tuple(dict.fromkeys(untried)),
+        "unjudged": dict(unjudged),
     }
 
 
@@ -66,6 +72,7 @@ def together(one: Proof, other: Proof, have_other_shapes: bool = True) -> Proof:
         one["tried"] + other["tried"],
         one["faulty"] + other["faulty"],
         one["untried"] + other["untried"],
+        (one.get("unjudged", {}) | other.get("unjudged", {})).items(),
     )
 
 

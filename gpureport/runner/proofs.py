@@ -81,14 +81,15 @@ class Proofs:
 
     def _confirmed(self, planned: Planned, case: Case, others: Iterable[Case]) -> Case | None:
         """None unless it shows a fault that is new. A size that nobody chose may well be too much for this machine."""
-        name, proof, label = planned.check.name, self.found[planned.check.name], [shape_label(planned.shape)]
+        name, proof, label = planned.check.name, self.found[planned.check.name], shape_label(planned.shape)
         known = {gap for each in others if each.check == name for gap in _shown_by(each)}
         gaps = [gap for gap in _shown_by(case) if gap not in known]
         if not (gaps or (case.kind in FAILURE_KINDS and case.kind != "limit")):
-            outcome = proof_with([], tried=label) if case.status == "passed" else proof_with([], untried=label)
+            is_judged = case.status == "passed"
+            outcome = proof_with([], tried=[label]) if is_judged else proof_with([], unjudged=[(label, case.message)])
             self.found[name] = together(proof, outcome)
             return None
-        self.found[name] = together(proof, proof_with(gaps, faulty=label))
+        self.found[name] = together(proof, proof_with(gaps, faulty=[label]))
         return case.with_each_finding(lambda finding: _with_advice(finding, planned))
 
 

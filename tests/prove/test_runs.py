@@ -68,6 +68,14 @@ def test_a_suggestion_that_shows_nothing_is_no_case_and_no_warning(run_files):
     assert "it: open for races at " in markdown.render(report).decode()
 
 
+def test_a_suggestion_that_ends_in_an_error_is_told_with_that_error(run_files):
+    config = CONFIG.replace("{y: x}", "{y: 'x[arange(n) + n // 9001]'}\noutputs: {y: [n]}")
+    report = run_files(files(LATE_BRANCH, config))
+    (line,) = (each for each in markdown.render(report).decode().splitlines() if "the suggested" in each)
+    assert "9001" in line and "was not judged" in line and "out of bounds" in line
+    assert report.proofs["it"]["untried"] == ()
+
+
 def test_it_can_be_turned_off(tmp_path, run_config):
     without = run_config(write_project(tmp_path / "a", files(SHORT_INDEX, f"{CONFIG}probes: [sanitize]")))
     quick = run_config(write_project(tmp_path / "b", files(SHORT_INDEX)), quick=True)
