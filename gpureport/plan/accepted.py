@@ -11,12 +11,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gpureport.config.accepted import DEFAULT_FILE, WHAT, entries_in
-from gpureport.config.model import Check, Config, GeneratedShader, Hook, Pass, kernel_passes
+from gpureport.config.expressions.syntax import Expression
+from gpureport.config.model import Check, Config, DataFile, GeneratedShader, Hook, Pass, Word, kernel_passes
 from gpureport.config.nodes import read_limited
 from gpureport.errors import UserError, display_path
+from gpureport.plan.files import captured_files
 from gpureport.plan.kernels import forget_shaders, load_source
 from gpureport.plan.scope import Scope
 from gpureport.plan.sweeps import MAX_CASES, expand_shapes, least_count
@@ -110,16 +112,48 @@ def _meant(
 def _kernels_of(config: Config) -> list[_Kernel]:
     read = functools.cache(_read)
     shaders: dict[str, dict[_Shader, None]] = defaultdict(dict)
+    setups: dict[str, set[str]] = defaultdict(set)
     for check in config.checks:
         shaders[check.kernel or check.name] |= dict.fromkeys(_shaders_of(check, read))
+        setups[check.kernel or check.name].add(_setup_of(check))
     for name in (each.kernel for each in config.left_out if each.kernel and not shaders[each.kernel]):
         shaders[name] = {_Shader("", "", digest_of([name]), is_known=False): None}
-    return [_Kernel(name, tuple(each), _marks_of(list(each))) for name, each in shaders.items()]
+    return [_Kernel(name, tuple(each), _marks_of(list(each), setups[name])) for name, each in shaders.items()]
 
 
-def _marks_of(shaders: Sequence[_Shader]) -> Marks:
+def _marks_of(shaders: Sequence[_Shader], setups: set[str]) -> Marks:
     text = "\n".join(f"{each.entry} {each.text}" for each in shaders)
-    return Marks(digest_of([re.sub("[0-9]+", "", text)])[:KERNEL_DIGITS], digest_of([text])[:KERNEL_DIGITS])
+    outline, exact = digest_of([re.sub("[0-9]+", "", text)]), digest_of([text, *sorted(setups - {""})])
+    return Marks(outline[:KERNEL_DIGITS], exact[:KERNEL_DIGITS])
+
+
+def _setup_of(check: Check) -> str:
+    """How its kernels are launched, and what they are held to. In a capture the launch is data, and varies."""
+    launch = {"passes": check.passes, "overrides": check.overrides, "defines": check.defines, "params": check.params}
+    reference = {"expect": check.expect, "golden": check.golden, "same_as": check.same_as, "verify": check.verify}
+    return " ".join(_as_written(reference if captured_files(check) else launch | reference))
+
+
+def _as_written(part: object) -> Iterator[str]:
+    """Only what the config sets, since entries have to outlast a release that adds a key."""
+    match part:
+        case Expression() | Word():
+            yield "".join(part.text.split())
+        case Hook():
+            yield from (part.function, _of_hook(part).text)
+        case DataFile():
+            yield part.name
+        case str() | bool():
+            yield str(part)
+        case dict():
+            for key in sorted(part):
+                if own := list(_as_written(part[key])):
+                    yield from (key, *own)
+        case Struct():
+            yield from _as_written(structs.asdict(part))
+        case list() | tuple():
+            for each in part:
+                yield from _as_written(each)
 
 
 def _shaders_of(check: Check, read: Callable[[str], str]) -> Iterator[_Shader]:

@@ -165,6 +165,16 @@ def test_accepted_wrong_values_hold_for_one_text_of_one_kernel(run):
     assert not run(worse).passed and not run(other=worse).passed
 
 
+def test_accepted_wrong_values_hold_for_one_launch_and_one_reference(run):
+    body, keys = "y[g.x] = x[g.x] + STEP;", {"outputs": {"y": ["n"]}, "values": ["uniform"], "overrides": {"STEP": 2}}
+    wrong = kernel(body, None, "override STEP: u32;", n=64, **keys).with_keys(expect={"y": "x + 1"}, dispatch="n // 64")
+    run(wrong)
+    accept()
+    assert run(wrong.with_keys(expect={"y": "x+1"}, probes=["guard"], shapes={"n": [128]})).passed
+    for changed in ({"overrides": {"STEP": 3}}, {"expect": {"y": "x * 2"}}, {"dispatch": "cdiv(n, 128)"}):
+        assert unaccepted(run(wrong.with_keys(**changed))) == {("mismatch", "y")}
+
+
 def test_another_configs_entry_is_not_stale_for_a_kernel_of_the_same_name(run):
     run(RELAX)
     accept()
