@@ -9,9 +9,10 @@ from gpureport.errors import display_path
 from gpureport.recording.requests import ProgramOutcome, ReplayRequest, Told
 from gpureport.recording.wording import partly_words
 from gpureport.records import replace
-from gpureport.results.cases import Case, CaseWarning, Finding
-from gpureport.results.kinds import FAILURE_KINDS
+from gpureport.results.adapters import Adapter
+from gpureport.results.cases import Case, CaseWarning, Finding, KnownEntry
 from gpureport.runner.blame import with_host_blamed
+from gpureport.runner.known import entries_for
 from gpureport.runner.messages import Lost
 from gpureport.runner.pool import Pool
 from gpureport.runner.replays import replayed
@@ -21,7 +22,12 @@ _HANGS = ("deadlock", "timeout")
 
 
 def program_case(
-    pool: Pool, program: Program, request: ReplayRequest, checks: Mapping[str, Check], cases: list[Case]
+    pool: Pool,
+    program: Program,
+    request: ReplayRequest,
+    checks: Mapping[str, Check],
+    cases: list[Case],
+    listed: Sequence[Adapter],
 ) -> Case:
     """`cases` are those of the checks, as far as this run has them. Any whose fault is the host's is replaced."""
     started = time.perf_counter()
@@ -40,7 +46,8 @@ def program_case(
         return case.with_finding(outcome.finding)
     found: ProgramOutcome = outcome.value
     left, cases[:] = with_host_blamed(found, cases)
-    told = [each for each in left if not _is_settled(each, found, own, cases)]
+    known = {check: entries_for(check, {}, request.adapter, listed) for check in own}
+    told = [each for each in left if not _is_settled(each, found, known, cases)]
     warnings = [each.finding.as_warning() for each in told if not each.is_red]
     for mishap in request.mishaps[-1:] if not any(each.finding.kind == "unchecked" for each in told) else ():
         warnings.append(CaseWarning(mishap.kind, f"the replay had to start again, since {mishap.message}"))
@@ -66,18 +73,19 @@ def _hanging(checks: Sequence[Check], cases: Sequence[Case]) -> Iterator[tuple[s
             yield display_path(check.wgsl), check.entry.text
 
 
-def _is_settled(told: Told, found: ProgramOutcome, checks: Sequence[Check], cases: Sequence[Case]) -> bool:
-    """Whether a check of its kernel has shown the same fault, or tolerates it."""
+def _is_settled(
+    told: Told, found: ProgramOutcome, known: Mapping[Check, Sequence[KnownEntry]], cases: Sequence[Case]
+) -> bool:
+    """Whether a check of its kernel has shown the same fault, or tolerates it on this adapter."""
     kind, file = told.finding.kind, found.files.get(told.code)
     if kind == "host":  # what a kernel's check tolerates says nothing about the calls around it
         return False
-    for check in checks:
+    for check, entries in known.items():
         if not (isinstance(check.wgsl, Path) and display_path(check.wgsl) == file):
             continue
         if check.entry and check.entry.text != told.entry:
             continue
-        kinds = [each.kind for each in check.known if each.variable in ("", told.finding.variable)]
-        if kind in kinds or (None in kinds and kind in FAILURE_KINDS) or (kind == "mismatch" and check.advisory):
+        if any(each.names(kind, told.finding.variable) for each in entries) or (kind == "mismatch" and check.advisory):
             return True
         if any(_is_same(told, each) for each in _findings_of(check, cases)):
             return True

@@ -72,6 +72,17 @@ def test_a_late_stray_write_is_a_check_with_its_frame_and_the_program_tells_only
     assert shards == [["program"], []]
 
 
+@pytest.mark.parametrize(("adapter", "wanted"), [("lavapipe", set()), ("nvidia", {("program", "out-of-bounds")})])
+def test_a_known_failure_of_another_adapter_does_not_silence_the_program(check, adapter, wanted):
+    log(steps=9, words=4)
+    assert write() == 0
+    config = yaml.safe_load((path := Path("out/gpureport.yml")).read_text())
+    for each in config["checks"].values():
+        each["known"] = {"kind": "out-of-bounds", "adapter": adapter, "reason": "meant"}
+    path.write_text(yaml.safe_dump(config))
+    assert reds(check(filter="lavapipe/program")) == wanted
+
+
 def test_stray_writes_to_two_fields_of_one_element_are_told_once(check):
     captured(
         "code = 'y[i].x = 1.0;' + chr(10) + 'y[i].y = 2.0;'\n"
