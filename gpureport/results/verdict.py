@@ -34,7 +34,9 @@ def strictly(case: Case) -> Case:
     if case.is_red or not case.warnings:
         return case
     finding = min(case.warnings, key=lambda each: each.is_discarded).as_finding(WHY_STRICT)
-    return replace(case.with_finding(finding), rerun=case.rerun and f"{case.rerun} --strict")
+    is_call = case.rerun.startswith("gpureport.run(")
+    rerun = f"{case.rerun.removesuffix(')')}, strict=True)" if is_call else case.rerun and f"{case.rerun} --strict"
+    return replace(case.with_finding(finding), rerun=rerun)
 
 
 def _with_unjudged_checks_red(cases: tuple[Case, ...], acceptances: Acceptances) -> tuple[Case, ...]:

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from sanitized_checks import kernel
 
 import gpureport
 
@@ -91,6 +92,16 @@ def test_config_may_be_a_mapping(project, tmp_path, monkeypatch):
     assert ([case.status for case in report.cases], report.notice) == (["passed", "failed"], "")
     again = eval(report.cases[1].rerun, {"gpureport": gpureport, "config": config})
     assert [(case.id, case.status) for case in again.cases] == [("lavapipe/it[n=2]", "failed")]
+
+
+def test_the_call_that_reruns_a_mapping_is_strict_too(project, tmp_path, monkeypatch):
+    project(CONFIG, kernel("y[g.x] = select(0u, x[g.x + 1u], g.x + 1u < n);", None, n=64).kernel)
+    monkeypatch.chdir(tmp_path)
+    keys = kernel("", None, n=64, outputs={"y": ["n"]}, values=["uniform"]).keys
+    config = {"checks": {"it": {"wgsl": "kernel.wgsl", **keys}}}
+    (case,) = gpureport.run(config, strict=True, **HERE).cases
+    again = eval(case.rerun, {"gpureport": gpureport, "config": config})
+    assert [each.status for each in (case, *again.cases)] == ["failed", "failed"]
 
 
 @pytest.mark.parametrize(
