@@ -31,10 +31,15 @@ class ShaderError(UserError):
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """The tail of a message about an unknown `word`: the nearest choice, or all of them where they are few."""
+    distinct = list({choice.casefold(): choice for choice in choices}.values())
+    return near_miss(word, distinct) or (f"; choose from: {', '.join(distinct)}" if 0 < len(distinct) <= 12 else "")
+
+
+def near_miss(word: str, choices: Iterable[str]) -> str:
+    """The same, but empty where no choice is near."""
     by_lower_case = {choice.casefold(): choice for choice in choices}
-    if close := difflib.get_close_matches(word.casefold(), by_lower_case, n=1, cutoff=0.5):
-        return f"; did you mean '{by_lower_case[close[0]]}'?"
-    return f"; choose from: {', '.join(by_lower_case.values())}" if 0 < len(by_lower_case) <= 12 else ""
+    close = difflib.get_close_matches(word.casefold(), by_lower_case, n=1, cutoff=0.5)
+    return f"; did you mean '{by_lower_case[close[0]]}'?" if close else ""
 
 
 def display_path(path: Path) -> str:

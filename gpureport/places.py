@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 CONTEXT_LINES = 3
+# The roles of lines in the user's program. Reports quote only the line itself for these, and never those around it.
 HOST_ROLE = "the call to look at"
+DISPATCH_ROLE, CALLER_ROLE, READBACK_ROLE = "dispatched here", "called from here", "read back here"
 WRITER_ROLE, STALE_ROLE = "the earlier pass", "the stale data is from here"
-# In the program, on the way to a fault.
-CALLER_ROLES = ("dispatched here", "called from here", "read back here", WRITER_ROLE, STALE_ROLE)
+CALLER_ROLES = (DISPATCH_ROLE, CALLER_ROLE, READBACK_ROLE, WRITER_ROLE, STALE_ROLE)  # on the way to a fault
 _MAX_CONTEXT_CHARACTERS = 200
 
 

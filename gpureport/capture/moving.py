@@ -9,11 +9,10 @@ from msgspec import json
 
 from gpureport.recording import records
 from gpureport.recording.dispatches import Snapshot, telling_calls
-from gpureport.recording.reading import DamageError, Recording
+from gpureport.recording.reading import PIECE_BYTES, DamageError, Recording
 from gpureport.records import replace
 
 SHARED_BYTES = 4 << 20  # smaller data stays in the recording, so that a check's copy can be edited
-_PIECE_BYTES = 16 << 20
 
 
 def movable(whole: Snapshot, folder: Path, arrays: Mapping[str, str]) -> Iterator[bytes]:
@@ -24,7 +23,7 @@ def movable(whole: Snapshot, folder: Path, arrays: Mapping[str, str]) -> Iterato
     with Recording(whole.path) as recording, whole.path.open("rb") as file:
 
         def up_to(end: int) -> Iterator[bytes]:
-            while piece := file.read(max(min(end - file.tell(), _PIECE_BYTES), 0)):
+            while piece := file.read(max(min(end - file.tell(), PIECE_BYTES), 0)):
                 yield piece
 
         for offset, record in recording.in_order():
@@ -45,12 +44,11 @@ def movable(whole: Snapshot, folder: Path, arrays: Mapping[str, str]) -> Iterato
 
 def _stored(recording: Recording, id_: int, arrays: Mapping[str, str]) -> Iterator[bytes]:
     size, hashed = recording.get(records.Bytes, id_).bytes, hashlib.sha256()
-    starts = range(0, size, _PIECE_BYTES)
-    for start in starts:
-        hashed.update(recording.data(id_, start, _PIECE_BYTES))
+    for piece in recording.pieces(id_):
+        hashed.update(piece)
     if name := arrays.get(digest := hashed.hexdigest()):
         elsewhere = records.Elsewhere(name, size, digest)
         yield json.encode({"record": "bytes", "id": id_, "bytes": 0, "elsewhere": elsewhere}) + b"\n"
     else:
         yield json.encode({"record": "bytes", "id": id_, "bytes": size}) + b"\n"
-        yield from (recording.data(id_, start, _PIECE_BYTES) for start in starts)
+        yield from recording.pieces(id_)

@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 from gpureport.cli import arguments
+from gpureport.config.model import SUBGROUP_SIZES
 from gpureport.errors import ConfigError
 from gpureport.report.console import echo
 
 _DEFAULT_FRAMES = 100
-_SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
 _MAX_SIDE = 8192
 
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--subgroup-size",
         type=int,
-        choices=_SUBGROUP_SIZES,
+        choices=SUBGROUP_SIZES,
         metavar="N",
         help="tell the program that its adapter's subgroups have this size: a power of two from 4 to 128",
     )

@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 from gpureport.config import reading
 from gpureport.config.model import DataFile
 from gpureport.config.nodes import Entries, Node
-from gpureport.errors import ConfigError, did_you_mean, display_path
+from gpureport.errors import ConfigError, display_path, near_miss
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.textures.images import read_png
 from gpureport.places import Place
@@ -101,8 +101,7 @@ def _chosen(archive: zipfile.ZipFile, path: Path, member: str, location: Place) 
     if not names:
         cause = "holds no array"
     elif member:
-        hint = did_you_mean(member, names)
-        cause = f"has no array '{member}'" + (hint if hint.endswith("?") else f"; it has {listed}")
+        cause = f"has no array '{member}'" + (near_miss(member, names) or f"; it has {listed}")
     else:
         cause = f"holds {len(names)} arrays ({listed}); name one, as in `{path.name}:{names[0]}`"
     raise ConfigError(f"'{display_path(path)}' {cause}", location)

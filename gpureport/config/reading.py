@@ -14,7 +14,7 @@ from msgspec import Struct
 from gpureport.config.expressions.syntax import Expression, parse_expression
 from gpureport.config.model import Hook, Word
 from gpureport.config.nodes import Entries, Items, Node, Scalar, is_balanced
-from gpureport.errors import ConfigError, did_you_mean, display_path
+from gpureport.errors import ConfigError, did_you_mean, display_path, near_miss
 from gpureport.places import Place
 
 UNFINISHED = "TODO"
@@ -117,7 +117,7 @@ def mapping(node: Node | None, what: str, keys: Collection[str] | None = None) -
     for key in node.values:
         if key not in keys:
             hint = did_you_mean(key, keys)
-            if not hint.endswith("?") and (is_null(node.values[key]) or not is_balanced(key)):
+            if not near_miss(key, keys) and (is_null(node.values[key]) or not is_balanced(key)):
                 hint = "; inside {}, a comma ends a value, so put quotes or [] around a list"
             raise ConfigError(f"unknown key '{key}' in {what}{hint}", node.keys[key])
     return {key: value for key, value in node.values.items() if not is_null(value)}
@@ -214,9 +214,8 @@ def existing(folder: Path, name: str, where: Place, is_folder: bool = False) -> 
         siblings = [entry.name for entry in found.parent.iterdir()] if found.parent.is_dir() else []
     except (OSError, ValueError) as error:
         raise ConfigError(f"cannot open '{name}': {error}", where) from None
-    hint = did_you_mean(found.name, siblings)
     kind = "folder" if is_folder else "file"
-    raise ConfigError(f"there is no {kind} '{display_path(found)}'{hint if hint.endswith('?') else ''}", where)
+    raise ConfigError(f"there is no {kind} '{display_path(found)}'{near_miss(found.name, siblings)}", where)
 
 
 def hook(node: Node | None, folder: Path, other_keys: Collection[str] = ()) -> Hook | None:

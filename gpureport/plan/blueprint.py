@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import Any
 
 from gpureport.config import model
-from gpureport.errors import ConfigError, ShaderError, did_you_mean
+from gpureport.errors import ConfigError, ShaderError, did_you_mean, near_miss
 from gpureport.numerics.dtypes import DType
 from gpureport.places import Place
 from gpureport.plan.buffers import regions_of
@@ -97,7 +97,7 @@ class Blueprint:
                 spare = [name for name in named if model.buffer_of(name) not in self.types]
                 place = pass_.kernel.module.source.place(variable.start)
                 for name in spare:
-                    if did_you_mean(name, [buffer]).endswith("?") or len(spare) == 1:
+                    if near_miss(name, [buffer]) or len(spare) == 1:
                         raise ConfigError(
                             f"the kernel uses no '{name}'; did you mean '{buffer}'?", named[name].location
                         )
@@ -109,9 +109,8 @@ class Blueprint:
                 raise ConfigError(cause, check.location)
         for word in self.buffer_types.named:
             if word.text not in buffers:
-                hint = did_you_mean(word.text, buffers)
                 cause = f"there is no buffer '{word.text}' under `inputs`, `scratch`, `expect` or `outputs`"
-                raise ConfigError(cause + hint if hint.endswith("?") else cause, word.location)
+                raise ConfigError(cause + near_miss(word.text, buffers), word.location)
         self._require_windows(tensors)
 
     def _require_windows(self, tensors: Collection[str]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from gpureport.config.expressions.syntax import Expression
-from gpureport.config.model import Check, LocatedParam, Param, Transfer, WindowSpec, buffer_of, found_in
+from gpureport.config.model import Check, LocatedParam, Transfer, WindowSpec, buffer_of, found_in
 from gpureport.engines.interface import COUNTS_BYTES, Clear, Command, Copy, Dispatch, Groups, Texture, Window
 from gpureport.errors import ConfigError
 from gpureport.numerics.dtypes import Array
@@ -138,7 +138,7 @@ class _Builder:
 
     def _pack(self, name: str, param: LocatedParam, type_: DataType) -> Array:
         try:
-            return pack(type_, self._evaluated(param.value), name in self._with_tensors)
+            return pack(type_, self._scope.param(param.value), name in self._with_tensors)
         except ParamError as error:
             part: Any = param.value
             for key in error.path:
@@ -146,13 +146,6 @@ class _Builder:
                 part = part[key] if key in keys else part
             location = next(found_in(part, Expression), param).location if error.path else param.location
             raise ConfigError(f"'{'.'.join(map(str, (name, *error.path)))}' {error}", location) from None
-
-    def _evaluated(self, param: Param) -> Any:
-        if isinstance(param, Expression):
-            return self._scope.value(param)
-        if isinstance(param, list):
-            return [self._evaluated(item) for item in param]
-        return {field: self._evaluated(item) for field, item in param.items()}
 
 
 def param_of(check: Check, pass_: LoadedPass, buffer: str) -> LocatedParam | None:

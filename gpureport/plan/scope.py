@@ -163,6 +163,11 @@ class Scope(Mapping[str, Any]):
     def format_of(self, tensor: str) -> Format | None:
         return self.formats.get(model.buffer_of(tensor)) if self.formats else None
 
+    def param(self, param: model.Param) -> Any:
+        if isinstance(param, dict):
+            return {field: self.param(item) for field, item in param.items()}
+        return [self.param(item) for item in param] if isinstance(param, list) else self.value(param)
+
     def define(self, define: model.Define) -> Any:
         if isinstance(define, dict):
             return {name: self.define(item) for name, item in define.items()}

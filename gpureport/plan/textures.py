@@ -14,7 +14,7 @@ from gpureport.config.expressions.syntax import Expression
 from gpureport.config.files import is_png
 from gpureport.config.model import DataFile, SamplerSpec, TensorSpec, TexturePart, Transfer, WindowSpec, Word, buffer_of
 from gpureport.engines.interface import SAMPLES, Clear, Command, Copy, Extent, Texture, TextureView, Window
-from gpureport.errors import ConfigError, ShaderError, did_you_mean
+from gpureport.errors import ConfigError, ShaderError, did_you_mean, near_miss
 from gpureport.numerics.dtypes import short_name
 from gpureport.numerics.textures.formats import FORMATS, Format
 from gpureport.numerics.textures.sampling import ADDRESS_MODES, COMPARISONS, FILTERS, Sampler
@@ -90,9 +90,9 @@ class Textures:
         check, samplers = self._scope.check, {}
         for handle in (each for each in pass_.kernel.handles if each.kind.is_sampler):
             if (name := pass_.buffer(handle)) not in check.samplers:
-                place, hint = pass_.kernel.module.source.place(handle.start), did_you_mean(name, check.samplers)
+                place = pass_.kernel.module.source.place(handle.start)
                 cause = f"the kernel uses the sampler '{name}' ({place.file}:{place.line}); add it to `samplers`"
-                raise ConfigError(cause + hint if hint.endswith("?") else cause, check.location)
+                raise ConfigError(cause + near_miss(name, check.samplers), check.location)
             samplers[handle.name] = _sampler_for(self._scope, check.samplers[name], handle)
         for each in pass_.kernel.sampled:
             if samplers[each.sampler.name].mixes_texels and (declared := self.declared.get(pass_.buffer(each.texture))):

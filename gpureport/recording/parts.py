@@ -17,7 +17,6 @@ from gpureport.recording.steps import Dispatched, Encoded, NeverRan, Step, Walk
 
 _Member = int | str  # a buffer's or a texture's id, or a shader's text
 _MOST_MEMBERS = 1 << 16  # beyond that there are no parts, so that memory does not grow with the steps
-_PIECE_BYTES = 16 << 20
 _CACHED = 1024
 _DIGITS = 24
 # The fields of records that hold another record's id.
@@ -110,8 +109,8 @@ class _Splitter:
 
     def _of_bytes(self, id_: int) -> bytes:
         found = hashlib.sha256()
-        for start in range(0, self._recording.get(records.Bytes, id_).bytes, _PIECE_BYTES):
-            found.update(self._recording.data(id_, start, _PIECE_BYTES))
+        for piece in self._recording.pieces(id_):
+            found.update(piece)
         return found.digest()
 
     def _new_of_id(self, id_: int) -> _Content:

@@ -19,6 +19,7 @@ from gpureport.records import replace
 
 T = TypeVar("T")
 MAX_LINE_BYTES = 16 << 20
+PIECE_BYTES = 16 << 20  # of data that may be too large to hold at once
 _CACHED = 4096
 _DECODER = msgspec.json.Decoder(records.AnyRecord)
 _KINDS = {each.__struct_config__.tag for each in get_args(records.AnyRecord)}
@@ -106,6 +107,9 @@ class Recording:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._index.close()
         self._file.close()
 
@@ -228,6 +232,11 @@ class Recording:
         with (self.path.parent / kept.file).open("rb") if kept else contextlib.nullcontext(self._file) as file:
             file.seek(self._found(record.id)[1] + start)
             return file.read(size if most is None else min(size, most))
+
+    def pieces(self, id_: int) -> Iterator[bytes]:
+        """Its data, in bounded memory."""
+        starts = range(0, self.get(records.Bytes, id_).bytes, PIECE_BYTES)
+        return (self.data(id_, start, PIECE_BYTES) for start in starts)
 
     def contents_of(self, snapshot: records.Snapshot) -> records.Contents | None:
         contents: records.Contents | None = self._found(~snapshot.id)[0]

@@ -23,13 +23,16 @@ _PARTLY: dict[Partly, str] = {
 }
 
 
+def dispatches_were(count: int) -> str:
+    return "1 dispatch was" if count == 1 else f"{count:,} dispatches were"
+
+
 def partly_words(what: Partly, count: int) -> str:
     return f"in {count:,} of the dispatches, {_PARTLY[what]}"
 
 
 def unwatched_words(unwatched: Unwatched) -> str:
-    count, seen = unwatched.count, unwatched.first.seen
-    which = "1 dispatch was" if count == 1 else f"{count:,} dispatches were"
+    which, seen = dispatches_were(unwatched.count), unwatched.first.seen
     start = f", from frame {seen.frame:,}" if seen and seen.frame else ""
     return f"{which} not watched{start}: {_WHY[unwatched.why]}" + (f" ({unwatched.detail})" if unwatched.detail else "")
 

@@ -19,7 +19,6 @@ from gpureport.recording.steps import Step, plane_format, view_of
 from gpureport.wgsl.types import round_up
 
 MAX_RESOURCE_BYTES = 8 << 30
-_PIECE_BYTES = 16 << 20
 _STORAGE_BINDING = 8
 _ROW_ALIGNMENT = 256
 
@@ -98,7 +97,7 @@ class Memory:
         before, after = self.textures[source].format, self.textures[target].format
         texels = after.decoded(before.encoded(self.texels(source).view(before.dtype).reshape(-1, before.channels)))
         self.write(Window(target), np.ascontiguousarray(texels).reshape(-1).view(np.uint8))
-        self.unknown.add(target) if source in self.unknown else self.unknown.discard(target)
+        self._set_known(target, source not in self.unknown)
         self._recast_at |= {source: self.versions[target], target: self.versions.get(source, 0)}
 
     def bring(self, name: str) -> bool:
@@ -169,6 +168,12 @@ class Memory:
         elif (written.size or 0) >= self.sizes[written.buffer]:
             self.unknown.discard(written.buffer)
 
+    def _set_known(self, name: str, is_known: bool) -> None:
+        if is_known:
+            self.unknown.discard(name)
+        else:
+            self.unknown.add(name)
+
     def apply(self, step: Step) -> None:
         """What a draw leaves is unknown until the recorder's snapshot of it."""
         match step:
@@ -207,10 +212,10 @@ class Memory:
             self.resident.drop(name)
 
     def _upload(self, buffer: int | None, offset: int, data: int) -> Window:
-        whole = self.window(buffer, offset, size := self._recording.get(records.Bytes, data).bytes)
-        for start in range(0, size, _PIECE_BYTES):
-            piece = np.frombuffer(self._recording.data(data, start, _PIECE_BYTES), np.uint8)
-            self.write(Window(whole.buffer, offset + start, len(piece)), piece)
+        whole = self.window(buffer, offset, self._recording.get(records.Bytes, data).bytes)
+        for piece in self._recording.pieces(data):
+            self.write(Window(whole.buffer, offset, len(piece)), np.frombuffer(piece, np.uint8))
+            offset += len(piece)
         return whole
 
     def _restore(self, snapshot: records.Snapshot) -> None:
@@ -227,7 +232,7 @@ class Memory:
             self.refresh(name := found[0])
             if contents and contents.data is not None:
                 self._restore_texels(name, found[1], contents)
-        self.unknown.discard(name) if contents and contents.data is not None else self.unknown.add(name)
+        self._set_known(name, bool(contents and contents.data is not None))
         if name in self.textures and (own := self._own_plane(name)) != name:
             self._recast(name, own)
 

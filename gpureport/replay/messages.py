@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gpureport.errors import display_path
-from gpureport.places import Place
+from gpureport.places import CALLER_ROLE, DISPATCH_ROLE, READBACK_ROLE, Place
 from gpureport.recording.dispatches import Call, telling_calls
 from gpureport.recording.kernels import entry_of
 from gpureport.recording.requests import Told, Unwatched
@@ -11,7 +11,6 @@ from gpureport.recording.wording import unwatched_words
 from gpureport.replay.evidence import Evidence, Incomplete, Nonfinite, StrayWrite
 from gpureport.replay.marking import Sort
 from gpureport.results.cases import Finding
-from gpureport.runner.places import CALL_ROLES
 
 _UNCHECKED = "A green run would say nothing about this work of the program."
 
@@ -28,13 +27,13 @@ def told(evidence: Evidence) -> Told:
             return Told(Finding(kind="unchecked", message=f"Left out: {evidence.words}", why=_UNCHECKED), is_red=True)
 
 
-def call_places(calls: tuple[Call, ...], role: str = CALL_ROLES[0]) -> tuple[Place, ...]:
+def call_places(calls: tuple[Call, ...], role: str = DISPATCH_ROLE) -> tuple[Place, ...]:
     """The call in this role, and then the program's own nearest callers."""
     places: list[Place] = []
     for call in telling_calls(calls):
         file = call.located()
         name = display_path(file) if isinstance(file, Path) else file
-        places.append(Place(name, call.line, call.column, role=CALL_ROLES[1] if places else role))
+        places.append(Place(name, call.line, call.column, role=CALLER_ROLE if places else role))
     return tuple(places)
 
 
@@ -66,7 +65,7 @@ def _nonfinite(found: Nonfinite) -> Told:
         places=(
             at.place.with_role("first stored here"),
             *call_places(at.calls),
-            *call_places(found.read_at or (), CALL_ROLES[2])[:1],
+            *call_places(found.read_at or (), READBACK_ROLE)[:1],
         ),
         variable=found.variable or found.left_in,
     )

@@ -67,7 +67,7 @@ class Replayer:
     def __exit__(self, *_: object) -> None:
         if self.memory.resident:
             self.memory.resident.close()
-        self.recording.__exit__()
+        self.recording.close()
 
     def __iter__(self) -> Iterator[Step]:
         try:
@@ -157,9 +157,9 @@ class Replayer:
         return max(step.record.groups or (0,)) <= self.engine.adapter.limits["max_compute_workgroups_per_dimension"]
 
     def compiles(self, dispatch: Dispatch) -> bool:
-        return self._compiles(dispatch.kernel, dispatch.filtering)
+        return self._compiles(dispatch.kernel)
 
-    def _compile(self, kernel: Kernel, filtering: frozenset[str]) -> bool:
+    def _compile(self, kernel: Kernel) -> bool:
         try:
             self.engine.prepare(kernel)
         except UserError:

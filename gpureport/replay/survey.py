@@ -16,7 +16,7 @@ from msgspec import Struct
 from gpureport.case.sanitizer.instrumenting import Record, Site, Use
 from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Window
 from gpureport.recording.dispatches import Binding, Dispatch, Recorded, Seen
-from gpureport.recording.reading import DamageError
+from gpureport.recording.reading import PIECE_BYTES, DamageError
 from gpureport.recording.requests import Position, ReplayRequest, Survey
 from gpureport.recording.steps import Dispatched, NeverRan, Setup
 from gpureport.records import replace
@@ -31,7 +31,6 @@ _MOST_VALUES = 4  # of an integer param. One that has more is a counter or a siz
 _MOST_SPREAD = 32
 _MOST_LABELS = 16
 _MEETING = "two invocations that meet at a word"
-_PIECE_BYTES = 16 << 20
 _STRAYS = {Use.READ: "a stray read", Use.WRITE: "a stray write", Use.POINTER: "a stray pointer"}
 _SORTS = {Sort.NAN: "a NaN", Sort.INFINITY: "an infinity", Sort.MINUS_INFINITY: "an infinity"}
 
@@ -270,8 +269,8 @@ def _save_bindings(
     for name, window in bound.dispatch.windows.items():
         if (key := (window, memory.versions.get(window.buffer))) not in saved:
             saved[key], size = file.tell(), window.size or 0
-            for start in range(0, size, _PIECE_BYTES):
-                piece = Window(window.buffer, window.offset + start, min(_PIECE_BYTES, size - start))
+            for start in range(0, size, PIECE_BYTES):
+                piece = Window(window.buffer, window.offset + start, min(PIECE_BYTES, size - start))
                 file.write(memory.read(piece).data)
         yield name, saved[key]
     for name, view in bound.dispatch.textures.items():

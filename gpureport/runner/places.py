@@ -7,17 +7,18 @@ from pathlib import Path
 
 from gpureport.config.model import Check, LeftOut
 from gpureport.errors import display_path
-from gpureport.places import CALLER_ROLES, HOST_ROLE, Place
+from gpureport.places import CALLER_ROLE, CALLER_ROLES, DISPATCH_ROLE, HOST_ROLE, Place
 from gpureport.records import replace
 from gpureport.results.cases import MAX_PLACES, Case, CaseWarning
 from gpureport.wgsl.source import MAX_SHADER_BYTES
 
-CALL_ROLES = (*CALLER_ROLES, HOST_ROLE)  # only the line itself is quoted for these, and never those around it
 _MAX_ADDED_TEXT = 400  # a bundle's line may be the whole program
 
 
 def call_places(of: Check | LeftOut) -> tuple[Place, ...]:
-    return tuple(_shown(call, of.folder, CALL_ROLES[i > 0]) for i, call in enumerate(of.called_from))
+    return tuple(
+        _shown(call, of.folder, CALLER_ROLE if at else DISPATCH_ROLE) for at, call in enumerate(of.called_from)
+    )
 
 
 def with_calls(case: Case, check: Check) -> Case:
@@ -72,7 +73,8 @@ class SourceFiles:
         line = lines[place.line - 1]
         if not place.text and len(line) <= _MAX_ADDED_TEXT:
             place = replace(place, text=line)
-        if place.role in CALL_ROLES:  # reports get published, and the program's other lines may hold secrets
+        # Reports get published, and the program's other lines may hold secrets.
+        if place.role in (*CALLER_ROLES, HOST_ROLE):
             return place
         # Otherwise the file has been edited since the kernel was read.
         return place.amid(lines) if place.text.rstrip() == line.rstrip() else place

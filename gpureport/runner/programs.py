@@ -7,7 +7,7 @@ from pathlib import Path
 from gpureport.config.model import Check, Program
 from gpureport.errors import display_path
 from gpureport.recording.requests import ProgramOutcome, ReplayRequest, Told
-from gpureport.recording.wording import partly_words
+from gpureport.recording.wording import dispatches_were, partly_words
 from gpureport.records import replace
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import Case, CaseWarning, Finding, KnownEntry
@@ -51,10 +51,10 @@ def program_case(
     warnings = [each.finding.as_warning() for each in told if not each.is_red]
     for mishap in request.mishaps[-1:] if not any(each.finding.kind == "unchecked" for each in told) else ():
         warnings.append(CaseWarning(mishap.kind, f"the replay had to start again, since {mishap.message}"))
-    watched = "1 dispatch was" if found.watched == 1 else f"{found.watched:,} dispatches were"
+    watched = dispatches_were(found.watched)
     notes = [f"{watched} replayed and watched", *(partly_words(*each) for each in found.in_part.items())]
     if found.spared:
-        spared = "1 dispatch was" if found.spared == 1 else f"{found.spared:,} dispatches were"
+        spared = dispatches_were(found.spared)
         notes.append(f"{spared} not replayed again: an earlier run found nothing in the same work on the same data")
     case = replace(case, runs=1, warnings=tuple(dict.fromkeys(warnings)), notes=tuple(notes))
     case = replace(case, clean_parts=found.clean_parts)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Groups, Window
 from gpureport.numerics.dtypes import Array
 from gpureport.replay.host.evidence import Fault, TooFewGroups
-from gpureport.replay.host.ledger import end_of
+from gpureport.replay.host.ledger import end_of, flagged_range
 from gpureport.replay.host.rule import Run, Shared, trim
 from gpureport.replay.host.shaders import COMPARISONS, elements, rows_of
 from gpureport.replay.host.trails import Following, Trail
@@ -205,7 +205,7 @@ def _written(trial: Trial, start: dict[str, Array], result: Result, variable: Va
 
 def _extent(variable: Variable, window: Window, flags: Array) -> Window:
     start, stride, _ = elements(variable.type, window.size or 0) or (0, 1, 0)
-    first, end = (int(flags.argmax()), len(flags) - int(flags[::-1].argmax())) if flags.any() else (0, 0)
+    first, end = flagged_range(flags)
     return Window(window.buffer, window.offset + start + first * stride, (end - first) * stride)
 
 

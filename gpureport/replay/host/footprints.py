@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from gpureport.engines.interface import Window
-from gpureport.replay.host.ledger import Footprint
+from gpureport.replay.host.ledger import Footprint, flagged_range
 from gpureport.replay.host.rule import Rule, Run, Shared
 from gpureport.replay.host.trials import Trial
 from gpureport.wgsl.semantics.tree import Variable
@@ -39,7 +39,7 @@ class Footprints(Rule):
             return
         for variable in (each for each in trial.facts.regular if each.name in plain.stored):
             flags = plain.stored[variable.name]
-            first, end = (int(flags.argmax()), len(flags) - int(flags[::-1].argmax())) if flags.any() else (0, 0)
+            first, end = flagged_range(flags)
             self.latest[variable] = Footprint(first, end, None if np.all(flags[first:end]) else flags[first:end].copy())
         if trial.step.record.groups:  # indirect counts may differ the next time
             self._known[key] = self.latest

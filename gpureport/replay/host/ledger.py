@@ -100,6 +100,11 @@ def end_of(window: Window) -> int:
     return window.offset + (window.size or 0)
 
 
+def flagged_range(flags: Array) -> tuple[int, int]:
+    """From the first that is set to just past the last."""
+    return (int(flags.argmax()), len(flags) - int(flags[::-1].argmax())) if flags.any() else (0, 0)
+
+
 def words_in_spans(window: Window, spans: Iterable[Span], is_exact: bool = False) -> Array:
     """A flag for each word of the window. One that `is_exact` is off in the holes of a dispatch's footprint."""
     flags = np.zeros((window.size or 0) // 4, np.bool_)

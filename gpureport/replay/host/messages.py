@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpureport.places import HOST_ROLE, STALE_ROLE, WRITER_ROLE, Place
+from gpureport.places import DISPATCH_ROLE, HOST_ROLE, READBACK_ROLE, STALE_ROLE, WRITER_ROLE, Place
 from gpureport.recording.kernels import entry_of
 from gpureport.recording.reading import Recording
 from gpureport.recording.requests import Told
@@ -11,7 +11,6 @@ from gpureport.replay.host import evidence
 from gpureport.replay.messages import call_places
 from gpureport.results.cases import Finding
 from gpureport.results.kinds import Kind
-from gpureport.runner.places import CALL_ROLES
 
 _AT_ONCE = "An upload takes effect before all that is submitted later, whenever that was encoded."
 _NEW, _STALE = "What nothing has written is zero.", "A buffer is zero only when it is new."
@@ -23,12 +22,12 @@ def told(fault: evidence.Fault, recording: Recording) -> Told:
     message, why, fix = _words(fault, _name(setup))
     kind, first = _kind(fault)
     places = [first] if first else [*_calls(recording, fault.site, HOST_ROLE)]
-    others = [*_calls(recording, fault.step.record.site, CALL_ROLES[0])]
+    others = [*_calls(recording, fault.step.record.site, DISPATCH_ROLE)]
     if isinstance(fault, evidence.Uninitialised):
         others += _calls(recording, fault.writer.record.site, WRITER_ROLE)[:1]
     if isinstance(fault, evidence.Unwritten | evidence.Uninitialised | evidence.Reused) and fault.stale:
         others += _calls(recording, fault.stale.site, STALE_ROLE)[:1]
-    for place in (*others, *_calls(recording, fault.read_at, CALL_ROLES[2])[:1]):
+    for place in (*others, *_calls(recording, fault.read_at, READBACK_ROLE)[:1]):
         if (place.file, place.line) not in [(each.file, each.line) for each in places]:
             places.append(place)
     if isinstance(fault, evidence.Uninitialised) and not first:

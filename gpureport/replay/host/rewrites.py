@@ -63,8 +63,7 @@ class Rewrites(Rule):
                     *queue[1 - _MOST_WAITING :],
                     _Waiting(step, reset=earlier.by if earlier and has_own else None),
                 ]
-            if len(own) > _MOST_WINDOWS:
-                del own[next(iter(own))]
+            trim(own, _MOST_WINDOWS)
             trim(self._waiting)
 
     def writing(self, window: Window, origin: Origin | None) -> None:

@@ -114,9 +114,8 @@ class Trial:
         if not (found := self.differences(changes)):
             return None if found is None else 0
         assert self.plain
-        if (
-            self.facts.counters
-        ):  # the order of atomics may shuffle a result, so that has to differ in more than its order
+        # The order of atomics may shuffle a result, so that has to differ in more than its order.
+        if self.facts.counters:
             pairs = ((words_of(self.plain.buffers[name])[each.words], each.values) for name, each in found.items())
             if all(np.array_equal(np.sort(ours), np.sort(theirs)) for ours, theirs in pairs):
                 return 0
@@ -199,18 +198,18 @@ class Trials:
         self._waiting: list[tuple[Callable[[Trial], None], Trial]] = []
         self.untried, self._last_untried = 0, -1  # the dispatches that a rule wanted to try, and could not
 
-    def ask(self, rule: object, sort: Hashable, most: int, step: Dispatched, then: Callable[[Trial], None]) -> bool:
-        """Whether there will be one. It waits for the dispatch itself, so that a hang of that is told as such."""
+    def ask(self, rule: object, sort: Hashable, most: int, step: Dispatched, then: Callable[[Trial], None]) -> None:
+        """A trial waits for the dispatch itself, so that a hang of that is told as such."""
         replayer, key = self._replayer, (name := type(rule).__name__, sort)
         if self._counts[key] >= most or not isinstance(bound := replayer.bound(step), Bound):
-            return False
+            return
         if replayer.is_spared(step) or replayer.is_doubtful(step) or bound.kernel in replayer.mishaps:
-            return False
+            return
         size = sum(each.size or 0 for each in bound.dispatch.windows.values())
         size += sum(view.texture.starts[-1] * view.texture.stride for view in bound.dispatch.textures.values())
         if size > _MOST_JOB_BYTES or self._spent[name] + size > _BYTES_OF_A_RULE:
             self.note_untried(step)
-            return False
+            return
         self._counts[key] += 1
         self._spent[name] += max(size, _LEAST_COST_BYTES)
         if self._waiting:
@@ -219,9 +218,8 @@ class Trials:
             trial = Trial(replayer, step, job)
         else:
             self.note_untried(step)
-            return False
+            return
         self._waiting.append((then, trial))
-        return True
 
     def is_spent(self, rule: object, sort: Hashable, most: int) -> bool:
         return self._counts[type(rule).__name__, sort] >= most

@@ -6,12 +6,11 @@ from collections.abc import Hashable, Iterable, Iterator
 import numpy as np
 
 from gpureport.config.expressions.syntax import Expression, parse_expression
-from gpureport.config.model import Check, LocatedParam, Param, Pass, TensorSpec, WindowSpec, Word, buffer_of
+from gpureport.config.model import Check, LocatedParam, Pass, TensorSpec, WindowSpec, Word, buffer_of
 from gpureport.plan.blueprint import Blueprint
 from gpureport.plan.buffers import pack, regions_of
 from gpureport.plan.cases import Planned
 from gpureport.plan.digests import content_of
-from gpureport.plan.scope import Scope
 from gpureport.records import replace
 from gpureport.runner.against.matching import by_binding, by_name, has_moved_fields, merged_param, numbers_in, slot_of
 from gpureport.runner.against.outputs import OF_BASE
@@ -90,8 +89,8 @@ class Twin:
         other = self._check.params.get(self._our_pass.buffer(ours))
         if not (one and other):
             return bool(self._data.get(ours)) and self._data.get(theirs) == self._data.get(ours)
-        first = pack(theirs.type, _evaluated(one.value, self._other.scope)).tobytes()
-        second = pack(ours.type, _evaluated(other.value, self._own.scope)).tobytes()
+        first = pack(theirs.type, self._other.scope.param(one.value)).tobytes()
+        second = pack(ours.type, self._own.scope.param(other.value)).tobytes()
         return first.startswith(second) or second.startswith(first)
 
     def _is_read(self, variable: Variable) -> bool:
@@ -186,12 +185,6 @@ class Twin:
 def _counts(blueprint: Blueprint) -> list[int]:
     dispatch = blueprint.passes[0].spec.dispatch
     return [*blueprint.scope.integers(dispatch), 1, 1][:3] if isinstance(dispatch, Expression) else []
-
-
-def _evaluated(param: Param, scope: Scope) -> object:
-    if isinstance(param, dict):
-        return {name: _evaluated(each, scope) for name, each in param.items()}
-    return [_evaluated(each, scope) for each in param] if isinstance(param, list) else scope.value(param)
 
 
 def _under(buffer: str, names: Iterable[str]) -> list[str]:
