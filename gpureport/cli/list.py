@@ -6,6 +6,7 @@ from gpureport.cli import arguments
 from gpureport.config.loader import load_config, no_config_notice
 from gpureport.plan.cases import plan_cases, take_shard
 from gpureport.report.console import echo
+from gpureport.results.identity import label_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +24,6 @@ def execute(args: argparse.Namespace) -> int:
     texts = (args.filter, args.filter.partition("/")[2] or args.filter) if args.filter else ("",)
     programs = config.programs if not args.shard or args.shard[0] == 1 else ()
     every = [*(case.name for case in cases), *(program.name for program in programs)]
-    if names := [name for name in every if any(text in name for text in texts)]:
+    if names := [name for name in every if any(text in name or text in label_of(name) for text in texts)]:
         echo("\n".join(names))
     return 0

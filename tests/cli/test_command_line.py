@@ -171,6 +171,11 @@ def test_list_needs_no_adapter(gpureport, project):
     assert (done.returncode, done.stdout.split()) == (0, ["k[n=5]", "k[n=200]"])
 
 
+def test_list_picks_a_captured_check_without_its_digest_as_a_run_does(gpureport, project):
+    project(COPY.config.replace("k:", "k-6112e3:", 1), COPY.kernel)
+    assert gpureport("list", "-k", "k[n=5]").stdout.split() == ["k-6112e3[n=5]"]
+
+
 def test_info_check(gpureport):
     done = gpureport("info", "--check", "--json")
     info = json.loads(done.stdout)
