@@ -12,9 +12,9 @@ from gpureport.cli import arguments
 from gpureport.config.loader import load_config
 from gpureport.hardware.text import host_lines
 from gpureport.report import evidence
-from gpureport.report.benchmarks import footnote, rank, rates, timing
+from gpureport.report.benchmarks import footnote, rank, rates, standing
 from gpureport.report.console import Style, echo, echo_spans
-from gpureport.report.text import one_line, percent, si
+from gpureport.report.text import one_line, si
 from gpureport.results.cases import Case
 from gpureport.results.report import Benchmark, Header, HostBandwidth
 from gpureport.runner.pool import abandoned_on_signal, interruptible_pool
@@ -110,7 +110,7 @@ def _print_rankings(benchmarks: Sequence[Benchmark], baseline: Baseline | None) 
         for variant in ranking.variants:
             colour = next(style for least, style in _COLOURS if ranking.share_of_fastest(variant) >= least)
             speeds = "".join(f"{rate:>14}" for rate in rates(variant))
-            remarks = [] if variant.roofline_share is None else [f"{percent(variant.roofline_share)} of roofline"]
+            remarks = standing(variant)
             if baseline:
                 old = baseline.counterpart(variant)
                 remarks.append(f"time {variant.seconds / old.seconds - 1:+.0%}" if old else "not in the baseline")
@@ -118,7 +118,7 @@ def _print_rankings(benchmarks: Sequence[Benchmark], baseline: Baseline | None) 
             echo_spans(
                 (f"    {variant.variant:<14}", "plain"),
                 (f"{speeds:<28}", colour if len(ranking.variants) > 1 else "plain"),
-                (f"  {', '.join([timing(variant), *remarks])}", "dim"),
+                (f"  {', '.join(remarks)}", "dim"),
                 (marks and f"  <- {marks}", "cyan"),
             )
     if benchmarks:

@@ -58,6 +58,12 @@ def timing(benchmark: Benchmark) -> str:
     return si(benchmark.seconds, "s") + (f", spread {percent(benchmark.spread)}" if benchmark.spread else "")
 
 
+def standing(benchmark: Benchmark) -> list[str]:
+    """Its time, and its share of the roofline if it has one."""
+    share = benchmark.roofline_share
+    return [timing(benchmark), *([] if share is None else [f"{percent(share)} of roofline"])]
+
+
 def _speed(benchmark: Benchmark) -> float:
     return benchmark.flops_per_s or benchmark.bytes_per_s or (1 / benchmark.seconds if benchmark.seconds else 0.0)
 
@@ -121,6 +127,7 @@ class Roofline(Struct, frozen=True):
     ceilings: Ceilings
     roofs: dict[str, list[tuple[float, float]]]  # the corners of each type's
     points: list[Point]
+    undrawn: list[Benchmark]  # with a share of the roofline, but no flops or no bytes to place them by
     x_ticks: dict[str, float]  # where each label stands
     y_ticks: dict[str, float]
 
@@ -175,4 +182,6 @@ def roofline(rankings: Sequence[Ranking]) -> Roofline | None:
     ]
     x_ticks = {f"{value:g}": x.place(value) for value in x.decades()}
     y_ticks = {si(value, "").replace(".00", "").replace(".0", ""): y.place(value) for value in y.decades()}
-    return Roofline(ceilings, roofs, points, x_ticks, y_ticks)
+    fastest = (ranking.variants[0] for ranking in rankings)
+    undrawn = [each for each in fastest if each.roofline_share and not (each.flops_per_s and each.bytes_per_s)]
+    return Roofline(ceilings, roofs, points, undrawn, x_ticks, y_ticks)

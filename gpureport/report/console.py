@@ -15,6 +15,7 @@ from typing import Literal, TextIO
 from gpureport.errors import display_path
 from gpureport.report import changes, evidence, overview, proofs
 from gpureport.report.findings import Group, Outline, Tone, cause_of, group_known, group_skips
+from gpureport.report.table import check_table
 from gpureport.report.text import left_out, one_line, printable
 from gpureport.results.cases import Case
 from gpureport.results.kinds import Status
@@ -227,19 +228,19 @@ def _print_changes(report: Report) -> None:
 
 
 def _print_checks(report: Report, outline: Outline) -> None:
-    table = overview.check_table(report)
+    table = check_table(report, outline)
     cells = [
-        (one_line(f"{adapter}/{row.check}", 120), row.cells[adapter], outline.of_cell(row.check, adapter))
+        (one_line(f"{adapter}/{row.check}", 120), row.cells[adapter])
         for row in table.rows[:_MAX_ROWS]
         for adapter in table.adapters
         if adapter in row.cells
     ]
-    width = min(48, max((len(name) for name, _, _ in cells), default=0))
-    for name, cell, groups in cells:
-        kinds = dict.fromkeys(kind for group in groups if group.is_red for kind in group.kinds)
+    width = min(48, max((len(name) for name, _ in cells), default=0))
+    for name, cell in cells:
+        kinds = dict.fromkeys(kind for part in cell.parts if part.is_red for kind in part.kinds)
         remark = f"see {', '.join(kinds)} below" if kinds else cell.margin
-        remark = f" ({remark})" if remark else ""
-        echo_spans((f"{name:<{width}}  ", "plain"), (cell.tally, _STYLES[cell.tone]), (remark, "dim"))
+        counts = [(f"{', ' if at else ''}{each.text}", _STYLES[each.tone]) for at, each in enumerate(cell.tallies)]
+        echo_spans((f"{name:<{width}}  ", "plain"), *counts, (remark and f" ({remark})", "dim"))
     _print_left_out(table.rows, _MAX_ROWS, "check")
 
 

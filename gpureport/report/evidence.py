@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from gpureport.places import CONTEXT_LINES, Place
-from gpureport.report.findings import Group, finding_of, is_led_by_smallest
+from gpureport.report.findings import Group, finding_of, grouped
 from gpureport.report.text import clip, counted, listed, number, one_line, percent, printable
 from gpureport.results.cases import MAX_PLACES, Case, Element, ErrorMap, Finding, Pictures, kernel_of
 from gpureport.results.kinds import Kind
@@ -19,6 +19,7 @@ from gpureport.results.texels import coordinate, index_name
 MAX_DETAIL_CHARACTERS = 4000
 MAX_COMMAND_CHARACTERS = 4000
 _TEXT_CONTEXT_LINES = 2
+_MAX_ELSEWHERE = 6
 _MAX_WIDTH = 200
 _TAB_WIDTH = 4
 _TOKEN = re.compile(r"\w+|\S")
@@ -28,7 +29,7 @@ _ROLES = {"compile": "refused here", "setup": "the error is here", "limit": "ove
 
 def describe(case: Case) -> list[str]:
     """The finding as plain lines, for JUnit and wherever else a case stands alone."""
-    group = Group((case,), finding_of(case), case.status)
+    group = Group((case,), (finding_of(case),), case.status)
     patches = (line for label, diff in diffs(group) for line in (f"{label}:", *diff.split("\n")))
     return [*describe_group(group, names_case=False), *patches]
 
@@ -50,10 +51,30 @@ def describe_group(group: Group, names_case: bool = True) -> list[str]:
     lines += [f"{label}: {one_line(text, 1000)}" for label, text in known + facts(group)]
     if finding.detail:
         lines += clip(finding.detail, MAX_DETAIL_CHARACTERS).strip("\n").splitlines()
-    lines += [f"{label}: {one_line(text)}" for label, text in [*cases, ("Saved", finding.saved or "")] if text]
+    names = [*cases, *_elsewhere(group), ("Saved", finding.saved or "")]
+    lines += [one_line(f"{label}: {text}", 700) for label, text in names if text]
     if case.rerun:
         lines.append(f"Rerun: {one_line(case.rerun, MAX_COMMAND_CHARACTERS)}")
     return lines
+
+
+def _elsewhere(group: Group) -> list[tuple[str, str]]:
+    """The other cells' own places, each under the first case that has them."""
+    if group.finding.is_discarded:  # its detail lists them
+        return []
+    by_places = grouped(group.parts, lambda part: places_apart(part, group))
+    return [(f"In {parts[0].lead.id}", places) for places, parts in by_places.items() if places][:_MAX_ELSEWHERE]
+
+
+def places_apart(part: Group, group: Group) -> str:
+    """Those of one cell that the lead does not show, such as its own call in the program."""
+    shown = {place.location for place in group.finding.places}
+    own = (place for place in part.finding.places[:MAX_PLACES] if place.location not in shown)
+    return ", ".join(dict.fromkeys(map(_with_role, own)))
+
+
+def _with_role(place: Place) -> str:
+    return f"{place} ({place.role})" if place.role else str(place)
 
 
 def reason_label(case: Case) -> str:
@@ -66,14 +87,10 @@ def cause_lines(finding: Finding) -> list[str]:
     return [*source, "", *race] if source and race else source + race
 
 
-def kinds_in_words(group: Group) -> str:
-    return " and ".join(group.kinds)
-
-
 def title(group: Group) -> str:
     if group.finding.is_discarded and len(kernels := set(map(kernel_of, group.cases))) > 1:
-        return f"{len(kernels):,} kernels: {kinds_in_words(group)}"
-    return group.lead.check if _is_of_whole_run(group) else f"{group.lead.check}: {kinds_in_words(group)}"
+        return f"{len(kernels):,} kernels: {group.kinds_in_words}"
+    return group.lead.check if _is_of_whole_run(group) else f"{group.lead.check}: {group.kinds_in_words}"
 
 
 def _is_of_whole_run(group: Group) -> bool:
@@ -105,7 +122,7 @@ def case_facts(group: Group) -> list[tuple[str, str]]:
         return [("Case", lead.id)]
     shared = f"{lead.adapter}/{lead.check}"
     names = [(case.id.removeprefix(shared) or case.id) if case.check == lead.check else case.id for case in others]
-    label = "Smallest case" if is_led_by_smallest(group) else "Smallest case that shows the race"
+    label = "Smallest case" if group.is_led_by_smallest else "Smallest case that shows the race"
     return [(label, lead.id), ("Also at", listed(names))]
 
 
@@ -155,7 +172,7 @@ def worst_element(finding: Finding) -> str:
 
 
 def place_line(place: Place) -> str:
-    where = f"{place} ({place.role})" if place.role else str(place)
+    where = _with_role(place)
     return one_line(f"{where}: {place.text.strip()}" if place.text else where)
 
 
@@ -270,7 +287,7 @@ def _excerpt_lines(finding: Finding) -> list[str]:
 
 def _heading(places: Sequence[Place]) -> str:
     """A place whose line is not known has its role here."""
-    names = (f"{place} ({place.role})" if place.role and not place.text else str(place) for place in places)
+    names = (str(place) if place.text else _with_role(place) for place in places)
     return ", ".join(dict.fromkeys(map(one_line, names)))
 
 

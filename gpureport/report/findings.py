@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
@@ -15,11 +15,13 @@ from gpureport.results.kinds import Kind, Status
 from gpureport.results.report import Report
 
 ACCEPT_DISCARDED = 'gpureport accept --discarded --reason "a select discards the value"'
-MAX_IN_PAGE = 100  # findings, and as many warnings
 
+_MAX_IN_PAGE = 100  # findings, and as many warnings
+_MAX_PARTS_IN_PAGE = 400  # of them all, beside those that lead
 _DISCARDED = "the reads that a select discards, in any kernel"
 
 Tone = Status | Literal["warning"]
+_Member = tuple[Case, Finding]
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -29,15 +31,27 @@ class Group:
     """The cases that share a fault, a warning, or a reason to be skipped."""
 
     cases: tuple[Case, ...]  # the lead, then the others from the smallest
-    finding: Finding  # the fault or the warning, as the lead has it
+    findings: tuple[Finding, ...]  # the fault or the warning, as each of them has it
     tone: Tone
-    anchor: str = ""  # from an `Outline`
+    # From an `Outline`:
+    anchor: str = ""
     is_in_page: bool = False
     is_in_base: bool = False  # of `--against`
+    # Its cases in each cell of the table, the lead's first. Each cell has its own adapter and call site.
+    parts: tuple["Group", ...] = ()
 
     @property
     def lead(self) -> Case:
         return self.cases[0]
+
+    @property
+    def finding(self) -> Finding:
+        return self.findings[0]
+
+    @property
+    def other_parts(self) -> list["Group"]:
+        """Those with an anchor of their own."""
+        return [part for part in self.parts if part.anchor != self.anchor]
 
     @property
     def adapters(self) -> list[str]:
@@ -49,8 +63,15 @@ class Group:
 
     @property
     def kinds(self) -> list[Kind]:
-        findings = [self.finding] if self.tone == "warning" else map(finding_of, self.cases)
-        return list(dict.fromkeys(finding.kind for finding in findings))
+        return list(dict.fromkeys(finding.kind for finding in self.findings))
+
+    @property
+    def kinds_in_words(self) -> str:
+        return " and ".join(self.kinds)
+
+    @property
+    def is_led_by_smallest(self) -> bool:
+        return _size(self.lead) == min(map(_size, self.cases[:2]))
 
     @property
     def clearest(self) -> Case:
@@ -103,18 +124,13 @@ def group_skips(cases: Iterable[Case]) -> list[Group]:
 
 def group_warnings(cases: Iterable[Case]) -> list[Group]:
     """One warning at forty shapes is one group."""
-    members: dict[Hashable, list[tuple[Case, CaseWarning]]] = defaultdict(list)
+    members: dict[Hashable, dict[str, _Member]] = defaultdict(dict)
     for case in cases:
         for warning in case.warnings:
             key = _DISCARDED if warning.is_discarded else (kernel_of(case), warning.kind, _subject_of(warning))
-            members[key].append((case, warning))
-    by_size = (sorted(group, key=lambda member: _size(member[0])) for group in members.values())
-    groups = [Group(_cases_among(group), group[0][1].as_finding(), "warning") for group in by_size]
+            members[key].setdefault(case.id, (case, warning.as_finding()))
+    groups = [_gathered(each.values(), is_warning=True) for each in members.values()]
     return sorted(map(_with_discarded_counted, groups), key=lambda group: group.finding.is_discarded)
-
-
-def _cases_among(members: Iterable[tuple[Case, object]]) -> tuple[Case, ...]:
-    return tuple({case.id: case for case, _ in members}.values())
 
 
 def _with_discarded_counted(group: Group) -> Group:
@@ -130,7 +146,7 @@ def _with_discarded_counted(group: Group) -> Group:
         detail="\n".join(f"{place}: '{each.variable}'" for place, each in reads.items()) if len(reads) > 1 else "",
         fix=f"A `select` evaluates both of its sides. To accept all such reads, run `{ACCEPT_DISCARDED}`",
     )
-    return replace(group, finding=finding)
+    return replace(group, findings=(finding, *group.findings[1:]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +166,7 @@ def group_accepted(cases: Iterable[Case]) -> list[Accepted]:
         if each.reason and (isinstance(each, CaseWarning) or case.is_red or case.is_passed_or_accepted)
     )
     groups = grouped(members, lambda member: (member[1].accepted_at, identity_of(member[1])))
-    return [Accepted(group[0][1], _cases_among(group)) for group in groups.values()]
+    return [Accepted(group[0][1], tuple({case.id: case for case, _ in group}.values())) for group in groups.values()]
 
 
 def _subject_of(warning: CaseWarning) -> Hashable:
@@ -159,17 +175,15 @@ def _subject_of(warning: CaseWarning) -> Hashable:
 
 
 def _group(cases: Iterable[Case], key: Callable[[Case], Hashable]) -> list[Group]:
-    return [_led_by_cause(sorted(group, key=_size)) for group in grouped(cases, key).values()]
+    return [_gathered((case, finding_of(case)) for case in each) for each in grouped(cases, key).values()]
 
 
-def _led_by_cause(cases: list[Case]) -> Group:
-    """A smaller case may show only the wrong result, and not the race behind it."""
-    lead = next((case for case in cases if finding_of(case).race), cases[0])
-    return Group((lead, *(case for case in cases if case is not lead)), finding_of(lead), lead.status)
-
-
-def is_led_by_smallest(group: Group) -> bool:
-    return _size(group.lead) == min(map(_size, group.cases[:2]))
+def _gathered(members: Iterable[_Member], is_warning: bool = False) -> Group:
+    by_size = sorted(members, key=lambda member: _size(member[0]))
+    # A smaller case may show only the wrong result, and not the race behind it.
+    lead = next((member for member in by_size if member[1].race), by_size[0])
+    cases, findings = zip(lead, *(member for member in by_size if member is not lead), strict=True)
+    return Group(cases, findings, "warning" if is_warning else lead[0].status)
 
 
 def _clarity(case: Case) -> tuple[bool, bool, int, int]:
@@ -187,29 +201,49 @@ def _size(case: Case) -> tuple[int, int]:
     return case.size, math.prod(value for value in case.shape.values() if isinstance(value, int) and value > 0)
 
 
+def cell_of(case: Case) -> tuple[str, str]:
+    return case.check, case.adapter
+
+
 class Outline:
     """Names each finding and warning, so that a case, a cell of the table and another file can link to it."""
 
     def __init__(self, report: Report) -> None:
-        red, warnings = (_new_first(each(report.cases), report) for each in (group_findings, group_warnings))
-        findings = _numbered("finding", red + group_known(report.cases))
-        self.red = [group for group in findings if group.is_red]
-        self.known = findings[len(self.red) :]
-        self.warnings = _numbered("warning", warnings)
+        self._parts_left = _MAX_PARTS_IN_PAGE
         self._by_case: dict[str, dict[Group, int]] = defaultdict(dict)
-        self._by_cell: dict[tuple[str, str], dict[Group, None]] = defaultdict(dict)
-        for group in findings + self.warnings:
-            for rank, case in enumerate(group.cases):
-                self._by_case[case.id].setdefault(group, rank)
-                self._by_cell[case.check, case.adapter][group] = None
+        self._by_cell: dict[tuple[str, str], list[Group]] = defaultdict(list)
+        red, warnings = (_new_first(each(report.cases), report) for each in (group_findings, group_warnings))
+        findings = self._numbered("finding", red + group_known(report.cases))
+        self.red, self.known = findings[: len(red)], findings[len(red) :]
+        self.warnings = self._numbered("warning", warnings)
 
     def of_case(self, case: Case) -> dict[Group, int]:
-        """Worst first, each with the case's place among its cases."""
+        """The parts that it is in, worst first, each with the case's place among those under that anchor."""
         return self._by_case.get(case.id, {})
 
-    def of_cell(self, check: str, adapter: str) -> list[Group]:
-        """Worst first."""
-        return list(self._by_cell.get((check, adapter), ()))
+    def of_cell(self, cell: tuple[str, str]) -> list[Group]:
+        """Its part of each group, worst first."""
+        return self._by_cell.get(cell, [])
+
+    def _numbered(self, noun: str, groups: list[Group]) -> list[Group]:
+        named = (replace(it, anchor=f"{noun}-{at}", is_in_page=at <= _MAX_IN_PAGE) for at, it in enumerate(groups, 1))
+        return [replace(group, parts=tuple(self._parts_of(group))) for group in named]
+
+    def _parts_of(self, group: Group) -> Iterator[Group]:
+        """One for which the page has no room goes under the group's anchor, after the cases that lead there."""
+        by_cell = grouped(zip(group.cases, group.findings, strict=True), lambda member: cell_of(member[0]))
+        for number, (cell, members) in enumerate(by_cell.items(), 1):
+            part, anchor, first_rank = _gathered(members, group.tone == "warning"), group.anchor, 0
+            if number > 1 and group.is_in_page and self._parts_left:
+                anchor, self._parts_left = f"{anchor}-{number}", self._parts_left - 1
+            elif number > 1:
+                first_rank = len(group.cases)
+            part = _with_discarded_counted(part) if number > 1 else part
+            part = replace(part, anchor=anchor, is_in_page=group.is_in_page, is_in_base=group.is_in_base)
+            self._by_cell[cell].append(part)
+            for rank, case in enumerate(part.cases, first_rank):
+                self._by_case[case.id][part] = rank
+            yield part
 
 
 def _new_first(groups: list[Group], report: Report) -> list[Group]:
@@ -223,7 +257,3 @@ def _new_first(groups: list[Group], report: Report) -> list[Group]:
         return groups
     marked = (replace(group, is_in_base=is_in_base(group, report.against)) for group in groups)
     return sorted(marked, key=lambda group: group.is_in_base)
-
-
-def _numbered(noun: str, groups: list[Group]) -> list[Group]:
-    return [replace(group, anchor=f"{noun}-{at}", is_in_page=at <= MAX_IN_PAGE) for at, group in enumerate(groups, 1)]

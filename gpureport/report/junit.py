@@ -73,7 +73,7 @@ def _by_file(cases: list[Case]) -> dict[str | None, list[Case]]:
 def _test_case(case: Case, name: str, outline: Outline) -> junit_xml.TestCase:
     # Jenkins reads the class name as package.class, split at the last dot.
     classname = ".".join(part.replace(".", "_") for part in (case.adapter, case.check))
-    link = next((group.link() for group in outline.of_case(case)), "")
+    link = next((part.link() for part in outline.of_case(case)), "")
     more = [f"More: {link}"] if link else []
     remarks = _remarks(case, more if case.status == "passed" else [])
     test = junit_xml.TestCase(name, classname=classname, elapsed_sec=case.seconds, stdout=remarks)

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from gpureport.report import benchmarks, changes, docker, evidence, overview, proofs
 from gpureport.report.findings import Group, Outline, Tone, finding_of, group_skips
-from gpureport.report.markup import code_block, collapsed, escape, prose
+from gpureport.report.markup import code_block, code_span, collapsed, escape, prose
+from gpureport.report.table import Row, Table, Tally, check_table, line_label
 from gpureport.report.text import clip, left_out, percent, si
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import ErrorMap
@@ -22,6 +23,7 @@ _TABLE_BYTES = 150_000
 _WARNINGS_BYTES = 60_000
 _LIST_BYTES = 25_000
 _MAX_FULL_FINDINGS = 50
+_MAX_PARTS = 12  # of a finding, beside the one that leads
 _MAX_COLUMNS = 24
 _MAP_ROWS = 16
 _ALL_WRONG_MAP_ROWS = 3
@@ -46,7 +48,7 @@ def render(report: Report) -> bytes:
         f"**{overview.verdict_counts(report)}.** {escape(overview.scope_of_verdict(report))}",
         *_section("Beside the base", escape(changes.headline(report)), _bullets(brought, "change")),
         anchors.target("checks") if shown else "",
-        _check_table(overview.check_table(report), outline, set(shown), anchors),
+        _check_table(check_table(report, outline), shown, anchors),
         *_section("Findings", *findings),
         *_section("More findings, with their evidence left out", _bullets(rest, "finding", _BRIEF_FINDINGS_BYTES)),
         *_section("Warnings", *warnings, _left_out(len(outline.warnings) - len(warnings), "warning").strip()),
@@ -126,19 +128,25 @@ def _cell_text(text: str) -> str:
     return escape(text, 160)
 
 
-def _check_table(table: overview.Table, outline: Outline, shown: set[Group], anchors: _Anchors) -> str:
+def _check_table(table: Table, shown: list[Group], anchors: _Anchors) -> str:
     adapters = table.adapters[:_MAX_COLUMNS]
+    targets = {part: group.anchor for group in shown for part in group.parts}
+    targets |= {part: part.anchor for group in shown for part in group.other_parts[:_MAX_PARTS]}
 
-    def cell_at(row: overview.Row, adapter: str) -> str:
+    def linked(kind: str, first: Group, *others: Group) -> str:
+        more = ", ".join(anchors.link(line_label(part), targets[part]) for part in others)
+        return anchors.link(kind, targets[first]) + (more and f" (also {more})")
+
+    def marked_up(tally: Tally) -> str:
+        links = ", ".join(linked(kind, *parts) for kind, parts in tally.by_kind(targets.__contains__).items())
+        return f"{_ICONS[tally.tone]} {tally.text}" + (links and f": {links}")
+
+    def cell_at(row: Row, adapter: str) -> str:
         if (cell := row.cells.get(adapter)) is None:
             return ""
-        groups = [group for group in outline.of_cell(row.check, adapter) if group in shown]
-        links = [anchors.link(evidence.kinds_in_words(group), group.anchor) for group in groups]
-        margin = f" ({_cell_text(cell.margin)})" if cell.margin else ""
-        tally = f"{cell.tally}: {', '.join(links)}" if links else cell.tally
-        return f"{_ICONS[cell.tone]} {tally}{margin}"
+        return "; ".join(map(marked_up, cell.tallies)) + (cell.margin and f" ({_cell_text(cell.margin)})")
 
-    def cells(row: overview.Row) -> list[str]:
+    def cells(row: Row) -> list[str]:
         name = f"{_ICONS['failed']} {row.check} ({row.red_on})" if row.red_on and len(adapters) > 1 else row.check
         return [_cell_text(name), *(cell_at(row, adapter) for adapter in adapters)]
 
@@ -205,10 +213,22 @@ def _entry(group: Group, anchors: _Anchors) -> str:
         finding.detail and code_block(clip(finding.detail, evidence.MAX_DETAIL_CHARACTERS)),
         *(f"{label}:\n\n{code_block(diff, 'diff')}" for label, diff in evidence.diffs(group)),
         rerun and f"Rerun:\n\n{code_block(clip(rerun, evidence.MAX_COMMAND_CHARACTERS), 'sh')}",
+        "\n".join(_other_part(part, group, anchors) for part in group.other_parts[:_MAX_PARTS]),
         "" if group.tone == "warning" else _error_map(group),
         " · ".join(links),
     ]
     return "\n\n".join(filter(None, blocks))
+
+
+def _other_part(part: Group, group: Group, anchors: _Anchors) -> str:
+    """Where the link from another cell arrives."""
+    message, places, rerun = part.finding.message, evidence.places_apart(part, group), part.lead.rerun
+    sentences = [
+        "The same." if message == group.finding.message else f"{prose(message, 400)}.",
+        places and f"Look at {escape(places, 400)}.",
+        rerun and f"Rerun: {code_span(rerun, evidence.MAX_COMMAND_CHARACTERS)}",
+    ]
+    return f"- {anchors.target(part.anchor)}**In {escape(part.lead.id, 200)}:** {' '.join(filter(None, sentences))}"
 
 
 def _error_map(group: Group) -> str:

@@ -35,8 +35,18 @@ def _escaped(text: str) -> str:
 
 def code_block(text: str, language: str = "text") -> str:
     text = printable(text).strip("\n")
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    fence = _fence_around(text, least=3)
     return f"{fence}{language}\n{text}\n{fence}"
+
+
+def code_span(text: str, limit: int) -> str:
+    text = one_line(text, limit)
+    fence = _fence_around(text, least=1)
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def _fence_around(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def collapsed(summary: str, *blocks: str) -> str:

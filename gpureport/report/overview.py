@@ -1,4 +1,4 @@
-"""What every format says of a run as a whole: the check-by-adapter table, the verdict, and what was covered."""
+"""What every format says of a run as a whole: the verdict, and what was and was not covered."""
 
 import math
 from collections import Counter, defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from gpureport.report.findings import Tone, group_accepted, group_findings, grouped
+from gpureport.report.findings import group_accepted, group_findings, grouped
 from gpureport.report.text import counted, listed, percent, si
 from gpureport.results.cases import Accuracy, Case, CaseWarning, Told, accuracy_in, kernel_of
 from gpureport.results.coverage import FileCoverage
@@ -20,40 +20,7 @@ _SANITIZED = "The sanitizer saw only these shapes and values: others may lead a 
 _NOT_SANITIZED = "The sanitizer did not run, so a pass says little about races, or about other subgroup sizes."
 
 
-@dataclass(frozen=True, slots=True)
-class Cell:
-    """The cases of one check on one adapter."""
-
-    cases: list[Case]
-
-    @property
-    def status(self) -> Status:
-        return min((case.status for case in self.cases), key=WORST_FIRST.index)
-
-    @property
-    def tally(self) -> str:
-        is_cut_short = any(warning.kind == "timeout" for case in self.cases for warning in case.warnings)
-        return _tally_with_warnings(self.cases) + (", cut short" if is_cut_short else "")
-
-    @property
-    def tone(self) -> Tone:
-        is_warned = any(case.warnings for case in self.cases)
-        return "warning" if is_warned and self.status in ("passed", "skipped") else self.status
-
-    @property
-    def margin(self) -> str:
-        """Beside a failure, the margin of the cases that passed would read as that of the failure."""
-        if self.status != "passed":
-            return ""
-        passed = [case for case in self.cases if case.status == "passed"]
-        used = [case.tolerance_used for case in passed if case.tolerance_used is not None]
-        most_used = f"{percent(max(0.0, *used))} of tolerance" if used else ""
-        least_judged = min((case.judged_share for case in passed if case.judged_share is not None), default=None)
-        reference = "no reference" if any(case.unreferenced for case in self.cases) else ""
-        return ", ".join(filter(None, [most_used, _partly_judged(least_judged), reference]))
-
-
-def _partly_judged(share: float | None) -> str:
+def partly_judged(share: float | None) -> str:
     """Empty where nearly all of the output was judged."""
     return "" if share is None or share >= _NEARLY_ALL else f"only {percent(share)} of the output judged"
 
@@ -64,36 +31,7 @@ def _not_compared(case: Case) -> str:
 
 
 def remarks_on_pass(case: Case) -> list[str]:
-    return list(filter(None, [_partly_judged(case.judged_share), _not_compared(case)]))
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    check: str
-    cells: dict[str, Cell]  # by adapter; absent where the check had no case
-
-    @property
-    def red_on(self) -> str:
-        """Empty unless a cell is red. Goes beside the check's name, since a narrow screen may not show that cell."""
-        red = [name for name, cell in self.cells.items() if any(case.is_red for case in cell.cases)]
-        return f"red on {listed(red, 3)}" if red else ""
-
-
-@dataclass(frozen=True, slots=True)
-class Table:
-    adapters: list[str]  # those with a red cell first
-    rows: list[Row]  # red ones first, so that a table cut short keeps them
-
-
-def check_table(report: Report) -> Table:
-    cases = [case for case in report.cases if not case.is_run_error]
-    rows = [
-        Row(check, {adapter: Cell(own) for adapter, own in grouped(of_check, lambda case: case.adapter).items()})
-        for check, of_check in grouped(cases, lambda case: case.check).items()
-    ]
-    adapters = dict.fromkeys([*(adapter.label for adapter in report.adapters), *(case.adapter for case in cases)])
-    red = {case.adapter for case in report.cases if case.is_red}
-    return Table(sorted(adapters, key=lambda name: name not in red), sorted(rows, key=lambda row: not row.red_on))
+    return list(filter(None, [partly_judged(case.judged_share), _not_compared(case)]))
 
 
 def tally(counts: Mapping[Status, int]) -> str:
@@ -110,15 +48,22 @@ def verdict_word(report: Report) -> str:
     return "Passed" if report.passed else "Failed" if report.complete else "Failed (incomplete)"
 
 
-def _tally_with_warnings(cases: Sequence[Case]) -> str:
-    counts, warnings = tally(Counter(case.status for case in cases)), sum(len(case.warnings) for case in cases)
-    counts += f", {counted(warnings, 'warning')}" if warnings else ""
-    accepted = sum(len(case.accepted) for case in cases)
-    return f"{counts}, {counted(accepted, 'accepted warning')}" if accepted else counts
+def tally_of_statuses(cases: Iterable[Case]) -> str:
+    return tally(Counter(case.status for case in cases))
+
+
+def tally_of_warnings(cases: Sequence[Case]) -> str:
+    """Empty if they have none."""
+    counts = {
+        "warning": sum(len(case.warnings) for case in cases),
+        "accepted warning": sum(len(case.accepted) for case in cases),
+    }
+    return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
 
 
 def verdict_counts(report: Report) -> str:
-    counts, findings = _tally_with_warnings(report.cases), group_findings(report.cases)
+    counts = ", ".join(filter(None, [tally_of_statuses(report.cases), tally_of_warnings(report.cases)]))
+    findings = group_findings(report.cases)
     return f"{counted(len(findings), 'finding')}; {counts}" if findings else counts
 
 

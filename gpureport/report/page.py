@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from gpureport.report import benchmarks, changes, docker, evidence, overview, proofs
 from gpureport.report.findings import Outline, group_skips, grouped
+from gpureport.report.table import check_table, line_label
 from gpureport.report.text import clip, code_spans, counted, left_out, one_line, percent, printable, si
 from gpureport.results.cases import Case, ErrorMap, Pictures
 from gpureport.results.report import Report
@@ -28,7 +29,7 @@ _PALETTE = [(0, 0, 0, 0), *((229, 57, 53, 120 + 15 * level) for level in range(1
 
 def render(report: Report) -> bytes:
     outline = Outline(report)
-    table = overview.check_table(report)
+    table = check_table(report, outline)
     gaps = {
         "Accepted": overview.accepted(report),
         "Stale entries": overview.stale(report),
@@ -48,7 +49,6 @@ def render(report: Report) -> bytes:
         adapters=table.adapters,
         table=table,
         row_numbers=row_numbers,
-        outline=outline,
         headline=changes.headline(report),
         changes=changes.lines(report),
         findings=outline.red + outline.known,
@@ -95,6 +95,7 @@ def _template() -> jinja2.Template:
         percent=percent,
         si=si,
         left_out=left_out,
+        line_label=line_label,
         MAX_ROWS=_MAX_ROWS,
         map_picture=_map_picture,
         side_by_side=_side_by_side,
@@ -122,7 +123,7 @@ def _case_data(report: Report, outline: Outline, row_numbers: dict[str, int]) ->
             "time": si(case.seconds, "s"),
             "rerun": one_line(case.rerun, evidence.MAX_COMMAND_CHARACTERS),
             "row": row_numbers.get(case.check),
-            "ranks": {group.anchor: rank for group, rank in outline.of_case(case).items() if group.is_in_page},
+            "ranks": {part.anchor: rank for part, rank in outline.of_case(case).items() if part.is_in_page},
         }
         for case in sorted(report.cases, key=lambda case: overview.WORST_FIRST.index(case.status))
     ]

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from gpureport.places import Place
+from gpureport.places import CALLER_ROLES, Place
 from gpureport.report import changes, evidence, overview
 from gpureport.report.findings import grouped
 from gpureport.report.text import clip, listed, one_line, printable
-from gpureport.results.cases import Case, CaseWarning, Finding, Told, kernel_of
+from gpureport.results.cases import MAX_PLACES, Case, CaseWarning, Finding, Told, kernel_of
 from gpureport.results.identity import identity_of, marked_name, name_and_mark
 from gpureport.results.kinds import Kind
 from gpureport.results.report import Report
@@ -88,6 +88,7 @@ def _rule(kind: Kind) -> _Json:
 def _result(report: Report, locator: "_Locator", fingerprint: str, members: list[tuple[Told, Case]]) -> _Json:
     told, case = min(members, key=_rank)
     first, *others = [each for each in told.places if each.line] or [Place(report.config or "gpureport.yml")]
+    others += _other_calls(told, members)
     cases = list(dict.fromkeys(each.id for _, each in members))
     sentences = [f"{kernel_of(case)}: {told.message}.", told.fix if isinstance(told, Finding) else ""]
     sentences += [f"Seen in {listed(cases, 3)}.", case.rerun and f"Rerun: {case.rerun}"]
@@ -113,6 +114,16 @@ def _result(report: Report, locator: "_Locator", fingerprint: str, members: list
             suppression["location"] = locator.location(told.accepted_at)
         result["suppressions"].append(suppression)
     return result
+
+
+def _other_calls(shown: Told, members: list[tuple[Told, Case]]) -> list[Place]:
+    """The program may dispatch one kernel from many places."""
+    calls: dict[Place, Place] = {}
+    for told, case in members:
+        for each in told.places:
+            if each.line and each.role in CALLER_ROLES and each not in shown.places:
+                calls.setdefault(each.location, each.with_role(f"{each.role}, in {case.id}"))
+    return list(calls.values())[:MAX_PLACES]
 
 
 def _message(*sentences: str) -> _Json:

@@ -25,7 +25,7 @@ function caseRow({ id, status, message, used, time, ranks }) {
   name.append(remark);
   const outcome = element("td", "");
   outcome.append(element("span", status, `tag ${status}`));
-  const row = element("tr", "");
+  const row = Object.assign(element("tr", ""), { tabIndex: -1 });
   row.append(name, outcome, element("td", used), element("td", time));
   return row;
 }
@@ -67,14 +67,19 @@ function showArticles(matching) {
     article.hidden = !byArticle.get(article.id).size;
     if (!article.hidden) showRerun(article, byArticle.get(article.id));
   }
-  for (const section of all(".entries")) section.hidden = all("article", section).every((article) => article.hidden);
+  for (const entry of all(".entry")) {
+    const first = entry.querySelector("article:not([hidden])");
+    for (const article of all("article", entry)) article.classList.toggle("chosen", article === first);
+    entry.hidden = !first;
+  }
+  for (const section of all(".entries")) section.hidden = all(".entry", section).every((entry) => entry.hidden);
   if (byId("docker")) byId("docker").hidden = articles.every((article) => article.hidden);
 }
 
 function outcomeText(matching) {
   if (!matching.length) return "Nothing matches these filters.";
   const parts = all(".entries").map((section) => {
-    const [shown, total] = ["article:not([hidden])", "article"].map((selector) => all(selector, section).length);
+    const [shown, total] = [".entry:not([hidden])", ".entry"].map((selector) => all(selector, section).length);
     return `${shown} of ${total} ${section.id}`;
   });
   return `Showing ${[`${count(matching.length)} of ${count(cases.length)} cases`, ...parts].join(", ")}.`;
@@ -105,21 +110,34 @@ function setFilters(chosen) {
   applyFilters();
 }
 
-// In the history entry and not in the address, whose query may be a signature.
+const linked = () => byId(location.hash.slice(1));
+const isFilteredOut = (part) => Boolean(part?.closest("[hidden]"));
+
+// In the history entry and not in the address, whose query may be a signature. The address loses a link to
+// what the filters now hide, which would otherwise clear them on Back or a reload.
 function remember() {
-  history.replaceState({ ...filters(), limit }, "");
+  const address = isFilteredOut(linked()) ? location.href.split("#")[0] : location.href;
+  history.replaceState({ ...filters(), limit }, "", address);
 }
 
-function restore() {
+// By a link, a typed address, Back or a reload. What is linked to and filtered out drops the filters.
+function arrive() {
   const [now, then] = [{ ...filters(), limit }, history.state];
   if (then && Object.keys(now).some((name) => now[name] !== then[name])) setFilters(then);
+  if (isFilteredOut(linked())) {
+    setFilters(NO_FILTERS);
+    linked().scrollIntoView();
+    linked().focus({ preventScroll: true });
+  }
   remember();
 }
 
-// A link to something that is filtered out drops the filters. Back brings them again.
-function follow(link) {
-  if (byId(link.hash.slice(1))?.closest("[hidden]")) setFilters(NO_FILTERS);
-  setTimeout(remember);
+// The button moves far down or goes away, so the keyboard carries on from the first new row.
+function showMore() {
+  const shown = limit;
+  setFilters({ ...filters(), limit: limit * 4 });
+  remember();
+  byId("cases").tBodies[0].rows[shown].focus();
 }
 
 async function copy(button) {
@@ -146,17 +164,10 @@ byId("clear").addEventListener("click", () => {
   remember();
   byId("search").focus();
 });
-byId("more").addEventListener("click", () => {
-  setFilters({ ...filters(), limit: limit * 4 });
-  remember();
-});
-document.addEventListener("click", (event) => {
-  const link = event.target.closest('a[href^="#"]');
-  if (link) follow(link);
-});
-addEventListener("popstate", restore);
+byId("more").addEventListener("click", showMore);
+addEventListener("popstate", arrive);
 for (const button of all(".copy")) button.addEventListener("click", () => copy(button));
 
 for (const part of all(".scripted, .copy")) part.hidden = false;
-setFilters(history.state ?? NO_FILTERS);
-remember();
+setFilters(NO_FILTERS);
+arrive();
