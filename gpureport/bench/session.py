@@ -3,6 +3,7 @@
 import codecs
 import re
 import shlex
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,11 +54,13 @@ class Results(Struct, frozen=True):
     complete: bool
     processor: str
     baseline: "Baseline | None"
+    seconds: float
 
     def added_to(self, report: Report) -> Report:
         joined = replace(
             report,
             cases=(*report.cases, *self.cases),
+            seconds=report.seconds + self.seconds,
             benchmarks=self.benchmarks,
             host_bandwidth=self.bandwidth,
             processor=self.processor,
@@ -90,6 +93,7 @@ class Session:
             raise ConfigError(f"no benchmark's id contains '{self._options.filter}'")
 
     def run(self, on_start: Callable[[str], None] = lambda progress: None) -> Results:
+        started = time.perf_counter()
         bandwidth: tuple[HostBandwidth, ...] = ()
         if self._with_host and not self._pool.interrupted:
             on_start(_HOST_ID)
@@ -108,8 +112,8 @@ class Session:
                 benchmarks.append(benchmark)
             if case.status != "passed" and not self._pool.interrupted:
                 cases.append(self._completed(subject, case))
-        complete = not self._pool.interrupted
-        return Results(bandwidth, place(benchmarks), tuple(cases), complete, self.host.model, self._options.baseline)
+        complete, baseline, seconds = not self._pool.interrupted, self._options.baseline, time.perf_counter() - started
+        return Results(bandwidth, place(benchmarks), tuple(cases), complete, self.host.model, baseline, seconds)
 
     def _judged(self, subject: Subject) -> tuple[Benchmark | None, Case]:
         baseline, threshold = self._options.baseline, self._options.threshold
