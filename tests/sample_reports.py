@@ -3,7 +3,7 @@
 from gpureport.places import Place
 from gpureport.records import replace
 from gpureport.results.adapters import Adapter
-from gpureport.results.cases import Case, Element, ErrorMap, Finding
+from gpureport.results.cases import Case, CaseWarning, Element, ErrorMap, Finding
 from gpureport.results.races import Access, Race
 from gpureport.results.report import Benchmark, HostBandwidth, Report
 
@@ -122,6 +122,19 @@ def every_status():
     )
 
 
+def dispatched_twice():
+    """One kernel at two calls of a program and on two adapters, with one fault and three warnings of one kind."""
+
+    def case(number, on):
+        call = Place("app.js", number, 1, f"dispatch{number}(pass);", "dispatched here")
+        reads = (Place("k.wgsl", line, 1, "let a = x[i + 1];", "read here") for line in (5, 6, 7))
+        warnings = tuple(CaseWarning("out-of-bounds", "it reads past 'x'", (read, call)) for read in reads)
+        red = failed(f"scale.{number}", on=on, places=(*finding().places, call))
+        return replace(red, kernel="scale", warnings=warnings)
+
+    return report(*(case(number, on) for number in (1, 2) for on in ("lavapipe", "h100")))
+
+
 def awkward():
     """The awkward text in every field that a user or a driver can reach."""
     text = AWKWARD
@@ -132,6 +145,7 @@ def awkward():
     red = failed(text, text, text, places=(place,), race=race, **words)
     return report(
         red,
+        replace(red, id=f"{red.id}1", adapter="lavapipe", rerun=text, finding=replace(red.finding, message=text * 2)),
         replace(red, id=f"{red.id}2", status="known", reason=text),
         replace(skipped(text, 3, text), message=text),
         passed(

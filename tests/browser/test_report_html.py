@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from sample_reports import awkward, benchmarked, every_status, failed, passed, raced, report
+from sample_reports import awkward, benchmarked, dispatched_twice, every_status, failed, passed, raced, report
 
 from gpureport.records import replace
 from gpureport.report import files
@@ -101,7 +101,7 @@ def test_it_follows_the_colour_scheme(show):
     assert backgrounds == ["rgb(255, 255, 255)", "rgb(13, 17, 23)"]
 
 
-@pytest.mark.parametrize("source", [every_status, benchmarked, awkward])
+@pytest.mark.parametrize("source", [every_status, benchmarked, awkward, dispatched_twice])
 def test_it_fits_a_phone(show, source):
     page = show(source(), viewport=PHONE)
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
@@ -127,8 +127,9 @@ def test_benchmarks_are_charted(show):
 def test_ten_thousand_cases_are_listed_a_screenful_at_a_time(show):
     page = show(report(*(passed(f"check{n % 100}", n) for n in range(10_000))))
     expect(page.locator("#cases tbody tr")).to_have_count(50)
-    page.get_by_role("button", name="Show more").click()
+    page.get_by_role("button", name="Show more").press("Enter")
     expect(page.locator("#cases tbody tr")).to_have_count(200)
+    expect(page.locator("#cases tbody tr").nth(50)).to_be_focused()
     page.get_by_role("searchbox").fill("n=9999]")
     expect(page.locator("#matching")).to_have_text("1 of 10,000")
 
@@ -237,6 +238,76 @@ def test_the_filters_survive_back_and_a_reload(show):
     page.go_back()
     expect(page.locator("#warning-1")).to_be_hidden()
     expect(page.get_by_label("Status")).to_have_value("failed error")
+
+
+def test_the_keyboard_carries_on_after_the_last_show_more(show):
+    page = show(report(*(failed(n=n) for n in range(60))))
+    page.get_by_role("button", name="Show more").press("Enter")
+    page.keyboard.press("Tab")
+    expect(page.locator(":focus")).to_have_text("lavapipe/matmul[n=50]")
+    expect(page.locator(":focus")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("has_scripts", [True, False])
+def test_a_cell_leads_to_its_own_call_and_adapter_and_back(show, has_scripts):
+    page = show(dispatched_twice(), java_script_enabled=has_scripts)
+    shown = page.locator("#findings article:visible")
+    assert "dispatch1(pass)" in shown.inner_text()
+    page.locator("#check-2 [data-adapter=h100] a").first.press("Enter")
+    expect(shown).to_be_focused()
+    expect(shown.locator("h3")).to_be_in_viewport()
+    assert "dispatch2(pass)" in shown.inner_text()
+    assert "lavapipe" not in shown.inner_text()
+    shown.get_by_role("link", name="Back to the table").press("Enter")
+    expect(page.locator("tr:focus th span")).to_have_text("scale.2")
+
+
+def test_the_filters_choose_the_cell_that_a_finding_shows(show):
+    page = show(dispatched_twice())
+    page.get_by_role("link", name="mismatch").first.click()
+    page.get_by_label("Adapter").select_option("h100")
+    page.get_by_role("searchbox").fill("dispatch2")
+    expect(page.locator("#findings article:visible h3")).to_have_text("failed scale.2: mismatch 1 case on h100")
+    expect(page.get_by_role("status")).to_have_text("Showing 1 of 4 cases, 1 of 1 findings, 3 of 3 warnings.")
+
+
+def test_warnings_in_a_red_cell_are_not_red(show):
+    links = show(dispatched_twice()).locator("#check-1 td").first.locator("a")
+    red, *others = links.evaluate_all("links => links.map(link => getComputedStyle(link).color)")
+    assert len(others) == 3
+    assert red not in others
+
+
+@pytest.mark.parametrize("way", ["the same link again", "a typed address", "a reload", "back"])
+def test_a_link_to_what_is_filtered_out_shows_it(show, way):
+    page = show(three_adapters())
+    address = f"{page.url}#warning-1"
+    page.get_by_role("link", name="portability").click()
+    page.get_by_label("Status").select_option(label="Red")
+    expect(page.locator("#warning-1")).to_be_hidden()
+    if way == "the same link again":
+        page.get_by_role("link", name="Warnings").click()
+        page.get_by_label("Status").select_option(label="Red")
+        page.get_by_role("link", name="Warnings").click()
+    elif way == "a typed address":
+        page.goto(address)
+    else:
+        page.evaluate("address => history.replaceState(history.state, '', address)", address)
+        if way == "a reload":
+            page.reload()
+        else:
+            page.get_by_role("link", name="Findings").click()
+            page.go_back()
+    expect(page.locator("#warning-1")).to_be_in_viewport()
+    expect(page.get_by_label("Status")).to_have_value("")
+
+
+def test_filters_that_hide_what_a_link_led_to_survive_a_reload(show):
+    page = show(three_adapters())
+    page.get_by_role("link", name="portability").click()
+    page.get_by_label("Status").select_option(label="Red")
+    page.reload()
+    assert visible_checks(page) == ["reverse", "early"]
 
 
 def test_the_notes_on_accuracy_are_one_collapsed_table(show):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
-from sample_reports import every_status, failed, passed, raced, report
+from sample_reports import dispatched_twice, every_status, failed, passed, raced, report
 
-from gpureport.report import console, junit, markdown, page
+from gpureport.report import console, junit, markdown, page, sarif
 from gpureport.report.files import read_report
 from gpureport.results.cases import CaseWarning, run_error
 
@@ -32,8 +32,13 @@ def crowded():
     return report(*many, run_error("incomplete", "interrupted"))
 
 
+def on_many_adapters():
+    """More cells than the page has room to show one by one."""
+    return report(*(failed(f"red{n}", on=f"gpu{on}") for n in range(25) for on in range(20)))
+
+
 @pytest.mark.parametrize("as_html", [summary_as_html, page_as_html])
-@pytest.mark.parametrize("source", [every_status, crowded])
+@pytest.mark.parametrize("source", [every_status, crowded, dispatched_twice, on_many_adapters])
 def test_every_link_has_one_target(as_html, source):
     html = as_html(source())
     links, ids = set(re.findall('href="#(.*?)"', html)), re.findall(' id="(.*?)"', html)
@@ -54,6 +59,48 @@ def test_the_console_and_junit_name_the_finding_in_the_page(capsys):
     assert re.search(r'id="finding-2".*\n.*b: race', html)
     assert "More: out/report.html#finding-2" in printed.partition("b: race")[2]
     assert "More: report.html#finding-2" in junit.render(source).decode().partition("lavapipe/b")[2]
+
+
+def first_cell(html):
+    return re.search("<tbody>.*?(?:</th>|</td>).*?<td.*?>(.*?)</td>", html, flags=re.DOTALL)[1]
+
+
+def words_of(html):
+    return " ".join(re.sub("<.*?>", "", html).split())
+
+
+def test_a_cell_names_each_kind_once_and_keeps_warnings_apart_from_failures():
+    in_summary, in_page = (first_cell(as_html(dispatched_twice())) for as_html in (summary_as_html, page_as_html))
+    assert words_of(in_summary) == "❌ 1 failed: mismatch; ⚠️ 3 warnings: out-of-bounds (also line 6, line 7)"
+    assert words_of(in_page) == "1 failed mismatch 3 warnings out-of-bounds (also line 6, line 7)"
+    assert re.findall('class="tally (.*?)"', in_page) == ["failed", "warning"]
+
+
+def test_a_known_failure_beside_a_red_one_is_not_red():
+    source = report(failed(n=1), failed(n=2, status="known", reason="a driver bug"), passed(n=3))
+    assert words_of(first_cell(summary_as_html(source))) == "❌ 1 failed, 1 passed: mismatch; ⚠️ 1 known"
+    assert re.findall('class="tally (.*?)"', first_cell(page_as_html(source))) == ["failed", "known"]
+
+
+def test_a_cell_names_only_the_kinds_of_its_own_cases(capsys):
+    printed, *pages = each_format(report(failed("reverse"), raced(on="h100")), capsys)
+    assert re.search(r"lavapipe/reverse +1 failed \(see mismatch below\)", printed)
+    assert all("race" not in first_cell(html) for html in pages)
+
+
+def test_a_cell_that_does_not_lead_has_its_own_call_and_command_in_each_report(capsys):
+    source = dispatched_twice()
+    printed, summary, html = each_format(source, capsys)
+    assert "In lavapipe/scale.2[n=1]: app.js:2:1 (dispatched here)" in printed
+    assert "More: report.html#finding-1-4" in junit.render(source).decode().partition('name="h100/scale.2')[2]
+    assert "dispatched here, in lavapipe/scale.2[n=1]" in sarif.render(source).decode()
+    for text, end in ((summary, "</li>"), (html, "</article>")):
+        *_, anchor = re.findall('href="#([^"]*finding[^"]*)"', text.partition("</table>")[0])
+        arrival = words_of(text.partition(f'id="{anchor}"')[2].partition(end)[0])
+        assert "app.js:2:1" in arrival
+        assert "h100/scale.2[n=1]" in arrival.partition("gpureport -k")[2]
+        assert "app.js:1" not in arrival
+        assert "lavapipe" not in arrival
 
 
 @pytest.mark.parametrize("status", ["failed", "known"])

@@ -6,6 +6,7 @@ from dataclasses import replace
 import png
 from sample_reports import benchmarked, failed, passed, report
 
+from gpureport.bench.session import Results
 from gpureport.report import benchmarks, page
 
 
@@ -48,3 +49,16 @@ def test_variants_are_charted_without_a_roofline_where_no_ceiling_was_measured()
     assert "<svg" not in html
     assert "it has no figure for bandwidth" in html
     assert 'style="width: 25.0%"' in html
+
+
+def test_a_kernel_with_no_flops_has_its_share_of_the_roofline():
+    source = benchmarked()
+    *others, own = source.benchmarks
+    html = page.render(replace(source, benchmarks=(*others, replace(own, flops_per_s=None)))).decode()
+    assert "softmax f32 [cols=4096]: 20% of the roofline. It has no dot" in html
+    assert "spread 3%, 20% of roofline" in html
+
+
+def test_the_time_of_a_run_includes_its_benchmarks():
+    results = Results((), benchmarked().benchmarks, (), complete=True, processor="", baseline=None, seconds=3.0)
+    assert "seed 0, 4.50 s" in page.render(results.added_to(report(passed(), seconds=1.5))).decode()
