@@ -1,1 +1,1 @@
-"""Arrays only, no device: input values, views, error bounds and the judge."""
+"""Arrays only, no device: input values, views, textures, error bounds and the judge."""

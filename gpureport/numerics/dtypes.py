@@ -1,5 +1,6 @@
 """Element types, and how a value is rounded, converted and wrapped in each, as WGSL does it."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import cache
@@ -47,11 +48,13 @@ def to_bf16(array: Any, rounding: Any = np.rint) -> Array:
         return np.asarray(rounding(exact / step) * step).astype(np.float32)
 
 
-def convert(array: Any, dtype: np.dtype[Any]) -> Any:
+def convert(array: Any, dtype: DType) -> Any:
     """A conversion as WGSL does it: integers wrap, and floats are truncated and clamped."""
     array = np.asarray(array)
     if array.dtype.kind == "f" and dtype.kind in "iu":
-        array = np.clip(np.nan_to_num(array), np.iinfo(dtype).min, np.iinfo(dtype).max)
+        # As a float the greatest integer may round up, past the type's range, and would then wrap.
+        limits = np.iinfo(dtype)
+        array = np.clip(np.nan_to_num(array), limits.min, math.nextafter(limits.max + 1, 0), dtype=np.float64)
     return to_bf16(array) if is_bf16(dtype) else array.astype(dtype)
 
 

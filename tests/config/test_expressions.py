@@ -56,6 +56,7 @@ AS_IN_NUMPY = [
     *("np.select([x < 0.3, x < 0.6], [x, -x], 2)", "np.polyval(v, x)", "np.interp(x, [0.2, 0.5, 0.7], v[:3])"),
     *("np.subtract.outer(x, v)", "np.add.reduce(x)", "np.maximum.reduce(x)", "np.add.accumulate(x)", "np.isnan(x)"),
     *("np.heaviside(v, 0.5)", "np.signbit(v)", "np.ldexp(v, k)", "np.array_split(v, 3)[0]", "np.packbits(k > 0)"),
+    *("np.full(2, 2.7, np.int32)", "np.full_like(k, 2.7)", "np.full_like(x, 2.7, np.uint32)", "np.full_like(x, 7)"),
     *("np.mean(x, dtype=np.float64)", "np.unpackbits(k.astype(np.uint8))", "x / 4", "np.arange(n) / 3"),
     *("x.astype(np.float16)", "(x * 100).astype(np.int32)", "np.add.reduceat(v, [0, 3])", "x.reshape(*x.shape, 1)"),
 ]

@@ -10,7 +10,7 @@ from gpureport.config.expressions.syntax import parse_expression
 from gpureport.numerics.bounds import sums
 from gpureport.numerics.bounds.arithmetic import exp_ulps
 from gpureport.numerics.bounds.bounded import Arithmetic
-from gpureport.numerics.dtypes import precision_of
+from gpureport.numerics.dtypes import convert, precision_of
 from gpureport.numerics.judge import compare
 from gpureport.numerics.patterns import describe_pattern, error_map
 from gpureport.numerics.tolerance import derive
@@ -164,6 +164,13 @@ def test_an_output_is_all_nan_only_if_all_of_it_is(rows, pattern):
     got = np.ones((3, 5))
     got[rows] = np.nan
     assert describe_pattern(np.isnan(got), got, np.ones((3, 5))) == pattern
+
+
+@pytest.mark.parametrize("source", [np.float32, np.float64])
+@pytest.mark.parametrize(("target", "greatest"), [("i4", 2**31 - 1), ("u4", 2**32 - 1), ("i8", 2**63 - 1024)])
+def test_a_float_past_an_integer_type_is_clamped_and_never_wraps(source, target, greatest):
+    converted = convert(np.array([1e30, np.inf, -1e30, 2.7], source), np.dtype(target))
+    assert converted.tolist() == [greatest, greatest, np.iinfo(target).min, 2]
 
 
 def test_error_map_keeps_a_ragged_edge():

@@ -180,6 +180,21 @@ def _interp(ar: Arithmetic, x: Any, knots: Any, heights: Any) -> Bounded:
     return add(ar, y0, multiply(ar, share, subtract(ar, y1, y0)))
 
 
+def _array(ar: Arithmetic, x: Any, dtype: Any = None) -> Bounded:
+    return ar.lift(x) if dtype is None else decisions.astype(ar, x, dtype)
+
+
+def _full(ar: Arithmetic, shape: Any, x: Any, dtype: Any = None) -> Bounded:
+    return moves.move("broadcast_to", ar, _array(ar, x, dtype), shape)
+
+
+def _full_like(ar: Arithmetic, like: Any, x: Any, dtype: Any = None) -> Bounded:
+    like = ar.lift(like)
+    if dtype is None and like.is_float:
+        return _full(ar, like.shape, ar.real(x))
+    return _full(ar, like.shape, x, like.value.dtype if dtype is None else dtype)
+
+
 def _outer(rule: Callable[..., Bounded], ar: Arithmetic, a: Any, b: Any) -> Bounded:
     return rule(ar, index(ar, a, (..., *[None] * len(ar.lift(b).shape))), b)
 
@@ -257,7 +272,7 @@ _GENERAL: dict[str, Rule] = {
     **{name: partial(selection, FUNCTIONS[name], 1) for name in ("maximum.reduce", "minimum.reduce")},
     "abs": _absolute,
     "append": lambda ar, a, b, axis=None: moves.join("concatenate", ar, [a, b], axis=axis),
-    "array": lambda ar, x, dtype=None: ar.lift(x) if dtype is None else decisions.astype(ar, x, dtype),
+    "array": _array,
     "bincount": decisions.bincount,
     "copysign": _copysign,
     "cross": _cross,
@@ -276,8 +291,8 @@ _GENERAL: dict[str, Rule] = {
     "diff": _diff,
     "einsum": partial(sums.multilinear, "einsum", None),
     "fract": lambda ar, x: subtract(ar, x, floor(ar, x)),
-    "full": lambda ar, shape, x, dtype=None: moves.move("broadcast_to", ar, x, shape),
-    "full_like": lambda ar, like, x, dtype=None: moves.move("broadcast_to", ar, x, ar.lift(like).shape),
+    "full": _full,
+    "full_like": _full_like,
     "matmul": sums.matmul,
     "negative": _negative,
     "round": _round_to,

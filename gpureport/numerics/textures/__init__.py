@@ -1,1 +1,1 @@
-"""Texel formats, sampling, and images as files and pictures."""
+"""Texel formats, sampling, images as files and pictures, and where wrong texels lie."""
