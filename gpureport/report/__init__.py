@@ -1,1 +1,1 @@
-"""Turns a finished `Report` into text: the console, junit.xml, summary.md, report.json and report.html."""
+"""Turns a finished `Report` into text: the console, report.html, summary.md, junit.xml, SARIF and report.json."""

@@ -141,7 +141,7 @@ class _Axis(Struct, frozen=True):
     end: float
 
     @classmethod
-    def around(cls, values: Sequence[float], start: float, end: float) -> "_Axis":
+    def around(cls, values: Sequence[float], start: float, end: float) -> Self:
         return cls(math.floor(math.log10(min(values)) - 0.1), math.ceil(math.log10(max(values)) + 0.1), start, end)
 
     def place(self, value: float) -> float:
@@ -157,15 +157,14 @@ def roofline(rankings: Sequence[Ranking]) -> Roofline | None:
     """The chart for one adapter's rankings, or None where its ceilings were not measured."""
     ceilings = Ceilings.among(chain.from_iterable(ranking.variants for ranking in rankings), rankings[0].adapter)
     bandwidth, peaks = ceilings.bytes_per_s, ceilings.peaks
+    if not (bandwidth and peaks):
+        return None
     kernels = [
         (variant.flops_per_s / variant.bytes_per_s, variant.flops_per_s, variant, place == 0)
         for ranking in rankings
         for place, variant in enumerate(ranking.variants)
         if variant.flops_per_s and variant.bytes_per_s and is_kernel(variant.name, variant.variant)
     ]
-    if not (bandwidth and peaks):
-        return None
-
     ridges = [peak / bandwidth for peak in peaks.values()]
     x = _Axis.around([*ridges, *(intensity for intensity, *_ in kernels)], 0, PLOT_WIDTH)
     leftmost = 10.0**x.low

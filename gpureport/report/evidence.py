@@ -137,7 +137,7 @@ def _other_findings(group: Group) -> list[tuple[str, str]]:
 
 
 def facts(group: Group) -> list[tuple[str, str]]:
-    """Labelled sentences, leaving out what the message and the detail already say."""
+    """Labelled sentences, leaving out the empty ones, and what the message and the detail already say."""
     finding = group.finding
     worst = "" if "; worst at [" in finding.message + finding.detail else worst_element(finding)
     label_of_fix = "Tested fix" if finding.diff else "Usual fix"

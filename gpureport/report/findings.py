@@ -14,8 +14,7 @@ from gpureport.results.identity import identity_of
 from gpureport.results.kinds import Kind, Status
 from gpureport.results.report import Report
 
-ACCEPT_DISCARDED = 'gpureport accept --discarded --reason "a select discards the value"'
-
+_ACCEPT_DISCARDED = 'gpureport accept --discarded --reason "a select discards the value"'
 _MAX_IN_PAGE = 100  # findings, and as many warnings
 _MAX_PARTS_IN_PAGE = 400  # of them all, beside those that lead
 _DISCARDED = "the reads that a select discards, in any kernel"
@@ -144,7 +143,7 @@ def _with_discarded_counted(group: Group) -> Group:
         group.finding,
         message=f"{count}, such as this: {group.finding.message}" if len(reads) > 1 else group.finding.message,
         detail="\n".join(f"{place}: '{each.variable}'" for place, each in reads.items()) if len(reads) > 1 else "",
-        fix=f"A `select` evaluates both of its sides. To accept all such reads, run `{ACCEPT_DISCARDED}`",
+        fix=f"A `select` evaluates both of its sides. To accept all such reads, run `{_ACCEPT_DISCARDED}`",
     )
     return replace(group, findings=(finding, *group.findings[1:]))
 

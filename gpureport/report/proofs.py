@@ -40,7 +40,8 @@ def lines(report: Report) -> list[str]:
     ]
     claims = grouped(report.proofs, lambda check: _claim(report.proofs[check]))
     proved = [f"{listed(checks, limit=12)}: {claim}." for claim, checks in claims.items() if claim]
-    return [headline(report), *said, *proved, *[_CONDITIONS] * bool(proved)] if report.proofs else []
+    conditions = [_CONDITIONS] if proved else []
+    return [headline(report), *said, *proved, *conditions] if report.proofs else []
 
 
 def _open(gap: Gap) -> str:

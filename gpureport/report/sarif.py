@@ -94,7 +94,7 @@ def _result(report: Report, locator: "_Locator", fingerprint: str, members: list
     sentences += [f"Seen in {listed(cases, 3)}.", case.rerun and f"Rerun: {case.rerun}"]
     result: _Json = {
         "ruleId": told.kind,
-        "level": "error" if isinstance(told, Finding) or report.strict else "warning",
+        "level": "error" if isinstance(told, Finding) or (report.strict and not told.reason) else "warning",
         "message": _message(*sentences),
         "locations": [locator.location(first)],
         "relatedLocations": [locator.location(each) | {"id": number} for number, each in enumerate(others, 1)],

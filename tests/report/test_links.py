@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
-from sample_reports import dispatched_twice, every_status, failed, passed, raced, report
+from sample_reports import benchmarked, dispatched_twice, every_status, failed, passed, raced, report
 
 from gpureport.report import console, junit, markdown, page, sarif
 from gpureport.report.files import read_report
@@ -45,6 +45,11 @@ def test_every_link_has_one_target(as_html, source):
     assert len(links) > 4
     assert links <= set(ids)
     assert len(ids) == len(set(ids))
+
+
+def test_the_page_links_to_its_benchmarks():
+    html = page_as_html(benchmarked())
+    assert html.index('href="#benchmarks"') < html.index('id="benchmarks"') < html.index("<svg")
 
 
 def test_two_summaries_on_one_page_share_no_anchor():

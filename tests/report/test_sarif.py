@@ -4,7 +4,7 @@ from sample_checks import TREE_SUM
 
 from gpureport.places import Place
 from gpureport.report import sarif
-from gpureport.results.cases import Case, Finding
+from gpureport.results.cases import Case, CaseWarning, Finding
 from gpureport.results.report import Report
 
 UNSAFE = TREE_SUM.edited("workgroupBarrier(); // loaded", "").with_keys(values=["uniform"])
@@ -39,3 +39,9 @@ def test_paths_start_at_the_repository_and_text_stays_text(tmp_path, monkeypatch
     uris = [x["physicalLocation"]["artifactLocation"]["uri"] for x in result["locations"] + result["relatedLocations"]]
     assert uris == ["sub/a%20b%23.wgsl", "sub/app.js"]
     assert result["message"]["text"].startswith("k: [a] (1) {{0}} \\ud800")
+
+
+def test_strict_makes_an_error_of_a_warning_unless_it_is_accepted():
+    told, accepted = CaseWarning("race", "one"), CaseWarning("portability", "other", reason="why")
+    case = Case(id="a/k", check="k", adapter="a", status="passed", warnings=(told,), accepted=(accepted,))
+    assert [each["level"] for each in results(Report(cases=(case,), strict=True))] == ["error", "warning"]
