@@ -199,7 +199,7 @@ class Context:
         """The adapter's, so that a simulated run can stand in for one there. Only the sanitizer tries others."""
         if not any(kernel.subgroup_uses for kernel in self.kernels):
             return Conditions()
-        return Conditions(self.engine.subgroup_size(self.check.subgroup_sizes) or Conditions().subgroup_size)
+        return Conditions(self.engine.subgroup_size(self.blueprint.subgroup_sizes) or Conditions().subgroup_size)
 
     def note(self, *evidence: Evidence) -> None:
         self.evidence += evidence
@@ -237,7 +237,7 @@ class Context:
         with self._untimed("watching every workgroup on the adapter", (INSTRUMENT,), limit_s):
             has_loops = any(dispatch.kernel.loops for dispatch in job.dispatches)
             (outcome,) = self.engine.execute(
-                [replace(job, subgroup_sizes=self.check.subgroup_sizes, is_audited=has_loops)]
+                [replace(job, subgroup_sizes=self.blueprint.subgroup_sizes, is_audited=has_loops)]
             )
         if outcome.halt:
             raise HaltError(outcome.halt)

@@ -23,7 +23,7 @@ from gpureport.plan.kernels import load_source
 from gpureport.plan.limits import BadBinding, Need
 from gpureport.results.adapters import SIMULATOR
 from gpureport.runner.messages import Lost
-from gpureport.wgsl.analysis.extensions import experimental_extensions
+from gpureport.wgsl.analysis.extensions import experimental_extensions, matrix_extensions
 from gpureport.wgsl.comments import comments_of
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.source import Source
@@ -43,9 +43,10 @@ WATCH: ContextVar[CompilerWatch | None] = ContextVar("watch", default=None)  # a
 def load(context: Context) -> bool:
     """Whether the case can run. Where it cannot, the evidence says why. Raises UserError."""
     if missing := context.check.requires - context.engine.features:
-        context.note(Remark(Topic.LACKS_FEATURES, tuple(sorted(missing))))
         with contextlib.suppress(UserError):  # `requires` also excuses a shader that nothing here can read
             context.is_read = bool(context.kernels)
+        for_matrices = _needs_simulator_for_matrices(context) if context.is_read else None
+        context.note(for_matrices or Remark(Topic.LACKS_FEATURES, tuple(sorted(missing))))
         return False
     for spec in kernel_passes(context.passes):
         if names := _experimental(load_source(context.scope, spec.wgsl, spec)):
@@ -71,15 +72,28 @@ def _can_run(context: Context) -> bool:
     lacks = {engine.lacking(*each) for each in blueprint.textures.demands()} | (blueprint.features - engine.features)
     if not _is_within_browsers_limits(context, needs):
         return False
-    if missing := tuple(sorted(filter(None, lacks))):
-        obstacle: Evidence | None = Remark(Topic.LACKS_FEATURES, missing)
-    else:
-        obstacle = (
-            limits.over_adapter(needs, engine.adapter.limits) or _gap(context) or _subgroup_size_left_out(context)
-        )
+    missing = tuple(sorted(filter(None, lacks)))
+    obstacle: Evidence | None = (
+        _needs_simulator_for_matrices(context)
+        or (Remark(Topic.LACKS_FEATURES, missing) if missing else None)
+        or limits.over_adapter(needs, engine.adapter.limits)
+        or _gap(context)
+        or _subgroup_size_left_out(context)
+    )
     if obstacle:
         context.note(obstacle)
+    elif names := _matrix_extensions(context):
+        context.note(Remark(Topic.MATRICES_ONLY_SIMULATED, names, why=", ".join(map(str, blueprint.subgroup_sizes))))
     return not obstacle
+
+
+def _matrix_extensions(context: Context) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for kernel in context.kernels for name in matrix_extensions(kernel.module)))
+
+
+def _needs_simulator_for_matrices(context: Context) -> Remark | None:
+    names = _matrix_extensions(context)
+    return Remark(Topic.MATRICES_NEED_SIMULATOR, names) if names and context.request.adapter != SIMULATOR else None
 
 
 def can_run_arrangement(context: Context, arrangement: Arrangement) -> bool:

@@ -22,6 +22,7 @@ from gpureport.config.model import buffer_of
 from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Halt, LoopsCut
 from gpureport.engines.simulator import hazards
 from gpureport.engines.simulator.checkers.shadow import BARRIER_FOR
+from gpureport.engines.simulator.events import Misuse
 from gpureport.engines.simulator.halts import MayRunAway, OverBudget, Stuck
 from gpureport.engines.tint import Refusal
 from gpureport.errors import ShaderError, UserError
@@ -245,6 +246,29 @@ _WHY_STRAY_READ = "WGSL lets a read out of range give zero, or any value from it
 _FIX_FOR_STRAY = "Test this index against the length first."
 _WHY_WITHIN = "Between barriers, WGSL lets the invocations of a workgroup run in any order, and none in lockstep."
 _VERBS = {"read": ("reads", "read"), "write": ("writes", "written"), "update": ("updates", "updated")}
+_WHY_TOGETHER = "A matrix operation is undefined unless a whole subgroup makes it together, with the same arguments."
+_MATRIX_MISUSES = {
+    Misuse.PARTIAL_SUBGROUP: (
+        "uses a matrix where subgroups are not full: the workgroup is {width} wide, which is no multiple of {size}",
+        _WHY_TOGETHER,
+        "Make the workgroup's x a multiple of the subgroup size. If your GPUs have another, set `subgroup_sizes`.",
+    ),
+    Misuse.INACTIVE_LANES: (
+        "uses a matrix here, and not all {size} lanes of its subgroup do",
+        _WHY_TOGETHER,
+        "Branch and return only on what a subgroup shares, such as subgroup_id or workgroup_id.",
+    ),
+    Misuse.UNEVEN_ARGUMENT: (
+        "gives a matrix operation another argument than others in its subgroup of {size}",
+        _WHY_TOGETHER,
+        "Work it out from what a subgroup shares, such as subgroup_id, and not from an invocation's own id.",
+    ),
+    Misuse.SHORT_STRIDE: (
+        "gives a matrix a stride that is shorter than one of its lines",
+        "That is undefined: its rows or columns would overlap, and Dawn may use another stride.",
+        "Pass the distance from one row to the next, or from column to column if it is column-major.",
+    ),
+}
 
 
 def _of_hazard(hazard: hazards.Hazard) -> _Told:
@@ -323,6 +347,10 @@ def _of_hazard(hazard: hazards.Hazard) -> _Told:
                 "Use the value only where that lane exists and takes part.",
                 _places((at, "read here")),
             )
+        case hazards.MisusedMatrix():
+            what, why, fix = _MATRIX_MISUSES[hazard.misuse]
+            what = what.format(size=hazard.subgroup_size, width=hazard.width)
+            return _Told(f"{who} {what}", why, fix, _places((at, "used here")), _call_path(at, "matrix operation"))
         case hazards.Subnormal(operation=name):
             return _Told(
                 f"'{name}' gives {who} the subnormal {hazard.number:.3g}, which may become zero",
@@ -466,6 +494,10 @@ def _of_stray_index(stray: hazards.StrayIndex) -> _Told:
         why = _WHY_STRAY_READ
         if "select" in places[0].text:
             fix += " A `select` does not do that: it evaluates both of its sides."
+    if stray.is_tile:
+        where = f"as a matrix that reaches index {stray.index}, and its length is {stray.length}"
+        why = "If any part of a matrix is out of range, the whole load or store may be dropped or moved."
+        fix = "Test that the whole tile fits, pad the array, or pass the edge through workgroup memory."
     message = f"{stray.at.invocation} {verb} '{stray.indexed[:60]}' {where}"
     return _Told(message, why, fix, places, _call_path(stray.at, "access"))
 
@@ -840,6 +872,8 @@ def _with_trace(told: _Told, trace: found.Trace) -> _Told:
 
 
 def _operation(computation: hazards.Computation) -> str:
+    if computation.name.startswith("subgroupMatrix"):  # whose operands no one invocation has
+        return "an element of a product of matrices"
     numbers = ([f"{each:.6g}" for each in operand] for operand in computation.operands)
     operands = [each[0] if len(each) == 1 else f"({', '.join(each)})" for each in numbers]
     name = f"the sum of squares in {computation.name}" if computation.is_sum_of_squares else computation.name
@@ -957,6 +991,7 @@ _PLAIN_RUNS_CUT_SHORT = (
 _UNSUPPORTED = {
     Topic.LACKS_FEATURES: "needs {words}, which this adapter lacks",
     Topic.EXPERIMENTAL_EXTENSION: "needs the experimental extension {words}, which nothing here can run",
+    Topic.MATRICES_NEED_SIMULATOR: "needs {words}, which only the simulator runs",
     Topic.BEYOND_WGPU: "the shader is valid, but wgpu cannot compile it: {why}",
     Topic.OTHER_SUBGROUP_SIZE: "subgroups here have {amount} lanes, which `subgroup_sizes` leaves out",
 }
@@ -1031,6 +1066,7 @@ _WHY_NO_LARGE_INTEGERS = {
     Topic.LARGE_INTEGERS_NOT_SIMULATED: "the simulator cannot run the kernel ({why})",
 }
 _NOTES = {
+    Topic.MATRICES_ONLY_SIMULATED: "no driver ran it: {words} was simulated, at `subgroup_sizes: [{why}]`",
     Topic.ATOMICS_MAY_REORDER: "the order of atomics may rightly change {names}, so such changes are no finding",
     Topic.DATA_CHOOSES_PLACES: "data chooses where {names} is written, so unwritten elements are no finding",
     Topic.VERIFY_IGNORES_UNWRITTEN: "nothing writes some elements of {names}, and `verify` does not look at them",

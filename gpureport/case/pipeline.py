@@ -37,6 +37,7 @@ from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops
 from gpureport.wgsl.analysis.loops import is_counted
 
 MAX_SAVED_BYTES = 16 << 20
+_LEFT_TO_SIMULATOR = {Topic.BEYOND_WGPU, Topic.OTHER_SUBGROUP_SIZE, Topic.MATRICES_NEED_SIMULATOR}
 
 
 @np.errstate(all="ignore")
@@ -161,7 +162,7 @@ def _outcome(context: Context, diagnosis: Diagnosis) -> CaseOutcome:
         saved=tuple(_saved_arrays(each) if isinstance(each, Cause) else None for each in diagnosis.reds),
         coverage=diagnosis.sanitized.coverage if diagnosis.sanitized else (),
         sanitized=shareable(diagnosis.sanitized) if diagnosis.sanitized else None,
-        needs_simulator=bool(cut_loops or is_past_limit or topics & {Topic.BEYOND_WGPU, Topic.OTHER_SUBGROUP_SIZE}),
+        needs_simulator=bool(cut_loops or is_past_limit or topics & _LEFT_TO_SIMULATOR),
         cut_loops=cut_loops,
         extents=context.extents,
         comments=context.comments,

@@ -15,6 +15,7 @@ class Topic(Enum):
     LACKS_FEATURES = auto()
     EXPERIMENTAL_EXTENSION = auto()
     BEYOND_WGPU = auto()
+    MATRICES_NEED_SIMULATOR = auto()
     BEYOND_SIMULATOR = auto()
     OTHER_SUBGROUP_SIZE = auto()
     # It ran, and judged little or nothing.
@@ -27,6 +28,7 @@ class Topic(Enum):
     BOUND_TOO_LOOSE = auto()
     THINLY_JUDGED = auto()
     NAN_WHERE_UNDEFINED = auto()
+    MATRICES_ONLY_SIMULATED = auto()
     # What an output with no formula is excused, or is held to.
     ATOMICS_MAY_REORDER = auto()
     DATA_CHOOSES_PLACES = auto()

@@ -14,6 +14,7 @@ from gpureport.results.kinds import Kind
 
 PROBES = ("guard", "reorder", "repeat", "math", "subgroups", "browser", "sanitize", "prove")
 SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
+USUAL_MATRIX_LANES = 32  # in a subgroup, on the GPUs of Apple and NVIDIA, and by choice on AMD's and Intel's
 FEATURES = ("f16", "subgroups", "immediates", "f64", "i64", "f32-atomics", "i64-atomics", "timestamps")
 # `requires` takes these too. They are about browsers: whether an adapter can run a case shows in what the case uses.
 BROWSER_FEATURES = (

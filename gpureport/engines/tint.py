@@ -13,18 +13,23 @@ from gpureport.places import Place
 from gpureport.records import replace
 from gpureport.wgsl.kernel import MAX_PLACES, Kernel
 from gpureport.wgsl.semantics.expressions import is_predeclared
+from gpureport.wgsl.semantics.matrices import CHROMIUM_EXTENSION
 from gpureport.wgsl.source import Source
+from gpureport.wgsl.syntax.tokens import blank_comments
 
 # The optional features of WebGPU that allow a shader to enable something.
 _FEATURES = (
     *("shader-f16", "subgroups", "subgroup-size-control", "atomic-vec2u-min-max"),
     *("clip-distances", "dual-source-blending", "primitive-index"),
+    "chromium-experimental-subgroup-matrix",  # which only an adapter with unsafe APIs has
     *("bgra8unorm-storage", "texture-formats-tier1", "texture-formats-tier2", "float32-filterable"),
 )
 _BACKEND_VARIABLE = "WGPU_BACKEND_TYPE"
 _MESSAGE = re.compile(r"(?:^:|(?<=WGSL: ):?)(\d+):(\d+) (error|note|warning): (.*)", re.MULTILINE)
 # Only where Tint reports no error, since an error quotes the user's text.
 _LIMIT = re.compile(r"\A(?!.*error: ).*?(exceeds the|infringes limits|larger than the maximum)", re.DOTALL)
+# The device here is no real one, so its subgroup size and its lack of matrix shapes say nothing.
+_OF_MATRIX_SUPPORT = re.compile(r"\A(?!.*error: ).*?(uses a subgroup matrix|Subgroup matrix \w+ found)", re.DOTALL)
 _LARGE_VARIABLE = re.compile(r"error: var: .* exceeds maximum allowed")
 _IN_LAYOUT = "While validating [BindGroupLayoutDescriptor]"
 _STORAGE_ACCESS = re.compile(r"TextureFormat::(\w+) does not support .* StorageTextureAccess::(\w+)")
@@ -61,7 +66,7 @@ class Refusal(Struct, frozen=True):
 
 @lru_cache(256)
 def refusal_of(source: Source) -> Refusal | None:
-    dawn, device = _dawn()
+    dawn, device = _dawn(_has_matrices(source))
     try:
         device.create_shader_module(code=source.text)
     except dawn.GPUError as error:
@@ -99,29 +104,37 @@ def builds_pipeline(kernel: Kernel) -> bool:
 
 
 def _pipeline_error(kernel: Kernel) -> str:
-    dawn, device = _dawn()
+    dawn, device = _dawn(_has_matrices(kernel.module.source))
     try:
         module = device.create_shader_module(code=kernel.module.source.text)
         stage = {"module": module, "entry_point": kernel.entry.name, "constants": kernel.pipeline_constants}
         device.create_compute_pipeline(layout="auto", compute=stage)
     except dawn.GPUError as error:
-        return str(error)
+        return "" if _OF_MATRIX_SUPPORT.search(output := str(error)) else output
     return ""
 
 
+def _has_matrices(source: Source) -> bool:
+    return CHROMIUM_EXTENSION in source.text and CHROMIUM_EXTENSION in blank_comments(source).text
+
+
 @cache
-def _dawn() -> tuple[Any, Any]:
+def _dawn(is_experimental: bool) -> tuple[Any, Any]:
     try:
         import wgpudawn
+        from wgpudawn.backends.dawn._helpers import dawn_instance_extras
     except ImportError as error:
         raise NoTintError(f"Chrome's compiler is in the package wgpudawn, which did not load here: {error}") from None
     # wgpu-py reads this variable too, so it is set for one call only.
     before = os.environ.get(_BACKEND_VARIABLE)
     os.environ[_BACKEND_VARIABLE] = "Null"
     wgpudawn.logger.disabled = True  # it would announce the backend
+    # Its public way sets this for the whole instance, and every shader could then use what Chrome does not ship.
+    dawn_instance_extras["adapter_toggles"] = ("allow_unsafe_apis",) if is_experimental else (), ()
     try:
         adapter = wgpudawn.gpu.request_adapter_sync()
     finally:
+        dawn_instance_extras["adapter_toggles"] = (), ()
         del os.environ[_BACKEND_VARIABLE]
         os.environ.update({} if before is None else {_BACKEND_VARIABLE: before})
     return wgpudawn, adapter.request_device_sync(required_features=[f for f in _FEATURES if f in adapter.features])

@@ -44,6 +44,15 @@ class Blueprint:
         return self.check.requires.union(*(pass_.kernel.features for pass_ in self.passes))
 
     @cached_property
+    def subgroup_sizes(self) -> tuple[int, ...]:
+        """At which the host uses its kernels. It makes one with matrices for the adapter in hand, and not for any."""
+        stated = self.check.subgroup_sizes
+        if not any(pass_.kernel.matrix_uses for pass_ in self.passes):
+            return stated
+        possible = tuple(size for size in stated if size >= types.MATRIX_LANES)
+        return possible if possible and stated != model.SUBGROUP_SIZES else (model.USUAL_MATRIX_LANES,)
+
+    @cached_property
     def inputs(self) -> dict[str, model.TensorSpec]:
         return input_tensors(self.scope, self.type_of)
 

@@ -9,6 +9,7 @@ from gpureport.numerics.textures.formats import FORMATS, Format
 from gpureport.places import Place
 from gpureport.wgsl.analysis.extensions import language_extensions
 from gpureport.wgsl.kernel import MAX_PLACES, Kernel, places_of
+from gpureport.wgsl.semantics.matrices import CHROMIUM_EXTENSION
 from gpureport.wgsl.semantics.program import Program
 from gpureport.wgsl.types import HandleType
 
@@ -115,7 +116,7 @@ def texture_lacks(uses: Iterable[TextureUse], required: Collection[str] = ()) ->
 
 def extension_lacks(program: Program, required: Collection[str] = ()) -> Iterator[Lack]:
     granted = _with_implied(required)
-    if "subgroups" in program.module.enabled:  # a browser that has subgroups has these too
+    if {"subgroups", CHROMIUM_EXTENSION} & set(program.module.enabled):  # a browser with subgroups has these too
         granted.update(_WITH_SUBGROUPS)
     for name, uses in language_extensions(program).items():
         browsers = tuple(browser for browser, extensions in _EXTENSIONS_OF.items() if name not in extensions)

@@ -18,6 +18,7 @@ from gpureport.prove.launch import Launch
 from gpureport.prove.solver import Solver
 from gpureport.prove.values import Value, chosen, is_data, is_followed, parts_of
 from gpureport.wgsl import types
+from gpureport.wgsl.analysis.extensions import matrix_extensions
 from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.semantics.tree import Block, Statement, Variable
 
@@ -37,6 +38,8 @@ class Execution(Evaluator):
         kernel = launch.kernel
         if kernel.errors or "i64" in kernel.features:
             raise NotModelledError("it has 64-bit integers, or code that cannot be typed")
+        if matrix_extensions(kernel.module) or kernel.matrix_uses:
+            raise NotModelledError("it has subgroup matrices")
         for variable in (each for each in kernel.variables if each.space == "private"):
             given = variable.initializer
             self.state[variable] = self.value(given) if given else values.zero(variable.type)

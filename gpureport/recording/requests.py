@@ -14,7 +14,7 @@ from gpureport.results.kinds import Kind
 Position = tuple[int, int]  # a recording's number, and a dispatch's within it
 # Why a dispatch was not watched, or not run as the program ran it.
 Why = Literal["unbindable", "unreadable", "loops", "too long", "uninstrumented", "doubtful", "lost"]
-Partly = Literal["meetings", "stray reads", "trials"]  # what a watch of a dispatch could not tell
+Partly = Literal["meetings", "stray reads", "trials", "matrices"]  # what a watch of a dispatch could not tell
 
 
 class Mishap(Struct, frozen=True):

@@ -19,6 +19,7 @@ _CHECKED = "the kernel's checks do that for a few"
 _PARTLY: dict[Partly, str] = {
     "meetings": f"races were looked for in part or not at all, since the kernel can write so many words; {_CHECKED}",
     "stray reads": f"a stray read was seen but not tried for harm, since the kernel writes a texture; {_CHECKED}",
+    "matrices": "no driver ran the subgroup matrices, and what they store was not searched for NaN or infinities",
     "trials": "some faults of host code or unwritten elements were not looked for, since no variant could be tried",
 }
 

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from gpureport.config.model import USUAL_MATRIX_LANES
 from gpureport.engines.interface import MAX_GROUPS_ON_AN_AXIS, Buffers, Dispatch, Groups, Job, Window, buffers_in
 from gpureport.engines.opening import open_engine
 from gpureport.engines.simulator.halts import HaltError
@@ -23,7 +24,7 @@ from gpureport.records import replace
 from gpureport.replay.binding import IMMEDIATES, Bound, Unbound, bind
 from gpureport.replay.memory import Memory
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.types import round_up
+from gpureport.wgsl.types import MATRIX_LANES, round_up
 
 Announce = Callable[[str, tuple[str, ...], float], None]
 _SIMULATED_STEPS, _STEPS_OF_A_DISPATCH = 20_000_000, 2_000_000
@@ -249,6 +250,8 @@ class Replayer:
         if step.record.indirect and any(max(each) > MAX_GROUPS_ON_AN_AXIS for each in counts):
             return {}  # WebGPU runs nothing then
         size = step.subgroups.least if step.subgroups else self.engine.subgroup_size()
+        if any(each.kernel.matrix_uses for each in job.dispatches):  # which no adapter here can have run
+            size = max(step.subgroups.least, MATRIX_LANES) if step.subgroups else USUAL_MATRIX_LANES
         budget = Budget(int(min(self._steps_left, _STEPS_OF_A_DISPATCH * self._request.budget)))
         self._say_batch()
         try:

@@ -93,7 +93,7 @@ class Sightings:
         for at, site in sites.items():
             record = watched.sites[at]
             if record[Record.CLAIMS] and (source, site.term.start) not in self._found:
-                (base, index), detail = site.term.operands, record[Record.DETAIL]
+                (base, index, *_), detail = site.term.operands, record[Record.DETAIL]
                 # An invocation reports its last stray write, and a check tells the first to the same element.
                 alike = (each.term for each in sites.values() if source.text_of(each.term) == source.text_of(site.term))
                 self._found[source, site.term.start] = StrayWrite(

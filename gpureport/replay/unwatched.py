@@ -5,6 +5,7 @@ from collections.abc import Hashable
 
 from gpureport.recording.dispatches import Recorded, Seen
 from gpureport.recording.requests import Partly, Unwatched
+from gpureport.replay.binding import Bound
 from gpureport.replay.replayer import Replayer
 from gpureport.replay.watching import Watched
 
@@ -21,6 +22,8 @@ class UnwatchedTally:
             self.in_part["meetings"] += 1
         if watched.stray_reads and watched.writes_texture:
             self.in_part["stray reads"] += 1
+        if isinstance(watched.bound, Bound) and watched.bound.kernel.matrix_uses and not watched.why_not:
+            self.in_part["matrices"] += 1
         if not (why := watched.why_not or ("doubtful" if watched.is_doubtful else None)) or 0 in watched.groups:
             return
         key = step.setup.code or step.setup.labels, step.setup.entry, why

@@ -8,7 +8,7 @@ from gpureport.errors import ShaderError, UserError
 from gpureport.places import Place
 from gpureport.wgsl.analysis.accesses import Access, AccessAnalysis, Sampled, sampled_in
 from gpureport.wgsl.analysis.influence import Influence
-from gpureport.wgsl.semantics import tree
+from gpureport.wgsl.semantics import matrices, tree
 from gpureport.wgsl.semantics.expressions import integer_in
 from gpureport.wgsl.semantics.program import Overrides, Program
 from gpureport.wgsl.source import Source, Span
@@ -138,6 +138,10 @@ class Kernel:
                 if "subgroup" in (each.builtin or "") and self.influence.has_effect(parameter, position):
                     uses.append(each)
         return uses
+
+    @cached_property
+    def matrix_uses(self) -> list[tree.Operation]:
+        return self.calls(*matrices.OPERATIONS)
 
     @cached_property
     def influence(self) -> Influence:

@@ -8,6 +8,8 @@ from msgspec import Struct
 from gpureport.records import replace
 
 SCALAR_BYTES = {"bool": 4, "f16": 2, "f32": 4, "f64": 8, "i32": 4, "u32": 4, "i64": 8, "u64": 8}
+MATRIX_ROLES = {"A": "left", "B": "right", "C": "result"}  # wgpu's names, and Chromium's
+MATRIX_LANES = 8  # the least subgroup of a GPU with matrices
 Space = Literal["function", "private", "workgroup", "storage", "uniform", "immediate", "handle"]
 
 
@@ -21,7 +23,7 @@ class ScalarType(Struct, frozen=True):
 
     @property
     def size(self) -> int:
-        return SCALAR_BYTES.get(self.name, 8)
+        return SCALAR_BYTES.get(self.name) or (1 if self.name in ("i8", "u8") else 8)
 
     @property
     def align(self) -> int:
@@ -79,6 +81,38 @@ class MatrixType(Struct, frozen=True):
         return f"mat{self.count}x{self.element.count}<{self.element.element}>"
 
 
+class SubgroupMatrixType(Struct, frozen=True):
+    """A subgroup holds it together. One invocation's value is a fragment, which is laid out as an array would be."""
+
+    element: ScalarType  # which may be i8 or u8, as nothing else can
+    role: str
+    rows: int
+    columns: int
+    is_cooperative: bool = False  # wgpu's, and not Chromium's
+
+    @property
+    def count(self) -> int:
+        return -(-self.rows * self.columns // MATRIX_LANES)
+
+    @property
+    def stride(self) -> int:
+        return self.element.size
+
+    @property
+    def size(self) -> int:
+        return self.count * self.stride
+
+    @property
+    def align(self) -> int:
+        return self.stride
+
+    def __str__(self) -> str:
+        if not self.is_cooperative:
+            return f"subgroup_matrix_{self.role}<{self.element}, {self.columns}, {self.rows}>"
+        letter = next(letter for letter, role in MATRIX_ROLES.items() if role == self.role)
+        return f"coop_mat{self.columns}x{self.rows}<{self.element}, {letter}>"
+
+
 class ArrayType(Struct, frozen=True, dict=True):
     element: "DataType"
     count: int | None  # None where the length is set at run time
@@ -120,7 +154,7 @@ class StructType(Struct, frozen=True, eq=False, dict=True):
         return self.name
 
 
-DataType = ScalarType | VectorType | MatrixType | ArrayType | StructType
+DataType = ScalarType | VectorType | MatrixType | SubgroupMatrixType | ArrayType | StructType
 IndexableType = VectorType | MatrixType | ArrayType
 
 
@@ -229,6 +263,15 @@ def fields_in(type_: DataType) -> int:
     if isinstance(type_, StructType):
         return sum([fields_in(member.type) for member in type_.members])
     return fields_in(type_.element) if isinstance(type_, ArrayType) else 1
+
+
+@lru_cache(4096)
+def holds_subgroup_matrix(type_: DataType) -> bool:
+    if isinstance(type_, StructType):
+        return any(holds_subgroup_matrix(member.type) for member in type_.members)
+    return (
+        holds_subgroup_matrix(type_.element) if isinstance(type_, ArrayType) else isinstance(type_, SubgroupMatrixType)
+    )
 
 
 def without_arrays(type_: DataType) -> DataType:

@@ -18,7 +18,7 @@ Value = Any  # Lanes, or a tuple of values. Which one is known from the WGSL typ
 
 _DTYPES = {
     **{"bool": "?", "f16": "<f2", "f32": "<f4", "f64": "<f8", "abstract-float": "<f8"},
-    **{"i32": "<i4", "u32": "<u4", "i64": "<i8", "u64": "<u8", "abstract-int": "<i8"},
+    **{"i32": "<i4", "u32": "<u4", "i64": "<i8", "u64": "<u8", "abstract-int": "<i8", "i8": "i1", "u8": "u1"},
 }
 
 

@@ -12,6 +12,7 @@ from gpureport.plan import limits
 from gpureport.plan.browsers import extension_lacks, storage_uses, texture_lacks
 from gpureport.records import replace
 from gpureport.results.cases import CaseWarning, Finding, Linted
+from gpureport.wgsl.analysis.extensions import matrix_extensions
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.loading import read_shader
 from gpureport.wgsl.preprocess.expand import preprocess
@@ -76,6 +77,8 @@ def _of_module(module: Module) -> Iterator[_Result]:
     program = Program(module, {})
     yield from _over_limits(limits.module_needs(program))
     yield from map(messages.warning_of, extension_lacks(program))
+    for name in matrix_extensions(module):
+        yield f"no browser ships {name}, and which shapes of matrix a GPU has was not checked"
     if not module.entry_points:
         yield "it has no @compute entry point, so the limits of a kernel were not checked"
     for entry in module.entry_points:

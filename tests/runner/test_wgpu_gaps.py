@@ -212,7 +212,7 @@ def test_a_crash_on_a_valid_shader_is_named_as_the_gap(run_sample):
 
 @pytest.mark.parametrize("use", [[], ["simulator"]], ids=["unasked", "simulator"])
 def test_an_experimental_extension_is_a_skip_that_names_it(run_sample, use):
-    report = run_sample(with_directives("enable chromium_experimental_subgroup_matrix;"), use=use)
+    report = run_sample(with_directives("enable chromium_experimental_pixel_local;"), use=use)
     assert by_adapter(report)[0][1:] == SKIPPED
-    assert "chromium_experimental_subgroup_matrix" in report.cases[0].message
+    assert "chromium_experimental_pixel_local" in report.cases[0].message
     assert PASSED not in outcomes(report)

@@ -24,6 +24,7 @@ from gpureport.engines.simulator import hazards as sorts
 from gpureport.engines.simulator.checkers.atomic_order import AtomicOrder
 from gpureport.engines.simulator.checkers.bounds import Bounds
 from gpureport.engines.simulator.checkers.counts import Counts
+from gpureport.engines.simulator.checkers.matrix_uses import MatrixUses
 from gpureport.engines.simulator.checkers.quotients import Quotients
 from gpureport.engines.simulator.checkers.races import PairFinder, Races
 from gpureport.engines.simulator.checkers.relaxed_atomics import NobodyWaitedError, Stall
@@ -56,7 +57,8 @@ _LIKELIEST_SIZES = (32, 8, 16, 64, 4, 128)  # first, in case the budget runs out
 
 def subgroup_conditions(context: Context, probes: Collection[str], first_size: int = 32) -> list[Conditions]:
     """Those to try a case under, the usual one first."""
-    sizes = [size for size in dict.fromkeys((first_size, *_LIKELIEST_SIZES)) if size in context.check.subgroup_sizes]
+    allowed = context.blueprint.subgroup_sizes
+    sizes = [size for size in dict.fromkeys((first_size, *_LIKELIEST_SIZES)) if size in allowed]
     users = [kernel for kernel in context.kernels if kernel.subgroup_uses]
     if not users:  # the size then only decides which lanes cannot wait for each other
         return [Conditions(max(sizes))]
@@ -64,6 +66,8 @@ def subgroup_conditions(context: Context, probes: Collection[str], first_size: i
     if not free or {"sanitize", "subgroups"}.isdisjoint(probes):
         return [Conditions(sizes[0])]
     # With one axis, nearly every kernel counts on lanes in the order of the local index, and GPUs keep it.
+    # They keep it too where matrices are used and each row of the workgroup is made of whole subgroups.
+    free = [kernel for kernel in free if not kernel.matrix_uses or kernel.workgroup_size[0] % max(sizes)]
     has_several_axes = any(sum(extent > 1 for extent in kernel.workgroup_size) > 1 for kernel in free)
     reordered = product(LANE_ORDERS[1:], sizes[:2]) if has_several_axes else ()
     return [*map(Conditions, sizes), *(Conditions(size, order) for order, size in reordered)]
@@ -461,7 +465,7 @@ def _checkers(work: Work, shadow: Shadow, probes: Collection[str]) -> list[list[
     quotients = Quotients(partial(cut_quotients, only_of_counts=has_no_formula))
     direct = wanted("reorder", Races(shadow)) + wanted("guard", Bounds(work.stale), TexelRange())
     return [
-        direct + wanted("subgroups", Shuffles()) + wanted("sanitize", Unwritten(work.stale), Counts()),
+        direct + wanted("subgroups", Shuffles(), MatrixUses()) + wanted("sanitize", Unwritten(work.stale), Counts()),
         wanted("reorder", AtomicOrder(shadow)),
         wanted("sanitize", WeakExchanges(), Subnormals(), SwallowedNans(), quotients, *edges),
     ]

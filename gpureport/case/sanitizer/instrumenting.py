@@ -19,8 +19,8 @@ from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.analysis.sharing import is_plain_store, vector_around, word_sizes
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import Edit, Rewrite, added_buffer, on_one_line, rewritten, unshadowed
-from gpureport.wgsl.semantics import tree
-from gpureport.wgsl.types import HandleType, IndexableType, MemoryView, StructType, runtime_array
+from gpureport.wgsl.semantics import matrices, tree
+from gpureport.wgsl.types import ArrayType, HandleType, IndexableType, MemoryView, StructType, runtime_array
 
 BUFFER = "gpureport_watch"
 WORKGROUP_NUMBER = (
@@ -219,7 +219,9 @@ class _Rewriter:
         earlier = steps[: len(steps) - len(route_to(access.reference).steps)]  # which made a pointer
         use = Use.WRITE if access.writes else Use.READ
         body = " ".join(self._test(use, step, self._kept[step]) for step in earlier if step in self._kept)
-        if variable and variable in self.owned and not access.is_atomic:
+        if isinstance(access.reference, tree.Tile):
+            body += self._watch_tile(access.reference, access, variable, steps[:-1])
+        elif variable and variable in self.owned and not access.is_atomic:
             body += self._visit_to_words(access, variable, steps)
         if not body:
             return
@@ -231,9 +233,19 @@ class _Rewriter:
 
     def _visit_to_words(self, access: _Access, variable: tree.Variable, steps: list[tree.Term]) -> str:
         reference, word = access.reference, word_sizes(self._kernel)[variable]
-        offsets, tests = [self._setting(Setting.FIRST_WORD, variable)], ["true"]
         while steps and vector_around(steps[-1]):
             reference, steps = steps[-1].operands[0], steps[:-1]
+        first, is_in_range = self._first_word(variable, steps)
+        visit, count = self._visit(reference, variable, access.writes), tree.stored_type(reference).size // word
+        visits = f"for (var i = 0u; i < {count}u; i++) {{ {visit.format('first + i')} }}"
+        if count <= _MOST_UNROLLED:  # Mesa 22.3 counts the passes of all loops
+            visits = " ".join(visit.format(f"first + {each}u") for each in range(count))
+        return f"if {is_in_range} {{ let first = {first}; {visits} }}"
+
+    def _first_word(self, variable: tree.Variable, steps: list[tree.Term]) -> tuple[str, str]:
+        """Of what the steps lead to, and whether their indexes are in range."""
+        word = word_sizes(self._kernel)[variable]
+        offsets, tests = [self._setting(Setting.FIRST_WORD, variable)], ["true"]
         for step in steps:
             whole, index = tree.stored_type(step.operands[0]), step.operands[-1]
             if isinstance(step, tree.Field) and isinstance(whole, StructType):
@@ -243,11 +255,35 @@ class _Rewriter:
                 tests.append(f"({self._kept[step]} < {self._length_at(step)})")
             elif isinstance(whole, IndexableType) and isinstance(index, tree.Constant):
                 offsets.append(f"{index.value[0] * whole.stride // word}u")
-        visit, count = self._visit(reference, variable, access.writes), tree.stored_type(reference).size // word
-        visits = f"for (var i = 0u; i < {count}u; i++) {{ {visit.format('first + i')} }}"
-        if count <= _MOST_UNROLLED:  # Mesa 22.3 counts the passes of all loops
-            visits = " ".join(visit.format(f"first + {each}u") for each in range(count))
-        return f"if {' & '.join(tests)} {{ let first = {' + '.join(offsets)}; {visits} }}"
+        return " + ".join(offsets), " & ".join(tests)
+
+    def _watch_tile(
+        self, tile: tree.Tile, access: _Access, variable: tree.Variable | None, steps: list[tree.Term]
+    ) -> str:
+        """`value` is its stride, or its offset where it states no stride. Its words go to its subgroup's first lane."""
+        (array, offset, stride), line = tile.operands, tree.stored_type(tile).size
+        if not isinstance(whole := tree.stored_type(array), ArrayType) or whole.stride != tile.unit:
+            raise self._source.error("it has a matrix whose place in its array could not be followed", tile.start)
+        start, step = "u32(value)", f"{tile.lines}u"
+        if access.value is stride:
+            start, step = f"gpureport_offset{len(self._declarations)}", "u32(value)"
+            self._declarations.append(f"var<private> {start}: u32;")
+            self._wrap(offset, f"{self._function('index', 'u32', f'{start} = index;', 'index')}(u32(", "))")
+        length, gaps = self._length_at(tile), max(tile.lines - 1, 1)
+        # Each term is capped, so that the sum cannot wrap round.
+        body = f"""let last = min({start}, {length}) + min({step}, {length} / {gaps}u + 1u) * {tile.lines - 1}u
+            + {(line - 1) // tile.unit}u; {self._test(Use.WRITE if access.writes else Use.READ, tile, "last")}"""
+        if not (variable and variable in self.owned):
+            return body
+        (first, is_in_range), word = self._first_word(variable, steps), word_sizes(self._kernel)[variable]
+        place = f"{first} + ({start} + i / {line // word}u * {step}) * {tile.unit // word}u + i % {line // word}u"
+        return f"""{body} if {is_in_range} & (last < {length}) {{
+            let me = gpureport_me; gpureport_me = subgroupBroadcastFirst(me); let lanes = subgroupAdd(1u);
+            for (var i = subgroupExclusiveAdd(1u); i < {tile.lines * line // word}u; i += lanes) {{
+                {self._visit(tile, variable, access.writes).format(place)}
+            }}
+            gpureport_me = me;
+        }}"""
 
     def _visit(self, term: tree.Term, variable: tree.Variable, writes: bool) -> str:
         """A statement, with a place for the word's number."""
@@ -323,6 +359,10 @@ def _accesses_in(kernel: Kernel) -> Iterator[_Access]:
     for term in kernel.terms:
         if isinstance(term, tree.Load):
             yield _Access(term.operands[0], term, writes=False)
+        elif isinstance(term, tree.Operation) and term.name in (matrices.LOAD, matrices.STORE):
+            tile = term.operands[0]
+            _, offset, stride = tile.operands
+            yield _Access(tile, offset if stride.start == tile.start else stride, term.name == matrices.STORE)
         elif isinstance(term, tree.Operation) and term.name.startswith("atomic"):
             yield _Access(
                 term.operands[0], term.operands[-1] if term.operands[1:] else term, len(term.operands) > 1, True
@@ -331,12 +371,8 @@ def _accesses_in(kernel: Kernel) -> Iterator[_Access]:
 
 def _is_implied_load(load: tree.Term) -> bool:
     """Through a pointer, as in `p.xy`, so that its text alone is that pointer."""
-    reference = load.operands[0]
-    return (
-        isinstance(load, tree.Load)
-        and isinstance(reference, tree.Alias)
-        and reference.operands[0].start == reference.start
-    )
+    reference = load.operands[0] if isinstance(load, tree.Load) else None
+    return isinstance(reference, tree.Alias) and reference.operands[0].start == reference.start
 
 
 def _texel_test(kind: HandleType, texture: str, names: list[str], is_load: bool) -> str:

@@ -13,7 +13,7 @@ from gpureport.engines.simulator.machine import invocation_at
 from gpureport.numerics.dtypes import Array
 from gpureport.records import replace
 from gpureport.wgsl.analysis.sharing import word_sizes
-from gpureport.wgsl.semantics.tree import Variable
+from gpureport.wgsl.semantics.tree import Tile, Variable
 from gpureport.wgsl.types import I32, ArrayType, runtime_array
 
 _MOST_OWNED = 30 << 20  # words in one run, so that their owners fit the binding that every adapter allows
@@ -115,10 +115,11 @@ class Watch:
         if site.use is Use.SHARED_WORD:
             assert site.variable
             return Lead((workgroup, self._workgroup_of(detail)), site, SharedElement(at, site.variable.name))
-        base, index = site.term.operands
+        base, index, *_ = site.term.operands
         value = int(np.uint32(detail).view(np.int32)) if index.type == I32 else detail
         indexed = " ".join(source.text_of(base).split())
-        return Lead(ends, site, StrayIndex(at, indexed, place, value, record[Record.LENGTH], True, False))
+        length, is_tile = record[Record.LENGTH], isinstance(site.term, Tile)
+        return Lead(ends, site, StrayIndex(at, indexed, place, value, length, True, False, is_tile))
 
 
 def _words_of(made: Instrumented, dispatch: Dispatch, contents: Mapping[str, Array]) -> dict[Variable, Words]:

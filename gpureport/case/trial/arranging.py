@@ -171,7 +171,7 @@ class Arranger:
             sizes,
             params,
             commands,
-            check.subgroup_sizes,
+            blueprint.subgroup_sizes,
             unreferenced,
             golden,
             shared,

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from gpureport.engines.simulator import accessing
 from gpureport.engines.simulator.machine import BUILTIN_VALUES, BasicBlock, Frame, Pause, Thread
+from gpureport.engines.simulator.matrices import matrix_operation
 from gpureport.engines.simulator.memory import Scalars, footprint_of
 from gpureport.engines.simulator.progress import LoopWatch, overstep_test
 from gpureport.engines.simulator.subgroups import is_subgroup_operation, subgroup_operation
@@ -20,10 +21,21 @@ from gpureport.wgsl.analysis.loops import exit_causes
 from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations import pure_function
-from gpureport.wgsl.semantics import tree
+from gpureport.wgsl.semantics import matrices, tree
 from gpureport.wgsl.semantics.builtins import BUFFER_VIEWS, ON_TEXTURES
 from gpureport.wgsl.syntax.nodes import room_for_deep_trees
-from gpureport.wgsl.types import BOOL, ArrayType, DataType, IndexableType, MemoryView, StructType, Type, runtime_array
+from gpureport.wgsl.types import (
+    BOOL,
+    MATRIX_LANES,
+    ArrayType,
+    DataType,
+    IndexableType,
+    MemoryView,
+    StructType,
+    SubgroupMatrixType,
+    Type,
+    runtime_array,
+)
 from gpureport.wgsl.values import Lanes, Value, blended, each_array, zero
 
 _MAX_REGISTER_BYTES = 64
@@ -70,6 +82,9 @@ def _require_complete(kernel: Kernel) -> None:
         raise error.with_traceback(None)
     for override in kernel.unset_overrides:
         raise source.error(f"override '{override.name}' has no value; set it under `overrides`", override.start)
+    if kernel.matrix_uses and (kernel.required_subgroup_size or MATRIX_LANES) < MATRIX_LANES:
+        cause = f"the simulator has matrices only in subgroups of {MATRIX_LANES} or more"
+        raise source.error(cause, kernel.matrix_uses[0].start)
     for term in kernel.terms:
         if isinstance(term.type, DataType) and (term.type.size > _MAX_VALUE_BYTES or runtime_array(term.type)):
             raise source.error(f"a value of {term.type} is too large to simulate", term.start)
@@ -208,6 +223,7 @@ class ExpressionCompiler:
 
     def fits_register(self, variable: tree.Variable) -> bool:
         is_small = variable.type.size <= _MAX_REGISTER_BYTES and not isinstance(variable.type, ArrayType)
+        is_small = is_small or isinstance(variable.type, SubgroupMatrixType)
         return variable.space in ("function", "private") and is_small and variable not in self._in_memory
 
     def is_in_register(self, reference: tree.Term) -> bool:
@@ -287,6 +303,8 @@ class ExpressionCompiler:
         name = term.name
         if name in ("&&", "||") and term.type == BOOL:
             return self._short_circuit(term, settles=name == "||")
+        if name in matrices.OPERATIONS:
+            return self._on_matrices(term)
         operands = self.in_order(term.operands)
         if evaluate := self.pure(term, name, term.type, operands):
             return evaluate
@@ -305,10 +323,18 @@ class ExpressionCompiler:
             raise self._source.error(f"the simulator does not have '{name}'", term.start)
         return self._through_pointer(term, operands[0], operands[1:])
 
+    def _on_matrices(self, term: tree.Operation) -> Evaluator:
+        first, *rest = term.operands
+        operands = self.in_order([*first.operands, *rest] if isinstance(first, tree.Tile) else term.operands)
+        self._out.block.cost += 60
+        return lambda thread: matrix_operation(thread, term, [each(thread) for each in operands])
+
     def _across_lanes(self, term: tree.Operation, operands: list[Evaluator]) -> Evaluator:
         def evaluate(thread: Thread) -> Value:
             values = [each(thread) for each in operands]
             result = subgroup_operation(thread, term, values)
+            for watcher in thread.watchers:
+                watcher.exchanged(thread, term)
             return _reported(thread, term, term.name, lambda *_: result, values) if self._reports_operations else result
 
         return evaluate

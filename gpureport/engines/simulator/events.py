@@ -1,6 +1,7 @@
 """What a simulation tells those who watch it. The machine knows no checker, and a checker needs nothing else."""
 
 from collections.abc import Mapping, Sequence
+from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -21,10 +22,21 @@ class Invocation(Struct, frozen=True):
 
     local_id: tuple[int, ...]
     workgroup_id: tuple[int, ...]
+    is_with_subgroup: bool = False  # which loads or stores a matrix as one
 
     def __str__(self) -> str:
         local, workgroup = (each if len(each) > 1 else each[0] for each in (self.local_id, self.workgroup_id))
-        return f"invocation {local} of workgroup {workgroup}"
+        own = f"invocation {local} of workgroup {workgroup}"
+        return f"the subgroup of {own}" if self.is_with_subgroup else own
+
+
+class Misuse(Enum):
+    """Of a subgroup matrix."""
+
+    PARTIAL_SUBGROUP = auto()
+    INACTIVE_LANES = auto()
+    UNEVEN_ARGUMENT = auto()
+    SHORT_STRIDE = auto()
 
 
 class MissedTexel(Struct, frozen=True):
@@ -114,6 +126,12 @@ class Watcher:
     def borrowed(self, thread: "Thread", call: Operation, flags: Lanes, is_uneven: bool, value: Lanes) -> Lanes:
         """A shuffle reads from a lane that is not active, or else by a delta that is uneven within the subgroup."""
         return value
+
+    def exchanged(self, thread: "Thread", call: Operation) -> None:
+        """The lanes of each subgroup have passed values to each other."""
+
+    def misused(self, thread: "Thread", call: Operation, misuse: Misuse, flags: Lanes) -> None:
+        """Before an operation on subgroup matrices that is undefined in these lanes."""
 
     def synchronised(self, thread: "Thread", barrier: Operation) -> None: ...
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from gpureport.engines.simulator.events import Invocation, Watcher
+from gpureport.engines.simulator.events import Invocation, Misuse, Watcher
 from gpureport.places import Place
 from gpureport.results.kinds import Kind
 from gpureport.wgsl.semantics.tree import Term, Variable
@@ -142,6 +142,7 @@ class StrayIndex(Hazard):
     length: int
     is_write: bool
     is_view: bool  # of a buffer, so that the index and the length are in bytes
+    is_tile: bool = False  # of a subgroup matrix, so that the index is its last
 
     @property
     def is_fault(self) -> bool:
@@ -185,6 +186,17 @@ class OpenShuffle(Hazard):
     kind = "portability"
     function: str
     is_uneven: bool  # its delta is. Otherwise it reads from a lane that is not active.
+
+
+class MisusedMatrix(Hazard):
+    kind = "portability"
+    misuse: Misuse
+    subgroup_size: int
+    width: int  # of the workgroup
+
+    @property
+    def is_fault(self) -> bool:
+        return True
 
 
 class SwallowedNan(Hazard):

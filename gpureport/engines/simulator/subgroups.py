@@ -28,7 +28,7 @@ _BY_ONE_DELTA = ("subgroupShuffleXor", "subgroupShuffleUp", "subgroupShuffleDown
 
 
 def is_subgroup_operation(name: str) -> bool:
-    return name.startswith(("subgroup", "quad")) and name != "subgroupBarrier"
+    return name.startswith(("subgroup", "quad")) and not name.startswith(("subgroupBarrier", "subgroupMatrix"))
 
 
 def subgroup_operation(thread: Thread, call: Operation, operands: Sequence[Lanes]) -> Lanes:

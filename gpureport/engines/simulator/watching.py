@@ -10,7 +10,8 @@ from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.hazards import Alternative, Caller, Hazard, Sighting
 from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.numerics.dtypes import DType
-from gpureport.wgsl.semantics.tree import Call, Term, Variable
+from gpureport.records import replace
+from gpureport.wgsl.semantics.tree import Call, Term, Tile, Variable
 from gpureport.wgsl.types import DataType, ScalarType, StructType, VectorType
 from gpureport.wgsl.values import Lanes, Value, each_array
 
@@ -39,7 +40,10 @@ def sighted_in(
 ) -> Sighting:
     source = part.dispatch.kernel.module.source
     callers = tuple(Caller(call.function.name, source.place(call.start)) for call in calls)
-    return Sighting(source.place(term.start), moment, part.grid.invocation_in(lane), callers, term, variable)
+    grid, who = part.grid, part.grid.invocation_in(lane)
+    if isinstance(term, Tile):
+        who = replace(grid.invocation_in(int(grid.subgroup_members[grid.subgroup[lane], 0])), is_with_subgroup=True)
+    return Sighting(source.place(term.start), moment, who, callers, term, variable)
 
 
 def calls_of(thread: Thread) -> tuple[Call, ...]:

@@ -15,6 +15,7 @@ from gpureport.engines.webgpu.workarounds.refusals import avoid_refusals, refuse
 from gpureport.engines.webgpu.workarounds.wrong_results import correct_results
 from gpureport.errors import ShaderError
 from gpureport.records import replace
+from gpureport.wgsl.analysis.extensions import matrix_extensions
 from gpureport.wgsl.analysis.loops import may_wait
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import render, rewritten, unshadowed
@@ -81,6 +82,8 @@ class WebGpuEngine(Engine):
         return replace(job, contents={**job.contents, **loop_limit.CONTENTS}).with_dispatches(watched)
 
     def _new_pipeline(self, given: Kernel, filtering: frozenset[str]) -> Pipeline:
+        for name in matrix_extensions(given.module):  # it cannot turn on even wgpu's own, which is experimental
+            raise RefusedError(f"wgpu-native does not offer {name}", is_engines_fault=True)
         for handle in given.textures:
             if unbindable := beyond_wgpu(handle.kind):
                 place = given.module.source.place(handle.start)

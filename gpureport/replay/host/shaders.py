@@ -90,9 +90,10 @@ class Facts:
                 edges[term.function].append(term)
                 for parameter, argument in zip(term.function.parameters, term.operands, strict=True):
                     edges[argument].append(parameter)
-            elif isinstance(term, tree.Index):
+            elif isinstance(term, tree.Index | tree.Tile):
                 edges[term.operands[0]].append(term)
-                edges[term.operands[1]].append(INDEX)
+                for index in term.operands[1:]:
+                    edges[index].append(INDEX)
             else:
                 name = term.name if isinstance(term, tree.Operation) else ""
                 for operand in term.operands:

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from gpureport.wgsl.analysis.influence import reachable
 from gpureport.wgsl.analysis.references import Holder, route_to
-from gpureport.wgsl.semantics import builtins, tree
+from gpureport.wgsl.semantics import builtins, matrices, tree
 from gpureport.wgsl.types import HandleType, MemoryView
 
 Action = Literal["read", "write", "update", "measure"]  # an update reads and writes; arrayLength measures
@@ -108,6 +108,8 @@ class AccessAnalysis:
             name = term.name if isinstance(term, tree.Operation) else ""
             if isinstance(term, tree.Load):
                 yield term.operands[0], "read", False
+            elif name in (matrices.LOAD, matrices.STORE):
+                yield term.operands[0], "read" if name == matrices.LOAD else "write", False
             elif name in builtins.ON_POINTERS and name not in builtins.BUFFER_VIEWS:
                 yield term.operands[0], _ACTIONS.get(name, "update"), name.startswith("atomic")
             elif isinstance(term, tree.Operation) and name in builtins.ON_TEXTURES:

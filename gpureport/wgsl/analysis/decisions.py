@@ -22,7 +22,7 @@ def _data_of(kernel: Kernel) -> list[tree.Variable]:
 
 
 def _indexes(kernel: Kernel) -> Iterator[tree.Term]:
-    yield from (term.operands[1] for term in kernel.terms if isinstance(term, tree.Index))
+    yield from (each for term in kernel.terms if isinstance(term, tree.Index | tree.Tile) for each in term.operands[1:])
     yield from (each for call in kernel.calls("textureLoad", "textureStore") for each in call.operands[1:2])
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gpureport.wgsl.analysis.references import arguments_to_parts
 from gpureport.wgsl.rewrite import LINEAR_BUILTINS
-from gpureport.wgsl.semantics import tree
+from gpureport.wgsl.semantics import matrices, tree
 from gpureport.wgsl.semantics.program import Program
 from gpureport.wgsl.source import Span
 from gpureport.wgsl.syntax import nodes
@@ -26,7 +26,14 @@ class ExtensionUse(Struct, frozen=True):
 
 
 def experimental_extensions(module: nodes.Module) -> list[str]:
-    return [name for name in module.enabled if name.startswith(_EXPERIMENTAL_PREFIXES) or name in _EXPERIMENTAL]
+    """Those that nothing here can run."""
+    enabled = (name for name in module.enabled if name not in matrices.EXTENSIONS)
+    return [name for name in enabled if name.startswith(_EXPERIMENTAL_PREFIXES) or name in _EXPERIMENTAL]
+
+
+def matrix_extensions(module: nodes.Module) -> list[str]:
+    """Only the simulator runs those."""
+    return [name for name in matrices.EXTENSIONS if name in module.enabled]
 
 
 @lru_cache(256)
@@ -47,7 +54,9 @@ def native_extensions(program: Program) -> list[str]:
         "texture atomics": any(name.startswith("textureAtomic") for name in called),
         "r64uint": any(handle.kind.format == "r64uint" for handle in handles),
         "subgroupBarrier": "subgroupBarrier" in called,
-        "subgroups and no `enable subgroups;`": has_subgroups and "subgroups" not in module.enabled,
+        "cooperative matrices": matrices.WGPU_EXTENSION in module.enabled,
+        "subgroups and no `enable subgroups;`": has_subgroups
+        and not ("subgroups" in module.enabled or matrix_extensions(module)),
     }
     return [words for words, is_used in signs.items() if is_used]
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from gpureport.wgsl.analysis.influence import reachable
 from gpureport.wgsl.analysis.references import Holder, route_to
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.semantics import tree
+from gpureport.wgsl.semantics import matrices, tree
 from gpureport.wgsl.types import DataType, MemoryView, Type, scalars_in
 from gpureport.wgsl.values import arrays_of
 
@@ -15,6 +15,7 @@ from gpureport.wgsl.values import arrays_of
 _EXACT = frozenset(
     {"construct", "convert", "select", "bitcast", "transpose", "abs", "min", "max", "clamp", "saturate", "sign", "step"}
     | {"negate", "floor", "ceil", "trunc", "round", "workgroupUniformLoad", "subgroupMin", "subgroupMax"}
+    | {matrices.LOAD, matrices.FILL}
 )
 _EXACT_FAMILIES = ("subgroupShuffle", "subgroupBroadcast", "quad")
 _ROUNDED = "rounded"  # what a value depends on if it was rounded on the way
@@ -71,7 +72,7 @@ def _widens(term: tree.Operation, is_packed: bool) -> bool:
     if is_packed:
         return term.name == "unpack2x16float" or (term.name == "bitcast" and holds_f16(term.type))
     takes_f16 = any(holds_f16(operand.type) for operand in term.operands)
-    return takes_f16 and not holds_f16(term.type) and term.name not in ("bitcast", "arrayLength")
+    return takes_f16 and not holds_f16(term.type) and term.name not in ("bitcast", "arrayLength", matrices.STORE)
 
 
 def _flows(kernel: Kernel, buffers: Mapping[tree.Variable, str], is_packed: bool) -> Iterator[_Edge]:

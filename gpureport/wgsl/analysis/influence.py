@@ -7,7 +7,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from gpureport.wgsl.analysis.references import Holder, route_to
-from gpureport.wgsl.semantics import tree
+from gpureport.wgsl.semantics import matrices, tree
 from gpureport.wgsl.semantics.builtins import MEASURES, WGPU_ATOMICS
 from gpureport.wgsl.types import HandleType, MemoryView, StructType
 
@@ -55,7 +55,9 @@ class Influence:
         return (
             any(isinstance(each, tree.Statement | Where) for each in reached)
             or any(isinstance(each, tree.Variable) and each.space != "function" for each in reached)
-            or any(isinstance(term, tree.Index) and term.operands[1] in reached for term in terms)
+            or any(
+                not reached.isdisjoint(term.operands[1:]) for term in terms if isinstance(term, tree.Index | tree.Tile)
+            )
         )
 
     def _add_statement(self, statement: tree.Statement, function: tree.Function, loop: tree.Loop | None) -> None:
@@ -97,6 +99,8 @@ class Influence:
             if isinstance(texture := term.operands[0], tree.Use):
                 for coordinate in term.operands[1:-1]:
                     edges[coordinate].append(Where(texture.target))
+        elif isinstance(term, tree.Operation) and term.name == matrices.STORE:
+            self._write(term.operands[0], statement, term)
         elif isinstance(term, tree.Operation) and term.name.startswith(("subgroup", "quad")):
             edges[statement].append(term)  # its result depends on which lanes get there
 

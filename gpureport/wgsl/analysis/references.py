@@ -15,7 +15,7 @@ class Route(Struct, frozen=True):
     """The way from a root to a part of it. A named pointer is a root: `accesses` follows those further."""
 
     root: tree.Term
-    steps: tuple[tree.Term, ...]  # the indexes, members, swizzles and buffer views, from the root outwards
+    steps: tuple[tree.Term, ...]  # the indexes, members, swizzles, tiles and buffer views, from the root outwards
 
     @property
     def holder(self) -> Holder | None:
@@ -23,7 +23,7 @@ class Route(Struct, frozen=True):
 
     @property
     def indexes(self) -> list[tree.Term]:
-        """All that chooses the part: each index, and a buffer view's offset and size."""
+        """All that chooses the part: each index, a tile's offset and stride, and a buffer view's offset and size."""
         return [operand for step in self.steps for operand in step.operands[1:]]
 
     @property
@@ -40,7 +40,7 @@ class Route(Struct, frozen=True):
 def route_to(term: tree.Term) -> Route:
     """It serves for a part of a value too. Any other term is its own root."""
     steps = []
-    while isinstance(term, tree.Alias | tree.Index | tree.Field | tree.Swizzle) or (
+    while isinstance(term, tree.Alias | tree.Index | tree.Field | tree.Swizzle | tree.Tile) or (
         isinstance(term, tree.Operation) and term.name in BUFFER_VIEWS
     ):
         if not isinstance(term, tree.Alias):

@@ -20,7 +20,7 @@ from msgspec import Struct
 
 from gpureport.records import replace
 from gpureport.wgsl import types
-from gpureport.wgsl.semantics import conversions
+from gpureport.wgsl.semantics import conversions, matrices
 from gpureport.wgsl.semantics.conversions import TypingError
 from gpureport.wgsl.semantics.tree import Operation, Term
 from gpureport.wgsl.source import Span
@@ -138,7 +138,7 @@ MEASURES = (*_COUNTS, "textureDimensions")
 WGPU_ATOMICS = tuple(f"textureAtomic{verb}" for verb in ("Add", "And", "Max", "Min", "Or", "Xor"))
 ON_TEXTURES = {*_FLOATS_AFTER_COORDINATES, *MEASURES, *WGPU_ATOMICS, "textureLoad", "textureStore"}
 ON_POINTERS = set(_FURTHER_ARGUMENTS)
-FUNCTIONS = {*_BY_NAME, *ON_POINTERS, *ON_TEXTURES, "bitcast"} - {"negate"}
+FUNCTIONS = {*_BY_NAME, *ON_POINTERS, *ON_TEXTURES, *matrices.FUNCTIONS, "bitcast"} - {"negate"}
 
 
 class Overload(Struct, frozen=True):
@@ -148,7 +148,7 @@ class Overload(Struct, frozen=True):
 
 
 def call(span: Span, name: str, template: types.Type | None, arguments: Sequence[Term]) -> Term:
-    """Of any of FUNCTIONS."""
+    """Of any of FUNCTIONS, but for those on subgroup matrices."""
     if name == "bitcast":
         return _bitcast(span, template, arguments)
     if name in ON_POINTERS:
@@ -166,6 +166,8 @@ def overload_for(name: str, operands: Sequence[Term]) -> Overload:
     given = tuple([operand.type for operand in operands])
     if overload := _first_fit(name, given, all(map(conversions.is_const_expression, operands))):
         return overload
+    if on_matrices := matrices.operator_types(name, given):
+        return Overload(name, on_matrices[:-1], on_matrices[-1])
     raise TypingError(f"'{'-' if name == 'negate' else name}' does not take ({', '.join(map(str, given))})")
 
 
@@ -257,6 +259,8 @@ def construct(span: Span, type_: types.Type, arguments: Sequence[Term]) -> Term:
         raise TypingError(f"a value of {type_} cannot be constructed")
     if not arguments:
         return conversions.folded(span, type_, zero(type_), ())
+    if isinstance(type_, types.SubgroupMatrixType):
+        return matrices.filled(span, type_, arguments)
     given, scalar = arguments[0].type, types.scalar_of(type_)
     is_alike = scalar and isinstance(given, _CONVERTIBLE) and types.with_scalar(given, scalar) == type_
     if len(arguments) == 1 and is_alike:

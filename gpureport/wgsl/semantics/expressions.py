@@ -11,7 +11,7 @@ import numpy as np
 from gpureport.errors import ShaderError
 from gpureport.records import replace
 from gpureport.wgsl import types
-from gpureport.wgsl.semantics import builtins, conversions, tree
+from gpureport.wgsl.semantics import builtins, conversions, matrices, tree
 from gpureport.wgsl.semantics.conversions import TypingError, folded
 from gpureport.wgsl.source import Source, Span
 from gpureport.wgsl.syntax import nodes
@@ -143,6 +143,15 @@ class ExpressionTyper:
         self._note(type_)
         return type_
 
+    def matrix_argument(self, node: nodes.ExpressionSyntax) -> types.Type | str:
+        """Between < and >, where subgroup matrices have some words of their own."""
+        if isinstance(node, nodes.NameSyntax) and not self._meaning(node):
+            if node.name in matrices.MAJORNESS:
+                return node.name
+            if node.name in matrices.BYTE_TYPES:
+                return types.ScalarType(node.name)
+        return self.type(node)
+
     def data_type(self, node: nodes.ExpressionSyntax) -> types.DataType:
         with self.located(node):
             return as_data(self.type(node))
@@ -203,6 +212,8 @@ class ExpressionTyper:
             return builtins.construct(node, self.limited(builtins.inferred_type(model, arguments), node), arguments)
         if meaning or _names_a_type(name):
             return builtins.construct(node, self.type(callee), arguments)
+        if name in matrices.FUNCTIONS:
+            return matrices.call(node, name, list(map(self.matrix_argument, callee.template)), arguments)
         template = self.type(callee.template[0]) if callee.template else None
         if name not in builtins.FUNCTIONS:
             raise self._undeclared(callee, is_type=True)
@@ -341,7 +352,7 @@ def _part(base: tree.Term, part: types.DataType) -> types.Type:
 
 
 def _names_a_type(name: str) -> bool:
-    return name in _TYPE_WORDS or bool(_VECTOR_OR_MATRIX.fullmatch(name) or _HANDLE.fullmatch(name))
+    return name in _TYPE_WORDS or any(each.fullmatch(name) for each in (_VECTOR_OR_MATRIX, _HANDLE, matrices.TYPE_NAME))
 
 
 def _model_to_infer(node: nodes.NameSyntax) -> types.DataType | None:
@@ -366,6 +377,8 @@ def _predeclared_type(node: nodes.NameSyntax, typer: ExpressionTyper) -> types.T
         return types.ArrayType(types.U32, size and size // 4)
     if _HANDLE.fullmatch(name):
         return _handle(node, typer)
+    if (matrix := matrices.TYPE_NAME.fullmatch(name)) and len(template) == (3 if matrix["role"] else 2):
+        return _subgroup_matrix(matrix, template, typer)
     if name == "ptr" and len(template) > 1:
         space, writable = space_and_access((template[0], *template[2:]))
         return types.MemoryView(space, as_data(typer.type(template[1])), writable, is_pointer=True)
@@ -402,6 +415,16 @@ def as_data(type_: types.Type) -> types.DataType:
 def _vector_or_matrix(found: re.Match[str], scalar: types.ScalarType) -> types.DataType:
     vector = types.VectorType(scalar, int(found["rows"]))
     return types.MatrixType(vector, int(found["columns"])) if found["columns"] else vector
+
+
+def _subgroup_matrix(
+    found: re.Match[str], template: tuple[nodes.ExpressionSyntax, ...], typer: ExpressionTyper
+) -> types.SubgroupMatrixType:
+    if isinstance(component := typer.matrix_argument(template[0]), str):
+        raise TypingError(f"'{component}' is not a type")
+    if found["role"]:
+        return matrices.subgroup_matrix(found["role"], component, *map(typer.integer, template[1:]))
+    return matrices.cooperative_matrix(int(found["side"]), component, getattr(template[1], "name", ""))
 
 
 def _handle(node: nodes.NameSyntax, typer: ExpressionTyper) -> types.HandleType:

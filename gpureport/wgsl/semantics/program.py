@@ -14,7 +14,16 @@ from gpureport.wgsl.semantics.statements import BodyTyper, check_assertion, init
 from gpureport.wgsl.semantics.tree import Constant, Function, Handle, Named, Variable
 from gpureport.wgsl.source import Span
 from gpureport.wgsl.syntax import nodes
-from gpureport.wgsl.types import VOID, ArrayType, DataType, HandleType, ScalarType, Type, struct_of
+from gpureport.wgsl.types import (
+    VOID,
+    ArrayType,
+    DataType,
+    HandleType,
+    ScalarType,
+    Type,
+    holds_subgroup_matrix,
+    struct_of,
+)
 from gpureport.wgsl.values import dtype_of
 
 Overrides = Mapping[str, bool | int | float]
@@ -147,6 +156,8 @@ class Program:
                 texels, writable = ArrayType(type_.texel, None), type_.access not in ("", "read")
                 return Handle(name.start, name.end, name.text, "handle", writable, texels, group, binding, kind=type_)
             space, writable = space_and_access(node.template)
+            if space != "private" and holds_subgroup_matrix(as_data(type_)):
+                raise TypingError(f"{space} memory cannot hold {type_}")
             return Variable(name.start, name.end, name.text, space, writable, as_data(type_), group, binding, value)
         if node.keyword == "var" and isinstance(type_, DataType):
             raise TypingError(f"'{name.text}' needs an address space, as in var<private>")

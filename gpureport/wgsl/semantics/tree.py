@@ -11,8 +11,8 @@ A Declare takes effect each time that it runs, and a variable with no value then
 
 Side effects. A Use of a variable is a reference, and touches no memory. The loads and conversions that WGSL implies
 are nodes. Memory is read by a Load, written by an Assign or a Declare, and otherwise reached only by a Call or by an
-Operation on a pointer or a texture. Those two, like barriers and subgroup operations, may stand anywhere in any term,
-conditions and indexes included. A plain load or store of an atomic is an `atomicLoad` or an `atomicStore`.
+Operation on a pointer, a Tile or a texture. Those two, like barriers and subgroup operations, may stand anywhere in any
+term, conditions and indexes included. A plain load or store of an atomic is an `atomicLoad` or an `atomicStore`.
 
 Folding. A pure operation on constants is one Constant with no operands, as is each mention of a const, or of an
 override that has a value. So a tree holds for one set of overrides. A mention of a `let` is never folded, nor is an
@@ -39,7 +39,16 @@ from msgspec import Struct, field
 from gpureport.errors import ShaderError
 from gpureport.wgsl.source import Span
 from gpureport.wgsl.syntax.nodes import DeclarationSyntax, FunctionSyntax, LoopSyntax
-from gpureport.wgsl.types import DataType, HandleType, MemoryView, Space, Type
+from gpureport.wgsl.types import (
+    DataType,
+    HandleType,
+    MemoryView,
+    ScalarType,
+    Space,
+    SubgroupMatrixType,
+    Type,
+    scalar_of,
+)
 from gpureport.wgsl.values import Value
 
 
@@ -107,6 +116,28 @@ class Swizzle(Term):
     """Of a reference only as the target of an assignment."""
 
     components: tuple[int, ...]
+
+
+class Tile(Term):
+    """Where a subgroup matrix is loaded from or stored to. Its operands are an array, an offset and a stride.
+
+    Its type is a reference to one line of it, in the memory's own scalars, and its span is that of the call. In place
+    of the array, wgpu may have a pointer to an element.
+    """
+
+    matrix: SubgroupMatrixType
+    is_by_column: bool
+    unit: int  # the bytes that its offset and its stride count in
+
+    @property
+    def lines(self) -> int:
+        return self.matrix.columns if self.is_by_column else self.matrix.rows
+
+    @property
+    def scalar(self) -> ScalarType:
+        scalar = scalar_of(stored_type(self))
+        assert scalar
+        return scalar
 
 
 class Operation(Term):

@@ -20,7 +20,7 @@ from gpureport.wgsl.analysis.f16 import holds_f16, rounding_sites
 from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import Edit, Rewrite, rewritten, unshadowed
-from gpureport.wgsl.semantics.tree import Constant, Term
+from gpureport.wgsl.semantics.tree import Constant, Term, Tile
 from gpureport.wgsl.syntax.tokens import blank_comments, tokenize
 from gpureport.wgsl.values import arrays_of, bits_of
 
@@ -89,6 +89,9 @@ def jolted(kernel: Kernel, share: float) -> list[Kernel]:
 def _widened(given: Kernel) -> WideKernel:
     """Raises ShaderError. Past the bit casts every edit keeps its length, so terms are matched by their spans."""
     plain = unshadowed(given)
+    for tile in (term for term in plain.terms if isinstance(term, Tile)):
+        if holds_f16(tile.matrix) != holds_f16(tile.type):
+            raise plain.module.source.error(f"it has a matrix of {tile.matrix.element} among {tile.scalar}", tile.start)
     casts = tuple(_casts_by_hand(plain))
     narrow = rewritten(plain, Rewrite(casts, _BIT_CASTS if casts else ""))
     wide = rewritten(narrow, Rewrite(tuple(_widening_edits(narrow))))

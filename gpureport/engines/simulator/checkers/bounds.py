@@ -11,7 +11,7 @@ from gpureport.engines.simulator.machine import Thread
 from gpureport.engines.simulator.memory import Address, Memory, Stray, footprint_of, gather, scalar_runs
 from gpureport.engines.simulator.watching import Checker, at_lane, first_lane, sighted, terms_at, with_stand_ins
 from gpureport.numerics.dtypes import DType
-from gpureport.wgsl.semantics.tree import Index, Operation, Term, Variable, stored_type
+from gpureport.wgsl.semantics.tree import Index, Operation, Term, Tile, Variable, stored_type
 from gpureport.wgsl.types import IndexableType
 from gpureport.wgsl.values import Lanes, Value, blended, each_array
 
@@ -69,7 +69,8 @@ class Bounds(Checker):
             index,
             length,
             is_write,
-            is_view=not isinstance(stray.term, Index),
+            is_view=not isinstance(stray.term, Index | Tile),
+            is_tile=isinstance(stray.term, Tile),
         )
 
     def alternatives(self, hazards: Sequence[Hazard]) -> Iterator[Alternative]:

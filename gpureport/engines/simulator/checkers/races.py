@@ -12,7 +12,11 @@ So it needs no vector clocks:
    wgpu's `subgroupBarrier` adds a third level, within a subgroup.
 4. `Races` makes one `Race` for each two places in the shader. What a driver's schedule would have been plays no part.
 5. To learn whether a race matters, it proposes runs in which each read gives what the other order would have given,
-   or another of the writes stays. The sanitizer judges those.
+   or another of the writes stays. The sanitizer judges those. `reductions.py` rules out an order that cannot occur.
+
+Any lane of a subgroup may load or store any element of a matrix. So the subgroup counts as one more invocation, which
+races with each of its own lanes. Its own matrix accesses are in order, but for a load of what it has stored in another
+role or order, where other lanes get the elements.
 
 Atomics never race. `atomic_order.py` finds their pairs in the same way, to ask whether their order matters.
 
@@ -35,12 +39,14 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
+from gpureport.engines.simulator.checkers.reductions import Reductions, Visit
 from gpureport.engines.simulator.checkers.shadow import (
     BARRIER_FOR,
     SUBGROUP_BARRIER,
     Lifetime,
     Shadow,
     SharedMemoryChecker,
+    dealing_of,
 )
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.hazards import Access, Alternative, Cut, Hazard, Race, Variation
@@ -50,14 +56,16 @@ from gpureport.engines.simulator.watching import at_lane, calls_of, element_name
 from gpureport.records import replace
 from gpureport.wgsl.analysis.sharing import vector_around
 from gpureport.wgsl.semantics.tree import Call, Operation, Term, Variable, stored_type
+from gpureport.wgsl.types import DataType
 from gpureport.wgsl.values import Lanes, Value, arrays_of, bits_of, each_array
 
 _ROWS_AT_ONCE = 1 << 18
 _ROWS_FOR_AN_EVENT, _ROWS_FOR_A_SLICE = 16, 1 << 14  # which take about as much memory
 # The columns of a table that has a row for each scalar that each lane accessed.
 EVENT, LANE, POSITION, BITS, OLD_BITS, INVOCATION, BARRIERS, SUBGROUP, SUBGROUP_BARRIERS = range(9)
-_Visit = tuple[Term, bool, int]  # a site, whether it is a read, and which time it is reached
-_Visits = dict[tuple[Term, bool], Iterator[int]]  # counts those times
+# Only with matrices: an invocation or a subgroup, and the same with the way in which that deals out its matrix.
+ACTOR, DEALER = 9, 10
+_Visits = dict[tuple[Term, bool], Iterator[int]]  # counts the times that each site is reached
 
 
 class Event(Struct, frozen=True):
@@ -75,6 +83,10 @@ class Event(Struct, frozen=True):
     barriers: dict[str, Lanes]  # how many of each sort each workgroup had passed
     new: Value = None  # for a write
     old: Value = None
+
+    @property
+    def visit(self) -> Visit:
+        return self.site, self.new is None, self.ordinal
 
 
 class Pairs(Struct, frozen=True):
@@ -117,6 +129,7 @@ class PairFinder(SharedMemoryChecker):
             if variable.writable and part.dispatch.aliases_of(variable)
         }
         self._has_subgroup_barriers = bool(kernel.calls(SUBGROUP_BARRIER))
+        self._has_matrices = bool(kernel.matrix_uses)
 
     def ended(self) -> None:
         for space in BARRIER_FOR:
@@ -142,7 +155,7 @@ class PairFinder(SharedMemoryChecker):
         self,
         thread: Thread,
         active: Mask,
-        visit: _Visit,
+        visit: Visit,
         address: Address,
         footprint: Footprint,
         new: Value = None,
@@ -186,12 +199,21 @@ class PairFinder(SharedMemoryChecker):
         # A write that changes nothing cannot change what a read gives, so those that do are tried first.
         is_change = writes[BITS] != writes[OLD_BITS]
         changes = [] if is_change.all() or not is_change.any() else [level.within(is_change) for level in levels]
+        by_dealer = _Level(writes, DEALER, self._finest_count, invocations) if self._has_matrices else None
         for reads in self._read_tables(variable, numbered):
             for level in (*changes, *levels):
                 rows, partners = level.against(reads)
                 if len(rows):
                     self.found(Pairs(variable, events, reads[:, rows], level.writes[:, partners], writes))
                     reads = np.delete(reads, rows, axis=1)
+            if by_dealer:
+                rows, partners = by_dealer.against(reads)
+                if (is_later := reads[EVENT, rows] > writes[EVENT, partners]).any():
+                    self.found(Pairs(variable, events, reads[:, rows[is_later]], writes[:, partners[is_later]], writes))
+
+    @property
+    def _finest_count(self) -> int:
+        return SUBGROUP_BARRIERS if self._has_subgroup_barriers else BARRIERS
 
     def _levels(self, variable: Variable, events: list[Event]) -> Iterator[tuple[int | None, int | None]]:
         """Who must differ (None for the workgroup), and the count that must agree, for two accesses to be a pair."""
@@ -200,7 +222,7 @@ class PairFinder(SharedMemoryChecker):
             yield None, None
         if self._has_subgroup_barriers:
             yield SUBGROUP, BARRIERS
-        yield INVOCATION, SUBGROUP_BARRIERS if self._has_subgroup_barriers else BARRIERS
+        yield ACTOR if self._has_matrices else INVOCATION, self._finest_count
 
     def _read_tables(self, variable: Variable, numbered: list[tuple[int, Event]]) -> Iterator[Lanes]:
         tables, count = [], 0
@@ -218,7 +240,7 @@ class PairFinder(SharedMemoryChecker):
         workgroups = grid.workgroup[lanes]
         for index, run in enumerate(scalar_runs(event.footprint)):
             positions = run.positions(event.start) << run.shift
-            columns = (SUBGROUP_BARRIERS if self._has_subgroup_barriers else BARRIERS) + 1
+            columns = (DEALER if self._has_matrices else self._finest_count) + 1
             table = np.zeros((columns, *positions.shape[:-1], len(lanes)), np.int64)
             table[EVENT], table[LANE], table[POSITION] = number, lanes, positions
             table[INVOCATION] = grid.invocation[lanes]
@@ -230,6 +252,11 @@ class PairFinder(SharedMemoryChecker):
                 first_subgroup = table[INVOCATION] // grid.invocations * grid.subgroups
                 table[SUBGROUP] = first_subgroup + grid.subgroup[lanes] % grid.subgroups
                 table[SUBGROUP_BARRIERS] = table[BARRIERS] + event.barriers[SUBGROUP_BARRIER][workgroups]
+            if self._has_matrices:
+                dealing = dealing_of(event.site)
+                actors = grid.subgroup_members[grid.subgroup[lanes], 0] if dealing else lanes
+                table[ACTOR] = 2 * grid.invocation[actors] + (dealing > 0)
+                table[DEALER] = 8 * table[ACTOR] + dealing
             tables.append(table.reshape(columns, -1))
         return tables[0] if len(tables) == 1 else np.concatenate(tables, axis=1)
 
@@ -384,7 +411,7 @@ def _wrong_barrier(first: Side, second: Side, space: str) -> str | None:
 class _Patch(Struct, frozen=True):
     """Other bits that some lanes may read, or leave behind, in one event."""
 
-    visit: _Visit
+    visit: Visit
     lanes: Lanes
     positions: Lanes
     bits: Lanes  # a row for each alternative
@@ -397,11 +424,25 @@ class Races(PairFinder):
         self._visits: _Visits = defaultdict(itertools.count)
         self._patches: dict[Hazard, list[_Patch]] = defaultdict(list)
         self._between_workgroups: dict[Hazard, tuple[Side, Side]] = {}  # reads, which may be a wait
+        self._reductions = Reductions()
+
+    def started(self, part: Slice) -> None:
+        super().started(part)
+        self._reductions.started()
+
+    def exchanged(self, thread: Thread, call: Operation) -> None:
+        self._reductions.exchanged(thread, call)
+
+    def _record(
+        self, thread: Thread, active: Mask, visit: Visit, address: Address, type_: DataType, *values: Value
+    ) -> None:
+        if self.record(thread, active, visit, address, footprint_of(type_), *values):
+            self._reductions.accessed(thread, visit)
 
     def loaded(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
         visit = reference, True, next(self._visits[reference, True])
         if active := self.suspect_lanes(thread, reference, address):
-            self.record(thread, active, visit, address, footprint_of(stored_type(reference)))
+            self._record(thread, active, visit, address, stored_type(reference))
         return value
 
     def storing(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
@@ -415,7 +456,7 @@ class Races(PairFinder):
             is_own = np.arange(vector.count)[:, None] * vector.stride == within
             new = np.where(is_own, value, gather(address.memory, footprint_of(vector), address.start))
         old = gather(address.memory, footprint_of(type_), active.pick(address.start))
-        self.record(thread, active, visit, address, footprint_of(type_), new, old)
+        self._record(thread, active, visit, address, type_, new, old)
         return value
 
     def found(self, pairs: Pairs) -> None:
@@ -424,6 +465,8 @@ class Races(PairFinder):
             applies = np.ones(other_bits.shape, bool)
         else:
             (other_bits, applies), may_matter = _other_reads(pairs), pairs.writes[BITS] != pairs.writes[OLD_BITS]
+            if self._reductions.may_order:
+                applies &= ~self._are_ordered_by_reductions(pairs)
         for sites, chosen in by_sites(pairs, may_matter):
             if (hazard := self.hazards.get(sites)) not in self._patches:
                 hazard = self.hazards[sites] = _plain_race(pairs, chosen[0], changes_value=True)
@@ -435,6 +478,15 @@ class Races(PairFinder):
         for sites, chosen in by_sites(pairs, ~may_matter):
             if sites not in self.hazards:
                 self.hazards[sites] = _plain_race(pairs, chosen[0], changes_value=False)
+
+    def _are_ordered_by_reductions(self, pairs: Pairs) -> Lanes:
+        flags, events = np.zeros(pairs.rows.shape[1], bool), pairs.events
+        codes = pairs.rows[EVENT] * len(events) + pairs.writes[EVENT]
+        order = np.argsort(codes, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+            read, write = (events[number].visit for number in divmod(codes[rows[0]], len(events)))
+            flags[rows] = self._reductions.order(read, pairs.rows[LANE, rows], write, pairs.writes[LANE, rows])
+        return flags
 
     def alternatives(self, hazards: Sequence[Hazard]) -> Iterator[Alternative]:
         patches = [patch for hazard in hazards for patch in self._patches.get(hazard, ())]
@@ -464,7 +516,8 @@ def _other_reads(pairs: Pairs) -> tuple[Lanes, Lanes]:
 def _reader_wrote_since(pairs: Pairs) -> Lanes:
     """At that position, from the other's write up to its own read. It cannot read anything older than that."""
     tables = (pairs.all_writes, pairs.rows)
-    owners = np.concatenate([table[POSITION] + (table[INVOCATION] << 36) for table in tables])
+    owner = DEALER if len(pairs.rows) > DEALER else INVOCATION
+    owners = np.concatenate([table[POSITION] + (table[owner] << 36) for table in tables])
     numbers = np.unique(owners, return_inverse=True)[1] * len(pairs.events)
     of_writes, of_reads = np.split(numbers, [pairs.all_writes.shape[1]])
     moments = np.sort(of_writes + pairs.all_writes[EVENT])
@@ -476,8 +529,7 @@ def _patches_of(pairs: Pairs, chosen: Lanes, other_bits: Lanes, applies: Lanes) 
     chosen = chosen[np.argsort(pairs.rows[EVENT, chosen], kind="stable")]
     numbers, starts = np.unique(pairs.rows[EVENT, chosen], return_index=True)
     for number, rows in zip(numbers, np.split(chosen, starts[1:]), strict=True):
-        event = pairs.events[number]
-        visit = (event.site, event.new is None, event.ordinal)
+        visit = pairs.events[number].visit
         yield _Patch(visit, pairs.rows[LANE, rows], pairs.rows[POSITION, rows], other_bits[:, rows], applies[:, rows])
 
 
@@ -487,7 +539,7 @@ class _Patcher(Watcher):
     def __init__(self, patches: Sequence[_Patch], choice: int) -> None:
         self._choice = choice
         self._visits: _Visits = defaultdict(itertools.count)
-        self._patches: dict[_Visit, list[_Patch]] = defaultdict(list)
+        self._patches: dict[Visit, list[_Patch]] = defaultdict(list)
         for patch in patches:
             self._patches[patch.visit].append(patch)
 
@@ -497,7 +549,7 @@ class _Patcher(Watcher):
     def storing(self, thread: Thread, reference: Term, address: Address, value: Value) -> Value:
         return self._patched(thread, (reference, False, next(self._visits[reference, False])), address, value)
 
-    def _patched(self, thread: Thread, visit: _Visit, address: Address, value: Value) -> Value:
+    def _patched(self, thread: Thread, visit: Visit, address: Address, value: Value) -> Value:
         if visit not in self._patches:
             return value
         lane_count, runs = thread.part.grid.lane_count, iter(scalar_runs(footprint_of(stored_type(visit[0]))))

@@ -13,7 +13,9 @@ from gpureport.engines.simulator.subgroups import subgroup_operation
 from gpureport.numerics.bounds.texels import load_error
 from gpureport.numerics.textures.formats import Format
 from gpureport.wgsl.operations import LINEAR
+from gpureport.wgsl.semantics.matrices import ACCUMULATE, MULTIPLY
 from gpureport.wgsl.semantics.tree import Operation, Term
+from gpureport.wgsl.types import SubgroupMatrixType
 from gpureport.wgsl.values import Lanes, Value, bits_of
 
 # A result moves by up to this many units in the last place. That is more than real rounding, so that few runs will do.
@@ -21,7 +23,9 @@ _UNITS = {2: 2, 4: 8, 8: 8}
 _EDGE_DOUBT = 2.0**-17  # of a texture coordinate, after several such moves
 _SPARE_BITS = 0b111  # a number that ends in these zeros is most likely exact, as a count or a coordinate is
 _SUMS_OF_PRODUCTS = ("dot", "matrix*vector", "vector*matrix", "matrix*matrix")
+_MATRIX_PRODUCTS = (MULTIPLY, ACCUMULATE)  # whose operands are the sum of their products' magnitudes, and any addend
 _ARITHMETIC = (
+    *_MATRIX_PRODUCTS,
     *("+", "-", "*", "/", "fma", "mix", "smoothstep", "sqrt", "inverseSqrt", "degrees", "radians", "convert"),
     *(LINEAR.keys() - {"transpose", "faceForward"}),
     *(f"subgroup{scan}{how}" for scan in ("", "Inclusive", "Exclusive") for how in ("Add", "Mul")),
@@ -89,7 +93,11 @@ class Jitter(Watcher):
         wide = np.promote_types(value.dtype, np.float32)
         unit, result = float(np.finfo(value.dtype).eps), value.astype(wide, copy=False)
         sizes = [np.abs(each.astype(wide, copy=False)) for each in operands]
-        reach = _UNITS[value.itemsize] * unit * _magnitude(thread, term, name, sizes, result)
+        reach = (
+            max(_UNITS[value.itemsize], _roundings(term, name) / 2)
+            * unit
+            * _magnitude(thread, term, name, sizes, result)
+        )
         if name in _BUILT_IN_ERRORS:
             reach = reach * (name != "quantizeToF16") + _BUILT_IN_ERRORS[name](unit, result, *sizes)
         else:
@@ -122,12 +130,20 @@ class Jitter(Watcher):
         return np.asarray((signed + np.copysign(np.float32(0.5), signed)) * self._sign)
 
 
+def _roundings(term: Term, name: str) -> int:
+    """A GPU may round each partial sum of a product of subgroup matrices, in the result's own type."""
+    left = term.operands[0].type if name in _MATRIX_PRODUCTS else None
+    return left.columns + 1 if isinstance(left, SubgroupMatrixType) else 1
+
+
 def _magnitude(thread: Thread, term: Term, name: str, sizes: list[Lanes], result: Lanes) -> Lanes:
     """A sum in another order errs in proportion to its terms, however small it comes out."""
     if name in ("+", "-"):
         return np.asarray((sizes[0] + sizes[1]) * (np.minimum(*sizes) > 0))
     if name in _SUMS_OF_PRODUCTS:
         return LINEAR[name](*sizes)
+    if name in _MATRIX_PRODUCTS:
+        return np.asarray(sum(sizes))
     if name == "fma":
         return np.asarray(sizes[0] * sizes[1] + sizes[2])
     if name == "mix":
@@ -142,6 +158,10 @@ def _magnitude(thread: Thread, term: Term, name: str, sizes: list[Lanes], result
 def _is_exact(name: str, operands: Sequence[Lanes], value: Lanes) -> Lanes:
     if name == "convert":
         return np.asarray(value == operands[0])
+    if name in _MATRIX_PRODUCTS:  # whole numbers, of which no partial sum is too large for the type
+        magnitude = sum(np.abs(each.astype(np.float32)) for each in operands)
+        is_whole = np.logical_and.reduce([each % 1 == 0 for each in np.broadcast_arrays(value, *operands)])
+        return np.asarray(is_whole & (magnitude * float(np.finfo(value.dtype).eps) <= 2))
     is_exact = _is_short(value)
     for operand in operands:
         is_short = _is_short(operand)
