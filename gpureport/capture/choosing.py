@@ -201,6 +201,7 @@ def omissions_of(kernels: Sequence[Captured], recordings: Recordings) -> list[Om
     """The gravest first."""
     missing = [CUT, *recordings.missing] if recordings.is_cut else recordings.missing
     found = [Omission("error", what) for what in dict.fromkeys(missing)]
+    found += dict.fromkeys(Omission(e.level, e.message, calls=calls) for e, calls in recordings.lacking.items())
     with_checks = {kernel.identity: kernel.name for kernel in kernels if kernel.kept}
     for each in recordings.unwatched:
         # The program's own case says the others again, on the adapter that it is checked on.

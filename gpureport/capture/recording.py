@@ -13,8 +13,9 @@ from msgspec import MsgspecError, Struct, convert, field
 
 from gpureport.errors import ConfigError, display_path
 from gpureport.places import Place
-from gpureport.recording.dispatches import Dispatch, Recorded, Snapshot
+from gpureport.recording.dispatches import Call, Dispatch, Recorded, Snapshot
 from gpureport.recording.reading import is_log, note_abort
+from gpureport.recording.records import Lacking
 from gpureport.recording.requests import Unwatched
 from gpureport.records import replace
 
@@ -53,6 +54,7 @@ class Recordings(Struct):
     unwatched: list[Unwatched] = field(default_factory=list)
     past_limit: list[Recorded] = field(default_factory=list)  # kernels that ran once their recording was full
     missing: list[str] = field(default_factory=list)  # work that a log lacks, in words
+    lacking: dict[Lacking, tuple[Call, ...]] = field(default_factory=dict)  # what a log says itself that it lacks
 
     def add(self, path: Path) -> None:
         """A recording may stop in the middle of a record, since its program may crash."""

@@ -51,6 +51,7 @@ class Replay:
             recordings.submitted += summary.dispatches + summary.more_dispatches
             recordings.missing += missing_words(summary, display_path(path))
             recordings.missing += (f"work that was not recorded: {each}" for each in summary.unrecorded)
+            recordings.lacking |= summary.lacking
             if summary.full_mib is not None:
                 limit = f"over the limit --max-recording-mib {summary.full_mib:g}"
                 count = f" ({summary.more_dispatches:,} dispatches)" if summary.more_dispatches > 1 else ""

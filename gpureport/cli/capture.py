@@ -13,6 +13,7 @@ from gpureport import signals
 from gpureport.capture import launching, source_maps
 from gpureport.capture.folder import DEFAULT_FOLDER, require_free
 from gpureport.capture.recording import Limits, Recordings
+from gpureport.capture.wgpu_trace import converting
 from gpureport.capture.writing import write_capture
 from gpureport.cli import arguments, capture_pages
 from gpureport.cli.main import USAGE_ERROR
@@ -31,7 +32,7 @@ _LIMITS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-o DIR] [options] -- COMMAND...\n       %(prog)s [-o DIR] [options] --from FILE..."
+    parser.usage = "%(prog)s [-o DIR] [options] -- COMMAND...\n       %(prog)s [-o DIR] [options] --from PATH..."
     parser.usage += "\n       %(prog)s [-o DIR] [options] --page URL_OR_FILE [--frames N] [--window WIDTHxHEIGHT]"
     arguments.add_out(parser, DEFAULT_FOLDER, "the config, shaders and data")
     parser.add_argument(
@@ -40,8 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         nargs="+",
         type=Path,
-        metavar="FILE",
-        help="in place of a command: what a page or Deno saved",
+        metavar="PATH",
+        help="in place of a command: what a page or Deno saved, or the folder of a wgpu API trace",
     )
     capture_pages.add_arguments(parser)
     parser.add_argument("--recorder", action="store_true", help="only print the recorder for a page or Deno to import")
@@ -74,12 +75,24 @@ def execute(args: argparse.Namespace) -> int:
         if not args.recordings:
             return _run(command, args, limits)
         with tempfile.TemporaryDirectory(prefix="gpureport-") as scratch:
-            recordings = Recordings()
-            for number, path in enumerate(args.recordings):
-                copy = Path(scratch, f"{number}-{path.name}")
-                recordings.add(copy if source_maps.rewrite(path, copy) else path)
-            _write(recordings, args.out, limits)
+            _write(_saved(args.recordings, Path(scratch), limits), args.out, limits)
     return 0
+
+
+def _saved(paths: Sequence[Path], scratch: Path, limits: Limits) -> Recordings:
+    recordings, idle = Recordings(), []
+    for number, path in enumerate(paths):
+        if not (traces := converting.traces_in(path)):
+            copy = scratch / f"{number}-{path.name}"
+            recordings.add(copy if source_maps.rewrite(path, copy) else path)
+        for device, trace in enumerate(traces):
+            if converting.convert(trace, copy := scratch / f"{number}.{device}.recording", limits):
+                recordings.add(copy)
+            else:
+                idle.append(trace)
+    if idle and recordings == Recordings():
+        raise ConfigError(f"{display_path(idle[0])} has no dispatch. Each device needs a folder of its own")
+    return recordings
 
 
 def _run(command: Sequence[str], args: argparse.Namespace, limits: Limits) -> int:

@@ -54,6 +54,8 @@ class Summary(Struct):
     refused_encoders: dict[int, bool] = field(default_factory=dict)  # likewise
     troubles: dict[str, bool] = field(default_factory=dict)  # the recorder's own, and whether each may have cost work
     unrecorded: dict[str, None] = field(default_factory=dict)
+    is_inferred: bool = False
+    lacking: dict[records.Lacking, tuple[Call, ...]] = field(default_factory=dict)  # with their calls, once walked
 
     def is_unfinished(self, submit: int) -> bool:
         return submit >= self.finished and (self.lost or not (self.has_ended or self.full_mib))
@@ -181,6 +183,10 @@ class Recording:
                 summary.troubles[record.message] = summary.troubles.get(record.message) or not record.is_harmless
             case records.Unrecorded():
                 summary.unrecorded[record.message] = None
+            case records.Inferred():
+                summary.is_inferred = True
+            case records.Lacking():
+                summary.lacking[record] = ()
             case records.Full():
                 summary.full_mib = record.mib
             case records.More():

@@ -258,6 +258,15 @@ class Unrecorded(Record, frozen=True):
     message: str
 
 
+class Inferred(Record, frozen=True):
+    """The recording was made from another kind of log. Its reads are guesses, and it may lack uploads."""
+
+
+class Lacking(Record, frozen=True):
+    message: str
+    level: Literal["error", "warning", "note"] = "error"
+
+
 class Full(Record, frozen=True):
     mib: float
 
@@ -275,5 +284,5 @@ AnyRecord = (
     (Bytes | Site | Device | Buffer | Texture | View | SamplerRecord | Shader | Pipeline | BindGroup | Destroy)
     | (Write | WriteTexture | Read | Submit | Frame | SubgroupSize | Import)
     | (Dispatch | Copy | CopyTexture | Clear | Draw | Snapshot | Contents)
-    | (Returned | Refused | Finished | Lost | Trouble | Unrecorded | Full | More | Ended)
+    | (Returned | Refused | Finished | Lost | Trouble | Unrecorded | Inferred | Lacking | Full | More | Ended)
 )

@@ -107,6 +107,8 @@ class Walk:
                 self.frame += 1
             elif isinstance(record, records.SubgroupSize):
                 subgroups = record
+            elif isinstance(record, records.Lacking):
+                summary.lacking[record] = self._recording.calls(record.site)
 
     def _submitted(self, steps: list[Step], told: records.SubgroupSize | None, is_unfinished: bool) -> Iterator[Step]:
         summary = self._recording.summary

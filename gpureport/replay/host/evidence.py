@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gpureport.places import Place
 from gpureport.recording.steps import Dispatched
@@ -174,6 +174,15 @@ def without_symptoms(faults: list[Fault]) -> list[Fault]:
         if not (is_of_holes or is_again or any(step.setup.identity in misled for step in steps)):
             kept.append(each)
     return kept
+
+
+def as_inferred(faults: list[Fault]) -> list[Fault]:
+    """Where reads are guesses and uploads may be missing, harm is not sure. And each frame has sites of its own."""
+    kept: dict[object, Fault] = {}
+    for each in sorted(faults, key=lambda each: not each.strays):
+        key = type(each), each.step and (each.step.setup.identity, each.step.setup.labels), each.variable
+        kept.setdefault(key, structs.replace(each, is_harm=False))
+    return list(kept.values())
 
 
 def _is_same_kernel(one: Fault, other: Fault) -> bool:

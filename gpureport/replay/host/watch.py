@@ -148,4 +148,6 @@ class HostWatch:
         is_whole = not (
             summary.is_cut or summary.damage or summary.full_mib or summary.lost or any(summary.troubles.values())
         )
-        return evidence.without_symptoms([fault for rule in self._rules for fault in rule.finish(is_whole)])
+        is_whole &= summary.has_ended or not summary.is_inferred
+        faults = evidence.without_symptoms([fault for rule in self._rules for fault in rule.finish(is_whole)])
+        return evidence.as_inferred(faults) if summary.is_inferred else faults

@@ -1,0 +1,5 @@
+"""Turns the folder of a wgpu API trace into a recording.
+
+`ron` reads the text, and `actions` gives it types. `objects` knows what each name stands for, `commands` follows the
+command buffers, and `converting` the whole trace. They write to a `log`, and tell `doubts` what a trace cannot settle.
+"""
