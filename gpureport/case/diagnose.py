@@ -18,6 +18,7 @@ from gpureport.case.evidence import (
     F16Loss,
     Failure,
     Harm,
+    NanFromNumbers,
     Sanitized,
     StrayWrite,
     Trace,
@@ -101,8 +102,14 @@ class Cause(Struct):
         return self.own_failure.kind
 
     @property
+    def _is_open_value(self) -> bool:
+        """A NaN that no reference judges. WGSL lets the operation give any value, so GPUs differ."""
+        is_nan = self.own_failure and isinstance(self.own_failure.fault, NanFromNumbers)
+        return bool(is_nan) and self._own_kind == "mismatch" and not self.f16
+
+    @property
     def kind(self) -> Kind:
-        return "portability" if self.is_about_subgroups else self._own_kind
+        return "portability" if self.is_about_subgroups or self._is_open_value else self._own_kind
 
     @property
     def symptoms(self) -> tuple[Kind, ...]:
@@ -113,7 +120,7 @@ class Cause(Struct):
         if self.only_at or self.shows_by_size:
             kinds.append("portability")
         # `advisory` tolerates a mismatch, and must not tolerate one that only other GPUs would show.
-        if self._own_kind != "mismatch":
+        if self._own_kind != "mismatch" or (self._is_open_value and not self.is_about_subgroups):
             kinds.append(self._own_kind)
         if self.harm and self.run_failure:
             kinds.append(self.run_failure.kind)

@@ -16,6 +16,7 @@ from gpureport.case import runs
 from gpureport.case.context import Context
 from gpureport.case.diagnose import Cause, Diagnosis, Red
 from gpureport.case.evidence import Elements, Evidence, Failure, Fault
+from gpureport.case.race_layout import Layout, layout_of
 from gpureport.case.remarks import Remark, Topic
 from gpureport.case.trial.model import Trial
 from gpureport.config.model import buffer_of
@@ -29,7 +30,7 @@ from gpureport.errors import ShaderError, UserError
 from gpureport.numerics.dtypes import Array
 from gpureport.numerics.patterns import describe_pattern, describe_position, error_map
 from gpureport.numerics.textures.images import pictures_of
-from gpureport.numerics.values import EVERYDAY, PAST_DEFAULT_RANGE, TO_ENDS_OF_RANGE, Values
+from gpureport.numerics.values import EVERYDAY, PAST_DEFAULT_RANGE, TO_ENDS_OF_RANGE
 from gpureport.places import Place
 from gpureport.plan.browsers import NATIVE_ONLY, Lack
 from gpureport.plan.limits import BadBinding, Excess
@@ -41,6 +42,8 @@ from gpureport.results.kinds import Kind
 from gpureport.results.texels import Axes, index_name
 from gpureport.wgsl.analysis.selects import offered_to_select
 from gpureport.wgsl.kernel import MAX_PLACES
+from gpureport.wgsl.semantics.tree import stored_type
+from gpureport.wgsl.types import F32, scalars_in
 
 _MOST_QUOTED = 120  # characters of a compiler's message, within a sentence of ours
 _INDEXES_SHOWN = 8
@@ -189,7 +192,7 @@ def _of_defect(cause: Cause) -> _Told:
             _loops_of(stuck),
         )
     if cause.harm and cause.hazard:
-        told = _of_hazard(cause.hazard)
+        told = _of_hazard(cause.hazard, cause.harm.trial)
         if isinstance(cause.hazard, hazards.Race) and failure:
             told = _under_variation(cause.hazard, failure.variation, told)
         return replace(told, message=f"{told.message}; a loop then runs on and on") if cause.harm.runs_away else told
@@ -211,10 +214,13 @@ _VENDORS = {
 
 
 def _under_its_conditions(cause: Cause, told: _Told) -> _Told:
+    fault = cause.own_failure.fault if cause.own_failure else None
+    is_judged, is_other = cause.trial.arrangement.has_reference, bool(fault and _only_differs(fault))
     if order := cause.only_in:
+        what = "another result" if is_other else "wrong" if is_judged else "seen only"
         return replace(
             told,
-            message=f"wrong where subgroups are filled {order.lane_order}, at size {order.subgroup_size}:"
+            message=f"{what} where subgroups are filled {order.lane_order}, at size {order.subgroup_size}:"
             f" {told.message}",
             why="WGSL ties no subgroup lane to a local id, and in a workgroup of several axes GPUs differ.",
             fix="Number the invocations by subgroup_id and subgroup_invocation_id, or use a workgroup of one axis.",
@@ -224,9 +230,10 @@ def _under_its_conditions(cause: Cause, told: _Told) -> _Told:
     failing = ", ".join(f"{size} ({_VENDORS[size]})" for size in sizes.failing)
     these = f"subgroup sizes {failing}" if len(sizes.failing) > 1 else f"subgroup size {failing}"
     those = ", ".join(map(str, sizes.passing))
-    fault = cause.own_failure.fault if cause.own_failure and not cause.hazard else None
-    if fault and fault.basis and not fault.basis.is_reference:
+    if is_other and not cause.hazard:
         where = f"another result at {these} than at {those}"
+    elif is_other or not is_judged:
+        where = f"seen at {these}, and not at {those}"
     else:
         where = f"wrong at {these}, and right at {those}"
     if not cause.is_about_subgroups:
@@ -240,10 +247,14 @@ def _under_its_conditions(cause: Cause, told: _Told) -> _Told:
     )
 
 
+def _only_differs(fault: Fault) -> bool:
+    """From another run of the same kernel, so that neither is known to be right."""
+    return bool(fault.basis and not fault.basis.is_reference)
+
+
 # Hazards
 
 _WHY_STRAY_READ = "WGSL lets a read out of range give zero, or any value from its variable or its buffer."
-_FIX_FOR_STRAY = "Test this index against the length first."
 _WHY_WITHIN = "Between barriers, WGSL lets the invocations of a workgroup run in any order, and none in lockstep."
 _VERBS = {"read": ("reads", "read"), "write": ("writes", "written"), "update": ("updates", "updated")}
 _WHY_TOGETHER = "A matrix operation is undefined unless a whole subgroup makes it together, with the same arguments."
@@ -271,13 +282,14 @@ _MATRIX_MISUSES = {
 }
 
 
-def _of_hazard(hazard: hazards.Hazard) -> _Told:
+def _of_hazard(hazard: hazards.Hazard, trial: Trial | None = None) -> _Told:
+    """A warning has no trial, and shows no advice."""
     at, who = hazard.at, hazard.at.invocation
     match hazard:
         case hazards.Race():
-            return _of_race(hazard)
+            return _of_race(hazard, layout_of(hazard, trial.arrangement.kernels) if trial else None)
         case hazards.StrayIndex():
-            return _of_stray_index(hazard)
+            return _of_stray_index(hazard, _fix_for_stray(trial))
         case hazards.SharedElement(name=name):
             return _Told(
                 f"{who} uses an element of '{name}' that another invocation writes, in no order",
@@ -285,7 +297,7 @@ def _of_hazard(hazard: hazards.Hazard) -> _Told:
             )
         case hazards.StrayRead(indexed=indexed):
             message = f"on the adapter, an invocation reads '{indexed[:60]}' out of range"
-            return _Told(message, _WHY_STRAY_READ, _FIX_FOR_STRAY, _places((at, "read here")))
+            return _Told(message, _WHY_STRAY_READ, _fix_for_stray(trial), _places((at, "read here")))
         case hazards.Wait(awaited=awaited, is_within_subgroup=True):
             return _Told(
                 f"{who} spins here for {awaited.invocation}, which may be in its subgroup and held until it stops",
@@ -309,7 +321,8 @@ def _of_hazard(hazard: hazards.Hazard) -> _Told:
                 f"{who} reads '{hazard.texel}', and {limit}",
                 "WGSL lets a textureLoad out of range give zeros, with an alpha of 0 or 1, or any texel of the"
                 " texture.",
-                "Clamp the coordinates to textureDimensions, or test them first.",
+                "If it is meant to look past the edge, clamp the coordinates to textureDimensions, or test them first."
+                " Otherwise mend the coordinates.",
                 _places((at, "read here")),
                 _call_path(at, "access"),
             )
@@ -353,7 +366,7 @@ def _of_hazard(hazard: hazards.Hazard) -> _Told:
             return _Told(f"{who} {what}", why, fix, _places((at, "used here")), _call_path(at, "matrix operation"))
         case hazards.Subnormal(operation=name):
             return _Told(
-                f"'{name}' gives {who} the subnormal {hazard.number:.3g}, which may become zero",
+                f"'{name}' gives {who} {_subnormal(hazard)}, which may become zero",
                 "WGSL lets arithmetic, bitcast and the pack functions flush subnormals to zero, and many GPUs do.",
                 "Keep these bits in an integer type."
                 if name == "bitcast"
@@ -394,31 +407,69 @@ def _of_hazard(hazard: hazards.Hazard) -> _Told:
     raise TypeError(f"no words for {type(hazard).__name__}")
 
 
-def _of_race(race: hazards.Race) -> _Told:
+def _subnormal(hazard: hazards.Subnormal) -> str:
+    term = hazard.at.term
+    if hazard.operation == "bitcast" and term and F32 in scalars_in(stored_type(term)):
+        return f"the integer {np.float32(hazard.number).view(np.uint32)} as a subnormal f32"
+    return f"the subnormal {hazard.number:.3g}"
+
+
+def _fix_for_race(race: hazards.Race, layout: Layout | None, is_lost_update: bool) -> str:
+    barrier, actions = BARRIER_FOR[race.space], {race.first.action, race.second.action}
+    if is_lost_update and race.is_atomic:
+        return (
+            "Make the load and the store one atomic operation, such as atomicAdd or atomicMax, or loop on"
+            " atomicCompareExchangeWeak. A barrier would leave the update lost."
+        )
+    if is_lost_update:
+        return "Make it an atomic and update that in one operation, or give each its own element and combine those."
+    if race.is_atomic and race.is_with_itself and actions == {"update"}:
+        return (
+            "Do not count on which invocation gets there first. If any order will do, judge the result with `verify`."
+        )
+    if race.is_through_vector and (race.is_one_step or race.crosses_workgroups):
+        return "Have one invocation write the whole vector, or declare an array of scalars."
+    if race.crosses_workgroups and "read" in actions:
+        return "Read it in a later dispatch, or write to another buffer than the one that is read."
+    if race.crosses_workgroups and "update" in actions:
+        return "Do one of the two in an earlier dispatch."
+    if race.crosses_workgroups:
+        return "Give each workgroup its own element, update it with one atomic operation, or use another pass."
+    if race.is_one_step:
+        other = "combine the values with atomicAdd, atomicMax or the like" if race.is_atomic else "use an atomic"
+        return f"Give each invocation its own element, or {other}. No barrier can part one statement from itself."
+    fix = f"Put a {barrier}() between the two."
+    if layout and layout.is_in_one_statement:
+        fix = f"Split the statement: work out the new value, call {barrier}(), and only then store it."
+    elif layout and layout.is_across_rounds:
+        line = layout.kernel.module.source.place(layout.loops[0].start).line
+        fix = f"The two are in different rounds of the loop at line {line}. Put a {barrier}() at the end of its body."
+    if race.wrong_barrier:
+        memory = "texture" if race.space == "handle" else race.space
+        fix += f" The {race.wrong_barrier}() there does not order {memory} memory."
+    if race.space != "workgroup":
+        fix += " If other workgroups use those elements too, no barrier will do: write elsewhere than you read."
+    return fix
+
+
+def _of_race(race: hazards.Race, layout: Layout | None) -> _Told:
     first, second, barrier = race.first, race.second, BARRIER_FOR[race.space]
-    drawn = races.Race(_side_of(first), _side_of(second), race.crosses_workgroups)
+    is_lost_update, why = bool(layout and layout.lost_update), _WHY_WITHIN
+    drawn = races.Race(_side_of(first), _side_of(second), race.crosses_workgroups, is_lost_update=is_lost_update)
     if race.crosses_workgroups:
         gap = "in no order, since no barrier parts workgroups"
         why = "WGSL lets workgroups run in any order or all at once, and no barrier holds between them."
-        fix = "Give each workgroup its own element, update it with one atomic operation, or use another pass."
     elif race.is_one_step:
-        gap, why = "at the same time", _WHY_WITHIN
-        fix = "Give each invocation its own element, or use an atomic. No barrier can part one statement from itself."
+        gap = "at the same time"
+    elif is_lost_update:
+        gap = "and each stores what it made of its own load, so one update is lost"
     else:
-        gap, why, fix = f"with no {barrier}() between them", _WHY_WITHIN, f"Put a {barrier}() between the two."
-        if race.wrong_barrier:
-            memory = "texture" if race.space == "handle" else race.space
-            fix += f" The {race.wrong_barrier}() there does not order {memory} memory."
+        gap = f"{'in a later round, ' if layout and layout.is_across_rounds else ''}with no {barrier}() between them"
         drawn = replace(drawn, missing_barrier=barrier, wrong_barrier=race.wrong_barrier or "")
     if race.is_through_vector:
         gap += " (a write to one component may touch the whole vector)"
     if race.is_atomic:
         gap += "; both are atomic, and may come in either order"
-        if race.is_with_itself and first.action == "update":
-            fix = (
-                "Do not count on which invocation gets there first. If any order will do, judge the result with"
-                " `verify`."
-            )
     elif not race.changes_value:
         gap += "; they write the same value" if first.action == second.action else "; the write changes nothing"
     it = "it" if second.element == first.element else f"it as '{second.element}'"
@@ -426,7 +477,7 @@ def _of_race(race: hazards.Race) -> _Told:
     return _Told(
         f"{ours} '{first.element}' and {theirs} {it}, {gap}",
         why,
-        fix,
+        _fix_for_race(race, layout, is_lost_update),
         _places(*((each.at, f"{_VERBS[each.action][1]} here") for each in (first, second))),
         _call_path(first.at, "first access") + _call_path(second.at, "second access"),
         drawn,
@@ -438,7 +489,7 @@ def _under_variation(race: hazards.Race, variation: object, told: _Told) -> _Tol
     if variation == hazards.Variation.WAIT_RUNS_OUT:
         return replace(
             told,
-            message=f"{told.message}, and the result is wrong when the wait for that write runs out",
+            message=f"{told.message}, and the result changes when the wait for that write runs out",
             why="WGSL promises no workgroup any progress while another waits, so any bounded wait may run out.",
             fix="Where it runs out, do the other workgroup's work, and check that code: it seldom runs.",
         )
@@ -480,12 +531,19 @@ def _side_of(access: hazards.Access) -> races.Access:
     return races.Access(str(access.at.invocation), _VERBS[access.action][0], access.element, access.at.place.location)
 
 
-def _of_stray_index(stray: hazards.StrayIndex) -> _Told:
+def _fix_for_stray(trial: Trial | None) -> str:
+    fix = "If a spare invocation or round gets here, test the index first. Otherwise mend the index"
+    if trial and not trial.arrangement.has_reference:
+        return f"{fix}: with no reference, a test would hide a wrong one."
+    return f"{fix}."
+
+
+def _of_stray_index(stray: hazards.StrayIndex, fix: str) -> _Told:
     verb, participle = _VERBS["write" if stray.is_write else "read"]
     where = f"at index {stray.index}, and its length is {stray.length}"
     if stray.is_view:
         where = f"through a view at byte {stray.index:,} that does not fit its {stray.length:,} bytes"
-    places, fix = _places((stray.at, f"{participle} here")), _FIX_FOR_STRAY
+    places = _places((stray.at, f"{participle} here"))
     if stray.indexed_at.line != places[0].line:
         places = (*places[: MAX_PLACES - 1], stray.indexed_at.with_role("indexed here"))
     if stray.is_write:
@@ -493,7 +551,7 @@ def _of_stray_index(stray: hazards.StrayIndex) -> _Told:
     else:
         why = _WHY_STRAY_READ
         if "select" in places[0].text:
-            fix += " A `select` does not do that: it evaluates both of its sides."
+            fix += " A `select` is no such test: it evaluates both of its sides."
     if stray.is_tile:
         where = f"as a matrix that reaches index {stray.index}, and its length is {stray.length}"
         why = "If any part of a matrix is out of range, the whole load or store may be dropped or moved."
@@ -569,7 +627,7 @@ _WEAK_FUNCTIONS = {
     "pow": _Told(
         "pow undefined for a negative base",
         "WGSL lets pow(x, y) be exp2(y * log2(x)), which has no value for a negative x, whatever y is.",
-        "Write x * x for pow(x, 2.0), or take abs(x) first.",
+        "Write a whole power as a product, such as x * x for pow(x, 2.0).",
     ),
 }
 _BASES = {
@@ -581,10 +639,10 @@ _BASES = {
     "run as it is": "the run without that",
     "subgroup size": "a run with subgroups of {}",
 }
-_FIX_BY_FAMILY = {
-    "masked": "Start a maximum at -3.4e38 and a minimum at 3.4e38, or at 65,504 in f16. Pad a sort with the same.",
-    "nonfinite": "Test for NaN by its bits, and start a running maximum at a finite number, since inf - inf is NaN.",
-}
+_FIX_FOR_EXTREMES = (
+    "If a number stands for padding or for nothing found yet, data may lie beyond it, however large it is. Tell padding"
+    " by its index, and start a search from a real element."
+)
 
 
 def _of_change(change: runs.Change) -> _Told:
@@ -599,10 +657,14 @@ def _of_change(change: runs.Change) -> _Told:
                 " vector.",
             )
         case runs.Reordering():
+            did, why = _ORDERS[change.order]
+            if why == _WHY_BETWEEN:
+                return _Told(did, why, "Where workgroups share an element, use one atomic operation or another pass.")
             return _Told(
-                *_ORDERS[change.order],
-                "Put a workgroupBarrier() between each write to workgroup memory and any other invocation's use of it,"
-                " and before it is overwritten. Between workgroups, use atomics or another pass.",
+                did,
+                why,
+                "Put a barrier between each write and any other invocation's use of it, and before it is overwritten:"
+                " workgroupBarrier() for workgroup memory, and storageBarrier() for a buffer.",
             )
         case runs.Repetition():
             return _Told(
@@ -612,10 +674,11 @@ def _of_change(change: runs.Change) -> _Told:
             )
         case runs.WeakFunctions():
             parts = [_WEAK_FUNCTIONS[name] for name in change.functions]
+            left = [_WEAK_FUNCTIONS[name] for name in change.functions if name != "tanh" or not change.is_tanh_clamped]
             return _Told(
                 " and ".join(each.message for each in parts),
-                " ".join(each.why for each in parts),
-                " ".join(each.fix for each in parts),
+                " ".join(each.why for each in left or parts),
+                " ".join(each.fix for each in left),
                 tuple(place.with_role("called here") for place in change.calls),
             )
         case runs.F16Widened():
@@ -698,7 +761,7 @@ def _of_failure(failure: Failure, is_written: bool = False) -> _Told:
     if run.change:
         told = _of_change(run.change)
     else:
-        told = _Told("", _why_these(run.trial.values), _usual_fix(fault, run.trial))
+        told = _Told("", _why_these(fault, run.trial), _usual_fix(fault, run.trial))
     places, detail = told.places or _only_store(run.trial, fault), ""
     if isinstance(fault, found.Rejection):
         error = fault.answer if isinstance(fault.answer, UserError) else None
@@ -712,7 +775,8 @@ def _what_is_wrong(fault: Fault, is_written: bool) -> str:
     basis = _BASES[fault.basis.source].format(fault.basis.name) if fault.basis else ""
     match fault:
         case found.NeverWritten():
-            return "wrong" if is_written else "never written"
+            has_reference = fault.elements and fault.elements.expectation and not _only_differs(fault)
+            return ("wrong" if has_reference else "stale") if is_written else "never written"
         case found.NanFromNumbers():
             return "NaN from finite inputs"
         case found.InfinityFromF16():
@@ -757,7 +821,8 @@ def _counted_elements(fault: Fault, elements: Elements, what: str, axes: Axes) -
     count, pattern = int(np.count_nonzero(elements.comparison.wrong)), _pattern(fault, elements, axes)
     if elements.expectation:
         first = _worst(elements)[0]
-        numbers = f"got {number(first.got)}, wanted {number(first.wanted)}, allowed {number(first.allowed, 3)}"
+        other = "against" if _only_differs(fault) else "wanted"
+        numbers = f"got {number(first.got)}, {other} {number(first.wanted)}, allowed {number(first.allowed, 3)}"
         where = f"worst at {index_name(axes, first.index)}: {numbers}"
     else:
         where = f"at {_some(elements.worst[: 1 if axes else None], count, axes)}"
@@ -768,7 +833,8 @@ def _counted_elements(fault: Fault, elements: Elements, what: str, axes: Axes) -
 def _pattern(fault: Fault, elements: Elements, axes: Axes) -> str:
     if isinstance(fault, found.NeverWritten) or not elements.expectation:
         return describe_position(elements.comparison.wrong, axes)
-    return describe_pattern(elements.comparison.wrong, elements.got, elements.expectation.wanted, axes)
+    pattern = describe_pattern(elements.comparison.wrong, elements.got, elements.expectation.wanted, axes)
+    return pattern.replace("wrong one", "of those").replace("wanted", "other") if _only_differs(fault) else pattern
 
 
 def _worst(elements: Elements) -> tuple[Element, ...]:
@@ -801,14 +867,26 @@ def _wrong_elements(failure: Failure) -> dict[str, Any]:
     }
 
 
-def _why_these(values: Values) -> str:
+def _why_these(fault: Fault, trial: Trial) -> str:
+    """It never suggests a `range`, which would only keep the fault from showing."""
+    values = trial.values
+    if isinstance(fault, found.NanFromNumbers):
+        return "WGSL lets an operation that has no finite result give any value, so GPUs differ."
     if values.family == "nonfinite":
-        return "`values` lists nonfinite, or `expect` tests for such values. A finite `range` keeps them out."
+        return "`values` lists nonfinite, or `expect` tests for such values."
     if values == TO_ENDS_OF_RANGE:
         return "The input's `range` allows these integers."
-    if values.family in EVERYDAY:
+    if values.family in EVERYDAY or trial.is_replay:
         return ""
-    return "Nothing in the config keeps the inputs from these values. If the kernel's contract does, set `range`."
+    if any(each.spec.range for each in trial.inputs.values()):
+        return "Where the config bounds an input, these values were moved to lie within its bounds."
+    return "Nothing in the config keeps the inputs from these values."
+
+
+def _unbounded_inputs(trial: Trial, names: Iterable[str]) -> str:
+    """The floats among these that were drawn with no `range`, in quotes."""
+    drawn = {name: trial.inputs[name].spec for name in names if trial.inputs[name].stored.dtype.kind == "f"}
+    return " or ".join(f"'{name}'" for name, spec in drawn.items() if not (spec.value or spec.range or trial.is_replay))
 
 
 def _usual_fix(fault: Fault, trial: Trial) -> str:
@@ -822,18 +900,25 @@ def _usual_fix(fault: Fault, trial: Trial) -> str:
                 "Write every element, and check that the dispatch covers the whole output. If some are meant to stay as"
                 f" they were, list '{buffer_of(fault.tensor or '')}' under `inputs` too."
             )
-        case found.NanFromNumbers() if not trial.is_replay:
-            return "Guard the operation that makes it. If the kernel never gets such inputs, give them a `range`."
+        case found.NanFromNumbers():
+            return "Keep the operands of the operation that makes it finite, and within its domain."
         case found.InfinityFromF16():
-            return "Keep this result in f32, or scale it down. `precision: f16` accepts the overflow."
+            return "Keep this result in f32, or scale it down. If the overflow is intended, set `precision: f16`."
         case found.InputChanged():
-            return "Leave inputs as they are, or name this one under `scratch` too, or under `expect`."
-        case found.StrayWrite():
+            return (
+                "Keep that value elsewhere. Only if your program means this input to be overwritten, name it under"
+                " `expect` or `scratch` too."
+            )
+        case found.StrayWrite(past="view"):
             return "Index with the view's own strides and offset, and write only its elements."
+        case found.StrayWrite():
+            return _fix_for_stray(trial)
     if elements and expectation and (elements.comparison.wrong & expectation.masked).any():
         least = f"{expectation.stand_in:,.0f}"
         return f"Where `expect` is infinite, write a number of that sign and a magnitude of at least {least}."
-    return _FIX_BY_FAMILY.get(trial.values.family, "")
+    if math.isnan(trial.values.planted):
+        return "Test for NaN by its bits, since a compiler may take any float for a number."
+    return _FIX_FOR_EXTREMES if trial.values.planted else ""
 
 
 def _only_store(trial: Trial, fault: Fault) -> tuple[Place, ...]:
@@ -858,23 +943,50 @@ def _quoted(location: Place) -> Place:
 
 # What the analyses add
 
+_WITH_DOMAIN = ("log", "log2", "sqrt", "inverseSqrt", "pow", "acosh")
+_LARGEST_ROUNDING = 1e-4  # that is left where everyday values cancel
+
 
 def _with_trace(told: _Told, trace: found.Trace) -> _Told:
     stored = _places((trace.store, _store_role(trace.failure.kind))) if trace.store else ()
     if origin := trace.origin:
         result, role = ("NaN", "NaN made here") if math.isnan(origin.result) else ("an infinity", "infinity made here")
         message = f"{_operation(origin)} gives {result} in {origin.at.invocation}, and so {told.message}"
-        return replace(told, message=message, detail="", places=(*_places((origin.at, role))[:3], *stored[:1]))
+        told = replace(told, message=message, detail="", fix=_fix_for_origin(origin, trace.failure) or told.fix)
+        return replace(told, places=(*_places((origin.at, role))[:3], *stored[:1]))
     if not trace.store:
         return told
     note = f"That element was last stored by {trace.store.invocation}. The store is not known to be the cause."
     return replace(told, places=stored, detail=f"{told.detail}\n{note}".lstrip())
 
 
+def _fix_for_origin(origin: hazards.Computation, failure: Failure) -> str:
+    trial, numbers = failure.run.trial, [each for operand in origin.operands for each in operand]
+    if origin.name == "-" and all(map(math.isinf, numbers)):
+        return "Subtract a finite number, such as max(peak, -3e38), or -65504 in f16, since inf - inf is NaN."
+    if not isinstance(failure.fault, found.NanFromNumbers):
+        return ""
+    if origin.name not in _WITH_DOMAIN:
+        is_zero = origin.name in ("/", "normalize") and not all(origin.operands[-1]) and trial.values.family in EVERYDAY
+        return "Test for a divisor or a length of zero, and choose a result for that." if is_zero else ""
+    fix = f"Keep the argument of {origin.name} within its domain."
+    # Only then are the inputs themselves to blame, and not a cancellation or an overflow that a `range` would hide.
+    is_from_data = trial.values.family in EVERYDAY and min(origin.operands[0]) < -_LARGEST_ROUNDING
+    if is_from_data and (names := _unbounded_inputs(trial, trial.inputs)):
+        return f"{fix} Only if your program never has such values in {names}, say so with a `range`."
+    return fix
+
+
 def _operation(computation: hazards.Computation) -> str:
     if computation.name.startswith("subgroupMatrix"):  # whose operands no one invocation has
         return "an element of a product of matrices"
-    numbers = ([f"{each:.6g}" for each in operand] for operand in computation.operands)
+
+    def spelled(operand: float) -> str:
+        if not isinstance(operand, int):
+            return f"{operand:.6g}"
+        return f"{operand & 0xFFFFFFFF:#010x}" if computation.name.startswith(("bitcast", "unpack")) else str(operand)
+
+    numbers = (list(map(spelled, operand)) for operand in computation.operands)
     operands = [each[0] if len(each) == 1 else f"({', '.join(each)})" for each in numbers]
     name = f"the sum of squares in {computation.name}" if computation.is_sum_of_squares else computation.name
     return f"{name}({', '.join(operands)})" if name[0].isalpha() else f" {name} ".join(operands)
@@ -882,11 +994,11 @@ def _operation(computation: hazards.Computation) -> str:
 
 def _of_f16(loss: found.F16Loss, symptom: _Told) -> _Told:
     why = "f16 ends at 65,504, and the result would have fitted its output."
-    fix = (
-        "Do this step in f32. If the inputs are never this large, set their `range`; `precision: f16` accepts the"
-        " overflow."
-    )
+    trial, fix = loss.failure.run.trial, "Do this step in f32."
     if loss.overflow and loss.place:
+        holders = [name for name, each in trial.inputs.items() if (each.stored == loss.overflow.result).any()]
+        if loss.overflow.name == "f16" and (names := _unbounded_inputs(trial, holders)):  # an input, just converted
+            fix += f" Only if your program never has values this large in {names}, say so with a `range`."
         operation = f"{_operation(loss.overflow)} is {loss.overflow.result:.6g} in {loss.overflow.at.invocation}"
         message = f"an f16 value overflows: {operation}; and so {_of_failure(loss.failure).message}"
         return _Told(message, why, fix, (loss.place.with_role("overflows here"),))
@@ -898,11 +1010,12 @@ def _of_f16(loss: found.F16Loss, symptom: _Told) -> _Told:
         message = f"{lost}, where f32 gives a number; with {run}"
         return replace(symptom, message=message, why=why, fix=fix)
     why = "With every f16 widened to f32, the same run passes."
+    excuse = "the logic is right, but " if trial.arrangement.has_reference else ""
     if loss.how == "underflow":
-        message = f"the logic is right, but {lost}, where the result is a number; with {run}"
+        message = f"{excuse}{lost}, where the result is a number; with {run}"
         why += " Below 6e-8 an f16 is zero, so a small epsilon guards nothing."
     else:
-        message = f"the logic is right, but f16 loses too much precision: {symptom.message}"
+        message = f"{excuse}f16 loses too much precision: {symptom.message}"
     intended = f"If the loss is intended, set {'a `tolerance`' if loss.needs_tolerance else '`precision: f16`'}."
     if loss.place:
         return _Told(
@@ -1000,7 +1113,8 @@ _UNJUDGED = {
     Topic.PLAIN_RUNS_CUT_SHORT: _PLAIN_RUNS_CUT_SHORT,
     Topic.NO_RESULT_FROM_PEER: "check {names} gave no result to compare with: {why}",
     Topic.ROUNDING_NOT_MEASURED: "{why}",
-    Topic.REFERENCE_UNDEFINED: _NOT_JUDGED + "the reference for {names} overflows or leaves its domain; set `range`",
+    Topic.REFERENCE_UNDEFINED: _NOT_JUDGED + "the reference for {names} overflows or leaves its domain; set or"
+    " narrow `range`",
     Topic.REFERENCE_ZERO: _NOT_JUDGED + "at this shape the reference for {names} is empty, or zero throughout with an"
     " allowed error that is large beside the inputs",
     Topic.BOUND_TOO_LOOSE: _NOT_JUDGED + "the allowed error in {names} is as large as its values; set a `tolerance`",
@@ -1041,12 +1155,11 @@ _WARNINGS: dict[Topic, tuple[Kind, str]] = {
     Topic.THINLY_JUDGED: (
         "unjudged",
         "no run judged more than {amount:.2%} of {names}: elsewhere its reference is undefined, or its allowed error as"
-        " large as its values; set `range` or a `tolerance`",
+        " large as its values; set or narrow `range` or a `tolerance`",
     ),
     Topic.NAN_WHERE_UNDEFINED: (
         "unjudged",
-        "{names} holds NaN where the reference is undefined, as for a row that is all hidden; write a number there, or"
-        " set `range` if such inputs cannot occur",
+        "{names} holds NaN where the reference is undefined, as for a row that is all hidden; write a number there",
     ),
     Topic.CANNOT_BE_SIMULATED: ("unjudged", _NOT_SANITIZED + "{left_out}"),
     Topic.SIMULATOR_FAILED: ("unjudged", _NOT_SANITIZED + "{left_out}"),

@@ -21,6 +21,7 @@ from gpureport.case.analyses.tracing import trace
 from gpureport.case.context import Announce, Context
 from gpureport.case.diagnose import Cause, Diagnosis, diagnose
 from gpureport.case.evidence import Failure, Sanitized
+from gpureport.case.fixes.proposing import proposals_for
 from gpureport.case.loading import load
 from gpureport.case.probes.guard import Guard
 from gpureport.case.probes.reorder import Reorder
@@ -160,6 +161,7 @@ def _outcome(context: Context, diagnosis: Diagnosis) -> CaseOutcome:
     return CaseOutcome(
         messages.case_of(context, diagnosis),
         saved=tuple(_saved_arrays(each) if isinstance(each, Cause) else None for each in diagnosis.reds),
+        proposals=tuple(map(proposals_for, diagnosis.reds)),
         coverage=diagnosis.sanitized.coverage if diagnosis.sanitized else (),
         sanitized=shareable(diagnosis.sanitized) if diagnosis.sanitized else None,
         needs_simulator=bool(cut_loops or is_past_limit or topics & _LEFT_TO_SIMULATOR),

@@ -59,6 +59,7 @@ class WeakFunctions(Change, frozen=True):
     probe, kind = "math", "portability"
     functions: tuple[str, ...]
     calls: tuple[Place, ...]
+    is_tanh_clamped: bool = False  # in every call, so that it cannot overflow
 
 
 class F16Widened(Change, frozen=True):

@@ -15,7 +15,7 @@ from gpureport.wgsl.loading import read_shader
 from gpureport.wgsl.preprocess.expand import forget_runaways, preprocess
 from gpureport.wgsl.semantics.program import Program
 from gpureport.wgsl.semantics.tree import Variable
-from gpureport.wgsl.source import Source
+from gpureport.wgsl.source import COPIES, Source
 from gpureport.wgsl.syntax.nodes import Module
 from gpureport.wgsl.syntax.parser import parse_module
 from gpureport.wgsl.types import I32, U32
@@ -53,7 +53,7 @@ def load_source(scope: Scope, wgsl: Path | Hook | GeneratedShader, spec: Pass | 
     given = check.defines | (spec.defines if spec else {})
     defines = json.dumps(scope.define(given), default=lambda x: x.tolist()) if given else "{}"
     passes = [spec, *kernel_passes(check.passes)] if spec else kernel_passes(check.passes)
-    return _preprocessed(wgsl, defines, check.include, _named(scope, passes))
+    return _preprocessed(wgsl, defines, check.include, _named(scope, passes), COPIES.get())
 
 
 def _named(scope: Scope, passes: list[Pass]) -> frozenset[str]:
@@ -68,8 +68,9 @@ def _named(scope: Scope, passes: list[Pass]) -> frozenset[str]:
 
 @lru_cache(_CACHED)
 def _preprocessed(
-    origin: Path | GeneratedShader, defines: str, folders: tuple[Path, ...], named: frozenset[str]
+    origin: Path | GeneratedShader, defines: str, folders: tuple[Path, ...], named: frozenset[str], copies: object
 ) -> Source:
+    """`copies` only keeps their sources apart in the cache."""
     source = read_shader(origin) if isinstance(origin, Path) else Source.generated(origin.text, origin.name)
     return preprocess(source, json.loads(defines), folders, named)
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 from gpureport.config.model import Shape, Step
 from gpureport.engines.interface import Texture
 from gpureport.places import Place
+from gpureport.plan.fixes import Proposal
 from gpureport.plan.sweeps import shape_label
 from gpureport.results.accepting import Acceptance
 from gpureport.results.cases import Case, Finding
@@ -100,6 +101,7 @@ class ProofOutcome(Struct, frozen=True):
 class CaseOutcome(Struct, frozen=True):
     case: Case
     saved: tuple[bytes | None, ...] = ()  # an .npz for each of its findings
+    proposals: tuple[tuple[Proposal, ...], ...] = ()  # likewise, the fixes that are worth a try
     coverage: tuple[FileCoverage, ...] = ()
     sanitized: bytes | None = None  # the sanitizer's result where it found no harm, which only a worker can read
     needs_simulator: bool = False  # the kernel is valid, and this adapter cannot run it

@@ -26,6 +26,7 @@ class Options:
     budget: float = 1.0
     quick: bool = False
     strict: bool = False
+    tries_fixes: bool = True
     machine: str | None = None
     accepted: Sequence[Path] = ()  # the files that were named, for rerun commands
     against: Config | None = None

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from gpureport.config.model import SUBGROUP_SIZES, Config
 from gpureport.engines import simulator
 from gpureport.plan.files import captured_files
+from gpureport.plan.fixes import Proposal
 from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, Extents, step_budget
 from gpureport.records import replace
 from gpureport.results.accepting import Acceptances
 from gpureport.results.adapters import SIMULATOR
-from gpureport.results.cases import Case
+from gpureport.results.cases import Case, Finding
 from gpureport.results.coverage import FileCoverage
 from gpureport.runner import shortfalls
 from gpureport.runner.bundles import MOST_SECONDS, bundles
@@ -45,6 +46,7 @@ class CaseRunner:
         # What cases have shown so far, by their names.
         self.coverage: dict[str, tuple[FileCoverage, ...]] = {}
         self.extents: dict[str, Extents] = {}
+        self.proposals: dict[str, list[tuple[Finding, tuple[Proposal, ...]]]] = {}  # by the case's id instead
         self._sanitized: dict[str, bytes] = {}  # for the next adapter
         self._cut_loops: dict[str, CutLoops] = {}
         self._for_simulator: set[str] = set()
@@ -180,6 +182,8 @@ class CaseRunner:
 
     def _note(self, name: str, outcome: CaseOutcome) -> None:
         self.acceptances.add(outcome.comments)
+        if any(outcome.proposals):
+            self.proposals[outcome.case.id] = list(zip(outcome.case.findings, outcome.proposals, strict=True))
         if outcome.needs_simulator:
             self._for_simulator.add(name)
         if outcome.extents:

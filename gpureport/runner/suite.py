@@ -26,6 +26,7 @@ from gpureport.results.reuse_notes import note_on_reuse
 from gpureport.results.verdict import conclude, strictly
 from gpureport.runner.adapters import start_discovery
 from gpureport.runner.against.comparing import Against
+from gpureport.runner.fixes import with_fixes_tried
 from gpureport.runner.left_out import left_out_cases
 from gpureport.runner.messages import Done, Task
 from gpureport.runner.options import Options, rerun_of
@@ -87,6 +88,8 @@ class Suite:
             self._finish(entry, faulty)
         if self._against:
             self._compare(self._against)
+        if self._options.tries_fixes:
+            self._finished |= with_fixes_tried(self._in_order(), self._runner)
         cases = [self._runner.saved.linked(self._completed(*each)) for each in self._in_order().items()]
         for program, label in self._selection.programs:
             if case := self._program_case(program, label, cases):
@@ -132,7 +135,7 @@ class Suite:
     def _cases_of_base(self, base: Config) -> Sequence[Case]:
         own, labels = self._options, self._selection.labels
         options = Options(use=labels, seed=self._seed, timeout_s=self._timeout_s, budget=own.budget, quick=own.quick)
-        suite = Suite(replace(base, require=()), options, self._pool)
+        suite = Suite(replace(base, require=()), replace(options, tries_fixes=False), self._pool)
         return suite.run(on_running=lambda name, *facts: self._on_running(f"the base's {name}", *facts)).cases
 
     def _completed(self, entry: Entry, case: Case) -> Case:

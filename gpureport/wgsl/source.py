@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
+from contextvars import ContextVar
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -17,6 +18,8 @@ HASH_PLACEHOLDER = re.compile(r"#\{[ \t]*(\w+)[ \t]*\}")
 DEFINED_MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)
 # A directive or a placeholder of any kind.
 TEMPLATE_MARK = re.compile(r"#|\{%|\{\{(?!\s*\}\})[^{};]+\}\}|\{[^\W\d]\w*\}")
+# Files with the text that is read in place of theirs, while a fix is tried.
+COPIES: ContextVar[tuple[tuple[str, str], ...]] = ContextVar("copies", default=())
 
 
 class Span(Struct, eq=False):
@@ -46,6 +49,8 @@ class Source(Struct, frozen=True, eq=False, dict=True):
     @classmethod
     def read(cls, path: Path) -> "Source":
         file = display_path(path)
+        if (copy := dict(COPIES.get()).get(file)) is not None:
+            return cls.of(copy, file)
         try:
             if path.stat().st_size > MAX_SHADER_BYTES:
                 raise ShaderError(f"the shader is over the limit of {MAX_SHADER_BYTES >> 20} MiB", Place(file))

@@ -150,8 +150,8 @@ FAULTS = {
         "uninitialised",
         "for (var k = 0u; k < counts[0]; k++) { s += x[i]; }",
     ),
-    "a root of a negative": (kernel("let r = sqrt(x[i]);\ny[i] = r + 1.0;"), "mismatch", "let r = sqrt(x[i]);"),
-    "an overflow": (kernel("let e = exp(x[i]);\ny[i] = e / (e + 1.0);"), "mismatch", "let e = exp(x[i]);"),
+    "a root of a negative": (kernel("let r = sqrt(x[i]);\ny[i] = r + 1.0;"), "portability", "let r = sqrt(x[i]);"),
+    "an overflow": (kernel("let e = exp(x[i]);\ny[i] = e / (e + 1.0);"), "portability", "let e = exp(x[i]);"),
     "tanh, not clamped": (kernel("y[i] = tanh(x[i]);"), None, "y[i] = tanh(x[i]);"),
 }
 

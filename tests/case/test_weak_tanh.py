@@ -23,7 +23,7 @@ def test_divisor_stays_where_f16_division_is_bounded(run_sample):
 @pytest.mark.parametrize("type_", ["f16", "f32"])
 def test_advised_clamp_mends_the_finding(run_sample, type_):
     unclamped = findings(run_sample(elementwise("tanh(v)", "tanh(x)", type_, type_)))
-    assert {finding.fix for finding in unclamped} == {_WEAK_FUNCTIONS["tanh"].fix}
+    assert {finding.fix.partition(" On a copy")[0] for finding in unclamped} == {_WEAK_FUNCTIONS["tanh"].fix}
     report = run_sample(elementwise(f"tanh(clamp(v, -{LIMIT}, {LIMIT}))", "tanh(x)", type_, type_))
     assert_all_pass(report)
     assert "math" in report.cases[0].probes

@@ -1,5 +1,6 @@
 """Deletes each barrier and each bounds check of the built-in kernels in turn, and expects a finding at its line."""
 
+import re
 import shutil
 from collections import Counter
 from dataclasses import dataclass
@@ -178,7 +179,15 @@ def cases_without(pool, deletion, folder):
         assert outcome.value.case.status in ("passed", "failed"), outcome.value.case.message
         if shown := {each.kind for each in outcome.value.case.told} & {"race", "out-of-bounds"}:
             assert shown <= open_kinds(proof_of(check, [planned.shape], has_sweeps=False)), "a proof is wrong"
+        if deletion.label.startswith("workgroupBarrier") and outcome.value.case.is_red:
+            assert re.search(r"^\+.*workgroupBarrier", patch_for(pool, check, request, outcome.value), re.MULTILINE)
         yield outcome.value.case
+
+
+def patch_for(pool, check, request, outcome):
+    arguments = outcome.case.finding, outcome.proposals[0], [(check, request, outcome.case)]
+    tried = pool.call(Task("gpureport.case.trying_fixes:try_fixes", arguments, adapter="lavapipe")).value
+    return tried.diff if tried else ""
 
 
 def names_what_it_guarded(deletion, places):

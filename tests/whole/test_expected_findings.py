@@ -21,7 +21,9 @@ FIELDS = ("message", "detail", "probe", "exposed_by", "why", "fix", "symptoms")
 
 
 def told_of(finding):
+    changed = [line for line in finding.diff.splitlines()[2:] if line.startswith(("+", "-"))]
     yield from (f"  {name}: {value}".replace("\n", "\n    ") for name in FIELDS if (value := getattr(finding, name)))
+    yield from (f"  diff: {line}" for line in changed)
     yield from (f"  at {place} ({place.role}): {place.text.strip()}".rstrip() for place in finding.places)
 
 

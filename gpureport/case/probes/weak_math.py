@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from gpureport.case.context import Context
 from gpureport.case.remarks import Remark, Topic
 from gpureport.case.runs import Run, WeakFunctions, refusal_of_rewrite
 from gpureport.case.trial.model import Trial
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import Edit, Rewrite
+from gpureport.wgsl.semantics.tree import Constant, Operation, Term
 from gpureport.wgsl.types import F32, U32, DataType, with_scalar
 
 _FUNCTIONS = ("tanh", "pow")
+TANH_LIMIT = 10  # of its argument, up to which the weak form stays finite in f16 too
 
 
 class WeakMath:
@@ -20,7 +24,8 @@ class WeakMath:
         self._context = context
         calls = [(kernel, kernel.calls(*_FUNCTIONS)) for kernel in context.kernels]
         functions = tuple(sorted({call.name for _, own in calls for call in own}))
-        self._change = WeakFunctions(functions, tuple(place for kernel, own in calls for place in kernel.places(own)))
+        places = tuple(place for kernel, own in calls for place in kernel.places(own))
+        self._change = WeakFunctions(functions, places, not any(map(unclamped_tanhs, context.kernels)))
 
     def wants(self, trial: Trial) -> bool:
         return bool(self._change.functions)
@@ -30,6 +35,15 @@ class WeakMath:
             self._context.note(Remark(Topic.WEAK_MATH_DOES_NOT_COMPILE, why=refusal, probe=self.name))
         else:
             yield Run(trial, self._change, rewriter=_weaken, is_less_accurate=True)
+
+
+def unclamped_tanhs(kernel: Kernel) -> list[Operation]:
+    def is_clamped(term: Term) -> bool:
+        if not (isinstance(term, Operation) and term.name == "clamp"):
+            return False
+        return all(isinstance(end, Constant) and np.abs(end.value).max() <= TANH_LIMIT for end in term.operands[1:])
+
+    return [call for call in kernel.calls("tanh") if not is_clamped(call.operands[0])]
 
 
 def _stand_in(function: str, type_: DataType) -> str:

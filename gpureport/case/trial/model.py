@@ -54,6 +54,11 @@ class Arrangement(Struct, frozen=True, eq=False, dict=True):
         """Those, or the scratch that stands for outputs where there are none."""
         return self.unchecked if self.outputs else self.unreferenced
 
+    @property
+    def has_reference(self) -> bool:
+        """Something says what every output should be. Otherwise a result can only be called different."""
+        return self.is_verified or not self.without_reference
+
     @cached_property
     def results(self) -> frozenset[str]:
         """The buffers whose contents after a run are looked at."""

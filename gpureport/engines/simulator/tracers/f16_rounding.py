@@ -47,7 +47,7 @@ class F16Rounding(Watcher):
         rounded = value.astype(np.float16).astype(value.dtype)
         overflows = np.isinf(rounded) & np.isfinite(value)
         if place not in self.overflows and (lane := first_lane(thread, by_lane(overflows))) is not None:
-            size = float(np.abs(at_lane(value, lane)[at_lane(overflows, lane)]).max())
+            result = float(max(at_lane(value, lane)[at_lane(overflows, lane)], key=abs))
             at = Sighting(place, thread.part.budget.steps, thread.part.grid.invocation_in(lane))
-            self.overflows[place] = Computation(at, name, operands_in(operands, lane), size, of_squares)
+            self.overflows[place] = Computation(at, name, operands_in(operands, lane), result, of_squares)
         return np.where(overflows, rounded, value) if self._only_overflows else rounded

@@ -1,0 +1,221 @@
+"""A patch is shown only where a copy with it was right, and then it mends the user's own files."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from corpus_samples import sample
+from sanitized_checks import ATOMICS, kernel, zeroed
+from twins import assert_all_pass
+
+from gpureport.config.loader import load_config
+from gpureport.report import console, junit, markdown, page, sarif
+from gpureport.report.findings import group_findings
+from gpureport.results.identity import identity_of
+from gpureport.runner.messages import Task
+from gpureport.runner.pool import Pool
+from gpureport.runner.suite import Options, Suite
+
+TILE = "var<workgroup> tile: array<u32, 64>;"
+MIRROR = kernel("tile[l] = x[l];\ny[l] = tile[63u - l];", "x[::-1]", TILE, n=64)
+ROUNDS = kernel(
+    "var s = 0u;\nfor (var t = 0u; t < 2u; t++) {\n  tile[l] = x[l] + t;\n  workgroupBarrier();\n"
+    "  s += tile[63u - l];\n}\ny[l] = s;",
+    "2 * x[::-1] + 1",
+    TILE,
+    n=64,
+)
+SCAN = kernel(
+    "tile[l] = x[l];\nworkgroupBarrier();\nfor (var s = 1u; s < 64u; s *= 2u) {\n"
+    "  if (l >= s) { tile[l] += tile[l - s]; }\n  workgroupBarrier();\n}\ny[l] = tile[l];",
+    "cumsum(x)",
+    TILE,
+    n=64,
+)
+COPY = kernel("let i = g.x;\nlet v = x[i];\ny[i] = v;", "x")
+LEFT = kernel("if (g.x >= n) { return; }\ny[g.x] = x[i32(g.x) - 1];", "concatenate([x[:1] * 0, x[:-1]])")
+
+
+def counter(body, expect="sum(x, keepdims=True)"):
+    return kernel(body, expect, y=ATOMICS, n=64, inputs=zeroed(y=1))
+
+
+def unreferenced(each):
+    return each.with_keys(expect=None, outputs={"y": ["n"]})
+
+
+def lead(report):
+    return group_findings(report.cases)[0].finding
+
+
+def added(finding):
+    return [line[1:].strip() for line in finding.diff.splitlines()[2:] if line.startswith("+")]
+
+
+MENDED = {
+    "no barrier": (MIRROR, ["workgroupBarrier();"]),
+    "no barrier and no reference": (unreferenced(MIRROR), ["workgroupBarrier();"]),
+    "before an early return": (MIRROR.edited("y[l] =", "if (l >= n) { return; }\ny[l] ="), ["workgroupBarrier();"]),
+    "the wrong barrier": (
+        MIRROR.edited("y[l] =", "storageBarrier(); y[l] ="),
+        ["workgroupBarrier(); y[l] = tile[63u - l];"],
+    ),
+    "across rounds": (ROUNDS, ["workgroupBarrier();"]),
+    "two barriers": (ROUNDS.edited("  workgroupBarrier();\n", ""), ["workgroupBarrier();"] * 2),
+    "one statement": (
+        SCAN,
+        [
+            "var pending: u32;",
+            "if (l >= s) { pending = tile[l - s]; }",
+            "workgroupBarrier();",
+            "if (l >= s) { tile[l] += pending; }",
+        ],
+    ),
+    "load and store": (counter("atomicStore(&y[0], atomicLoad(&y[0]) + x[l]);"), ["atomicAdd(&y[0], x[l]);"]),
+    "load into a name": (
+        counter("let old = atomicLoad(&y[0]);\natomicStore(&y[0], x[l] + old);"),
+        ["let old = atomicAdd(&y[0], x[l]);"],
+    ),
+    "load in a test": (
+        counter("if (atomicLoad(&y[0]) < x[l]) { atomicStore(&y[0], x[l]); }", "max(x, keepdims=True)"),
+        ["if (atomicLoad(&y[0]) < x[l]) { atomicMax(&y[0], x[l]); }"],
+    ),
+    "spare invocations": (COPY, ["if (i >= arrayLength(&y)) { return; }"]),
+    "spare invocations and no reference": (unreferenced(COPY), ["if (i >= arrayLength(&y)) { return; }"]),
+    "a store before a barrier": (
+        kernel("y[g.x] = x[min(g.x, n - 1u)];\nworkgroupBarrier();", "x"),
+        ["if (g.x < arrayLength(&y)) { y[g.x] = x[min(g.x, n - 1u)]; }"],
+    ),
+    "zero past the edge": (
+        LEFT,
+        [
+            "y[g.x] = select(0u, x[clamp(i32(g.x) - 1, 0, i32(arrayLength(&x)) - 1)],"
+            " u32(i32(g.x) - 1) < arrayLength(&x));"
+        ],
+    ),
+    "the last element past the edge": (
+        kernel(
+            "tile[l] = x[l];\nworkgroupBarrier();\ny[l] = tile[l + 1u];",
+            "concatenate([x[1:], x[-1:]])",
+            "const SIZE = 64u; var<workgroup> tile: array<u32, SIZE>;",
+            n=64,
+        ),
+        ["y[l] = tile[min(l + 1u, SIZE - 1u)];"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("faulty", "lines"), MENDED.values(), ids=MENDED)
+def test_patch(run_sample, faulty, lines):
+    finding = lead(run_sample(faulty))
+    assert added(finding) == lines, finding.fix
+    assert "On a copy" in finding.fix
+
+
+UNMENDED = {
+    "a barrier that only some reach": (
+        kernel("if (l < n) {\ntile[l] = x[l];\ny[l] = tile[63u - l];\n}", "x[::-1]", TILE, n=64),
+        "not every invocation would reach it",
+    ),
+    "a barrier that does for one workgroup only": (
+        kernel(
+            "let v = y[(g.x + 1u) % n];\ny[g.x] = v;",
+            "roll(y, -1)",
+            shapes={"n": [64, 128]},
+            inputs={"x": ["n"], "y": ["n"]},
+        ),
+        "still fails in k[n=128]",
+    ),
+    "a wrong index": (kernel("if (g.x < n) { y[g.x] = x[g.x + 1u]; }", "x"), "does not mend it"),
+    "a wrong index and no reference": (
+        unreferenced(kernel("if (g.x < n) { y[g.x] = x[g.x + 1u]; }", "x")),
+        "a test would hide a wrong one",
+    ),
+    "an update that no one operation does": (
+        counter("atomicStore(&y[0], atomicLoad(&y[0]) + atomicLoad(&y[0]) % 1u + x[l]);"),
+        "A barrier would leave the update lost",
+    ),
+}
+
+
+@pytest.mark.parametrize(("faulty", "says"), UNMENDED.values(), ids=UNMENDED)
+def test_no_patch(run_sample, faulty, says):
+    finding = lead(run_sample(faulty))
+    assert (finding.diff, says in finding.fix, "Put a" in finding.fix) == ("", True, False), finding.fix
+
+
+def test_a_fault_that_was_told_apart_may_stay(run_sample):
+    (case,) = run_sample(MIRROR.edited("63u - l", "l ^ 1u")).cases
+    assert [(each.kind, bool(each.diff)) for each in case.findings] == [("race", True), ("mismatch", False)]
+
+
+def test_patch_leaves_an_identity_alone_and_an_accepted_fault_gets_none(run_sample):
+    tried, untried = (lead(run_sample(MIRROR, tries_fixes=tries)) for tries in (True, False))
+    assert identity_of(tried) == identity_of(untried)
+    assert (bool(tried.diff), untried.diff) == (True, "")
+    case = run_sample(MIRROR.with_keys(known=[{"kind": "race", "reason": "r"}])).cases[0]
+    assert (case.status, case.finding.diff) == ("known", "")
+
+
+SAXPY = sample("saxpy").with_keys(shapes={"n": [1, 70]}).edited("    if (i >= p.n) { return; }\n", "")
+_LINES = MIRROR.kernel.splitlines()
+_MACRO = SAXPY.kernel.replace("    let i = id.y * groups.x * 64u + id.x;\n", "    workgroupBarrier();\n")
+FILES = {
+    "CRLF, tabs, a mark and no last break": (
+        MIRROR,
+        "a b.wgsl",
+        {"a b.wgsl": "\ufeff" + "\r\n\t".join(_LINES)},
+        "+\tworkgroupBarrier();\r\n",
+    ),
+    "an include": (
+        MIRROR,
+        "k.wgsl",
+        {"k.wgsl": '#include "sub/body.wgsl"\n', "sub/body.wgsl": MIRROR.kernel},
+        "+++ b/sub/body.wgsl\n",
+    ),
+    "a macro": (
+        SAXPY,
+        "k.wgsl",
+        {"k.wgsl": "#define AT id.x\n" + _MACRO.replace("[i]", "[AT]")},
+        "if (AT < arrayLength(&y)) { y[AT] += p.a * x[AT]; }",
+    ),
+    "a template string": (
+        MIRROR,
+        "k.ts",
+        {"k.ts": f"export const code = /* wgsl */ `\n{MIRROR.kernel}`;\n"},
+        "+workgroupBarrier();\n",
+    ),
+    "a string for each line": (
+        MIRROR,
+        "k.cpp",
+        {"k.cpp": "const char* code =\n" + "\n".join(f'  "{line}\\n"' for line in _LINES) + ";\n"},
+        '+  "workgroupBarrier(); y[l] = tile[63u - l];\\n"',
+    ),
+}
+
+
+@pytest.mark.parametrize(("faulty", "shader", "files", "part"), FILES.values(), ids=FILES)
+def test_git_applies_the_patch_and_the_check_then_passes(tmp_path, monkeypatch, faulty, shader, files, part):
+
+    monkeypatch.chdir(tmp_path)
+    for name, text in (files | {"gpureport.yml": faulty.config.replace("kernel.wgsl", shader)}).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(text.encode())
+    with Pool(1) as pool:
+        diff = lead(Suite(load_config(tmp_path / "gpureport.yml"), Options(use=["lavapipe"]), pool).run()).diff
+        assert part in diff
+        assert {name: (tmp_path / name).read_bytes().decode() for name in files} == files
+        subprocess.run(["git", "apply"], input=diff.encode(), check=True)
+        pool.call(Task("gpureport.plan.kernels:forget_shaders"))
+        assert_all_pass(Suite(load_config(tmp_path / "gpureport.yml"), Options(use=["lavapipe"]), pool).run())
+
+
+def test_every_report_shows_the_patch(run_sample, capsys):
+    report = run_sample(MIRROR)
+    hunk = "\n tile[l] = x[l];\n+workgroupBarrier();\n"
+    console.print_verdict(report, Path("out"))
+    (result,) = json.loads(sarif.render(report))["runs"][0]["results"]
+    texts = [capsys.readouterr().out, result["message"]["text"], result["properties"]["diff"]]
+    texts += [each.render(report).decode() for each in (junit, markdown, page)]
+    assert [hunk in text for text in texts] == [True] * 6
