@@ -14,6 +14,7 @@ from pathlib import Path
 
 from gpureport import signals
 from gpureport.capture import source_maps, unrecorded
+from gpureport.capture.native import building, serving, sites
 from gpureport.capture.recording import Limits, Recordings
 from gpureport.errors import ConfigError
 
@@ -54,18 +55,21 @@ def _browser_proxy() -> list[str] | None:
 
 def _additions(folder: Path) -> dict[str, tuple[str, str]]:
     """Each with what parts it from the variable's own value."""
-    return {
+    additions = {
         "PYTHONPATH": (str(PYTHON_RECORDER), os.pathsep),
         # Deno may read this variable alone without --allow-env. No package exports anything under this condition.
         "NODE_OPTIONS": (f'--require "{_PRELOAD}" --conditions=gpureport-{os.fsencode(folder).hex()}', " "),
         "BUN_OPTIONS": (f'"--preload={_PRELOAD}"' if " " in _PRELOAD else f"--preload={_PRELOAD}", " "),
     }
+    with contextlib.suppress(ConfigError):  # only a program that uses webgpu.h misses it, and is then told why
+        additions["LD_AUDIT"] = str(building.auditor(folder)), os.pathsep
+    return additions
 
 
 def recording_variables(folder: Path) -> dict[str, str]:
     """To lay over the environment. Each process that does compute work then writes a recording into `folder`."""
     return {FOLDER_VARIABLE: str(folder)} | {
-        name: separator.join(filter(None, (value, os.environ.get(name))))
+        name: separator.join(filter(None, (value, None if os.environ.get(name) == value else os.environ.get(name))))
         for name, (value, separator) in _additions(folder).items()
     }
 
@@ -74,21 +78,32 @@ def recordings_in(folder: Path) -> Recordings:
     """Oldest first."""
     recordings = Recordings(is_cut=not (folder / _WHOLE).exists())
     for path in sorted(folder.glob("*.recording")):
-        if source_maps.rewrite(path, copy := path.with_suffix(".followed")):
+        maps = sites.Sites(path) if path.name.endswith(sites.SUFFIX) else None
+        if source_maps.rewrite(path, copy := path.with_suffix(".followed"), maps):
             copy.replace(path)
         recordings.add(path)
     return recordings
 
 
-def watching_children(folder: Path) -> contextlib.AbstractContextManager[None]:
-    """A child that uses WebGPU meanwhile, and has shut the recorders out, is named in a recording."""
-    return unrecorded.watching(folder, _PRELOAD)
+@contextlib.contextmanager
+def watching_children(folder: Path, recorders: serving.Recorders, is_own_too: bool = False) -> Iterator[None]:
+    """Meanwhile a child can get a recorder for its library. One that uses WebGPU with none is named in a recording."""
+    if sys.platform != "linux":
+        yield
+        return
+    with (
+        unrecorded.watching(folder, _PRELOAD, recorders, is_own_too) as watch,
+        serving.serving(folder, recorders, watch.note_driver),
+    ):
+        yield
 
 
-def run_program(command: Sequence[str], variables: Mapping[str, str]) -> int:
+def run_program(command: Sequence[str], variables: Mapping[str, str], header: Path | None = None) -> int:
     folder = variables[FOLDER_VARIABLE]
+    recorders = serving.Recorders(Path(folder), header)
+    recorders.prepare_for(command)
     children = importlib.import_module("gpureport.capture.python._gpureport_recorder.children")
-    with watching_children(Path(folder)):
+    with watching_children(Path(folder), recorders):
         return _run(children.command(list(command), folder), variables)
 
 

@@ -18,6 +18,8 @@ from gpureport.capture.launching import (
     recordings_in,
     watching_children,
 )
+from gpureport.capture.native.hosting import recording_ctypes
+from gpureport.capture.native.serving import Recorders
 from gpureport.capture.recording import Limits
 from gpureport.errors import ConfigError
 
@@ -42,7 +44,9 @@ class CapturedSession:
             self._recorder = importlib.import_module("_gpureport_recorder")
         self._recorder.start(str(self._scratch))
         self._watch = contextlib.ExitStack()
-        self._watch.enter_context(watching_children(self._scratch))
+        recorders = Recorders(self._scratch)
+        self._watch.enter_context(watching_children(self._scratch, recorders, is_own_too=True))
+        self._watch.enter_context(recording_ctypes(recorders))
         self._cleanups.callback(self._stop)
         self._cleanups.enter_context(signals.before_dying(lambda: shutil.rmtree(self._scratch, ignore_errors=True)))
 

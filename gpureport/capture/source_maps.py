@@ -28,6 +28,7 @@ _BANNER_BYTES, _BUILD_BYTES = 1000, 100_000
 _TIMEOUT_S = 5
 _MAX_LINE_BYTES = 16 << 20
 _PIECE_BYTES = 1 << 20
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 class Position(NamedTuple):
@@ -191,12 +192,12 @@ def _is_library(file: str) -> bool:
     return False
 
 
-def rewrite(recording: Path, copy: Path) -> bool:
+def rewrite(recording: Path, copy: Path, maps: SourceMaps | None = None) -> bool:
     """Writes a copy whose call sites have been followed on disk. False if that changes none, or cannot be done.
 
     Damage is copied as it is, for the reader to word.
     """
-    maps = SourceMaps()
+    maps = maps or SourceMaps()
     try:
         with recording.open("rb") as source:
             changes = list(_followed_sites(source, maps))
@@ -216,11 +217,17 @@ def rewrite(recording: Path, copy: Path) -> bool:
 
 
 def _followed_sites(file: BinaryIO, maps: SourceMaps) -> Iterator[tuple[int, int, bytes]]:
-    """Where each `site` record starts and ends, and what takes its place."""
-    with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+    with contextlib.suppress(*_DAMAGE):
+        for start, end, site in sites_in(file):
+            yield start, end, maps.follow(site)
+
+
+def sites_in(file: BinaryIO) -> Iterator[tuple[int, int, dict[str, Any]]]:
+    """Each `site` record, after where it starts and ends."""
+    with contextlib.suppress(*_DAMAGE):
         while (line := file.readline(_MAX_LINE_BYTES)).endswith(b"\n"):
             if b'"bytes"' in line or b'"calls"' in line:
                 record = json.loads(line)
                 if record["record"] == "site":
-                    yield file.tell() - len(line), file.tell(), maps.follow(record)
+                    yield file.tell() - len(line), file.tell(), record
                 file.seek(max(record.get("bytes", 0), 0), os.SEEK_CUR)

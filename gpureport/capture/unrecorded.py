@@ -1,14 +1,16 @@
 """Finds processes that use WebGPU with no recorder in them, as after a script has overwritten `PYTHONPATH`.
 
-Only Linux says cheaply what a process has loaded, so elsewhere this finds nothing.
+It is for Linux, which alone says cheaply what a process has loaded. With a C compiler, the auditor also tells of each
+process that loads a driver, so that neither a brief one is missed nor one that has WebGPU linked in.
 """
 
 import contextlib
+import functools
 import json
+import mmap
 import os
 import re
 import shlex
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -17,11 +19,17 @@ from pathlib import Path
 
 import psutil
 
+from gpureport.capture.native.serving import Recorders
 from gpureport.capture.pages import TAPPED_FLAG
 
 _INTERVAL_S, _LONGEST_INTERVAL_S = 0.03, 0.5
 _MAX_COMMAND_CHARACTERS = 120
-_LIBRARY = re.compile(rb"/(libwgpu_native[^/\n]*|_wgpu_dawn[^/\n]*|libwebgpu_dawn[^/\n]*|[^/\n]*dawn\.node)$", re.M)
+_LIBRARY = re.compile(
+    rb" (/.*/(?:(?:libwgpu_native|_wgpu_dawn|libwebgpu_dawn|libdawn)[^/\n]*|[^/\n]*dawn\.node))$", re.M
+)
+_OF_WGPU_PY = ("libwgpu_native", "_wgpu_dawn")
+_SIGNATURES = (b"wgpu-core", b"wgpu_core", b"src/dawn/native/")  # in the messages of any build
+_HAS_OWN_WATCH = re.compile(r"^(deno|libxul)|\.node$")
 _DRIVERS = (b"/libvulkan", b"/libEGL")  # a mere import loads none
 _CHROMIUM = re.compile("chrom(e|ium)(?!driver)|msedge$|headless.shell")
 _BROWSER_MESSAGE = (
@@ -38,9 +46,10 @@ class _Watched:
     is_settled: bool = False
 
 
-class _Watch:
-    def __init__(self, folder: Path, preload: str) -> None:
-        self._folder, self._preload = folder, preload
+class Watch:
+    def __init__(self, folder: Path, preload: str, recorders: Recorders) -> None:
+        self._folder, self._preload, self._recorders = folder, preload, recorders
+        self._driving: dict[tuple[int, Path], list[str]] = {}  # by a process and its file that loaded a driver
         self._pids = set(psutil.pids())
         self._family: dict[int, _Watched] = {}
         self._suspects: dict[int, str] = {}
@@ -68,12 +77,26 @@ class _Watch:
                     self._family[pid] = _Watched(process, time.monotonic())
         self._pids = pids
 
-    def _has_python_recorder(self, pid: int) -> bool:
-        return (self._folder / f"{pid}.present").exists()
+    def note_driver(self, pid: int, loader: Path) -> None:
+        with contextlib.suppress(psutil.Error):
+            command = psutil.Process(pid).cmdline()
+            is_browser = _CHROMIUM.search(loader.name) or " --type=" in " ".join(command)
+            if command and not (is_browser or _HAS_OWN_WATCH.search(loader.name)):
+                self._driving[pid, loader] = command
+
+    def look_at_own_process(self) -> None:
+        maps = Path("/proc/self/maps").read_bytes()
+        for library in _LIBRARY.findall(maps) if any(driver in maps for driver in _DRIVERS) else ():
+            self.note_driver(os.getpid(), Path(os.fsdecode(library)))
+
+    def _has_recorder(self, pid: int, library: Path | None = None) -> bool:
+        """Python's is only for wgpu-py's libraries."""
+        kinds = ("hooked", "present") if not library or library.name.startswith(_OF_WGPU_PY) else ("hooked",)
+        return any((self._folder / f"{pid}.{kind}").exists() for kind in kinds)
 
     def _look_at(self, process: psutil.Process) -> bool:
         """True once there is no more to learn."""
-        if self._has_python_recorder(process.pid):
+        if self._has_recorder(process.pid):
             return True
         # A fork has what its parent loaded until it starts another program. So the command is read first.
         command, parent = process.cmdline(), process.parent()
@@ -96,12 +119,49 @@ class _Watch:
         if process.cmdline() != command:  # it has meanwhile ended, or become another program
             return False
         if not (is_in_another_capture or (is_node and has_preload and folder)):
-            self._suspects[process.pid] = _message(command, library[1].decode(errors="replace"))
+            self._suspects[process.pid] = self._message(command, Path(os.fsdecode(library[1])))
         return True
 
     def messages(self) -> list[str]:
-        found = (message for pid, message in self._suspects.items() if not self._has_python_recorder(pid))
-        return list(dict.fromkeys(found))
+        found = {pid: message for pid, message in self._suspects.items() if not self._has_recorder(pid)}
+        has_webgpu = functools.cache(_has_webgpu)
+        for (pid, loader), command in self._driving.items():
+            if not self._has_recorder(pid, loader) and has_webgpu(loader):
+                found[pid] = self._message(command, loader)
+            for library in self._recorders.refused.get(pid, ()):  # whether or not another has a recorder
+                found[pid] = self._message(command, library)
+        return list(dict.fromkeys(found.values()))
+
+    def _message(self, command: list[str], library: Path) -> str:
+        program = os.path.basename(command[0])
+        text = " ".join(shlex.join([program, *filter(None, command[1:])]).split())
+        text = text if len(text) <= _MAX_COMMAND_CHARACTERS else f"{text[:_MAX_COMMAND_CHARACTERS]}..."
+        fix = self._fix(program, library)
+        return f"`{text}` used WebGPU through {library.name}, with no recorder in it. {fix[0].upper()}{fix[1:]}"
+
+    def _fix(self, program: str, library: Path) -> str:
+        if library.suffix == ".node" and program == "bun":
+            return "what starts it must keep what BUN_OPTIONS holds"
+        if library.suffix == ".node":
+            return 'what starts it must keep what NODE_OPTIONS holds, as in NODE_OPTIONS="$NODE_OPTIONS --no-warnings"'
+        if program.startswith(("python", "pypy")) and {"wgpu", "wgpudawn"} & {*library.parts[-3:-1]}:
+            keep = "what starts it must keep what PYTHONPATH holds"
+            return f"{keep}, as in PYTHONPATH=$PYTHONPATH:src, and not pass -E or -I"
+        if why_not := self._recorders.why_not(library):
+            return why_not
+        if _LIBRARY.search(b" " + os.fsencode(library)):
+            return "what starts it must be `gpureport capture`, and keep what LD_AUDIT holds"
+        return "a static link needs the flags that `capture --link` prints, and Rust needs a trace"
+
+
+def _has_webgpu(path: Path) -> bool:
+    with (
+        contextlib.suppress(OSError, ValueError),
+        path.open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents,
+    ):
+        return any(contents.find(signature) >= 0 for signature in _SIGNATURES)
+    return False
 
 
 def _is_unrecorded_browser(command: str) -> bool:
@@ -109,35 +169,19 @@ def _is_unrecorded_browser(command: str) -> bool:
     return bool(re.search(r" --\S*webgpu", command, re.I)) and " --type=" not in command and TAPPED_FLAG not in command
 
 
-def _message(command: list[str], library: str) -> str:
-    program = os.path.basename(command[0])
-    text = " ".join(shlex.join([program, *filter(None, command[1:])]).split())
-    text = text if len(text) <= _MAX_COMMAND_CHARACTERS else f"{text[:_MAX_COMMAND_CHARACTERS]}..."
-    if library.endswith(".node") and program == "bun":
-        fix = " What starts it must keep what BUN_OPTIONS holds"
-    elif library.endswith(".node"):
-        fix = ' What starts it must keep what NODE_OPTIONS holds, as in NODE_OPTIONS="$NODE_OPTIONS --no-warnings"'
-    elif program.startswith(("python", "pypy")) and not library.startswith("libwebgpu"):
-        fix = " What starts it must keep what PYTHONPATH holds, as in PYTHONPATH=$PYTHONPATH:src, and not pass -E or -I"
-    else:
-        fix = ""
-    return f"`{text}` used WebGPU through {library}, with no recorder in it{'.' if fix else ''}{fix}"
-
-
 @contextlib.contextmanager
-def watching(folder: Path, preload: str) -> Iterator[None]:
+def watching(folder: Path, preload: str, recorders: Recorders, is_own_too: bool) -> Iterator[Watch]:
     """Watches the children that start from now on, and adds a recording that names those with no recorder."""
-    if sys.platform != "linux":
-        yield
-        return
-    watch, stop = _Watch(folder, preload), threading.Event()
+    watch, stop = Watch(folder, preload, recorders), threading.Event()
     thread = threading.Thread(target=watch.run, args=(stop,), daemon=True)
     thread.start()
     try:
-        yield
+        yield watch
     finally:
         stop.set()
         thread.join()
+    if is_own_too:
+        watch.look_at_own_process()
     if messages := watch.messages():
         named = ({"record": "unrecorded", "message": message} for message in messages)
         records = [{"record": "start", "format": 2}, *named, {"record": "end"}]

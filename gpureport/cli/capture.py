@@ -12,6 +12,7 @@ from pathlib import Path
 from gpureport import signals
 from gpureport.capture import launching, source_maps
 from gpureport.capture.folder import DEFAULT_FOLDER, require_free
+from gpureport.capture.native import building
 from gpureport.capture.recording import Limits, Recordings
 from gpureport.capture.wgpu_trace import converting
 from gpureport.capture.writing import write_capture
@@ -46,6 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     capture_pages.add_arguments(parser)
     parser.add_argument("--recorder", action="store_true", help="only print the recorder for a page or Deno to import")
+    parser.add_argument("--header", type=Path, metavar="FILE", help="a native library's webgpu.h, if it is not found")
+    parser.add_argument("--link", type=Path, metavar="LIBRARY", help="only print linker flags to record a static one")
     for limit in fields(Limits):
         is_count = not limit.name.endswith("mib")
         parser.add_argument(
@@ -61,13 +64,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
-    if sum(map(bool, (command, args.page, args.recordings, args.recorder))) != 1:
+    if sum(map(bool, (command, args.page, args.recordings, args.recorder, args.link))) != 1:
         raise ConfigError(
-            "give one of: a command after --, --page, --from, or --recorder (see `gpureport capture --help`)"
+            "give one of: a command after --, --page, --from, --link, or --recorder (see `gpureport capture --help`)"
         )
     capture_pages.validate(args)
     if args.recorder:
         sys.stdout.write(launching.JAVASCRIPT_RECORDER.read_text(encoding="utf-8"))
+        return 0
+    if args.header and not args.header.is_file():
+        raise ConfigError(f"--header: there is no file {display_path(args.header)}")
+    if args.link:
+        print(shlex.join(building.linker_flags(args.link, args.header)))
         return 0
     limits = Limits(**{limit.name: getattr(args, limit.name) for limit in fields(Limits)})
     require_free(args.out)
@@ -99,7 +107,7 @@ def _run(command: Sequence[str], args: argparse.Namespace, limits: Limits) -> in
     with launching.recording_folder(limits, args.subgroup_size) as scratch:
         if args.page:
             code = capture_pages.visit(args, scratch)
-        elif code := launching.run_program(command, launching.recording_variables(scratch)):
+        elif code := launching.run_program(command, launching.recording_variables(scratch), args.header):
             echo(f"gpureport: the program ended with exit code {code}.", error=True)
         try:
             recordings = launching.recordings_in(scratch)

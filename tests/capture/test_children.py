@@ -81,7 +81,7 @@ def test_a_child_keeps_its_own_variables_and_its_command(capfd):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux says what a process has loaded")
 @pytest.mark.parametrize("words", ["PYTHONPATH=. {} work.py", "{} -I work.py", "env -i {} work.py"])
 def test_a_child_of_a_shell_that_shuts_the_recorder_out_is_named(words):
-    dispatches, (message,) = outcome("sh", "-c", f"{words.format(PYTHON)}; {PYTHON} work.py")
+    dispatches, (message,) = outcome("sh", "-c", f"LD_AUDIT= {words.format(PYTHON)}; {PYTHON} work.py")
     assert dispatches == 1
     assert "work.py` used WebGPU" in message
     assert "PYTHONPATH=$PYTHONPATH:src" in message

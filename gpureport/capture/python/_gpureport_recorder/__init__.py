@@ -55,9 +55,16 @@ def settings() -> dict[str, Any]:
 
 def announce() -> None:
     """gpureport names each process that uses WebGPU and has not left this file."""
+    _mark("present", True)
+
+
+def _mark(name: str, is_set: bool) -> None:
+    path = os.path.join(folder, f"{os.getpid()}.{name}")
     try:
-        if folder:
-            os.close(os.open(os.path.join(folder, f"{os.getpid()}.present"), os.O_CREAT | os.O_WRONLY, 0o600))
+        if folder and is_set:
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        elif folder:
+            os.unlink(path)
     except OSError:
         return
 
@@ -69,7 +76,9 @@ def _record(api: ModuleType) -> None:
     install(api)
 
 
+_LOADS_LIBRARY = "wgpu.backends.wgpu_native._ffi"  # meanwhile, the recorder for webgpu.h keeps out
 _PATCHES: dict[str, Callable[[ModuleType], None]] = {
+    _LOADS_LIBRARY: lambda _: None,
     "wgpu.backends.wgpu_native._api": _record,
     "wgpudawn.backends.dawn._api": _record,
     "os": spawning.follow_os,
@@ -100,5 +109,11 @@ class _PatchingLoader:
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
+        if module.__name__ == _LOADS_LIBRARY:
+            _mark("loading", True)
+        try:
+            self._loader.exec_module(module)
+        finally:
+            if module.__name__ == _LOADS_LIBRARY:
+                _mark("loading", False)
         _PATCHES[module.__name__](module)

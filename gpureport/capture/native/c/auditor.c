@@ -1,0 +1,127 @@
+// glibc's loader calls this in every process of a captured program: see rtld-audit(7). When a process is about to
+// load a WebGPU library, this asks gpureport for a recorder, and has that loaded in its place. It needs no webgpu.h.
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+#define TLS_TUNABLE "glibc.rtld.optional_static_tls="
+
+enum { SPARE_TLS_BYTES = 512 };
+
+static char folder[PATH_MAX];
+static char **arguments;
+static bool has_started;
+
+__attribute__((constructor)) static void start(int count, char **given) {
+    const char *variable = getenv("GPUREPORT_CAPTURE");
+    (void)snprintf(folder, sizeof folder, "%s", variable ? variable : "");
+    arguments = count ? given : NULL;
+}
+
+static int connect_to_gpureport(void) {
+    int place = open(folder, O_PATH | O_CLOEXEC);
+    if (place < 0) return -1;
+    struct sockaddr_un address = {.sun_family = AF_UNIX}; // which is too short for some folders' own paths
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/libraries", place);
+    int line = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    while (line >= 0 && connect(line, (struct sockaddr *)&address, sizeof address) != 0) {
+        if (errno == EINTR) continue;
+        close(line);
+        line = -1;
+    }
+    close(place);
+    return line;
+}
+
+// The answer is a path, or empty. It lasts until the next question.
+static char *ask(const char *question, const char *path) {
+    static char text[PATH_MAX + 64];
+    char whole[PATH_MAX];
+    ssize_t size = 0;
+    int line = realpath(path, whole) ? connect_to_gpureport() : -1;
+    if (line >= 0) {
+        size = snprintf(text, sizeof text, "%s %d %s", question, getpid(), whole);
+        if (send(line, text, size, MSG_NOSIGNAL) == size) {
+            do size = recv(line, text, sizeof text - 1, 0);
+            while (size < 0 && errno == EINTR);
+        } else {
+            size = 0;
+        }
+        close(line);
+    }
+    text[size > 0 ? size : 0] = '\0';
+    return text;
+}
+
+EXPORTED unsigned la_version(unsigned version) { return version < LAV_CURRENT ? version : LAV_CURRENT; }
+
+EXPORTED char *la_objsearch(const char *path, uintptr_t *cookie, unsigned flag) {
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    bool is_from_recorder = strncmp(path, "/./", 3) == 0; // which spells its library's path so
+    if (flag == LA_SER_ORIG && (strstr(name, "libvulkan.so") || strstr(name, "libEGL.so"))) {
+        const char *asker = ((struct link_map *)*cookie)->l_name;
+        bool is_program = !*asker || strstr(asker, "san.so"); // a sanitizer's runtime calls dlopen for the program
+        ask("driver", is_program ? "/proc/self/exe" : asker);
+    } else if (slash && !is_from_recorder && (strstr(name, "wgpu") || strstr(name, "webgpu") || strstr(name, "dawn"))) {
+        char *recorder = ask("library", path);
+        if (*recorder) return recorder;
+    }
+    return (char *)path;
+}
+
+static size_t static_tls_bytes(const struct link_map *map) {
+    bool is_static = false;
+    for (const ElfW(Dyn) *entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+        is_static |= entry->d_tag == DT_FLAGS && (entry->d_un.d_val & DF_STATIC_TLS);
+    int file = is_static ? open(map->l_name, O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0) return 0;
+    size_t size = 0;
+    ElfW(Ehdr) header;
+    ElfW(Phdr) part;
+    if (read(file, &header, sizeof header) == sizeof header)
+        for (size_t i = 0; i < header.e_phnum; i++)
+            if (pread(file, &part, sizeof part, (off_t)(header.e_phoff + i * sizeof part)) > 0 && part.p_type == PT_TLS)
+                size = part.p_memsz + part.p_align;
+    close(file);
+    return size;
+}
+
+// With an auditor, glibc fixes the room for thread-local data before it has seen the libraries, and then refuses one
+// such as jemalloc. None of the program's code has run yet, so it can start again with enough.
+static void make_room_for_tls(size_t size) {
+    const char *tunables = getenv("GLIBC_TUNABLES");
+    size_t room = SPARE_TLS_BYTES;
+    for (const char *at = tunables; at && (at = strstr(at, TLS_TUNABLE)); at++)
+        room = strtoul(at + strlen(TLS_TUNABLE), NULL, 0);
+    char program[PATH_MAX];
+    char *more = NULL;
+    if (size <= room || !arguments || !realpath("/proc/self/exe", program)) return;
+    if (asprintf(&more, "%s%s" TLS_TUNABLE "%zu", tunables ? tunables : "", tunables ? ":" : "",
+                 size + SPARE_TLS_BYTES) < 0)
+        return;
+    if (setenv("GLIBC_TUNABLES", more, true) == 0) execv(program, arguments);
+    free(more);
+}
+
+EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie) {
+    static size_t tls_bytes;
+    if (!has_started && space == LM_ID_BASE) {
+        tls_bytes += static_tls_bytes(map);
+        make_room_for_tls(tls_bytes);
+    }
+    return 0;
+}
+
+EXPORTED void la_activity(uintptr_t *cookie, unsigned flag) {
+    has_started |= flag == LA_ACT_CONSISTENT && !*((struct link_map *)*cookie)->l_name;
+}

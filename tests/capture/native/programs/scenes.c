@@ -1,0 +1,297 @@
+// scenes NAME: each does something else that a recorder must follow.
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "gpu.h"
+
+enum { COUNT = 64, BYTES = 4 * COUNT, THREADS = 4, STEPS = 25 };
+#define STORAGE (WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst)
+
+static const char adding[] = "@group(0) @binding(0) var<storage, read> x: array<u32>;\n"
+                             "@group(0) @binding(1) var<storage, read_write> y: array<u32>;\n"
+                             "override step = 1.0;\n"
+                             "@compute @workgroup_size(64) fn add(@builtin(local_invocation_index) i: u32) {\n"
+                             "    y[i] += x[i] + u32(2 * step);\n"
+                             "}\n";
+
+static WGPUBuffer counting_from(uint32_t first, size_t count, WGPUBufferUsage usage) {
+    WGPUBufferDescriptor descriptor = {.size = 4 * count, .usage = usage, .mappedAtCreation = true};
+    WGPUBuffer buffer = wgpuDeviceCreateBuffer(device, &descriptor);
+    uint32_t *words = wgpuBufferGetMappedRange(buffer, 0, 4 * count);
+    for (size_t i = 0; i < count; i++) words[i] = first + i;
+    wgpuBufferUnmap(buffer);
+    return buffer;
+}
+
+static WGPUCommandEncoder encode(WGPUComputePipeline pipeline, WGPUBindGroup group, uint32_t groups) {
+    WGPUCommandEncoder encoder = wgpuDeviceCreateCommandEncoder(device, NULL);
+    WGPUComputePassEncoder pass = wgpuCommandEncoderBeginComputePass(encoder, NULL);
+    wgpuComputePassEncoderSetPipeline(pass, pipeline);
+    wgpuComputePassEncoderSetBindGroup(pass, 0, group, 0, NULL);
+    wgpuBindGroupRelease(group);
+    wgpuComputePassEncoderDispatchWorkgroups(pass, groups, 1, 1);
+    wgpuComputePassEncoderEnd(pass);
+    wgpuComputePassEncoderRelease(pass);
+    return encoder;
+}
+
+static uint32_t last_of(WGPUBuffer buffer) {
+    uint32_t words[COUNT];
+    read_buffer(buffer, words, BYTES);
+    return words[COUNT - 1];
+}
+
+static WGPUBuffer add_steps(uint32_t first, int steps) {
+    WGPUComputePipeline pipeline = make_pipeline(adding, "add");
+    WGPUBuffer y = make_buffer(BYTES, STORAGE);
+    for (int i = 0; i < steps; i++) {
+        WGPUBuffer x = counting_from(first + i, COUNT, STORAGE);
+        WGPUBindGroup group = bind_two(pipeline, x, y);
+        wgpuBufferRelease(x);
+        submit(encode(pipeline, group, 1));
+    }
+    return y;
+}
+
+static void on_pipeline(WGPUCreatePipelineAsyncStatus status, WGPUComputePipeline made, WGPUStringView why, void *into,
+                        void *unused) {
+    *(WGPUComputePipeline *)into = made;
+}
+
+static void tour(void) {
+    WGPUBindGroupLayoutEntry slots[] = {
+        {.binding = 1, .visibility = WGPUShaderStage_Compute, .buffer.type = WGPUBufferBindingType_Storage},
+        {.visibility = WGPUShaderStage_Compute,
+         .buffer = {.type = WGPUBufferBindingType_ReadOnlyStorage, .hasDynamicOffset = true}},
+    };
+    WGPUBindGroupLayout layout =
+        wgpuDeviceCreateBindGroupLayout(device, &(WGPUBindGroupLayoutDescriptor){.entryCount = 2, .entries = slots});
+    WGPUPipelineLayoutDescriptor whole = {.bindGroupLayoutCount = 1, .bindGroupLayouts = &layout};
+    WGPUConstantEntry step = {.key = TEXT("step"), .value = 2.5};
+    WGPUComputePipelineDescriptor descriptor = {
+        .label = TEXT("a \"tour\""),
+        .layout = wgpuDeviceCreatePipelineLayout(device, &whole),
+        .compute = {.module = make_shader(adding),
+                    .entryPoint = {"add", SIZE_MAX},
+                    .constantCount = 1,
+                    .constants = &step},
+    };
+    WGPUComputePipeline pipeline = NULL;
+#ifdef OLDER_DAWN
+    WGPUCreateComputePipelineAsyncCallbackInfo2 info = {
+        .mode = WGPUCallbackMode_AllowProcessEvents, .callback = on_pipeline, .userdata1 = &pipeline};
+    wgpuDeviceCreateComputePipelineAsync2(device, &descriptor, info);
+    while (!pipeline) wgpuInstanceProcessEvents(instance);
+#else
+    pipeline = wgpuDeviceCreateComputePipeline(device, &descriptor);
+#endif
+    WGPUBuffer x = counting_from(0, 2 * COUNT, WGPUBufferUsage_Storage), y = counting_from(1000, COUNT, STORAGE);
+    WGPUBuffer counts = make_buffer(16, WGPUBufferUsage_Indirect | WGPUBufferUsage_CopyDst);
+    wgpuQueueWriteBuffer(queue, counts, 4, (uint32_t[]){1, 1, 1}, 12);
+    WGPUBindGroupEntry entries[] = {{.buffer = x, .size = BYTES}, {.binding = 1, .buffer = y, .size = UINT64_MAX}};
+    WGPUBindGroup group = wgpuDeviceCreateBindGroup(
+        device, &(WGPUBindGroupDescriptor){.layout = layout, .entryCount = 2, .entries = entries});
+    WGPUCommandEncoder encoder = wgpuDeviceCreateCommandEncoder(device, NULL);
+    wgpuCommandEncoderClearBuffer(encoder, y, 8, UINT64_MAX);
+#ifdef OLDER_DAWN
+    wgpuCommandEncoderWriteBuffer(encoder, y, 12, (uint8_t *)(uint32_t[]){7}, 4);
+#else
+    wgpuCommandEncoderCopyBufferToBuffer(encoder, counting_from(7, 1, STORAGE), 0, y, 12, 4);
+#endif
+    WGPUComputePassEncoder pass = wgpuCommandEncoderBeginComputePass(encoder, NULL);
+    wgpuComputePassEncoderSetPipeline(pass, pipeline);
+    wgpuComputePassEncoderSetBindGroup(pass, 0, group, 1, (uint32_t[]){BYTES});
+    wgpuComputePassEncoderDispatchWorkgroupsIndirect(pass, counts, 4); // the tour's dispatch
+    wgpuComputePassEncoderEnd(pass);
+    wgpuComputePassEncoderRelease(pass);
+    submit(encoder);
+    printf("%u %d\n", last_of(y), wgpuBufferGetUsage(x) == WGPUBufferUsage_Storage);
+}
+
+static const char painting[] = "@group(0) @binding(0) var<storage, read_write> marks: array<u32>;\n"
+                               "@vertex fn corner(@builtin(vertex_index) i: u32) -> @builtin(position) vec4f {\n"
+                               "    return vec4f(f32(i & 1) * 4 - 1, f32(i >> 1) * 4 - 1, 0, 1);\n"
+                               "}\n"
+                               "@fragment fn paint(@builtin(position) at: vec4f) -> @location(0) u32 {\n"
+                               "    marks[u32(at.x)] = 500 + u32(at.x);\n"
+                               "    return 3 * u32(at.x);\n"
+                               "}\n";
+static const char looking[] = "@group(0) @binding(0) var<storage, read> marks: array<u32>;\n"
+                              "@group(0) @binding(1) var<storage, read_write> y: array<u32>;\n"
+                              "@group(0) @binding(2) var picture: texture_2d<u32>;\n"
+                              "@compute @workgroup_size(64) fn look(@builtin(local_invocation_index) i: u32) {\n"
+                              "    y[i] = marks[i] + textureLoad(picture, vec2(i, 0), 0).x;\n"
+                              "}\n";
+
+static void drawn(bool is_encoded_last) {
+    WGPUTextureDescriptor picture = {
+        .usage = WGPUTextureUsage_RenderAttachment | WGPUTextureUsage_TextureBinding,
+        .dimension = WGPUTextureDimension_2D,
+        .size = {COUNT, 1, 1},
+        .format = WGPUTextureFormat_R32Uint,
+        .mipLevelCount = 1,
+        .sampleCount = 1,
+    };
+    WGPUTextureView view = wgpuTextureCreateView(wgpuDeviceCreateTexture(device, &picture), NULL);
+    WGPUBuffer marks = make_buffer(BYTES, WGPUBufferUsage_Storage), y = make_buffer(BYTES, STORAGE);
+    WGPUBindGroupEntry entries[] = {{.buffer = marks, .size = BYTES},
+                                    {.binding = 1, .buffer = y, .size = BYTES},
+                                    {.binding = 2, .textureView = view}};
+    WGPUColorTargetState target = {.format = picture.format, .writeMask = WGPUColorWriteMask_All};
+    WGPUFragmentState fragment = {
+        .module = make_shader(painting), .entryPoint = TEXT("paint"), .targetCount = 1, .targets = &target};
+    WGPURenderPipelineDescriptor descriptor = {
+        .vertex = {.module = fragment.module, .entryPoint = TEXT("corner")},
+        .primitive.topology = WGPUPrimitiveTopology_TriangleList,
+        .multisample = {.count = 1, .mask = ~0U},
+        .fragment = &fragment,
+    };
+    WGPURenderPipeline paint = wgpuDeviceCreateRenderPipeline(device, &descriptor);
+    WGPUComputePipeline look = make_pipeline(looking, "look");
+    WGPUBindGroupDescriptor for_paint = {
+        .layout = wgpuRenderPipelineGetBindGroupLayout(paint, 0), .entryCount = 1, .entries = entries};
+    WGPUBindGroupDescriptor for_look = {
+        .layout = wgpuComputePipelineGetBindGroupLayout(look, 0), .entryCount = 3, .entries = entries};
+    WGPUCommandEncoder later = is_encoded_last ? encode(look, wgpuDeviceCreateBindGroup(device, &for_look), 1) : NULL;
+
+    WGPUCommandEncoder encoder = wgpuDeviceCreateCommandEncoder(device, NULL);
+    WGPURenderPassColorAttachment colour = {
+        .view = view, .depthSlice = UINT32_MAX, .loadOp = WGPULoadOp_Clear, .storeOp = WGPUStoreOp_Store};
+    WGPURenderPassEncoder drawing = wgpuCommandEncoderBeginRenderPass(
+        encoder, &(WGPURenderPassDescriptor){.colorAttachmentCount = 1, .colorAttachments = &colour});
+    wgpuRenderPassEncoderSetPipeline(drawing, paint);
+    wgpuRenderPassEncoderSetBindGroup(drawing, 0, wgpuDeviceCreateBindGroup(device, &for_paint), 0, NULL);
+    wgpuRenderPassEncoderDrawIndirect(drawing, make_buffer(16, WGPUBufferUsage_Indirect), 0); // no vertices
+    wgpuRenderPassEncoderDraw(drawing, 3, 1, 0, 0);
+    wgpuRenderPassEncoderEnd(drawing);
+    wgpuRenderPassEncoderRelease(drawing);
+    if (!later) {
+        WGPUComputePassEncoder pass = wgpuCommandEncoderBeginComputePass(encoder, NULL);
+        WGPUBindGroup group = wgpuDeviceCreateBindGroup(device, &for_look);
+        wgpuComputePassEncoderPushDebugGroup(pass, TEXT("looking"));
+        wgpuComputePassEncoderSetPipeline(pass, look);
+        wgpuComputePassEncoderSetBindGroup(pass, 0, group, 0, NULL);
+        wgpuBindGroupRelease(group);
+        wgpuComputePipelineRelease(look);
+        wgpuBufferRelease(marks);
+        wgpuComputePassEncoderDispatchWorkgroups(pass, 1, 1, 1);
+        wgpuComputePassEncoderInsertDebugMarker(pass, TEXT("looked"));
+        wgpuComputePassEncoderPopDebugGroup(pass);
+        wgpuComputePassEncoderEnd(pass);
+        wgpuComputePassEncoderRelease(pass);
+    }
+    submit(encoder);
+    if (later) submit(later);
+    printf("%u\n", last_of(y));
+}
+
+static void *work(void *first) { return add_steps((uint32_t)(uintptr_t)first, STEPS); }
+
+static void threads(void) {
+    pthread_t ids[THREADS];
+    void *results[THREADS];
+    for (uintptr_t i = 0; i < THREADS; i++) pthread_create(&ids[i], NULL, work, (void *)(1000 * i));
+    for (int i = 0; i < THREADS; i++) pthread_join(ids[i], &results[i]);
+    for (int i = 0; i < THREADS; i++) printf("%u\n", last_of(results[i]));
+}
+
+static void on_error(const WGPUDevice *which, WGPUErrorType type, WGPUStringView message, void *word, void *unused) {
+    printf("%s: %.*s\n", (char *)word, (int)message.length, message.data);
+}
+
+static void on_pop(WGPUPopErrorScopeStatus status, WGPUErrorType type, WGPUStringView message, void *word,
+                   void *unused) {
+    on_error(NULL, type, message, word, NULL);
+}
+
+static void refused(bool is_caught) {
+    WGPUBuffer y = add_steps(0, 1);
+    WGPUComputePipeline pipeline = make_pipeline(adding, "add");
+    if (is_caught) wgpuDevicePushErrorScope(device, WGPUErrorFilter_Validation);
+    WGPUBuffer x = counting_from(0, COUNT, STORAGE);
+    WGPUCommandBuffer commands = wgpuCommandEncoderFinish(encode(pipeline, bind_two(pipeline, x, y), 1), NULL);
+    wgpuBufferDestroy(x);
+    wgpuQueueSubmit(queue, 1, &commands);
+    LATEST(WGPUPopErrorScopeCallbackInfo)
+    info = {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_pop, .userdata1 = "caught"};
+    if (is_caught) LATEST(wgpuDevicePopErrorScope)(device, info);
+    printf("%u\n", last_of(y));
+}
+
+// The buffer has no COPY_SRC, and the write is out of range.
+static void denied(void) {
+    WGPUBuffer y = add_steps(0, 1);
+    wgpuQueueWriteBuffer(queue, y, BYTES, (uint32_t[]){1}, 4);
+    WGPUCommandEncoder encoder = wgpuDeviceCreateCommandEncoder(device, NULL);
+    wgpuCommandEncoderCopyBufferToBuffer(encoder, counting_from(0, COUNT, WGPUBufferUsage_Storage), 0, y, 0, BYTES);
+    wgpuCommandEncoderFinish(encoder, NULL);
+    printf("%u\n", last_of(y));
+}
+
+// The child shares a descriptor and unwritten records with its parent, and one of them is then another program.
+static void forks(char *program) {
+    WGPUBuffer y = add_steps(0, 1);
+    counting_from(0, COUNT, STORAGE);
+    if (!fork()) exit(0);
+    wait(NULL);
+    if (!fork()) execl(program, program, "steps", "2", (char *)NULL);
+    wait(NULL);
+    printf("%u\n", last_of(y));
+}
+
+static void closes(void) {
+    add_steps(0, 1);
+    char link[64], path[4096];
+    for (int file = 3; file < 256; file++) {
+        snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+        memset(path, 0, sizeof path);
+        if (readlink(link, path, sizeof path - 1) > 0 && strstr(path, ".recording"))
+            dup2(open("own", O_CREAT | O_WRONLY, 0600), file);
+    }
+    printf("%u\n", last_of(add_steps(0, 2)));
+}
+
+static void subgroups(void) {
+    WGPUAdapterInfo info = {0};
+#ifdef OLDER_DAWN
+    WGPUAdapterPropertiesSubgroups sizes = {.chain.sType = WGPUSType_AdapterPropertiesSubgroups};
+    info.nextInChain = &sizes.chain;
+    wgpuAdapterGetInfo(adapter, &info);
+    printf("%u\n", sizes.subgroupMaxSize);
+#elif !defined OLDER_WGPU
+    wgpuAdapterGetInfo(adapter, &info);
+    printf("%u\n", info.subgroupMaxSize);
+#endif
+    last_of(add_steps(0, 1));
+}
+
+int main(int count, char **words) {
+    const char *scene = words[1];
+    setvbuf(stdout, NULL, _IONBF, 0);
+    WGPUDeviceDescriptor descriptor = {0};
+    if (strcmp(scene, "unheard") != 0) {
+        descriptor.LATEST(uncapturedErrorCallbackInfo).callback = (void *)on_error;
+        descriptor.LATEST(uncapturedErrorCallbackInfo).userdata1 = "uncaught";
+    }
+#ifdef OLDER_DAWN
+    descriptor.requiredFeatureCount = strcmp(scene, "threads") == 0;
+    descriptor.requiredFeatures = (WGPUFeatureName[]){WGPUFeatureName_ImplicitDeviceSynchronization};
+#endif
+    open_device(descriptor);
+    if (!strcmp(scene, "tour")) tour();
+    if (!strcmp(scene, "drawn")) drawn(count > 2);
+    if (!strcmp(scene, "threads")) threads();
+    if (!strcmp(scene, "refused") || !strcmp(scene, "unheard")) refused(false);
+    if (!strcmp(scene, "caught")) refused(true);
+    if (!strcmp(scene, "denied")) denied();
+    if (!strcmp(scene, "forks")) forks(words[0]);
+    if (!strcmp(scene, "closes")) closes();
+    if (!strcmp(scene, "subgroups")) subgroups();
+    if (!strcmp(scene, "steps")) printf("%u\n", last_of(add_steps(0, atoi(words[2]))));
+    if (!strcmp(scene, "leaves")) add_steps(0, 3);
+    if (!strcmp(scene, "crashes") && last_of(add_steps(0, 3))) raise(SIGKILL);
+    return 0;
+}

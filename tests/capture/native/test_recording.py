@@ -1,0 +1,167 @@
+"""What the recorder for webgpu.h writes, on real wgpu-native and Dawn."""
+
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from capturing import assert_textures, assert_tour, capture, checks, data, left_out
+from records import record
+from twins import assert_all_pass
+
+BOTH = pytest.mark.parametrize("name", ["wgpu", "dawn"])
+ALL = pytest.mark.parametrize("name", ["wgpu", "conda", "dawn"])
+
+
+def recorded(capfd, *command, **limits):
+    """The program must print what it does alone."""
+    alone = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    code, recordings = record(*command, **limits)
+    printed = capfd.readouterr()
+    out = re.sub(r"\n +at APIInjectError .*\n", "", printed.out)  # Dawn adds this line to an error that is handed on
+    assert (code, out) == (alone.returncode if alone.returncode >= 0 else 128 - alone.returncode, alone.stdout), (
+        printed.err
+    )
+    assert not any(each.of("trouble") or each.of("unrecorded") for each in recordings)
+    return recordings
+
+
+def words(records, of):
+    return np.frombuffer(records.data(of), np.uint32).tolist()
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("edit", "kind", "text"),
+    [
+        (("", ""), None, None),
+        (("workgroupBarrier();", ""), "race", "DispatchWorkgroups"),
+        (("staging, 0, size);\n    submit", "staging, 0, size / 4);\n    submit"), "host", "CopyBufferToBuffer"),
+    ],
+    ids=["right", "racy", "host"],
+)
+def test_the_example_and_its_faulty_twins(libraries, run_config, here, name, edit, kind, text):
+    for path in (Path("blur.c"), Path("gpu.h")):
+        path.write_text(path.read_text().replace(*edit))
+    ran = capture("--", libraries[name].build("blur.c", "blur"))
+    assert ran.returncode == 0, ran.stderr
+    results = run_config(here / "out/gpureport.yml")
+    if kind:
+        (case,) = (each for each in results.cases if each.kind)
+        assert case.kind == kind
+        assert any(place.file.endswith(("blur.c", "gpu.h")) and text in place.text for place in case.finding.places)
+    else:
+        assert ran.stdout == "The last is 255.5.\n"
+        assert_all_pass(results)
+
+
+@ALL
+def test_offsets_overrides_counts_copies_and_clears_reach_the_check(scenes, name):
+    ran = capture("--", scenes(name), "tour")
+    assert ran.stdout == "132 1\n", ran.stderr
+    (check,) = checks().values()
+    assert data(check, "x").tolist() == list(range(64, 128))
+    assert data(check, "y").tolist() == [1000, 1001, 0, 7, *[0] * 60]
+    assert (check["overrides"], check["dispatch"]) == ({"step": 2.5}, [1, 1, 1])
+    file, line, *_ = check["called_from"][0].split(":")
+    assert "the tour's dispatch" in Path("out", file).read_text().splitlines()[int(line) - 1]
+
+
+@ALL
+@pytest.mark.parametrize("order", [(), ("encoded last",)])
+def test_what_a_draw_leaves_is_read_before_the_dispatch(scenes, capfd, name, order):
+    (records,) = recorded(capfd, scenes(name), "drawn", *order)
+    (draw,) = records.of("draw")
+    assert [records.named(each)["record"] for each in draw["writes"]] == ["texture", "buffer"]
+    assert len(draw["reads"]) == 3
+    assert [words(records, each) for each in records.of("contents")] == [list(range(500, 564)), list(range(0, 192, 3))]
+    assert len({each["encoder"] for each in (*records.of("snapshot"), *records.of("dispatch"))}) == 1 + len(order)
+
+
+@pytest.mark.usefixtures("plain")
+def test_cffi_with_each_sort_of_binding_and_texture(run_config):
+    """wgpu-py is any other user of cffi once its own recorder is shut out."""
+    ran = capture("--", "sh", "-c", f"PYTHONPATH= {sys.executable} tour.py")
+    assert_tour(ran.stdout.lower().strip(), run_config, "tour.py")
+    Path("out/edited.yml").unlink()
+    ran = capture("--", "sh", "-c", f"PYTHONPATH= {sys.executable} textures.py")
+    assert ran.returncode == 0, ran.stderr
+    assert_textures(ran.stdout, run_config)
+
+
+@BOTH
+def test_threads_keep_their_own_steps_in_order(scenes, capfd, name):
+    (records,) = recorded(capfd, scenes(name), "threads")
+    written = {each["buffer"]: words(records, each)[0] for each in records.of("write")}
+    dispatches, steps = {each["encoder"]: each for each in records.of("dispatch")}, {}
+    for encoder in (each["commands"][0] for each in records.of("submit")):
+        if encoder in dispatches:
+            x, y = records.named(dispatches[encoder]["bind_groups"][0])["entries"]
+            steps.setdefault(y["buffer"], []).append(written[x["buffer"]])
+    assert sorted(steps.values()) == [list(range(first, first + 25)) for first in (0, 1000, 2000, 3000)]
+    assert len(records.of("destroy")) == 104
+
+
+@pytest.mark.parametrize(("scene", "caught"), [("refused", [False]), ("unheard", [False]), ("caught", [False, True])])
+def test_dawn_refuses_a_submit_and_the_program_still_hears_of_it(scenes, capfd, scene, caught):
+    (records,) = recorded(capfd, scenes("dawn"), scene)
+    assert [(each["submit"], each["is_caught"]) for each in records.of("refused")] == [(1, each) for each in caught]
+    assert "destroyed" in records.of("refused")[0]["message"]
+
+
+def test_wgpu_native_aborts_where_it_refuses_a_submit(scenes):
+    ran = capture("--", scenes("wgpu"), "refused")
+    assert ran.returncode == 128 + signal.SIGABRT
+    assert "refused" in ran.stderr
+    assert left_out() == {"add": "error"}
+
+
+@BOTH
+def test_what_fails_alone_fails_when_recorded_and_is_left_out(scenes, capfd, name):
+    (records,) = recorded(capfd, scenes(name), "denied")
+    assert [each["offset"] for each in records.of("write")] == [0, 0]
+
+
+@BOTH
+def test_a_fork_writes_nothing_of_its_parents_and_an_exec_has_its_own_recording(scenes, capfd, name):
+    parent, child = recorded(capfd, scenes(name), "forks") if name == "wgpu" else record(scenes(name), "forks")[1]
+    assert [len(each.of("dispatch")) for each in (parent, child)] == [1, 2]
+    assert [len(each.of("end")) for each in (parent, child)] == [1, 1]
+    assert len(parent.of("buffer")) == 4
+
+
+def test_a_program_may_reuse_the_recordings_descriptor(scenes, capfd):
+    (records,) = recorded(capfd, scenes("wgpu"), "closes")
+    assert (len(records.of("dispatch")), Path("own").read_bytes()) == (3, b"")
+
+
+@BOTH
+@pytest.mark.parametrize(("scene", "submits", "ends"), [("leaves", 3, ["end"]), ("crashes", 4, [])])
+def test_all_work_is_known_to_have_finished_however_the_program_ends(scenes, capfd, name, scene, submits, ends):
+    (records,) = recorded(capfd, scenes(name), scene)
+    assert (len(records.of("dispatch")), records.of("finished")[-1]["submits"]) == (3, submits)
+    assert records.kinds("end") == ends
+
+
+def test_work_past_the_limit_is_counted(scenes, capfd):
+    (records,) = recorded(capfd, scenes("wgpu"), "steps", "100", recordingMib=0.02)
+    assert records.of("full") == [{"record": "full", "mib": 0.02}]
+    assert len(records.of("submit")) + sum(each["dispatches"] for each in records.of("more")) == 100
+    assert {records.named(id_)["entry"] for each in records.of("more") for id_ in each["pipelines"]} == {"add"}
+
+
+@BOTH
+def test_a_subgroup_size_is_pretended(scenes, capfd, name):
+    _, (records,) = record(scenes(name), "subgroups", subgroupSize=64)
+    assert capfd.readouterr().out == "64\n"
+    assert records.of("subgroup_size") == [
+        {"record": "subgroup_size", "least": 64, "greatest": 64, "is_pretended": True}
+    ]
+
+
+def test_sizes_that_come_with_the_adapters_name_excuse_nothing(scenes, capfd):
+    (records,) = recorded(capfd, scenes("wgpu"), "subgroups")
+    assert not records.of("subgroup_size")
