@@ -1,7 +1,7 @@
 // Blurs a row of numbers. An ordinary webgpu.h program, which knows nothing of gpureport.
 #include "gpu.h"
 
-enum { COUNT = 256, WORKGROUP_SIZE = 64 };
+enum { COUNT = 250, WORKGROUP_SIZE = 64 };
 
 static const char code[] =
     "@group(0) @binding(0) var<storage, read> x: array<f32>;\n"
@@ -9,8 +9,9 @@ static const char code[] =
     "var<workgroup> tile: array<f32, 64>;\n"
     "@compute @workgroup_size(64)\n"
     "fn blur(@builtin(global_invocation_id) id: vec3u, @builtin(local_invocation_index) i: u32) {\n"
-    "    tile[i] = x[id.x];\n"
+    "    tile[i] = x[min(id.x, arrayLength(&x) - 1u)];\n"
     "    workgroupBarrier();\n"
+    "    if (id.x >= arrayLength(&y)) { return; }\n"
     "    y[id.x] = 0.5 * (tile[i] + tile[max(i, 1u) - 1u]);\n"
     "}\n";
 
@@ -27,7 +28,7 @@ int main(void) {
     WGPUComputePassEncoder pass = wgpuCommandEncoderBeginComputePass(encoder, NULL);
     wgpuComputePassEncoderSetPipeline(pass, pipeline);
     wgpuComputePassEncoderSetBindGroup(pass, 0, bind_two(pipeline, x, y), 0, NULL);
-    wgpuComputePassEncoderDispatchWorkgroups(pass, COUNT / WORKGROUP_SIZE, 1, 1);
+    wgpuComputePassEncoderDispatchWorkgroups(pass, (COUNT + WORKGROUP_SIZE - 1) / WORKGROUP_SIZE, 1, 1);
     wgpuComputePassEncoderEnd(pass);
     wgpuComputePassEncoderRelease(pass);
     submit(encoder);

@@ -69,10 +69,10 @@ def _candidates(library: Path) -> Iterator[Path]:
     for folder in library.parents[:_FOLDERS_UP]:
         yield from (folder / near / "webgpu.h" for near in _NEAR)
     yield library.parent.parent / "webgpu.py"
-    for folder, inner, files in itertools.islice(os.walk(Path.cwd()), _MAX_FOLDERS):
-        inner[:] = sorted(name for name in inner if not name.startswith(".") and name != "node_modules")
+    for name, inner, files in itertools.islice(os.walk(Path.cwd()), _MAX_FOLDERS):
+        inner[:] = sorted(each for each in inner if not each.startswith(".") and each != "node_modules")
         if "webgpu.h" in files:
-            yield Path(folder, "webgpu.h")
+            yield Path(name, "webgpu.h")
 
 
 def _read(path: Path, library: Path, exports: frozenset[str], spare: Path | None) -> Header:

@@ -39,22 +39,21 @@ def words(records, of):
     [
         (("", ""), None, None),
         (("workgroupBarrier();", ""), "race", "DispatchWorkgroups"),
-        (("staging, 0, size);\n    submit", "staging, 0, size / 4);\n    submit"), "host", "CopyBufferToBuffer"),
+        (("(COUNT + WORKGROUP_SIZE - 1)", "COUNT"), "host", "DispatchWorkgroups"),
     ],
     ids=["right", "racy", "host"],
 )
 def test_the_example_and_its_faulty_twins(libraries, run_config, here, name, edit, kind, text):
-    for path in (Path("blur.c"), Path("gpu.h")):
-        path.write_text(path.read_text().replace(*edit))
+    Path("blur.c").write_text(Path("blur.c").read_text().replace(*edit))
     ran = capture("--", libraries[name].build("blur.c", "blur"))
     assert ran.returncode == 0, ran.stderr
     results = run_config(here / "out/gpureport.yml")
     if kind:
-        (case,) = (each for each in results.cases if each.kind)
-        assert case.kind == kind
-        assert any(place.file.endswith(("blur.c", "gpu.h")) and text in place.text for place in case.finding.places)
+        (finding,) = (each for case in results.cases for each in (case.finding, *case.warnings) if each)
+        assert finding.kind == kind
+        assert any(place.file.endswith("blur.c") and text in place.text for place in finding.places)
     else:
-        assert ran.stdout == "The last is 255.5.\n"
+        assert ran.stdout == "The last is 249.5.\n"
         assert_all_pass(results)
 
 

@@ -69,7 +69,7 @@ def archive(libraries):
 def test_a_static_link_is_recorded_by_the_examples_cmake_and_is_named_without(libraries, archive):
     script = f"cmake -B build -DCMAKE_BUILD_TYPE=Debug -DWEBGPU_INCLUDE=. -DWEBGPU_LIBRARY={archive} && make -C build"
     subprocess.run(script, shell=True, check=True)
-    assert subprocess.check_output("build/blur", text=True) == "The last is 255.5.\n"
+    assert subprocess.check_output("build/blur", text=True) == "The last is 249.5.\n"
     assert capture("--", "build/blur").returncode == 0
     assert checks()["blur"]["called_from"][0].startswith("../blur.c:")
     assert "no recorder in it" in unrecorded(libraries["wgpu"].build("blur.c", "bare", archive, "-ldl", cc="cc"))
