@@ -41,7 +41,7 @@ _Subject = tuple[Check, CaseRequest, Case]  # with how that case ended
 
 class _Setback(Struct, frozen=True):
     sort: Literal["fails", "not uniform", "invalid", "unsettled"]
-    case: str = ""
+    case: str = ""  # in which it fails, and how
     further: Sequence[Proposal] = ()  # for a new fault of the same kind
 
 
@@ -107,7 +107,7 @@ def _setback(finding: Finding, subjects: Sequence[_Subject]) -> _Setback | None:
             if setback := _setback_among(found, finding, before):
                 return setback
             if not (found or _may_stay(finding, before)):  # it is plainly wrong, which is no finding yet
-                return _Setback("fails", request.name)
+                return _Setback("fails", f"{request.name}, with a wrong result")
         checked.append((check, replace(request, sanitized=shareable(sanitized) if sanitized else None), before))
     return next(filter(None, (_setback_on_adapter(finding, *each) for each in checked)), None)
 
@@ -127,8 +127,8 @@ def _setback_among(
     for each, proposals in found:
         if identity_of(each) not in _may_stay(finding, before):
             is_next = each.kind == finding.kind and each.message != finding.message
-            name = before.check + shape_label(before.shape)
-            return _Setback("fails" if each.kind in FAILURE_KINDS else "unsettled", name, proposals if is_next else ())
+            where = f"{before.check}{shape_label(before.shape)}, as `{each.kind}`"
+            return _Setback("fails" if each.kind in FAILURE_KINDS else "unsettled", where, proposals if is_next else ())
     return None
 
 

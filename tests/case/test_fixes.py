@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from corpus_samples import sample
+from sample_checks import Sample
 from sanitized_checks import ATOMICS, kernel, zeroed
 from twins import assert_all_pass
 
@@ -72,6 +73,16 @@ MENDED = {
             "if (l >= s) { tile[l] += pending; }",
         ],
     ),
+    "two calls in one statement": (
+        kernel(
+            "y[l] = mirrored(l, x[l]) + mirrored(l, 1u);",
+            "x[::-1] + 1",
+            f"{TILE}\nfn mirrored(l: u32, v: u32) -> u32 {{\ntile[l] = v;\nworkgroupBarrier();\n"
+            "return tile[63u - l];\n}",
+            n=64,
+        ),
+        ["workgroupBarrier();"],
+    ),
     "load and store": (counter("atomicStore(&y[0], atomicLoad(&y[0]) + x[l]);"), ["atomicAdd(&y[0], x[l]);"]),
     "load into a name": (
         counter("let old = atomicLoad(&y[0]);\natomicStore(&y[0], x[l] + old);"),
@@ -86,6 +97,20 @@ MENDED = {
     "a store before a barrier": (
         kernel("y[g.x] = x[min(g.x, n - 1u)];\nworkgroupBarrier();", "x"),
         ["if (g.x < arrayLength(&y)) { y[g.x] = x[min(g.x, n - 1u)]; }"],
+    ),
+    "a texel past the edge": (
+        Sample(
+            "@group(0) @binding(0) var t: texture_2d<f32>;\n"
+            "@group(0) @binding(1) var<storage, read_write> y: array<f32>;\n"
+            "@compute @workgroup_size(4) fn main(@builtin(local_invocation_index) l: u32) {\n"
+            "y[l] = textureLoad(t, vec2(i32(l) - 1, 0), 0).x;\n}",
+            {
+                "inputs": {"t": {"shape": [1, 4], "format": "r32float"}},
+                "dispatch": 1,
+                "expect": {"y": "concatenate([t[0, :1], t[0, :-1]])"},
+            },
+        ),
+        ["y[l] = textureLoad(t, clamp(vec2(i32(l) - 1, 0), vec2i(), vec2i(textureDimensions(t)) - 1), 0).x;"],
     ),
     "zero past the edge": (
         LEFT,
@@ -180,6 +205,18 @@ FILES = {
         {"k.wgsl": "#define AT id.x\n" + _MACRO.replace("[i]", "[AT]")},
         "if (AT < arrayLength(&y)) { y[AT] += p.a * x[AT]; }",
     ),
+    "a placeholder": (
+        kernel(
+            "tile[g.x] = x[l];\nworkgroupBarrier();\nif (l < n) { y[l] = tile[l]; }",
+            "x",
+            "var<workgroup> tile: array<u32, {{ size }}>;",
+            n=32,
+            defines={"size": 32},
+        ).edited("x[l]", "x[l % n]"),
+        "k.wgsl",
+        {},
+        "if (g.x < {{ size }}) { tile[g.x] = x[l % n]; }",
+    ),
     "a template string": (
         MIRROR,
         "k.ts",
@@ -199,6 +236,7 @@ FILES = {
 def test_git_applies_the_patch_and_the_check_then_passes(tmp_path, monkeypatch, faulty, shader, files, part):
 
     monkeypatch.chdir(tmp_path)
+    files = files or {shader: faulty.kernel}
     for name, text in (files | {"gpureport.yml": faulty.config.replace("kernel.wgsl", shader)}).items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(text.encode())

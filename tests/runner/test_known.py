@@ -128,7 +128,7 @@ FLOATS = {"x": "array<f32>", "y": "array<f32>"}
 
 @pytest.mark.parametrize(
     ("use", "kind"),
-    [("if (g.x < 127u) { z[g.x] = y[g.x]; }", "unwritten"), ("z[g.x] = sqrt(y[g.x] - 5.0);", "mismatch")],
+    [("if (g.x < 127u) { z[g.x] = y[g.x]; }", "unwritten"), ("z[g.x] = sqrt(y[g.x] - 5.0);", "portability")],
 )
 def test_known_race_does_not_hide_what_no_order_would_mend(run_sample, use, kind):
     racy = kernel(f"y[g.x] += y[(g.x + 1u) % n];\n{use}", None, z="array<f32>", **FLOATS, **IN_PLACE)
