@@ -44,12 +44,14 @@ from gpureport.engines.simulator.simulation import Conditions
 from gpureport.engines.simulator.watching import Checker
 from gpureport.errors import UserError
 from gpureport.numerics.values import EVERYDAY
+from gpureport.plan.arithmetic import F16_PRECISION
 from gpureport.records import replace
 from gpureport.wgsl.analysis.decisions import cut_quotients
 from gpureport.wgsl.analysis.loops import is_counted, leads_to
 from gpureport.wgsl.values import bits_of
 
 _MAX_TRIED_ALONE = 8
+_GROSS = 1 / 8  # of an element's size, or of the typical one
 _RUNAWAY = 8  # times the steps that a loop takes with zeros in place of stale data
 _PATIENCE, _LEAST_PATIENCE = 4, 500_000  # times the usual steps, and steps, for which a stalled workgroup is awaited
 _LIKELIEST_SIZES = (32, 8, 16, 64, 4, 128)  # first, in case the budget runs out
@@ -103,6 +105,17 @@ def has_jumped(trial: Trial, before: Buffers, after: Buffers) -> bool:
         if is_changed.any() and not is_steady(np.stack([was[is_changed], now[is_changed]])):
             return True
     return False
+
+
+def _near_its_own_result(trial: Trial, result: Buffers) -> Trial:
+    """A bound for f16 can be as large as the output. A hazard does harm if it adds a gross error, even within that."""
+    expectations = dict(trial.expectations)
+    for name, each in trial.expectations.items():
+        if trial.values.family in EVERYDAY and each.wanted.dtype.kind == "f":
+            own_error = np.abs(trial.read(name, result) - each.wanted)
+            room = own_error + _GROSS * np.fmax(each.magnitude, each.typical)
+            expectations[name] = replace(each, allowed=np.where(room < each.allowed, room, each.allowed))
+    return replace(trial, expectations=expectations)
 
 
 class Experiment:
@@ -407,9 +420,16 @@ class Experiment:
                     if is_another_result(was, next((each for each in now if each.buffers & was.buffers), None)):
                         return Failure(run, was, conditions=self._conditions)
             varied = replace(varied, spoiled=spoiled.union(*(each.buffers for each in faults)))
+            if self._is_bound_loose and alternative.keeps_order and not alternative.is_less_accurate:
+                varied = replace(varied, trial=_near_its_own_result(run.trial, before))
             if new := self._faults_of(self._held_to(before, varied, alternative, is_patched), after):
                 return Failure(run, new[0], alternative.what, self._conditions)
         return None
+
+    @property
+    def _is_bound_loose(self) -> bool:
+        reference = self._context.maker.reference
+        return reference.precision == F16_PRECISION and not reference.has_figures
 
     def _conditions_for(self, alternative: Alternative) -> Conditions:
         if not isinstance(cut := alternative.what, Cut):

@@ -102,7 +102,43 @@ CLEARED = kernel(
 )
 LAST_STAYS = kernel("if (l == 63u) { y[0] = x[l]; }", "x[-1:]", n=64)
 
+RUNNING_PEAK = kernel(
+    "let old = peak;\nlet now = subgroupMax(max(old, x[l]));\nif (lane == 0u) { peak = now + 1u; }\ny[l] = old + now;",
+    "0 * x + max(x)",
+    top="var<workgroup> peak: u32;",
+    threads="4",
+    n=4,
+)
 ANSWERS = {
+    "a write that a reduction works out from the read": right(RUNNING_PEAK, "warned"),
+    "a reduction that the read has no part in": faulty(
+        RUNNING_PEAK.edited("max(old, x[l])", "x[l]"), "race", "let old"
+    ),
+    "a write that the reduction has no part in": faulty(RUNNING_PEAK.edited("now + 1u", "7u"), "race", "let old"),
+    "a reduction in another subgroup": faulty(
+        RUNNING_PEAK.edited("size(4)", "size(256)")
+        .edited("x[l]", "x[l % 4u]")
+        .edited("y[l]", "if (l > 251u) { y[l % 4u]")
+        .edited("old + now;", "old + now; }"),
+        "race",
+        "let old",
+    ),
+    "harm that a loose bound for f16 would hide": faulty(
+        kernel(
+            "var s = 0h; for (var i = 0u; i < n; i++) { s += x[i]; }\nif (l == 0u) { gain = 0.5h; }\n"
+            "if (l == 1u) { y[0] = s * (0.5h + gain); }",
+            "sum(x)",
+            top="var<workgroup> gain: f16;",
+            x="array<f16>",
+            y="array<f16>",
+            n=1000,
+            dispatch=1,
+            values=["uniform"],
+            precision="f16",
+        ),
+        "race",
+        "gain = 0.5h",
+    ),
     "mirror": right(MIRROR),
     "no barrier": faulty(MIRROR.edited("workgroupBarrier();", ""), "race", "tile[l] =", "63u - l", says="tile["),
     "storage barrier": faulty(
