@@ -20,7 +20,7 @@ from gpureport.case.analyses.large_integers import try_large_integers
 from gpureport.case.analyses.tracing import trace
 from gpureport.case.context import Announce, Context
 from gpureport.case.diagnose import Cause, Diagnosis, diagnose
-from gpureport.case.evidence import Failure, Sanitized
+from gpureport.case.evidence import Failure, Mismatch, NeverWritten, Rejection, Sanitized
 from gpureport.case.fixes.proposing import proposals_for
 from gpureport.case.loading import load
 from gpureport.case.probes.guard import Guard
@@ -34,7 +34,8 @@ from gpureport.case.trial.model import Trial
 from gpureport.config.model import Check
 from gpureport.engines.interface import Halt
 from gpureport.plan.limits import Excess
-from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops
+from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, Unexplained
+from gpureport.records import replace
 from gpureport.wgsl.analysis.loops import is_counted
 
 MAX_SAVED_BYTES = 16 << 20
@@ -168,8 +169,24 @@ def _outcome(context: Context, diagnosis: Diagnosis) -> CaseOutcome:
         cut_loops=cut_loops,
         extents=context.extents,
         comments=context.comments,
+        unexplained=tuple(filter(None, map(_unexplained, diagnosis.causes))),
+        steps=sum(context.budget.spent.values()),
         unfinished_in=observed["unjudged"].places if "unjudged" in observed else None,
     )
+
+
+def _unexplained(cause: Cause) -> Unexplained | None:
+    failure = cause.own_failure
+    if not failure or cause.harm or cause.f16 or failure.run.change:
+        return None
+    if not isinstance(fault := failure.fault, Mismatch | NeverWritten | Rejection):
+        return None
+    seen = Unexplained(failure.run.trial.turn, fault.tensor or "")
+    if not fault.elements:
+        return seen
+    worst, wrong = fault.elements.worst[0], fault.elements.comparison.wrong
+    right = None if wrong.all() else tuple(map(int, np.unravel_index(wrong.argmin(), wrong.shape)))
+    return replace(seen, index=worst, got=float(fault.elements.got[worst]), right=right)
 
 
 def _saved_arrays(cause: Cause) -> bytes | None:

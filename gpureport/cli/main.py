@@ -15,6 +15,7 @@ from gpureport.version import VERSION
 COMMANDS = {
     "run": "run gpureport.yml, or the built-in checks where there is none (the default)",
     "accept": "add the last run's findings and warnings to gpureport-accepted.yml",
+    "trace": "print one invocation's statements with their values",
     "info": "list the adapters",
     "bench": "measure the host, each adapter and the kernels",
     "list": "validate the config and print its cases",

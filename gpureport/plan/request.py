@@ -98,6 +98,34 @@ class ProofOutcome(Struct, frozen=True):
     suggestions: tuple[Shape, ...] = ()
 
 
+class Unexplained(Struct, frozen=True):
+    """A wrong result of a plain run, which no hazard accounts for."""
+
+    turn: int  # of its trial
+    tensor: str  # empty where `verify` names none
+    index: tuple[int, ...] | None = None  # of the worst element
+    got: float | None = None
+    right: tuple[int, ...] | None = None  # of an element that is right, if any is
+
+
+class Lead(Struct, frozen=True):
+    """A case for the search for a cause to run."""
+
+    request: CaseRequest
+    seen: Unexplained | None = None  # None where it passed
+
+
+class TraceRequest(Struct, frozen=True):
+    cases: tuple[CaseRequest, ...]  # of one check, the smallest first
+    element: tuple[str, tuple[int, ...]] | None = None
+    invocation: tuple[int, int, int] | None = None  # its global id, or its local one where the workgroup is given
+    workgroup: tuple[int, int, int] | None = None
+    dispatch: int | None = None  # from 0
+    values: str | None = None  # a family
+    subgroup_size: int | None = None
+    keeps_all: bool = False  # the passes of long loops
+
+
 class CaseOutcome(Struct, frozen=True):
     case: Case
     saved: tuple[bytes | None, ...] = ()  # an .npz for each of its findings
@@ -109,3 +137,5 @@ class CaseOutcome(Struct, frozen=True):
     extents: Extents | None = None  # for the proof
     comments: tuple[Acceptance, ...] = ()  # of its shaders
     unfinished_in: tuple[Place, ...] | None = None  # the loops in which the simulator, as its adapter, ran out of steps
+    unexplained: tuple[Unexplained, ...] = ()
+    steps: float = 0  # that its simulations took

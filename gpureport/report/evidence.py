@@ -9,6 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from gpureport.places import CONTEXT_LINES, Place
+from gpureport.report import causes
 from gpureport.report.findings import Group, finding_of, grouped
 from gpureport.report.text import clip, counted, listed, number, one_line, percent, printable
 from gpureport.results.cases import MAX_PLACES, Case, Element, ErrorMap, Finding, Pictures, kernel_of
@@ -55,6 +56,8 @@ def describe_group(group: Group, names_case: bool = True) -> list[str]:
     lines += [one_line(f"{label}: {text}", 700) for label, text in names if text]
     if case.rerun:
         lines.append(f"Rerun: {one_line(case.rerun, MAX_COMMAND_CHARACTERS)}")
+    if finding.inquiry and finding.inquiry.command:
+        lines.append(f"Trace: {one_line(finding.inquiry.command, MAX_COMMAND_CHARACTERS)}")
     return lines
 
 
@@ -150,7 +153,12 @@ def facts(group: Group) -> list[tuple[str, str]]:
     ]
     advice = [(label, text) for label, text in advice if text not in finding.message]
     result = [(label, text) for label, text in result if text not in finding.message + finding.detail]
-    return advice + result + ([] if group.tone == "warning" else _other_findings(group))
+    return (
+        causes.facts(finding.inquiry, group.lead.id)
+        + advice
+        + result
+        + ([] if group.tone == "warning" else _other_findings(group))
+    )
 
 
 def _exposed_by(finding: Finding) -> str:

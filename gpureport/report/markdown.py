@@ -202,6 +202,7 @@ def _entry(group: Group, anchors: _Anchors) -> str:
     names = [*evidence.case_facts(group), ("Saved", finding.saved or "")]
     facts += [(label, escape(text)) for label, text in names if text]
     cause, rerun = "\n".join(evidence.cause_lines(finding)), group.lead.rerun
+    trace = finding.inquiry.command if finding.inquiry else ""
     links = [anchors.link(f"About {kind}", f"about-{kind}") for kind in group.kinds]
     links += [] if group.lead.is_run_error else [anchors.link("Back to the table", "checks")]
     blocks = [
@@ -213,6 +214,7 @@ def _entry(group: Group, anchors: _Anchors) -> str:
         finding.detail and code_block(clip(finding.detail, evidence.MAX_DETAIL_CHARACTERS)),
         *(f"{label}:\n\n{code_block(diff, 'diff')}" for label, diff in evidence.diffs(group)),
         rerun and f"Rerun:\n\n{code_block(clip(rerun, evidence.MAX_COMMAND_CHARACTERS), 'sh')}",
+        trace and f"Trace:\n\n{code_block(clip(trace, evidence.MAX_COMMAND_CHARACTERS), 'sh')}",
         "\n".join(_other_part(part, group, anchors) for part in group.other_parts[:_MAX_PARTS]),
         "" if group.tone == "warning" else _error_map(group),
         " · ".join(links),

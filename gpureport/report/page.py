@@ -11,7 +11,7 @@ import png  # type: ignore[import-untyped]
 from markupsafe import Markup
 from msgspec import Struct
 
-from gpureport.report import benchmarks, changes, docker, evidence, overview, proofs
+from gpureport.report import benchmarks, causes, changes, docker, evidence, overview, proofs
 from gpureport.report.findings import Outline, group_skips, grouped
 from gpureport.report.table import check_table, line_label
 from gpureport.report.text import clip, code_spans, counted, left_out, one_line, percent, printable, si
@@ -88,6 +88,7 @@ def _template() -> jinja2.Template:
     environment.filters["prose"] = _prose
     environment.globals.update(
         docker=docker,
+        causes=causes,
         evidence=evidence,
         overview=overview,
         benchmarks=benchmarks,

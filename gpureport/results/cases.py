@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 
 from gpureport.places import Place
+from gpureport.results.causes import Inquiry
 from gpureport.results.kinds import FAILURE_KINDS, Kind, Status
 from gpureport.results.races import Race
 from gpureport.results.texels import Axes
@@ -72,6 +73,7 @@ class Finding:
     fix: str = ""
     diff: str = ""  # that fix as a unified diff, where a copy of the shader was run with it
     places: tuple[Place, ...] = ()
+    inquiry: Inquiry | None = None  # into the cause of wrong numbers
     race: Race | None = None
     variable: str = ""  # of the shader, that the fault is about
     buffer: str | None = None  # that it made wrong

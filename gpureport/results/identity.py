@@ -83,8 +83,10 @@ def lines_of(told: Told) -> list[str]:
 
 
 def own_places(told: Told) -> list[Place]:
-    """Without the calls that led there, of which each case may show others."""
-    return [each for each in told.places if each.role not in CALLER_ROLES and not _SHADER_CALL.fullmatch(each.role)]
+    """Without the calls that led there and the lines of its clues, of which each run may show others."""
+    of_clues = {each.role for each in told.inquiry.places} if isinstance(told, Finding) and told.inquiry else ()
+    others = (*CALLER_ROLES, *of_clues)
+    return [each for each in told.places if each.role not in others and not _SHADER_CALL.fullmatch(each.role)]
 
 
 def _code_at(place: Place) -> str:

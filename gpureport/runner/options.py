@@ -33,6 +33,7 @@ class Options:
     earlier: Mapping[str, Report] = field(default_factory=dict)  # whose results may be reused, by their files
     reuse: Path | None = None  # where those were to be found, if that was named
     out: Path | None = None  # where the arrays of failing cases are saved
+    finds_causes: bool = True
 
     def seed_for(self, config: Config) -> int:
         return config.seed if self.seed is None else self.seed
@@ -51,10 +52,7 @@ def rerun_of(case: Case, config: Config, options: Options) -> str:
         given |= {"against": base, "accepted": accepted[0] if accepted else None}
         arguments = [f"{name}={value!r}" for name, value in given.items() if value is not None]
         return f"gpureport.run({', '.join(['config', *arguments])})"
-    words, seed = ["gpureport"], options.seed_for(config)
-    if config.path and (path := display_path(config.path)) != DEFAULT_NAMES[0]:
-        words += ["-c", path]
-    words += ["-k", case.id]
+    words, seed = ["gpureport", *_naming(case, config)], options.seed_for(config)
     words += ["--against", base] if base else []
     words += [word for path in accepted for word in ("--accepted", path)]
     words += ["--adapter", adapter] if adapter else []
@@ -62,3 +60,16 @@ def rerun_of(case: Case, config: Config, options: Options) -> str:
     words += ["--timeout", f"{options.timeout_s:g}"] if options.timeout_s else []
     words += ["--budget", str(options.budget).removesuffix(".0")] if options.budget != 1 else []
     return shlex.join([*words, "--quick"] if options.quick else words)
+
+
+def trace_of(case: Case, element: str, config: Config, options: Options) -> str:
+    if config.is_mapping or not (case.finding and element):
+        return ""
+    words, seed = ["gpureport", "trace", *_naming(case, config), "--element", element], options.seed_for(config)
+    words += ["--values", case.finding.values] if case.finding.values else []
+    return shlex.join([*words, "--seed", str(seed)] if seed or config.seed else words)
+
+
+def _naming(case: Case, config: Config) -> list[str]:
+    path = display_path(config.path) if config.path else DEFAULT_NAMES[0]
+    return [*(["-c", path] if path != DEFAULT_NAMES[0] else []), "-k", case.id]

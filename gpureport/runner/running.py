@@ -6,7 +6,7 @@ from gpureport.config.model import SUBGROUP_SIZES, Config
 from gpureport.engines import simulator
 from gpureport.plan.files import captured_files
 from gpureport.plan.fixes import Proposal
-from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, Extents, step_budget
+from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, Extents, Unexplained, step_budget
 from gpureport.records import replace
 from gpureport.results.accepting import Acceptances
 from gpureport.results.adapters import SIMULATOR
@@ -47,6 +47,8 @@ class CaseRunner:
         self.coverage: dict[str, tuple[FileCoverage, ...]] = {}
         self.extents: dict[str, Extents] = {}
         self.proposals: dict[str, list[tuple[Finding, tuple[Proposal, ...]]]] = {}  # by the case's id instead
+        self.unexplained: dict[Entry, tuple[Unexplained, ...]] = {}
+        self.steps: dict[Entry, float] = {}
         self._sanitized: dict[str, bytes] = {}  # for the next adapter
         self._cut_loops: dict[str, CutLoops] = {}
         self._for_simulator: set[str] = set()
@@ -108,7 +110,7 @@ class CaseRunner:
             replace(
                 self.task(group[0]),
                 function=_BUNDLE_FUNCTION,
-                arguments=(list(map(self._request, group)),),
+                arguments=(list(map(self.request, group)),),
                 timeout_s=min(self._timeout_s, MOST_SECONDS),
                 announces=False,
             )
@@ -122,18 +124,18 @@ class CaseRunner:
         entries, tasks = list(passed), []
         for entry in entries:
             check = replace(self.checks[entry.planned.check.name], subgroup_sizes=SUBGROUP_SIZES)
-            request = replace(self._request(entry), sanitized=None)
+            request = replace(self.request(entry), sanitized=None)
             tasks.append(replace(self.task(entry), arguments=(request,), shared=check))
         for index, result in self._results(tasks, entries):
             entry = entries[index]
-            other = result.value.case if isinstance(result, Done) else self._request(entry).case(result.finding)
+            other = result.value.case if isinstance(result, Done) else self.request(entry).case(result.finding)
             yield entry, shortfalls.after_other_sizes(passed[entry], other, entry.planned.check.subgroup_sizes)
 
     def task(self, entry: Entry, without_probes: tuple[str, ...] = ()) -> Task:
         check = self.checks[entry.planned.check.name]
         return Task(
             "gpureport.case.pipeline:run_case",
-            (self._request(entry, without_probes),),
+            (self.request(entry, without_probes),),
             timeout_s=self._timeout_s,
             adapter=entry.adapter.label,
             group=check.name,
@@ -141,7 +143,7 @@ class CaseRunner:
             shared=check,
         )
 
-    def _request(self, entry: Entry, without_probes: tuple[str, ...] = ()) -> CaseRequest:
+    def request(self, entry: Entry, without_probes: tuple[str, ...] = ()) -> CaseRequest:
         planned, name = entry.planned, entry.planned.check.name
         return CaseRequest(
             name,
@@ -164,7 +166,7 @@ class CaseRunner:
             outcome: CaseOutcome = result.value
         else:
             seconds = (result.own_limit_s or self._timeout_s) if result.kind == "timeout" else 0.0
-            outcome = CaseOutcome(self._request(entry).case(result.finding, seconds=seconds))
+            outcome = CaseOutcome(self.request(entry).case(result.finding, seconds=seconds))
         planned, is_simulated = entry.planned, entry.adapter.label == SIMULATOR
         loops = self._cut_loops.get(planned.name) if is_simulated else None
         case = shortfalls.with_omissions(shortfalls.stood_in(outcome, loops) if loops else outcome.case, planned)
@@ -175,6 +177,7 @@ class CaseRunner:
         if entry.known or planned.check.kernel:
             case = replace(case, known=entry.known, kernel=planned.check.kernel)
         self._note(planned.name, outcome)
+        self.unexplained[entry], self.steps[entry] = outcome.unexplained, outcome.steps
         case = self.acceptances.applied_to(tolerate(case, planned.check))
         arrays = zip(outcome.case.findings, outcome.saved, strict=False)
         self.saved.offer(case, next((saved for each, saved in arrays if each.message == case.message), None))

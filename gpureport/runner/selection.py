@@ -44,7 +44,7 @@ class Selection:
         if options.shard:
             mine = take_shard(planned, *options.shard)
         else:
-            named = _named_case(config.checks, options.filter or "")
+            named = named_case(config.checks, options.filter or "")
             mine = planned = [*planned, *(case for case in named if all(case.name != each.name for each in planned))]
         everyones = [Entry(case, adapter) for case in planned for adapter in self.adapters]
         programs = {f"{label}/{each.name}": (each, label) for each in config.programs for label in self.labels}
@@ -64,7 +64,7 @@ class Selection:
         return Entry(case, adapter, entries_for(case.check, case.shape, adapter.label, self.listed))
 
 
-def _named_case(checks: Iterable[Check], id_: str) -> Iterator[Planned]:
+def named_case(checks: Iterable[Check], id_: str) -> Iterator[Planned]:
     """One at any `auto` size that its check allows, so that a suggested case can be run again by its id."""
     if not (match := _ID.fullmatch(id_)):
         return

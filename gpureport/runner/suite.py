@@ -1,4 +1,4 @@
-"""A run, from top to bottom: the cases, the proofs, the comparison with a base, the whole programs, and the report."""
+"""A run, from top to bottom: the cases, the proofs, a comparison with a base, causes, whole programs and the report."""
 
 import hashlib
 import platform
@@ -26,6 +26,7 @@ from gpureport.results.reuse_notes import note_on_reuse
 from gpureport.results.verdict import conclude, strictly
 from gpureport.runner.adapters import start_discovery
 from gpureport.runner.against.comparing import Against
+from gpureport.runner.causes import with_causes
 from gpureport.runner.fixes import with_fixes_tried
 from gpureport.runner.left_out import left_out_cases
 from gpureport.runner.messages import Done, Task
@@ -90,6 +91,8 @@ class Suite:
             self._compare(self._against)
         if self._options.tries_fixes:
             self._finished |= with_fixes_tried(self._in_order(), self._runner)
+        if self._options.finds_causes:
+            self._finished |= with_causes(self._in_order(), self._runner, self._config, self._options)
         cases = [self._runner.saved.linked(self._completed(*each)) for each in self._in_order().items()]
         for program, label in self._selection.programs:
             if case := self._program_case(program, label, cases):
@@ -135,7 +138,7 @@ class Suite:
     def _cases_of_base(self, base: Config) -> Sequence[Case]:
         own, labels = self._options, self._selection.labels
         options = Options(use=labels, seed=self._seed, timeout_s=self._timeout_s, budget=own.budget, quick=own.quick)
-        suite = Suite(replace(base, require=()), replace(options, tries_fixes=False), self._pool)
+        suite = Suite(replace(base, require=()), replace(options, tries_fixes=False, finds_causes=False), self._pool)
         return suite.run(on_running=lambda name, *facts: self._on_running(f"the base's {name}", *facts)).cases
 
     def _completed(self, entry: Entry, case: Case) -> Case:

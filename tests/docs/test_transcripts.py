@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 from markdown_it import MarkdownIt
+from slip_samples import slipped
 
 ROOT = Path(__file__).parents[2]
 PROGRESS = re.compile(r"^\[ *\d+/\d+\].*\n", re.MULTILINE)  # these lines depend on which worker finishes first
@@ -79,6 +80,12 @@ def test_the_readmes_failure_is_a_twin_of_the_corpus():
     shutil.copy(gelu / "gpureport.yml", ".")
     Path("kernel.wgsl").write_text((gelu / "kernel.wgsl").read_text().replace(fault["old"], fault["new"]))
     follow("README.md")
+
+
+def test_the_page_on_causes_follows_a_slip():
+    shutil.copy(ROOT / "tests/slips/scan/gpureport.yml", ".")
+    Path("kernel.wgsl").write_text(slipped("scan/short").kernel)
+    follow("docs/causes.md")
 
 
 def test_the_readmes_config_is_the_saxpy_example():

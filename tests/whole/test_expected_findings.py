@@ -24,6 +24,8 @@ def told_of(finding):
     changed = [line for line in finding.diff.splitlines()[2:] if line.startswith(("+", "-"))]
     yield from (f"  {name}: {value}".replace("\n", "\n    ") for name in FIELDS if (value := getattr(finding, name)))
     yield from (f"  diff: {line}" for line in changed)
+    if inquiry := finding.inquiry:
+        yield from [f"  cause: {clue.text}" for clue in inquiry.clues] or [f"  no cause: {inquiry.why_none}"]
     yield from (f"  at {place} ({place.role}): {place.text.strip()}".rstrip() for place in finding.places)
 
 

@@ -1,0 +1,1 @@
+"""From a wrong element to its cause, by experiments on the simulator. `search.py` has them in order."""

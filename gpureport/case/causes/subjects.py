@@ -1,0 +1,192 @@
+"""One trial on the simulator, cut down to the workgroups that matter, with a judge for other results of it."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from gpureport.case.context import Context
+from gpureport.case.differential import MayDiffer
+from gpureport.case.oracles.inspection import inspect
+from gpureport.case.oracles.verify import rejection
+from gpureport.case.runs import Run
+from gpureport.case.trial.model import Trial
+from gpureport.engines.interface import Buffers
+from gpureport.engines.simulator.events import Watcher
+from gpureport.engines.simulator.machine import LANES_PER_STEP, Budget, Thread
+from gpureport.engines.simulator.simulation import simulate
+from gpureport.engines.simulator.tracers.tape import UNIT_BYTES
+from gpureport.engines.simulator.tracers.writers import Writers
+from gpureport.numerics.dtypes import Array
+from gpureport.numerics.judge import compare
+from gpureport.numerics.tolerance import Expectation
+from gpureport.plan.buffers import Tensor
+from gpureport.plan.request import Unexplained
+from gpureport.wgsl.semantics import tree
+from gpureport.wgsl.values import Value
+
+Index = tuple[int, ...]
+_FEW_LANES = 512  # with no more, it is not worth leaving workgroups out
+_LANES_AROUND_A_GUESS = 8192
+_BYTES_PER_STEP = 2048  # of buffers that are copied and judged
+_STEPS_PER_CALL = 40  # of a judge or a reference
+
+
+class Effort:
+    """Steps that are left. They are counted, and not timed, so that a cause is the same on any machine."""
+
+    def __init__(self, steps: float) -> None:
+        self.total = self.left = steps
+
+    def spend_on_call(self, size_bytes: int, weight: int = 1) -> None:
+        self.left -= weight * (_STEPS_PER_CALL + size_bytes / _BYTES_PER_STEP)
+
+
+def offsets_of(tensor: Tensor) -> Array:
+    """Where each element starts in its buffer, in bytes."""
+    region = tensor.region
+    scalars, within = np.divmod(tensor.view.of(np.arange(tensor.capacity)) * tensor.itemsize, region.dtype.itemsize)
+    shape = (tensor.records, *region.shape[1:]) if region.grows else region.shape
+    axes = zip(np.unravel_index(scalars, shape), region.strides, strict=True) if shape else ()
+    return np.asarray(region.offset + within + sum(index * stride for index, stride in axes))
+
+
+class Census(Watcher):
+    """What a run evaluates, and how long its loops are."""
+
+    watches_terms = True
+
+    def __init__(self) -> None:
+        self.evaluations: Counter[tree.Term] = Counter()
+        self.most_passes: Counter[tree.Loop] = Counter()
+        self._passes: Counter[tree.Loop] = Counter()
+
+    def evaluated(self, thread: Thread, term: tree.Term, value: Value) -> Value:
+        self.evaluations[term] += 1
+        return value
+
+    def executed(self, thread: Thread, statement: tree.Statement) -> None:
+        if isinstance(statement, tree.Loop):
+            self._passes[statement] = 0
+
+    def looped(self, thread: Thread, loop: tree.Loop) -> None:
+        self._passes[loop] += 1
+        self.most_passes[loop] = max(self.most_passes[loop], self._passes[loop])
+
+
+class Subject:
+    """Making one runs it. That and each method may raise HaltError, UserError or NoReferenceError."""
+
+    def __init__(self, context: Context, trial: Trial, name: str, effort: Effort, seen: Unexplained | None) -> None:
+        """`name` is of the tensor to explain, and `seen` what the adapter made of that, if it was wrong."""
+        self.context, self.trial, self.effort = context, trial, effort
+        self.tensor = trial.arrangement.tensor(name) if name else None
+        self.workgroups: list[int] | None = None
+        self.within = np.array(True)  # the elements that those store
+        self.expectations: Mapping[str, Expectation] = trial.expectations
+        self.size_bytes = sum(trial.arrangement.sizes[each] for each in trial.arrangement.results)
+        if seen and seen.index is not None and name in self.expectations:
+            self._narrow(seen.index, seen.got)
+        self.census, left = Census(), effort.left
+        (self.result,) = self.simulate([self.census])
+        self.steps_for_a_lane = (left - effort.left) / (1 + self.lanes / LANES_PER_STEP)
+        self._judge_itself(name, seen)
+
+    @property
+    def lanes(self) -> int:
+        arrangement = self.trial.arrangement
+        return len(self.workgroups) * arrangement.kernels[0].invocations if self.workgroups else arrangement.lanes
+
+    @cached_property
+    def units(self) -> Array:
+        assert self.tensor
+        return offsets_of(self.tensor) // UNIT_BYTES
+
+    def simulate(self, watchers: Sequence[Watcher], starts: Sequence[Buffers] = (), keep: float = 0) -> list[Buffers]:
+        """Side by side, from each of the `starts`. It leaves `keep` of the effort."""
+        starts, budget = starts or [self.trial.contents], Budget(max(0, round(self.effort.left - keep)))
+        commands, conditions = self.trial.arrangement.commands, self.context.conditions
+        try:
+            results = simulate(starts, commands, conditions, watchers, budget, self.workgroups)
+        finally:
+            self.effort.left -= budget.steps + len(starts) * self.size_bytes / _BYTES_PER_STEP
+        return [start | result for start, result in zip(starts, results, strict=True)]
+
+    def _narrow(self, index: Index, got: float | None) -> None:
+        """To the workgroup that stores the element. Most often that lies as far along as the element does."""
+        assert self.tensor
+        dispatch, *others = self.trial.arrangement.dispatches
+        if others or not isinstance(dispatch.groups, tuple) or self.lanes <= _FEW_LANES:
+            return
+        count, reach = math.prod(dispatch.groups), max(1, _LANES_AROUND_A_GUESS // dispatch.kernel.invocations // 2)
+        guess = int(np.ravel_multi_index(index, self.units.shape)) * count // self.units.size if index else 0
+        around = list(range(max(0, guess - reach), min(count, guess + reach)))
+        for self.workgroups in (around, None) if len(around) < count else (None,):
+            (result,) = self.simulate([writers := Writers()])
+            stores = writers.of(self.tensor.buffer, self.units)
+            owners = np.where(stores["is_shared"], -1, stores["workgroup"])
+            is_whole = got is None or np.isclose(self.read(result)[index], got, rtol=1e-3, equal_nan=True)
+            if owners[index] >= 0 and is_whole:
+                self.workgroups, self.within = [int(owners[index])], owners == owners[index]
+                return
+
+    def _judge_itself(self, name: str, seen: Unexplained | None) -> None:
+        context, trial, flagged = self.context, self.trial, np.array(False)
+        self.is_verified = bool(context.check.verify) and name not in self.expectations
+        if name not in self.expectations:
+            references = context.new_differential().references(trial)
+            inspection = inspect(context, Run(trial, held_to=references, may_differ=MayDiffer(True)), self.result)
+            self.expectations = inspection.expectations
+            self.is_verified &= name not in self.expectations
+            faults = [each for each in inspection.faults if (each.tensor or "") == name]
+            self.is_wrong = bool(faults)
+            flagged = next((each.elements.comparison.wrong for each in faults if each.elements), flagged)
+        self.expectation = self.expectations.get(name)
+        self.index: Index | None = None
+        self.wrong = self.wrong_in(self.result) if self.expectation else flagged
+        if self.wrong.any():
+            first = np.unravel_index(self.wrong.argmax(), self.wrong.shape)
+            is_same = seen and seen.index is not None and self.wrong[seen.index]
+            self.index = seen.index if seen and is_same else tuple(map(int, first))
+        if self.expectation:
+            self.is_wrong = bool(self.wrong.any())
+        others = () if self.workgroups else (each for each in self.expectations if each != name)
+        self._others_right = [each for each in others if self._passes(each, self.result)]
+
+    @property
+    def can_judge(self) -> bool:
+        return bool(self.expectation or self.is_verified)
+
+    def read(self, result: Buffers) -> Array:
+        assert self.tensor
+        return self.tensor.read(result[self.tensor.buffer])
+
+    def wrong_in(self, result: Buffers) -> Array:
+        assert self.expectation
+        return np.asarray(compare(self.read(result), self.expectation).wrong & self.within)
+
+    def _passes(self, name: str, result: Buffers) -> bool:
+        return compare(self.trial.read(name, result), self.expectations[name]).passed
+
+    def _may_be_right(self, result: Buffers) -> bool:
+        """A quick look at one element."""
+        if not self.is_wrong:
+            return True
+        if self.index is None or not self.expectation:
+            return any(not np.array_equal(result[each], self.result[each]) for each in self.trial.arrangement.results)
+        got, expectation = self.read(result)[self.index], self.expectation
+        if expectation.ties is not None or not np.isfinite(expectation.wanted[self.index]):
+            return bool(got != self.read(self.result)[self.index])
+        leeway = np.broadcast_to(expectation.leeway, self.wrong.shape)[self.index]
+        return bool(abs(float(got) - float(expectation.wanted[self.index])) <= leeway)
+
+    def is_right(self, result: Buffers | None) -> bool:
+        """In the tensor to explain, and with no other made wrong."""
+        if not (result and self._may_be_right(result)):
+            return False
+        self.effort.spend_on_call(self.size_bytes, 10 if self.is_verified else 1)
+        if self.is_verified and (hook := self.context.check.verify):
+            return rejection(self.context.scope, hook, self.trial, result) is None
+        return not self.wrong_in(result).any() and all(self._passes(each, result) for each in self._others_right)
