@@ -137,13 +137,15 @@ def of_mend(mend: Mend) -> Clue:
         named = next((each for each in declared if isinstance(each, DeclarationSyntax)), None)
         places += [_place(kernel, named, f"'{named.name.text}' is set here")] if named else []
     count = sum(int(np.count_nonzero(each.wrong)) for each in mend.mended)
-    right = f"all {count:,} wrong elements come" if count > 1 else "the wrong element comes" if count else "it comes"
+    few = ("the result comes", "the wrong element comes", "both wrong elements come")
+    right = few[count] if count < len(few) else f"all {count:,} wrong elements come"
     runs, first = len(mend.right_in), mend.right_in[0]
     if mend.wrong_in:
         where = f"{first.context.request.name} with {first.trial.values.description}"
         others = f" and {counted(runs - 1, 'other run')}" if runs > 1 else ""
         return Clue(f"{change}, {right} right in {where}{others}, though not in every run", tuple(places))
-    return Clue(f"{change}, {right} right and no other goes wrong, in {counted(runs, 'simulated run')}", tuple(places))
+    rest = " and no other goes wrong" if count else ""
+    return Clue(f"{change}, {right} right{rest}, in {counted(runs, 'simulated run')}", tuple(places))
 
 
 _HAPPENINGS = {
@@ -184,7 +186,7 @@ def why_none(has_compared_reads: bool, has_events: bool, edits: int, is_cut_shor
     looks: Sequence[str] = [
         *(["no input was seen to be missed or misread"] if has_compared_reads else []),
         *(["no event sets the wrong elements apart"] if has_events else []),
-        *([f"none of {counted(edits, 'small edit')} singles out a line"] if edits else []),
+        *([f"none of {edits:,} small edits singles out a line"] if edits > 1 else []),
         *(["the search used up its steps, which `--budget` scales"] if is_cut_short else []),
     ]
     return _joined(looks, ", and ") or "there is nothing to compare it with"

@@ -138,8 +138,8 @@ class _Search:
         subject = self.subject
         nodes = [node for node, _ in self._followed[subject].to_element()] if subject in self._followed else []
         first = {node.step.statement for node in nodes if node.step}
-        suspects = {term for each in events if each.node.term for term in tree.terms_within(each.node.term)}
-        suspects |= {x.site for each in reads or () for x in each.reached_by}
+        tests = (edit.site for each in reads or () for edit in each.reached_by)
+        suspects = set(tree.terms_within(*tests, *(each.node.term for each in events if each.node.term)))
 
         def rank(edit: Edit) -> tuple[bool, bool, int]:
             """Where the right inputs are read, the arithmetic is the likelier. Where they are not, the indexes."""
