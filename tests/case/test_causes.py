@@ -94,7 +94,7 @@ def test_a_python_reference_and_verify_serve_too(run_config, tmp_path):
         texts = {"gpureport.yml": sample.with_keys(**keys).config, "kernel.wgsl": sample.kernel, "hooks.py": hooks}
         (folder := tmp_path / name).mkdir()
         report = run_config(write_project(folder, texts))
-        assert "with `32u` in place of `16u` at line 14" in "\n".join(clues_of(report))
+        assert "with `32u` in place of `16u` at line 13" in "\n".join(clues_of(report))
 
 
 def test_an_edit_is_held_to_cases_with_other_overrides(run_sample):
