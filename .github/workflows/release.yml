@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 publishes the image as ghcr.io/OWNER/gpureport:0.2.0, :0.2 and :latest,
+# A tag such as v0.3.0 publishes the image as ghcr.io/OWNER/gpureport:0.3.0, :0.3 and :latest,
 # and under the tag that names its source, which is the one that the action pulls.
 name: Release
 

@@ -20,7 +20,7 @@ jobs:
           python-version: "3.13"
       - run: sudo apt-get update && sudo apt-get install --yes mesa-vulkan-drivers
       - run: pip install . pytest
-      - uses: OWNER/gpureport@v0.2.0
+      - uses: OWNER/gpureport@v0.3.0
         with:
           capture: pytest
       - uses: actions/upload-artifact@v7

@@ -30,7 +30,7 @@ jobs:
       - id: base-capture
         name: Capture the base
         if: steps.base.outputs.sha
-        uses: OWNER/gpureport@v0.2.0
+        uses: OWNER/gpureport@v0.3.0
         with:
           capture: npm ci && npm test
           capture-directory: ${{ runner.temp }}/base
@@ -44,7 +44,7 @@ jobs:
 
       - id: kernels
         name: Capture and check
-        uses: OWNER/gpureport@v0.2.0
+        uses: OWNER/gpureport@v0.3.0
         with:
           capture: npm ci && npm test
           out: gpureport-results/${{ github.sha }}

@@ -19,7 +19,7 @@ jobs:
         shard: [1, 2, 3]
     steps:
       - uses: actions/checkout@v5
-      - uses: OWNER/gpureport@v0.2.0
+      - uses: OWNER/gpureport@v0.3.0
         with:
           shard: ${{ matrix.shard }}/${{ strategy.job-total }}
           machine: hosted
@@ -36,7 +36,7 @@ jobs:
     runs-on: [self-hosted, linux, gpu]
     steps:
       - uses: actions/checkout@v5
-      - uses: OWNER/gpureport@v0.2.0
+      - uses: OWNER/gpureport@v0.3.0
         with:
           adapter: hardware
           require: hardware # or a lost driver would go unnoticed
@@ -59,7 +59,7 @@ jobs:
           pattern: part-*
           path: parts
       - id: merged
-        uses: OWNER/gpureport@v0.2.0
+        uses: OWNER/gpureport@v0.3.0
         with:
           # Each line must match a file, so a machine that reported nothing is red too.
           merge: |

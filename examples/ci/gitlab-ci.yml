@@ -4,7 +4,7 @@ stages: [test, report]
 
 .gpureport:
   image:
-    name: ghcr.io/OWNER/gpureport:0.2.0
+    name: ghcr.io/OWNER/gpureport:0.3.0
     entrypoint: [""] # GitLab starts a shell
 
 kernels:
