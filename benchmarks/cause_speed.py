@@ -12,8 +12,9 @@ from statistics import median
 
 from gpureport.config.loader import load_config
 from gpureport.results.report import Report
+from gpureport.runner.options import Options
 from gpureport.runner.pool import Pool
-from gpureport.runner.suite import Options, Suite
+from gpureport.runner.suite import Suite
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import corpus_samples

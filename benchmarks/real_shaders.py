@@ -21,8 +21,9 @@ from gpureport.config.reading import UNFINISHED
 from gpureport.errors import UserError
 from gpureport.init.draft import draft_config
 from gpureport.results.cases import Case
+from gpureport.runner.options import Options
 from gpureport.runner.pool import Pool
-from gpureport.runner.suite import Options, Suite
+from gpureport.runner.suite import Suite
 
 PROJECTS = yaml.safe_load(Path(__file__).with_suffix(".yml").read_text(encoding="utf-8"))
 GOALS = {"all": 110, "bevy": 25}

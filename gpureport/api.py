@@ -20,8 +20,9 @@ from gpureport.results.adapters import Adapter
 from gpureport.results.cases import MAX_PLACES, Case, Finding
 from gpureport.results.identity import label_of
 from gpureport.results.report import Report
+from gpureport.runner.options import Options
 from gpureport.runner.pool import Pool, default_jobs
-from gpureport.runner.suite import Options, Suite
+from gpureport.runner.suite import Suite
 
 __all__ = ["Adapter", "Case", "ConfigError", "Finding", "Report", "assert_passed", "run"]
 

@@ -5,8 +5,9 @@ import pytest
 from twins import write_project
 
 from gpureport.config.loader import load_config
+from gpureport.runner.options import Options
 from gpureport.runner.pool import Pool
-from gpureport.runner.suite import Options, Suite
+from gpureport.runner.suite import Suite
 
 
 def pytest_configure():

@@ -72,7 +72,8 @@ def _run_and_report(args: argparse.Namespace, pool: Pool) -> Report:
     # Imported only now, while the first worker starts.
     from gpureport.config.loader import load_base, load_config
     from gpureport.plan.accepted import with_accepted
-    from gpureport.runner.suite import Options, Suite
+    from gpureport.runner.options import Options
+    from gpureport.runner.suite import Suite
 
     if has_benchmarks := args.bench and (not args.shard or args.shard[0] == 1):
         from gpureport.bench.session import Session

@@ -40,8 +40,6 @@ from gpureport.runner.running import CaseRunner, OnRunning
 from gpureport.runner.selection import Entry, Selection
 from gpureport.wgsl.comments import comments_in_file
 
-__all__ = ["Options", "Suite"]
-
 _CASES_WORTH_A_WORKER = 4
 
 

@@ -15,7 +15,8 @@ from gpureport.errors import ConfigError
 from gpureport.plan.accepted import with_accepted
 from gpureport.report import files, junit, markdown, page
 from gpureport.results.merge import MergeInput, merge
-from gpureport.runner.suite import Options, Suite
+from gpureport.runner.options import Options
+from gpureport.runner.suite import Suite
 
 FILE = Path("gpureport-accepted.yml")
 READ = "let v = y[(g.x + 1u) % n];"

@@ -15,8 +15,9 @@ from gpureport.report import console, junit, markdown, page, sarif
 from gpureport.report.findings import group_findings
 from gpureport.results.identity import identity_of
 from gpureport.runner.messages import Task
+from gpureport.runner.options import Options
 from gpureport.runner.pool import Pool
-from gpureport.runner.suite import Options, Suite
+from gpureport.runner.suite import Suite
 
 TILE = "var<workgroup> tile: array<u32, 64>;"
 MIRROR = kernel("tile[l] = x[l];\ny[l] = tile[63u - l];", "x[::-1]", TILE, n=64)

@@ -19,7 +19,8 @@ from gpureport.report import changes, files, junit, markdown, page, sarif
 from gpureport.results.identity import label_of
 from gpureport.results.merge import MergeInput, merge
 from gpureport.runner.against import pairing
-from gpureport.runner.suite import Options, Suite
+from gpureport.runner.options import Options
+from gpureport.runner.suite import Suite
 
 
 def with_no_formula(sample, shape="n"):

@@ -5,8 +5,9 @@ from sample_checks import elementwise
 
 from gpureport.config.loader import load_config
 from gpureport.results.merge import MergeInput, merge
+from gpureport.runner.options import Options
 from gpureport.runner.pool import Pool
-from gpureport.runner.suite import Options, Suite
+from gpureport.runner.suite import Suite
 
 COPY = elementwise("v", "x")
 HOOKS = """

@@ -12,9 +12,10 @@ from gpureport.plan.request import CaseRequest
 from gpureport.records import replace
 from gpureport.runner import process
 from gpureport.runner.messages import Progress, Task
+from gpureport.runner.options import Options
 from gpureport.runner.pool import Pool
 from gpureport.runner.running import CaseRunner
-from gpureport.runner.suite import Options, Suite
+from gpureport.runner.suite import Suite
 
 COPY = elementwise("v", "x").with_keys(shapes={"n": 5})
 STALLING = """

@@ -7,8 +7,9 @@ from sample_checks import elementwise
 
 from gpureport.config.loader import load_config
 from gpureport.runner.messages import Task
+from gpureport.runner.options import Options
 from gpureport.runner.pool import Pool
-from gpureport.runner.suite import Options, Suite
+from gpureport.runner.suite import Suite
 
 COPY = elementwise("v", "x").with_keys(shapes={"n": 5})
 WAITING = """
