@@ -212,8 +212,9 @@ def _features(work: Work, textures: dict[str, Texture]) -> Iterator[tuple[str, s
     for each in kernel.textures:
         place = kernel.module.source.place(each.start)
         yield from features_for(TextureUse(textures[each.name].format, place, each.kind, each in filtered))
-    # They are a feature only in wgpu-py, which is what spells its limits so.
-    if "immediates" in kernel.features and "max-buffer-size" in work.dispatch.limits:
+    # They are a feature only in native wgpu. In format 1, that shows in how wgpu-py spells its limits.
+    has_asked = "immediates" in work.dispatch.features or "max-buffer-size" in work.dispatch.limits
+    if "immediates" in kernel.features and has_asked:
         yield "immediates", "immediates"
 
 

@@ -22,6 +22,7 @@ class Setup(Struct, frozen=True, eq=False):
     constants: tuple[tuple[str, float], ...]
     labels: tuple[str, str]  # of the pipeline and its module
     limits: dict[str, float]
+    features: tuple[str, ...] = ()
     bindings: tuple[Binding, ...] = ()
     are_offsets_known: bool = True
 
@@ -128,7 +129,7 @@ class Walk:
         pipeline = get(records.Pipeline, id_)
         shader = None if pipeline.shader is None else get(records.Shader, pipeline.shader)
         text = b"" if not shader else None if shader.code is None else self._recording.data(shader.code)
-        limits = {} if pipeline.device is None else get(records.Device, pipeline.device).limits
+        device = None if pipeline.device is None else get(records.Device, pipeline.device)
         constants = tuple(sorted((key, float(value)) for key, value in (pipeline.constants or {}).items()))
         if not all(math.isfinite(value) for _, value in constants):
             raise DamageError("its pipeline has a constant that is not finite")
@@ -137,7 +138,8 @@ class Walk:
             pipeline.entry,
             constants,
             (pipeline.label or "", (shader and shader.label) or ""),
-            {name: value for name, value in limits.items() if value is not None},
+            {name: value for name, value in device.limits.items() if value is not None} if device else {},
+            device.features if device else (),
         )
 
     def _new_setup(
@@ -186,6 +188,7 @@ class Walk:
             bindings=setup.bindings,
             calls=self._recording.calls(record.site),
             limits=setup.limits,
+            features=setup.features,
             subgroup_sizes=(told.least, told.greatest) if told else None,
             is_size_pretended=bool(told and told.is_pretended),
             left_out="" if setup.are_offsets_known else "offsets",

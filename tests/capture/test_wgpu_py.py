@@ -40,6 +40,7 @@ def test_the_tour_in_another_environment_with_a_sitecustomize_of_its_own(run_con
     assert ran.returncode == 0, ran.stderr
     own, printed = ran.stdout.lower().splitlines()
     assert own == "own none []"
+    assert checks()["add_immediates"]["requires"] == ["immediates"]  # or it is warned that browsers lack them
     assert_tour(printed, run_config, "tour.py")
 
 
