@@ -18,6 +18,9 @@ KERNEL_DIGITS = 6  # of the digest in a captured kernel's name
 _DIGEST = re.compile(rf"-[0-9a-f]{{{KERNEL_DIGITS}}}(?:_[0-9]+)?(?!\w)")
 _MARKED = re.compile(rf"(.+)([@=][0-9a-f]{{{KERNEL_DIGITS}}})")
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*", re.DOTALL)
+_PYTHON_COMMENT = re.compile(r"""(?P<text>(["'])(?:\\.|[^\\])*?\2)|#.*""")  # a string is matched only to be kept
+# An entry does not say its language. Where no operand comes before it, `//` is not Python's division.
+_COMMENT_IN_ENTRY = re.compile(r"/\*.*?(?:\*/|\Z)|(?:^|(?<=[;{},(]))\s*//.*")
 _SHADER_CALL = re.compile(r"'\w+' called here")
 # three.js ends a name with the count of the nodes that were made before it.
 COUNTED_NAME = re.compile(r"\b((?:[A-Z][a-z]+){2,}_)[0-9]+")
@@ -38,7 +41,7 @@ class Identity:
 
     @classmethod
     def of(cls, kind: Kind, variable: str, lines: Iterable[str], message: str, change: str) -> "Identity":
-        texts = tuple(sorted(set(map(squeezed, lines)) - {""}))
+        texts = tuple(sorted({_without_blanks(_COMMENT_IN_ENTRY.sub("", line)) for line in lines} - {""}))
         return cls(kind, uncounted(variable), texts, "" if texts or variable else gist_of(message), change)
 
     @property
@@ -89,8 +92,15 @@ def own_places(told: Told) -> list[Place]:
     return [each for each in told.places if each.role not in others and not _SHADER_CALL.fullmatch(each.role)]
 
 
+def without_comments(line: str, file: str) -> str:
+    """Of a shader or a program. Each column stays where it was."""
+    if file.endswith(".py"):
+        return _PYTHON_COMMENT.sub(lambda match: match["text"] or "", line)
+    return _COMMENT.sub(lambda comment: " " * len(comment[0]), line)
+
+
 def _code_at(place: Place) -> str:
-    text = _COMMENT.sub(lambda comment: " " * len(comment[0]), place.text)
+    text = without_comments(place.text, place.file)
     if len(" ".join(text.split())) > _LONGEST_LINE:
         before, after = text[: place.column - 1], text[place.column - 1 :]
         text = re.split("[;{}]", before)[-1] + re.split("[;{}]", after)[0]
@@ -108,8 +118,12 @@ def without_frame(message: str) -> str:
 
 
 def squeezed(code: str) -> str:
-    """With no blanks, comments or counts of a generator."""
-    return "".join(uncounted(_COMMENT.sub("", code)).split())
+    """A shader with no blanks, comments or counts of a generator."""
+    return _without_blanks(_COMMENT.sub("", code))
+
+
+def _without_blanks(code: str) -> str:
+    return "".join(uncounted(code).split())
 
 
 def uncounted(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The comments by which a shader accepts a finding: `// gpureport: accept KIND (reason)`."""
+"""The comments by which a shader or a program accepts a finding: `// gpureport: accept KIND (reason)`."""
 
 import contextlib
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 from gpureport.errors import ShaderError, did_you_mean
 from gpureport.places import Place
 from gpureport.results.accepting import Acceptance
+from gpureport.results.identity import without_comments
 from gpureport.results.kinds import RED_KINDS
 from gpureport.wgsl.source import Source
 
@@ -43,7 +44,7 @@ def _comments_in(lines: Mapping[int, str], file: str) -> Iterator[Acceptance]:
         for start, following in zip(starts, [*starts[1:], None], strict=False):
             rest = text[start.end() : following.start() if following else None]
             waiting.append((Place(file, number, start.start() + 1), rest))
-        if text[: starts[0].start() if starts else None].partition("//")[0].strip():
+        if without_comments(text[: starts[0].start() if starts else None], file).strip():
             yield from (_read(place, rest, number) for place, rest in waiting)
             waiting.clear()
 

@@ -12,11 +12,15 @@ from gpureport.accept.editing import AcceptedFile
 from gpureport.cli.main import main
 from gpureport.config.loader import load_config
 from gpureport.errors import ConfigError
+from gpureport.places import HOST_ROLE, Place
 from gpureport.plan.accepted import with_accepted
 from gpureport.report import files, junit, markdown, page
+from gpureport.results.cases import Finding
+from gpureport.results.identity import Identity, identity_of, lines_of
 from gpureport.results.merge import MergeInput, merge
 from gpureport.runner.options import Options
 from gpureport.runner.suite import Suite
+from gpureport.wgsl.comments import comments_in_file
 
 FILE = Path("gpureport-accepted.yml")
 READ = "let v = y[(g.x + 1u) % n];"
@@ -372,3 +376,25 @@ def test_a_broken_file_is_a_located_error_and_is_left_alone(run, text, line, wor
 def test_checks_that_are_numbered_are_one_kernel_only_with_one_shader(run):
     report = run(**{"k.1": RELAX, "k.2": RELAX.edited("+ 1u", "+ 2u")})
     assert markdown.render(report).count(b"\n#### ") == 2
+
+
+def host_fault(line, file="program.py"):
+    return Finding(kind="host", message="too few workgroups", places=(Place(file, 1, 1, line, HOST_ROLE),))
+
+
+def test_a_line_of_python_goes_by_all_of_its_code_and_none_of_its_comments():
+    line = 'run("#1", n // 64)'
+    entry = Identity.of("host", "", lines_of(host_fault(line)), "", "")
+    assert entry == identity_of(host_fault(f"{line}  # it's rounded down"))
+    assert entry != identity_of(host_fault(line.replace("64", "128")))
+    assert entry != identity_of(host_fault(line.replace("#1", "#2")))
+
+
+def test_an_entry_may_quote_a_line_with_its_comment():
+    entry = Identity.of("host", "", ["run(n / 64);  // rounded down"], "", "")
+    assert entry == identity_of(host_fault("run(n / 64); /* other words */", "program.js"))
+
+
+def test_a_comment_in_python_is_for_the_next_line_of_code(tmp_path):
+    (file := tmp_path / "program.py").write_text("# gpureport: accept host (meant)\n# more\n\nrun(n // 64)\n")
+    assert [(each.kind, each.line) for each in comments_in_file(str(file))] == [("host", 4)]
