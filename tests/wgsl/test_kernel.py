@@ -3,6 +3,7 @@ import pytest
 from gpureport.engines.webgpu.workarounds.refusals import avoid_refusals
 from gpureport.errors import ShaderError
 from gpureport.wgsl.analysis.influence import Influence, Where
+from gpureport.wgsl.fingerprint import kernel_text
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.rewrite import render
 from gpureport.wgsl.source import Source
@@ -111,3 +112,9 @@ def test_coordinates_influence_where_a_texture_is_written(write):
     writer = Kernel(parse_module(Source.of(text, "s.wgsl")), "main", {})
     x, t = writer.variables
     assert {t, Where(t)} <= Influence(writer.functions).of([x])
+
+
+def test_a_kernels_text_has_nothing_of_an_assertion_that_follows_it():
+    main, other = "@compute @workgroup_size(1) fn main() {}", "const_assert N > 0; const N = 1;"
+    texts = {kernel_text(parse_module(Source.of(text, "s.wgsl")), "main") for text in (main, main + other)}
+    assert len(texts) == 1

@@ -44,13 +44,13 @@ class _Parser(TokenReader):
     def module(self) -> nodes.Module:
         module = self._module
         while not self.is_done:
+            self._mentions = []
             if self.next.text in DIRECTIVES:
                 module.directives.append(self.directive())
             elif self.next.text == "const_assert":
                 module.assertions.append(self._keyword_statement())
                 self.expect(";")
             elif not self.accept(";"):
-                self._mentions = []
                 declaration = self._global(self._attributes())
                 if (name := declaration.name.text) in module.declarations:
                     raise self.source.error(f"'{name}' is declared twice", declaration.name.start)
