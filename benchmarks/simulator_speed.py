@@ -17,7 +17,6 @@ import numpy as np
 from gpureport.case.trial.making import TrialMaker
 from gpureport.case.trial.passes import resolve_passes
 from gpureport.config.loader import load_config
-from gpureport.engines.interface import Job
 from gpureport.engines.simulator.simulation import Simulator
 from gpureport.numerics.judge import compare
 from gpureport.numerics.values import UNIFORM
@@ -50,12 +49,12 @@ def shapes(elements):
 def trial_of(name, shape):
     (check,) = load_config(HERE.parent / "tests/corpus" / name / "gpureport.yml").checks
     scope = Scope(check, shape)
-    return TrialMaker(blueprint_of(scope, resolve_passes(scope, 0)), 0).trial(0, UNIFORM, True)
+    return next(TrialMaker(blueprint_of(scope, resolve_passes(scope, 0)), 0).trials((UNIFORM.family,)))
 
 
 def on_simulator(trial):
     started = time.perf_counter()
-    (outcome,) = Simulator().execute([Job(trial.contents, trial.arrangement.commands)])
+    (outcome,) = Simulator().execute([trial.job])
     return time.perf_counter() - started, outcome.buffers
 
 

@@ -1,6 +1,6 @@
 """Measures how fast gpureport gives a verdict, against plain_script.py in the same run. Linux only.
 
-Usage: python benchmarks/verdict_speed.py [check] [suite] [scale] [corpus] [release] [large] [--rounds N]
+Usage: python benchmarks/verdict_speed.py [check] [suite] [scale] [release] [large] [--rounds N]
 """
 
 import argparse
@@ -25,7 +25,7 @@ CORPUS = HERE.parent / "tests/corpus"
 GPUREPORT = [sys.executable, "-m", "gpureport"]
 PLAIN = [sys.executable, str(HERE / "plain_script.py")]
 LEAST_ROUNDS, LARGE_ROUNDS, RESAMPLES = 5, 3, 2000
-RELEASES = {"0.1.0": "95269db", "0.2.0": "2fd6dac"}
+LAST_RELEASE, ITS_COMMIT = "0.2.0", "2fd6dac"
 # Reports the parent's own peak memory; the usual figure for a process tree is that of its largest member.
 WITH_PEAK = (
     "import sys; from gpureport.cli.main import main; main(sys.argv[2:]);"
@@ -101,9 +101,9 @@ def suite(folder, count):
 
 
 def scale(folder):
-    def measure(name, cases, **keys):
+    def measure(name, cases):
         shapes = {"n": list(range(1, 101)), "width": 32, "copy": list(range(cases // 100))}
-        arguments = command_for(folder, name, {"relu": corpus_check("relu", shapes=shapes, **keys)})
+        arguments = command_for(folder, name, {"relu": corpus_check("relu", shapes=shapes)})
         seconds = wall_s([sys.executable, "-c", WITH_PEAK, str(folder / "peak"), *arguments, "--quick"])
         return seconds, int((folder / "peak").read_text()) / 1000
 
@@ -111,32 +111,11 @@ def scale(folder):
     print(
         f"1,000 to 10,000 cases: {small:.1f} s to {large:.1f} s, {large / small:.1f}x; parent's peak {peak_mb:.0f} MB"
     )
-    _, peak_mb = measure("failing", 10_000, expect={"y": "x + 2"})
-    summary_kb = (folder / "failing/summary.md").stat().st_size / 1000
-    print(f"10,000 failures: summary.md is {summary_kb:.0f} kB; parent's peak {peak_mb:.0f} MB")
 
 
-def corpus(folder):
-    checks = {}
-    for kernel in sorted(CORPUS.glob("*/kernel.wgsl")):
-        name = kernel.parent.name
-        checks[name] = corpus_check(name)
-        for title, fault in yaml.safe_load((kernel.parent / "faults.yml").read_text()).items():
-            (twin := folder / f"{name}-{title}.wgsl").write_text(kernel.read_text().replace(fault["old"], fault["new"]))
-            checks[twin.stem] = corpus_check(name, wgsl=str(twin))
-    started = time.perf_counter()
-    command = [*GPUREPORT, *command_for(folder, "corpus", checks), "--jobs", "2"]
-    subprocess.run(
-        command, check=False, capture_output=True, env=os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
-    )
-    seconds, cases = time.perf_counter() - started, json.loads((folder / "corpus/report.json").read_text())["cases"]
-    runs = sum(case["runs"] for case in cases)
-    print(f"{len(checks)} corpus kernels with empty caches: {len(cases)} cases, {runs:,} runs, {seconds:.0f} s")
-
-
-def both_versions(folder, version="0.1.0"):
-    """The commands of this one, and of that release."""
-    command = ["git", "archive", RELEASES[version], "gpureport"]
+def both_versions(folder):
+    """The commands of this checkout, and of the last release."""
+    command = ["git", "archive", ITS_COMMIT, "gpureport"]
     archive = subprocess.run(command, cwd=HERE.parent, check=True, capture_output=True)
     subprocess.run(["tar", "-x", "-C", str(folder)], input=archive.stdout, check=True)
     compileall.compile_dir(folder / "gpureport", quiet=1)
@@ -147,10 +126,11 @@ def both_versions(folder, version="0.1.0"):
 def release(folder, count):
     checks = {kernel.parent.name: corpus_check(kernel.parent.name) for kernel in sorted(CORPUS.glob("*/kernel.wgsl"))}
     arguments = [*command_for(folder, "right", checks), "--jobs", "2"]
-    commands = both_versions(folder, "0.2.0")
+    commands = both_versions(folder)
     ours, released = medians(timed_rounds(count, *([*command, *arguments] for command in commands)))
     print(
-        f"{len(checks)} right kernels: {ours:.1f} s against {released:.1f} s in 0.2.0, {ours / released:.2f}x the time"
+        f"{len(checks)} right kernels: {ours:.1f} s against {released:.1f} s in {LAST_RELEASE},"
+        f" {ours / released:.2f}x the time"
     )
 
 
@@ -171,23 +151,19 @@ def time_and_peak(command):
 
 
 def large(folder):
-    commands, elements = both_versions(folder), 10_000_000
-    for name, shape, buffers in (("saxpy", {"n": elements}, 2), ("softmax", {"rows": 5000, "cols": 2000}, 2)):
+    elements = 10_000_000
+    buffer_bytes = 2 * 4 * elements
+    for name, shape in (("saxpy", {"n": elements}), ("softmax", {"rows": 5000, "cols": 2000})):
         idle, full = (
             [*command_for(folder, f"{name}{index}", {name: corpus_check(name, shapes=each)}), "--timeout", "900"]
             for index, each in enumerate((dict.fromkeys(shape, 3), shape))
         )
         rounds = []
-        for command in commands * LARGE_ROUNDS:
-            (_, least), (seconds, peak) = time_and_peak([*command, *idle]), time_and_peak([*command, *full])
-            rounds.append((seconds, (peak - least) / (4 * buffers * elements)))
-        (ours, our_peak), (released, released_peak) = (
-            map(statistics.median, zip(*rounds[version::2], strict=True)) for version in (0, 1)
-        )
-        print(
-            f"{name} of {elements:,} elements: {our_peak:.1f}x its buffers above idle against {released_peak:.1f}x in"
-            f" 0.1.0; {ours:.1f} s against {released:.1f} s, {ours / released:.2f}x the time"
-        )
+        for _ in range(LARGE_ROUNDS):
+            (_, least), (seconds, peak) = time_and_peak([*GPUREPORT, *idle]), time_and_peak([*GPUREPORT, *full])
+            rounds.append((seconds, (peak - least) / buffer_bytes))
+        seconds, memory = medians(rounds)
+        print(f"{name} of {elements:,} elements: {seconds:.1f} s, and {memory:.1f}x its buffers above idle")
 
 
 if __name__ == "__main__":
@@ -199,7 +175,7 @@ if __name__ == "__main__":
     if (options := parser.parse_args()).rounds < LEAST_ROUNDS:
         parser.error(f"an interval needs at least {LEAST_ROUNDS} rounds")
     parts = {part.__name__: partial(part, count=options.rounds) for part in (check, suite, release)}
-    parts |= {part.__name__: part for part in (scale, corpus, large)}
+    parts |= {part.__name__: part for part in (scale, large)}
     compileall.compile_dir(HERE.parent / "gpureport", quiet=1)  # as installing it would
     for chosen in options.parts or parts:
         with tempfile.TemporaryDirectory() as scratch:
