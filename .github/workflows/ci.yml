@@ -14,11 +14,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stage: [lint, tests, wesl, browser, capture, wheel, image, compare, hook, published]
+        # Those of .ci/run that need no folder beside the checkout. The stage `action` is action.yml.
+        stage: [lint, tests, wesl, browser, capture, native, wheel, sarif, image, compare, hook, published]
     steps:
       - uses: actions/checkout@v5
       - uses: mamba-org/setup-micromamba@v2
-        if: matrix.stage == 'lint' || matrix.stage == 'capture' || matrix.stage == 'wesl' || matrix.stage == 'compare'
       - run: bash .ci/run "$STAGE"
         env:
           STAGE: ${{ matrix.stage }}
