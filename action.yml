@@ -1,5 +1,5 @@
 name: gpureport
-description: Test WebGPU compute kernels against a float64 reference, on a GPU or with none
+description: Find races, stray indexes and wrong results in WebGPU compute kernels, on a GPU or with none
 branding:
   icon: cpu
   color: green

@@ -127,7 +127,7 @@ class SourceMaps:
                 if found.is_here:
                     return None
             return Position(str(self._file(url) or file), line, column)
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except (OSError, *_DAMAGE):
             return Position(file, line, column)
 
     def follow(self, site: dict[str, Any]) -> bytes:

@@ -43,7 +43,8 @@ _NO_WORK = (
     "the program did no compute work that could be seen. It must submit a dispatch through wgpu-py or Node's `webgpu`"
     " package, and keep the PYTHONPATH or NODE_OPTIONS that it is given. Bun ignores NODE_OPTIONS, so it must keep"
     " BUN_OPTIONS, and use that package too. Deno needs --allow-read and --allow-write; without those,"
-    " and in a page, import the recorder (`gpureport capture --recorder`)"
+    " and in a page, import the recorder (`gpureport capture --recorder`). A program that uses webgpu.h is recorded"
+    " on Linux and must keep LD_AUDIT, and one in Rust needs wgpu's trace (`gpureport capture --from DIR`)"
 )
 _MAX_SAID = 20
 _MAX_PARAM_BYTES = 512  # a uniform up to this size is spelt out in the config, and a larger one is a file

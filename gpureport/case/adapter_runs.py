@@ -214,7 +214,7 @@ class Runner:
         return None
 
     def _failure(self, run: Run, fault: evidence.Fault) -> evidence.Failure:
-        """In the run that tells most about it."""
+        """The fault, in the run that tells most about it."""
         may_be_race = "repeat" in self._context.probes and not (self._sanitized and self._sanitized.harms)
         if may_be_race and not run.change and fault.kind == "mismatch" and fault.elements:
             if is_another_result(fault, self._fault_like(fault, run)):

@@ -32,11 +32,10 @@ from gpureport.records import replace
 from gpureport.results.accepting import Acceptance
 from gpureport.wgsl.kernel import Kernel
 
-_LEAST_TO_JUDGE = (
-    1_000_000  # steps, so that adding shapes to a check neither turns such a verdict green nor ends a sample
-)
+# However many shapes share a check's budget, so that adding one neither turns a verdict green nor ends a sample.
+_LEAST_STEPS_TO_JUDGE = 1_000_000
 _LONGEST_SIMULATION_S = 600.0
-INSTRUMENT = "instrument"  # as a probe's name, for the sanitizer's runs on the adapter
+_INSTRUMENT = "instrument"  # as a probe's name, for the sanitizer's runs on the adapter
 _SLOWDOWN_BY_INSTRUMENT = 3  # of a run, at most
 _MOST_FINISHES = 24  # of samples, on the adapter
 
@@ -81,7 +80,7 @@ class SimulationBudget:
         runs, most = purpose.value
         # A small factor must not change how rounding is measured or a NaN is judged.
         factor = max(self.factor, 1) if purpose in (Purpose.MEASURING_ROUNDING, Purpose.JUDGING) else self.factor
-        least = _LEAST_TO_JUDGE if purpose in (Purpose.JUDGING, Purpose.SAMPLING) else 1
+        least = _LEAST_STEPS_TO_JUDGE if purpose in (Purpose.JUDGING, Purpose.SAMPLING) else 1
         for_one = _scaled(max(self._unscaled, least), factor)
         if self.spent[purpose] >= (share := min(runs * for_one, _scaled(most, factor))):
             raise OverBudgetError(OverBudget("case", share))
@@ -113,8 +112,8 @@ class Context:
         self.budget = SimulationBudget(request.max_steps, request.budget)
         self.evidence: list[Evidence] = []
         self.tally = Tally()
-        self.is_read = False  # its kernels are, so that a compiler can be asked about them
-        self.comments: tuple[Acceptance, ...] = ()  # in those
+        self.is_read = False  # whether its kernels have been read, so that a compiler can be asked about them
+        self.comments: tuple[Acceptance, ...] = ()  # in their shaders, that accept findings
         self.too_long_to_repeat: set[Kernel] = set()  # the kernels that only one family of values is sampled in
         self.ran_ahead: dict[Trial, Outcome] = {}  # plain runs, in a bundle
         self._started, self._earlier_s, self._untimed_s = time.perf_counter(), 0.0, 0.0
@@ -231,10 +230,10 @@ class Context:
 
     def execute_aside(self, job: Job) -> Buffers:
         """On the adapter, for the sanitizer. Raises HaltError, and UserError if the adapter refuses."""
-        if INSTRUMENT in self.request.without_probes:
+        if _INSTRUMENT in self.request.without_probes:
             raise OverBudgetError(OverBudget("adapter"))
         limit_s = _SLOWDOWN_BY_INSTRUMENT * self.request.timeout_s
-        with self._untimed("watching every workgroup on the adapter", (INSTRUMENT,), limit_s):
+        with self._untimed("watching every workgroup on the adapter", (_INSTRUMENT,), limit_s):
             has_loops = any(dispatch.kernel.loops for dispatch in job.dispatches)
             (outcome,) = self.engine.execute(
                 [replace(job, subgroup_sizes=self.blueprint.subgroup_sizes, is_audited=has_loops)]

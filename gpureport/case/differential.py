@@ -136,7 +136,7 @@ class AsWritten:
         return results
 
 
-AS_WRITTEN = AsWritten()
+_AS_WRITTEN = AsWritten()
 
 
 class Rerunner(Struct, frozen=True):
@@ -150,11 +150,11 @@ class Rerunner(Struct, frozen=True):
 class Spread:
     """Most results are the same to the bit, so nothing is measured until it is asked for."""
 
-    def __init__(self, trial: Trial, rerunner: Rerunner, recasting: Recasting = AS_WRITTEN) -> None:
+    def __init__(self, trial: Trial, rerunner: Rerunner, recasting: Recasting = _AS_WRITTEN) -> None:
         self.trial, self._rerunner, self._recasting = trial, rerunner, recasting
         self._results: list[Buffers] = []
         self._rounds = self._measure()
-        self.rounds_as_stored = recasting is AS_WRITTEN
+        self.rounds_as_stored = recasting is _AS_WRITTEN
         self.is_simulated = True
         self.has_contention = False
 
@@ -171,7 +171,7 @@ class Spread:
         return [self.trial.read(name, result) for result in self._results]
 
     def samples(self, name: str) -> Array | None:
-        """The same along a first axis."""
+        """Those outputs, stacked along a first axis."""
         return np.stack(self.outputs(name)) if self._results else None
 
     def _measure(self) -> Iterator[list[Buffers]]:
@@ -395,7 +395,7 @@ def _reach(spread: Spread | None, name: str, wanted: Array, lanes: int) -> Calla
 
 
 def not_held(wanted: Array) -> Held:
-    """For the count of what was judged."""
+    """An output that is compared with nothing, so that its elements count as not judged."""
     expectation = Expectation(wanted, undefined := np.broadcast_to(np.nan, wanted.shape), undefined)
     return Held(wanted, expectation, compare(wanted, expectation))
 
@@ -424,7 +424,7 @@ class Differential(Struct):
             wanted, types = {n: widened(x) for n, x in golden.items()}, {n: x.dtype for n, x in golden.items()}
             others.append(OtherResult(Basis("file"), wanted, None, own, _MOST_FROM_A_FILE, types))
         if trial.peer:
-            other = self._of_peer(trial, trial.peer, own, AS_WRITTEN, self._result_of(trial.peer, AS_WRITTEN))
+            other = self._of_peer(trial, trial.peer, own, _AS_WRITTEN, self._result_of(trial.peer, _AS_WRITTEN))
             others.append(self._beside_widened(trial, other) if self.is_widened_too(trial) else other)
         for other in others:
             self._note_methods(other, figures)

@@ -38,7 +38,7 @@ from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, Unexplain
 from gpureport.records import replace
 from gpureport.wgsl.analysis.loops import is_counted
 
-MAX_SAVED_BYTES = 16 << 20
+_MAX_SAVED_BYTES = 16 << 20
 _LEFT_TO_SIMULATOR = {Topic.BEYOND_WGPU, Topic.OTHER_SUBGROUP_SIZE, Topic.MATRICES_NEED_SIMULATOR}
 
 
@@ -197,7 +197,7 @@ def _saved_arrays(cause: Cause) -> bytes | None:
         arrays["got"] = fault.elements.got
         if expectation := fault.elements.expectation:
             arrays |= {"wanted": expectation.wanted, "allowed": expectation.allowed}
-    if sum(array.nbytes + 1024 for array in arrays.values()) > MAX_SAVED_BYTES:
+    if sum(array.nbytes + 1024 for array in arrays.values()) > _MAX_SAVED_BYTES:
         return None
     np.savez(stream := io.BytesIO(), allow_pickle=False, **arrays)
     return stream.getvalue()

@@ -14,7 +14,7 @@ _REVERSED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)],
 
 
 def pure_function(name: str, result: Type) -> Callable[..., Value] | None:
-    """`name` is an operator, a built-in function, `convert` or `construct`. None for one that needs a running GPU."""
+    """`name` is an operator, a built-in function, `convert` or `construct`. None if it needs memory or other lanes."""
     if name in _FUNCTIONS or not isinstance(result, DataType):
         return _FUNCTIONS.get(name)
     if name == "construct":

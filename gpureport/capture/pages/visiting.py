@@ -17,7 +17,7 @@ from gpureport.capture.pages.tap import DOCUMENTS, Tap
 from gpureport.errors import ConfigError
 from gpureport.report.text import printable
 
-BROWSER_VARIABLE = "CHROME_PATH"
+_BROWSER_VARIABLE = "CHROME_PATH"
 _BROWSERS = (
     "chromium",
     "chromium-browser",
@@ -78,15 +78,15 @@ def _place(page: str) -> tuple[list[Path], str]:
 
 
 def _executable() -> str:
-    if named := os.environ.get(BROWSER_VARIABLE):
+    if named := os.environ.get(_BROWSER_VARIABLE):
         if found := shutil.which(named):
             return found
-        raise ConfigError(f"{BROWSER_VARIABLE} is '{named}', which is no program")
+        raise ConfigError(f"{_BROWSER_VARIABLE} is '{named}', which is no program")
     if found := next(filter(None, map(shutil.which, _BROWSERS)), None):
         return found
     raise ConfigError(
         f"--page needs Chromium or Chrome, and neither is on PATH. Install one, as with `apt-get install chromium`, "
-        f"or set {BROWSER_VARIABLE} to its program"
+        f"or set {_BROWSER_VARIABLE} to its program"
     )
 
 

@@ -10,18 +10,18 @@ from gpureport.errors import UserError
 from gpureport.plan.browsers import extension_lacks, texture_lacks
 from gpureport.wgsl.analysis.extensions import native_extensions
 
-NAME = "browser"
+_PROBE = "browser"
 
 
 def ask_browsers(context: Context) -> None:
     """It needs no driver, so it also covers a case that the adapter has to skip."""
     check, kernels = context.check, context.kernels
-    context.announce(f"running the probe {NAME}", (NAME,))
+    context.announce(f"running the probe {_PROBE}", (_PROBE,))
     try:
         refusals = {kernel: refusal_of(kernel.module.source) or pipeline_refusal_of(kernel) for kernel in kernels}
-        context.tally.probes[NAME] = None
+        context.tally.probes[_PROBE] = None
     except NoTintError as error:
-        context.note(Remark(Topic.NO_TINT, why=error.cause, probe=NAME))
+        context.note(Remark(Topic.NO_TINT, why=error.cause, probe=_PROBE))
         refusals = dict.fromkeys(kernels)
     required = check.requires | check.browser_features
     for kernel, refusal in refusals.items():

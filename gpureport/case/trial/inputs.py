@@ -37,7 +37,7 @@ class Input(Struct, frozen=True):
 
 
 def by_field(name: str, result: Any) -> Iterator[tuple[str, Any]]:
-    """The reverse, for what an expression or a hook gave. A structured array counts as its fields."""
+    """What an expression or a hook gave, under dotted names. A mapping or a structured array counts as its fields."""
     fields = result.keys() if isinstance(result, Mapping) else getattr(getattr(result, "dtype", None), "names", None)
     for field in fields or ():
         yield from by_field(f"{name}.{field}".lstrip("."), result[field])

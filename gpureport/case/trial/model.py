@@ -51,7 +51,7 @@ class Arrangement(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def without_reference(self) -> tuple[str, ...]:
-        """Those, or the scratch that stands for outputs where there are none."""
+        """The unchecked outputs, or the scratch that stands for outputs where there are none."""
         return self.unchecked if self.outputs else self.unreferenced
 
     @property

@@ -12,7 +12,7 @@ from msgspec import Struct
 from gpureport.errors import ShaderError
 from gpureport.wgsl.source import Source
 
-MAX_STEPS = 2_000_000  # enough to unroll a loop into about 10,000 lines
+_MAX_STEPS = 2_000_000  # enough to unroll a loop into about 10,000 lines
 _SUSPECT_STEPS = 10_000  # for a variant of a file in which two others ran away
 CHARACTERS_PER_STEP = 16
 _STEPS_PER_CHARACTER_WRITTEN = 8
@@ -31,7 +31,7 @@ class ExpansionBudget:
 
     def __init__(self, suspects: Container[str] = ()) -> None:
         """`suspects` are the absolute paths of files that ran away in other variants, and now get few steps."""
-        self._left = self._limit = MAX_STEPS
+        self._left = self._limit = _MAX_STEPS
         self._suspects = suspects
         self._files: set[str] = set()
 
@@ -47,7 +47,7 @@ class ExpansionBudget:
     def spend(self, steps: int) -> None:
         self._left -= steps
         if self._left < 0:
-            why = "" if self._limit == MAX_STEPS else f", to which other variants cut it by taking {MAX_STEPS:,}"
+            why = "" if self._limit == _MAX_STEPS else f", to which other variants cut it by taking {_MAX_STEPS:,}"
             raise OverLimitError(f"preprocessing is over the limit of {self._limit:,} steps{why}")
 
 

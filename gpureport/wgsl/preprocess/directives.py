@@ -41,7 +41,7 @@ _Line = tuple[str, Place]
 
 # With these, a line can mean something to pcpp that does not show in its own words.
 _FAR_REACHING = re.compile(r"#\s*include\b|#\s*define\s+\w+\(|\\\s*$|\b__[A-Z]+__\b", re.MULTILINE)
-_NAME = re.compile(r"[^\W\d]\w*")
+_NAME = re.compile(r"[^\W\d]\w*")  # unlike _WORD, a number's suffix too, which pcpp may take for a macro
 
 
 def expand_directives(
