@@ -108,6 +108,22 @@ def test_expansion(expand, text, defines, expected):
     assert words(expand(text, **defines)) == words(expected)
 
 
+NUMBERS = "16h + 1.0h + 1.h + .5f + 2f + 4i + 0x1fi + 1e-3f + 1E3 + 0x1p4"
+
+
+@pytest.mark.parametrize(
+    ("text", "defines"),
+    [
+        (f"{NUMBERS} + v.h", {"h": "x", "f": 3, "i": False, "e": 1, "E3": 1, "p4": 1}),
+        (f"#define h x\n#define f 3\n{NUMBERS} + v.h", {}),
+        (f"#define SUM(h, f, i) {NUMBERS} + v.h\nSUM(x, 2, 3)", {}),
+        ("ALL + v.h", {"ALL": NUMBERS, "h": "x", "f": 3}),
+    ],
+)
+def test_no_macro_replaces_the_end_of_a_number(expand, text, defines):
+    assert expand(text, **defines).text.strip() == f"{NUMBERS} + v.x"
+
+
 def test_includes_nest_and_keep_their_own_lines(expand):
     files = {
         "lib/outer.wgsl": '#pragma once\n\n#include "deep/inner.wgsl"\nouter',

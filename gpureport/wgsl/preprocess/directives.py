@@ -37,11 +37,12 @@ _COMPARISON = re.compile(r'("[^"]*"|\b\w++)\s*+([=!]=)\s*+("[^"]*"|\w+)')
 _DECLARED = re.compile(r"\b(?:const|override|let|var|alias)\s+(\w+)")
 _WORD = re.compile(r"\b[^\W\d]\w*")
 
+_END_OF_NUMBER = re.compile(r"[fhi]|[eEpP][0-9]*[fh]?")  # a suffix or an exponent
 _Line = tuple[str, Place]
 
 # With these, a line can mean something to pcpp that does not show in its own words.
 _FAR_REACHING = re.compile(r"#\s*include\b|#\s*define\s+\w+\(|\\\s*$|\b__[A-Z]+__\b", re.MULTILINE)
-_NAME = re.compile(r"[^\W\d]\w*")  # unlike _WORD, a number's suffix too, which pcpp may take for a macro
+_NAME = re.compile(r"[^\W\d]\w*")  # unlike _WORD, also right after a digit, where pcpp starts a word
 
 
 def expand_directives(
@@ -127,6 +128,16 @@ def _masked(line: str, names: set[str]) -> str:
     return _WORD.sub(lambda word: _MASK + word[0] if word[0] in names else word[0], line)
 
 
+def _with_numbers_kept(tokens: list[Any]) -> list[Any]:
+    """To pcpp, the `h` of `1.0h` is a word, which a macro or a parameter of that name would replace."""
+    is_in_number = False
+    for token in tokens:
+        if is_in_number and _END_OF_NUMBER.fullmatch(token.value):
+            token.value = _MASK + token.value
+        is_in_number = token.type == "CPP_INTEGER" or (is_in_number and token.value == ".")
+    return tokens
+
+
 class _Preprocessor(_MeteredPreprocessor):
     def __init__(self, variant: Variant, folder: Path, inherited: Mapping[str, str], replaces_words: bool) -> None:
         super().__init__(variant.budget)
@@ -162,6 +173,12 @@ class _Preprocessor(_MeteredPreprocessor):
             raise RunawayError("macros nest too deeply", self._place_at_work()) from None
         except (AttributeError, IndexError):
             raise error_at(self._last, "this directive is incomplete or malformed") from None
+
+    def group_lines(self, text: str, file: str) -> Iterator[list[Any]]:
+        return map(_with_numbers_kept, super().group_lines(text, file))
+
+    def tokenize(self, text: str) -> list[Any]:
+        return _with_numbers_kept(super().tokenize(text))
 
     def _lines(self, end: Place) -> list[tuple[str, Place]]:
         lines: list[tuple[str, Place]] = []
@@ -288,7 +305,7 @@ class _Preprocessor(_MeteredPreprocessor):
             return None
         if directive.value in ("define_import_path", "pragma", "warning"):
             return True
-        words = "".join(token.value for token in toks)
+        words = "".join(token.value.removeprefix(_MASK) for token in toks)
         cause = f"#error {words}" if directive.value == "error" else f"unknown directive '#{directive.value}'"
         raise error_at(self._last, cause)
 
@@ -296,4 +313,4 @@ class _Preprocessor(_MeteredPreprocessor):
         return int(ident == "true")
 
     def on_error(self, file: str, line: int, msg: str) -> None:
-        raise error_at(self._place(file, line), msg)
+        raise error_at(self._place(file, line), msg.replace(_MASK, ""))
