@@ -83,7 +83,10 @@ def _can_run(context: Context) -> bool:
     if obstacle:
         context.note(obstacle)
     elif names := _matrix_extensions(context):
-        context.note(Remark(Topic.MATRICES_ONLY_SIMULATED, names, why=", ".join(map(str, blueprint.subgroup_sizes))))
+        context.note(Remark(Topic.MATRICES_ONLY_SIMULATED, names))
+        is_free = any(kernel.matrix_uses and not kernel.required_subgroup_size for kernel in context.kernels)
+        if is_free and context.check.subgroup_sizes == SUBGROUP_SIZES:
+            context.note(Remark(Topic.MATRICES_AT_ONE_SIZE, amount=blueprint.subgroup_sizes[0], probe="subgroups"))
     return not obstacle
 
 

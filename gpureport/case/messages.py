@@ -1132,6 +1132,9 @@ _LEFT_OUT = {
     Topic.BESIDE_ANOTHER_FAULT: "another fault spoils that already",
     Topic.OVER_BUDGET: "{why}",
     Topic.SIZE_OVER_BUDGET: "subgroups of {amount}: {why}",
+    Topic.MATRICES_AT_ONE_SIZE: (
+        "a kernel with matrices runs only with subgroups of {amount}, unless `subgroup_sizes` lists some from 8 up"
+    ),
     Topic.LANE_ORDERS_OVER_BUDGET: "other orders of subgroup lanes: {why}",
     Topic.CANNOT_BE_SIMULATED: "the simulator cannot run it: {why}",
     Topic.SIMULATOR_FAILED: "the simulator failed on it, which is a bug in gpureport: {why}",
@@ -1179,7 +1182,7 @@ _WHY_NO_LARGE_INTEGERS = {
     Topic.LARGE_INTEGERS_NOT_SIMULATED: "the simulator cannot run the kernel ({why})",
 }
 _NOTES = {
-    Topic.MATRICES_ONLY_SIMULATED: "no driver ran it: {words} was simulated, at `subgroup_sizes: [{why}]`",
+    Topic.MATRICES_ONLY_SIMULATED: "no driver ran it: {words} was only simulated",
     Topic.ATOMICS_MAY_REORDER: "the order of atomics may rightly change {names}, so such changes are no finding",
     Topic.DATA_CHOOSES_PLACES: "data chooses where {names} is written, so unwritten elements are no finding",
     Topic.VERIFY_IGNORES_UNWRITTEN: "nothing writes some elements of {names}, and `verify` does not look at them",

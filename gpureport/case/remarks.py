@@ -29,6 +29,7 @@ class Topic(Enum):
     THINLY_JUDGED = auto()
     NAN_WHERE_UNDEFINED = auto()
     MATRICES_ONLY_SIMULATED = auto()
+    MATRICES_AT_ONE_SIZE = auto()
     # What an output with no formula is excused, or is held to.
     ATOMICS_MAY_REORDER = auto()
     DATA_CHOOSES_PLACES = auto()

@@ -46,7 +46,7 @@ def after_other_sizes(case: Case, elsewhere: Case, own_sizes: tuple[int, ...]) -
     """Its program read the size of subgroups, and may or may not pick another kernel where that differs."""
     sizes = ", ".join(map(str, own_sizes))
     if not elsewhere.finding:
-        return replace(case, subgroup_sizes=elsewhere.subgroup_sizes or case.subgroup_sizes)
+        return replace(case, subgroup_sizes=tuple(sorted({*elsewhere.subgroup_sizes, *case.subgroup_sizes})))
     message = f"it passes with subgroups of {sizes}, which the program read, but not at every size: {elsewhere.message}"
     return case.with_warning(
         CaseWarning("portability", message, elsewhere.finding.places, variable=elsewhere.finding.variable)

@@ -41,6 +41,7 @@ from gpureport.engines.simulator.halts import HaltError, OverBudgetError, StuckE
 from gpureport.engines.simulator.hazards import Alternative, Cut, Hazard, Race, Variation
 from gpureport.engines.simulator.machine import LANE_ORDERS
 from gpureport.engines.simulator.simulation import Conditions
+from gpureport.engines.simulator.tracers.jitter import Jitter
 from gpureport.engines.simulator.watching import Checker
 from gpureport.errors import UserError
 from gpureport.numerics.values import EVERYDAY
@@ -52,6 +53,7 @@ from gpureport.wgsl.values import bits_of
 
 _MAX_TRIED_ALONE = 8
 _GROSS = 1 / 8  # of an element's size, or of the typical one
+_ROOM_FOR_ROUNDING, _JITTER_SEEDS = 2, (1, 2, 3)  # times the worst error of the run as it is, and with these
 _RUNAWAY = 8  # times the steps that a loop takes with zeros in place of stale data
 _PATIENCE, _LEAST_PATIENCE = 4, 500_000  # times the usual steps, and steps, for which a stalled workgroup is awaited
 _LIKELIEST_SIZES = (32, 8, 16, 64, 4, 128)  # first, in case the budget runs out
@@ -107,13 +109,14 @@ def has_jumped(trial: Trial, before: Buffers, after: Buffers) -> bool:
     return False
 
 
-def _near_its_own_result(trial: Trial, result: Buffers) -> Trial:
-    """A bound for f16 can be as large as the output. A hazard does harm if it adds a gross error, even within that."""
+def _near_its_own_results(trial: Trial, results: Sequence[Buffers]) -> Trial:
+    """With bounds that let through the errors of these results, in any element, but no gross error on top."""
     expectations = dict(trial.expectations)
     for name, each in trial.expectations.items():
-        if trial.values.family in EVERYDAY and each.wanted.dtype.kind == "f":
-            own_error = np.abs(trial.read(name, result) - each.wanted)
-            room = own_error + _GROSS * np.fmax(each.magnitude, each.typical)
+        if each.wanted.dtype.kind == "f":
+            errors = np.abs([trial.read(name, result) - each.wanted for result in results])
+            rounding = errors.max(initial=0, where=np.isfinite(errors) & each.ordinary)
+            room = _ROOM_FOR_ROUNDING * rounding + _GROSS * np.fmax(each.magnitude, each.typical)
             expectations[name] = replace(each, allowed=np.where(room < each.allowed, room, each.allowed))
     return replace(trial, expectations=expectations)
 
@@ -405,7 +408,8 @@ class Experiment:
             results = list(map(_patched, self._results, self.simulated, simulated))
         else:
             results = self._work.finished(simulated, self.simulated)
-        for run, before, faults, after in zip(self._runs, self._results, self._faults, results, strict=True):
+        for number, (run, after) in enumerate(zip(self._runs, results, strict=True)):
+            before, faults = self._results[number], self._faults[number]
             changed = {name for name in before.keys() - spoiled if not np.array_equal(before[name], after[name])}
             # Beside a huge neighbour, even the rounding of a weight is a jump.
             is_telling = not alternative.must_jump or run.trial.is_replay or run.trial.values.family in EVERYDAY
@@ -420,16 +424,33 @@ class Experiment:
                     if is_another_result(was, next((each for each in now if each.buffers & was.buffers), None)):
                         return Failure(run, was, conditions=self._conditions)
             varied = replace(varied, spoiled=spoiled.union(*(each.buffers for each in faults)))
-            if self._is_bound_loose and alternative.keeps_order and not alternative.is_less_accurate:
-                varied = replace(varied, trial=_near_its_own_result(run.trial, before))
-            if new := self._faults_of(self._held_to(before, varied, alternative, is_patched), after):
+            varied = self._held_to(before, varied, alternative, is_patched)
+            if new := self._faults_of(varied, after) or self._gross_faults(number, varied, alternative, after):
                 return Failure(run, new[0], alternative.what, self._conditions)
         return None
 
-    @property
-    def _is_bound_loose(self) -> bool:
-        reference = self._context.maker.reference
-        return reference.precision == F16_PRECISION and not reference.has_figures
+    def _gross_faults(self, number: int, run: Run, alternative: Alternative, result: Buffers) -> list[Fault]:
+        """A bound for f16 can be as large as the output, and would hide a hazard that halves it.
+
+        A harmless one may change the order of a sum, so the error has to exceed what other rounding makes.
+        """
+        reference, trial = self._context.maker.reference, run.trial
+        is_loose = reference.precision == F16_PRECISION and not reference.has_figures
+        is_as_accurate = alternative.keeps_order and not alternative.is_less_accurate
+        if not (is_loose and is_as_accurate and trial.values.family in EVERYDAY):
+            return []
+
+        def beyond(*own: Buffers) -> list[Fault]:
+            return self._faults_of(replace(run, trial=_near_its_own_results(trial, own)), result)
+
+        as_it_is = self._results[number]
+        return beyond(as_it_is) and beyond(as_it_is, *(each[number] for each in self._rounded_otherwise))
+
+    @cached_property
+    def _rounded_otherwise(self) -> list[list[Buffers]]:
+        """Raises HaltError."""
+        work, jitters = self._work, (Jitter([seed] * len(self._runs)) for seed in _JITTER_SEEDS)
+        return [work.finished(work.simulate([each], self._conditions), self.simulated) for each in jitters]
 
     def _conditions_for(self, alternative: Alternative) -> Conditions:
         if not isinstance(cut := alternative.what, Cut):

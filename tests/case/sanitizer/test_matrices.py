@@ -139,6 +139,16 @@ ANSWERS = {
     "loads its own store in another role": faulty(
         TWICE.edited("storageBarrier();", ""), "race", "sum, 8u", "let again"
     ),
+    "loads its own store a row further on": faulty(
+        DIRECT.edited("@compute", "var<workgroup> both: array<f32, 160>;\n@compute").edited(
+            _STORE,
+            "subgroupMatrixStore<row_major>(&both, s * 80u + 8u, sum, 8u);\n"
+            "let moved = subgroupMatrixLoad<Sum, row_major>(&both, s * 80u, 8u);\n" + _STORE.replace("sum", "moved"),
+        ),
+        "race",
+        "Store<row_major>(&both",
+        "let moved",
+    ),
     "offset by lane": faulty(DIRECT.edited("(&a, first", "(&a, first + l / 48u"), "portability", "Load<Left"),
     "matrix by lane": faulty(
         DIRECT.edited(_STORE, "var both = array(sum, Sum());\n" + _STORE.replace("sum", "both[l % 32u / 31u]")),
@@ -185,7 +195,14 @@ def test_the_simulator_runs_them_unasked_and_the_report_says_so(run_sample, requ
     (ran,) = (case for case in report.cases if case.status != "skipped")
     assert (ran.adapter, ran.status, ran.subgroup_sizes) == ("simulator", "passed", (32,))
     assert any("no driver ran it" in note for note in ran.notes)
+    assert "only with subgroups of 32" in ran.not_applied["subgroups"]
     assert "subgroup matrices" in str(report.proofs)
+
+
+def test_a_listed_size_that_did_not_run_is_not_claimed(run_sample):
+    (case,) = run_sample(DIRECT.with_keys(subgroup_sizes=[32, 64], probes=["none"]), use=["simulator"]).cases
+    assert (case.status, case.subgroup_sizes) == ("passed", (32,))
+    assert "64" not in str(case.notes)
 
 
 def test_chrome_judges_their_uniformity_unless_that_is_turned_off(run_sample):

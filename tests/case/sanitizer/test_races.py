@@ -109,7 +109,53 @@ RUNNING_PEAK = kernel(
     threads="4",
     n=4,
 )
+_UPDATED_PEAK = RUNNING_PEAK.edited(
+    "let now = subgroupMax(max(old, x[l]));",
+    "var now = old;\nfor (var i = 0u; i < n; i += 2u) { now = subgroupMax(max(now, x[l])); }",
+)
+_WRITER_IGNORES = RUNNING_PEAK.edited("max(old,", "max(old * min(lane, 1u),").edited("old + now;", "now;")
+# The sum may start anywhere, so the race only moves its rounding. That is large beside a result that cancels.
+FROM_ANYWHERE = kernel(
+    "if (l == 63u) { first = 101u; }\nlet start = first;\nvar s = 0h;\n"
+    "for (var i = 0u; i < n; i++) { s += x[l * n + (start + i) % n] - x[l * n + (start + i + 90u) % n] * 0.999h; }\n"
+    "if (l < arrayLength(&y)) { y[l] = s; }",
+    "sum(x, axis=1) - sum(x * 0.9990234375, axis=1)",
+    top="var<workgroup> first: u32;",
+    x="array<f16>",
+    y="array<f16>",
+    n=256,
+    inputs={"x": [64, "n"]},
+    dispatch=1,
+    values=["uniform", "integers"],
+    precision="f16",
+)
 ANSWERS = {
+    "a running maximum in a variable": right(_UPDATED_PEAK, "warned"),
+    "a reduction in a function": right(
+        RUNNING_PEAK.edited("subgroupMax(max", "greatest(max").edited(
+            "peak: u32;", "peak: u32; fn greatest(v: u32) -> u32 { return subgroupMax(v); }"
+        ),
+        "warned",
+    ),
+    **{
+        f"a reduction that {name}": faulty(sample.edited(old, new), "race", "let old")
+        for name, sample, old, new in (
+            ("only one reader feeds", RUNNING_PEAK, "max(old,", "max(select(0u, old, lane == 0u),"),
+            ("gets one lane's read", RUNNING_PEAK, "max(old,", "max(subgroupBroadcastFirst(old),"),
+            ("gets another component", RUNNING_PEAK, "max(old, x[l])", "vec2(old, x[l]).y"),
+            ("a branch feeds", _UPDATED_PEAK, "var now = old;", "var now = 0u; if (lane == 0u) { now = old; }"),
+            ("gets a new value of the variable", _UPDATED_PEAK, "var now = old;", "var now = old; now = 0u;"),
+            ("is overwritten", _UPDATED_PEAK, "{ peak = now + 1u; }", "{ var to = now; to = 7u; peak = to; }"),
+            ("another lane's write ignores", _WRITER_IGNORES, "y[l] =", "if (lane == 2u) { peak = 7u; }\ny[l] ="),
+        )
+    },
+    "a second subgroup's reduction": faulty(
+        _WRITER_IGNORES.edited("size(4)", "size(256)")
+        .edited("x[l]", "x[l % 4u]")
+        .edited("y[l] = now;", "if (l < 4u) { y[l] = now; }"),
+        "race",
+        "let old",
+    ),
     "a write that a reduction works out from the read": right(RUNNING_PEAK, "warned"),
     "a reduction that the read has no part in": faulty(
         RUNNING_PEAK.edited("max(old, x[l])", "x[l]"), "race", "let old"
@@ -138,6 +184,10 @@ ANSWERS = {
         ),
         "race",
         "gain = 0.5h",
+    ),
+    "other rounding of f16 results near zero": right(FROM_ANYWHERE, "warned"),
+    "other rounding of two f16 results near zero": right(
+        FROM_ANYWHERE.with_keys(expect={"y": f"({FROM_ANYWHERE.keys['expect']['y']})[:2]"}), "warned"
     ),
     "mirror": right(MIRROR),
     "no barrier": faulty(MIRROR.edited("workgroupBarrier();", ""), "race", "tile[l] =", "63u - l", says="tile["),

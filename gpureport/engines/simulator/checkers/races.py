@@ -16,7 +16,7 @@ So it needs no vector clocks:
 
 Any lane of a subgroup may load or store any element of a matrix. So the subgroup counts as one more invocation, which
 races with each of its own lanes. Its own matrix accesses are in order, but for a load of what it has stored in another
-role or order, where other lanes get the elements.
+role or order, or as other lines of a tile, where other lanes get the elements.
 
 Atomics never race. `atomic_order.py` finds their pairs in the same way, to ask whether their order matters.
 
@@ -25,6 +25,7 @@ What it can miss:
 - A race on a path, or at an index, that these inputs do not reach.
 - Harm that needs several pairs to go different ways. The race is then only a warning.
 - Harm behind a change of course: once a patched read takes another branch, later patches lapse.
+- A subgroup's load of a tile that it stored itself, moved along its lines and with no barrier between.
 - Harm in the later of very many racing accesses, since only so many are recorded. `crowded` then names the variable.
 
 Atomics order nothing else in WGSL, so plain data behind an atomic flag is a race here too.
@@ -32,7 +33,7 @@ Atomics order nothing else in WGSL, so plain data behind an atomic flag is a rac
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Literal
 
@@ -63,7 +64,7 @@ _ROWS_AT_ONCE = 1 << 18
 _ROWS_FOR_AN_EVENT, _ROWS_FOR_A_SLICE = 16, 1 << 14  # which take about as much memory
 # The columns of a table that has a row for each scalar that each lane accessed.
 EVENT, LANE, POSITION, BITS, OLD_BITS, INVOCATION, BARRIERS, SUBGROUP, SUBGROUP_BARRIERS = range(9)
-# Only with matrices: an invocation or a subgroup, and the same with the way in which that deals out its matrix.
+# Only with matrices: who acts, an invocation or a subgroup; and the lane with the way in which a matrix is dealt to it.
 ACTOR, DEALER = 9, 10
 _Visits = dict[tuple[Term, bool], Iterator[int]]  # counts the times that each site is reached
 
@@ -117,6 +118,10 @@ class PairFinder(SharedMemoryChecker):
 
     def found(self, pairs: Pairs) -> None:
         raise NotImplementedError
+
+    def must_wait(self, events: Sequence[Event], reads: Lanes, writes: Lanes) -> Lanes:
+        """For each pair, whether something other than a barrier keeps the write from coming before the read."""
+        return np.zeros(reads.shape[1], bool)
 
     def started(self, part: Slice) -> None:
         self._settle("workgroup")
@@ -200,14 +205,15 @@ class PairFinder(SharedMemoryChecker):
         is_change = writes[BITS] != writes[OLD_BITS]
         changes = [] if is_change.all() or not is_change.any() else [level.within(is_change) for level in levels]
         by_dealer = _Level(writes, DEALER, self._finest_count, invocations) if self._has_matrices else None
+        must_wait = partial(self.must_wait, events)
         for reads in self._read_tables(variable, numbered):
             for level in (*changes, *levels):
-                rows, partners = level.against(reads)
+                rows, partners = level.against(reads, must_wait)
                 if len(rows):
                     self.found(Pairs(variable, events, reads[:, rows], level.writes[:, partners], writes))
                     reads = np.delete(reads, rows, axis=1)
             if by_dealer:
-                rows, partners = by_dealer.against(reads)
+                rows, partners = by_dealer.against(reads, must_wait)
                 if (is_later := reads[EVENT, rows] > writes[EVENT, partners]).any():
                     self.found(Pairs(variable, events, reads[:, rows[is_later]], writes[:, partners[is_later]], writes))
 
@@ -256,7 +262,7 @@ class PairFinder(SharedMemoryChecker):
                 dealing = dealing_of(event.site)
                 actors = grid.subgroup_members[grid.subgroup[lanes], 0] if dealing else lanes
                 table[ACTOR] = 2 * grid.invocation[actors] + (dealing > 0)
-                table[DEALER] = 8 * table[ACTOR] + dealing
+                table[DEALER] = 8 * table[INVOCATION] + dealing
             tables.append(table.reshape(columns, -1))
         return tables[0] if len(tables) == 1 else np.concatenate(tables, axis=1)
 
@@ -290,13 +296,25 @@ class _Level:
         chosen = np.where(self._sorted_agents[firsts] != agents, firsts, self._lasts[groups])
         return chosen, self._sorted_agents[chosen] != agents
 
-    def against(self, reads: Lanes) -> tuple[Lanes, Lanes]:
-        """A read is paired with another's write, and with that one's last to the position too."""
+    def against(self, reads: Lanes, must_wait: Callable[[Lanes, Lanes], Lanes]) -> tuple[Lanes, Lanes]:
+        """A read is paired with another's write, and with that one's last to the position too.
+
+        One that must wait for the read is taken only if there is no other, which it would hide.
+        """
         keys = self._keys(reads)
         groups = np.minimum(np.searchsorted(self._group_keys, keys), len(self._group_keys) - 1)
         partners, is_other = self._partners(groups, self._agents(reads))
         rows = np.flatnonzero(is_other & (self._group_keys[groups] == keys))
         partners, ends = partners[rows], np.flatnonzero(self._is_agents_last)
+        unsettled = np.flatnonzero(must_wait(reads[:, rows], self.writes[:, self._order[partners]]))
+        places = self._firsts[groups[rows[unsettled]]]
+        while len(unsettled):
+            own = reads[:, rows[unsettled]]
+            is_free = self._sorted_agents[places] != self._agents(own)
+            is_free &= ~must_wait(own, self.writes[:, self._order[places]])
+            partners[unsettled[is_free]] = places[is_free]
+            goes_on = ~is_free & (places < self._lasts[groups[rows[unsettled]]])
+            unsettled, places = unsettled[goes_on], places[goes_on] + 1
         lasts = ends[np.searchsorted(ends, partners)]
         is_later = lasts != partners
         return np.append(rows, rows[is_later]), self._order[np.append(partners, lasts[is_later])]
@@ -465,8 +483,7 @@ class Races(PairFinder):
             applies = np.ones(other_bits.shape, bool)
         else:
             (other_bits, applies), may_matter = _other_reads(pairs), pairs.writes[BITS] != pairs.writes[OLD_BITS]
-            if self._reductions.may_order:
-                applies &= ~self._are_ordered_by_reductions(pairs)
+            applies &= ~self.must_wait(pairs.events, pairs.rows, pairs.writes)
         for sites, chosen in by_sites(pairs, may_matter):
             if (hazard := self.hazards.get(sites)) not in self._patches:
                 hazard = self.hazards[sites] = _plain_race(pairs, chosen[0], changes_value=True)
@@ -479,13 +496,15 @@ class Races(PairFinder):
             if sites not in self.hazards:
                 self.hazards[sites] = _plain_race(pairs, chosen[0], changes_value=False)
 
-    def _are_ordered_by_reductions(self, pairs: Pairs) -> Lanes:
-        flags, events = np.zeros(pairs.rows.shape[1], bool), pairs.events
-        codes = pairs.rows[EVENT] * len(events) + pairs.writes[EVENT]
+    def must_wait(self, events: Sequence[Event], reads: Lanes, writes: Lanes) -> Lanes:
+        flags = np.zeros(reads.shape[1], bool)
+        if not (len(flags) and self._reductions.may_order):
+            return flags
+        codes = reads[EVENT] * len(events) + writes[EVENT]
         order = np.argsort(codes, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
             read, write = (events[number].visit for number in divmod(codes[rows[0]], len(events)))
-            flags[rows] = self._reductions.order(read, pairs.rows[LANE, rows], write, pairs.writes[LANE, rows])
+            flags[rows] = self._reductions.order(read, reads[LANE, rows], write, writes[LANE, rows])
         return flags
 
     def alternatives(self, hazards: Sequence[Hazard]) -> Iterator[Alternative]:
