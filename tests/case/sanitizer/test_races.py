@@ -146,7 +146,12 @@ ANSWERS = {
             ("a branch feeds", _UPDATED_PEAK, "var now = old;", "var now = 0u; if (lane == 0u) { now = old; }"),
             ("gets a new value of the variable", _UPDATED_PEAK, "var now = old;", "var now = old; now = 0u;"),
             ("is overwritten", _UPDATED_PEAK, "{ peak = now + 1u; }", "{ var to = now; to = 7u; peak = to; }"),
-            ("another lane's write ignores", _WRITER_IGNORES, "y[l] =", "if (lane == 2u) { peak = 7u; }\ny[l] ="),
+            (
+                "another lane's write ignores",
+                _WRITER_IGNORES,
+                "y[l] =",
+                "if (lane == 2u) { peak = 1u << 31u; }\ny[l] =",
+            ),
         )
     },
     "a second subgroup's reduction": faulty(
