@@ -29,6 +29,7 @@ from gpureport.plan.request import TraceRequest
 from gpureport.report.text import listed, number
 from gpureport.results.causes import Listing
 from gpureport.wgsl.kernel import Kernel
+from gpureport.wgsl.types import MATRIX_LANES
 
 _STEPS_TO_CHOOSE, _STEPS_TO_TRACE = 5_000_000, 3_000_000
 _MOST_DISPATCHES = 8
@@ -92,6 +93,8 @@ def _chosen(check: Check, request: TraceRequest) -> _Run:
 
 def _run(context: Context, trial: Trial, request: TraceRequest, budget: Budget) -> _Run:
     conditions = Conditions(request.subgroup_size) if request.subgroup_size else context.conditions
+    if conditions.subgroup_size < MATRIX_LANES and any(kernel.matrix_uses for kernel in context.kernels):
+        raise ConfigError(f"the simulator has matrices only in subgroups of {MATRIX_LANES} or more")
     launches, writers, result, inspection = _Launches(), Writers(), None, Inspection()
     with contextlib.suppress(HaltError):
         (result,) = simulate([trial.contents], trial.arrangement.commands, conditions, [launches, writers], budget)
@@ -150,6 +153,8 @@ def _listings(run: _Run, request: TraceRequest) -> Iterator[Listing]:
     yield Listing(f"{run.context.request.name} with {values}, on the simulator{subgroups}")
     if element := _element(run, request):
         yield Listing(_of_element(run, *element))
+    if any(kernel.matrix_uses for kernel in trial.arrangement.kernels):
+        yield Listing("An invocation holds a part of each matrix, and loads or stores at most a few of its lines.")
     journals = [Journal(*each) for each in invocations[:_MOST_DISPATCHES]]
     ending = _fill(journals, run, invocations[0][1]) if journals else ""
     for journal, (at, workgroup, local_index) in zip(journals, invocations, strict=False):

@@ -7,6 +7,7 @@ from sample_checks import elementwise, serial
 from slip_samples import right, slipped
 
 from gpureport.cli.main import main
+from gpureport.records import replace
 
 
 @pytest.fixture
@@ -54,6 +55,16 @@ def test_a_stray_load_and_an_element_that_nobody_stores_are_said(trace):
     sample = elementwise("x[i + 1u]", "x").edited("i >= n", "i == 2u || i >= n").with_keys(shapes={"n": 5})
     assert "loads x at 5, out of range" in trace(sample, "--element", "y[4]")[1]
     assert "no invocation stores it" in trace(sample, "--element", "y[2]")[1]
+
+
+def test_a_lanes_part_in_a_matrix_is_traced(trace):
+    body = "subgroupMatrixStore<row_major>(&y, 0, subgroup_matrix_result<f32, 8, 8>(x[0]), n / 8u);"
+    sample = serial(body, "0 * x + x[0]", sizes=[64]).edited("size(1)", "size(32)")
+    sample = replace(sample, kernel="enable chromium_experimental_subgroup_matrix;" + sample.kernel)
+    code, text = trace(sample, "--element", "y[19]")
+    assert (code, "invocation 2 of" in text, "a part of each matrix" in text) == (0, True, True)
+    assert "stores y[16] = (" in text
+    assert "subgroups of 8 or more" in trace(sample, "--subgroup-size", "4")[1]
 
 
 def test_a_loop_that_never_ends_is_traced_as_far_as_it_ran(trace):

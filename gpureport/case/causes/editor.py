@@ -1,5 +1,6 @@
 """The small edits of each statement that would undo the slips that people make."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache, partial
 from itertools import combinations, permutations, product
@@ -9,12 +10,13 @@ import numpy as np
 
 from gpureport.case.causes.edits import Change, Edit, Given, Sort, When, kind_of, literal
 from gpureport.case.causes.names import Name, Scopes, alike, is_named
+from gpureport.engines.simulator.matrices import transposed
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations import pure_function
 from gpureport.wgsl.rewrite import on_one_line
 from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.source import Span
-from gpureport.wgsl.types import BOOL, I32, U32, Type, scalar_of
+from gpureport.wgsl.types import BOOL, I32, U32, SubgroupMatrixType, Type, scalar_of
 from gpureport.wgsl.values import Lanes, Value, dtype_of
 
 _ORDERINGS = ("<", "<=", ">", ">=")
@@ -31,6 +33,8 @@ _KIN = (
 _IN_ORDER = ("-", "/", "%", "select", "pow", "atan2", "cross", "mix", "step", "construct")
 _FORGOTTEN_CALLS = {"f": ("abs", "sqrt", "floor", "round", "saturate"), "i": ("abs",), "u": ()}
 _REGROUPED_CALLS = ("sqrt", "inverseSqrt", "exp", "exp2", "log", "log2", "abs", "floor", "round", "tanh", "sin", "cos")
+_ORDERS = (("row_major", "col_major"), ("false", "true"), ("coopLoad", "coopLoadT"), ("coopStore", "coopStoreT"))
+_OTHER_ORDER = {one: other for pair in _ORDERS for one, other in permutations(pair)}
 _LARGEST = {2: 65504.0, 4: 3.4e38, 8: 1.7e308}
 _MOST_CONSTANTS, _MOST_EXCHANGED = 12, 6
 
@@ -89,6 +93,7 @@ class Editor:
         for test in tree.terms_of(statement) if isinstance(statement, tree.Loop) else ():
             yield from self._other_limits(test, names, Sort.REGROUPED)
         yield from self._exchanged(values, names)
+        yield from self._in_other_order(statement)
         yield from self.of_control(statement)
         if isinstance(statement, tree.Assign) and kind_of(tree.stored_type(statement.target)):
             yield from self._of_assignment(statement)
@@ -197,6 +202,18 @@ class Editor:
                 (site, change), *more = ((term, name.value) for term, name in new.items())
                 yield Edit(self._kernel, site, When.EVALUATED, Sort.REGROUPED, change, *texts, tuple(more))
 
+    def _in_other_order(self, statement: tree.Statement) -> Iterator[Edit]:
+        """A square matrix that is loaded or stored by columns for rows, or the other way round."""
+        for call in (each for each in tree.terms_within(*tree.terms_of(statement)) if each.operands):
+            if isinstance(tile := call.operands[0], tree.Tile) and tile.matrix.rows == tile.matrix.columns:
+                arguments = [each for each in (*tile.operands, *call.operands[1:]) if each.start > call.start]
+                for word in re.compile(r"\w+").finditer(self._kernel.module.source.text, call.start, call.end):
+                    if word[0] in _OTHER_ORDER and not any(x.start <= word.start() < x.end for x in arguments):
+                        site = call.operands[1] if call.operands[1:] else call
+                        new = self._with(call, {Span(*word.span()): _OTHER_ORDER[word[0]]})
+                        change = partial(_transposed, tile.matrix)
+                        yield Edit(self._kernel, site, When.EVALUATED, Sort.OPERATOR, change, self.text(call), new)
+
     def _of_assignment(self, statement: tree.Assign) -> Iterator[Edit]:
         site, name, type_ = statement.target, statement.operation, tree.stored_type(statement.target)
         if isinstance(site, tree.Swizzle):
@@ -281,6 +298,7 @@ def _values_in(statement: tree.Statement) -> Iterator[tree.Term]:
     terms = list(tree.terms_within(*tree.terms_of(statement)))
     implied = {each.operands[1] for each in terms if isinstance(each, tree.Index) and each.operands[1].end >= each.end}
     implied |= {each.operands[0] for each in terms if isinstance(each, tree.Index) and is_named(each)}
+    implied |= {x for each in terms if isinstance(each, tree.Tile) for x in each.operands if x.start == each.start}
     if isinstance(statement, tree.Assign) and statement.value.start <= statement.target.start:
         implied.add(statement.value)  # the 1 of `i++`
     return (each for each in terms if each not in implied and (each.type == BOOL or kind_of(each.type)))
@@ -317,6 +335,13 @@ def _fixed(value: Any, given: Given) -> Value:
 
 def _in_order(order: list[int], given: Given) -> Lanes:
     return given.value[order]
+
+
+def _transposed(matrix: SubgroupMatrixType, given: Given) -> Lanes:
+    grid = given.thread.part.grid
+    fragments = np.zeros((matrix.count, grid.lane_count), given.value.dtype)
+    fragments[:, given.lanes] = given.value
+    return transposed(grid, matrix, fragments)[:, given.lanes]
 
 
 def _one_more_pass(given: Given) -> Lanes:

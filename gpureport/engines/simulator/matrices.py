@@ -15,7 +15,7 @@ from gpureport.engines.simulator.memory import Address, Stray, footprint_of
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations import pure_function
 from gpureport.wgsl.semantics import matrices
-from gpureport.wgsl.semantics.tree import Operation, Tile, stored_type
+from gpureport.wgsl.semantics.tree import Operation, Term, Tile, stored_type
 from gpureport.wgsl.types import MATRIX_LANES, ArrayType, SubgroupMatrixType
 from gpureport.wgsl.values import Lanes, Value, bits_of, dtype_of
 
@@ -124,6 +124,41 @@ def _turns(thread: Thread, tile: Tile, base: Address, offset: Lanes, stride: Lan
         distance = np.where(is_outside, 0, start + step * np.minimum(line, tile.lines - 1)) & -tile.scalar.size
         yield base.moved(distance, stray), grid.subgroup_members[:, : tile.lines - first]
     thread.active = active
+
+
+def transposed(grid: Grid, matrix: SubgroupMatrixType, fragments: Lanes) -> Lanes:
+    """Of a square one."""
+    return _fragments(grid, matrix, _whole(grid, matrix, fragments).swapaxes(1, 2))
+
+
+def marks_on_inputs(grid: Grid, call: Operation, marks: Lanes) -> list[Lanes]:
+    """From bits for the lanes' results to bits for the lanes that those are made from, for each operand.
+
+    Those of a tile are for the lanes that take its lines, and so are those given for a store.
+    """
+
+    def joined(bits: Lanes, axis: int) -> Lanes:
+        return np.asarray(np.bitwise_or.reduce(bits, axis, keepdims=True))
+
+    def of_holders(term: Term, bits: Lanes) -> Lanes:
+        matrix = term.type
+        assert isinstance(matrix, SubgroupMatrixType)
+        whole = np.broadcast_to(bits, (len(bits), matrix.rows, matrix.columns))
+        return np.asarray(joined(_fragments(grid, matrix, whole), 0)[0])
+
+    if isinstance(tile := call.operands[0], Tile):
+        takers = grid.subgroup_members[:, np.arange(tile.lines) % grid.subgroup_size]
+        along = 1 if tile.is_by_column else 2
+        if call.name == matrices.STORE:
+            return [marks, of_holders(call.operands[1], np.expand_dims(marks[takers], along))]
+        of_lines = np.zeros_like(marks)
+        np.bitwise_or.at(of_lines, takers, joined(_whole(grid, tile.matrix, marks), along).squeeze(along))
+        return [of_lines]
+    if call.name not in (matrices.MULTIPLY, matrices.ACCUMULATE):
+        return [marks] * len(call.operands)
+    assert isinstance(call.type, SubgroupMatrixType)
+    (left, right, *total), whole = call.operands, _whole(grid, call.type, marks)
+    return [of_holders(left, joined(whole, 2)), of_holders(right, joined(whole, 1)), *[marks] * len(total)]
 
 
 def filled_by_subgroups(kernel: Kernel) -> int:

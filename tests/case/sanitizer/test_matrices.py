@@ -1,5 +1,7 @@
 """Kernels with subgroup matrices, which only the simulator runs."""
 
+import re
+
 import pytest
 from sample_checks import Sample, red_cases
 from sanitized_checks import each_of, faulty, right
@@ -245,3 +247,31 @@ def test_with_no_reference_another_order_of_the_sums_is_the_same_and_a_lost_term
     assert [case.check for case in red_cases(run_files(files | {"gpureport.yml": config}, use=["simulator"]))] == [
         "other"
     ]
+
+
+def clues_of(report):
+    return " ".join(clue.text for clue in red_cases(report)[0].finding.inquiry.clues)
+
+
+@pytest.mark.parametrize(
+    ("sample", "old", "new", "words"),
+    [
+        (DIRECT, "Right, row_major", "Right, col_major", "with `subgroupMatrixLoad<Right, row_major>(&b, 0u, 8u)` in"),
+        (DIRECT, "Store<row_major>", "Store<col_major>", "with `subgroupMatrixStore<row_major>(&y, first, sum, 8u)`"),
+        (DIRECT, "Left, row_major>(&a, first,", "Left>(&a, first, true,", "<Left>(&a, first, false, 8u)` in place"),
+        (COOPERATIVE, "left = coopLoadT", "left = coopLoad", "with `coopLoadT<coop_mat8x8<f32, A>>(&a[w.x * 64u])`"),
+    ],
+    ids=["load", "store", "older form", "cooperative"],
+)
+def test_the_wrong_order_is_named_at_its_line(run_sample, sample, old, new, words):
+    assert words in clues_of(run_sample(sample.edited(old, new), use=["simulator"]))
+
+
+@pytest.mark.parametrize("order", ["row_major", "col_major"])
+def test_inputs_are_followed_from_lane_to_lane_through_a_product(run_sample, order):
+    """Only the first half of each sum is made, so the second is missed and all of the first is used."""
+    expect = "a @ b" if order == "row_major" else "(a @ b).T"
+    half = DIRECT.edited("(&a, first, 8u)", "(&a, first, 16u)").edited("Store<row_major>", f"Store<{order}>")
+    clues = clues_of(run_sample(half.with_keys(shapes={"m": 8, "k": 16}, expect={"y": expect}), use=["simulator"]))
+    assert re.search(r"should also use a\[\d, 8..15\], and gets only a\[(\d|0..7), 0..7\]", clues)
+    assert re.search(r"should also use b\[8..15, \d\], and gets only b\[0..7, 0..7\]", clues)

@@ -10,13 +10,14 @@ from msgspec import Struct
 from gpureport.engines.interface import Clear, Copy, Window
 from gpureport.engines.simulator.halts import OverBudget, OverBudgetError
 from gpureport.engines.simulator.machine import Slice, Thread
+from gpureport.engines.simulator.matrices import marks_on_inputs
 from gpureport.engines.simulator.memory import Mask, Memory, footprint_of, scalar_runs
 from gpureport.engines.simulator.subgroups import is_subgroup_operation
 from gpureport.engines.simulator.tracers.steps import Access, Step, Steps
 from gpureport.engines.simulator.watching import by_lane
 from gpureport.numerics.dtypes import Array
 from gpureport.wgsl.kernel import Kernel
-from gpureport.wgsl.semantics import tree
+from gpureport.wgsl.semantics import matrices, tree
 from gpureport.wgsl.values import Lanes, Value
 
 UNIT_BYTES = 2  # of the smallest scalar
@@ -108,6 +109,9 @@ class Tape(Steps):
             if isinstance(term, tree.Call):
                 node.sources = self._returns.pop(term.function, ())
             else:
+                for tile in (each for each in term.operands if isinstance(each, tree.Tile)):  # which is never evaluated
+                    places = [nodes.get(each) for each in tile.operands]
+                    nodes[tile] = self._add(Node(thread.part, thread.active, places, tile))
                 node.sources = [nodes.get(operand) for operand in term.operands]
             node.value, node.loads, self._fresh_loads, self._computed = value, self._fresh_loads, [], None
             nodes[term] = self._add(node)
@@ -177,10 +181,12 @@ def slices_of(tape: Tape, marks: Mapping[str, Array]) -> Slices:
         if needed is None or not (needed := needed * node.active.flags).any():
             continue
         found[node] = needed
+        shares = list(_shares(node, needed))
+        of_loads = shares[0][1] if _is_on_matrices(node) else needed
         for load in node.loads:
             if load.lanes:
-                np.bitwise_or.at(wanted_at(load), units_of(load), needed[load.lanes.lanes])
-        for source, share in _shares(node, needed):
+                np.bitwise_or.at(wanted_at(load), units_of(load), of_loads[load.lanes.lanes])
+        for source, share in shares:
             if source:
                 waiting[source] = waiting[source] | share if source in waiting else share
     return Slices(found, {**marks, **buffers})
@@ -200,7 +206,15 @@ def units_of(access: Access) -> Array:
     return np.asarray(np.minimum(np.concatenate(firsts), access.address.memory.rows.size - 1) // UNIT_BYTES)
 
 
+def _is_on_matrices(node: Node) -> bool:
+    return not node.step and isinstance(node.term, tree.Operation) and node.term.name in matrices.OPERATIONS
+
+
 def _shares(node: Node, needed: Lanes) -> Iterator[tuple[Node | None, Lanes]]:
+    if _is_on_matrices(node):
+        assert isinstance(node.term, tree.Operation)
+        yield from zip(node.sources, marks_on_inputs(node.part.grid, node.term, needed), strict=True)
+        return
     if node.operation == "select":
         chosen = node.operands[2]
         yield from zip(node.sources, (needed * by_lane(~chosen), needed * by_lane(chosen), needed), strict=True)
