@@ -1183,6 +1183,7 @@ _WHY_NO_LARGE_INTEGERS = {
 }
 _NOTES = {
     Topic.MATRICES_ONLY_SIMULATED: "no driver ran it: {words} was only simulated",
+    Topic.MATRICES_AT_ONE_SIZE: "it ran only with subgroups of {amount}; list any others under `subgroup_sizes`",
     Topic.ATOMICS_MAY_REORDER: "the order of atomics may rightly change {names}, so such changes are no finding",
     Topic.DATA_CHOOSES_PLACES: "data chooses where {names} is written, so unwritten elements are no finding",
     Topic.VERIFY_IGNORES_UNWRITTEN: "nothing writes some elements of {names}, and `verify` does not look at them",

@@ -6,11 +6,12 @@ What those bounds settle is a plain `int` or `bool`, and never reaches the solve
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 Operator = Literal["unknown", "sum", "product", "quotient", "remainder", "wrap", "choice", "apply"]
 Connective = Literal["positive", "zero", "not", "and"]
 
+_CONNECTIVES = get_args(Connective)
 _births = itertools.count(1)
 
 
@@ -252,7 +253,7 @@ def implies(condition: Truth, truth: Truth) -> Truth:
 
 
 def is_truth(x: object) -> bool:
-    return isinstance(x, bool) or (isinstance(x, Formula) and x.operator in ("positive", "zero", "not", "and"))
+    return isinstance(x, bool) or (isinstance(x, Formula) and x.operator in _CONNECTIVES)
 
 
 def reached_from(roots: Iterable[Any], onward: Callable[[Formula], Iterable[Any]]) -> Iterator[Formula]:

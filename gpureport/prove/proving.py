@@ -18,7 +18,7 @@ from gpureport.prove.planning import NOT_FOLLOWED, Plan
 from gpureport.prove.questions import Question, Questions
 from gpureport.prove.sizes import Sizes
 from gpureport.prove.solver import Model, OutOfWorkError, Solver
-from gpureport.prove.suggestions import Lead, suggested
+from gpureport.prove.suggestions import FreeLaunch, suggested
 from gpureport.prove.sweeps import FreeSizes
 from gpureport.results.proofs import KINDS, RACE, STRAY, Gap, ProofKind, proof_with
 
@@ -55,7 +55,7 @@ class _Prover:
         self._check, self._request, self._budget = check, request, max(request.budget, 1)
         self._solver = Solver((_WORK_FOR_A_CHECK + _WORK_FOR_A_SHAPE * len(request.ran)) * self._budget)
         self.gaps: dict[Gap, None] = dict.fromkeys(request.seen)
-        self._leads: list[Lead] = []
+        self._free_launches: list[FreeLaunch] = []
         self._covered: set[str] = set()  # the labels of the shapes that a sweep's proof holds for
 
     def close(self) -> None:
@@ -77,7 +77,7 @@ class _Prover:
         self._solver.work = _WORK_FOR_SWEEPS * self._budget
         runnable, large = dict[str, Shape](), dict[str, Shape]()
         with contextlib.suppress(*NOT_FOLLOWED, RuntimeError):
-            for shape, is_runnable in suggested(self._leads if request.suggests else (), request.missed):
+            for shape, is_runnable in suggested(self._free_launches if request.suggests else (), request.missed):
                 (runnable if is_runnable else large)[shape_label(shape)] = shape
         proof = proof_with(self.gaps, map(FreeSizes.in_words, sweeps), len(listed), untried=large)
         return ProofOutcome(proof, tuple(runnable.values()))
@@ -149,7 +149,7 @@ class _Prover:
         for launch in plan.launches:
             questions = Questions(launch, [allowed, here, *plan.limits], self._solver)
             doubts = self._ask(questions, KINDS, unsized)
-            self._leads.append(Lead(free, questions, doubts, (shape for shape, _ in self._request.ran)))
+            self._free_launches.append(FreeLaunch(free, questions, doubts, (shape for shape, _ in self._request.ran)))
         return allowed, here
 
     def _ask(self, questions: Questions, kinds: Iterable[ProofKind], unsized: Sequence[str] = ()) -> list[Question]:

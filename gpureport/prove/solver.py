@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 from typing import Any
 
-from gpureport.prove.formulas import Formula, NotModelledError, Number, Truth, Unknown, bounds, reached_from
+from gpureport.prove.formulas import Formula, NotModelledError, Number, Truth, Unknown, bounds, is_truth, reached_from
 from gpureport.prove.z3_process import Z3
 
 _WORK_FOR_A_QUESTION = 600_000  # in Z3's own units, of which it does a few million a second
@@ -151,7 +151,7 @@ class _Script:
 
     def _define(self, x: Formula) -> None:
         name, parts = _name(x), x.parts
-        if x.operator in ("positive", "zero", "not", "and"):
+        if is_truth(x):
             if x.operator in ("not", "and"):
                 meaning = f"({x.operator} {' '.join(map(self._truth, parts))})"
             else:

@@ -15,7 +15,7 @@ _MOST_SIZE = 2**26
 _MOST_VOLUME = 2**28  # a kernel's work may be the product of its sizes, however small its buffers are
 
 
-class Lead:
+class FreeLaunch:
     """One dispatch with free sizes. `doubts` are the races and stray indexes that were not ruled out."""
 
     def __init__(self, free: FreeSizes, questions: Questions, doubts: list[Question], ran: Iterable[Shape]) -> None:
@@ -45,25 +45,25 @@ class Lead:
         return shape
 
 
-def suggested(leads: Sequence[Lead], missed: Collection[tuple[str, int]]) -> Iterator[tuple[Shape, bool]]:
+def suggested(launches: Sequence[FreeLaunch], missed: Collection[tuple[str, int]]) -> Iterator[tuple[Shape, bool]]:
     """For each doubt, wrap, branch that no case reached, and cap on a dispatch. Each with whether it can run."""
 
-    def unreached(lead: Lead) -> Iterator[Question]:
-        for each in lead.questions.branches():
-            if all((place.file, place.line) in missed for place in lead.questions.kernel.places(each.spans)):
+    def unreached(launch: FreeLaunch) -> Iterator[Question]:
+        for each in launch.questions.branches():
+            if all((place.file, place.line) in missed for place in launch.questions.kernel.places(each.spans)):
                 yield each
 
-    sorts: list[Callable[[Lead], Iterable[Question]]] = [
-        lambda lead: lead.doubts,
-        lambda lead: lead.questions.wraps(),
+    sorts: list[Callable[[FreeLaunch], Iterable[Question]]] = [
+        lambda launch: launch.doubts,
+        lambda launch: launch.questions.wraps(),
         unreached,
-        lambda lead: lead.questions.caps(),
+        lambda launch: launch.questions.caps(),
     ]
     for sort in sorts:
         count = 0
-        for lead in leads:
-            for question in {each.happens: each for each in sort(lead)}.values():
+        for launch in launches:
+            for question in {each.happens: each for each in sort(launch)}.values():
                 # The other sorts are no faults, so they need a run only if no size so far had them.
-                if count < _MOST_OF_A_SORT and (shape := lead.least_shape(question, sort is not sorts[0])):
+                if count < _MOST_OF_A_SORT and (shape := launch.least_shape(question, sort is not sorts[0])):
                     count += 1
-                    yield shape, math.prod(int(shape[name]) for name in lead.free.sizes) <= _MOST_VOLUME
+                    yield shape, math.prod(int(shape[name]) for name in launch.free.sizes) <= _MOST_VOLUME

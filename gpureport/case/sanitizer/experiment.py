@@ -49,6 +49,7 @@ from gpureport.plan.arithmetic import F16_PRECISION
 from gpureport.records import replace
 from gpureport.wgsl.analysis.decisions import cut_quotients
 from gpureport.wgsl.analysis.loops import is_counted, leads_to
+from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.values import bits_of
 
 _MAX_TRIED_ALONE = 8
@@ -59,6 +60,11 @@ _PATIENCE, _LEAST_PATIENCE = 4, 500_000  # times the usual steps, and steps, for
 _LIKELIEST_SIZES = (32, 8, 16, 64, 4, 128)  # first, in case the budget runs out
 
 
+def has_free_size(kernel: Kernel) -> bool:
+    """Whether the size of subgroups has a say in it, and is left to the GPU."""
+    return bool(kernel.subgroup_uses) and not kernel.required_subgroup_size
+
+
 def subgroup_conditions(context: Context, probes: Collection[str], first_size: int = 32) -> list[Conditions]:
     """Those to try a case under, the usual one first."""
     allowed = context.blueprint.subgroup_sizes
@@ -66,7 +72,7 @@ def subgroup_conditions(context: Context, probes: Collection[str], first_size: i
     users = [kernel for kernel in context.kernels if kernel.subgroup_uses]
     if not users:  # the size then only decides which lanes cannot wait for each other
         return [Conditions(max(sizes))]
-    free = [kernel for kernel in users if not kernel.required_subgroup_size]
+    free = list(filter(has_free_size, users))
     if not free or {"sanitize", "subgroups"}.isdisjoint(probes):
         return [Conditions(sizes[0])]
     # With one axis, nearly every kernel counts on lanes in the order of the local index, and GPUs keep it.

@@ -19,7 +19,14 @@ from gpureport.case.evidence import Failure, Harm, Sanitized, Share
 from gpureport.case.oracles.inspection import inspect
 from gpureport.case.remarks import Remark, Topic
 from gpureport.case.runs import Run
-from gpureport.case.sanitizer.experiment import Experiment, differ, has_jumped, left_out_for, subgroup_conditions
+from gpureport.case.sanitizer.experiment import (
+    Experiment,
+    differ,
+    has_free_size,
+    has_jumped,
+    left_out_for,
+    subgroup_conditions,
+)
 from gpureport.case.sanitizer.instrumenting import MEETINGS, Use
 from gpureport.case.sanitizer.leads import Lead, Watch
 from gpureport.case.sanitizer.work import Pass, Sample, chosen_workgroups, stale_bytes
@@ -188,7 +195,7 @@ class SampledSweep:
             self._sanitized.leave_out(Remark(Topic.SOME_FAMILIES_SIMULATED))
             return 0
         few = chosen_workgroups(pass_.groups, max(2, LANES_PER_STEP // kernel.invocations), seed)
-        others = [each for each in self._harms if each != self._usual and _has_free_size(kernel)]
+        others = [each for each in self._harms if each != self._usual and has_free_size(kernel)]
         stores = [Stores()] if others else []
         experiment, harms = self._experiment(pass_, few, self._usual, *stores)
         self._room -= experiment.steps * (1 + len(others))
@@ -316,10 +323,6 @@ class SampledSweep:
         varied = replace(run, held_to=(other,), may_differ=MayDiffer(False, "moved"), spoiled=wrong_anyway)
         fault = inspect(context, varied, after).fault
         return Failure(run, fault, Variation.OTHER_VALUE) if fault else None
-
-
-def _has_free_size(kernel: Kernel) -> bool:
-    return bool(kernel.subgroup_uses) and not kernel.required_subgroup_size
 
 
 def _groups_of(dispatch: Dispatch, contents: Buffers) -> Groups:

@@ -10,7 +10,7 @@ from gpureport.case.context import Context, Purpose
 from gpureport.case.evidence import Harm, Sanitized
 from gpureport.case.remarks import Remark, Topic
 from gpureport.case.runs import Run, is_large
-from gpureport.case.sanitizer.experiment import Experiment, left_out_for, subgroup_conditions
+from gpureport.case.sanitizer.experiment import Experiment, has_free_size, left_out_for, subgroup_conditions
 from gpureport.case.sanitizer.sampling import Extent, SampledSweep
 from gpureport.case.sanitizer.work import Work, stale_bytes
 from gpureport.case.trial.making import TrialMaker
@@ -103,7 +103,7 @@ def _swept(context: Context, purpose: Purpose, trials: Sequence[Trial], probes: 
         if why and why.topic != Topic.OVER_BUDGET:
             sanitized.leave_out(why)
         SampledSweep(context, trials[0], sanitized).sweep()
-    has_sizes = any(kernel.subgroup_uses and not kernel.required_subgroup_size for kernel in context.kernels)
+    has_sizes = any(map(has_free_size, context.kernels))
     sanitized.subgroup_sizes = tuple(sorted(sanitized.by_size)) if has_sizes else ()
     sanitized.runs, sanitized.most_steps = context.budget.runs - runs_before, context.budget.most_steps
     return sanitized

@@ -53,7 +53,7 @@ class MissedTexel(Struct, frozen=True):
 
 
 class Watcher:
-    """A checker. Each method is told of the thread's active lanes. One that returns a value may change it."""
+    """A checker or a tracer. Each method is told of the active lanes. One that returns a value may change it."""
 
     watches_operations = False  # `computed` slows every step, so it is called only on request
     watches_terms = False  # likewise that, `evaluated`, `executed` and `looped`. Every variable is then in memory.

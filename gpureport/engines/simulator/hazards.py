@@ -96,9 +96,7 @@ class Race(Hazard):
     is_atomic: bool = False
     is_through_vector: bool = False  # one writes another component of the element's vector
     changes_value: bool = True
-    signal: Access | None = (
-        None  # at another atomic, by which the later of two atomic accesses may think itself ordered
-    )
+    signal: Access | None = None  # at another atomic, by which the later of two atomics may think itself ordered
 
     @property
     def sightings(self) -> tuple[Sighting, ...]:

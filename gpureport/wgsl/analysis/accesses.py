@@ -21,8 +21,7 @@ _ACTIONS: dict[str, Action] = {
     **dict.fromkeys(builtins.WGPU_ATOMICS, "update"),
 }
 _Path = tuple[Holder, tuple[str, ...]]  # with the struct members that lead into it
-
-_Pair = tuple[Holder, Holder, bool]
+_Pair = tuple[Holder, Holder, bool]  # a texture, a sampler, and whether it is a gather
 
 
 class _Site(Struct, frozen=True):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import lru_cache
 
 from gpureport.places import Place
+from gpureport.wgsl.analysis.influence import reachable
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics import tree
 
@@ -31,10 +32,6 @@ def offered_to_select(kernel: Kernel) -> frozenset[Place]:
             sources[term].append(term.function)
             for parameter, argument in zip(term.function.parameters, term.operands, strict=False):
                 sources[parameter].append(argument)
-    waiting: list[_Node] = [side for call in kernel.calls("select") for side in call.operands[:2]]
-    found = set(waiting)
-    while waiting:
-        new = set(sources[waiting.pop()]) - found
-        found |= new
-        waiting += new
+    sides: list[_Node] = [side for call in kernel.calls("select") for side in call.operands[:2]]
+    found = reachable(sides, sources)
     return frozenset(kernel.module.source.place(each.start) for each in found if isinstance(each, tree.Term))

@@ -115,14 +115,14 @@ _BY_NAME = {name: overloads for names, overloads in OVERLOADS.items() for name i
 _OVERLOAD = re.compile(r"(?P<parameters>.*)->(?P<result>[^,]*)(?:, (?P<scalars>\S+))?(?: as (?P<operation>\S+))?")
 _Sizes = dict[str, int]  # by the letter that stands for each. G is 1 for a scalar.
 
-ATOMIC_UPDATES = tuple(f"atomic{verb}" for verb in ("Add", "Sub", "Max", "Min", "And", "Or", "Xor", "Exchange"))
+_ATOMIC_UPDATES = tuple(f"atomic{verb}" for verb in ("Add", "Sub", "Max", "Min", "And", "Or", "Xor", "Exchange"))
 COMPARE_EXCHANGE = "atomicCompareExchangeWeak"
 # Invocations that load an atomic while others apply one of these are spreading a label or a bound, in any order.
 RELAXATIONS = ("atomicMin", "atomicMax", "atomicOr", "atomicAnd", "atomicExchange", COMPARE_EXCHANGE)
 BUFFER_VIEWS = ("bufferView", "bufferArrayView")
 _FURTHER_ARGUMENTS = {
     **dict.fromkeys(("arrayLength", "bufferLength", "workgroupUniformLoad", "atomicLoad"), 0),
-    **dict.fromkeys(("atomicStore", *ATOMIC_UPDATES, "bufferView"), 1),
+    **dict.fromkeys(("atomicStore", *_ATOMIC_UPDATES, "bufferView"), 1),
     **dict.fromkeys((COMPARE_EXCHANGE, "bufferArrayView"), 2),
 }
 

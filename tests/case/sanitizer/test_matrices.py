@@ -198,6 +198,7 @@ def test_the_simulator_runs_them_unasked_and_the_report_says_so(run_sample, requ
     assert (ran.adapter, ran.status, ran.subgroup_sizes) == ("simulator", "passed", (32,))
     assert any("no driver ran it" in note for note in ran.notes)
     assert "only with subgroups of 32" in ran.not_applied["subgroups"]
+    assert "only with subgroups of 32" in str(ran.notes)
     assert "subgroup matrices" in str(report.proofs)
 
 

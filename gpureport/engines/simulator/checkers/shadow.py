@@ -31,7 +31,7 @@ _WHO, _PERIOD = 8, 40  # the bits at which they start
 _SEVERAL = (1 << _PERIOD) - (1 << _WHO)
 _DEALING = _PERIOD - 3  # within who it is, so that a lane's part in a matrix counts as another's access
 _MOST_QUEUED = 64
-MOST_SUSPECTS = 1 << 18  # that one place in the shader may add
+_MOST_SUSPECTS = 1 << 18  # that one place in the shader may add
 
 
 def barrier_name(barrier: Operation) -> str:
@@ -205,7 +205,7 @@ class Shadow(SharedMemoryChecker):
         is_new = _conflicts(after) & ~(_conflicts(before) & (before & _SEVERAL == _SEVERAL))
         if not is_new.any():
             return
-        if self._added[access.site] < MOST_SUSPECTS:
+        if self._added[access.site] < _MOST_SUSPECTS:
             self.suspects[self.lifetime_of(address)].append(new := np.unique(words[is_new]))
             self._added[access.site] += len(new)
         elif access.site is access.reference:  # not an atomic, which never races
