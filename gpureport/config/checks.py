@@ -137,6 +137,10 @@ def _frame(node: Node, what: str) -> int:
     return int(reading.number(node, what, 0, whole=True))
 
 
+def _guessed(node: Node, what: str) -> tuple[str, ...]:
+    return tuple(reading.text(each, f"each item of {what}") for each in reading.items(node))
+
+
 def _known_entries(node: Node, what: str) -> tuple[model.Known, ...]:
     entries = []
     for item in reading.items(node):
@@ -532,6 +536,9 @@ CHECK = Form("check", {"type": ["object", "null"]}).with_keys(
         _CALLS, "FILE:LINE of the dispatch in your program, and then of its callers. Findings point there too.", _calls
     ),
     frame=Key({"type": "integer", "minimum": 0}, "The frame of your program that it replays. Findings say so.", _frame),
+    guessed=Key(
+        reading.WORDS, "Variables whose data is made up. A finding that may depend on it is a warning.", _guessed
+    ),
     warn_at_other_sizes=Key(
         {"type": "boolean"}, "Also try the sizes that `subgroup_sizes` leaves out, and warn of a failure.", reading.flag
     ),

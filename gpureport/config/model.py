@@ -234,6 +234,7 @@ class Check(Struct, frozen=True, kw_only=True, eq=False):
     advisory: str = ""
     called_from: tuple[Place, ...] = ()  # in the user's program, innermost first, with paths as the config has them
     frame: int | None = None  # of that program
+    guessed: tuple[str, ...] = ()  # the variables whose data is made up
     warn_at_other_sizes: bool = False  # than `subgroup_sizes`
     bench: Bench | None
 

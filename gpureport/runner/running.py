@@ -14,6 +14,7 @@ from gpureport.results.cases import Case, Finding
 from gpureport.results.coverage import FileCoverage
 from gpureport.runner import shortfalls
 from gpureport.runner.bundles import MOST_SECONDS, bundles
+from gpureport.runner.guessed import with_guesses
 from gpureport.runner.known import tolerate
 from gpureport.runner.messages import Done, Lost, Task
 from gpureport.runner.options import Options
@@ -178,7 +179,7 @@ class CaseRunner:
             case = replace(case, known=entry.known, kernel=planned.check.kernel)
         self._note(planned.name, outcome)
         self.unexplained[entry], self.steps[entry] = outcome.unexplained, outcome.steps
-        case = self.acceptances.applied_to(tolerate(case, planned.check))
+        case = self.acceptances.applied_to(tolerate(with_guesses(case, planned), planned.check))
         arrays = zip(outcome.case.findings, outcome.saved, strict=False)
         self.saved.offer(case, next((saved for each, saved in arrays if each.message == case.message), None))
         return case
