@@ -165,6 +165,8 @@ def _check_keys(work: Work, shader: str, save: _Save, folder: Path) -> Iterator[
     yield Entry("called_from", _listed(calls) if calls else "")
     if work.seen and work.seen.frame is not None:
         yield Entry("frame", str(work.seen.frame), work.leads[0] if work.leads else "")
+    if guessed := list(work.dispatch.guessed):
+        yield Entry("guessed", _listed(guessed), "the recording lacks these, or what they were made from")
     yield Entry("overrides", [Entry(name, repr(value)) for name, value in work.kernel.overrides.items()])
     yield from _portability(work)
     yield from _resources_and_dispatch(work, save)

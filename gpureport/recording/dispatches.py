@@ -142,6 +142,7 @@ class Dispatch(Struct, frozen=True, kw_only=True):
     is_size_pretended: bool = False
     left_out: str = ""  # why it has no snapshot, or one of its indirect counts alone
     is_watched: bool = False  # the recorder read the indirect counts of every repeat, until some were not zero
+    guessed: tuple[str, ...] = ()  # the variables whose data the recording lacks
 
 
 class Seen(Struct, frozen=True):

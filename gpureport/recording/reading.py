@@ -55,6 +55,7 @@ class Summary(Struct):
     troubles: dict[str, bool] = field(default_factory=dict)  # the recorder's own, and whether each may have cost work
     unrecorded: dict[str, None] = field(default_factory=dict)
     is_inferred: bool = False
+    guessed: dict[int, tuple[str, ...]] = field(default_factory=dict)  # by the number of their dispatch
     lacking: dict[records.Lacking, tuple[Call, ...]] = field(default_factory=dict)  # with their calls, once walked
 
     def is_unfinished(self, submit: int) -> bool:
@@ -185,6 +186,8 @@ class Recording:
                 summary.unrecorded[record.message] = None
             case records.Inferred():
                 summary.is_inferred = True
+            case records.Guessed():
+                summary.guessed |= dict.fromkeys(record.dispatches, record.variables)
             case records.Lacking():
                 summary.lacking[record] = ()
             case records.Full():

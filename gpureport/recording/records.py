@@ -262,6 +262,13 @@ class Inferred(Record, frozen=True):
     """The recording was made from another kind of log. Its reads are guesses, and it may lack uploads."""
 
 
+class Guessed(Record, frozen=True):
+    """These variables of these dispatches may not hold what they did in the program."""
+
+    variables: tuple[str, ...]
+    dispatches: tuple[Whole, ...]  # from 0, in the order in which they ran
+
+
 class Lacking(Record, frozen=True):
     message: str
     level: Literal["error", "warning", "note"] = "error"
@@ -284,5 +291,6 @@ AnyRecord = (
     (Bytes | Site | Device | Buffer | Texture | View | SamplerRecord | Shader | Pipeline | BindGroup | Destroy)
     | (Write | WriteTexture | Read | Submit | Frame | SubgroupSize | Import)
     | (Dispatch | Copy | CopyTexture | Clear | Draw | Snapshot | Contents)
-    | (Returned | Refused | Finished | Lost | Trouble | Unrecorded | Inferred | Lacking | Full | More | Ended)
+    | (Returned | Refused | Finished | Lost | Trouble | Unrecorded | Full | More | Ended)
+    | (Inferred | Guessed | Lacking)
 )

@@ -46,6 +46,7 @@ class Dispatched(Struct, frozen=True):
     frame: int
     subgroups: records.SubgroupSize | None = None  # what the program had been told
     is_unfinished: bool = False
+    guessed: tuple[str, ...] = ()  # the variables whose data the recording lacks
 
 
 class NeverRan(Struct, frozen=True):
@@ -116,8 +117,9 @@ class Walk:
         before = summary.dispatches
         for step in steps:
             if isinstance(step, Encoded):
-                summary.dispatches += 1
-                yield Dispatched(step.record, step.setup, summary.dispatches - 1, self.frame, told, is_unfinished)
+                number, summary.dispatches = summary.dispatches, summary.dispatches + 1
+                guessed = summary.guessed.get(number, ())
+                yield Dispatched(step.record, step.setup, number, self.frame, told, is_unfinished, guessed)
             else:
                 yield step
         self.frame += summary.dispatches > before and not summary.has_frames
@@ -193,6 +195,7 @@ class Walk:
             is_size_pretended=bool(told and told.is_pretended),
             left_out="" if setup.are_offsets_known else "offsets",
             is_watched=True,
+            guessed=step.guessed if isinstance(step, Dispatched) else (),
         )
 
 

@@ -78,4 +78,4 @@ def _unwatched(unwatched: Unwatched) -> Told:
     name = next(filter(None, (*first.dispatch.labels, entry)), "a kernel")
     message, places = f"of '{name}', {unwatched_words(unwatched)}", call_places(first.dispatch.calls)
     finding = Finding(kind="unchecked", message=message, why=_UNCHECKED, places=places)
-    return Told(finding, unwatched.why == "lost", first.code or "", entry)
+    return Told(finding, unwatched.why == "lost" and not first.dispatch.guessed, first.code or "", entry)

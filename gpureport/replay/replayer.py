@@ -17,6 +17,7 @@ from gpureport.engines.simulator.simulation import Conditions, simulate
 from gpureport.engines.webgpu.engine import WebGpuEngine
 from gpureport.errors import UserError
 from gpureport.numerics.dtypes import Array
+from gpureport.recording.guessed import may_not_end
 from gpureport.recording.reading import DamageError, Recording
 from gpureport.recording.requests import Mishap, ReplayRequest, Why
 from gpureport.recording.steps import Dispatched, Setup, Step, Walk
@@ -152,6 +153,8 @@ class Replayer:
     def _is_accepted(self, step: Dispatched, bound: Bound) -> bool:
         """By the adapter, whether or not that would give the right result."""
         if not bound.fits_adapter or bound.kernel in self.mishaps:
+            return False
+        if step.guessed and may_not_end(bound.kernel, step.guessed):  # only the simulator can give up on it
             return False
         if indirect := step.record.indirect:
             return str(indirect.buffer) not in bound.writes

@@ -12,6 +12,7 @@ from gpureport.places import Place
 from gpureport.plan.buffers import regions_of
 from gpureport.recording import records
 from gpureport.recording.dispatches import Call
+from gpureport.recording.guessed import steered_lines
 from gpureport.recording.steps import Step
 from gpureport.records import replace
 from gpureport.replay.binding import Bound
@@ -90,7 +91,11 @@ class Sightings:
         assert watched.marked
         source = bound.kernel.module.source
         sites = {at: site for at in watched.sites if (site := watched.marked.base.sites[at]).use is Use.WRITE}
+        # The dispatch's own check warns of those that made-up data may have caused.
+        steered = steered_lines(bound.kernel, guessed) if (guessed := watched.step.guessed) else frozenset()
         for at, site in sites.items():
+            if source.place(site.term.start).line in steered:
+                continue
             record = watched.sites[at]
             if record[Record.CLAIMS] and (source, site.term.start) not in self._found:
                 (base, index, *_), detail = site.term.operands, record[Record.DETAIL]
@@ -118,7 +123,7 @@ class Sightings:
             for taint in self._within(window):
                 if str(taint.variable.type) != str(variable.type):
                     self._clear(window)
-        for store, made, passed in stores if not watched.is_doubtful else ():
+        for store, made, passed in stores if not (watched.is_doubtful or watched.step.guessed) else ():
             origin = inherited if passed else None
             if origin:
                 origin.is_fed_back |= origin.kernel is bound.kernel

@@ -132,8 +132,8 @@ class _Shortlist:
                 variant.labels.add(step.setup.labels)
                 is_new = True
             for key, words in self._leads_of(variant, watched):
-                if key not in variant.noticed:
-                    variant.noticed.add(key)
+                if (key, step.guessed) not in variant.noticed:
+                    variant.noticed.add((key, step.guessed))
                     self._leads[step.number].append(words)
                     is_new = True
             variant.runs = variant.runs or _Spread()
@@ -142,7 +142,8 @@ class _Shortlist:
             self._kept[step.number] = watched
 
     def _is_new_size(self, variant: _Variant, watched: Watched) -> bool:
-        size = watched.groups, watched.is_doubtful, watched.are_counts_doubtful, _shapes(watched.step.setup)
+        doubts = watched.is_doubtful, watched.are_counts_doubtful, watched.step.guessed
+        size = watched.groups, doubts, _shapes(watched.step.setup)
         if size in variant.sizes:
             return False
         if len(variant.sizes) < _MOST_SIZES:

@@ -14,6 +14,7 @@ from gpureport.engines.interface import Copy, Dispatch, Window
 from gpureport.errors import ShaderError
 from gpureport.numerics.dtypes import Array
 from gpureport.recording import records
+from gpureport.recording.guessed import WORKGROUPS
 from gpureport.recording.kernels import kernel_of, module_of
 from gpureport.recording.requests import Why
 from gpureport.recording.steps import Dispatched, Step
@@ -160,7 +161,7 @@ class Watcher:
         versions = {name: self._memory.versions.get(name, 0) for name in names}
         watched = Watched(step, bound, versions, replayer.is_doubtful(step))
         if indirect := step.record.indirect:
-            watched.are_counts_doubtful = str(indirect.buffer) in self._memory.unknown
+            watched.are_counts_doubtful = str(indirect.buffer) in self._memory.unknown or WORKGROUPS in step.guessed
         plan = self._plan(bound) if isinstance(bound, Bound) else ""
         if isinstance(bound, Bound) and isinstance(plan, _Plan) and replayer.is_on_adapter(step, bound):
             is_refused = not replayer.compiles(plan.dispatch)

@@ -1,7 +1,7 @@
 """wgpu's API traces, with no Deno.
 
-Deno 2.1.10 and 2.5.7 wrote those under `traces`, from `traced.mjs right`, and the first then crashed. The others
-follow wgpu's source, since no Deno at hand has wgpu 29 or 30.
+Deno 2.1.10, 2.5.7 and 2.9.6 wrote those under `traces`, from `traced.mjs right`, and the first then crashed. The last
+also ran `traced.mjs broken`. The others follow wgpu's source.
 """
 
 import io
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from capturing import capture, checks, data, left_out
-from host_cases import DOUBLE, SCALE, SLICE, TOTAL, F, shader
+from host_cases import COUNTED, DOUBLE, SCALE, SLICE, TOTAL, F, shader
 
 from gpureport.capture.recording import Limits
 from gpureport.capture.wgpu_trace.converting import convert, traces_in
@@ -20,7 +20,8 @@ from gpureport.capture.wgpu_trace.ron import Items
 from gpureport.errors import ConfigError
 from gpureport.recording import records
 from gpureport.recording.reading import Recording
-from gpureport.recording.steps import Dispatched, NeverRan, Walk
+from gpureport.recording.steps import Dispatched, Encoded, NeverRan, Walk
+from gpureport.results.identity import label_of
 
 STORED = Path(__file__).with_name("traces")
 STORAGE, UNIFORM, READBACK = "STORAGE | COPY_SRC | COPY_DST", "UNIFORM | COPY_DST", "MAP_READ | COPY_DST"
@@ -143,6 +144,25 @@ def test_ron_as_wgpu_spells_it():
     ]
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("(), Unit, Some(()), Some(Some(true))", [[], "Unit", [], True]),
+        ("-7, 18446744073709551615, 255u8, -1i128", [-7, 2**64 - 1, 255, -1]),
+        ("1.0, -0.5, 1e-30, 2.5f32, inf, -inff64", [1, -0.5, 1e-30, 2.5, np.inf, -np.inf]),
+        (r"""'a', '"', '\'', '\\', 'é', '\u{1}'""", ["a", '"', "'", "\\", "é", "\1"]),
+        (r""" "\'\t\0\u{1f600} // /*", b"\x00\xffa" """, ["'\t\0😀 // /*", "\0\xffa"]),
+        ('r#"a"\\n"#, br##"b"#"##, "two\nlines", r#"and\n"\nthree"#', ['a"\\n', 'b"#', "two\nlines", 'and\n"\nthree']),
+        ("r#clamp-to-edge, r#2d-array, info, NaNs", ["clamp-to-edge", "2d-array", "info", "NaNs"]),
+        ("{}, {1: 2, -3: [4]}, {'k': {A: 1}}, {(1, 2): 3}", [{}, {"1": 2, "-3": [4]}, {"k": {"A": 1}}, {"[1, 2]": 3}]),
+        ("/*[0]*/ 1, // two\n 3,", [1, 3]),
+    ],
+)
+def test_the_rest_of_what_serde_can_write_as_ron(text, value):
+    items = Items(io.StringIO(f"#![enable(implicit_some)]\n[{text}\n]"), {})
+    assert (list(items), items.is_closed, items.line) == (value, True, 3 + text.count("\n"))
+
+
 def test_each_version_gives_the_same_checks_and_a_folder_may_hold_several_devices():
     immediate = shader("y[i] += f32(p.x * p.y);", "var<immediate> p: vec2u;\n", y=F)
     entry = "(binding: 0, ty: Buffer(ty: Storage(read_only: false), has_dynamic_offset: true))"
@@ -173,6 +193,24 @@ def test_a_version_that_traces_no_passes_is_named():
     assert (ran.returncode, "from wgpu 22 to 27" in ran.stderr, left_out()) == (2, True, {None: "error"})
 
 
+@pytest.mark.parametrize(("folder", "errors"), [("wgpu-29", []), ("wgpu-29-broken", [True])])
+def test_wgpu_29_as_it_is_written_and_its_shader_that_does_not_compile_is_an_error(folder, errors):
+    convert(STORED / folder / "trace.ron", Path("made.recording"), Limits())
+    with Recording(Path("made.recording")) as recording:
+        ran, summary = only(Dispatched, Walk(recording)), recording.summary
+    assert ([each.record.groups for each in ran], lacking(summary, "warning")) == ([(2, 1, 1)], [])
+    assert ["does not compile" in each for each in lacking(summary, "error")] == errors
+
+
+@pytest.mark.parametrize("version", [28, 29])
+def test_only_wgpu_28_may_have_refused_a_missing_submit_or_the_last_bind_group(version):
+    gap, last = doubled(version, "gap"), doubled(version, "last")
+    gap.add("Submit(4, [])")
+    last.group(last.buffer(32))
+    for trace in (gap, last):
+        assert ["wgpu refused" in each for each in lacking(trace.converted()[1], "warning")] == [True] * (version == 28)
+
+
 def test_a_name_that_is_used_again_is_another_object_and_a_bind_group_keeps_its_own():
     trace = Trace()
     kernel, old, y = trace.kernel("double", DOUBLE), trace.buffer(32), trace.buffer(32)
@@ -188,16 +226,17 @@ def test_a_name_that_is_used_again_is_another_object_and_a_bind_group_keeps_its_
     assert only(records.Destroy, steps) == [steps[-1]] == [records.Destroy(kept.bindings[0].buffer)]
 
 
-def test_stale_data_is_one_warning_since_an_upload_may_be_missing(run_config):
+@pytest.mark.parametrize(("usage", "is_red"), [(STORAGE, False), ("STORAGE | COPY_SRC", True)])
+def test_stale_data_is_told_once_and_is_a_warning_where_an_upload_may_be_missing(run_config, usage, is_red):
     trace = Trace()
     double, total = trace.kernel("double", DOUBLE), trace.kernel("total", TOTAL)
     for _ in range(3):
-        x, y = trace.write(trace.buffer(32), range(1, 9)), trace.buffer(32)
+        x, y = trace.write(trace.buffer(32), range(1, 9)), trace.buffer(32, usage)
         for kernel in (double, total):
             trace.run(kernel, x, y)
             trace.read(y)
     assert capture("--from", str(trace.save())).returncode == 0
-    assert told(run_config, filter="program") == [("uninitialised", False)]
+    assert told(run_config, filter="program") == [("uninitialised", is_red)]
 
 
 def test_a_fault_in_each_frames_new_uniform_is_told_once(run_config):
@@ -221,7 +260,8 @@ def test_what_follows_a_shader_that_is_not_wgsl_is_not_blamed_for_zeros(run_conf
     trace.read(y)
     assert capture("--from", str(trace.save())).returncode == 0
     assert left_out() == {"naga": "warning", "spirv": "warning", "inverse": "note", None: "note"}
-    assert set(told(run_config, filter="program")) == {("unchecked", False)}
+    assert checks()["inverse"]["guessed"] == ["x"]
+    assert not any(is_red for _, is_red in told(run_config))
 
 
 @pytest.mark.parametrize(("body", "written"), [("", 1), ("y[0] = 1.0;", 2)])
@@ -266,23 +306,45 @@ def test_a_cleared_texture_holds_zeros():
 
 
 @pytest.mark.parametrize(
-    ("usage", "values", "dispatches", "is_told"),
+    ("code", "usage", "values", "dispatches", "outcome"),
     [
-        (UNIFORM, [0, 8], 2, True),
-        (UNIFORM, [0, 8, 16], 3, True),
-        (STORAGE, [0, 0], 2, True),
-        (UNIFORM, [0, 8], 1, False),
-        (UNIFORM, [0, 8], 5, False),
-        (UNIFORM, [8, 8], 2, False),
+        (SLICE, UNIFORM, [0, 8], 2, "in turn"),
+        (COUNTED, UNIFORM, [0, 8, 16], 3, "in turn"),
+        (COUNTED, UNIFORM, [1, 0, 8, 16], 3, "in turn"),
+        (COUNTED, STORAGE, [0, 0, 0], 3, "in turn"),
+        (COUNTED, UNIFORM, [0, 8], 2, "doubt"),
+        (COUNTED, UNIFORM, [(1, 0, 0), (1, 2, 0), (1, 2, 3)], 3, "doubt"),
+        (COUNTED, STORAGE, [0, 0], 2, "doubt"),
+        (SLICE, UNIFORM, [0, 8], 1, "right"),
+        (SLICE, UNIFORM, [0, 8], 5, "right"),
+        (SLICE, UNIFORM, [8, 8], 2, "right"),
     ],
 )
-def test_uploads_that_may_each_be_meant_for_a_dispatch_of_one_submit(usage, values, dispatches, is_told):
+def test_uploads_that_may_each_be_meant_for_a_dispatch_of_one_submit(code, usage, values, dispatches, outcome):
     trace = Trace()
-    kernel, y, p = trace.kernel("slice", SLICE), trace.buffer(128), trace.buffer(4, usage)
+    kernel, y, p = trace.kernel("k", code), trace.buffer(128), trace.buffer(4 * np.size(values[0]), usage)
     for value in values:
         trace.write(p, [value], dtype="u4")
     trace.submit(*[trace.compute(kernel, trace.group(y, p))] * dispatches)
-    assert ["is rewritten" in each for each in lacking(trace.converted()[1], "warning")] == [True] * is_told
+    steps, summary = trace.converted()
+    order = [isinstance(each, Encoded) for each in only(Encoded | records.Write, steps)]
+    assert (order.count(False), order != sorted(order)) == (len(values), outcome == "in turn")
+    assert ["is rewritten" in each for each in lacking(summary, "warning")] == [True] * (outcome == "doubt")
+
+
+def test_a_uniform_that_is_rewritten_between_two_bind_groups_is_red(run_config):
+    trace = Trace()
+    kernels = trace.kernel("counted", COUNTED), trace.kernel("slice", SLICE)
+    y, p = trace.write(trace.buffer(64), range(16)), trace.buffer(4, UNIFORM)
+    trace.submit(
+        *(
+            trace.compute(k, trace.group(y, trace.write(p, [n], dtype="u4")))
+            for k, n in zip(kernels, (4, 8), strict=True)
+        )
+    )
+    trace.read(y, 64)
+    assert capture("--from", str(trace.save())).returncode == 0
+    assert ("host", True) in told(run_config, filter="program")
 
 
 def test_a_uniform_with_no_upload_and_the_data_of_another_trace_are_warnings():
@@ -291,6 +353,53 @@ def test_a_uniform_with_no_upload_and_the_data_of_another_trace_are_warnings():
     trace.file(b"left")
     other, blank = lacking(trace.converted()[1], "warning")
     assert ("data2.bin" in other, "write_buffer_with" in blank) == (True, True)
+
+
+def test_missing_data_is_followed_by_range_until_it_is_written_over():
+    trace = Trace()
+    double, pool = trace.kernel("double", DOUBLE), trace.write(trace.buffer(64), range(8))
+    x, y, z, zeros = trace.buffer(32), trace.buffer(32), trace.buffer(32), trace.buffer(32, "STORAGE")
+    for offset in (0, 32, 0):
+        trace.submit(copy(pool, x, 32).replace("src_offset: 0", f"src_offset: {offset}"))
+        trace.run(double, x, y)
+        trace.run(double, y, z)
+    trace.run(double, zeros, z)
+    trace.run(double, state := trace.buffer(32), z)
+    trace.run(double, z, state)
+    steps, summary = trace.converted()
+    assert [each.number for each in only(Dispatched, steps) if each.guessed == ("x",)] == [2, 3]
+    assert ["64 bytes" in each for each in lacking(summary, "warning")] == [True]
+    assert any(each.endswith("start as zeros: a buffer of 32 bytes") for each in lacking(summary, "note"))
+
+
+def test_only_what_made_up_zeros_cannot_have_caused_is_red(run_config):
+    trace, head = Trace(), "var<workgroup> row: array<f32, 8>;\n"
+    bodies = {
+        "stray": "y[p - 1u - i] = 1.0;",
+        "stride": "let at = &y[i * p];\n*at = f32(i);",
+        "ratio": "y[i] = f32(i) / f32(p);",
+        "own_stray": "y[i + 1u] = f32(p);",
+        "own_race": "row[i] = f32(i + p);\ny[i] = row[7u - i];",
+    }
+    for name, body in bodies.items():
+        y = trace.write(trace.buffer(32), range(8))
+        trace.run(trace.kernel(name, shader(body, head, y=F, p="u32")), y, trace.buffer(4, UNIFORM))
+        trace.read(y)
+    assert capture("--from", str(trace.save())).returncode == 0
+    assert [each["guessed"] for each in checks().values()] == [["p"]] * len(bodies)
+    cases = {label_of(each.check): each for each in run_config(Path("out/gpureport.yml").absolute()).cases}
+    red = {name: each.kind for name, each in cases.items() if each.is_red}
+    assert red == {"own_stray": "out-of-bounds", "own_race": "race"}
+    for name in ("stray", "stride", "ratio"):
+        assert any("'p' is made up" in each.message for each in cases[name].warnings)
+
+
+def test_a_loop_that_made_up_zeros_keep_from_ending_leaves_its_kernel_unchecked_and_hangs_nothing(run_config):
+    trace = Trace()
+    endless = trace.kernel("endless", shader("for (var k = i; k < 8u; k += p) { y[i] = 1.0; }", y=F, p="u32"))
+    trace.run(endless, trace.buffer(32), trace.buffer(4, UNIFORM))
+    assert capture("--from", str(trace.save())).returncode == 0
+    assert set(told(run_config)) == {("deadlock", False), ("unchecked", False), ("unchecked", True)}
 
 
 @pytest.mark.parametrize("version", [28, 30])
@@ -328,6 +437,8 @@ def upload(name, size=4):
     [
         ("Submit(3, [\nPopDebugGroup,", "ends in the middle"),
         ("\0\0\0]", "two devices"),
+        ('CreateBuffer(PointerId(9), (label: Some("cut', "ends in the middle"),
+        ("Submit(3, [{1, 2}]),]", "does not belong"),
         ("]Submit(3, []),", "two devices"),
         ("(" * 100, "does not belong"),
         ("Init(desc: (required_limits: (a: 1))),]", "a second device"),

@@ -1,6 +1,5 @@
 """Follows the command buffers of one call of `submit`."""
 
-import itertools
 import struct
 
 from msgspec import Struct, structs
@@ -19,6 +18,7 @@ from gpureport.capture.wgpu_trace.objects import (
     Texture,
     View,
 )
+from gpureport.capture.wgpu_trace.rewrites import Use, Window
 from gpureport.capture.wgpu_trace.ron import TraceError
 from gpureport.recording import records
 
@@ -28,7 +28,7 @@ _INDIRECT_BYTES = 12
 class _Bound(Struct, frozen=True):
     id: int
     offsets: tuple[int, ...]
-    windows: list[tuple[Buffer, int, int]]
+    windows: dict[Window, int]
 
 
 class _PassState(Struct):
@@ -44,7 +44,8 @@ class Submission:
         self.index, self._log, self._objects, self._doubts = index, log, objects, doubts
         self.encoders: list[int] = []
         self.used: set[Resource] = set()
-        self.dispatches = 0
+        self.commands: list[records.Command] = []
+        self.dispatches: list[Use] = []
         self._reads: dict[Buffer, records.Read] = {}
         self._encoder = 0
 
@@ -78,17 +79,17 @@ class Submission:
         return buffer
 
     def _command(self, command: actions.Node) -> None:
-        log, encoder = self._log, self._encoder
+        log, encoder, add = self._log, self._encoder, self.commands.append
         match command:
             case actions.CopyBufferToBuffer(src_offset=start, dst_offset=to):
                 source, target = self._buffer(command.src), self._buffer(command.dst, is_target=True)
                 size = target.size_from(to, source.size_from(start, command.size))
                 site = log.site(("copy", source.id, size), command.line, source.desc)
-                log.add(records.Copy(source.id, start, target.id, to, size, encoder=encoder, site=site))
+                add(records.Copy(source.id, start, target.id, to, size, encoder=encoder, site=site))
                 self._fill(target, to, size, site)
             case actions.CopyBufferToTexture() | actions.CopyTextureToBuffer() | actions.CopyTextureToTexture():
                 ends = self._end(command.src, is_target=False), self._end(command.dst, is_target=True)
-                log.add(records.CopyTexture(*ends, command.size.sides, encoder=encoder))
+                add(records.CopyTexture(*ends, command.size.sides, encoder=encoder))
                 if isinstance(command.dst, actions.Rows):
                     target, offset = self._buffer(command.dst.buffer), command.dst.layout.offset
                     site = log.site(("copy", ends[0].texture), command.line)
@@ -97,11 +98,11 @@ class Submission:
                 target = self._buffer(command.dst, is_target=True)
                 size = target.size_from(command.offset, command.size)
                 site = log.site(("clear", target.id, size), command.line, target.desc)
-                log.add(records.Clear(target.id, command.offset, size, encoder=encoder, site=site))
+                add(records.Clear(target.id, command.offset, size, encoder=encoder, site=site))
             case actions.ClearTexture():
                 self._clear(self._objects.get(Texture, command.dst), command.subresource_range)
             case actions.ResolveQuerySet():
-                log.add(records.Draw(writes=(self._buffer(command.destination, is_target=True).id,), encoder=encoder))
+                add(records.Draw(writes=(self._buffer(command.destination, is_target=True).id,), encoder=encoder))
             case actions.RunComputePass():
                 self._compute(command.base)
             case actions.RunRenderPass():
@@ -131,7 +132,7 @@ class Submission:
             source, target = (
                 records.End(id_, level, (0, 0, layers.start), part.aspect) for id_ in (blank.id, texture.id)
             )
-            self._log.add(records.CopyTexture(source, target, size, encoder=self._encoder))
+            self.commands.append(records.CopyTexture(source, target, size, encoder=self._encoder))
 
     def _render(self, command: actions.RunRenderPass) -> None:
         uses = self._objects.drawn_with(command.base)
@@ -152,7 +153,7 @@ class Submission:
                     writes.append(resource)
         self.used.update(reads, writes)
         read_ids, written_ids = (tuple(dict.fromkeys(each.id for each in some)) for some in (reads, writes))
-        self._log.add(records.Draw(read_ids, written_ids, encoder=self._encoder))
+        self.commands.append(records.Draw(read_ids, written_ids, encoder=self._encoder))
 
     def _compute(self, base: actions.Pass) -> None:
         state = _PassState(base)
@@ -194,12 +195,12 @@ class Submission:
             self._log.add(records.BindGroup(tuple(entries), id=group.id))
             if any(each.unknown == "clamp-to-border" for each in group.entries):
                 self._doubts.tell("note", "samplers with clamp-to-border, which WebGPU lacks")
-        resources, windows = dict(group.resources), []
+        resources, windows = dict(group.resources), {}
         self.used.update(resource for _, resource in group.resources)
         for entry in group.entries:
             if entry.buffer and isinstance(buffer := resources[entry.binding], Buffer):
                 offset = entry.offset + added.get(entry.binding, 0)
-                windows.append((buffer, offset, buffer.size_from(offset, entry.size)))
+                windows[Window(buffer, offset, buffer.size_from(offset, entry.size))] = group.line
         return _Bound(group.id, offsets, windows)
 
     def _dispatch(
@@ -212,7 +213,9 @@ class Submission:
             self._doubts.first_dispatched(pipeline)
         bound = [state.groups.get(index) for index in range(max(state.groups, default=-1) + 1)]
         site = self._log.site(("dispatch", id_, groups), line, pipeline.desc)
-        self._log.add(
+        windows = {window: line for each in bound if each for window, line in each.windows.items()}
+        self.dispatches.append(Use(len(self.commands), pipeline, windows))
+        self.commands.append(
             records.Dispatch(
                 pipeline=id_,
                 bind_groups=tuple(each.id if each else None for each in bound),
@@ -225,11 +228,8 @@ class Submission:
                 site=site,
             )
         )
-        self.dispatches += 1
-        windows = list(itertools.chain.from_iterable(each.windows for each in bound if each))
-        self._doubts.dispatched(pipeline, windows)
-        for buffer, offset, size in windows:
-            self._fill(buffer, offset, size, site)
+        for window in windows:
+            self._fill(window.buffer, window.offset, window.size, site)
 
 
 def texels_of(texture: Texture, end: actions.Texels) -> records.End:

@@ -12,8 +12,10 @@ from gpureport.capture.recording import MIB, Limits
 from gpureport.capture.wgpu_trace import actions
 from gpureport.capture.wgpu_trace.commands import Submission, texels_of
 from gpureport.capture.wgpu_trace.doubts import Doubts
+from gpureport.capture.wgpu_trace.guesses import Guesses
 from gpureport.capture.wgpu_trace.log import FullError, Log, name_of
 from gpureport.capture.wgpu_trace.objects import Buffer, BufferUsage, Objects, Resource, Texture, TextureUsage
+from gpureport.capture.wgpu_trace.rewrites import Rewrites, Upload, Window
 from gpureport.capture.wgpu_trace.ron import Items, TraceError
 from gpureport.errors import ConfigError, display_path
 from gpureport.places import Place
@@ -21,14 +23,15 @@ from gpureport.recording import records
 from gpureport.recording.dispatches import is_compressed
 
 FILE_NAME = "trace.ron"
+_NUMBERS_IN_A_RECORD = 10_000
 _ALWAYS_LACKING = (
     "what no wgpu trace has: the order of encoding against uploads, uploads by write_buffer_with, the work of an"
     " earlier device in its folder, and which results the program read. A copy to a mappable buffer counts as read, and"
-    " stale data gives only a warning"
+    " stale data may give only a warning"
 )
 _NO_PASSES = (
     "all dispatches: this trace is from wgpu 22 to 27 (Deno 2.2 to 2.5), as its ids and `memory_hints` show."
-    " Those versions trace no passes, so use wgpu 28 or later, as in Deno 2.8"
+    " Those versions trace no passes, so use wgpu 28 or later, as in Deno 2.9"
 )
 
 
@@ -90,7 +93,10 @@ class _Device:
     def __init__(self, log: Log, init: actions.Init) -> None:
         log.add(records.Inferred())
         self._log, self._objects, self.doubts = log, Objects(log, init), Doubts(log)
+        self._rewrites = Rewrites(log, self.doubts)
         self._has_memory_hints, self._has_addresses = init.desc.memory_hints is not None, False
+        self._tells_refusals = False  # as from wgpu 29 on
+        self._last_group: actions.Node | None = None  # a bind group that is newer than every submit
         self._previous: actions.Node = init
         self._open: Submission | None = None  # more command buffers of its call may follow
         self._submits = self._dispatches = self._unread_dispatches = 0
@@ -105,6 +111,7 @@ class _Device:
         match action:
             case actions.Submit():
                 self._reach(action.index)
+                self._last_group = None
                 self._open = self._open or Submission(action.index, self._log, self._objects, self.doubts)
                 self._open.add(action.commands)
             case actions.FailedCommands():
@@ -122,6 +129,9 @@ class _Device:
             case _ if isinstance(action, actions.Creation):
                 self._objects.create(action)
                 self._has_addresses |= str(action.id).startswith("Pointer")
+                self._tells_refusals |= isinstance(getattr(action, "data", None), actions.File)
+                if isinstance(action, actions.CreateBindGroup):
+                    self._last_group = action
                 if isinstance(action, actions.GetSurfaceTexture):
                     self._drop(actions.DropTexture(action.id, line=action.line))
         self._previous = action
@@ -135,16 +145,17 @@ class _Device:
         if not (submission := self._open):
             return
         self._open = None
+        for record in self._rewrites.in_order(submission.commands, submission.dispatches):
+            self._log.add(record)
         self._log.add(records.Submit(tuple(submission.encoders)))
         if is_refused or any(each.is_destroyed for each in submission.used):
             self._log.add(records.Refused(submit=self._submits))
         else:
-            self._unread_dispatches += submission.dispatches
+            self._unread_dispatches += len(submission.dispatches)
             for read in submission.reads():
                 self._log.add(read)
                 self._unread_dispatches = 0
-        self._submits, self._dispatches = self._submits + 1, self._dispatches + submission.dispatches
-        self.doubts.submitted()
+        self._submits, self._dispatches = self._submits + 1, self._dispatches + len(submission.dispatches)
         for resource in submission.used:
             self._keep(resource)
         # A replay holds each until its `destroy`. One that is dropped and has gone unused is most likely done with.
@@ -171,8 +182,12 @@ class _Device:
             self._reach(action.failed_at_submit)
             if action.commands is None:  # it failed at `finish`, and was told then
                 return
-        has_work = action.commands is None or "RunComputePass" in map(actions.kind_of, action.commands)
+        # A pass that names an invalid object is not among the commands, and nor is any that follows it.
+        is_cut = action.commands is None or action.error.startswith("In a ")
+        has_work = is_cut or "RunComputePass" in map(actions.kind_of, action.commands or ())
         message = f"commands that wgpu refused, so they never ran: {action.error}"
+        if "set_pipeline" in action.error:
+            message += ", as when a shader does not compile"
         self.doubts.tell("error" if has_work else "note", message, action.line, like="refused")
 
     def _write_buffer(self, action: actions.WriteBuffer) -> None:
@@ -192,9 +207,9 @@ class _Device:
         self._keep(buffer)
         site = self._log.site(("write", buffer.id, offset, size), action.line, buffer.desc)
         write = records.Write(buffer.id, offset, self._log.upload(action.data, 0, size), is_mapped, site=site)
-        self._log.add(write)
         is_new = isinstance(self._previous, actions.CreateBuffer) and self._previous.id == action.id
-        self.doubts.uploaded(buffer, write, size, action.line, may_be_default=is_new and size == buffer.record.size)
+        upload = Upload(write, self._log.add(write), action.line, may_be_default=is_new and size == buffer.record.size)
+        self._rewrites.uploaded(Window(buffer, offset, size), upload)
         buffer.is_written = True
 
     def _write_texture(self, action: actions.WriteTexture) -> None:
@@ -217,12 +232,8 @@ class _Device:
         if idle and not self._dispatches and self._has_memory_hints and not self._has_addresses:
             doubts.tell("error", _NO_PASSES)
             return
-        if self._missing_submits:
-            message = f"{self._missing_submits:,} of the submits, which were empty or which wgpu refused"
-            if idle:
-                doubts.tell("warning", f"{message}. This pipeline may have been in one", idle.desc.line)
-            else:
-                doubts.tell("note", message)
+        if self._has_addresses and not self._tells_refusals:
+            self._tell_of_gaps(idle.desc.line if idle else 0)
         if idle and not self._dispatches and not doubts.has_error:
             doubts.tell(
                 "error",
@@ -233,7 +244,6 @@ class _Device:
         if others:
             message = f"the trace that {others[0]} is from. A later device or run has written over it, and each needs"
             doubts.tell("warning", f"{message} an empty folder")
-        doubts.finish()
         if not is_closed:
             doubts.tell(
                 "note", "whatever would have followed: the program crashed, or left without dropping its device"
@@ -242,8 +252,26 @@ class _Device:
         if not doubts.has_error and (is_closed or not self._unread_dispatches):
             self._log.add(records.Ended())
 
+    def _tell_of_gaps(self, idle_line: int) -> None:
+        """wgpu 28 drops refused commands without a word, and a shader that does not compile too."""
+        advice = "wgpu 29, as in Deno 2.9, tells which"
+        if self._missing_submits:
+            message = f"{self._missing_submits:,} of the submits, which were empty or which wgpu refused; {advice}"
+            self.doubts.tell("warning", message + ". This pipeline may have been in one" * bool(idle_line), idle_line)
+        elif self._last_group and self._dispatches:
+            message = f"any work with this bind group, which was not submitted or which wgpu refused; {advice}"
+            self.doubts.tell("warning", message, self._last_group.line)
+        else:
+            self.doubts.tell("note", "any commands that wgpu 28 refused after the last submit in the trace")
+
     def close(self) -> bool:
         self._submit()
+        with self._log.so_far() as recording:
+            guesses = Guesses(recording)
+        self.doubts.blanks(list(guesses.blanks.values()))
+        for variables, numbers in guesses.dispatches.items():
+            for at in range(0, len(numbers), _NUMBERS_IN_A_RECORD):
+                self._log.add(records.Guessed(variables, tuple(numbers[at : at + _NUMBERS_IN_A_RECORD])))
         self._log.add(records.Finished(self._submits))
         self.doubts.tell("note", _ALWAYS_LACKING)
         return bool(self._dispatches or self.doubts.has_error)

@@ -14,9 +14,10 @@ from gpureport.capture.wgpu_trace.actions import Described, File
 from gpureport.capture.wgpu_trace.ron import TraceError
 from gpureport.recording import records
 from gpureport.recording.dispatches import Call
+from gpureport.recording.reading import Recording
 
 _REMEMBERED = 1 << 16
-_PIECE_BYTES = 16 << 20
+_PIECE_BYTES, _HEAD_BYTES = 16 << 20, 512
 
 
 class FullError(Exception):
@@ -34,6 +35,7 @@ class Log:
         self._ids = itertools.count(1)
         self._known: dict[Hashable, int] = {}  # the ids of data and of sites
         self._zeros: set[int] = set()
+        self._heads: dict[int, bytes] = {}
         file.write(json.encode({"record": "start", "format": records.FORMAT}) + b"\n")
 
     def new_id(self) -> int:
@@ -46,10 +48,14 @@ class Log:
         return offset
 
     def revoke(self, offset: int) -> None:
-        """Makes the `destroy` there a record of a kind that readers pass over."""
+        """Makes the one there a record of a kind that readers pass over."""
         self._file.seek(offset + len(b'{"record":"'))
-        self._file.write(b"revoked")
+        self._file.write(b"_")
         self._file.seek(0, os.SEEK_END)
+
+    def so_far(self) -> Recording:
+        self._file.flush()
+        return Recording(Path(self._file.name))
 
     def require_room(self, size: int = 0) -> None:
         if self._file.tell() + size > self._most_bytes:
@@ -69,6 +75,7 @@ class Log:
     def _remember(self, key: Hashable) -> int:
         if len(self._known) >= _REMEMBERED:
             self._known.clear()
+            self._heads.clear()
         self._known[key] = self.new_id()
         return self._known[key]
 
@@ -76,9 +83,14 @@ class Log:
         if (digest := hashlib.sha256(content).digest()) not in self._known:
             self.add(records.Bytes(id=self._remember(digest), bytes=len(content)))
             self._file.write(content)
+            self._heads[self._known[digest]] = content[:_HEAD_BYTES]
             if not content.strip(b"\0"):
                 self._zeros.add(self._known[digest])
         return self._known[digest]
+
+    def head(self, id_: int) -> bytes:
+        """The first bytes of that data, if they are remembered."""
+        return self._heads.get(id_, b"")
 
     def is_zeros(self, id_: int) -> bool:
         return id_ in self._zeros

@@ -13,8 +13,9 @@ from gpureport.capture.wgpu_trace.log import Log, name_of
 from gpureport.capture.wgpu_trace.ron import TraceError
 from gpureport.errors import UserError
 from gpureport.recording import records
-from gpureport.recording.kernels import module_of
+from gpureport.recording.kernels import entry_of, kernel_of, module_of
 from gpureport.wgsl.fingerprint import kernel_text
+from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.source import MAX_SHADER_BYTES
 
 T = TypeVar("T")
@@ -50,6 +51,14 @@ def _bits(flags: actions.Flags, usage: type[IntFlag]) -> int:
     if isinstance(flags, int):
         return flags & sum(usage)
     return sum(usage.__members__.get(name, 0) for name in set(re.findall(r"\w+", flags)))
+
+
+def kernel_in(code: str | None, entry: str | None, constants: tuple[tuple[str, float], ...]) -> Kernel | None:
+    """None if it is not WGSL that gpureport can read."""
+    with contextlib.suppress(UserError):
+        if code and len(code) <= MAX_SHADER_BYTES and (name := entry_of(code, entry)) in module_of(code).entry_points:
+            return kernel_of(module_of(code), name, constants)
+    return None
 
 
 class Resource(Struct, eq=False, kw_only=True):
@@ -108,6 +117,7 @@ class BindGroup(Struct, eq=False):
     entries: list[records.Entry]
     resources: list[tuple[int, Resource]]  # each with its binding
     layout: Layout | None  # one that is made from a shader is not in the trace, and may have an earlier one's name
+    line: int
     id: int | None = None  # once a compute pass has used it
 
 
@@ -179,7 +189,7 @@ class Objects:
                 dynamic = frozenset(binding for binding, type_ in types.items() if type_.has_dynamic_offset)
                 return Layout(dynamic, frozenset(binding for binding, type_ in types.items() if type_.is_writable))
             case actions.CreateBindGroup():
-                return self._bind_group(action.desc)
+                return self._bind_group(action.desc, action.line)
             case actions.CreateShaderModule():
                 file = name_of(action.data)
                 return Shader(action.desc.label, file if file.endswith(".wgsl") else None, action.line)
@@ -248,8 +258,8 @@ class Objects:
         self._log.add(record := records.SamplerRecord(*fields, id=self._log.new_id()))
         return Sampler(record.id)
 
-    def _bind_group(self, desc: actions.GroupDescriptor) -> BindGroup:
-        group = BindGroup([], [], self.find(Layout, desc.layout))
+    def _bind_group(self, desc: actions.GroupDescriptor, line: int) -> BindGroup:
+        group = BindGroup([], [], self.find(Layout, desc.layout), line)
         for each in desc.entries:
             kind, value = each.resource.kind, each.resource.value
             found = [self._bound(each.binding, kind, one) for one in (value if isinstance(value, list) else [value])]

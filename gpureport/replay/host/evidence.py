@@ -1,5 +1,6 @@
 """Faults in host code, and in what kernels leave to each other, with no words."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -176,12 +177,16 @@ def without_symptoms(faults: list[Fault]) -> list[Fault]:
     return kept
 
 
-def as_inferred(faults: list[Fault]) -> list[Fault]:
-    """Where reads are guesses and uploads may be missing, harm is not sure. And each frame has sites of its own."""
+def as_inferred(faults: list[Fault], takes_uploads: Callable[[Fault], bool]) -> list[Fault]:
+    """Where reads are guesses and uploads may be missing, not all harm is sure. And each frame has sites of its own."""
     kept: dict[object, Fault] = {}
-    for each in sorted(faults, key=lambda each: not each.strays):
+    for each in faults:
+        if any(step.guessed for step in (each.step, each.strays_in) if step):
+            each = structs.replace(each, is_harm=False, strays=(), strays_in=None)
+        elif isinstance(each, Unwritten) or (isinstance(each, Uninitialised | Reused) and takes_uploads(each)):
+            each = structs.replace(each, is_harm=False)
         key = type(each), each.step and (each.step.setup.identity, each.step.setup.labels), each.variable
-        kept.setdefault(key, structs.replace(each, is_harm=False))
+        kept[key] = max(kept.get(key, each), each, key=lambda fault: (is_harmful(fault), bool(fault.strays)))
     return list(kept.values())
 
 

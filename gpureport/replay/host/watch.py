@@ -28,6 +28,8 @@ from gpureport.replay.host.trials import Trials
 from gpureport.replay.host.uniforms import Uniforms
 from gpureport.replay.replayer import Replayer
 
+_COPY_DST = 8
+
 
 class HostWatch:
     def __init__(self, replayer: Replayer) -> None:
@@ -150,4 +152,11 @@ class HostWatch:
         )
         is_whole &= summary.has_ended or not summary.is_inferred
         faults = evidence.without_symptoms([fault for rule in self._rules for fault in rule.finish(is_whole)])
-        return evidence.as_inferred(faults) if summary.is_inferred else faults
+        return evidence.as_inferred(faults, self._takes_uploads) if summary.is_inferred else faults
+
+    def _takes_uploads(self, fault: evidence.Fault) -> bool:
+        """Whether the buffer of its variable may have had one that the recording lacks."""
+        assert fault.step
+        bound = self._replayer.bound(fault.step)
+        window = bound.dispatch.windows.get(fault.variable) if isinstance(bound, Bound) else None
+        return not window or bool(self._recording.get(records.Buffer, int(window.buffer)).usage & _COPY_DST)

@@ -73,6 +73,7 @@ def test_textures_hold_what_the_program_saw_or_are_said_to_be_unknown(run_config
     made = json.loads(Path("textures.json").read_text())
     unknown = {name for name, each in made.items() if each.get("fill") == "render" or "block" in each}
     assert left_out().keys() - {None} == unknown
+    assert {name for name, each in found.items() if "guessed" in each} == unknown
     for name in found.keys() - unknown:
         np.save(f"out/{name}.npy", np.float32(seen[name]).reshape(32, 4))
         found[name] |= {"expect": {"y": {"file": f"{name}.npy"}}, "tolerance": {"abs": 0.01}, "probes": "none"}

@@ -1,4 +1,4 @@
-// Reverses two rows, and scales them. It takes `right`, `racy` or `float`, and then how many devices are to do that.
+// Reverses two rows, and scales them. It takes `right`, `racy`, `float` or `broken`, and then a count of devices.
 const [variant, devices = 1] = Deno.args;
 const code = `@group(0) @binding(0) var<storage, read_write> y: array<f32>;
 @group(0) @binding(1) var<uniform> factor: u32;
@@ -33,4 +33,14 @@ for (let made = 0; made < devices; made++) {
   device.queue.submit([encoder.finish()]);
   await result.mapAsync(GPUMapMode.READ);
   console.log(new Float32Array(result.getMappedRange()).join(" "));
+
+  if (variant === "broken") {
+    const module = device.createShaderModule({ code: code.replace("f32(factor)", "factor") });
+    const again = device.createCommandEncoder();
+    const next = again.beginComputePass();
+    next.setPipeline(device.createComputePipeline({ layout: "auto", compute: { module } }));
+    next.dispatchWorkgroups(2);
+    next.end();
+    device.queue.submit([again.finish()]);
+  }
 }
