@@ -28,8 +28,8 @@ fn main(@builtin(local_invocation_index) i: u32) {
 """
 CONFIG = """\
 checks:
-  reverse:
-    wgsl: reverse.wgsl
+  flip_tile:
+    wgsl: flip_tile.wgsl
     inputs: {x: [64]}
     dispatch: [1]
     expect: {y: "x[::-1]"}
@@ -38,7 +38,7 @@ checks:
 
 def main(picture: Path) -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), sync_playwright() as playwright:
-        Path("reverse.wgsl").write_text(SHADER)
+        Path("flip_tile.wgsl").write_text(SHADER)
         Path("gpureport.yml").write_text(CONFIG)
         gpureport.run(adapter="lavapipe", out="out")
         # Chromium's sandbox refuses to start as root.

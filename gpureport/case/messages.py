@@ -16,7 +16,7 @@ from gpureport.case import runs
 from gpureport.case.context import Context
 from gpureport.case.diagnose import Cause, Diagnosis, Red
 from gpureport.case.evidence import Elements, Evidence, Failure, Fault
-from gpureport.case.race_layout import Layout, layout_of
+from gpureport.case.race_layout import IF_IN_ONE_ROUND, Layout, layout_of
 from gpureport.case.remarks import Remark, Topic
 from gpureport.case.trial.model import Trial
 from gpureport.config.model import buffer_of
@@ -58,6 +58,7 @@ class _Told(Struct, frozen=True):
     places: tuple[Place, ...] = ()
     detail: str = ""
     race: races.Race | None = None
+    stored_by: str = ""
 
 
 def case_of(context: Context, diagnosis: Diagnosis) -> Case:
@@ -434,7 +435,10 @@ def _fix_for_race(race: hazards.Race, layout: Layout | None, is_lost_update: boo
     if race.crosses_workgroups and "update" in actions:
         return "Do one of the two in an earlier dispatch."
     if race.crosses_workgroups:
-        return "Give each workgroup its own element, update it with one atomic operation, or use another pass."
+        return (
+            "Give each workgroup its own element, update it with one atomic operation, or use another pass. If a spare"
+            " invocation runs into the next row, test each part of the index against its own size."
+        )
     if race.is_one_step:
         other = "combine the values with atomicAdd, atomicMax or the like" if race.is_atomic else "use an atomic"
         return f"Give each invocation its own element, or {other}. No barrier can part one statement from itself."
@@ -444,6 +448,8 @@ def _fix_for_race(race: hazards.Race, layout: Layout | None, is_lost_update: boo
     elif layout and layout.is_across_rounds:
         line = layout.kernel.module.source.place(layout.loops[0].start).line
         fix = f"The two are in different rounds of the loop at line {line}. Put a {barrier}() at the end of its body."
+    if layout and layout.update:
+        fix = IF_IN_ONE_ROUND + fix
     if race.wrong_barrier:
         memory = "texture" if race.space == "handle" else race.space
         fix += f" The {race.wrong_barrier}() there does not order {memory} memory."
@@ -859,6 +865,7 @@ def _wrong_elements(failure: Failure) -> dict[str, Any]:
         "buffer": name,
         "wrong": int(np.count_nonzero(wrong)),
         "total": wrong.size,
+        "only_differs": _only_differs(fault),
         "axes": axes,
         "pattern": _pattern(fault, elements, axes),
         "worst": _worst(elements),
@@ -956,8 +963,7 @@ def _with_trace(told: _Told, trace: found.Trace) -> _Told:
         return replace(told, places=(*_places((origin.at, role))[:3], *stored[:1]))
     if not trace.store:
         return told
-    note = f"That element was last stored by {trace.store.invocation}. The store is not known to be the cause."
-    return replace(told, places=stored, detail=f"{told.detail}\n{note}".lstrip())
+    return replace(told, places=stored, stored_by=str(trace.store.invocation))
 
 
 def _fix_for_origin(origin: hazards.Computation, failure: Failure) -> str:

@@ -12,6 +12,12 @@ from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.source import Span
 from gpureport.wgsl.syntax import nodes
 
+# Advice for an `update` that is no sure `lost_update`, whether or not a barrier was tried.
+IF_IN_ONE_ROUND = (
+    "If two invocations may update one element in the same round, as in a histogram, no barrier will do: make it an"
+    " atomic, and update that in one operation. "
+)
+
 
 class Step(Struct, frozen=True):
     """A statement on the way to a term."""
@@ -60,10 +66,13 @@ class Layout(Struct, frozen=True):
 
     @property
     def lost_update(self) -> tuple[tree.Term, tree.Term] | None:
-        """A load, and the store to the same element of what was made from it, where invocations do both at once."""
+        """An `update` that invocations surely make at once. In a loop, its index may move on with each round."""
+        return None if self.loops and not (self.race.is_atomic or self.race.crosses_workgroups) else self.update
+
+    @property
+    def update(self) -> tuple[tree.Term, tree.Term] | None:
+        """A load, and the store to the same element of what was made from it."""
         race, kernel = self.race, self.kernel
-        if self.loops and not (race.is_atomic or race.crosses_workgroups):  # its index may move on with each round
-            return None
         for store in (each.at.term for each in (race.first, race.second) if each.action == "write" and each.at.term):
             for load in self._loads_like(store):
                 if {*race.terms} <= {load, store} and _feeds(kernel, load, store, race.at.variable):

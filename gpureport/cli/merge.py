@@ -12,6 +12,7 @@ from gpureport.cli import arguments
 from gpureport.errors import ConfigError, display_path
 from gpureport.report import console, files
 from gpureport.report.ownership import is_ours
+from gpureport.report.patches import FAILURES_FOLDER
 from gpureport.results.cases import Case
 from gpureport.results.merge import MergeInput, is_another_machine, merge, vanished_case
 from gpureport.results.report import Report
@@ -72,7 +73,7 @@ def _merge_into(given: list[Path], out: Path, strict: bool) -> Report:
             files.copy_file(kept, files.place_aside(out, paths))
         files.copy_file(own, kept)
         paths.append(kept)
-    saved_earlier = [out / files.FAILURES_FOLDER] if earlier else []
+    saved_earlier = [out / FAILURES_FOLDER] if earlier else []
     files.clear_reports(out, keep=[*paths, *saved.origins.values(), *saved_earlier])
     saved.copy()
     files.write_reports(report, out)
@@ -108,7 +109,7 @@ class _SavedFiles:
     """Brings the inputs' .npz files into the output folder, under names that do not collide."""
 
     def __init__(self, out: Path) -> None:
-        self._folder = out / files.FAILURES_FOLDER
+        self._folder = out / FAILURES_FOLDER
         self.origins: dict[str, Path] = {}  # by the name in the output folder
 
     def adopt(self, report: Report, path: Path) -> Report:
@@ -118,14 +119,14 @@ class _SavedFiles:
         if case.finding is None or case.finding.saved is None:
             return case
         # Only the name is trusted: a report must not be able to pull in files from elsewhere.
-        origin = folder / files.FAILURES_FOLDER / Path(case.finding.saved).name
+        origin = folder / FAILURES_FOLDER / Path(case.finding.saved).name
         saved = None
         if origin.suffix == ".npz" and origin.is_file() and not (origin.is_symlink() or origin.parent.is_symlink()):
             name, repeats = origin.name, 1
             while self._is_in_the_way(name, origin) or self.origins.setdefault(name, origin) != origin:
                 repeats += 1
                 name = f"{origin.stem}-{repeats}.npz"
-            saved = f"{files.FAILURES_FOLDER}/{name}"
+            saved = f"{FAILURES_FOLDER}/{name}"
         return replace(case, finding=replace(case.finding, saved=saved))
 
     def _is_in_the_way(self, name: str, origin: Path) -> bool:

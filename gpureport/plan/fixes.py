@@ -24,5 +24,5 @@ class Proposal(Struct, frozen=True):
 
 
 class Tried(Struct, frozen=True):
-    words: str
+    words: str  # in place of the usual advice
     diff: str = ""

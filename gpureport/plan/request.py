@@ -18,6 +18,14 @@ from gpureport.results.proofs import Gap, Proof
 
 _STEPS_FOR_A_CHECK, _LEAST_STEPS, _MOST_STEPS = 6_000_000, 150_000, 5_000_000
 
+_STEPS_PER_RUN, _ELEMENTS_PER_STEP = 1000, 32
+SMALL_EFFORT = 250_000  # in steps, about as long as a run takes to start
+
+
+def effort_of(steps: float, runs: int, elements: int) -> float:
+    """In steps, with each run of so many elements counted as some. Unlike time, that is the same on any machine."""
+    return steps + runs * (_STEPS_PER_RUN + elements / _ELEMENTS_PER_STEP)
+
 
 def step_budget(cases: int) -> int:
     """For each of so many cases of one check."""

@@ -198,12 +198,12 @@ def print_notice(notice: str) -> None:
 
 def print_verdict(report: Report, out: Path) -> None:
     """A line for each check, then the findings, and last the verdict, where a log's reader looks first."""
-    outline, page = Outline(report), display_path(out / "report.html")
+    outline = Outline(report)
     _print_changes(report)
     _print_checks(report, outline)
     _print_tolerated(report)
-    _print_groups(outline.warnings, "warning", page)
-    _print_groups(outline.red, "finding", page)
+    _print_groups(outline.warnings, "warning", out)
+    _print_groups(outline.red, "finding", out)
     echo("")
     print_notice(report.notice)
     echo(one_line(overview.scope_of_verdict(report)))
@@ -268,15 +268,17 @@ def _print_lines(label: _StyledText, lines: list[str], noun: str) -> None:
     _print_left_out(lines, _MAX_FINDINGS, noun)
 
 
-def _print_groups(groups: list[Group], noun: str, page: str) -> None:
+def _print_groups(groups: list[Group], noun: str, out: Path) -> None:
+    page = display_path(out / "report.html")
     for group in groups[:_MAX_FINDINGS]:
         echo("")
         title, extent = one_line(evidence.title(group)), one_line(evidence.extent(group))
         echo_spans((title if group.is_red else f"{noun} {title}", _STYLES[group.tone]), (f" ({extent})", "dim"))
         lines = [*evidence.describe_group(group), f"More: {one_line(group.link(page))}"]
         echo("\n".join(f"  {line}".rstrip() for line in lines))
-        for label, diff in evidence.diffs(group):
-            echo(f"  {label}:\n{diff}")
+        for patch in evidence.patches_of(group):
+            command = one_line(patch.command(display_path(out)), evidence.MAX_COMMAND_CHARACTERS)
+            echo(f"  {patch.label}: {command}" + (patch.shown and f"\n{patch.shown}"))
     _print_left_out(groups, _MAX_FINDINGS, noun)
 
 

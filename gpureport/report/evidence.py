@@ -11,6 +11,7 @@ from pathlib import Path
 from gpureport.places import CONTEXT_LINES, Place
 from gpureport.report import causes
 from gpureport.report.findings import Group, finding_of, grouped
+from gpureport.report.patches import Patch, patches_in
 from gpureport.report.text import clip, counted, listed, number, one_line, percent, printable
 from gpureport.results.cases import MAX_PLACES, Case, Element, ErrorMap, Finding, Pictures, kernel_of
 from gpureport.results.kinds import Kind
@@ -23,7 +24,7 @@ _TEXT_CONTEXT_LINES = 2
 _MAX_ELSEWHERE = 6
 _MAX_WIDTH = 200
 _TAB_WIDTH = 4
-_TOKEN = re.compile(r"\w+|\S")
+_TOKEN = re.compile(r"-?[0-9][\w.]*|\w+|\S")
 # For a place that has no role of its own, as in a report of 0.1.0.
 _ROLES = {"compile": "refused here", "setup": "the error is here", "limit": "over the limit here"}
 
@@ -31,15 +32,16 @@ _ROLES = {"compile": "refused here", "setup": "the error is here", "limit": "ove
 def describe(case: Case) -> list[str]:
     """The finding as plain lines, for JUnit and wherever else a case stands alone."""
     group = Group((case,), (finding_of(case),), case.status)
-    patches = (line for label, diff in diffs(group) for line in (f"{label}:", *diff.split("\n")))
-    return [*describe_group(group, names_case=False), *patches]
+    lines = describe_group(group, names_case=False)
+    for patch in patches_of(group):
+        lines += [f"{patch.label}, saved as {patch.file}", *patch.shown.splitlines()]
+    return lines
 
 
-def diffs(group: Group) -> list[tuple[str, str]]:
-    """The lead's fixes that were tried, each with a label. Its lines must not be indented or trimmed."""
-    findings = reversed(group.lead.findings) if group.tone != "warning" else ()
-    kinds = {each.diff: each.kind for each in findings if each.diff}
-    return [(f"Patch for the {kind} finding", printable(diff).rstrip("\n")) for diff, kind in reversed(kinds.items())]
+def patches_of(group: Group) -> list[Patch]:
+    """The lead's. One passed only if every fault of its variable went, and a second would not apply after it."""
+    with_diff = (each for each in group.lead.findings if each.diff and group.tone != "warning")
+    return patches_in(own[0] for own in grouped(with_diff, lambda each: each.variable).values())
 
 
 def describe_group(group: Group, names_case: bool = True) -> list[str]:
@@ -143,12 +145,17 @@ def facts(group: Group) -> list[tuple[str, str]]:
     """Labelled sentences, leaving out the empty ones, and what the message and the detail already say."""
     finding = group.finding
     worst = "" if "; worst at [" in finding.message + finding.detail else worst_element(finding)
+    lacks_cause = finding.stored_by and not (finding.inquiry and finding.inquiry.clues)
     label_of_fix = "Tested fix" if finding.diff else "Usual fix"
-    advice = [(label_of_fix, finding.fix), ("Why", finding.why), ("Exposed by", _exposed_by(finding))]
+    advice = [(label_of_fix, fix_of(finding)), ("Why", finding.why), ("Exposed by", _exposed_by(finding))]
     result = [
-        ("Wrong elements", f"{finding.wrong:,} of {finding.total:,}" if finding.wrong else ""),
+        (
+            f"{wording(finding).adjective.capitalize()} elements",
+            f"{finding.wrong:,} of {finding.total:,}" if finding.wrong else "",
+        ),
         ("Pattern", finding.pattern),
         ("Worst", worst),
+        ("Stored by", f"{finding.stored_by}, which is not known to be the cause" if lacks_cause else ""),
         ("Captured inputs", listed(finding.captured)),
     ]
     advice = [(label, text) for label, text in advice if text not in finding.message]
@@ -159,6 +166,26 @@ def facts(group: Group) -> list[tuple[str, str]]:
         + result
         + ([] if group.tone == "warning" else _other_findings(group))
     )
+
+
+def fix_of(finding: Finding) -> str:
+    return "" if finding.inquiry and any(each.is_remedy for each in finding.inquiry.clues) else finding.fix
+
+
+@dataclass(frozen=True, slots=True)
+class Wording:
+    """For a finding's elements."""
+
+    adjective: str
+    verb: str
+    opposite: str
+    other: str  # what they are held to
+
+
+def wording(finding: Finding) -> Wording:
+    if finding.only_differs:
+        return Wording("differing", "differs", "the same", "other run")
+    return Wording("wrong", "is wrong", "right", "wanted")
 
 
 def _exposed_by(finding: Finding) -> str:
@@ -176,7 +203,7 @@ def worst_element(finding: Finding) -> str:
     if not finding.worst:
         return ""
     name, got, wanted, allowed = element_row(finding, finding.worst[0])
-    return f"{name}: got {got}, wanted {wanted}, allowed {allowed}" if wanted else f"{name}: got {got}"
+    return f"{name}: got {got}" + (f", {wording(finding).other} {wanted}, allowed {allowed}" if wanted else "")
 
 
 def place_line(place: Place) -> str:
@@ -187,19 +214,19 @@ def place_line(place: Place) -> str:
 def map_caption(case: Case, error_map: ErrorMap) -> str:
     finding, rows, columns = finding_of(case), error_map.rows_per_cell, error_map.columns_per_cell
     share = f"{percent(finding.wrong / finding.total)} of " if finding.total else ""
-    pattern = f": {finding.pattern}" if finding.pattern else ""
+    pattern, verb = f": {finding.pattern}" if finding.pattern else "", wording(finding).verb
     if finding.axes and len(error_map.shape) == 2:
         size = _texture_size(finding, *error_map.shape[::-1])
         cell = counted(columns, "texel") + (f" wide and {rows:,} high" if rows * columns > 1 else "")
         return (
-            f"In {case.id}, {share}{finding.buffer} ({size}) is wrong{pattern}."
-            f" {_orientation(finding, error_map.layer)} A cell is {cell}, and a texel is wrong if any channel is."
+            f"In {case.id}, {share}{finding.buffer} ({size}) {verb}{pattern}."
+            f" {_orientation(finding, error_map.layer)} A cell is {cell}, and one channel is enough to mark a texel."
         )
     shape = " x ".join(map(str, error_map.shape)) or "1"
     cell = counted(columns, "element") if rows == 1 else f"{rows:,} x {columns:,} elements"
     stacked = ", leading axes stacked as rows" if len(error_map.shape) > 2 else ""
     buffer = finding.buffer or "the output"
-    return f"In {case.id}, {share}{buffer} ({shape}{stacked}) is wrong{pattern}. A cell is {cell}."
+    return f"In {case.id}, {share}{buffer} ({shape}{stacked}) {verb}{pattern}. A cell is {cell}."
 
 
 def pictures_caption(case: Case, pictures: Pictures) -> str:
@@ -214,7 +241,7 @@ def pictures_caption(case: Case, pictures: Pictures) -> str:
             _orientation(finding, pictures.layer),
             *ranges,
             *([] if finding.axes else ["Alpha is left out."]),  # by 0.2.0
-            "NaN is magenta. The difference is red where a texel is wrong, and brighter the more so.",
+            f"NaN is magenta. The difference is red where a texel {wording(finding).verb}, and brighter the more so.",
         ]
     )
 

@@ -22,10 +22,10 @@ from gpureport.report.ownership import (
     is_ours,
     with_checksums,
 )
+from gpureport.report.patches import FAILURES_FOLDER, patches_in
 from gpureport.report.text import printable
 from gpureport.results.report import DEFAULT_OUT, Report
 
-FAILURES_FOLDER = "failures"
 KEPT_INPUT = "report.before-merge.json"  # the input that a merge's own report.json replaced
 SET_ASIDE = "report.previous.json"  # a report.json that had to go although the user had named it
 
@@ -34,18 +34,24 @@ def write_reports(report: Report, out: Path) -> None:
     """The files that machines read come first, in case a cancelled job is killed halfway."""
     from gpureport.report import junit, markdown, page, report_json, sarif
 
-    coverage = out / COVERAGE_NAME
-    is_taken = os.path.lexists(coverage) and not is_ours(coverage)
-    if report.coverage and is_taken:
-        note = f"{COVERAGE_NAME} was not written: the output folder has one that is not gpureport's."
-        report = replace(report, notes=tuple(dict.fromkeys([*report.notes, note])))
+    patches = patches_in(finding for case in report.cases for finding in case.findings)
+    taken = [each.file for each in patches if _is_taken(out / each.file) or (out / FAILURES_FOLDER).is_symlink()]
+    taken += [COVERAGE_NAME] if report.coverage and _is_taken(out / COVERAGE_NAME) else []
+    notes = (f"{name} was not written: the output folder has one that is not gpureport's." for name in taken)
+    report = replace(report, notes=tuple(dict.fromkeys([*report.notes, *notes]))) if taken else report
     replace_file(out / "report.json", report_json.render(report))
     replace_file(out / "junit.xml", junit.render(report))
     replace_file(out / SARIF_NAME, sarif.render(report))
-    if report.coverage and not is_taken:
-        replace_file(coverage, _lcov(report))
+    if report.coverage and COVERAGE_NAME not in taken:
+        replace_file(out / COVERAGE_NAME, _lcov(report))
+    for patch in (each for each in patches if each.file not in taken):
+        replace_file(out / patch.file, patch.content)
     replace_file(out / "summary.md", markdown.render(report))
     replace_file(out / PAGE_NAME, with_checksums(page.render(report), _run_files(out)))
+
+
+def _is_taken(path: Path) -> bool:
+    return os.path.lexists(path) and not is_ours(path)
 
 
 def _lcov(report: Report) -> bytes:
@@ -124,7 +130,8 @@ def _run_files(out: Path) -> list[Path]:
     paths = [out / name for name in (*REPORT_NAMES, SARIF_NAME, COVERAGE_NAME, KEPT_INPUT)]
     with contextlib.suppress(OSError):
         paths += out.glob(f"{Path(SET_ASIDE).stem}*.json")
-        paths += () if (out / FAILURES_FOLDER).is_symlink() else sorted((out / FAILURES_FOLDER).glob("*.npz"))
+        if not (failures := out / FAILURES_FOLDER).is_symlink():
+            paths += sorted([*failures.glob("*.npz"), *failures.glob("*.patch")])
     return paths
 
 
@@ -215,7 +222,7 @@ def _read(path: Path) -> bytes:
 
 
 def _require_replaceable(path: Path) -> None:
-    if os.path.lexists(path) and not is_ours(path):
+    if _is_taken(path):
         what = "a link" if path.is_symlink() else "a folder" if path.is_dir() else "not a file that gpureport wrote"
         raise _unwritable(path.parent, f"{path.name} in it is {what}")
 

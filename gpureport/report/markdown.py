@@ -8,6 +8,7 @@ from dataclasses import replace
 from gpureport.report import benchmarks, changes, docker, evidence, overview, proofs
 from gpureport.report.findings import Group, Outline, Tone, finding_of, group_skips
 from gpureport.report.markup import code_block, code_span, collapsed, escape, prose
+from gpureport.report.patches import Patch
 from gpureport.report.table import Row, Table, Tally, check_table, line_label
 from gpureport.report.text import clip, left_out, percent, si
 from gpureport.results.adapters import Adapter
@@ -212,7 +213,7 @@ def _entry(group: Group, anchors: _Anchors) -> str:
         cause and code_block(cause),
         "\n".join(f"- **{label}:** {text}" for label, text in facts),
         finding.detail and code_block(clip(finding.detail, evidence.MAX_DETAIL_CHARACTERS)),
-        *(f"{label}:\n\n{code_block(diff, 'diff')}" for label, diff in evidence.diffs(group)),
+        *map(_patch, evidence.patches_of(group)),
         rerun and f"Rerun:\n\n{code_block(clip(rerun, evidence.MAX_COMMAND_CHARACTERS), 'sh')}",
         trace and f"Trace:\n\n{code_block(clip(trace, evidence.MAX_COMMAND_CHARACTERS), 'sh')}",
         "\n".join(_other_part(part, group, anchors) for part in group.other_parts[:_MAX_PARTS]),
@@ -220,6 +221,12 @@ def _entry(group: Group, anchors: _Anchors) -> str:
         " · ".join(links),
     ]
     return "\n\n".join(filter(None, blocks))
+
+
+def _patch(patch: Patch) -> str:
+    return f"{escape(patch.label)}, saved as `{patch.file}`" + (
+        patch.shown and f"\n\n{code_block(patch.shown, 'diff')}"
+    )
 
 
 def _other_part(part: Group, group: Group, anchors: _Anchors) -> str:
@@ -242,8 +249,9 @@ def _error_map(group: Group) -> str:
     if case is not group.lead and (worst := evidence.worst_element(finding_of(case))):
         caption += f" The worst there is {worst}."
     single = error_map.rows_per_cell * error_map.columns_per_cell == 1
-    legend = "# wrong" if single else "1 to 8 ninths wrong, # all or nearly all wrong"
-    cells = "\n".join([*(row[:64].replace("9", "#") for row in error_map.cells), "", f". right, {legend}"])
+    words = evidence.wording(finding_of(case))
+    legend = ("# {0}" if single else "1 to 8 ninths {0}, # all or nearly all {0}").format(words.adjective)
+    cells = "\n".join([*(row[:64].replace("9", "#") for row in error_map.cells), "", f". {words.opposite}, {legend}"])
     return f"{escape(caption)}\n\n{code_block(cells)}"
 
 

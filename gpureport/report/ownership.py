@@ -14,6 +14,7 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from gpureport.report import patches
 from gpureport.results.cases import Case
 from gpureport.results.report import Report
 
@@ -45,11 +46,14 @@ _SUMMARY_BLOCKS = (
     rb"\|.*\n\|(?:---\|)+(?:\n\|.*\|)*",
     rb"- .*(?:\n- .*)*",
     rb'<a id="user-content-[\w-]+"></a>(?:\n\n(?:#### .*|<details><summary>.*)\n\n.*)?',
-    rb"<details><summary>.*|</details>|```|Rerun:|To rerun a case in the image, .*|\[About .*\)",
+    rb"<details><summary>.*|</details>|```|Rerun:|Trace:|To rerun a case in the image, .*|\[About .*\)",
     rb"\*\*(?:As a warning|To tolerate it):\*\* .*|\*Left out for size: .*",
-    rb"In .* is wrong.* A cell is .*|.*A multiply-add counts as two flops\. .*",
+    rb"Patch for the .* finding, saved as .*",
+    rb"In .* (?:is wrong|differs).* A cell is .*|.*A multiply-add counts as two flops\. .*",
 )
-_SUMMARY_WORDS = b"right ninths wrong nearly all docker run user work IMAGE"  # of its error map and its command
+_SUMMARY_WORDS = (
+    b"right the same ninths wrong differing nearly all docker run user work IMAGE"  # of its error map and its command
+)
 _JUNIT_TAGS = rb"testsuites?|testcase|properties|property|failure|error|skipped|system-out|system-err"
 _FORMS = {
     ".md": rb"## \S+ gpureport: \w+\n\n(?:> \S+ \*\*.*\*\*\n\n)?\*\*.*\n*"
@@ -69,6 +73,8 @@ def is_ours(path: Path) -> bool:
         if path.suffix in _MARKS:
             content = path.read_bytes()
             return all(re.search(mark, content) for mark in _MARKS[path.suffix])
+        if patches.is_name(path.name):
+            return patches.OPENING in path.read_bytes()
         if not re.fullmatch(_SAVED_NAME, path.name):
             return False
         with zipfile.ZipFile(path) as archive:
@@ -96,6 +102,8 @@ def edited_among(paths: Iterable[Path], out: Path) -> list[Path]:
 def _is_edited(path: Path, listed: dict[str, str]) -> bool:
     try:
         content = path.read_bytes()
+        if patches.is_name(path.name):
+            return path.name != patches.name_for(content)
         if path.name in listed:  # under any name, since a report.json is copied when it is set aside
             own = _CHECKSUMS.sub(b"", content, count=1) if path.name == PAGE_NAME else content
             return _checksum(own) not in listed.values()

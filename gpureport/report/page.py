@@ -153,7 +153,7 @@ class _Picture(Struct, frozen=True):
         return f"data:image/png;base64,{base64.b64encode(self.content).decode()}"
 
 
-def _map_picture(error_map: ErrorMap | None) -> _Picture | None:
+def _map_picture(error_map: ErrorMap | None, words: evidence.Wording) -> _Picture | None:
     if error_map is None or not any(error_map.cells):
         return None
     rows, columns = len(error_map.cells), max(map(len, error_map.cells))
@@ -163,15 +163,16 @@ def _map_picture(error_map: ErrorMap | None) -> _Picture | None:
     *leading, length = error_map.shape or (1,)
     image, pixels = io.BytesIO(), [bytes(map(evidence.cell_level, row.ljust(columns))) for row in error_map.cells]
     png.Writer(columns, rows, palette=_PALETTE).write(image, pixels)
-    return _Picture(image.getvalue(), width_px, height_px, math.prod(leading) - 1, length - 1, _map_legend(error_map))
+    legend = _map_legend(error_map, words)
+    return _Picture(image.getvalue(), width_px, height_px, math.prod(leading) - 1, length - 1, legend)
 
 
-def _side_by_side(pictures: Pictures) -> dict[str, _Picture]:
+def _side_by_side(pictures: Pictures, words: evidence.Wording) -> dict[str, _Picture]:
     """By their labels."""
     sizes = pictures.width, pictures.height
     scale = min(24, _TEXTURE_SIDE_PX / max(*sizes, 1))
     width_px, height_px = (max(24, round(size * (int(scale) or scale))) for size in sizes)
-    files = {"Got": pictures.got, "Wanted": pictures.wanted, "Difference": pictures.difference}
+    files = {"Got": pictures.got, words.other.capitalize(): pictures.wanted, "Difference": pictures.difference}
     channels = ", alpha" if pictures.is_alpha else ""
     return {
         label + channels: _Picture(content, width_px, height_px, pictures.height - 1, pictures.width - 1)
@@ -179,8 +180,9 @@ def _side_by_side(pictures: Pictures) -> dict[str, _Picture]:
     }
 
 
-def _map_legend(error_map: ErrorMap) -> tuple[tuple[str, str], ...]:
-    levels = {0: "right", 9: "wrong"}
+def _map_legend(error_map: ErrorMap, words: evidence.Wording) -> tuple[tuple[str, str], ...]:
+    right, wrong = words.opposite, words.adjective
+    levels = {0: right, 9: wrong}
     if error_map.rows_per_cell * error_map.columns_per_cell > 1:
-        levels = {0: "all right", 1: "a few wrong", 5: "about half", 9: "all or nearly all wrong"}
+        levels = {0: f"all {right}", 1: f"a few {wrong}", 5: "about half", 9: f"all or nearly all {wrong}"}
     return tuple((f"#{bytes(_PALETTE[level]).hex()}", meaning) for level, meaning in levels.items())

@@ -1,6 +1,8 @@
 """report.json: the whole `Report`, as strict JSON that `merge` reads back."""
 
 import codecs
+import re
+from dataclasses import replace
 
 import msgspec
 
@@ -29,6 +31,14 @@ def _without_surrogates(value: object) -> object:
     return value
 
 
+def _with_kernels(report: Report) -> Report:
+    """Before 0.3.0 a case named no kernel, and the checks NAME.1, NAME.2 and so on were always one."""
+    if not report.gpureport.startswith(("0.1.", "0.2.")):
+        return report
+    stems = ((case, re.fullmatch(r"(.+)\.[0-9]+", case.check)) for case in report.cases)
+    return replace(report, cases=tuple(replace(x, kernel=x.kernel or stem[1]) if stem else x for x, stem in stems))
+
+
 def parse(data: bytes, name: str) -> Report:
     data = data.removeprefix(codecs.BOM_UTF8)
     try:
@@ -36,7 +46,7 @@ def parse(data: bytes, name: str) -> Report:
         require_known_format(msgspec.json.decode(fields.get("format", b"0"), type=int), name)
         if absent := [field for field in ("format", "cases") if field not in fields]:
             raise ConfigError(f"{name} is not a report.json of gpureport: it has no '{absent[0]}'")
-        return msgspec.json.decode(data, type=Report)
+        return _with_kernels(msgspec.json.decode(data, type=Report))
     except msgspec.ValidationError as error:
         raise ConfigError(f"{name} is not a report.json of gpureport: {error}") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -12,8 +12,9 @@ from typing import Any
 from urllib.parse import quote
 
 from gpureport.places import CALLER_ROLES, Place
-from gpureport.report import changes, evidence, overview
+from gpureport.report import causes, changes, evidence, overview
 from gpureport.report.findings import grouped
+from gpureport.report.patches import patches_in
 from gpureport.report.text import clip, listed, one_line, printable
 from gpureport.results.cases import MAX_PLACES, Case, CaseWarning, Finding, Told, kernel_of
 from gpureport.results.identity import identity_of, marked_name, name_and_mark
@@ -90,7 +91,12 @@ def _result(report: Report, locator: "_Locator", fingerprint: str, members: list
     first, *others = [each for each in told.places if each.line] or [Place(report.config or "gpureport.yml")]
     others += _other_calls(told, members)
     cases = list(dict.fromkeys(each.id for _, each in members))
-    sentences = [f"{kernel_of(case)}: {told.message}.", told.fix if isinstance(told, Finding) else ""]
+    sentences = [f"{kernel_of(case)}: {told.message}."]
+    if isinstance(told, Finding):
+        sentences += [
+            *(f"{label}: {text}." for label, text in causes.facts(told.inquiry, case.id)),
+            evidence.fix_of(told),
+        ]
     sentences += [f"Seen in {listed(cases, 3)}.", case.rerun and f"Rerun: {case.rerun}"]
     result: _Json = {
         "ruleId": told.kind,
@@ -101,9 +107,9 @@ def _result(report: Report, locator: "_Locator", fingerprint: str, members: list
         "partialFingerprints": {"gpureport/v1": fingerprint},
         "suppressions": [],
     }
-    if isinstance(told, Finding) and told.diff:
-        result["message"]["text"] += f"\nPatch:\n{_escaped(printable(told.diff))}"
-        result["properties"] = {"diff": told.diff}
+    for patch in patches_in([told] if isinstance(told, Finding) else []):
+        result["message"]["text"] += f"\nPatch, saved as {patch.file}\n{_escaped(patch.shown)}\n"
+        result["properties"] = {"diff": patch.diff}
     if report.against:
         result["baselineState"] = "new" if report.against.is_new(told, case) else "unchanged"
     if told.reason:

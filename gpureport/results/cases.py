@@ -79,6 +79,8 @@ class Finding:
     buffer: str | None = None  # that it made wrong
     wrong: int = 0
     total: int = 0
+    only_differs: bool = False  # they are unlike those of another run, and neither is known to be right
+    stored_by: str = ""  # the invocation that stored the worst of them last
     axes: Axes = ()  # of that buffer, if it is a texture
     pattern: str = ""
     worst: tuple[Element, ...] = ()

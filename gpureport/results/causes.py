@@ -9,6 +9,7 @@ from gpureport.places import Place
 class Clue:
     text: str  # with its evidence
     places: tuple[Place, ...] = ()  # that its finding names on account of it
+    is_remedy: bool = False  # an edit with which every run was right, which leaves no need for general advice
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gpureport.config.model import Config
 from gpureport.places import Place
-from gpureport.plan.request import Lead, Unexplained
+from gpureport.plan.request import SMALL_EFFORT, Lead, Unexplained
 from gpureport.records import replace
 from gpureport.results.cases import Case, Finding
 from gpureport.results.causes import Inquiry
@@ -18,8 +18,6 @@ from gpureport.runner.running import CaseRunner
 from gpureport.runner.selection import Entry
 from gpureport.wgsl.kernel import MAX_PLACES
 
-# The search gets about as many steps as the check has taken.
-_LEAST_STEPS, _STEPS_PER_RUN, _ELEMENTS_PER_STEP = 250_000, 1000, 32
 _SMALL = 20_000  # elements of a case that an explanation is held to
 
 
@@ -65,11 +63,9 @@ def _task(fault: _Fault, cases: Mapping[Entry, Case], runner: CaseRunner, option
     passing = [each for each in small if cases[each].status == "passed"]
     others = dict.fromkeys([*_middle(failing), *_middle(passing), *failing[-1:]])
     leads = [Lead(runner.request(each), fault.failing.get(each)) for each in (first, *others)]
-    steps = sum(
-        runner.steps.get(each, 0) + cases[each].runs * (_STEPS_PER_RUN + each.planned.elements / _ELEMENTS_PER_STEP)
-        for each in fault.all
-    )
-    arguments = leads, max(steps, _LEAST_STEPS * options.budget)
+    # The search gets about as many steps as the check has taken.
+    steps = sum(runner.effort(each, cases[each]) for each in fault.all)
+    arguments = leads, max(steps, SMALL_EFFORT * options.budget)
     task = runner.task(first)
     return replace(task, function="gpureport.case.causes.search:find_cause", arguments=arguments, announces=False)
 

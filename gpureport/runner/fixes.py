@@ -1,20 +1,27 @@
-"""Has the fixes for each fault tried once, and gives the outcome to every case that shows that fault."""
+"""Has the fixes for each fault tried once, and gives the outcome to every case that shows that fault.
 
+A kernel's faults share as much effort as its cases took, so that a red check's time at most doubles.
+"""
+
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
 from gpureport.plan.fixes import Proposal, Tried
+from gpureport.plan.request import SMALL_EFFORT
 from gpureport.records import replace
 from gpureport.results.cases import Case, Finding, kernel_of
 from gpureport.results.identity import Identity, identity_of
 from gpureport.results.kinds import Kind
-from gpureport.runner.messages import Done, Task
+from gpureport.runner.messages import Done, Lost, Task
 from gpureport.runner.running import CaseRunner
 from gpureport.runner.selection import Entry
 
 _FUNCTION = "gpureport.case.trying_fixes:try_fixes"
 _MOST_ELEMENTS = 1 << 15  # in a further case
+_SLACK = 1 / 60  # of a case's time-out: a second by default, which is less than a run takes to start
+_OUT_OF_TIME = " A copy with a fix did not finish in as long as the check took; `--budget` gives it more."
 
 _Finished = Mapping[Entry, Case]
 
@@ -26,15 +33,18 @@ class _Sighting(Struct, frozen=True):
 
 
 def with_fixes_tried(finished: _Finished, runner: CaseRunner) -> dict[Entry, Case]:
-    """The cases whose advice has changed. A trial that crashes or outlasts a case's time-out changes none."""
+    """The cases whose advice has changed. Whatever becomes of a trial, nothing else of them does."""
     faults, changed = _faults(finished, runner), dict[Entry, Case]()
-    tasks = [_task(each, finished, runner) for each in faults]
+    kernels = [kernel_of(finished[each[0].entry]) for each in faults]
+    counts = Counter(kernels)
+    tasks = [_task(each, counts[kernel], finished, runner) for each, kernel in zip(faults, kernels, strict=True)]
     for at, result in runner.run_tasks(tasks, "trying a fix") if tasks else ():
-        if isinstance(result, Done) and result.value:
-            first = faults[at][0].finding
+        first = faults[at][0].finding
+        out_of_time = Tried(first.fix + _OUT_OF_TIME) if isinstance(result, Lost) and result.kind == "timeout" else None
+        if tried := result.value if isinstance(result, Done) else out_of_time:
             # The same lines may race in another way at another size, and then need other advice.
             for entry in (each.entry for each in faults[at] if each.finding.fix == first.fix):
-                changed[entry] = _with_advice(changed.get(entry, finished[entry]), first, result.value)
+                changed[entry] = _with_advice(changed.get(entry, finished[entry]), first, tried)
     return changed
 
 
@@ -52,13 +62,23 @@ def _faults(finished: _Finished, runner: CaseRunner) -> list[list[_Sighting]]:
     return list(faults.values())
 
 
-def _task(fault: Sequence[_Sighting], finished: _Finished, runner: CaseRunner) -> Task:
+def _task(fault: Sequence[_Sighting], sharers: int, finished: _Finished, runner: CaseRunner) -> Task:
+    """`sharers` counts the faults of its kernel."""
     first, subjects = fault[0], []
-    for entry in (first.entry, *_fuller_cases(fault, finished)):
+    tried = [first.entry, *_fuller_cases(fault, finished), *_large_case(fault, finished)]
+    for entry in tried:
         task = runner.task(entry)
         subjects.append((task.shared, replace(task.arguments[0], sanitized=None), finished[entry]))
-    arguments = first.finding, first.proposals, subjects
-    return replace(runner.task(first.entry), function=_FUNCTION, arguments=arguments, announces=False, shared=None)
+    task, budget = runner.task(first.entry), max(subjects[0][1].budget, 1)
+    own = {entry: case for entry, case in finished.items() if kernel_of(case) == kernel_of(finished[first.entry])}
+    efforts = {entry: runner.effort(entry, case) for entry, case in own.items()}
+    # The search for the cause of a wrong number takes all that there is.
+    share = 0 if any(map(runner.unexplained.get, own)) else budget / sharers
+    if any(efforts[entry] > SMALL_EFFORT for entry in tried):  # one copy alone may then take too long
+        seconds = share * sum(case.seconds for case in own.values()) + _SLACK * budget * task.timeout_s
+        task = replace(task, timeout_s=min(seconds, budget * task.timeout_s))
+    arguments = first.finding, first.proposals, subjects, max(share * sum(efforts.values()), budget * SMALL_EFFORT)
+    return replace(task, function=_FUNCTION, arguments=arguments, announces=False, shared=None)
 
 
 def _fuller_cases(fault: Sequence[_Sighting], finished: _Finished) -> list[Entry]:
@@ -79,6 +99,19 @@ def _fuller_cases(fault: Sequence[_Sighting], finished: _Finished) -> list[Entry
     rest = {x: case for x, case in finished.items() if case.check == finished[first].check and x not in same}
     alike = fullest(x for x, case in rest.items() if case.is_red and case.kind == fault[0].finding.kind)
     return [*fullest(same), *alike] or fullest(x for x, case in rest.items() if case.status == "passed")
+
+
+def _large_case(fault: Sequence[_Sighting], finished: _Finished) -> list[Entry]:
+    """A barrier mends a race in a buffer only until a second workgroup joins it, which may take a large case."""
+    first = fault[0]
+    if not first.finding.race or first.finding.race.missing_barrier in ("", "workgroupBarrier"):
+        return []
+    for entry, case in sorted(finished.items(), key=lambda each: each[1].size):
+        is_large = case.size > _MOST_ELEMENTS and entry is not first.entry and entry.adapter is first.entry.adapter
+        has_race = any(each.race and each.variable == first.finding.variable for each in case.findings)
+        if is_large and has_race and kernel_of(case) == kernel_of(finished[first.entry]):
+            return [entry]
+    return []
 
 
 def _with_advice(case: Case, told: Finding, tried: Tried) -> Case:

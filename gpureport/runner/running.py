@@ -6,7 +6,7 @@ from gpureport.config.model import SUBGROUP_SIZES, Config
 from gpureport.engines import simulator
 from gpureport.plan.files import captured_files
 from gpureport.plan.fixes import Proposal
-from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, Extents, Unexplained, step_budget
+from gpureport.plan.request import CaseOutcome, CaseRequest, CutLoops, Extents, Unexplained, effort_of, step_budget
 from gpureport.records import replace
 from gpureport.results.accepting import Acceptances
 from gpureport.results.adapters import SIMULATOR
@@ -72,6 +72,9 @@ class CaseRunner:
         names = self._cut_loops.keys() if self._are_adapters_named else self._for_simulator
         cases = {each.planned.name: each.planned for each in self._selection.entries if each.planned.name in names}
         return [self._selection.entry(case, simulator.ADAPTER) for case in cases.values()]
+
+    def effort(self, entry: Entry, case: Case) -> float:
+        return effort_of(self.steps.get(entry, 0), case.runs, entry.planned.elements)
 
     def run_tasks(self, tasks: Sequence[Task], activity: str) -> Iterator[tuple[int, Done | Lost]]:
         """For work on a check that is no case."""

@@ -6,6 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from sample_reports import awkward, benchmarked, dispatched_twice, every_status, failed, passed, raced, report
+from slip_samples import slipped
 
 from gpureport.records import replace
 from gpureport.report import files
@@ -317,3 +318,26 @@ def test_the_notes_on_accuracy_are_one_collapsed_table(show):
     page.get_by_text("The most is 35 of 40").press("Enter")
     expect(page.locator("#accuracy tbody tr:visible")).to_have_count(36)
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+@pytest.mark.parametrize("options", [{"color_scheme": "light"}, {"color_scheme": "dark"}, {"viewport": PHONE}])
+def test_a_wrong_number_shows_its_cause_and_what_led_to_it(show, run_sample, options):
+    page = show(run_sample(slipped("scan/short").with_keys(shapes={"n": 31})), **options)
+    finding = page.locator("#finding-1")
+    expect(finding.locator("dt").first).to_have_text("Cause")
+    expect(finding.locator("dd code").first).to_have_text("gap <= 16u")
+    expect(finding.get_by_role("heading", name="What led to y[30]")).to_be_visible()
+    table = finding.locator(".statements")
+    expect(table.locator("tbody tr").last).to_contain_text("y[id.x] += before")
+    expect(table.locator(".named td:first-child").first).to_have_text("11")
+    right_edge = "table => table.getBoundingClientRect().right"
+    assert table.evaluate(right_edge) <= page.viewport_size["width"]
+    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+
+
+def test_a_patch_links_to_its_file(show, tmp_path):
+    diff = "--- a/k.wgsl\n+++ b/k.wgsl\n@@ -1,2 +1,2 @@\n kept\n-old\n+new <b>\n"
+    finding = show(report(failed(diff=diff))).locator("#finding-1")
+    assert finding.locator(".diff").text_content() == diff.rstrip("\n")
+    expect(finding.locator(".diff ins")).to_have_text("+new <b>")
+    assert (tmp_path / finding.get_by_role("link", name=".patch").get_attribute("href")).read_text().endswith(diff)

@@ -1,6 +1,7 @@
 """A patch is shown only where a copy with it was right, and then it mends the user's own files."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -8,12 +9,14 @@ import pytest
 from corpus_samples import sample
 from sample_checks import Sample
 from sanitized_checks import ATOMICS, kernel, zeroed
-from twins import assert_all_pass
+from twins import assert_all_pass, write_project
 
 from gpureport.config.loader import load_config
 from gpureport.report import console, junit, markdown, page, sarif
+from gpureport.report.files import write_reports
 from gpureport.report.findings import group_findings
 from gpureport.results.identity import identity_of
+from gpureport.runner import fixes
 from gpureport.runner.messages import Task
 from gpureport.runner.options import Options
 from gpureport.runner.pool import Pool
@@ -55,7 +58,32 @@ def added(finding):
     return [line[1:].strip() for line in finding.diff.splitlines()[2:] if line.startswith("+")]
 
 
+GRID = kernel(
+    "if (g.y < n) { y[g.y * n + g.x] = x[g.y]; }",
+    "x[:, None] + 0 * x",
+    threads="4, 4",
+    shapes={"n": [1, 5]},
+    dispatch=["cdiv(n, 4)"] * 2,
+)
+SHIFT = kernel("let v = y[(g.x + 1u) % n];\ny[g.x] = v;", "roll(y, -1)", inputs={"x": ["n"], "y": ["n"]})
+
 MENDED = {
+    "a spare column": (GRID, ["if (g.y < n && g.x < n) { y[g.y * n + g.x] = x[g.y]; }"]),
+    "an id in a var, and two stores": (
+        unreferenced(kernel("var i = g.x;\ny[i] = 1u;\ny[i] = 2u;", "x")),
+        ["if (i >= arrayLength(&y)) { return; }"],
+    ),
+    "both edges of a stencil": (
+        kernel(
+            "if (g.x < n) { y[g.x] = x[g.x - 1u] ^ x[g.x + 1u]; }",
+            "concatenate([x[:1], x[:-1]]) ^ concatenate([x[1:], x[-1:]])",
+            n=20,
+        ),
+        [
+            "if (g.x < n) { y[g.x] = x[clamp(i32(g.x - 1u), 0, i32(arrayLength(&x)) - 1)] ^"
+            " x[min(g.x + 1u, arrayLength(&x) - 1u)]; }"
+        ],
+    ),
     "no barrier": (MIRROR, ["workgroupBarrier();"]),
     "no barrier and no reference": (unreferenced(MIRROR), ["workgroupBarrier();"]),
     "before an early return": (MIRROR.edited("y[l] =", "if (l >= n) { return; }\ny[l] ="), ["workgroupBarrier();"]),
@@ -139,19 +167,23 @@ def test_patch(run_sample, faulty, lines):
     assert "On a copy" in finding.fix
 
 
+READ_OUT = "workgroupBarrier();\ny[l] = tile[l];"
 UNMENDED = {
     "a barrier that only some reach": (
         kernel("if (l < n) {\ntile[l] = x[l];\ny[l] = tile[63u - l];\n}", "x[::-1]", TILE, n=64),
         "not every invocation would reach it",
     ),
-    "a barrier that does for one workgroup only": (
-        kernel(
-            "let v = y[(g.x + 1u) % n];\ny[g.x] = v;",
-            "roll(y, -1)",
-            shapes={"n": [64, 128]},
-            inputs={"x": ["n"], "y": ["n"]},
+    "a barrier that does for one workgroup only": (SHIFT.with_keys(shapes={"n": [64, 128]}), "still fails in k[n=128]"),
+    "a second workgroup only in a large case": (SHIFT.with_keys(shapes={"n": [64, 19200]}), "fails in k[n=19200]"),
+    "a histogram in a loop": (
+        unreferenced(
+            kernel("for (var i = l; i < n; i += 64u) { tile[x[i] % 4u] += 1u; }\n" + READ_OUT, "x", TILE, n=64)
         ),
-        "still fails in k[n=128]",
+        "no barrier will do: make it an atomic",
+    ),
+    "an id that was changed, and no reference": (
+        unreferenced(kernel("var i = g.x;\nlet p = &i;\n*p += 1u;\ny[i] = 1u;", "x")),
+        "a test would hide a wrong one",
     ),
     "a wrong index": (kernel("if (g.x < n) { y[g.x] = x[g.x + 1u]; }", "x"), "does not mend it"),
     "a wrong index and no reference": (
@@ -169,6 +201,31 @@ UNMENDED = {
 def test_no_patch(run_sample, faulty, says):
     finding = lead(run_sample(faulty))
     assert (finding.diff, says in finding.fix, "Put a" in finding.fix) == ("", True, False), finding.fix
+
+
+def test_a_barrier_in_a_buffer_keeps_its_proviso(run_sample):
+    finding = lead(run_sample(SHIFT.with_keys(shapes={"n": 64})))
+    assert added(finding) == ["storageBarrier();"]
+    assert "If other workgroups use those elements too" in finding.fix
+
+
+def test_a_large_copy_runs_only_on_the_values_that_showed_the_fault(run_sample):
+    finding = lead(run_sample(COPY.with_keys(shapes={"n": 70_001}), timeout_s=600))
+    assert finding.diff
+    assert finding.fix.endswith("in k[n=70001] (only on uniform values).")
+
+
+def test_a_search_that_runs_out_of_effort_claims_nothing(run_sample, monkeypatch):
+    monkeypatch.setattr(fixes, "SMALL_EFFORT", 1)
+    finding = lead(run_sample(UNMENDED["a wrong index"][0].with_keys(values=["uniform"]), timeout_s=600))
+    assert (finding.diff, finding.fix) == ("", lead(run_sample(UNMENDED["a wrong index"][0], tries_fixes=False)).fix)
+
+
+def test_a_copy_that_runs_out_of_time_changes_only_the_advice(run_sample, monkeypatch):
+    monkeypatch.setattr(fixes, "_task", lambda *_: Task("time:sleep", (60,), timeout_s=0.01))
+    finding = lead(run_sample(MIRROR))
+    assert (finding.kind, finding.diff) == ("race", "")
+    assert finding.fix.startswith("Put a workgroupBarrier() between the two. A copy with a fix did not finish")
 
 
 def test_a_fault_that_was_told_apart_may_stay(run_sample):
@@ -194,6 +251,7 @@ FILES = {
         {"a b.wgsl": "\ufeff" + "\r\n\t".join(_LINES)},
         "+\tworkgroupBarrier();\r\n",
     ),
+    "a long line": (MIRROR, "k.wgsl", {"k.wgsl": MIRROR.kernel.replace("x[l];", "x[l]; //" + "~" * 5000)}, "~" * 5000),
     "an include": (
         MIRROR,
         "k.wgsl",
@@ -233,19 +291,38 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize(("faulty", "shader", "files", "part"), FILES.values(), ids=FILES)
-def test_git_applies_the_patch_and_the_check_then_passes(tmp_path, monkeypatch, faulty, shader, files, part):
+def apply_as_told(report, capsys):
+    write_reports(report, Path("my results"))
+    console.print_verdict(report, Path("my results"))
+    (command,) = re.findall(r"^  Patch for the \S+ finding: (.*)", capsys.readouterr().out, re.MULTILINE)
+    subprocess.run(command, shell=True, check=True)
 
+
+@pytest.mark.parametrize("folder", ["project", "elsewhere"])
+def test_the_command_patches_the_file_behind_a_link(tmp_path, monkeypatch, capsys, folder):
+    write_project(tmp_path / "project", {"gpureport.yml": MIRROR.config, "real/k.wgsl": MIRROR.kernel})
+    (tmp_path / "project/kernel.wgsl").symlink_to("real/k.wgsl")
+    (tmp_path / "elsewhere").mkdir()
+    subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
+    monkeypatch.chdir(tmp_path / folder)
+    with Pool(1) as pool:
+        report = Suite(load_config(tmp_path / "project/gpureport.yml"), Options(use=["lavapipe"]), pool).run()
+    apply_as_told(report, capsys)
+    assert "workgroupBarrier();" in (tmp_path / "project/real/k.wgsl").read_text()
+
+
+@pytest.mark.parametrize(("faulty", "shader", "files", "part"), FILES.values(), ids=FILES)
+def test_git_applies_the_patch_and_the_check_then_passes(tmp_path, monkeypatch, capsys, faulty, shader, files, part):
     monkeypatch.chdir(tmp_path)
     files = files or {shader: faulty.kernel}
     for name, text in (files | {"gpureport.yml": faulty.config.replace("kernel.wgsl", shader)}).items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(text.encode())
     with Pool(1) as pool:
-        diff = lead(Suite(load_config(tmp_path / "gpureport.yml"), Options(use=["lavapipe"]), pool).run()).diff
-        assert part in diff
+        report = Suite(load_config(tmp_path / "gpureport.yml"), Options(use=["lavapipe"]), pool).run()
+        assert part in lead(report).diff
         assert {name: (tmp_path / name).read_bytes().decode() for name in files} == files
-        subprocess.run(["git", "apply"], input=diff.encode(), check=True)
+        apply_as_told(report, capsys)
         pool.call(Task("gpureport.plan.kernels:forget_shaders"))
         assert_all_pass(Suite(load_config(tmp_path / "gpureport.yml"), Options(use=["lavapipe"]), pool).run())
 
@@ -256,5 +333,5 @@ def test_every_report_shows_the_patch(run_sample, capsys):
     console.print_verdict(report, Path("out"))
     (result,) = json.loads(sarif.render(report))["runs"][0]["results"]
     texts = [capsys.readouterr().out, result["message"]["text"], result["properties"]["diff"]]
-    texts += [each.render(report).decode() for each in (junit, markdown, page)]
+    texts += [re.sub("</?ins>", "", each.render(report).decode()) for each in (junit, markdown, page)]
     assert [hunk in text for text in texts] == [True] * 6

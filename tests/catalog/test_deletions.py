@@ -185,7 +185,7 @@ def cases_without(pool, deletion, folder):
 
 
 def patch_for(pool, check, request, outcome):
-    arguments = outcome.case.finding, outcome.proposals[0], [(check, request, outcome.case)]
+    arguments = outcome.case.finding, outcome.proposals[0], [(check, request, outcome.case)], float("inf")
     tried = pool.call(Task("gpureport.case.trying_fixes:try_fixes", arguments, adapter="lavapipe")).value
     return tried.diff if tried else ""
 

@@ -145,7 +145,8 @@ def of_mend(mend: Mend) -> Clue:
         others = f" and {counted(runs - 1, 'other run')}" if runs > 1 else ""
         return Clue(f"{change}, {right} right in {where}{others}, though not in every run", tuple(places))
     rest = " and no other goes wrong" if count else ""
-    return Clue(f"{change}, {right} right{rest}, in {counted(runs, 'simulated run')}", tuple(places))
+    is_remedy = not _EXTREME.fullmatch(edit.new)  # data may lie beyond any number
+    return Clue(f"{change}, {right} right{rest}, in {counted(runs, 'simulated run')}", tuple(places), is_remedy)
 
 
 _HAPPENINGS = {

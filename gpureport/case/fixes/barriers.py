@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from gpureport.case.fixes.written import NoFixError, Written
-from gpureport.case.race_layout import Layout, Step
+from gpureport.case.race_layout import IF_IN_ONE_ROUND, Layout, Step
 from gpureport.engines.simulator.checkers.shadow import BARRIER_FOR
 from gpureport.plan.fixes import Change, Proposal
 from gpureport.wgsl.semantics import tree
@@ -17,7 +17,7 @@ _IF_FAILS = (
 )
 _IF_NOT_UNIFORM = (
     "A barrier cannot stand between the two as the code is, since not every invocation would reach it. First end the"
-    " branch or the loop there, or replace the early return with a test around each load and store."
+    " branch or the loop there, or replace the early return, break or continue with a test around each load and store."
 )
 _OF_OTHER_WORKGROUPS = " If other workgroups use those elements too, no barrier will do: write elsewhere than you read."
 
@@ -112,5 +112,6 @@ class _Maker:
             words += (
                 f" The {race.wrong_barrier}() there does not order {race.space.replace('handle', 'texture')} memory."
             )
-        is_shared = race.space != "workgroup"
-        return Proposal(changes, words, _IF_FAILS, _IF_NOT_UNIFORM + (_OF_OTHER_WORKGROUPS if is_shared else ""))
+        proviso = "" if race.space == "workgroup" else _OF_OTHER_WORKGROUPS
+        first = IF_IN_ONE_ROUND if self._layout.update else ""
+        return Proposal(changes, words + proviso, _IF_FAILS, first + _IF_NOT_UNIFORM + proviso)

@@ -5,10 +5,10 @@ proposed only for a store whose index is the invocation's own id.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from gpureport.case.fixes.written import NoFixError, Written, as_operand, value_of
+from gpureport.case.fixes.written import NoFixError, Written, as_operand, is_assigned, value_of
 from gpureport.case.race_layout import holds, steps_to
 from gpureport.engines.simulator.hazards import StrayIndex, StrayTexel
 from gpureport.plan.fixes import Change, Proposal
@@ -42,6 +42,8 @@ def fixes(stray: StrayIndex | StrayTexel, kernel: Kernel, has_reference: bool) -
         return
     if stray.index == stray.length:
         yield from (partial(maker.tightened, *each) for each in maker.loose_tests())
+    if stray.is_write:
+        yield maker.within_row
     # With no reference, nothing would show that it skips a store to another buffer.
     if has_reference or sum(any(x.writes for x in kernel.accesses(each)) for each in kernel.resources) == 1:
         yield maker.early_return
@@ -51,6 +53,8 @@ def fixes(stray: StrayIndex | StrayTexel, kernel: Kernel, has_reference: bool) -
         yield from (maker.zero_outside, maker.clamped, maker.guarded)
     else:
         yield from (maker.guarded, maker.zero_outside, maker.clamped)
+    if not stray.is_write and (neighbours := maker.neighbours()):
+        yield from (partial(_for_all, [maker, *neighbours], mend) for mend in (_Maker.zero_outside, _Maker.clamped))
 
 
 def _element(stray: StrayIndex, kernel: Kernel) -> tree.Index | None:
@@ -85,6 +89,8 @@ class _Maker:
         for statement in tree.statements_in(self._function.body):
             if not isinstance(statement, tree.If | tree.Loop) or statement.start > self._element.start:
                 continue
+            if isinstance(statement, tree.Loop) and not holds(statement, self._element):
+                continue
             operators = {"<=": "<", ">=": ">"} if holds(statement, self._element) else {">": ">=", "<": "<="}
             for test in tree.terms_within(*tree.terms_of(statement)):
                 if isinstance(test, tree.Operation) and test.name in operators:
@@ -98,10 +104,21 @@ class _Maker:
         holders = (route_to(each.target).holder for each in plain if holds(each, self._element))
         return any(each not in self._kernel.buffers for each in holders)
 
+    def neighbours(self) -> "list[_Maker]":
+        """The function's other reads of the array at an offset, as in a stencil, where mending one is not enough."""
+        text_of, found = self._kernel.module.source.text_of, []
+        for load in (each for each in tree.terms_in(self._function.body) if isinstance(each, tree.Load)):
+            if isinstance(element := load.operands[0], tree.Index) and element is not self._element:
+                index = value_of(element.operands[1], self._kernel)
+                is_offset = isinstance(index, tree.Operation) and index.name in ("+", "-")
+                if is_offset and text_of(element.operands[0]) == text_of(self._array):
+                    found.append(_Maker(self._kernel, element, load))
+        return found
+
     def tightened(self, test: tree.Operation, operator: str) -> Proposal:
         at = self._kernel.module.source.text.index(test.name, test.operands[0].end)
         words = f"The test at line {self._written.line_of(test)} is off by one: write {operator} for {test.name}."
-        return _proposal(words, self._written.replace(Span(at, at + len(test.name)), operator))
+        return Proposal((self._written.replace(Span(at, at + len(test.name)), operator),), words)
 
     def early_return(self) -> Proposal:
         """As soon as the index is known."""
@@ -110,23 +127,35 @@ class _Maker:
             raise NoFixError
         used = {x.target for x in tree.terms_within(self._index, self._array) if isinstance(x, tree.Use)}
         own = [x for x in kernel.statements if isinstance(x, tree.Declare) and x.target in used]
-        if any(isinstance(each.target, tree.Variable) or each.syntax not in body for each in own):
+        if any(is_assigned(each.target, kernel) or each.syntax not in body for each in own):
             raise NoFixError
         line = f"if ({self._unsigned()} >= {self._length()}) {{ return; }}"
         change = self._written.after(own[-1].syntax, line) if own else self._written.before(body[0], line)
         return _proposal(f"Return early where the index at line {self._line} is past the end.", change)
 
+    def within_row(self) -> Proposal:
+        """For `row * width + column`, where a spare column lands in the next row and not past the end."""
+        match value_of(self._index, self._kernel):
+            case tree.Operation(name="+", operands=(tree.Operation(name="*", operands=(_, width)), column)):
+                if not isinstance(width, tree.Constant):  # as a workgroup's size is, which a local id never reaches
+                    test = " < ".join(_compared(self._written.text(each)) for each in (column, width))
+                    return Proposal(self._only_if(test), f"Run the statement at line {self._line} only where `{test}`.")
+        raise NoFixError
+
     def guarded(self) -> Proposal:
-        written, step, test = self._written, self._steps[-1], f"{self._unsigned()} < {self._length()}"
+        words = f"Run the statement at line {self._line} only where its index is in range."
+        return _proposal(words, *self._only_if(f"{self._unsigned()} < {self._length()}"))
+
+    def _only_if(self, test: str) -> tuple[Change, ...]:
+        written, step = self._written, self._steps[-1]
         if not isinstance(step.statement, nodes.AssignSyntax | nodes.CallSyntax):
             raise NoFixError
-        words = f"Run the statement at line {self._line} only where its index is in range."
         outer = self._steps[-2].statement if len(self._steps) > 1 and len(step.block.statements) == 1 else None
         if isinstance(outer, nodes.IfSyntax) and len(outer.branches) == 1 and not outer.otherwise:
             condition = outer.branches[0][0]
             if not (isinstance(condition, nodes.OperatorSyntax) and condition.operator in ("||", "|", "&")):
-                return _proposal(words, written.at_end(condition, f" && {test}"))
-        return _proposal(words, *written.around(written.whole(step.statement), f"if ({test}) {{ ", " }"))
+                return (written.at_end(condition, f" && {test}"),)
+        return written.around(written.whole(step.statement), f"if ({test}) {{ ", " }")
 
     def zero_outside(self) -> Proposal:
         """The read stays in range, since a `select` evaluates both of its sides."""
@@ -143,8 +172,12 @@ class _Maker:
     def _clamp(self) -> tuple[Change, Change]:
         length = self._length()
         last = int(length.rstrip("u")) - 1 if length.rstrip("u").isdecimal() else None
+        signed_ends = f", 0, {last or f'i32({length}) - 1'})"
         if self._index.type == I32:
-            return self._written.around(self._index, "clamp(", f", 0, {last or f'i32({length}) - 1'})")
+            return self._written.around(self._index, "clamp(", signed_ends)
+        index = value_of(self._index, self._kernel)
+        if isinstance(index, tree.Operation) and index.name == "-":  # below zero it wraps, and would go to the far end
+            return self._written.around(self._index, "clamp(i32(", f"){signed_ends}")
         return self._written.around(self._index, "min(", f", {last}u)" if last else f", {length} - 1u)")
 
     def _unsigned(self) -> str:
@@ -165,6 +198,12 @@ class _Maker:
         names = {*re.findall(r"\w+", source.text_of(template[1]))} & self._kernel.module.declarations.keys()
         is_signed = any(getattr(self._kernel.program.meaning(name), "type", None) == I32 for name in names)
         return f"u32({written.text(template[1])})" if is_signed else _compared(written.text(template[1]))
+
+
+def _for_all(makers: Sequence[_Maker], mend: Callable[[_Maker], Proposal]) -> Proposal:
+    first, *others = map(mend, makers)
+    changes = (change for each in (first, *others) for change in each.changes)
+    return _proposal(f"{first.words} Do the same for the array's other reads at an offset.", *changes)
 
 
 def _compared(text: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from gpureport.errors import display_path
 from gpureport.plan.fixes import Change
 from gpureport.wgsl.source import COPIES
 
@@ -48,7 +49,11 @@ class Copy(Struct, frozen=True):
             COPIES.reset(token)
 
     def diff(self) -> str:
-        return "".join(_diff(file, self.originals[file], text) for file, text in sorted(self.texts.items()))
+        """Of the files behind any links, which git will not follow. If one path has to be absolute, all are."""
+        names = {file: display_path(Path(file).resolve()) for file in self.texts}
+        if any(map(os.path.isabs, names.values())):
+            names = {file: Path(name).absolute().as_posix() for file, name in names.items()}
+        return "".join(_diff(names[file], self.originals[file], text) for file, text in sorted(self.texts.items()))
 
 
 def _changed(text: str, changes: list[Change]) -> str | None:

@@ -10,7 +10,7 @@ from gpureport.case.runs import WeakFunctions
 from gpureport.engines.simulator.hazards import Race, StrayIndex, StrayTexel
 from gpureport.plan.fixes import Proposal
 
-_MOST = 6
+_MOST = 7
 
 
 def proposals_for(red: Red) -> tuple[Proposal, ...]:

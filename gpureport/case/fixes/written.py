@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from gpureport.places import Place
 from gpureport.plan.fixes import Change, Proposal
+from gpureport.wgsl.analysis.references import route_to
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.source import Span
@@ -144,13 +145,18 @@ def _insertion(place: Place, column: int, text: str) -> Change:
 def value_of(term: tree.Term, kernel: Kernel) -> tree.Term:
     """Through each `let`, and each `var` that is never assigned to."""
     use = term.operands[0] if isinstance(term, tree.Load) else term
-    if isinstance(use, tree.Use):
-        assigned = (each.target for each in kernel.statements if isinstance(each, tree.Assign))
-        if not any(isinstance(each, tree.Use) and each.target is use.target for each in assigned):
-            for each in kernel.statements:
-                if isinstance(each, tree.Declare) and each.target is use.target and each.value:
-                    return value_of(each.value, kernel)
+    if isinstance(use, tree.Use) and not is_assigned(use.target, kernel):
+        for each in kernel.statements:
+            if isinstance(each, tree.Declare) and each.target is use.target and each.value:
+                return value_of(each.value, kernel)
     return term
+
+
+def is_assigned(target: tree.Variable | tree.Named, kernel: Kernel) -> bool:
+    """After its declaration, in whole or in part, or perhaps through a pointer."""
+    stores = [each.target for each in kernel.statements if isinstance(each, tree.Assign)]
+    pointers = [each for each in kernel.terms if isinstance(each, tree.Alias)]
+    return isinstance(target, tree.Variable) and any(route_to(each).holder is target for each in (*stores, *pointers))
 
 
 def as_operand(text: str) -> str:

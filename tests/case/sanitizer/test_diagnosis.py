@@ -27,7 +27,7 @@ ANSWERS = {
         says="exp(",
     ),
     "root of a negative": faulty(ROOT.edited("abs(v)", "v"), "mismatch", "fn root", "let r", says="gives NaN"),
-    "the store of two": faulty(BRANCHES.edited("+ 0.0", "+ 1.0"), "mismatch", "else", says="not known to be the cause"),
+    "the store of two": faulty(BRANCHES.edited("+ 0.0", "+ 1.0"), "mismatch", "else"),
     "wrong sum, harmless stray read": faulty(
         kernel(
             "if (g.x >= n) { return; }\nlet next = select(0.0, x[g.x + 1u], g.x + 1u < n);\ny[g.x] = x[g.x] - next;",
