@@ -27,7 +27,7 @@ _MAX_COMMAND_CHARACTERS = 120
 _LIBRARY = re.compile(
     rb" (/.*/(?:(?:libwgpu_native|_wgpu_dawn|libwebgpu_dawn|libdawn)[^/\n]*|[^/\n]*dawn\.node))$", re.M
 )
-_OF_WGPU_PY = ("libwgpu_native", "_wgpu_dawn")
+_OF_WGPU_PY = (b"wgpuDevicePoll", b"PyInit__wgpu_dawn")  # its libraries may have any name
 _SIGNATURES = (b"wgpu-core", b"wgpu_core", b"src/dawn/native/")  # in the messages of any build
 _HAS_OWN_WATCH = re.compile(r"^(deno|libxul)|\.node$")
 _DRIVERS = (b"/libvulkan", b"/libEGL")  # a mere import loads none
@@ -50,6 +50,7 @@ class Watch:
     def __init__(self, folder: Path, preload: str, recorders: Recorders) -> None:
         self._folder, self._preload, self._recorders = folder, preload, recorders
         self._driving: dict[tuple[int, Path], list[str]] = {}  # by a process and its file that loaded a driver
+        self._holds = functools.cache(_holds)
         self._pids = set(psutil.pids())
         self._family: dict[int, _Watched] = {}
         self._suspects: dict[int, str] = {}
@@ -91,8 +92,9 @@ class Watch:
 
     def _has_recorder(self, pid: int, library: Path | None = None) -> bool:
         """Python's is only for wgpu-py's libraries."""
-        kinds = ("hooked", "present") if not library or library.name.startswith(_OF_WGPU_PY) else ("hooked",)
-        return any((self._folder / f"{pid}.{kind}").exists() for kind in kinds)
+        if (self._folder / f"{pid}.present").exists() and (not library or self._holds(library, _OF_WGPU_PY)):
+            return True
+        return (self._folder / f"{pid}.hooked").exists()
 
     def _look_at(self, process: psutil.Process) -> bool:
         """True once there is no more to learn."""
@@ -124,9 +126,8 @@ class Watch:
 
     def messages(self) -> list[str]:
         found = {pid: message for pid, message in self._suspects.items() if not self._has_recorder(pid)}
-        has_webgpu = functools.cache(_has_webgpu)
         for (pid, loader), command in self._driving.items():
-            if not self._has_recorder(pid, loader) and has_webgpu(loader):
+            if not self._has_recorder(pid, loader) and self._holds(loader, _SIGNATURES):
                 found[pid] = self._message(command, loader)
             for library in self._recorders.refused.get(pid, ()):  # whether or not another has a recorder
                 found[pid] = self._message(command, library)
@@ -154,13 +155,13 @@ class Watch:
         return "a static link needs the flags that `capture --link` prints, and Rust needs a trace"
 
 
-def _has_webgpu(path: Path) -> bool:
+def _holds(path: Path, signatures: tuple[bytes, ...]) -> bool:
     with (
         contextlib.suppress(OSError, ValueError),
         path.open("rb") as file,
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents,
     ):
-        return any(contents.find(signature) >= 0 for signature in _SIGNATURES)
+        return any(contents.find(signature) >= 0 for signature in signatures)
     return False
 
 

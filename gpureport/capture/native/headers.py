@@ -84,11 +84,14 @@ def _read(path: Path, library: Path, exports: frozenset[str], spare: Path | None
     flags = tuple(f"-I{folder}" for folder in (path.parent, path.parent.parent, path.parents[:3][-1] / "gen/include"))
     flags += tuple(itertools.chain.from_iterable(("-include", str(file)) for file in files))
     text = compiler.output_of(*compiler.command(), "-E", "-P", *flags, "-x", "c", os.devnull)
-    functions = {
+    return Header(path, text, flags, functions_in(text))
+
+
+def functions_in(preprocessed: str) -> dict[str, Function]:
+    return {
         name: Function(result.replace("extern ", "").strip(), tuple(each.strip() for each in parameters.split(",")))
-        for result, name, parameters in _FUNCTION.findall(" ".join(text.split()))
+        for result, name, parameters in _FUNCTION.findall(" ".join(preprocessed.split()))
     }
-    return Header(path, text, flags, functions)
 
 
 def _from_bindings(path: Path, spare: Path | None) -> Path:

@@ -13,7 +13,7 @@ from records import record
 from twins import assert_all_pass
 
 BOTH = pytest.mark.parametrize("name", ["wgpu", "dawn"])
-ALL = pytest.mark.parametrize("name", ["wgpu", "conda", "dawn"])
+ALL = pytest.mark.parametrize("name", ["wgpu", "conda", "dawn", "recent"])
 
 
 def recorded(capfd, *command, **limits):
@@ -105,10 +105,16 @@ def test_threads_keep_their_own_steps_in_order(scenes, capfd, name):
 
 
 @pytest.mark.parametrize(("scene", "caught"), [("refused", [False]), ("unheard", [False]), ("caught", [False, True])])
-def test_dawn_refuses_a_submit_and_the_program_still_hears_of_it(scenes, capfd, scene, caught):
-    (records,) = recorded(capfd, scenes("dawn"), scene)
+@pytest.mark.parametrize("name", ["dawn", "recent"])
+def test_dawn_refuses_a_submit_and_the_program_still_hears_of_it(scenes, capfd, name, scene, caught):
+    (records,) = recorded(capfd, scenes(name), scene)
     assert [(each["submit"], each["is_caught"]) for each in records.of("refused")] == [(1, each) for each in caught]
     assert "destroyed" in records.of("refused")[0]["message"]
+
+
+def test_a_refusal_is_recorded_though_the_programs_callback_exits(scenes, capfd):
+    (records,) = recorded(capfd, "env", "EXITS=1", scenes("dawn"), "refused")
+    assert [(each["submit"], each["is_caught"]) for each in records.of("refused")] == [(1, False)]
 
 
 def test_wgpu_native_aborts_where_it_refuses_a_submit(scenes):
@@ -152,7 +158,12 @@ def test_work_past_the_limit_is_counted(scenes, capfd):
     assert {records.named(id_)["entry"] for each in records.of("more") for id_ in each["pipelines"]} == {"add"}
 
 
-@BOTH
+def test_a_call_that_the_recorder_does_not_know_is_said(scenes):
+    _, (records,) = record(scenes("recent"), "unknown")
+    assert "wgpuQueueCopyTextureForBrowser" in records.of("trouble")[0]["message"]
+
+
+@pytest.mark.parametrize("name", ["wgpu", "dawn", "recent"])
 def test_a_subgroup_size_is_pretended(scenes, capfd, name):
     _, (records,) = record(scenes(name), "subgroups", subgroupSize=64)
     assert capfd.readouterr().out == "64\n"

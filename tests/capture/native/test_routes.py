@@ -48,26 +48,10 @@ def test_dlopen_with_dlsym_or_get_proc_address(libraries, name):
     assert dispatches(library.build("lookup.c", "lookup", "-ldl"), str(library.file)) == [1]
 
 
-@pytest.fixture
-def archive(libraries):
-    """No registry has a static WebGPU. This one passes each call on to a shared one, out of the auditor's sight."""
-    wgpu = libraries["wgpu"]
-    header = headers.fitting_header(wgpu.file, headers.exports_of(wgpu.file), None, None)
-    lines = ["#include <dlfcn.h>", "#include <wgpu.h>", "int real, lock; // as the recorder has too"]
-    for name, function in header.functions.items():
-        arguments = ", ".join(re.findall(r"\w+", each)[-1] for each in function.parameters if each != "void")
-        found = f'((__typeof__({name}) *)dlsym(dlopen("/.{wgpu.file}", RTLD_LAZY), "{name}"))'
-        lines.append(f"{function.result} {name}({', '.join(function.parameters)}) {{ return {found}({arguments}); }}")
-    Path("static.c").write_text("\n".join(lines))
-    subprocess.run(f"cc -c -I{wgpu.include} static.c && ar rcs libwgpu_native.a static.o", shell=True, check=True)
-    for name in ("webgpu.h", "wgpu.h"):
-        shutil.copy(wgpu.include / name, name)
-    return Path("libwgpu_native.a").absolute()
-
-
 @pytest.mark.usefixtures("plain")
 def test_a_static_link_is_recorded_by_the_examples_cmake_and_is_named_without(libraries, archive):
-    script = f"cmake -B build -DCMAKE_BUILD_TYPE=Debug -DWEBGPU_INCLUDE=. -DWEBGPU_LIBRARY={archive} && make -C build"
+    script = f"cmake -B build -DCMAKE_BUILD_TYPE=Debug -DWEBGPU_INCLUDE={archive.parent}"
+    script += f" -DWEBGPU_LIBRARY={archive} && make -C build"
     subprocess.run(script, shell=True, check=True)
     assert subprocess.check_output("build/blur", text=True) == "The last is 249.5.\n"
     assert capture("--", "build/blur").returncode == 0
@@ -103,6 +87,11 @@ def test_wgpu_py_is_recorded_once_and_needs_no_compiler(monkeypatch, cc):
     code, (records,) = record(*WITH_WGPU_PY)
     assert (code, len(records.of("dispatch"))) == (0, 1)
     assert not any("frames" in each for each in records.of("site"))
+
+
+def test_wgpu_py_may_be_given_a_library_of_any_name(libraries, here, monkeypatch):
+    monkeypatch.setenv("WGPU_LIB_PATH", str(shutil.copy(libraries["wgpu"].file, here / "own.so")))
+    assert dispatches(*WITH_WGPU_PY) == [1]
 
 
 def refusal(*arguments):

@@ -40,14 +40,13 @@ HOOK(WGPUCommandBuffer, wgpuCommandEncoderFinish, WGPUCommandEncoder handle,
     Encoder *encoder = encoder_of(handle);
     unlock();
     Watch watch;
-    start_watch(&watch, encoder && encoder->dispatches ? encoder->device : NULL);
+    start_watch(&watch, encoder && encoder->dispatches ? encoder->device : NULL, "encoder",
+                encoder ? encoder->object.id : 0);
     WGPUCommandBuffer made = real.wgpuCommandEncoderFinish(handle, descriptor);
-    bool is_refused = was_refused(&watch);
+    was_refused(&watch);
     lock();
-    if (is_refused && watch.device && is_recording()) put_refusal(&watch, "encoder", encoder->object.id);
     if (made && encoder) hold(track(COMMANDS, made, sizeof(Object)), encoder);
     unlock();
-    free_text(&watch.message);
     return made;
 }
 

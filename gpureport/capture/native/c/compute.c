@@ -18,7 +18,7 @@ typedef struct {
     WGPUComputePassEncoder sequel; // that has taken the place of the program's, if any
     Text label;
     WGPUPassTimestampWrites timestamps;
-    bool has_pipeline, has_ended;
+    bool has_pipeline;
     Pipeline *pipeline;
     size_t group_count;
     Bound groups[MAX_GROUPS];
@@ -102,7 +102,7 @@ HOOK(void, wgpuComputePassEncoderEnd, WGPUComputePassEncoder handle) {
     real.wgpuComputePassEncoderEnd(current_part(handle));
     lock();
     Pass *pass = find(PASS, handle);
-    if (pass) pass->has_ended = true;
+    if (pass) forget(pass);
     unlock();
 }
 
@@ -295,7 +295,7 @@ static void note_dispatch(WGPUComputePassEncoder handle, const uint32_t groups[3
     Pass *pass = find(PASS, handle);
     Resource *counts = find(BUFFER, indirect);
     if (pass) pass->encoder->dispatches++;
-    if (pass && (!pass->has_pipeline || pass->has_ended || offset > MAX_WHOLE)) {
+    if (pass && (!pass->has_pipeline || offset > MAX_WHOLE)) {
         // The device refuses it.
     } else if (!pass || !pass->pipeline || !pass->pipeline->shader || (!groups && !counts)) {
         put_trouble("a dispatch used a pass, a pipeline, a shader or counts that the recorder did not see made");

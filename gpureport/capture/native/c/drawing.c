@@ -75,6 +75,7 @@ HOOK(void, wgpuRenderPassEncoderEnd, WGPURenderPassEncoder pass) {
     lock();
     Drawing *drawing = find(DRAWING, pass);
     if (drawing && drawing->encoder) put_draw(drawing->encoder, drawing->site, drawing->reads, drawing->writes);
+    if (drawing) forget(drawing);
     unlock();
 }
 

@@ -143,6 +143,11 @@ void count_reference(Kind kind, const void *handle, int change) {
     unlock();
 }
 
+void forget(void *object) {
+    Object **place = place_of(((Object *)object)->handle);
+    if (*place) take_out(place);
+}
+
 Id declare(void *given) {
     Object *object = given;
     if (!object->record_kind) return object->id;

@@ -140,6 +140,7 @@ void hold(void *holder, void *held);
 void let_go_of_held(void *holder);
 void let_go(void *object);
 void count_reference(Kind kind, const void *handle, int change);
+void forget(void *object); // once it is of no more use, since many programs never release a pass
 void release_later(void (*release)(void *), void *handle); // once the lock is free
 Id declare(void *object);                                  // writes its record, after those of all that it holds
 

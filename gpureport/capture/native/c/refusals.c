@@ -26,6 +26,32 @@ static void hear(WGPUErrorType type, WGPUStringView message) {
     add_bytes(&current->message, message.data, length_of(message));
 }
 
+static Scope *catching_scope(const Device *device) {
+    for (size_t i = device->scopes.count; i--;) {
+        Scope *scope = device->scopes.items[i];
+        if (scope->filter == WGPUErrorFilter_Validation) return scope;
+    }
+    return NULL;
+}
+
+// Before the program hears of it, since many then exit.
+static void put_refusal(Watch *watch) {
+    if (!watch || !watch->is_refused || !watch->work || !watch->device) return;
+    lock();
+    Text fields = {0};
+    add(&fields, ",\"%s\":%llu,\"message\":", watch->work, watch->number);
+    watch->work = NULL;
+    add_string(&fields, view_of(string_of(&watch->message)));
+    put_vital("refused", "%s,\"is_caught\":%s", fields.data, watch->device->is_destroyed ? "true" : "false");
+    flush();
+    Scope *scope = catching_scope(watch->device);
+    if (scope)
+        append(&scope->refusals, fields.data);
+    else
+        free_text(&fields);
+    unlock();
+}
+
 #if IS_FROM_BINDINGS // which know no const
 typedef WGPUDevice *DevicePointer;
 #else
@@ -35,6 +61,7 @@ typedef const WGPUDevice *DevicePointer;
 static void on_error(DevicePointer device, WGPUErrorType type, WGPUStringView message, void *given, void *unused) {
     WGPUUncapturedErrorCallbackInfo info = ((Listeners *)given)->error;
     hear(type, message);
+    put_refusal(current);
     info.callback(device, type, message, info.userdata1, info.userdata2);
 }
 
@@ -81,14 +108,6 @@ HOOK(WGPUDevice, wgpuAdapterCreateDevice, WGPUAdapter adapter, const WGPUDeviceD
 }
 #endif
 
-static Scope *catching_scope(const Device *device) {
-    for (size_t i = device->scopes.count; i--;) {
-        Scope *scope = device->scopes.items[i];
-        if (scope->filter == WGPUErrorFilter_Validation) return scope;
-    }
-    return NULL;
-}
-
 static void on_own_pop(WGPUPopErrorScopeStatus status, WGPUErrorType type, WGPUStringView message, void *first,
                        void *second) {
     hear(type, message);
@@ -99,8 +118,8 @@ static void pop_own_scope(WGPUDevice device) {
     real.wgpuDevicePopErrorScope(device, info);
 }
 
-void start_watch(Watch *watch, Device *device) {
-    *watch = (Watch){.device = device, .outer = current};
+void start_watch(Watch *watch, Device *device, const char *work, Whole number) {
+    *watch = (Watch){.device = device, .work = is_recording() ? work : NULL, .number = number, .outer = current};
     current = watch;
     lock();
     if (IS_DAWN && is_recording() && device && device->object.handle)
@@ -114,25 +133,16 @@ bool was_refused(Watch *watch) {
     if (watch->has_scope) {
         WGPUDevice device = watch->device->object.handle;
         pop_own_scope(device);
+        put_refusal(watch);
         if (watch->is_refused)
             real.wgpuDeviceInjectError(device, WGPUErrorType_Validation, view_of(string_of(&watch->message)));
     }
 #endif
+    watch->is_refused |= watch->device && watch->device->is_destroyed; // which says nothing
+    put_refusal(watch);
     current = watch->outer;
+    free_text(&watch->message);
     return watch->is_refused;
-}
-
-void put_refusal(Watch *watch, const char *what, Whole number) {
-    Text fields = {0};
-    add(&fields, ",\"%s\":%llu,\"message\":", what, number);
-    add_string(&fields, view_of(string_of(&watch->message)));
-    put_vital("refused", "%s,\"is_caught\":%s", fields.data, watch->device->is_destroyed ? "true" : "false");
-    flush();
-    Scope *scope = catching_scope(watch->device);
-    if (scope)
-        append(&scope->refusals, fields.data);
-    else
-        free_text(&fields);
 }
 
 void hide_errors(Device *device) { real.wgpuDevicePushErrorScope(device->object.handle, WGPUErrorFilter_Validation); }

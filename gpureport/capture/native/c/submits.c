@@ -62,7 +62,7 @@ static void before_submit(Submit *submit, size_t count, const WGPUCommandBuffer 
     }
     if (submit->encoders.count) put_submit(submit, site);
     unlock();
-    start_watch(&submit->watch, submit->is_recorded ? submit->device : NULL);
+    start_watch(&submit->watch, submit->is_recorded ? submit->device : NULL, "submit", submit->number);
 }
 
 static void after_submit(Submit *submit) {
@@ -71,11 +71,7 @@ static void after_submit(Submit *submit) {
         lock();
         put_vital("returned", "%s", "");
         flush(); // or a later crash would be blamed on this submit
-        is_refused |= submit->device->is_destroyed;
-        if (is_refused) {
-            put_refusal(&submit->watch, "submit", submit->number);
-            for (size_t i = submit->encoders.count; i--;) undo_changes(submit->encoders.items[i]);
-        }
+        for (size_t i = submit->encoders.count; is_refused && i--;) undo_changes(submit->encoders.items[i]);
         if (submit->device->is_destroyed) note_ended(submit->device, submit->number + 1);
         unlock();
     }
@@ -94,7 +90,6 @@ static void after_submit(Submit *submit) {
     free_list(&submit->own_commands);
     free_list(&submit->commands);
     free_list(&submit->encoders);
-    free_text(&submit->watch.message);
 }
 
 HOOK(void, wgpuQueueSubmit, WGPUQueue queue, size_t count, const WGPUCommandBuffer *commands) {

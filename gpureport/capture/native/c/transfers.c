@@ -43,11 +43,9 @@ HOOK(void, wgpuQueueWriteTexture, WGPUQueue handle, const WGPUTexelCopyTextureIn
     Queue *queue = find(QUEUE, handle);
     unlock();
     Watch watch;
-    start_watch(&watch, queue ? queue->device : NULL);
+    start_watch(&watch, queue ? queue->device : NULL, NULL, 0);
     real.wgpuQueueWriteTexture(handle, to, bytes, size, layout, extent);
-    bool is_refused = was_refused(&watch) || layout->offset > size;
-    free_text(&watch.message);
-    if (is_refused) return;
+    if (was_refused(&watch) || layout->offset > size) return;
     Id site = site_here();
     Text fields = {0};
     lock();

@@ -16,14 +16,15 @@ void forget_progress(void);
 // refusals.c: whether the device refuses one of the program's calls. Both go without the lock.
 typedef struct Watch {
     Device *device;
+    const char *work; // "submit" or "encoder", until its refusal is written. NULL for an upload
+    Whole number;
     bool has_scope, is_refused;
     Text message;
     struct Watch *outer;
 } Watch;
 
-void start_watch(Watch *watch, Device *device);
+void start_watch(Watch *watch, Device *device, const char *work, Whole number);
 bool was_refused(Watch *watch);
-void put_refusal(Watch *watch, const char *what, Whole number);
 void note_pop(WGPUDevice handle); // without the lock
 void hide_errors(Device *device); // of the recorder's own calls, until:
 bool has_hidden_error(Device *device, Text *message);

@@ -200,6 +200,7 @@ static void threads(void) {
 
 static void on_error(const WGPUDevice *which, WGPUErrorType type, WGPUStringView message, void *word, void *unused) {
     printf("%s: %.*s\n", (char *)word, (int)message.length, message.data);
+    if (getenv("EXITS")) exit(0);
 }
 
 static void on_pop(WGPUPopErrorScopeStatus status, WGPUErrorType type, WGPUStringView message, void *word,
@@ -288,6 +289,12 @@ int main(int count, char **words) {
     if (!strcmp(scene, "caught")) refused(true);
     if (!strcmp(scene, "denied")) denied();
     if (!strcmp(scene, "forks")) forks(words[0]);
+#ifdef DAWN
+    if (!strcmp(scene, "unknown")) {
+        WGPUTexelCopyTextureInfo texels = {.texture = wgpuDeviceCreateTexture(device, &(WGPUTextureDescriptor){0})};
+        wgpuQueueCopyTextureForBrowser(queue, &texels, &texels, &(WGPUExtent3D){0}, (uint64_t[32]){0});
+    }
+#endif
     if (!strcmp(scene, "closes")) closes();
     if (!strcmp(scene, "subgroups")) subgroups();
     if (!strcmp(scene, "steps")) printf("%u\n", last_of(add_steps(0, atoi(words[2]))));
