@@ -1,6 +1,7 @@
 """Chooses the few recorded dispatches of each kernel that become checks, and says why each other one does not."""
 
 import contextlib
+import dataclasses
 import itertools
 import math
 import re
@@ -12,7 +13,7 @@ from typing import TypeVar, get_args
 
 from msgspec import Struct, field
 
-from gpureport.capture.recording import MIB, Limits, Recordings
+from gpureport.capture.recording import MIB, USUAL_CHECKS, Limits, Recordings
 from gpureport.config.model import Level
 from gpureport.errors import UserError
 from gpureport.init.roles import Role, roles_of
@@ -370,12 +371,14 @@ def _share_out(kernels: list[Captured], limits: Limits) -> None:
         for kernel in of_one_code:
             works = sorted(kernel.kept, key=lambda work: not work.leads)
             offered += [(turn, kernel, work) for turn, work in enumerate(works, int(kernel is not of_one_code[0]))]
+    most = limits.checks or max(USUAL_CHECKS, sum(not turn or bool(work.leads) for turn, _, work in offered))
+    limits = dataclasses.replace(limits, checks=most)
     for _, kernel, work in sorted(offered, key=lambda offer: (bool(offer[0]), not offer[2].leads, offer[0])):
-        if checks < limits.checks and sum((stored | work.contents).values()) <= limits.total_mib * MIB:
+        if checks < most and sum((stored | work.contents).values()) <= limits.total_mib * MIB:
             checks, stored = checks + 1, stored | work.contents
         else:
             kernel.kept.remove(work)
-            kernel.leave_out([work], limits.explained("total_mib" if checks < limits.checks else "checks"))
+            kernel.leave_out([work], limits.explained("total_mib" if checks < most else "checks"))
 
 
 # Matching a dispatch with its shader: which bytes each variable had, or why it cannot be replayed.

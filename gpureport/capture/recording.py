@@ -20,6 +20,7 @@ from gpureport.recording.requests import Unwatched
 from gpureport.records import replace
 
 MIB = 1 << 20
+USUAL_CHECKS = 500
 FORMAT = 1
 _MAX_LINE_BYTES = 16 << 20
 _START = {"record": "start", "format": FORMAT}
@@ -31,7 +32,7 @@ class Limits:
 
     sizes: int = 4  # checks of one kernel under one set of overrides
     variants: int = 8  # sets of overrides of one kernel
-    checks: int = 500
+    checks: int | None = None  # USUAL_CHECKS, or more where some kernel would get none
     dispatch_mib: float = 2048
     total_mib: float = 4096
     recording_mib: float = 4096  # of each process

@@ -13,7 +13,7 @@ from gpureport import signals
 from gpureport.capture import launching, source_maps
 from gpureport.capture.folder import DEFAULT_FOLDER, require_free
 from gpureport.capture.native import building
-from gpureport.capture.recording import Limits, Recordings
+from gpureport.capture.recording import USUAL_CHECKS, Limits, Recordings
 from gpureport.capture.wgpu_trace import converting
 from gpureport.capture.writing import write_capture
 from gpureport.cli import arguments, capture_pages
@@ -24,7 +24,7 @@ from gpureport.report.console import echo
 _LIMITS = {
     "sizes": "checks of one kernel under one set of overrides",
     "variants": "sets of overrides of one kernel",
-    "checks": "checks in all",
+    "checks": f"checks in all (default: {USUAL_CHECKS}, or more where some kernel would get none)",
     "dispatch_mib": "MiB of buffers in one check",
     "total_mib": "MiB of buffers in all",
     "recording_mib": "MiB that each process records",
@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             type=arguments.at_least(1, int) if is_count else arguments.at_least(0.001, float),
             default=limit.default,
             metavar="N",
-            help=f"{_LIMITS[limit.name]} (default: %(default)s)",
+            help=_LIMITS[limit.name] + (" (default: %(default)s)" if limit.default else ""),
         )
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program and its arguments")
 

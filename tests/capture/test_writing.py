@@ -103,6 +103,16 @@ def test_limits(flag, value, capsys):
     assert f"main at 3 other sizes: over the limit --max-{flag} {value}" in label_of(capsys.readouterr().err)
 
 
+def test_by_default_no_kernel_goes_unchecked_for_their_number(monkeypatch):
+    monkeypatch.setattr("gpureport.capture.choosing.USUAL_CHECKS", 1)
+    code = COPY + "".join(f"@compute @workgroup_size(1) fn other{n}() {{ y[0] = x[0] + step + {n}; }}" for n in (1, 2))
+    record(
+        *({"entry": entry, "groups": [n, 1, 1]} for entry in ("main", "other1", "other2") for n in (1, 2)), code=code
+    )
+    assert write() == 0
+    assert (len(checks()), set(left_out().values())) == (3, {"note"})
+
+
 def test_a_dispatch_that_no_config_can_hold_costs_only_itself(capsys):
     record({"groups": [2, 1, 1], "buffers": [ONE, (ONE, {"buffer": 0}), ONE]}, {})
     assert write() == 0
