@@ -32,6 +32,7 @@ _SIGNATURES = (b"wgpu-core", b"wgpu_core", b"src/dawn/native/")  # in the messag
 _HAS_OWN_WATCH = re.compile(r"^(deno|libxul)|\.node$")
 _DRIVERS = (b"/libvulkan", b"/libEGL")  # a mere import loads none
 _CHROMIUM = re.compile("chrom(e|ium)(?!driver)|msedge$|headless.shell")
+_LEAK_SANITIZER_FIX = "build it with -fsanitize=address in place of -fsanitize=leak"  # see native/c/auditor.c
 _BROWSER_MESSAGE = (
     "`{}` was started with WebGPU, and its pages had no recorder in them. "
     "Open them with `capture --page`, Playwright or Puppeteer, or have them import the recorder"
@@ -121,7 +122,8 @@ class Watch:
         if process.cmdline() != command:  # it has meanwhile ended, or become another program
             return False
         if not (is_in_another_capture or (is_node and has_preload and folder)):
-            self._suspects[process.pid] = self._message(command, Path(os.fsdecode(library[1])))
+            fix = _LEAK_SANITIZER_FIX if b"/liblsan.so" in maps else ""
+            self._suspects[process.pid] = self._message(command, Path(os.fsdecode(library[1])), fix)
         return True
 
     def messages(self) -> list[str]:
@@ -133,11 +135,11 @@ class Watch:
                 found[pid] = self._message(command, library)
         return list(dict.fromkeys(found.values()))
 
-    def _message(self, command: list[str], library: Path) -> str:
+    def _message(self, command: list[str], library: Path, fix: str = "") -> str:
         program = os.path.basename(command[0])
         text = " ".join(shlex.join([program, *filter(None, command[1:])]).split())
         text = text if len(text) <= _MAX_COMMAND_CHARACTERS else f"{text[:_MAX_COMMAND_CHARACTERS]}..."
-        fix = self._fix(program, library)
+        fix = fix or self._fix(program, library)
         return f"`{text}` used WebGPU through {library.name}, with no recorder in it. {fix[0].upper()}{fix[1:]}"
 
     def _fix(self, program: str, library: Path) -> str:

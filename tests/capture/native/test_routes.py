@@ -74,7 +74,8 @@ def test_tinygrad_on_dawn_python(libraries, packages, run_config, here, monkeypa
 
 
 @pytest.mark.usefixtures("plain")
-def test_ctypes_in_the_process_of_pytest_itself(packages):
+def test_ctypes_in_the_process_of_pytest_itself(packages, monkeypatch):
+    monkeypatch.setenv("PYTEST_XDIST_WORKER", "")
     command = [sys.executable, "-m", "pytest", "--gpureport", "--gpureport-capture=out", "-o", f"pythonpath={packages}"]
     ran = subprocess.run([*command, "with_pydawn.py"], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout
@@ -137,6 +138,12 @@ def test_a_program_with_much_thread_local_data_still_starts(capfd):
     script = "cc -shared -fPIC -ftls-model=initial-exec much.c -o libmuch.so && cc main.c ./libmuch.so"
     subprocess.run(script, shell=True, check=True)
     assert record("./a.out", "A") == (7 + ord("A"), [])
+
+
+def test_a_program_with_only_the_leak_sanitizer_runs_and_is_named(libraries, monkeypatch):
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
+    program = libraries["wgpu"].build("scenes.c", "scenes", cc="gcc -fsanitize=leak")
+    assert "in place of -fsanitize=leak" in unrecorded("timeout", "--signal=KILL", "60", program, "steps", "2000")
 
 
 def test_first_uses_side_by_side_get_one_whole_folder(here, monkeypatch):

@@ -96,26 +96,35 @@ static size_t static_tls_bytes(const struct link_map *map) {
     return size;
 }
 
+// Before any of the program's code has run. A value of NULL removes the variable.
+static void start_again_with(const char *variable, const char *value) {
+    char program[PATH_MAX];
+    if (!arguments || !realpath("/proc/self/exe", program)) return;
+    if ((value ? setenv(variable, value, true) : unsetenv(variable)) == 0) execv(program, arguments);
+}
+
 // With an auditor, glibc fixes the room for thread-local data before it has seen the libraries, and then refuses one
-// such as jemalloc. None of the program's code has run yet, so it can start again with enough.
+// such as jemalloc. So the program starts again with enough.
 static void make_room_for_tls(size_t size) {
     const char *tunables = getenv("GLIBC_TUNABLES");
     size_t room = SPARE_TLS_BYTES;
     for (const char *at = tunables; at && (at = strstr(at, TLS_TUNABLE)); at++)
         room = strtoul(at + strlen(TLS_TUNABLE), NULL, 0);
-    char program[PATH_MAX];
     char *more = NULL;
-    if (size <= room || !arguments || !realpath("/proc/self/exe", program)) return;
+    if (size <= room) return;
     if (asprintf(&more, "%s%s" TLS_TUNABLE "%zu", tunables ? tunables : "", tunables ? ":" : "",
                  size + SPARE_TLS_BYTES) < 0)
         return;
-    if (setenv("GLIBC_TUNABLES", more, true) == 0) execv(program, arguments);
+    start_again_with("GLIBC_TUNABLES", more);
     free(more);
 }
 
 EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie) {
     static size_t tls_bytes;
     if (!has_started && space == LM_ID_BASE) {
+        // Its malloc recurses for ever when glibc 2.36 grows the table of such data, which it does sooner with an
+        // auditor.
+        if (strstr(map->l_name, "/liblsan.so")) start_again_with("LD_AUDIT", NULL);
         tls_bytes += static_tls_bytes(map);
         make_room_for_tls(tls_bytes);
     }
