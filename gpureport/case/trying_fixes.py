@@ -60,7 +60,7 @@ def try_fixes(
     tester = _Tester(finding, subjects)
     # By breadth, so that no fix is stacked on one that was not needed.
     waiting: deque[tuple[Copy, tuple[Proposal, ...]]] = deque((Copy(), (each,)) for each in proposals)
-    failed, refused, runs = "", "", 0
+    failed, refused, runs, is_open = "", "", 0, False
     while waiting:
         # What was not tried might have worked, so no failure is told then.
         if runs == _MOST_RUNS or tester.effort + tester.effort / max(runs, 1) > most_effort:
@@ -78,10 +78,11 @@ def try_fixes(
             refused = refused or stack[0].if_not_uniform
         elif setback.sort != "invalid":
             runs += 1
+        is_open |= setback.sort == "unsettled"  # that copy may well be right
         if setback.sort == "fails":
             failed = failed or stack[0].if_fails.format(case=setback.case)
             waiting += [(copy, (*stack, each)) for each in setback.further]
-    return Tried(failed or refused) if failed or refused else None
+    return Tried(failed or refused) if (failed or refused) and not is_open else None
 
 
 def _success(stack: Sequence[Proposal], copy: Copy, cases: Sequence[str], is_captured: bool) -> Tried:

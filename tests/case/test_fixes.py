@@ -215,6 +215,19 @@ def test_a_large_copy_runs_only_on_the_values_that_showed_the_fault(run_sample):
     assert finding.fix.endswith("in k[n=70001] (only on uniform values).")
 
 
+def test_a_barrier_that_leaves_only_a_harmless_race_is_not_said_to_fail(run_sample):
+    body = """for (var i = 0u; i < 2u; i++) {
+        workgroupBarrier();
+        tile[l] = x[l] + i;
+        tile[64] = i + 1u;
+        y[l] = tile[63u - l];
+    }"""
+    faulty = kernel(body, "x[::-1] + 1", top="var<workgroup> tile: array<u32, 65>;", n=64)
+    finding = lead(run_sample(faulty))
+    assert finding.kind == "race"
+    assert "does not mend" not in finding.fix
+
+
 def test_a_search_that_runs_out_of_effort_claims_nothing(run_sample, monkeypatch):
     monkeypatch.setattr(fixes, "SMALL_EFFORT", 1)
     finding = lead(run_sample(UNMENDED["a wrong index"][0].with_keys(values=["uniform"]), timeout_s=600))
