@@ -62,7 +62,7 @@ def _additions(folder: Path) -> dict[str, tuple[str, str]]:
         "BUN_OPTIONS": (f'"--preload={_PRELOAD}"' if " " in _PRELOAD else f"--preload={_PRELOAD}", " "),
     }
     with contextlib.suppress(ConfigError):  # only a program that uses webgpu.h misses it, and is then told why
-        additions["LD_AUDIT"] = str(building.auditor(folder)), os.pathsep
+        additions["LD_AUDIT"] = building.auditor(folder), os.pathsep
     return additions
 
 

@@ -1,5 +1,6 @@
 """Builds the recorder for a library, and the auditor that has it loaded."""
 
+import contextlib
 import os
 import platform
 import re
@@ -11,6 +12,9 @@ from gpureport.errors import ConfigError, display_path
 
 SOURCE = Path(__file__).with_name("c")
 _AUDITOR = SOURCE / "auditor.c"
+_FOR_EACH_PLATFORM = "$PLATFORM/auditor.so"  # the loader fills that in
+_LOADER_OF_32_BITS = Path("/lib/ld-linux.so.2")
+_MAX_AUDITOR_PATH = 255  # the loader passes over a longer one
 FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-O1", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing")
 # A header whose functions take other arguments must not get by with a warning.
 _STRICT = ("-Werror=incompatible-pointer-types", "-Werror=int-conversion", "-Werror=implicit-function-declaration")
@@ -21,18 +25,43 @@ def sources() -> list[Path]:
     return [path for path in sorted(SOURCE.glob("*.c")) if path != _AUDITOR]
 
 
-def auditor(spare: Path) -> Path:
+def auditor(spare: Path) -> str:
+    """As LD_AUDIT is to name it."""
+
     def make(folder: Path) -> None:
         compiler.output_of(*cc, *FLAGS, "-fno-sanitize=all", "-shared", _AUDITOR, "-o", folder / "auditor.so")
         # CC may build for another machine, and the loader would then complain in every process.
-        trial = f"LD_AUDIT={folder / 'auditor.so'}"
-        if complaint := compiler.output_of("sh", "-c", 'env "$0" true 2>&1', trial):
-            raise ConfigError(f"what {cc[0]} builds cannot be loaded here: {complaint.strip()}")
+        if complaint := _complaint(folder / "auditor.so"):
+            raise ConfigError(f"what {cc[0]} builds cannot be loaded here: {complaint}")
+        if runs_32_bits:
+            with contextlib.suppress(ConfigError):
+                _add_idle_auditor(folder)
 
     if platform.system() != "Linux" or platform.libc_ver()[0] != "glibc":
         raise ConfigError("a program that uses webgpu.h can be recorded only on Linux with glibc")
-    cc = compiler.command()
-    return compiler.cached([cc, _AUDITOR.read_bytes()], make, spare) / "auditor.so"
+    cc, runs_32_bits = compiler.command(), platform.machine() == "x86_64" and _LOADER_OF_32_BITS.exists()
+    folder = compiler.cached([cc, runs_32_bits, _AUDITOR.read_bytes()], make, spare, _suits_the_loader)
+    return str(folder / (_FOR_EACH_PLATFORM if (folder / "i686").exists() else "auditor.so"))
+
+
+def _suits_the_loader(folder: Path) -> bool:
+    return len(os.fsencode(folder / _FOR_EACH_PLATFORM)) < _MAX_AUDITOR_PATH and not {":", "$"} & {*str(folder)}
+
+
+def _complaint(auditor: Path) -> str:
+    return compiler.output_of("sh", "-c", 'env "$0" true 2>&1', f"LD_AUDIT={auditor}").strip()
+
+
+def _add_idle_auditor(folder: Path) -> None:
+    """For 32-bit programs, whose loader would complain of the other. It needs no 32-bit C library."""
+    (folder / "i586").mkdir()
+    (folder / "idle.c").write_text("unsigned la_version(unsigned version) { return 0; }\n")
+    flags = ("-m32", "-fno-sanitize=all", "-fno-stack-protector", "-fPIC", "-shared", "-nostdlib")
+    compiler.output_of(*compiler.command(), *flags, "idle.c", "-o", "i586/auditor.so", cwd=folder)
+    for name in ("x86_64", "haswell", "xeon_phi"):
+        (folder / name).symlink_to(".")
+    if not _complaint(folder / _FOR_EACH_PLATFORM):
+        (folder / "i686").symlink_to("i586")
 
 
 def write_fitted(header: Header, folder: Path) -> set[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -49,14 +50,23 @@ def _cache_folder() -> Path:
     return Path(given if os.path.isabs(given) else os.path.expanduser("~/.cache"), "gpureport", "native")
 
 
-def cached(inputs: Iterable[object], make: Callable[[Path], object], spare: Path | None) -> Path:
+def cached(
+    inputs: Iterable[object],
+    make: Callable[[Path], object],
+    spare: Path | None,
+    suits: Callable[[Path], bool] = lambda _: True,
+) -> Path:
     """A folder that `make` has filled. It appears whole or not at all, so first uses may run side by side.
 
-    It is under `spare` if the cache cannot be written.
+    It is under `spare` if the cache cannot be written, or its path does not suit.
     """
-    name = hashlib.sha256(repr([os.uname().machine, *inputs]).encode()).hexdigest()[:24]
+    system = os.uname().machine, platform.libc_ver()  # containers may share a cache
+    name = hashlib.sha256(repr([*system, *inputs]).encode()).hexdigest()[:24]
     cause = "it has no path"
     for parent in filter(os.path.isabs, [_cache_folder(), *([spare] if spare else [])]):
+        if not suits(parent / name):
+            cause = "its path is too long, or has a ':' or a '$'"
+            continue
         try:
             if not (parent / name).is_dir():
                 parent.mkdir(parents=True, exist_ok=True)

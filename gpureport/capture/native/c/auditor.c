@@ -14,17 +14,16 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 #define TLS_TUNABLE "glibc.rtld.optional_static_tls="
+#define OWN_TLS_TUNABLE ":" TLS_TUNABLE "0x0" // spelled as no user would
 
 enum { SPARE_TLS_BYTES = 512 };
 
 static char folder[PATH_MAX];
-static char **arguments;
 static bool has_started;
 
-__attribute__((constructor)) static void start(int count, char **given) {
+__attribute__((constructor)) static void start(void) {
     const char *variable = getenv("GPUREPORT_CAPTURE");
     (void)snprintf(folder, sizeof folder, "%s", variable ? variable : "");
-    arguments = count ? given : NULL;
 }
 
 static int connect_to_gpureport(void) {
@@ -62,7 +61,10 @@ static char *ask(const char *question, const char *path) {
     return text;
 }
 
-EXPORTED unsigned la_version(unsigned version) { return version < LAV_CURRENT ? version : LAV_CURRENT; }
+EXPORTED unsigned la_version(unsigned version) {
+    if (getenv("LD_TRACE_LOADED_OBJECTS")) return 0; // ldd must name the program's own libraries
+    return version < LAV_CURRENT ? version : LAV_CURRENT;
+}
 
 EXPORTED char *la_objsearch(const char *path, uintptr_t *cookie, unsigned flag) {
     const char *slash = strrchr(path, '/');
@@ -79,28 +81,54 @@ EXPORTED char *la_objsearch(const char *path, uintptr_t *cookie, unsigned flag) 
     return (char *)path;
 }
 
-static size_t static_tls_bytes(const struct link_map *map) {
-    bool is_static = false;
-    for (const ElfW(Dyn) *entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++)
-        is_static |= entry->d_tag == DT_FLAGS && (entry->d_un.d_val & DF_STATIC_TLS);
-    int file = is_static ? open(map->l_name, O_RDONLY | O_CLOEXEC) : -1;
+static size_t tls_bytes_in(const char *path) {
+    struct {
+        ElfW(Ehdr) header;
+        ElfW(Phdr) parts[32];
+    } start = {0};
+    int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0) return 0;
-    size_t size = 0;
-    ElfW(Ehdr) header;
-    ElfW(Phdr) part;
-    if (read(file, &header, sizeof header) == sizeof header)
-        for (size_t i = 0; i < header.e_phnum; i++)
-            if (pread(file, &part, sizeof part, (off_t)(header.e_phoff + i * sizeof part)) > 0 && part.p_type == PT_TLS)
-                size = part.p_memsz + part.p_align;
+    bool is_read = read(file, &start.header, sizeof start.header) > 0 &&
+                   pread(file, start.parts, sizeof start.parts, (off_t)start.header.e_phoff) > 0;
     close(file);
-    return size;
+    for (size_t i = 0; is_read && i < start.header.e_phnum && i < sizeof start.parts / sizeof *start.parts; i++)
+        if (start.parts[i].p_type == PT_TLS) return start.parts[i].p_memsz + start.parts[i].p_align;
+    return 0;
+}
+
+// A library's data must be static if it says so, or if the program names one of its variables. Nothing tells the
+// latter, so all that is large counts.
+static size_t static_tls_bytes(const struct link_map *map) {
+    size_t size = tls_bytes_in(map->l_name);
+    for (const ElfW(Dyn) *entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_FLAGS && (entry->d_un.d_val & DF_STATIC_TLS)) return size;
+    return size > SPARE_TLS_BYTES ? size : 0;
+}
+
+// As the kernel got them. Where the loader itself is the command, it has taken its own from those of main.
+static char **arguments(void) {
+    FILE *file = fopen("/proc/self/cmdline", "re");
+    char **words = NULL;
+    for (size_t count = 0, room = 0; file; count++, room = 0) {
+        char **more = (char **)realloc((void *)words, (count + 1) * sizeof *words);
+        if (!more) abort();
+        words = more;
+        words[count] = NULL;
+        if (getdelim(&words[count], &room, '\0', file) > 0) continue;
+        free(words[count]);
+        words[count] = NULL;
+        (void)fclose(file);
+        break;
+    }
+    return words;
 }
 
 // Before any of the program's code has run. A value of NULL removes the variable.
 static void start_again_with(const char *variable, const char *value) {
     char program[PATH_MAX];
-    if (!arguments || !realpath("/proc/self/exe", program)) return;
-    if ((value ? setenv(variable, value, true) : unsetenv(variable)) == 0) execv(program, arguments);
+    char **words = realpath("/proc/self/exe", program) ? arguments() : NULL;
+    if (words && (value ? setenv(variable, value, true) : unsetenv(variable)) == 0) execv(program, words);
+    free((void *)words);
 }
 
 // With an auditor, glibc fixes the room for thread-local data before it has seen the libraries, and then refuses one
@@ -112,11 +140,16 @@ static void make_room_for_tls(size_t size) {
         room = strtoul(at + strlen(TLS_TUNABLE), NULL, 0);
     char *more = NULL;
     if (size <= room) return;
-    if (asprintf(&more, "%s%s" TLS_TUNABLE "%zu", tunables ? tunables : "", tunables ? ":" : "",
-                 size + SPARE_TLS_BYTES) < 0)
-        return;
+    if (asprintf(&more, "%s" OWN_TLS_TUNABLE "%zx", tunables ? tunables : "", size + SPARE_TLS_BYTES) < 0) return;
     start_again_with("GLIBC_TUNABLES", more);
     free(more);
+}
+
+// The room is taken from each thread's stack, and a child's may be too small for it.
+static void keep_room_from_children(void) {
+    char *tunables = getenv("GLIBC_TUNABLES");
+    char *own = tunables ? strstr(tunables, OWN_TLS_TUNABLE) : NULL;
+    if (own) *own = '\0';
 }
 
 EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie) {
@@ -132,5 +165,7 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cook
 }
 
 EXPORTED void la_activity(uintptr_t *cookie, unsigned flag) {
-    has_started |= flag == LA_ACT_CONSISTENT && !*((struct link_map *)*cookie)->l_name;
+    if (has_started || flag != LA_ACT_CONSISTENT || *((struct link_map *)*cookie)->l_name) return;
+    has_started = true;
+    keep_room_from_children();
 }
