@@ -33,28 +33,33 @@ def words(records, of):
     return np.frombuffer(records.data(of), np.uint32).tolist()
 
 
+def red_finding(results):
+    (finding,) = (case.finding for case in results.cases if case.finding)
+    return finding
+
+
 @BOTH
-@pytest.mark.parametrize(
-    ("edit", "kind", "text"),
-    [
-        (("", ""), None, None),
-        (("workgroupBarrier();", ""), "race", "DispatchWorkgroups"),
-        (("(COUNT + WORKGROUP_SIZE - 1)", "COUNT"), "host", "DispatchWorkgroups"),
-    ],
-    ids=["right", "racy", "host"],
-)
-def test_the_example_and_its_faulty_twins(libraries, run_config, here, name, edit, kind, text):
-    Path("blur.c").write_text(Path("blur.c").read_text().replace(*edit))
+def test_the_example_is_green_and_its_racy_twin_is_red(libraries, run_config, here, name):
     ran = capture("--", libraries[name].build("blur.c", "blur"))
-    assert ran.returncode == 0, ran.stderr
-    results = run_config(here / "out/gpureport.yml")
-    if kind:
-        (finding,) = (each for case in results.cases for each in (case.finding, *case.warnings) if each)
-        assert finding.kind == kind
-        assert any(place.file.endswith("blur.c") and text in place.text for place in finding.places)
-    else:
-        assert ran.stdout == "The last is 249.5.\n"
-        assert_all_pass(results)
+    assert (ran.returncode, ran.stdout) == (0, "The last is 249.5.\n"), ran.stderr
+    assert_all_pass(run_config(here / "out/gpureport.yml"))
+    Path("blur.c").write_text(Path("blur.c").read_text().replace("workgroupBarrier();", ""))
+    assert capture("--", libraries[name].build("blur.c", "blur")).returncode == 0
+    finding = red_finding(run_config(here / "out/gpureport.yml"))
+    assert finding.kind == "race"
+    assert any(place.file.endswith("blur.c") and "DispatchWorkgroups" in place.text for place in finding.places)
+
+
+@BOTH
+def test_a_uniform_that_is_rewritten_before_its_submit_is_red_at_that_line(libraries, run_config, here, name):
+    program = libraries[name].build("two_scales.c", "two_scales")
+    assert capture("--", program, "late").stdout == "3\n3\n"
+    finding = red_finding(run_config(here / "out/gpureport.yml"))
+    assert finding.kind == "host"
+    assert (Path(finding.places[0].file).name, "&three" in finding.places[0].text) == ("two_scales.c", True)
+    if name == "wgpu":
+        assert capture("--", program).stdout == "2\n3\n"
+        assert_all_pass(run_config(here / "out/gpureport.yml"))
 
 
 @ALL
@@ -149,6 +154,12 @@ def test_all_work_is_known_to_have_finished_however_the_program_ends(scenes, cap
     (records,) = recorded(capfd, scenes(name), scene)
     assert (len(records.of("dispatch")), records.of("finished")[-1]["submits"]) == (3, submits)
     assert records.kinds("end") == ends
+
+
+@pytest.mark.parametrize("later", [(), ("waits at exit",)])
+def test_the_wait_at_exit_runs_no_callback_that_the_program_has_not_polled_for(scenes, capfd, later):
+    (records,) = recorded(capfd, scenes("wgpu"), "abandons", *later)
+    assert (records.of("finished")[-1]["submits"], records.kinds("end")) == (2, ["end"])
 
 
 def test_work_past_the_limit_is_counted(scenes, capfd):

@@ -46,7 +46,7 @@ Device *device_of(WGPUDevice handle) {
     append(&devices, device);
     announce();
     put_device(device);
-    if (!has_exit_function) has_exit_function = atexit(end_recording) == 0; // so it runs before the driver's own
+    if (!has_exit_function) has_exit_function = atexit(end_at_exit) == 0; // so it runs before the driver's own
     return device;
 }
 

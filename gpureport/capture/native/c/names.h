@@ -40,9 +40,11 @@
 #if WORK_DONE_HAS_MESSAGE
 #define WORK_DONE_PARAMETERS WGPUQueueWorkDoneStatus status, WGPUStringView message, void *first, void *second
 #define WORK_DONE_ARGUMENTS(first, second) status, message, first, second
+#define WORK_DONE_MESSAGE message
 #else
 #define WORK_DONE_PARAMETERS WGPUQueueWorkDoneStatus status, void *first, void *second
 #define WORK_DONE_ARGUMENTS(first, second) status, first, second
+#define WORK_DONE_MESSAGE view_of("")
 #endif
 
 // Headers that are made from ctypes bindings have no macros.

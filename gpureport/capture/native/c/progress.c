@@ -22,6 +22,8 @@ void forget_progress(void) {
 
 static bool is_busy(const Device *device) { return device->first_busy < device->last_busy; }
 
+Whole count_submits(void) { return progress.submits; }
+
 Whole note_submit(Device *device) {
     if (!is_busy(device)) device->first_busy = progress.submits;
     device->last_busy = ++progress.submits;
@@ -140,47 +142,6 @@ const void *map_and_wait(Device *device, WGPUBuffer buffer, size_t size) {
                ? real.wgpuBufferGetConstMappedRange(buffer, 0, size)
                : NULL;
 }
-
-typedef struct {
-    WGPUQueueWorkDoneCallbackInfo info;
-    Device *device;
-    Whole submits;
-} Awaited;
-
-static void on_work_done(WORK_DONE_PARAMETERS) {
-    Awaited awaited = *(Awaited *)first;
-    free(first);
-    lock();
-    if (status == WGPUQueueWorkDoneStatus_Success) note_ended(awaited.device, awaited.submits);
-    unlock();
-    awaited.info.callback(WORK_DONE_ARGUMENTS(awaited.info.userdata1, awaited.info.userdata2));
-}
-
-HOOK(WGPUFuture, wgpuQueueOnSubmittedWorkDone, WGPUQueue handle, WGPUQueueWorkDoneCallbackInfo info) {
-    lock();
-    Queue *queue = find(QUEUE, handle);
-    if (queue && info.callback) {
-        Awaited *awaited = allocate(sizeof *awaited);
-        *awaited = (Awaited){info, queue->device, progress.submits};
-        info.callback = on_work_done;
-        info.userdata1 = awaited;
-    }
-    unlock();
-    return real.wgpuQueueOnSubmittedWorkDone(handle, info);
-}
-
-#if HAS_wgpuDevicePoll
-HOOK(WGPUBool, wgpuDevicePoll, WGPUDevice handle, WGPUBool wait, const void *index) {
-    lock();
-    Whole submits = progress.submits;
-    unlock();
-    WGPUBool is_idle = real.wgpuDevicePoll(handle, wait, index);
-    lock();
-    if (is_idle || (wait && !index)) note_ended(device_of(handle), submits);
-    unlock();
-    return is_idle;
-}
-#endif
 
 void end_recording(void) {
     bool has_work_left = false; // a program that leaves a kernel running has not ended in order

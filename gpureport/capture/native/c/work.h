@@ -4,6 +4,7 @@
 #include "objects.h"
 
 // progress.c: how far the submits have come.
+Whole count_submits(void);
 Whole note_submit(Device *device);              // its number
 void note_ended(Device *device, Whole submits); // all of this device's among the first so many
 void note_lost(WGPUStringView message);
@@ -12,6 +13,9 @@ void wait_for_work(Device *device); // without the lock, and for a limited time,
 const void *map_and_wait(Device *device, WGPUBuffer buffer, size_t size); // without the lock
 void end_recording(void);
 void forget_progress(void);
+
+// callbacks.c
+void end_at_exit(void);
 
 // refusals.c: whether the device refuses one of the program's calls. Both go without the lock.
 typedef struct Watch {

@@ -255,6 +255,25 @@ static void closes(void) {
     printf("%u\n", last_of(add_steps(0, 2)));
 }
 
+static _Atomic bool has_heard;
+
+static void on_late_mapping(WGPUMapAsyncStatus status, WGPUStringView why, void *a, void *b) {
+    printf("mapped: %d\n", status == WGPUMapAsyncStatus_Success);
+    has_heard = true;
+}
+
+static void wait_for_mapping(void) {
+    puts("waiting");
+    while (!has_heard) wgpuInstanceProcessEvents(instance);
+}
+
+// As a loop does that ends with a readback on its way.
+static void abandons(void) {
+    add_steps(0, 2);
+    LATEST(WGPUBufferMapCallbackInfo) info = {.mode = WGPUCallbackMode_AllowProcessEvents, .callback = on_late_mapping};
+    LATEST(wgpuBufferMapAsync)(make_buffer(BYTES, WGPUBufferUsage_MapRead), WGPUMapMode_Read, 0, BYTES, info);
+}
+
 static void subgroups(void) {
     WGPUAdapterInfo info = {0};
 #ifdef OLDER_DAWN
@@ -272,6 +291,7 @@ static void subgroups(void) {
 int main(int count, char **words) {
     const char *scene = words[1];
     setvbuf(stdout, NULL, _IONBF, 0);
+    if (!strcmp(scene, "worker") && fork()) return wait(NULL) < 0;
     WGPUDeviceDescriptor descriptor = {0};
     if (strcmp(scene, "unheard") != 0) {
         descriptor.LATEST(uncapturedErrorCallbackInfo).callback = (void *)on_error;
@@ -282,6 +302,7 @@ int main(int count, char **words) {
     descriptor.requiredFeatures = (WGPUFeatureName[]){WGPUFeatureName_ImplicitDeviceSynchronization};
 #endif
     open_device(descriptor);
+    if (!strcmp(scene, "abandons") && count > 2) atexit(wait_for_mapping); // so it runs after the recorder's
     if (!strcmp(scene, "tour")) tour();
     if (!strcmp(scene, "drawn")) drawn(count > 2);
     if (!strcmp(scene, "threads")) threads();
@@ -295,9 +316,10 @@ int main(int count, char **words) {
         wgpuQueueCopyTextureForBrowser(queue, &texels, &texels, &(WGPUExtent3D){0}, (uint64_t[32]){0});
     }
 #endif
+    if (!strcmp(scene, "abandons")) abandons();
     if (!strcmp(scene, "closes")) closes();
     if (!strcmp(scene, "subgroups")) subgroups();
-    if (!strcmp(scene, "steps")) printf("%u\n", last_of(add_steps(0, atoi(words[2]))));
+    if (!strcmp(scene, "steps") || !strcmp(scene, "worker")) printf("%u\n", last_of(add_steps(0, atoi(words[2]))));
     if (!strcmp(scene, "leaves")) add_steps(0, 3);
     if (!strcmp(scene, "crashes") && last_of(add_steps(0, 3))) raise(SIGKILL);
     return 0;
