@@ -1,7 +1,7 @@
 """Finds processes that use WebGPU with no recorder in them, as after a script has overwritten `PYTHONPATH`.
 
 It is for Linux, which alone says cheaply what a process has loaded. With a C compiler, the auditor also tells of each
-process that loads a driver, so that neither a brief one is missed nor one that has WebGPU linked in.
+process that loads a driver, so that not even a brief one is missed.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ from pathlib import Path
 
 import psutil
 
-from gpureport.capture.native.serving import Recorders
+from gpureport.capture.native.serving import LIBRARY_NAME, Recorders
 from gpureport.capture.pages import TAPPED_FLAG
 
 _INTERVAL_S, _LONGEST_INTERVAL_S = 0.03, 0.5
@@ -27,6 +27,7 @@ _MAX_COMMAND_CHARACTERS = 120
 _LIBRARY = re.compile(
     rb" (/.*/(?:(?:libwgpu_native|_wgpu_dawn|libwebgpu_dawn|libdawn)[^/\n]*|[^/\n]*dawn\.node))$", re.M
 )
+_CODE = re.compile(rb" r-xp .* (/(?!(?:usr/)?lib(?:64)?/(?!.*-packages/)).*)$", re.M)  # but for the system's libraries
 _OF_WGPU_PY = (b"wgpuDevicePoll", b"PyInit__wgpu_dawn")  # its libraries may have any name
 _SIGNATURES = (b"wgpu-core", b"wgpu_core", b"src/dawn/native/")  # in the messages of any build
 _HAS_OWN_WATCH = re.compile(r"^(deno|libxul)|\.node$")
@@ -47,11 +48,20 @@ class _Watched:
     is_settled: bool = False
 
 
+@dataclass(frozen=True)
+class _Driving:
+    """A process has loaded a driver, and has WebGPU in this file. That is read at once, as a script may delete it."""
+
+    pid: int
+    command: list[str]
+    library: Path
+    may_be_wgpu_pys: bool
+
+
 class Watch:
     def __init__(self, folder: Path, preload: str, recorders: Recorders) -> None:
         self._folder, self._preload, self._recorders = folder, preload, recorders
-        self._driving: dict[tuple[int, Path], list[str]] = {}  # by a process and its file that loaded a driver
-        self._holds = functools.cache(_holds)
+        self._drivings: dict[tuple[int, Path], _Driving] = {}
         self._pids = set(psutil.pids())
         self._family: dict[int, _Watched] = {}
         self._suspects: dict[int, str] = {}
@@ -79,60 +89,93 @@ class Watch:
                     self._family[pid] = _Watched(process, time.monotonic())
         self._pids = pids
 
-    def note_driver(self, pid: int, loader: Path) -> None:
+    def note_driver(self, pid: int, library: Path) -> None:
         with contextlib.suppress(psutil.Error):
-            command = psutil.Process(pid).cmdline()
-            is_browser = _CHROMIUM.search(loader.name) or " --type=" in " ".join(command)
-            if command and not (is_browser or _HAS_OWN_WATCH.search(loader.name)):
-                self._driving[pid, loader] = command
+            self._note_driving(pid, psutil.Process(pid).cmdline(), library)
+
+    def _note_driving(self, pid: int, command: list[str], library: Path) -> None:
+        is_browser = _CHROMIUM.search(library.name) or " --type=" in " ".join(command)
+        if command and not (is_browser or _HAS_OWN_WATCH.search(library.name)) and _holds(library, _SIGNATURES):
+            self._drivings[pid, library] = _Driving(pid, command, library, _holds(library, _OF_WGPU_PY))
 
     def look_at_own_process(self) -> None:
-        maps = Path("/proc/self/maps").read_bytes()
-        for library in _LIBRARY.findall(maps) if any(driver in maps for driver in _DRIVERS) else ():
+        maps = _maps(os.getpid())
+        for library in _LIBRARY.findall(maps) if _has_driver(maps) else ():
             self.note_driver(os.getpid(), Path(os.fsdecode(library)))
 
-    def _has_recorder(self, pid: int, library: Path | None = None) -> bool:
-        """Python's is only for wgpu-py's libraries."""
-        if (self._folder / f"{pid}.present").exists() and (not library or self._holds(library, _OF_WGPU_PY)):
+    def _has_mark(self, pid: int, *marks: str) -> bool:
+        return any((self._folder / f"{pid}.{mark}").exists() for mark in marks)
+
+    def _has_recorder(self, pid: int) -> bool:
+        return self._has_mark(pid, "present", "hooked")
+
+    def _is_recorded(self, driving: _Driving) -> bool:
+        """A recorder for one library says nothing of another."""
+        if driving.may_be_wgpu_pys and self._has_mark(driving.pid, "present"):
             return True
-        return (self._folder / f"{pid}.hooked").exists()
+        served = self._recorders.served.get(driving.pid)
+        # A build of Dawn may be split into several libraries.
+        is_another = served and driving.library not in served and not LIBRARY_NAME.search(driving.library.name)
+        return self._has_mark(driving.pid, "hooked") and not is_another
+
+    def _is_mere_fork(self, process: psutil.Process, command: list[str]) -> bool:
+        """That has what its parent loaded, until it starts another program."""
+        parent = process.parent()
+        if not parent or parent.cmdline() != command:
+            return False
+        is_browser = _CHROMIUM.search(Path(f"/proc/{parent.pid}/exe").readlink().name)
+        return bool(is_browser) or self._has_recorder(parent.pid) or _has_driver(_maps(parent.pid))
 
     def _look_at(self, process: psutil.Process) -> bool:
         """True once there is no more to learn."""
-        if self._has_recorder(process.pid):
+        if self._has_mark(process.pid, "hooked"):
             return True
-        # A fork has what its parent loaded until it starts another program. So the command is read first.
-        command, parent = process.cmdline(), process.parent()
-        if not command or (parent and parent.cmdline() == command):
+        command = process.cmdline()  # first, since it may yet become another program
+        if not command or self._is_mere_fork(process, command):
             return False
         name = Path(f"/proc/{process.pid}/exe").readlink().name  # psutil would remember a wrapper script's
         if _CHROMIUM.search(name):
             if _is_unrecorded_browser(" ".join(command)):
                 self._suspects[process.pid] = _BROWSER_MESSAGE.format(name)
             return process.cmdline() == command
-        maps = Path(f"/proc/{process.pid}/maps").read_bytes()
-        if not (any(driver in maps for driver in _DRIVERS) and (library := _LIBRARY.search(maps))):
+        if not _has_driver(maps := _maps(process.pid)):
             return False
         variables = process.environ()
         folder = variables.get("GPUREPORT_CAPTURE")
-        options = "BUN_OPTIONS" if name.startswith("bun") else "NODE_OPTIONS"
-        has_preload = self._preload in variables.get(options, "")
-        is_node = library[1].endswith(b".node")
-        is_in_another_capture = folder and folder != str(self._folder)
         if process.cmdline() != command:  # it has meanwhile ended, or become another program
             return False
-        if not (is_in_another_capture or (is_node and has_preload and folder)):
-            fix = _LEAK_SANITIZER_FIX if b"/liblsan.so" in maps else ""
-            self._suspects[process.pid] = self._message(command, Path(os.fsdecode(library[1])), fix)
-        return True
+        if folder and folder != str(self._folder):  # it is in another capture
+            return True
+        library, has_recorder = _LIBRARY.search(maps), self._has_recorder(process.pid)
+        if library and not has_recorder:
+            options = "BUN_OPTIONS" if name.startswith("bun") else "NODE_OPTIONS"
+            if not (library[1].endswith(b".node") and folder and self._preload in variables.get(options, "")):
+                fix = _LEAK_SANITIZER_FIX if b"/liblsan.so" in maps else ""
+                self._suspects[process.pid] = self._message(command, path := Path(os.fsdecode(library[1])), fix)
+                self._note_driving(process.pid, command, path)  # in case it later gets a recorder for another
+            return True
+        if folder and b"/auditor.so" in maps:
+            return has_recorder
+        return self._look_through(process.pid, command, maps)
+
+    def _look_through(self, pid: int, command: list[str], maps: bytes) -> bool:
+        """With no auditor to say which file loaded the driver. wgpu-py's programs may have gigabytes of others."""
+        is_any_suspect = b"/libvulkan" in maps and not self._has_recorder(pid)
+        paths = {Path(os.fsdecode(each)) for each in _CODE.findall(maps)}
+        for path in sorted(filter(os.path.isfile, paths), key=os.path.getsize):  # a driver's compiler is large
+            if is_any_suspect or LIBRARY_NAME.search(path.name):
+                self._note_driving(pid, command, path)
+            if (driving := self._drivings.get((pid, path))) and not self._is_recorded(driving):
+                return True
+        return False
 
     def messages(self) -> list[str]:
         found = {pid: message for pid, message in self._suspects.items() if not self._has_recorder(pid)}
-        for (pid, loader), command in self._driving.items():
-            if not self._has_recorder(pid, loader) and self._holds(loader, _SIGNATURES):
-                found[pid] = self._message(command, loader)
-            for library in self._recorders.refused.get(pid, ()):  # whether or not another has a recorder
-                found[pid] = self._message(command, library)
+        for driving in self._drivings.values():
+            if not self._is_recorded(driving):
+                found.setdefault(driving.pid, self._message(driving.command, driving.library))
+            for library in self._recorders.refused.get(driving.pid, ()):  # whether or not another has a recorder
+                found[driving.pid] = self._message(driving.command, library)
         return list(dict.fromkeys(found.values()))
 
     def _message(self, command: list[str], library: Path, fix: str = "") -> str:
@@ -152,19 +195,30 @@ class Watch:
             return f"{keep}, as in PYTHONPATH=$PYTHONPATH:src, and not pass -E or -I"
         if why_not := self._recorders.why_not(library):
             return why_not
-        if _LIBRARY.search(b" " + os.fsencode(library)):
+        if LIBRARY_NAME.search(library.name) and ".so" in library.name:
             return "what starts it must be `gpureport capture`, and keep what LD_AUDIT holds"
         return "a static link needs the flags that `capture --link` prints, and Rust needs a trace"
 
 
+def _maps(pid: int) -> bytes:
+    return Path(f"/proc/{pid}/maps").read_bytes()
+
+
+def _has_driver(maps: bytes) -> bool:
+    return any(driver in maps for driver in _DRIVERS)
+
+
 def _holds(path: Path, signatures: tuple[bytes, ...]) -> bool:
-    with (
-        contextlib.suppress(OSError, ValueError),
-        path.open("rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents,
-    ):
+    try:
+        return _held(path, path.stat().st_mtime_ns, signatures)
+    except (OSError, ValueError):
+        return False
+
+
+@functools.cache
+def _held(path: Path, _version: int, signatures: tuple[bytes, ...]) -> bool:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
         return any(contents.find(signature) >= 0 for signature in signatures)
-    return False
 
 
 def _is_unrecorded_browser(command: str) -> bool:

@@ -25,11 +25,14 @@ class Recorders:
         self._folder, self._header = folder, header
         self._built: dict[tuple[Path, int], Path | None] = {}
         self._failures: dict[Path, str] = {}
-        self.refused: dict[int, set[Path]] = {}  # the libraries for which each process could get none
+        self.served: dict[int, set[Path]] = {}  # the libraries for which each process got one
+        self.refused: dict[int, set[Path]] = {}  # and those for which it could get none
 
     def for_library(self, library: Path, pid: int) -> Path | None:
         """None if it is to be loaded as it is."""
         if (self._folder / f"{pid}.loading").exists():  # it is wgpu-py's, which has a recorder of its own
+            return None
+        if library.suffix == ".node":  # and so has this
             return None
         try:
             key = library, library.stat().st_mtime_ns  # the command may build its library too
@@ -42,6 +45,8 @@ class Recorders:
         if library in self._failures:
             self.refused.setdefault(pid, set()).add(library)
             return None
+        if self._built[key]:
+            self.served.setdefault(pid, set()).add(library)
         return self._built[key]
 
     def why_not(self, library: Path) -> str:

@@ -106,6 +106,29 @@ def test_no_compiler_is_an_error_before_the_start_or_else_is_named(scenes, monke
     monkeypatch.setenv("CC", "no-such-compiler")
     assert "needs a C compiler" in refusal("--", program, "tour")
     assert "needs a C compiler" in unrecorded("sh", "-c", f"{program} steps 2000")
+    assert "needs a C compiler" in unrecorded("env", program, "worker", "2000")
+
+
+@pytest.mark.parametrize("cc", ["cc", "false"])
+def test_webgpu_in_a_file_of_any_name_is_named_though_that_is_deleted(libraries, monkeypatch, cc):
+    """As where it is linked statically."""
+    shutil.copy(libraries["wgpu"].file, "engine.so")
+    program = libraries["wgpu"].build("scenes.c", "scenes", "./engine.so", cc="cc")
+    monkeypatch.setenv("CC", cc)
+    assert "through engine.so" in unrecorded("sh", "-c", f"{program} steps 2000 && rm engine.so")
+
+
+@pytest.mark.usefixtures("plain")
+@pytest.mark.parametrize("cc", ["cc", "false"])
+def test_a_recorder_for_one_library_excuses_no_other(libraries, packages, monkeypatch, cc):
+    monkeypatch.setenv("CC", cc)
+    dawn = "from pydawn import utils; utils.request_device_sync(utils.request_adapter_sync(0))"
+    first = f"import sys; sys.path.append('{packages}'); {dawn}"
+    if cc == "cc":  # Dawn then has a recorder
+        shutil.copy(libraries["wgpu"].file, "engine.so")
+        first = f"import ctypes; ctypes.CDLL('./engine.so').wgpuCreateInstance(None); {first}"
+    message = unrecorded(sys.executable, "-c", f"{first}; {WITH_WGPU_PY[-1] if cc == 'false' else ''}")
+    assert ("through engine.so" if cc == "cc" else "through libwebgpu_dawn") in message
 
 
 def test_a_header_that_does_not_fit_is_an_error_before_the_start(libraries, scenes):
@@ -131,13 +154,39 @@ def test_a_script_that_shuts_the_auditor_out_is_named(scenes):
 
 
 @pytest.mark.usefixtures("plain")
-def test_a_program_with_much_thread_local_data_still_starts(capfd):
+@pytest.mark.parametrize(("model", "last"), [("initial-exec", "last()"), ("global-dynamic", "(much[99998] += 7)")])
+def test_a_program_with_much_thread_local_data_runs_as_it_does_alone(capfd, model, last):
     """As one with jemalloc or ThreadSanitizer has."""
     Path("much.c").write_text("_Thread_local char much[99999]; int last(void) { return much[99998] += 7; }")
-    Path("main.c").write_text("int last(void); int main(int count, char **words) { return last() + *words[1]; }")
-    script = "cc -shared -fPIC -ftls-model=initial-exec much.c -o libmuch.so && cc main.c ./libmuch.so"
-    subprocess.run(script, shell=True, check=True)
-    assert record("./a.out", "A") == (7 + ord("A"), [])
+    Path("main.c").write_text(
+        "#include <stdio.h>\n#include <stdlib.h>\nextern _Thread_local char much[]; int last(void);\n"
+        'int main(int count, char **words) { char *more = getenv("GLIBC_TUNABLES");\n'
+        f'printf("%d %s [%s]\\n", {last}, words[2], more ? more : ""); }}'
+    )
+    subprocess.run(f"cc -shared -fPIC -ftls-model={model} much.c -o libmuch.so", shell=True, check=True)
+    subprocess.run("cc main.c ./libmuch.so", shell=True, check=True)
+    (loader,) = re.findall(r"/\S+/ld-linux\S+", subprocess.check_output(["ldd", "a.out"], text=True))
+    script = f"./a.out '' A && {loader} ./a.out '' B && ldd a.out | grep -c libmuch"
+    assert record("sh", "-c", script) == (0, [])
+    assert capfd.readouterr() == ("7 A []\n7 B []\n1\n", "")
+
+
+@pytest.mark.usefixtures("plain")
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the program is in x86's assembly")
+def test_a_32_bit_program_and_a_static_one_hear_nothing_of_the_auditor(capfd):
+    Path("old.c").write_text('void _start(void) { __asm__("mov $1, %eax; mov $0, %ebx; int $0x80"); }')
+    Path("Makefile").write_text("all:\n\t@cc -m32 -nostdlib -pie old.c && ./a.out\n")
+    Path("whole.c").write_text("int main(void) { return 7; }")
+    assert record("sh", "-c", "make && cc -static whole.c && ./a.out") == (7, [])
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.usefixtures("plain")
+@pytest.mark.parametrize("name", ["a b", "a:b", "$LIB", "long" * 60], ids=["space", "colon", "dollar", "long"])
+def test_the_auditor_gets_in_whatever_the_caches_path(here, monkeypatch, capfd, name):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(here / name))
+    assert record("grep", "-q", "auditor.so", "/proc/self/maps") == (0, [])
+    assert capfd.readouterr() == ("", "")
 
 
 def test_a_program_with_only_the_leak_sanitizer_runs_and_is_named(libraries, monkeypatch):
@@ -150,7 +199,7 @@ def test_first_uses_side_by_side_get_one_whole_folder(here, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(here / "cache"))
     with ThreadPoolExecutor(3) as pool:
         (built,) = set(pool.map(building.auditor, [here] * 3))
-    assert os.listdir(built.parent.parent) == [built.parent.name]
+    assert [built.startswith(f"{each}/") for each in (here / "cache/gpureport/native").iterdir()] == [True]
     monkeypatch.setenv("XDG_CACHE_HOME", str(here / "blur.c"))
     assert compiler.cached([], lambda folder: None, here).parent == here
 
