@@ -94,4 +94,6 @@ def _cases(config: Config, text: str) -> list[Planned]:
             raise ConfigError(f"name one case with -k, or one of the checks {listed(checks)}")
         if cases:
             return sorted(cases.values(), key=lambda each: each.elements)
+    if any(each.name == text.rpartition("/")[2] for each in config.programs):
+        raise ConfigError(f"'{text}' is the program's whole run; name one of its checks with -k")
     raise ConfigError(f"no case matches -k '{one_line(text, 200)}'; `gpureport list` prints them")

@@ -43,6 +43,7 @@ class Inquiry:
     why_none: str = ""
     statements: tuple[Traced, ...] = ()  # that led to the element; only in its own case
     statements_left_out: int = 0
+    subgroup_size: int | None = None  # of its runs, where that has a say
     command: str = ""  # that traces it
 
     @property

@@ -37,7 +37,7 @@ def with_causes(
             inquiry = result.value
         else:
             inquiry = Inquiry(case=first.planned.name, why_none=f"the search ended early: {result.message}")
-        inquiry = replace(inquiry, command=trace_of(cases[first], inquiry.element, config, options))
+        inquiry = replace(inquiry, command=trace_of(cases[first], inquiry, config, options))
         yield first, runner.acceptances.applied_to(_with_inquiry(cases[first], inquiry))
         brief = replace(inquiry, statements=(), statements_left_out=0)
         yield from ((each, runner.acceptances.applied_to(_with_inquiry(cases[each], brief))) for each in others)

@@ -10,6 +10,7 @@ from gpureport.config.model import Config
 from gpureport.errors import display_path
 from gpureport.results.adapters import SIMULATOR
 from gpureport.results.cases import Case
+from gpureport.results.causes import Inquiry
 from gpureport.results.report import Report
 
 
@@ -62,10 +63,12 @@ def rerun_of(case: Case, config: Config, options: Options) -> str:
     return shlex.join([*words, "--quick"] if options.quick else words)
 
 
-def trace_of(case: Case, element: str, config: Config, options: Options) -> str:
-    if config.is_mapping or not (case.finding and element):
+def trace_of(case: Case, inquiry: Inquiry, config: Config, options: Options) -> str:
+    if config.is_mapping or not (case.finding and inquiry.element):
         return ""
-    words, seed = ["gpureport", "trace", *_naming(case, config), "--element", element], options.seed_for(config)
+    words, seed = ["gpureport", "trace", *_naming(case, config)], options.seed_for(config)
+    words += ["--element", inquiry.element]
+    words += ["--subgroup-size", str(inquiry.subgroup_size)] if inquiry.subgroup_size else []
     words += ["--values", case.finding.values] if case.finding.values else []
     return shlex.join([*words, "--seed", str(seed)] if seed or config.seed else words)
 

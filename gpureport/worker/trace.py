@@ -109,7 +109,7 @@ def _element(run: _Run, request: TraceRequest) -> tuple[str, tuple[int, ...]] | 
     """The one that is asked for. If nothing is, the worst."""
     if not request.element:
         fault = next((each for each in run.inspection.faults if each.elements), None)
-        is_open = not (request.invocation or request.workgroup)
+        is_open = not (request.invocation or request.workgroup) and request.dispatch is None
         return (fault.tensor or "", fault.elements.worst[0]) if is_open and fault and fault.elements else None
     (name, index), tensors = request.element, {each.name: each for each in run.trial.arrangement.tensors}
     if name not in tensors:

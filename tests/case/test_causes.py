@@ -11,8 +11,8 @@ from gpureport.report import files
 from gpureport.report.evidence import describe
 from gpureport.results.identity import identity_of
 
-# No small edit puts back a statement or a branch that is gone, and another number works around the last.
-NOT_AT_THEIR_LINE = {"argmax/starts-at-zero", "argmax/forgets-best", "gray/no-toe", "attention/no-fade"}
+# No small edit puts back a load or a branch that is gone, and a statement is put back at the line after its own.
+NOT_AT_THEIR_LINE = {"argmax/starts-at-zero", "gray/no-toe", "argmax/forgets-best", "spmv/never-reset"}
 BRIEFLY = {"probes": []}
 
 
@@ -43,6 +43,9 @@ def test_a_slip_is_named_among_at_most_four_lines(run_sample, title):
         ("rms_norm/weight-of-lane", "line 25 read weight[0] where weight[32] belongs"),
         ("scan/short", "should also use x[0..14], and gets only x[15..30]: the loop at line 11 stops short of it"),
         ("attention/not-causal", "y[0, 0] should not depend on v[1..2, 0], which line 26 read for it"),
+        ("argmax/forgets-best", "with `best = v;` added before line 14"),
+        ("argmax_tree/starts-at-zero", "with `Pick(-2147483648, 0u)` in place of `Pick(0, 0u)` at line 15"),
+        ("spmv/never-reset", "with `sum = 0.0;` added before line 1"),
         ("pool/zero", "the starting value `0.0` at line 9 wins over the data"),
         ("nibbles/unsigned", "`nibble - 8u` at line 11 wraps round to 4294967288, from 0 and 8"),
         ("stencil/negative-remainder", "`i % n` at line 7 is -1 % 3, which is -1"),
@@ -52,6 +55,42 @@ def test_a_slip_is_named_among_at_most_four_lines(run_sample, title):
 )
 def test_a_clue_has_its_evidence(run_sample, title, words):
     assert words in "\n".join(clues_of(run_sample(slipped(title).with_keys(**BRIEFLY))))
+
+
+@pytest.mark.parametrize(
+    ("code", "reference", "words"),
+    [
+        (
+            "f32((i + 999999u) * 0x9e3779b1u >> 20u)",
+            "u32(arange(n) + 999999) * u32(0x9e3779b9) >> 20",
+            "with `0x9e3779b9u` in place of",
+        ),
+        ("(vec2f(v, 1.0) * mat2x2f(v, 2.0, 3.0, v)).x", "x * x + 3", "`mat2x2f(v, 2.0, 3.0, v) * vec2f(v, 1.0)`"),
+        ("f32(i > 2u || i < 99u)", "(arange(n) > 2) & (arange(n) < 99)", "with `i > 2u && i < 99u` in place of"),
+        ("f32(i & 127u)", "arange(n)", "`i & 127u` at line 11 drops bits"),
+    ],
+)
+def test_other_slips_are_named(run_sample, code, reference, words):
+    sample = elementwise(f"{code} + 0.0 * v", f"0.0 * x + ({reference})").with_keys(values=["uniform"], **BRIEFLY)
+    assert words in "\n".join(clues_of(run_sample(sample)))
+
+
+def test_a_loop_that_steps_over_inputs_is_named(run_sample):
+    body = "var s = 0.0;\nfor (var i = 0u; i < n; i += 2u) {\ns += x[i];\n}\ny[0] = s;"
+    sample = serial(body, "sum(x)[None]", sizes=[4]).with_keys(**BRIEFLY)
+    assert "steps over it by `2u`" in clues_of(run_sample(sample))[1]
+
+
+def test_an_edit_that_reads_out_of_range_mends_nothing(run_sample):
+    body = "var s = 0.0;\nfor (var i = 0u; i < 8u; i++) {\ns += x[min(i, n - 1u)];\n}\ny[0] = s;"
+    clues = clues_of(run_sample(serial(body, "sum(x)[None]", sizes=[3, 5]).with_keys(**BRIEFLY)))
+    assert [each.partition(" at ")[0] for each in clues if each.startswith("with")] == ["with `n` in place of `8u`"]
+
+
+def test_an_input_that_only_the_reference_gets_is_not_said_to_be_missed(run_sample):
+    sample = elementwise("sin(3.0 * v) + cos(v)", "exp(-square)")
+    inputs = {"x": ["n"], "square": {"value": "x * x"}}
+    assert clues_of(run_sample(sample.with_keys(inputs=inputs, **BRIEFLY))) == []
 
 
 def test_a_branch_that_only_wrong_elements_take_is_named(run_sample):
@@ -82,6 +121,18 @@ def test_in_a_large_case_one_workgroup_is_followed(run_sample):
     sample = elementwise("f32(i * 40000u / 7u) + v * 0.0", "arange(n) * 40000 // 7 + 0.0 * x")
     report = run_sample(sample.with_keys(shapes={"n": 400_000}, values=["uniform"], **BRIEFLY))
     assert "wraps round" in "\n".join(clues_of(report))
+
+
+def test_an_edit_says_where_it_ran_in_one_workgroup_only(run_sample):
+    sample = elementwise("v + 2.0", "x + 1").with_keys(shapes={"n": 5000}, values=["uniform"], **BRIEFLY)
+    assert clues_of(run_sample(sample))[0].endswith("in 1 simulated run of one workgroup")
+
+
+def test_the_command_to_trace_it_has_the_size_of_subgroups(run_sample):
+    sample = elementwise("v + 2.0", "x + 1").edited("if (i >= n)", "_ = subgroupAdd(1u);\nif (i >= n)")
+    sample = Sample(f"enable subgroups;\n{sample.kernel}", sample.keys)
+    report = run_sample(sample.with_keys(requires=["subgroups"], subgroup_sizes=[32], **BRIEFLY), use=["simulator"])
+    assert "--subgroup-size 32" in finding_of(report).inquiry.command
 
 
 def test_a_python_reference_and_verify_serve_too(run_config, tmp_path):

@@ -51,6 +51,18 @@ def test_an_invocation_is_traced_in_each_dispatch_by_either_id(trace):
     assert text.endswith(second.partition("\n")[2])
 
 
+def test_a_dispatch_alone_is_kept_to(trace):
+    assert re.findall(r"\(dispatch .\)", trace(slipped("scan/wrong-total"), "--dispatch", "1")[1]) == ["(dispatch 1)"]
+
+
+def test_an_atomic_shows_what_this_invocation_found_and_left(trace):
+    body = "atomicAdd(&total, 10u);\nlet swap = atomicCompareExchangeWeak(&total, 1u, 2u);\nif (i >= n)"
+    sample = elementwise("v", "x", extra="var<workgroup> total: atomic<u32>;").edited("if (i >= n)", body)
+    text = trace(sample, "--invocation", "3")[1]
+    assert "-> loads total = 30; stores total = 40\n" in text
+    assert "-> {640, false}; loads total = 640\n" in text
+
+
 def test_a_stray_load_and_an_element_that_nobody_stores_are_said(trace):
     sample = elementwise("x[i + 1u]", "x").edited("i >= n", "i == 2u || i >= n").with_keys(shapes={"n": 5})
     assert "loads x at 5, out of range" in trace(sample, "--element", "y[4]")[1]

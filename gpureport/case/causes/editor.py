@@ -1,42 +1,73 @@
 """The small edits of each statement that would undo the slips that people make."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache, partial
-from itertools import combinations, permutations, product
+from itertools import combinations, count, permutations, product
 from typing import Any
 
 import numpy as np
 
 from gpureport.case.causes.edits import Change, Edit, Given, Sort, When, kind_of, literal
-from gpureport.case.causes.names import Name, Scopes, alike, is_named
+from gpureport.case.causes.names import Name, Scopes, alike, in_turns, is_named
 from gpureport.engines.simulator.matrices import transposed
+from gpureport.records import replace
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.operations import pure_function
 from gpureport.wgsl.rewrite import on_one_line
 from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.source import Span
-from gpureport.wgsl.types import BOOL, I32, U32, SubgroupMatrixType, Type, scalar_of
+from gpureport.wgsl.types import (
+    BOOL,
+    I32,
+    U32,
+    DataType,
+    MatrixType,
+    StructType,
+    SubgroupMatrixType,
+    Type,
+    VectorType,
+    scalar_of,
+    with_scalar,
+)
 from gpureport.wgsl.values import Lanes, Value, dtype_of
 
 _ORDERINGS = ("<", "<=", ">", ">=")
 _ARITHMETIC = ("+", "-", "*", "/", "%", "&", "|", "^")
 # What people write in place of each other.
 _KIN = (
-    *(_ORDERINGS, ("==", "<=", ">="), ("+", "-", "*"), ("*", "/"), ("/", "%"), ("<<", ">>"), ("&", "|", "^")),
+    *(
+        ("<", "<="),
+        (">", ">="),
+        _ORDERINGS,
+        ("==", "<=", ">="),
+        ("+", "-", "*"),
+        ("*", "/"),
+        ("/", "%"),
+        ("<<", ">>"),
+        ("&", "|", "^"),
+    ),
     *(("min", "max"), ("sin", "cos"), ("floor", "ceil", "round", "trunc"), ("exp", "exp2"), ("log", "log2")),
     *(("sqrt", "inverseSqrt"), ("tan", "tanh"), ("degrees", "radians"), ("all", "any")),
     *(("countLeadingZeros", "countTrailingZeros"), ("firstLeadingBit", "firstTrailingBit")),
     *(("unpack4x8snorm", "unpack4x8unorm"), ("unpack2x16snorm", "unpack2x16unorm"), ("dot4I8Packed", "dot4U8Packed")),
     *(("pack4x8snorm", "pack4x8unorm"), ("pack2x16snorm", "pack2x16unorm")),
 )
-_IN_ORDER = ("-", "/", "%", "select", "pow", "atan2", "cross", "mix", "step", "construct")
-_FORGOTTEN_CALLS = {"f": ("abs", "sqrt", "floor", "round", "saturate"), "i": ("abs",), "u": ()}
+_OTHER_SCANS = {
+    "subgroupExclusiveAdd": ("subgroupInclusiveAdd", "+"),
+    "subgroupInclusiveAdd": ("subgroupExclusiveAdd", "-"),
+}
+_OTHER_PRODUCTS = {"matrix*vector": "vector*matrix", "vector*matrix": "matrix*vector", "matrix*matrix": "matrix*matrix"}
+_IN_ANY_ORDER = ("+", "*", "&", "|", "^", "==", "!=", "min", "max", "dot", "distance", *_ORDERINGS)
+_FORGOTTEN_CALLS = {"f": ("abs", "sqrt", "floor", "round", "saturate", "exp", "log"), "i": ("abs",), "u": ()}
+_FORGOTTEN_OPERATORS = {True: ("+", "-", "*", "/", "max"), False: ("+", "-", "*", "%", "min")}  # for floats, or not
 _REGROUPED_CALLS = ("sqrt", "inverseSqrt", "exp", "exp2", "log", "log2", "abs", "floor", "round", "tanh", "sin", "cos")
 _ORDERS = (("row_major", "col_major"), ("false", "true"), ("coopLoad", "coopLoadT"), ("coopStore", "coopStoreT"))
 _OTHER_ORDER = {one: other for pair in _ORDERS for one, other in permutations(pair)}
 _LARGEST = {2: 65504.0, 4: 3.4e38, 8: 1.7e308}
-_MOST_CONSTANTS, _MOST_EXCHANGED = 12, 6
+_MOST_CONSTANTS, _MOST_EXCHANGED, _MOST_PARTS = 12, 6, 16
+_LONG_INTEGER = re.compile(r"(0x)?([0-9a-fA-F]{5,10})([iu]?)")
 
 
 class Editor:
@@ -46,12 +77,15 @@ class Editor:
         constants = {self.text(x): x for x in kernel.terms if isinstance(x, tree.Constant) and kind_of(x.type)}
         self._constants = list(constants.values())
         self._scopes = Scopes(kernel, [Name(text, tree.stored_type(each), each) for text, each in constants.items()])
+        self._joins = {(self.text(x), name) for x, name in _operators_of(kernel.terms)}
+        self._steps = {each for loop in kernel.loops for each in loop.continuing}
         self.of = cache(self._of)
 
     def _of(self, statement: tree.Statement, adds: bool) -> list[Edit]:
         """Those that change or drop something in it, or else the far more numerous ones that add something."""
         edits = self._additions(statement) if adds else self._changes(statement)
-        return [each for each in edits if each.new != each.old]
+        turns: defaultdict[tuple[tree.Term, Sort], Iterator[int]] = defaultdict(count)
+        return [replace(each, turn=next(turns[each.site, each.sort])) for each in edits if each.new != each.old]
 
     def text(self, span: Span) -> str:
         return str(self._text(span.start, span.end))
@@ -78,7 +112,10 @@ class Editor:
         summands = {x for each in values if getattr(each, "name", "") in ("+", "-") for x in each.operands}
         for term in values:
             if isinstance(term, tree.Operation) and _is_pure(term):
-                yield from (*self._of_operation(term), *self._regrouped(term), *self._of_division(term))
+                yield from (*self._of_operation(term), *self._regrouped(term))
+                yield from (*self._of_division(term), *self._of_sign(term))
+            elif isinstance(term, tree.Operation):
+                yield from self._of_impure(term)
             if isinstance(term, tree.Constant):
                 yield from self._of_constant(term, names)
             elif kind_of(term.type) in ("i", "u") and term not in summands:
@@ -89,10 +126,15 @@ class Editor:
                 others = alike(self.text(term), names, [term.type])
                 yield from (self.edit(term, Sort.NAME, each.text, each.value) for each in others)
             if term.type == BOOL:
-                yield self.edit(term, Sort.SETTLED, f"!({self.text(term)})", lambda given: ~given.value)
+                yield self.edit(term, Sort.SETTLED, f"!({self.text(term)})", _not)
         for test in tree.terms_of(statement) if isinstance(statement, tree.Loop) else ():
             yield from self._other_limits(test, names, Sort.REGROUPED)
-        yield from self._exchanged(values, names)
+        for term in tree.terms_within(*tree.terms_of(statement)):
+            if isinstance(term, tree.Constant):
+                yield from self._of_parts(term)
+            elif isinstance(term, tree.Operation) and term.name in _OTHER_PRODUCTS:
+                yield from self._the_other_way_round(term)
+        yield from self._exchanged(statement, names)
         yield from self._in_other_order(statement)
         yield from self.of_control(statement)
         if isinstance(statement, tree.Assign) and kind_of(tree.stored_type(statement.target)):
@@ -102,6 +144,9 @@ class Editor:
         condition = statement.condition if isinstance(statement, tree.Loop) else None
         if condition:
             yield self.edit(condition, Sort.ONE_MORE_PASS, "", _one_more_pass)
+        is_step = statement in self._steps and "+=" in self.text(statement)
+        if is_step and isinstance(statement, tree.Assign) and kind_of(statement.value.type):
+            yield self._joined(statement.value, Sort.HALF_STEP, "/", _number(2, statement.value.type))
         for term in (each for each in _values_in(statement) if each.type == BOOL and each is not condition):
             yield from (self.edit(term, Sort.SETTLED, str(x).lower(), partial(_fixed, x)) for x in (False, True))
 
@@ -118,11 +163,43 @@ class Editor:
         for operand, value in zip(operands, given, strict=True):
             if operand.type == term.type and name != "convert":
                 yield self.edit(term, Sort.DROPPED, self.text(operand), value)
-        if name in _IN_ORDER and len(operands) > 1 and operands[0].type == operands[1].type:
-            first, second = operands[:2]
+        for left, right in _exchangeable(term):
+            first, second, swapped = operands[left], operands[right], list(given)
+            swapped[left], swapped[right] = given[right], given[left]
             new = self._with(term, {first: self.text(second), second: self.text(first)})
             new = f"{self.operand(second)} {name} {self.operand(first)}" if _is_binary(term) else new
-            yield self.edit(term, Sort.OPERATOR, new, _applied(name, term.type, given[1], given[0], *given[2:]))
+            yield self.edit(term, Sort.OPERATOR, new, _applied(name, term.type, *swapped))
+
+    def _of_impure(self, term: tree.Operation) -> Iterator[Edit]:
+        """It cannot be worked out again, so its kin is made from its own value."""
+        if term.name in ("&&", "||"):  # by De Morgan's laws
+            edit = self.edit(term, Sort.OPERATOR, self._renamed(term, "&&" if term.name == "||" else "||", {}), _not)
+            yield replace(edit, more=tuple((each, _not) for each in term.operands))
+        elif term.name in _OTHER_SCANS:
+            other, sign = _OTHER_SCANS[term.name]
+            change = _applied(sign, term.type, _own, *_operands_of(term))
+            yield self.edit(term, Sort.OPERATOR, self._renamed(term, other, {}), change)
+
+    def _the_other_way_round(self, term: tree.Operation) -> Iterator[Edit]:
+        if all(x.type.count == x.type.element.count for x in term.operands if isinstance(x.type, MatrixType)):
+            new = " * ".join(map(self.operand, reversed(term.operands)))
+            change = _applied(_OTHER_PRODUCTS[term.name], term.type, *reversed(_operands_of(term)))
+            yield self.edit(term, Sort.OPERATOR, new, change)
+
+    def _of_sign(self, term: tree.Operation) -> Iterator[Edit]:
+        """With an integer taken as signed where it is not, or the other way round."""
+        first, (value, *others) = term.operands[0], _operands_of(term)
+        if term.name not in (">>", "extractBits", "convert") or scalar_of(first.type) not in (I32, U32):
+            return
+        assert isinstance(first.type, DataType)
+        type_ = with_scalar(first.type, I32 if scalar_of(first.type) == U32 else U32)
+        operands = [(f"bitcast<{type_}>({self.text(first)})", _applied("bitcast", type_, value))]
+        for bits in (8, 4, 16) if term.name == "convert" and kind_of(type_) == "i" else ():
+            field = _applied("extractBits", type_, operands[0][1], _number(0, U32)[1], _number(bits, U32)[1])
+            operands.append((f"extractBits({operands[0][0]}, 0u, {bits}u)", field))
+        for text, operand in operands:
+            change = _applied(term.name, term.type, operand, *others)
+            yield self.edit(term, Sort.REGROUPED, self._with(term, {first: text}), change)
 
     def _regrouped(self, outer: tree.Operation) -> Iterator[Edit]:
         """With the parentheses of an operand in another place."""
@@ -161,23 +238,51 @@ class Editor:
                 yield self.edit(term, Sort.REGROUPED, f"({a} % {b} + {b}) % {b}", positive)
 
     def _of_constant(self, term: tree.Constant, names: Sequence[Name]) -> Iterator[Edit]:
-        if not (kind := kind_of(term.type)) or (term.value != term.value.flat[0]).any():
+        if not kind_of(term.type) or (term.value != term.value.flat[0]).any():
             return
-        own, dtype = (float if kind == "f" else int)(str(term.value.flat[0])), term.value.dtype
-        limits = np.finfo(dtype) if kind == "f" else np.iinfo(dtype)
-        if kind == "f":
-            largest = _LARGEST[dtype.itemsize]
-            numbers = [-largest, largest, 0, 1, -own, -1, 0.5, own * 2, own / 2, own * 10, own / 10, own + 1, own - 1]
-            yield from (self.edit(term, Sort.NAME, *each) for each in _counts(term.type, names))
-        else:
-            numbers = [own + 1, own - 1, own * 2, own // 2, own * 2 + 1, 0, 1, -own, own * 4, own // 4]
-            numbers += [limits.min, limits.max]
-        numbers += [type(own)(str(x.value.flat[0])) for x in self._constants if x.value.dtype == dtype][
-            :_MOST_CONSTANTS
-        ]
-        for number in dict.fromkeys(x for x in numbers if x != own and float(limits.min) <= x <= float(limits.max)):
+        if kind_of(term.type) == "f":
+            yield from (self.edit(term, Sort.REGROUPED, *each) for each in _counts(term.type, names, True))
+        for number in self._in_place_of(term.value.flat[0]):
             text, change = _number(number, term.type)
             yield self.edit(term, Sort.CONSTANT, f"{term.type}({text})" if term.value.size > 1 else text, change)
+
+    def _in_place_of(self, scalar: Any) -> list[float]:
+        limits = np.finfo(scalar.dtype) if scalar.dtype.kind == "f" else np.iinfo(scalar.dtype)
+        if scalar.dtype.kind == "f":
+            own, largest = float(str(scalar)), _LARGEST[scalar.dtype.itemsize]
+            numbers = [-largest, largest, 0, 1, -own, -1, 0.5, own * 2, own / 2, own * 10, own / 10, own + 1, own - 1]
+        else:
+            own = int(scalar)
+            numbers = [own + 1, own - 1, own * 2, own // 2, 0, 1, limits.min, limits.max, -own]
+            numbers += [own * 2 + 1, own * 4, own // 4]
+        written = (x.value.flat[0] for x in self._constants if (x.value.dtype.kind == "f") == isinstance(own, float))
+        others = list(dict.fromkeys(type(own)(str(each)) for each in written))[:_MOST_CONSTANTS]
+        numbers += [*others, *(each - 1 for each in others if isinstance(each, int))]  # as a size's last index is
+        return [x for x in dict.fromkeys(numbers) if x != own and float(limits.min) <= x <= float(limits.max)]
+
+    def _of_parts(self, term: tree.Constant) -> Iterator[Edit]:
+        """One number of a constant that has several, or all of them backwards."""
+        type_, value = term.type, term.value
+        if isinstance(type_, StructType) and all(
+            kind_of(x.type) and x.type == scalar_of(x.type) for x in type_.members
+        ):
+            texts = [
+                literal(float(str(each.flat[0])), member.type)
+                for each, member in zip(value, type_.members, strict=True)
+            ]
+            for at, member in enumerate(type_.members[:_MOST_EXCHANGED]):
+                for text, change in (_number(x, member.type) for x in self._in_place_of(value[at].flat[0])):
+                    new = f"{type_}({', '.join([*texts[:at], text, *texts[at + 1 :]])})"
+                    yield replace(self.edit(term, Sort.CONSTANT, new, change), member=at)
+        elif isinstance(value, np.ndarray) and value.dtype.kind != "b" and 1 < value.size <= _MOST_PARTS:
+            own = [type(each.item())(str(each)) for each in value.ravel()]
+            others = [own[::-1]] + [
+                [*own[:at], number, *own[at + 1 :]] for at, x in enumerate(own) for number in (x + 1, x - 1, -x, 0)
+            ]
+            for numbers in (each for each in others if each != own):
+                if np.allclose(array := np.array(numbers).astype(value.dtype), numbers, 1e-3, 0):
+                    new = f"{type_}({', '.join(literal(x, scalar_of(type_) or I32) for x in numbers)})"
+                    yield self.edit(term, Sort.CONSTANT, new, partial(_fixed, array.reshape(value.shape)))
 
     def _of_swizzle(self, term: tree.Swizzle) -> Iterator[Edit]:
         stem, _, letters = self.text(term).rpartition(".")
@@ -185,10 +290,11 @@ class Editor:
             new = f"{stem}.{''.join(letters[at] for at in order)}"
             yield self.edit(term, Sort.NAME, new, partial(_in_order, list(order)))
 
-    def _exchanged(self, values: Sequence[tree.Term], names: Sequence[Name]) -> Iterator[Edit]:
+    def _exchanged(self, statement: tree.Statement, names: Sequence[Name]) -> Iterator[Edit]:
         """Two names that change places, as those of a transposed index do."""
         known, uses = {each.text: each for each in names}, dict[str, list[tree.Term]]()
-        for term in (each for each in values if is_named(each) and self.text(each) in known):
+        terms = list(tree.terms_within(*tree.terms_of(statement)))
+        for term in (each for each in _values_in(statement) if is_named(each) and self.text(each) in known):
             uses.setdefault(self.text(term), []).append(term)
         for one, other in combinations(list(uses)[:_MOST_EXCHANGED], 2):
             if known[one].type != known[other].type:
@@ -197,7 +303,7 @@ class Editor:
             for ours, theirs in dict.fromkeys(tuple(tuple(uses[x][at:]) for x in (one, other)) for at in (0, -1)):
                 new = dict.fromkeys(ours, known[other]) | dict.fromkeys(theirs, known[one])
                 around = Span(min(each.start for each in new), max(each.end for each in new))
-                whole = next((x for x in reversed(values) if x.start <= around.start and around.end <= x.end), around)
+                whole = next((x for x in reversed(terms) if x.start <= around.start and around.end <= x.end), around)
                 texts = self.text(whole), self._with(whole, {term: name.text for term, name in new.items()})
                 (site, change), *more = ((term, name.value) for term, name in new.items())
                 yield Edit(self._kernel, site, When.EVALUATED, Sort.REGROUPED, change, *texts, tuple(more))
@@ -239,25 +345,76 @@ class Editor:
 
     def _additions(self, statement: tree.Statement) -> Iterator[Edit]:
         names = self._scopes.at(statement)
-        for term in (each for each in _values_in(statement) if not isinstance(each, tree.Constant)):
+        values = list(_values_in(statement))
+        parents = dict(_operators_of(x for x in values if all(each.type == x.type for each in x.operands)))
+        yield from self._inserted_before(statement, names)
+        for term in values:
+            if isinstance(term, tree.Constant):
+                yield from self._mistyped(term)
+                continue
             if not isinstance(statement, tree.Loop):
                 yield from self._other_limits(term, names, Sort.ADDED)
             if not (kind := kind_of(term.type)):
                 continue
-            type_, text, joined = term.type, self.text(term), partial(self._joined, term, Sort.ADDED)
-            for name in _FORGOTTEN_CALLS[kind]:
-                yield self.edit(term, Sort.ADDED, f"{name}({text})", _applied(name, type_, _own))
-            if kind != "u":
-                yield self.edit(term, Sort.ADDED, f"-{self.operand(term)}", _applied("negate", type_, _own))
-                yield joined("max", _number(0, type_))
-            yield from (joined(name, _number(2, type_)) for name in "*/")
-            if kind == "f":
-                yield from (joined(name, _number(1, type_)) for name in "+-")
-                yield joined("*", (self.operand(term), _own))
-                yield from (joined(name, count) for count in _counts(type_, names) for name in "*/")
-            operators = ("+", "-", "*", "/", "max") if kind == "f" else ("+", "-", "*", "%", "min")
-            for other in alike(text, names, [type_, scalar_of(type_)]):
-                yield from (joined(name, (other.text, other.value)) for name in operators)
+            # What is added to one summand may as well be added to the sum, and likewise for a factor.
+            done = {"+": "+-", "-": "+-", "*": "*/" if kind == "f" else "*"}.get(parents.get(term, ""), "")
+            operators = [each for each in _FORGOTTEN_OPERATORS[kind == "f"] if each not in done]
+            others = alike(self.text(term), names, [term.type, scalar_of(term.type)])
+            pairs = sorted(product(others, operators), key=lambda each: not self._is_likely(*each))
+            named = [self._joined(term, Sort.ADDED, name, (each.text, each.value)) for each, name in pairs]
+            yield from in_turns(named, self._forgotten(term, names, done))
+
+    def _is_likely(self, name: Name, operator: str) -> bool:
+        """What is forgotten in one place is mostly done in another, or else leaves its name unused."""
+        return (name.text, operator) in self._joins or self._scopes.is_unused(name)
+
+    def _forgotten(self, term: tree.Term, names: Sequence[Name], done: str) -> Iterator[Edit]:
+        """A call or a number. Not with the operators that are `done`."""
+        type_, kind, operand = term.type, kind_of(term.type), self.operand(term)
+        is_direction = kind == "f" and isinstance(type_, VectorType)
+        for name in (*["normalize"] * is_direction, *_FORGOTTEN_CALLS[kind]):
+            yield self.edit(term, Sort.ADDED, f"{name}({self.text(term)})", _applied(name, type_, _own))
+        joins = [(name, _number(2, type_)) for name in "*/"]
+        if kind != "u":
+            yield self.edit(term, Sort.ADDED, f"-{operand}", _applied("negate", type_, _own))
+            joins += [("max", _number(0, type_))]
+        if kind == "f":
+            text, one = _number(1, type_)
+            yield from (
+                self.edit(term, Sort.ADDED, f"{text} {x} {operand}", _applied(x, type_, one, _own)) for x in "-/"
+            )
+            yield self._joined(term, Sort.ADDED, "*", (operand, _own))
+            joins += [(name, _number(number, type_)) for number in (1, 0.5) for name in "+-"]
+            joins += [(name, size) for size in _counts(type_, names) for name in "*/"]
+        yield from (self._joined(term, Sort.ADDED, name, other) for name, other in joins if name not in done)
+
+    def _inserted_before(self, statement: tree.Statement, names: Sequence[Name]) -> Iterator[Edit]:
+        """An assignment that was left out. It is made as the statement's value is, which so must not use its target."""
+        site = statement.value if isinstance(statement, tree.Declare | tree.Assign) else None
+        if not (site and kind_of(site.type) and self._scopes.is_nested(statement)):
+            return
+        used = {each.target for each in tree.terms_within(*tree.terms_of(statement)) if isinstance(each, tree.Use)}
+        targets = [x for x in names if getattr(x.holder, "space", "") == "function" and x.holder not in used]
+        lists = []
+        for target in [each for each in targets if not each.is_component][:_MOST_EXCHANGED]:
+            others = [(x.text, x.value) for x in alike(target.text, names, [target.type])[:_MOST_EXCHANGED]]
+            assignments = [("", _number(0, target.type)), ("+", _number(1, target.type))]
+            assignments += product(("", "+", "*") if kind_of(target.type) == "f" else ("", "+"), others)
+            lists.append([(target, *each) for each in assignments])
+        for target, name, (text, value) in in_turns(*lists):
+            change = partial(_assigned, target, _applied(name, target.type, target.value, value) if name else value)
+            yield self.edit(site, Sort.INSERTED, f"{target.text} {name}= {text};", change)
+
+    def _mistyped(self, term: tree.Constant) -> Iterator[Edit]:
+        """A long integer with one digit changed, or with two in each other's places."""
+        if match := _LONG_INTEGER.fullmatch(self.text(term)):
+            prefix, digits, suffix = match[1] or "", match[2].lower(), match[3]
+            alphabet = "0123456789abcdef" if prefix else "0123456789"
+            others = [digits[:at] + digits[at + 1] + digits[at] + digits[at + 2 :] for at in range(len(digits) - 1)]
+            others += [digits[:at] + each + digits[at + 1 :] for at in range(len(digits)) for each in alphabet]
+            for each in others if kind_of(term.type) in ("i", "u") else ():
+                if (number := int(each, len(alphabet))) <= np.iinfo(term.value.dtype).max:
+                    yield self.edit(term, Sort.ADDED, prefix + each + suffix, _number(number, term.type)[1])
 
     def _other_limits(self, term: tree.Term, names: Sequence[Name], sort: Sort) -> Iterator[Edit]:
         """A comparison with another name, and with or without equality."""
@@ -277,8 +434,21 @@ def _is_binary(term: tree.Term) -> bool:
     return isinstance(term, tree.Operation) and not term.name[0].isalpha() and len(term.operands) == 2
 
 
+def _operators_of(terms: Iterable[tree.Term]) -> Iterator[tuple[tree.Term, str]]:
+    """Each operand of those that are binary, with its operator."""
+    binary = (each for each in terms if isinstance(each, tree.Operation) and _is_binary(each))
+    return ((operand, each.name) for each in binary for operand in each.operands)
+
+
 def _is_pure(term: tree.Operation) -> bool:
     return term.name not in ("&&", "||") and pure_function(term.name, term.type) is not None
+
+
+def _exchangeable(term: tree.Operation) -> list[tuple[int, int]]:
+    """The pairs of its operands that give another result in each other's places."""
+    types = [each.type for each in term.operands[:_MOST_EXCHANGED]]
+    pairs = () if term.name in (*_IN_ANY_ORDER, *_OTHER_PRODUCTS) else combinations(range(len(types)), 2)
+    return [(one, other) for one, other in pairs if types[one] == types[other]]
 
 
 def _can_regroup(outer: tree.Operation, inner: tree.Operation) -> bool:
@@ -308,10 +478,10 @@ def _number(number: float, type_: Type) -> tuple[str, Change]:
     return literal(number, type_), partial(_fixed, np.full(1, number, dtype_of(scalar_of(type_) or BOOL)))
 
 
-def _counts(type_: Type, names: Sequence[Name]) -> Iterator[tuple[str, Change]]:
-    """The sizes that the host gives, as floats."""
+def _counts(type_: Type, names: Sequence[Name], is_any: bool = False) -> Iterator[tuple[str, Change]]:
+    """The sizes that the host gives, or any integers, as floats."""
     scalar = scalar_of(type_) or BOOL
-    for name in alike("", [each for each in names if each.is_given], [U32, I32])[: _MOST_CONSTANTS // 2]:
+    for name in alike("", [each for each in names if each.is_given or is_any], [U32, I32])[: _MOST_CONSTANTS // 2]:
         yield f"{scalar}({name.text})", _applied("convert", scalar, name.value)
 
 
@@ -329,8 +499,17 @@ def _own(given: Given) -> Lanes:
     return given.value
 
 
+def _not(given: Given) -> Lanes:
+    return ~given.value
+
+
 def _fixed(value: Any, given: Given) -> Value:
     return value
+
+
+def _assigned(target: Name, value: Change, given: Given) -> Lanes:
+    target.store(given, value(given))
+    return given.value
 
 
 def _in_order(order: list[int], given: Given) -> Lanes:

@@ -29,9 +29,11 @@ class Sort(Enum):
     REGROUPED = auto()
     OFF_BY_ONE = auto()
     ONE_MORE_PASS = auto()
+    HALF_STEP = auto()  # of a loop
     SETTLED = auto()  # a condition that always or never holds, or holds where it did not
     SKIPPED = auto()
     ADDED = auto()
+    INSERTED = auto()  # a statement
     FITTED = auto()
 
 
@@ -63,6 +65,8 @@ class Edit(Struct, frozen=True, eq=False):
     old: str
     new: str
     more: tuple[tuple[Term, Change], ...] = ()  # other terms that it changes as they are evaluated
+    member: int | None = None  # that it changes, where the term is a struct
+    turn: int = 0  # how many of its sort are likelier, at the same term
 
     @property
     def key(self) -> tuple[object, ...]:

@@ -39,12 +39,13 @@ class Happening(Enum):
     ROUNDED_INTEGER = auto()
     TOWARDS_ZERO = auto()
     CLAMP = auto()
+    MASK = auto()
     TAKEN = auto()
     NOT_TAKEN = auto()
 
 
 # Right kernels are full of these, so chance must not explain them: it would once in so many ways.
-_LEAST_ODDS = {Happening.CLAMP: 4, Happening.TAKEN: 20, Happening.NOT_TAKEN: 20}
+_LEAST_ODDS = {Happening.CLAMP: 4, Happening.MASK: 4, Happening.TAKEN: 20, Happening.NOT_TAKEN: 20}
 
 
 class Event(Struct):
@@ -59,6 +60,13 @@ class Event(Struct):
     @property
     def place(self) -> Place:
         return _place_of(self.node)
+
+    @property
+    def is_branch(self) -> bool:
+        return self.happening in (Happening.TAKEN, Happening.NOT_TAKEN)
+
+
+Events = dict[tuple[Place, Happening], Event]
 
 
 def _place_of(node: Node) -> Place:
@@ -85,6 +93,8 @@ def _happenings(node: Node) -> Iterator[tuple[Happening, Lanes]]:
         for bound, other in zip(node.term.operands, reversed(operands), strict=False):
             if isinstance(bound, tree.Constant):
                 yield Happening.CLAMP, value != other
+    elif name == "&" and value.dtype.kind != "b" and node.term and isinstance(node.term.operands[-1], tree.Constant):
+        yield Happening.MASK, value != first
     elif name == "select":
         yield from ((Happening.TAKEN, operands[2]), (Happening.NOT_TAKEN, ~operands[2]))
     elif value.dtype.kind in "iu":
@@ -120,7 +130,7 @@ def _of_integers(name: str, operands: Sequence[Lanes], value: Lanes) -> Iterator
         yield Happening.LONG_SHIFT, operands[1] >= 8 * value.itemsize
 
 
-def events_before(followed: Followed) -> dict[tuple[Place, Happening], Event]:
+def events_before(followed: Followed) -> Events:
     """The worst element."""
     events = {}
     for node, lanes in followed.to_element():
@@ -131,8 +141,24 @@ def events_before(followed: Followed) -> dict[tuple[Place, Happening], Event]:
     return events
 
 
-def telling(events: dict[tuple[Place, Happening], Event], runs: Sequence[Followed]) -> list[Event]:
-    """Those that set the wrong elements of these runs apart. The first run is the events' own."""
+def still_open(events: Events, own: Followed) -> Events:
+    """Those that other runs may yet show to be telling. Most of them are in the right elements of their own."""
+    _count(events, [own])
+    return {key: x for key, x in events.items() if x.happening is Happening.CANCELLATION or _sets_apart(x, 0.5)}
+
+
+def telling(events: Events, own: Followed, others: Sequence[Followed]) -> list[Event]:
+    """Of those that were still open, the ones that set the wrong elements apart."""
+    _count(events, others)
+    found = (
+        each
+        for each in events.values()
+        if (_explains_error(each, own) if each.happening is Happening.CANCELLATION else _is_no_chance(each))
+    )
+    return sorted(found, key=lambda each: each.happening.value)
+
+
+def _count(events: Events, runs: Sequence[Followed]) -> None:
     terms = {(place, event.node.operation) for (place, _), event in events.items()}
     for run in runs:
         having: defaultdict[tuple[Place, Happening], int] = defaultdict(int)
@@ -147,19 +173,17 @@ def telling(events: dict[tuple[Place, Happening], Event], runs: Sequence[Followe
             event.wrong_with += (having[key] & run.wrong).bit_count()
             event.right += (passing[key[0], event.node.operation] & run.right).bit_count()
             event.right_with += (having[key] & run.right).bit_count()
-    found = (
-        each
-        for each in events.values()
-        if (_explains_error(each, runs[0]) if each.happening is Happening.CANCELLATION else _is_no_chance(each))
-    )
-    return sorted(found, key=lambda each: each.happening.value)
+
+
+def _sets_apart(event: Event, share: float) -> bool:
+    return event.wrong_with >= share * event.wrong and event.right_with <= (1 - share) * event.right
 
 
 def _is_no_chance(event: Event) -> bool:
     having, followed = event.wrong_with + event.right_with, event.wrong + event.right
     ways = math.comb(event.wrong, event.wrong_with) * math.comb(event.right, event.right_with)
-    sets_apart = event.wrong_with >= _LEAST_SHARE * event.wrong and event.right_with <= (1 - _LEAST_SHARE) * event.right
-    return sets_apart and math.comb(followed, having) >= ways * _LEAST_ODDS.get(event.happening, 2)
+    is_unlikely = math.comb(followed, having) >= ways * _LEAST_ODDS.get(event.happening, 2)
+    return is_unlikely and _sets_apart(event, _LEAST_SHARE)
 
 
 def _explains_error(event: Event, followed: Followed) -> bool:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gpureport.case.causes.editor import editor_of
 from gpureport.case.causes.edits import Edit, Given, Sort, kind_of, literal
-from gpureport.case.causes.mends import Mend, statements_run
+from gpureport.case.causes.mends import MORE_THAN_CHANCE, Mend, statements_run
 from gpureport.case.causes.subjects import Subject
 from gpureport.case.causes.trying import results_of
 from gpureport.engines.interface import Buffers
@@ -18,7 +18,6 @@ from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.types import F32
 from gpureport.wgsl.values import Lanes
 
-ELEMENTS_PER_NUMBER = 4  # that it has to mend for that to be no chance
 _FIRST_NUDGE, _LEAST_NUDGE = 1 / 64, 1 / 4096
 _ROUNDS = 7
 _MOST_NUMBERS = 16
@@ -65,7 +64,7 @@ def _residue(subject: Subject, result: Buffers | None) -> Array:
 
 
 def _fits(subject: Subject) -> Iterator[_Fit]:
-    most = min(_MOST_NUMBERS, max(1, int(np.count_nonzero(subject.wrong)) // ELEMENTS_PER_NUMBER))
+    most = min(_MOST_NUMBERS, max(1, int(np.count_nonzero(subject.wrong)) // MORE_THAN_CHANCE))
     for kernel, statement in statements_run(subject):
         terms = [x for x in tree.terms_within(*tree.terms_of(statement)) if x in subject.census.evaluations]
         for term in (each for each in terms if isinstance(each, tree.Constant) and isinstance(each.value, np.ndarray)):
@@ -88,17 +87,18 @@ def fitted(subject: Subject, keep: float) -> list[Mend]:
     error = np.linalg.norm(_residue(subject, subject.result))
     fits, solved = list(_fits(subject)) if np.isfinite(error) else [], list[_Fit]()
     for _ in range(_ROUNDS):
-        tried = [(x, x.numbers + step) for x in fits for step in (0, *np.diag(x.steps))]
-        results: dict[_Fit, list[Buffers | None]] = {}
-        edits = [fit.edit(numbers) for fit, numbers in tried]
-        for (fit, _), (_, result) in zip(tried, results_of(subject, edits, keep), strict=False):
-            results.setdefault(fit, []).append(result)
-        fits = []
-        for fit, own in results.items():
-            if len(own) > len(fit.numbers) and own[0] and subject.effort.left > keep:
-                is_right, left = subject.is_right(own[0]), _improve(fit, [_residue(subject, each) for each in own])
-                if is_right or left < _MOST_UNEXPLAINED * error:
-                    (solved if is_right else fits).append(fit)
+        tried = {fit: [fit.edit(fit.numbers + step) for step in (0, *np.diag(fit.steps))] for fit in fits}
+        residues, right, fits = dict[Edit, Array](), set[Edit](), []
+        as_they_are = {edits[0] for edits in tried.values()}
+        for edit, result in results_of(subject, [x for each in tried.values() for x in each], keep):
+            residues[edit] = _residue(subject, result)
+            if edit in as_they_are and subject.is_right(result):
+                right.add(edit)
+        for fit, edits in tried.items():
+            if all(each in residues for each in edits):
+                left = _improve(fit, [residues[each] for each in edits])
+                if edits[0] in right or left < _MOST_UNEXPLAINED * error:
+                    (solved if edits[0] in right else fits).append(fit)
     # The roundest numbers that do are likely the ones that were meant.
     rounded = ((fit, tuple(float(f"{x:.{digits}g}") for x in fit.numbers)) for fit in solved for digits in _DIGITS)
     edits = [fit.edit(np.array(numbers)) for fit, numbers in dict.fromkeys(rounded)]

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from gpureport.case.causes.subjects import Index, Subject
+from gpureport.engines.simulator.tracers.steps import Access
 from gpureport.engines.simulator.tracers.tape import MARKS, UNIT_BYTES, Node, Slices, Tape, slices_of
 from gpureport.numerics.dtypes import Array
 from gpureport.wgsl.kernel import Kernel
@@ -23,12 +24,17 @@ class Followed(Struct):
     wrong: int  # the marks of such elements
     right: int
     indexes: list[Index]  # of the wrong ones, by their marks
+    loads: list[Access]  # of the whole run
 
     def to_element(self, number: int = 0) -> Iterator[tuple[Node, Lanes]]:
         """To a wrong one, of which the first is the worst. From the last node back, with the lanes that count."""
         for node, marks in self.slices.nodes.items():
             if len(lanes := np.flatnonzero(marks & 1 << number)):
                 yield node, lanes
+
+
+def steps_to_follow(subject: Subject) -> float:
+    return subject.steps_to_run(1) + _STEPS_PER_ENTRY * subject.census.evaluations.total()
 
 
 def followed(subject: Subject) -> Followed:
@@ -47,7 +53,8 @@ def followed(subject: Subject) -> Followed:
     for bit, index in (*enumerate(wrong), *enumerate(right, _WRONG_MARKS)):
         marks[units[index]] |= MARKS(1 << bit)
     masks = (1 << len(wrong)) - 1, (1 << len(right)) - 1 << _WRONG_MARKS
-    return Followed(subject, slices_of(tape, {buffer: marks}), *masks, wrong)
+    loads = [load for each in tape.entries if isinstance(each, Node) for load in each.loads]
+    return Followed(subject, slices_of(tape, {buffer: marks}), *masks, wrong, loads)
 
 
 def _spread(flags: Array, most: int) -> list[Index]:

@@ -8,13 +8,15 @@ from msgspec import Struct, field
 from gpureport.case.causes.editor import editor_of
 from gpureport.case.causes.edits import Edit, Sort
 from gpureport.case.causes.subjects import Subject
-from gpureport.case.causes.trying import affordable, results_of
+from gpureport.case.causes.trying import Leash, results_of
 from gpureport.records import replace
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics import tree
 
-_STEPS_PER_EDIT = 4  # to make one
-_MADE_FOR_EACH_TRIED = 4
+Handicap = Callable[[tree.Statement, Edit], float]
+MORE_THAN_CHANCE = 4  # elements that an edit or a number mends
+_STEPS_PER_EDIT = 12  # to make one
+_AFTER_THE_SIEVE = 0.75  # of the effort
 
 
 class Mend(Struct, eq=False):
@@ -31,6 +33,17 @@ class Mend(Struct, eq=False):
     def mended(self) -> list[Subject]:
         return [each for each in self.right_in if each.is_wrong]
 
+    @property
+    def elements(self) -> int:
+        """That it mends."""
+        return sum(int(np.count_nonzero(each.wrong)) for each in self.mended)
+
+    @property
+    def is_alive(self) -> bool:
+        """It may fall short once, if it makes nothing worse and mends more than chance would."""
+        is_harmless = len(self.wrong_in) == 1 and self.wrong_in[0].is_wrong
+        return not self.wrong_in or (is_harmless and self.elements >= MORE_THAN_CHANCE)
+
 
 def statements_run(subject: Subject) -> Iterator[tuple[Kernel, tree.Statement]]:
     for kernel in dict.fromkeys(subject.trial.arrangement.kernels):
@@ -40,41 +53,50 @@ def statements_run(subject: Subject) -> Iterator[tuple[Kernel, tree.Statement]]:
 
 
 def search(
-    subject: Subject, adds: bool, first: set[tree.Statement], rank: Callable[[Edit], object], keep: float
+    subject: Subject, adds: bool, handicap: Handicap, sieve: Subject | None, keep: float
 ) -> tuple[list[Mend], int, bool]:
-    """With how many were tried, and whether that is all. Those of the statements `first` and of a low rank go first."""
-    edits: list[Edit] = []
-    room = _MADE_FOR_EACH_TRIED * affordable(subject, subject.effort.left - keep)
-    for kernel, statement in sorted(statements_run(subject), key=lambda each: each[1] not in first):
-        if len(edits) >= room:
-            break
-        edits += (each for each in editor_of(kernel).of(statement, adds) if each.site in subject.census.evaluations)
-    subject.effort.left -= _STEPS_PER_EDIT * len(edits)
-    mends, tried = [], 0
-    for edit, result in results_of(subject, sorted(edits, key=rank), keep):  # type: ignore[arg-type]
-        if subject.effort.left <= keep:
-            break
+    """With how many were tried, and whether that is all. Each term's likeliest edits go before any term's others.
+
+    The `sieve` is a far shorter run that is right, which most edits make wrong.
+    """
+    turns: dict[Edit, float] = {}
+    statements = list(statements_run(subject))
+    while statements and 2 * _STEPS_PER_EDIT * len(turns) + subject.steps_to_run(1) < subject.effort.left - keep:
+        kernel, statement = statements.pop()
+        edits = (each for each in editor_of(kernel).of(statement, adds) if each.site in subject.census.evaluations)
+        turns |= {each: each.turn + handicap(statement, each) for each in edits}
+    subject.effort.left -= _STEPS_PER_EDIT * len(turns)
+    mends, tried, waiting = [], 0, sorted(turns, key=turns.__getitem__)
+    if sieve:
+        results = results_of(sieve, waiting, keep + _AFTER_THE_SIEVE * (subject.effort.left - keep))
+        is_harmless = {edit: sieve.is_right(result) for edit, result in results}
+        waiting = [each for each in waiting if is_harmless.get(each, True)]
+        waiting.sort(key=lambda each: each not in is_harmless)
+        tried = len(turns) - len(waiting)
+    for edit, result in results_of(subject, waiting, keep):
         tried += 1
-        if subject.is_right(result):
+        if subject.effort.left > 0 and subject.is_right(result):
             mends.append(Mend(edit, [subject]))
-    return mends, tried, tried == len(edits) < room
+    return mends, tried, not statements and tried == len(turns)
 
 
-def hold_to(mends: Sequence[Mend], others: Iterable[Subject], keep: float) -> None:
-    """Each learns in which of the others it is right. One that has been wrong twice is tried no further."""
+def hold_to(mends: Sequence[Mend], others: Iterable[Subject]) -> None:
+    """Each learns in which of the others it is right."""
     for other in others:
-        alive = sorted((x for x in mends if len(x.wrong_in) < 2 and other not in x.right_in), key=_promise)
+        alive = sorted((x for x in mends if x.is_alive and other not in x.right_in), key=_promise)
         by_edit = {edit: mend for mend in alive if (edit := _counterpart(mend.edit, other))}
         longest = max(int(np.prod(each.view.shape)) for each in other.trial.arrangement.tensors)
-        for edit, result in results_of(other, list(by_edit), keep, spare_passes=max(8, min(longest, 256))):
+        for edit, result in results_of(other, list(by_edit), leash=Leash(max(8, min(longest, 256)))):
             if other.effort.left > 0:
                 (by_edit[edit].right_in if other.is_right(result) else by_edit[edit].wrong_in).append(other)
-        if all(len(each.wrong_in) > 1 for each in mends):
+        if not any(each.is_alive for each in mends):
             return
 
 
-def _promise(mend: Mend) -> tuple[int, int, int]:
-    return len(mend.wrong_in), -len(mend.right_in), mend.edit.sort.value
+def _promise(mend: Mend) -> tuple[float, ...]:
+    edit = mend.edit
+    is_far_fetched = edit.sort is Sort.OPERATOR and edit.turn > 0  # and so goes after another constant
+    return len(mend.wrong_in), -len(mend.right_in), edit.sort.value + 1.5 * is_far_fetched, edit.turn
 
 
 def best_by_line(mends: Sequence[Mend]) -> list[Mend]:
@@ -98,7 +120,14 @@ def _counterpart(edit: Edit, other: Subject) -> Edit | None:
         for term in tree.terms_within(*tree.terms_of(statement)) if kernel.entry.name == edit.kernel.entry.name else ():
             if term.type == edit.site.type and source.place(term.start) == place:
                 if edit.sort is not Sort.FITTED:
-                    return next((x for x in editor.of(statement, edit.sort is Sort.ADDED) if x.key == edit.key), None)
+                    return next(
+                        (
+                            x
+                            for x in editor.of(statement, edit.sort in (Sort.ADDED, Sort.INSERTED))
+                            if x.key == edit.key
+                        ),
+                        None,
+                    )
                 if editor.text(term) == edit.old:
                     return replace(edit, kernel=kernel, site=term)
     return None

@@ -12,6 +12,7 @@ from gpureport.case.causes.events import Event, Happening, operands_of
 from gpureport.case.causes.following import source_of
 from gpureport.case.causes.listing import shown
 from gpureport.case.causes.mends import Mend
+from gpureport.case.causes.names import is_named
 from gpureport.case.causes.reads import Reads
 from gpureport.case.causes.subjects import Index, Subject
 from gpureport.engines.simulator.watching import at_lane
@@ -27,6 +28,7 @@ from gpureport.wgsl.syntax.nodes import DeclarationSyntax
 _LONGEST_QUOTE, _AROUND_A_CHANGE = 72, 16
 _MOST_RUNS = 4
 _MOST_LINES = 2  # that one clue can single out
+_CORRECTIONS = (Sort.ADDED, Sort.OFF_BY_ONE, Sort.FITTED)  # of a value, which may as well be made where that is
 _EXTREME = re.compile(r"-?(65504\.0|3\.4e38|1\.7e308|214748364[78]|4294967295u)")
 
 
@@ -104,6 +106,9 @@ def of_reads(reads: Reads, first: Subject) -> Clue:
 
 def _kept_out_by(edit: Edit) -> Clue:
     kernel = edit.kernel
+    if edit.sort is Sort.HALF_STEP:
+        place = _place(kernel, edit.site, "this loop steps over it")
+        return Clue(f"the loop at {_line(kernel, place)} steps over it by {_quoted(edit.old)}", (place,))
     if edit.sort is not Sort.ONE_MORE_PASS:
         place = _place(kernel, edit.site, "this test keeps it out")
         return Clue(f"the test {_quoted(edit.old)} at {_line(kernel, place)} keeps it out", (place,))
@@ -124,6 +129,8 @@ def of_mend(mend: Mend) -> Clue:
     line, (old, new) = _line(kernel, places[0]), _quoted_change(edit.old, edit.new)
     if edit.sort is Sort.ONE_MORE_PASS:
         change, places = f"with one more pass of the loop at {line}", [*places, *_limit_of(edit)]
+    elif edit.sort is Sort.INSERTED:
+        change = f"with {_quoted(edit.new)} added before {line}"
     elif edit.sort is Sort.SKIPPED:
         change = f"without {old} at {line}"
     elif edit.sort is Sort.CONSTANT and _EXTREME.fullmatch(edit.new):
@@ -132,11 +139,13 @@ def of_mend(mend: Mend) -> Clue:
         change = f"the {what} {old} at {line} wins over the data; with {new} there"
     else:
         change = f"with {new} in place of {old} at {line}"
+    if edit.sort in _CORRECTIONS and is_named(edit.site) and (source := source_of(kernel, edit.site)):
+        places.append(_place(kernel, source, "the value that it corrects comes from here"))
     if isinstance(edit.site, tree.Constant):
         declared = (kernel.module.declarations.get(name) for name in re.findall(r"[^\W\d]\w*", edit.old))
         named = next((each for each in declared if isinstance(each, DeclarationSyntax)), None)
         places += [_place(kernel, named, f"'{named.name.text}' is set here")] if named else []
-    count = sum(int(np.count_nonzero(each.wrong)) for each in mend.mended)
+    count = mend.elements
     few = ("the result comes", "the wrong element comes", "both wrong elements come")
     right = few[count] if count < len(few) else f"all {count:,} wrong elements come"
     runs, first = len(mend.right_in), mend.right_in[0]
@@ -145,8 +154,10 @@ def of_mend(mend: Mend) -> Clue:
         others = f" and {counted(runs - 1, 'other run')}" if runs > 1 else ""
         return Clue(f"{change}, {right} right in {where}{others}, though not in every run", tuple(places))
     rest = " and no other goes wrong" if count else ""
+    narrow = sum(bool(each.workgroups) for each in mend.right_in)
+    cut = "" if not narrow else " of one workgroup" if narrow == runs else f", {narrow} of them of one workgroup"
     is_remedy = not _EXTREME.fullmatch(edit.new)  # data may lie beyond any number
-    return Clue(f"{change}, {right} right{rest}, in {counted(runs, 'simulated run')}", tuple(places), is_remedy)
+    return Clue(f"{change}, {right} right{rest}, in {counted(runs, 'simulated run')}{cut}", tuple(places), is_remedy)
 
 
 _HAPPENINGS = {
@@ -159,6 +170,7 @@ _HAPPENINGS = {
     Happening.ROUNDED_INTEGER: ("{code} at {line} rounds {0} to {value}", "an integer is rounded here"),
     Happening.TOWARDS_ZERO: ("{code} at {line} cuts towards zero, to {value} from {operands}", "cut towards zero here"),
     Happening.CLAMP: ("the bound of {code} at {line} bites, and gives {value} from {operands}", "a bound bites here"),
+    Happening.MASK: ("{code} at {line} drops bits, and gives {value} from {operands}", "bits are dropped here"),
     Happening.TAKEN: ("{code} at {line} holds", "only wrong elements go this way"),
     Happening.NOT_TAKEN: ("{code} at {line} fails", "only wrong elements go this way"),
 }

@@ -1,18 +1,23 @@
 """What a statement could have named in place of what it does: the scalars and vectors that are in scope there."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import zip_longest
+from typing import TypeVar
 
 from msgspec import Struct
 
 from gpureport.case.causes.edits import Given, kind_of
-from gpureport.engines.simulator.memory import footprint_of, gather
+from gpureport.engines.simulator.memory import Mask, footprint_of, gather, scatter
 from gpureport.wgsl.analysis.references import Holder, route_to
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.types import ArrayType, DataType, ScalarType, StructType, Type, VectorType
-from gpureport.wgsl.values import Value
+from gpureport.wgsl.values import Lanes, Value
 
+_T = TypeVar("_T")
 _MOST_ALIKE = 12  # of each sort, that stand in for one name
 _MOST_IN_SCOPE = 96
 
@@ -23,6 +28,7 @@ class Name(Struct, frozen=True):
     holder: Holder | tree.Constant
     path: tuple[int, ...] = ()
     offset: int = 0
+    is_component: bool = False  # of a vector
 
     @property
     def is_given(self) -> bool:
@@ -39,6 +45,14 @@ class Name(Struct, frozen=True):
         for position in self.path:
             value = value[position]
         return given.own(value)
+
+    def store(self, given: Given, value: Lanes) -> None:
+        """For a variable, in the edit's active lanes."""
+        assert isinstance(self.holder, tree.Variable)
+        address = given.thread.part.address_of(self.holder)
+        if (active := Mask(given.thread.active.flags[given.lanes])).count:
+            start = active.spread(given.own(address.start)) + self.offset
+            scatter(address.memory, footprint_of(self.type), start, value, active, False)
 
 
 def is_named(term: tree.Term) -> bool:
@@ -59,7 +73,8 @@ def _with_parts(name: Name) -> Iterator[Name]:
     elif isinstance(type_, ArrayType) and getattr(name.holder, "space", "") == "workgroup":
         parts = [("[0]", type_.element, 0)]  # where a reduction leaves its result
     for at, (text, inner, offset) in enumerate(parts):
-        yield from _with_parts(Name(name.text + text, inner, name.holder, (*name.path, at), name.offset + offset))
+        path, is_component = (*name.path, at), isinstance(type_, VectorType)
+        yield from _with_parts(Name(name.text + text, inner, name.holder, path, name.offset + offset, is_component))
 
 
 class Scopes:
@@ -67,6 +82,8 @@ class Scopes:
         self._constants = [each for each in constants if each.text.isidentifier()]
         self._holders: dict[tree.Statement, dict[str, Holder]] = {}
         self._names_of = cache(_names_of)
+        self._outermost = {each for function in kernel.functions for each in function.body}
+        self._words = Counter(re.findall(r"\w+", kernel.module.source.text))
         for function in kernel.functions:
             visible: list[Holder] = [*(x for x in kernel.variables if x.space != "handle"), *function.parameters]
             self._note(function.body, {each.name: each for each in visible})
@@ -83,10 +100,17 @@ class Scopes:
                 elif isinstance(statement, tree.Loop):  # the counter of a `for` is declared just before it
                     scope = {name: x for name, x in scope.items() if not statement.start < x.start < statement.end}
 
+    def is_nested(self, statement: tree.Statement) -> bool:
+        return statement not in self._outermost
+
     def at(self, statement: tree.Statement) -> list[Name]:
-        """The nearest first."""
+        """First any that is declared and never used, as a slip often leaves one. Then the nearest."""
         holders = reversed(self._holders[statement].values())
-        return [*(name for holder in holders for name in self._names_of(holder)), *self._constants]
+        names = [*(name for holder in holders for name in self._names_of(holder)), *self._constants]
+        return sorted(names, key=lambda each: not self.is_unused(each))
+
+    def is_unused(self, name: Name) -> bool:
+        return not name.is_component and self._words[name.text.rpartition(".")[2]] == 1
 
 
 def _names_of(holder: Holder) -> list[Name]:
@@ -98,5 +122,9 @@ def alike(text: str, names: Sequence[Name], types: Sequence[Type | None]) -> lis
     fitting = [each for each in names if each.type in types and each.text != text]
     stem = text.rpartition(".")[0]
     siblings = [each for each in fitting if stem and each.text.rpartition(".")[0] == stem][: 2 * _MOST_ALIKE]
-    given, own = ([each for each in fitting if each.is_given == is_given][:_MOST_ALIKE] for is_given in (True, False))
-    return list({each.text: each for each in (*siblings, *given, *own)}.values())
+    own, given = ([each for each in fitting if each.is_given == is_given][:_MOST_ALIKE] for is_given in (False, True))
+    return list({each.text: each for each in (*siblings, *in_turns(own, given))}.values())
+
+
+def in_turns(*queues: Iterable[_T]) -> Iterator[_T]:
+    return (each for turn in zip_longest(*queues) for each in turn if each is not None)

@@ -13,11 +13,13 @@ from gpureport.case.causes.edits import Edit, Sort
 from gpureport.case.causes.following import Followed
 from gpureport.case.causes.mends import statements_run
 from gpureport.case.causes.subjects import Index, Subject, offsets_of
-from gpureport.case.causes.trying import affordable, results_of
+from gpureport.case.causes.trying import Leash, results_of
 from gpureport.case.trial.inputs import by_field, fitted
+from gpureport.case.trial.model import Trial
 from gpureport.config.expressions.interpreter import evaluate
-from gpureport.config.model import Hook
-from gpureport.engines.interface import Buffers
+from gpureport.config.expressions.syntax import Expression
+from gpureport.config.model import Hook, buffer_of
+from gpureport.engines.interface import Buffers, buffers_in
 from gpureport.engines.simulator.tracers.steps import Access
 from gpureport.engines.simulator.tracers.tape import UNIT_BYTES, Node, units_of
 from gpureport.numerics.dtypes import Array
@@ -28,8 +30,10 @@ from gpureport.records import replace
 _MOST_FOUND = 32  # elements of one input, of each sort
 _MOST_CALLS = 400
 _MOST_FOLLOWED = 2
-_HOOK_WEIGHT = 6  # beside an expression
+_HOOK_WEIGHT, _EXPRESSION_WEIGHT = 6, 2  # beside a call of the judge
 _MOST_ELEMENTS = 1 << 20
+_MOST_BYTES = 32 << 20  # of the buffers of all the elements that are moved one by one
+_NO_SAY = 1e-6  # of the error that is allowed: an input with a small say is no stray one
 
 
 class Reads(Struct):
@@ -76,7 +80,8 @@ class _Input:
         for key, source in reference.sources.items():
             if key.partition(".")[0] in ("", subject.tensor.buffer):
                 is_hook, self.calls = isinstance(source, Hook), self.calls + 1
-                subject.effort.spend_on_call(sum(x.nbytes for x in arrays.values()), _HOOK_WEIGHT if is_hook else 1)
+                weight = _HOOK_WEIGHT if is_hook else _EXPRESSION_WEIGHT
+                subject.effort.spend_on_call(sum(x.nbytes for x in arrays.values()), weight)
                 if isinstance(source, Hook):
                     results |= reference.called(key, source, arrays)
                 else:
@@ -99,12 +104,23 @@ def compare_reads(followed: Followed, keep: float) -> list[Reads]:
     if not (subject.tensor and subject.tensor.name in trial.expectations):
         return []
     sizes = {name: tensor.view.size for name, tensor in trial.arrangement.inputs.items() if name in trial.inputs}
-    inputs = [_Input(subject, name) for name, size in sizes.items() if 0 < size <= _MOST_ELEMENTS]
+    inputs = [_Input(subject, x) for x, size in sizes.items() if 0 < size <= _MOST_ELEMENTS and _is_shared(trial, x)]
     for number in range(min(len(followed.indexes), _MOST_FOLLOWED)):
-        comparisons = (_Comparison(followed, number, each, keep) for each in inputs if subject.effort.left > keep)
-        if found := list(filter(None, (each.reads() for each in comparisons))):
+        found: list[Reads] = []
+        for each in inputs:
+            is_open = subject.effort.left > keep and not any(x.reached_by for x in found)
+            if is_open and (reads := _Comparison(followed, number, each, keep).reads()):
+                found.append(reads)
+        if found:
             return found
     return []
+
+
+def _is_shared(trial: Trial, name: str) -> bool:
+    """The kernel gets the input, and the reference has no other way to it, such as an input made from it."""
+    bound, buffer = buffers_in(trial.arrangement.commands), buffer_of(name)
+    others = (each.spec.value for key, each in trial.inputs.items() if buffer_of(key) not in bound)
+    return buffer in bound and not any(isinstance(each, Expression) and buffer in each.names for each in others)
 
 
 class _Comparison:
@@ -131,6 +147,8 @@ class _Comparison:
             missing = missing[:0]
         is_known = len(missing) or (len(used) and self._has_a_say(used))
         extra = self._sorted_out(used, has_a_say=False)[0] if is_known else used[:0]
+        size_bytes = self._subject.size_bytes + self._input.array.nbytes
+        extra = extra[: max(1, _MOST_BYTES // size_bytes)]
         extra = extra[self._moves(extra[:, None])]
         if not (len(missing) or len(extra)):
             return None
@@ -140,13 +158,13 @@ class _Comparison:
         )
         return reads if len(extra) else replace(reads, reached_by=self._reaching(missing))
 
-    def _differ(self, one: float, other: float) -> bool:
-        return abs(float(one) - float(other)) > self._leeway
+    def _differ(self, one: float, other: float, share: float = 1) -> bool:
+        return abs(float(one) - float(other)) > share * self._leeway
 
-    def _has_a_say(self, chosen: Array) -> bool:
-        return any(
-            self._differ(self._input.wanted(each, self._index), self._wanted) for each in self._input.moved(chosen)
-        )
+    def _has_a_say(self, chosen: Array, share: float = 1) -> bool:
+        """Of more than this share of the error that is allowed."""
+        results = (self._input.wanted(each, self._index) for each in self._input.moved(chosen))
+        return any(self._differ(each, self._wanted, share) for each in results)
 
     def _sorted_out(self, indexes: Array, has_a_say: bool) -> tuple[Array, bool]:
         """The first that have a say in the reference, or that have none, by halving. And whether there may be more."""
@@ -155,7 +173,7 @@ class _Comparison:
         while waiting and len(found) < _MOST_FOUND:
             if self._input.calls > most_calls or self._subject.effort.left <= self._keep:
                 break
-            if not self._has_a_say(part := waiting.pop()):
+            if not self._has_a_say(part := waiting.pop(), 1 if has_a_say else _NO_SAY):
                 found += () if has_a_say else part.tolist()
             elif len(part) > 1:
                 waiting += reversed(np.array_split(part, 2))
@@ -174,9 +192,12 @@ class _Comparison:
         has_moved = [self._differ(subject.read(each)[self._index], own) for each in results]
         return np.logical_or(has_moved[::2], has_moved[1::2])
 
+    def _is_of_input(self, load: Access) -> bool:
+        return bool(load.lanes) and load.is_shared and load.address.memory.name == self._input.tensor.buffer
+
     def _loads_of(self, indexes: Array) -> list[Node]:
         def is_among(load: Access, lanes: Array) -> bool:
-            if not (load.lanes and load.is_shared and load.address.memory.name == self._input.tensor.buffer):
+            if not (load.lanes and self._is_of_input(load)):
                 return False
             return bool(np.isin(units_of(load)[:, np.isin(load.lanes.lanes, lanes)], self._units[indexes]).any())
 
@@ -189,9 +210,13 @@ class _Comparison:
     def _reaching(self, missing: Array) -> list[Edit]:
         subject, starts = self._subject, [self._subject.trial.contents, *self._input.starts(missing)]
         edits = [x for kernel, statement in statements_run(subject) for x in editor_of(kernel).of_control(statement)]
-        edits.sort(key=lambda each: each.sort is not Sort.ONE_MORE_PASS)
-        edits = edits[: affordable(subject, subject.effort.left - self._keep) // len(starts)]
-        got: dict[Edit, list[float]] = {}
-        for edit, result in results_of(subject, [x for x in edits for _ in starts], self._keep, starts * len(edits)):
-            got.setdefault(edit, []).append(subject.read(result)[self._index] if result else np.nan)
-        return [edit for edit, (own, *others) in got.items() if any(self._differ(own, each) for each in others)]
+        loads = (each for each in self._followed.loads if self._is_of_input(each))
+        if any(np.isin(units_of(each), self._units[missing]).any() for each in loads):  # so no loop steps over them
+            edits = [each for each in edits if each.sort is not Sort.HALF_STEP]
+        edits.sort(key=lambda each: each.sort is Sort.SETTLED)
+        tried = {edit: [replace(edit) for _ in starts] for edit in edits}
+        copies = [x for each in tried.values() for x in each]
+        results = results_of(subject, copies, self._keep, starts * len(edits), Leash(may_stray=True))
+        got = {edit: subject.read(result)[self._index] for edit, result in results if result}
+        moved = {edit: [got.get(each, np.nan) for each in own] for edit, own in tried.items()}
+        return [edit for edit, (own, *others) in moved.items() if any(self._differ(own, each) for each in others)]

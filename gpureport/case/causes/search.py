@@ -1,7 +1,7 @@
 """The worker's task: the experiments on a check's smallest failing case, from the cheapest on."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 
@@ -9,11 +9,11 @@ import numpy as np
 
 from gpureport.case.causes import messages
 from gpureport.case.causes.edits import Edit, Sort, kind_of
-from gpureport.case.causes.events import Event, events_before, telling
-from gpureport.case.causes.fitting import ELEMENTS_PER_NUMBER, fitted
-from gpureport.case.causes.following import Followed, followed
+from gpureport.case.causes.events import Event, Events, events_before, still_open, telling
+from gpureport.case.causes.fitting import fitted
+from gpureport.case.causes.following import Followed, followed, steps_to_follow
 from gpureport.case.causes.listing import slice_of
-from gpureport.case.causes.mends import Mend, best_by_line, hold_to, search
+from gpureport.case.causes.mends import MORE_THAN_CHANCE, Handicap, Mend, best_by_line, hold_to, search
 from gpureport.case.causes.reads import Reads, compare_reads
 from gpureport.case.causes.subjects import Effort, Subject
 from gpureport.case.context import Context
@@ -30,9 +30,12 @@ from gpureport.wgsl.types import MemoryView
 _FAILURES = (HaltError, UserError, NoReferenceError)
 _MOST_LINES = 3  # beside the store's
 _MOST_OTHER_RUNS = 4
+_MANY_EDITS = 500
+_FEW_LANES, _FEW_LANES_OF_ANOTHER = 64, 512  # of the run that all edits are tried on, and of one that few are
 _STEPS_PER_TRIAL, _ELEMENTS_PER_STEP = 3000, 8
 # Of the effort that is left, each stage leaves this share for those after it.
-_AFTER_EVENTS, _AFTER_READS, _AFTER_CHANGES, _AFTER_FITS, _AFTER_ADDITIONS = 0.7, 0.7, 0.45, 0.6, 0.25
+_AFTER_READS, _AFTER_CHANGES, _AFTER_FITS, _AFTER_ADDITIONS = 0.75, 0.3, 0.7, 0.2
+_FOR_ITS_TAPE, _FOR_ANOTHER_TAPE = 0.35, 0.3  # the most that following a run may take
 
 
 @np.errstate(all="ignore")
@@ -45,9 +48,12 @@ def find_cause(check: Check, leads: Sequence[Lead], steps: float) -> Inquiry:
         return replace(inquiry, why_none="it is too much to follow on the simulator; `--budget` gives it more steps")
     except _FAILURES:
         return replace(inquiry, why_none="the simulator cannot run it to its end")
-    if not search.subject.is_wrong:
+    subject = search.subject
+    if not subject.is_wrong:
         return replace(inquiry, why_none="the simulator gets this run right, so the driver may be at fault")
-    return search.run(replace(inquiry, element=messages.element_of(search.subject, search.subject.index)))
+    if any(kernel.subgroup_uses for kernel in subject.trial.arrangement.kernels):
+        inquiry = replace(inquiry, subgroup_size=subject.context.conditions.subgroup_size)
+    return search.run(replace(inquiry, element=messages.element_of(subject, subject.index)))
 
 
 class _Search:
@@ -55,12 +61,13 @@ class _Search:
         self._effort, (lead, *others) = effort, leads
         assert lead.seen
         self._name, context = lead.seen.tensor, Context(check, lead.request)
-        self.subject = self._subject(context, lead.seen)
+        self.subject = self._subject(context, lead.seen, _FEW_LANES)
         self._waiting = [(Context(check, each.request), each.seen) for each in others]
         self._waiting[1:1] = (own := list(self._others_of_its_case(context, lead.seen)))[:1]
         self._waiting += own[1:]
         self._made: list[Subject] = []
         self._followed: dict[Subject, Followed] = {}
+        self._mends: list[Mend] = []
         self._tried, self._is_cut_short = 0, False
 
     def _others_of_its_case(self, context: Context, seen: Unexplained) -> Iterator[tuple[Context, Unexplained]]:
@@ -71,21 +78,25 @@ class _Search:
         turns = (each.turn for each in context.maker.recipes(context.families))
         yield from ((context, Unexplained(turn, seen.tensor, index)) for turn in turns if turn != seen.turn)
 
-    def _subject(self, context: Context, seen: Unexplained | None) -> Subject:
+    def _subject(self, context: Context, seen: Unexplained | None, few_lanes: int) -> Subject:
         recipes = context.maker.recipes(context.families)
         recipe = next((each for each in recipes if seen and each.turn == seen.turn), recipes[0])
         self._effort.left -= min(_STEPS_PER_TRIAL + context.request.size / _ELEMENTS_PER_STEP, self._effort.total / 10)
-        return Subject(context, context.maker.trial(recipe), self._name, self._effort, seen)
+        return Subject(context, context.maker.trial(recipe), self._name, self._effort, seen, few_lanes)
 
     def _others(self) -> Iterator[Subject]:
-        """Each is made when it is first needed, and if it leaves most of the effort."""
+        """Each is made when it is first needed, and if it leaves half of the effort."""
         yield from self._made
         while self._waiting and self._effort.left > 0 and len(self._made) < _MOST_OTHER_RUNS:
-            reserve = self._effort.left * 0.8
+            (context, seen), reserve = self._waiting.pop(0), self._effort.left / 2
+            if context is self.subject.context and self.subject.steps_to_run(1) > self._effort.left - reserve:
+                continue
+            is_same_run = context is self.subject.context and seen and seen.turn == self.subject.trial.turn
             self._effort.left -= reserve
             try:
-                other = self._subject(*self._waiting.pop(0))
+                other = self._subject(context, seen, _FEW_LANES if is_same_run else _FEW_LANES_OF_ANOTHER)
             except _FAILURES:
+                self._waiting = [each for each in self._waiting if each[0] is not context]
                 continue
             finally:
                 self._effort.left += reserve
@@ -93,19 +104,35 @@ class _Search:
             yield other
 
     def run(self, inquiry: Inquiry) -> Inquiry:
+        """Following the run goes first, and so guides the edits, unless it would leave them too few steps."""
         subject, reads, events = self.subject, None, None
-        with contextlib.suppress(*_FAILURES):
-            if subject.index is not None:
-                statements, left_out = slice_of(own := self._follow(subject))
-                inquiry = replace(inquiry, statements=statements, statements_left_out=left_out)
-                events = self._events(own)
+        if own := self._follow(subject, _FOR_ITS_TAPE):
+            with contextlib.suppress(*_FAILURES):
                 reads = compare_reads(own, _AFTER_READS * self._effort.left)
-        mends = self._mends(reads, events or []) if subject.can_judge else []
+        candidates = events_before(own) if own else {}
+        handicap = self._handicap(reads, [each for each in candidates.values() if not each.is_branch])
+        self._mend(partial(self._edited, False, handicap), _AFTER_CHANGES)
+        if not own and (own := self._follow(subject, 1)):
+            candidates = events_before(own)
+            with contextlib.suppress(*_FAILURES):
+                reads = compare_reads(own, 0)
+        if own:
+            statements, left_out = slice_of(own)
+            inquiry = replace(inquiry, statements=statements, statements_left_out=left_out)
+            with contextlib.suppress(*_FAILURES):
+                events = self._telling(own, candidates)
+        self._mend(self._fits, _AFTER_FITS)
+        self._mend(partial(self._edited, True, handicap), _AFTER_ADDITIONS)
+        return self._concluded(inquiry, reads, events)
+
+    def _concluded(self, inquiry: Inquiry, reads: list[Reads] | None, events: list[Event] | None) -> Inquiry:
+        """None stands for what could not be looked for."""
+        subject, mends = self.subject, self._best()
         whole = [messages.of_mend(each) for each in mends if not each.wrong_in]
         if reads == [] and not whole:  # in the smallest case, an element often reads all that there is
             with contextlib.suppress(*_FAILURES):
                 larger = next((each for each in self._made if each.index is not None), None)
-                reads = compare_reads(self._follow(larger), 0) if larger else []
+                reads = compare_reads(other, 0) if larger and (other := self._follow(larger, 1)) else []
         of_reads = [messages.of_reads(each, subject) for each in (reads or [])[:2]]
         clues = [
             *whole,
@@ -118,69 +145,81 @@ class _Search:
         why = messages.why_none(has_reads, events is not None, self._tried, is_cut_short)
         return replace(inquiry, clues=tuple(clues), why_none="" if clues else why)
 
-    def _follow(self, subject: Subject) -> Followed:
-        if subject not in self._followed:
-            self._followed[subject] = followed(subject)
-        return self._followed[subject]
+    def _follow(self, subject: Subject, share: float) -> Followed | None:
+        """If that takes no more than this share of the effort."""
+        can_follow = subject.index is not None or (subject.expectation and not subject.is_wrong)
+        if can_follow and subject not in self._followed and steps_to_follow(subject) < share * self._effort.left:
+            with contextlib.suppress(HaltError):
+                self._followed[subject] = followed(subject)
+        return self._followed.get(subject)
 
-    def _events(self, own: Followed) -> list[Event]:
-        if not (events := events_before(own)):
+    def _telling(self, own: Followed, candidates: Events) -> list[Event]:
+        events = {key: each for key, each in candidates.items() if not (each.is_branch and self._is_explained)}
+        if not (events := still_open(events, own)):
             return []
-        runs, keep = [own], _AFTER_EVENTS * self._effort.left
-        for other in islice(self._others(), 2):
-            if self._effort.left > keep and (other.expectation or other.index is not None):
-                with contextlib.suppress(HaltError):
-                    runs.append(self._follow(other))
-        return telling(events, runs)
+        others = (self._follow(each, _FOR_ANOTHER_TAPE) for each in islice(self._others(), 2))
+        return telling(events, own, list(filter(None, others)))
 
-    def _mends(self, reads: list[Reads] | None, events: list[Event]) -> list[Mend]:
-        """On each line the plainest, if there are few enough lines for that to say something."""
-        subject = self.subject
-        nodes = [node for node, _ in self._followed[subject].to_element()] if subject in self._followed else []
-        first = {node.step.statement for node in nodes if node.step}
+    def _handicap(self, reads: list[Reads] | None, events: list[Event]) -> Handicap:
+        """By how many turns each edit waits."""
+        own = self._followed.get(self.subject)
+        on_the_way = {node.step.statement for node, _ in own.to_element() if node.step} if own else set()
         tests = (edit.site for each in reads or () for edit in each.reached_by)
         suspects = set(tree.terms_within(*tests, *(each.node.term for each in events if each.node.term)))
 
-        def rank(edit: Edit) -> tuple[bool, bool, int]:
-            """Where the right inputs are read, the arithmetic is the likelier. Where they are not, the indexes."""
+        def handicap(statement: tree.Statement, edit: Edit) -> float:
             type_ = edit.site.type.store if isinstance(edit.site.type, MemoryView) else edit.site.type
-            return edit.site not in suspects, (kind_of(type_) == "f") == bool(reads), edit.sort.value
+            is_beside_the_point = bool(reads) and kind_of(type_) == "f"  # where wrong inputs are read, as arithmetic is
+            doubts = edit.site not in suspects, statement not in on_the_way, is_beside_the_point
+            return sum(doubts) + edit.sort.value / len(Sort)
 
-        def edited(adds: bool, keep: float) -> list[Mend]:
-            found, tried, is_all = search(subject, adds, first, rank, keep)
-            self._tried, self._is_cut_short = self._tried + tried, self._is_cut_short or not is_all
-            return found
+        return handicap
 
-        mends: list[Mend] = []
-        stages = (
-            (partial(edited, False), _AFTER_CHANGES),
-            (self._fits, _AFTER_FITS),
-            (partial(edited, True), _AFTER_ADDITIONS),
-        )
-        for stage, share in stages:
+    @property
+    def _is_explained(self) -> bool:
+        return any(not x.wrong_in and x.right_in[1:] and not _may_work_around(x.edit) for x in self._mends)
+
+    def _mend(self, stage: Callable[[float], list[Mend]], share: float) -> None:
+        if self.subject.can_judge and not self._is_explained:
             with contextlib.suppress(*_FAILURES):
-                mends += (found := stage(share * self._effort.left))
+                self._mends += (found := stage(share * self._effort.left))
                 if found:
-                    hold_to(found, chain([subject], self._others()), 0)
-            if any(not each.wrong_in and each.right_in[1:] and not _may_work_around(each.edit) for each in mends):
-                break
-        best = best_by_line([each for each in mends if self._is_no_chance(each)])
+                    hold_to(found, chain([self.subject], self._others()))
+
+    def _edited(self, adds: bool, handicap: Handicap, keep: float) -> list[Mend]:
+        found, tried, is_all = search(self._testbed(), adds, handicap, self._sieve(), keep)
+        self._tried, self._is_cut_short = self._tried + tried, self._is_cut_short or not is_all
+        return found
+
+    def _testbed(self) -> Subject:
+        """The smallest case is so plain that many an edit mends it by chance. A fuller one often costs no more."""
+        own, most = self.subject, 1.25 * self.subject.steps_to_run(_MANY_EDITS)
+        fuller = (x for x in islice(self._others(), 1) if x.is_wrong and x.can_judge and x.context is not own.context)
+        return next((each for each in fuller if each.steps_to_run(_MANY_EDITS) <= most), own)
+
+    def _sieve(self) -> Subject | None:
+        """A far shorter run that is right, where the wrong one is too long to try many edits on."""
+        own, kernels = self.subject, self.subject.trial.arrangement.kernels
+        if own.steps_to_run(_MANY_EDITS) < self._effort.left:
+            return None
+        right = (x for x in islice(self._others(), 2) if x.can_judge and not x.is_wrong)
+        short = (x for x in right if x.steps_to_run(_MANY_EDITS) < own.steps_to_run(_MANY_EDITS) / 3)
+        return next((each for each in short if each.trial.arrangement.kernels == kernels), None)
+
+    def _best(self) -> list[Mend]:
+        """On each line the plainest, if there are few enough lines for that to say something."""
+        alive = (each for each in self._mends if each.is_alive)
+        # A number can be fitted to any one element.
+        best = best_by_line([each for each in alive if each.edit.sort is not Sort.FITTED or each.elements > 1])
         is_sure = best and not best[0].wrong_in and best[0].right_in[1:]
         return best[:_MOST_LINES] if is_sure or len(best) <= _MOST_LINES else []
 
     def _fits(self, keep: float) -> list[Mend]:
         """On a run with enough wrong elements to pin a number down."""
         for subject in (self.subject, *self._others()):
-            if np.count_nonzero(subject.wrong) >= ELEMENTS_PER_NUMBER:
+            if np.count_nonzero(subject.wrong) >= MORE_THAN_CHANCE:
                 return fitted(subject, keep)
         return fitted(self.subject, keep)
-
-    def _is_no_chance(self, mend: Mend) -> bool:
-        """A fitted number mends any one element, and a chance edit may well mend one integer."""
-        elements = sum(int(np.count_nonzero(each.wrong)) for each in mend.mended)
-        if mend.edit.sort is Sort.FITTED:
-            return elements >= ELEMENTS_PER_NUMBER or (elements > 1 and not mend.wrong_in)
-        return not mend.wrong_in or len(mend.mended) > 1 or elements >= ELEMENTS_PER_NUMBER
 
 
 def _may_work_around(edit: Edit) -> bool:

@@ -16,6 +16,7 @@ from gpureport.case.trial.model import Trial
 from gpureport.engines.interface import Buffers
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.machine import LANES_PER_STEP, Budget, Thread
+from gpureport.engines.simulator.memory import Address
 from gpureport.engines.simulator.simulation import simulate
 from gpureport.engines.simulator.tracers.tape import UNIT_BYTES
 from gpureport.engines.simulator.tracers.writers import Writers
@@ -28,7 +29,6 @@ from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.values import Value
 
 Index = tuple[int, ...]
-_FEW_LANES = 512  # with no more, it is not worth leaving workgroups out
 _LANES_AROUND_A_GUESS = 8192
 _BYTES_PER_STEP = 2048  # of buffers that are copied and judged
 _STEPS_PER_CALL = 40  # of a judge or a reference
@@ -54,14 +54,22 @@ def offsets_of(tensor: Tensor) -> Array:
 
 
 class Census(Watcher):
-    """What a run evaluates, and how long its loops are."""
+    """What a run evaluates, how long its loops are, and where it strays."""
 
     watches_terms = True
 
     def __init__(self) -> None:
         self.evaluations: Counter[tree.Term] = Counter()
         self.most_passes: Counter[tree.Loop] = Counter()
+        self.strays: set[tree.Term] = set()  # references that were out of range
         self._passes: Counter[tree.Loop] = Counter()
+
+    def loaded(self, thread: Thread, reference: tree.Term, address: Address, value: Value) -> Value:
+        if address.strays:
+            self.strays.add(reference)
+        return value
+
+    storing = loaded
 
     def evaluated(self, thread: Thread, term: tree.Term, value: Value) -> Value:
         self.evaluations[term] += 1
@@ -79,19 +87,24 @@ class Census(Watcher):
 class Subject:
     """Making one runs it. That and each method may raise HaltError, UserError or NoReferenceError."""
 
-    def __init__(self, context: Context, trial: Trial, name: str, effort: Effort, seen: Unexplained | None) -> None:
-        """`name` is of the tensor to explain, and `seen` what the adapter made of that, if it was wrong."""
+    def __init__(
+        self, context: Context, trial: Trial, name: str, effort: Effort, seen: Unexplained | None, few_lanes: int
+    ) -> None:
+        """`name` is of the tensor to explain, and `seen` what the adapter made of that, if it was wrong.
+
+        With no more than `few_lanes`, it is not worth leaving workgroups out.
+        """
         self.context, self.trial, self.effort = context, trial, effort
         self.tensor = trial.arrangement.tensor(name) if name else None
         self.workgroups: list[int] | None = None
         self.within = np.array(True)  # the elements that those store
         self.expectations: Mapping[str, Expectation] = trial.expectations
         self.size_bytes = sum(trial.arrangement.sizes[each] for each in trial.arrangement.results)
-        if seen and seen.index is not None and name in self.expectations:
+        if seen and seen.index is not None and name in self.expectations and self.lanes > few_lanes:
             self._narrow(seen.index, seen.got)
-        self.census, left = Census(), effort.left
+        self.census, left = Census(), effort.left - self.size_bytes / _BYTES_PER_STEP
         (self.result,) = self.simulate([self.census])
-        self.steps_for_a_lane = (left - effort.left) / (1 + self.lanes / LANES_PER_STEP)
+        self._steps_for_a_lane = (left - effort.left) / (1 + self.lanes / LANES_PER_STEP)
         self._judge_itself(name, seen)
 
     @property
@@ -99,14 +112,24 @@ class Subject:
         arrangement = self.trial.arrangement
         return len(self.workgroups) * arrangement.kernels[0].invocations if self.workgroups else arrangement.lanes
 
+    def steps_to_run(self, copies: int) -> float:
+        lanes = copies * self.lanes
+        return self._steps_for_a_lane * (1 + lanes / LANES_PER_STEP) + copies * self.size_bytes / _BYTES_PER_STEP
+
+    @cached_property
+    def may_stray(self) -> set[tree.Term]:
+        """References that an edit may take out of range: those that are so already, and those that a `select` drops."""
+        terms = (term for kernel in self.trial.arrangement.kernels for term in kernel.terms)
+        return {*self.census.strays, *tree.terms_within(*(x for x in terms if getattr(x, "name", "") == "select"))}
+
     @cached_property
     def units(self) -> Array:
         assert self.tensor
         return offsets_of(self.tensor) // UNIT_BYTES
 
-    def simulate(self, watchers: Sequence[Watcher], starts: Sequence[Buffers] = (), keep: float = 0) -> list[Buffers]:
-        """Side by side, from each of the `starts`. It leaves `keep` of the effort."""
-        starts, budget = starts or [self.trial.contents], Budget(max(0, round(self.effort.left - keep)))
+    def simulate(self, watchers: Sequence[Watcher], starts: Sequence[Buffers] = ()) -> list[Buffers]:
+        """Side by side, from each of the `starts`."""
+        starts, budget = starts or [self.trial.contents], Budget(max(0, round(self.effort.left)))
         commands, conditions = self.trial.arrangement.commands, self.context.conditions
         try:
             results = simulate(starts, commands, conditions, watchers, budget, self.workgroups)
@@ -118,7 +141,7 @@ class Subject:
         """To the workgroup that stores the element. Most often that lies as far along as the element does."""
         assert self.tensor
         dispatch, *others = self.trial.arrangement.dispatches
-        if others or not isinstance(dispatch.groups, tuple) or self.lanes <= _FEW_LANES:
+        if others or not isinstance(dispatch.groups, tuple) or math.prod(dispatch.groups) == 1:
             return
         count, reach = math.prod(dispatch.groups), max(1, _LANES_AROUND_A_GUESS // dispatch.kernel.invocations // 2)
         guess = int(np.ravel_multi_index(index, self.units.shape)) * count // self.units.size if index else 0

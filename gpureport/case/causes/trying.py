@@ -1,9 +1,11 @@
 """Runs edits side by side, each on its own set of buffers."""
 
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from msgspec import Struct
 
 from gpureport.case.causes.edits import Change, Edit, Given, When
 from gpureport.case.causes.subjects import Subject
@@ -16,51 +18,81 @@ from gpureport.wgsl.semantics import tree
 from gpureport.wgsl.values import Lanes, Value
 
 _BATCH_LANES, _BATCH_BYTES = 1 << 14, 32 << 20
-_STEPS_PER_CHANGE = 3
-_SPARE_PASSES, _PASSES_IF_UNSEEN = 8, 32
-_SLOWDOWN = 2  # of a batch, whose edits take other branches and more passes
+_STEPS_PER_CHANGE = 4
+_PASSES_IF_UNSEEN = 32
+_SLOWDOWN = 1.3  # of a batch, whose edits take other branches
+_SHARE_FOR_LONGER = 0.3  # of the effort
+_Own = tuple[Change, slice, dict[str, Lanes], int | None]  # with its lanes, its memory and its member
+
+
+class Leash(Struct, frozen=True):
+    """Past it, an edit has failed."""
+
+    spare_passes: int = 4  # beyond twice as many as a loop made, and as many as any did
+    may_stray: bool = False
+
+
+_SHORT_LEASH = Leash()
 
 
 class _SideBySide(Watcher):
+    """Once the batch has taken `patience` steps, it stops any copy that makes more passes than the kernel did."""
+
     watches_terms = True
 
-    def __init__(self, edits: Sequence[Edit], most_passes: Counter[tree.Loop], spare_passes: int) -> None:
-        self._edits, self._most_passes, self._spare_passes = edits, most_passes, spare_passes
+    def __init__(self, subject: Subject, edits: Sequence[Edit], leash: Leash, patience: float) -> None:
+        self._subject, self._edits, self._leash, self._patience = subject, edits, leash, patience
         self._passes: Counter[tree.Loop] = Counter()
+        self._longest = max(subject.census.most_passes.values(), default=0)
         self._operands: dict[tree.Term, Sequence[Lanes]] = {}
-        self.ran_away: set[int] = set()
+        self.has_failed = np.zeros(len(edits), bool)
+        self.is_stopped = np.zeros(len(edits), bool)
 
     def started(self, part: Slice) -> None:
+        part.stalled = self.is_stopped[part.grid.copy] if self.is_stopped.any() else None
         copies, starts = np.unique(part.grid.copy, return_index=True)
         ends = [*starts[1:].tolist(), part.grid.lane_count]
-        self._at: dict[When, defaultdict[tree.Term, list[tuple[Change, slice, dict[str, Lanes]]]]]
+        self._at: dict[When, defaultdict[tree.Term, list[_Own]]]
         self._at = {when: defaultdict(list) for when in When}
         for copy, start, end in zip(copies.tolist(), starts.tolist(), ends, strict=True):
             edit = self._edits[copy]
             for site, change in ((edit.site, edit.change), *edit.more):
-                self._at[edit.when][site].append((change, slice(start, end), {}))
+                self._at[edit.when][site].append((change, slice(start, end), {}, edit.member))
         self._evaluated, self._computed = self._at[When.EVALUATED], self._at[When.COMPUTED]
 
-    def _changed(self, thread: Thread, when: When, site: tree.Term, value: Lanes) -> Lanes:
+    def _changed(self, thread: Thread, changes: Sequence[_Own], value: Value) -> Value:
+        if not changes:
+            return value
+        if isinstance(value, tuple):
+            return tuple(
+                self._changed(thread, [x for x in changes if x[3] == at], part) for at, part in enumerate(value)
+            )
         changed = np.empty((*value.shape[:-1], thread.part.grid.lane_count), value.dtype)
         changed[...] = value
-        for change, lanes, memory in (own := self._at[when][site]):
+        for change, lanes, memory, _ in changes:
             changed[..., lanes] = change(Given(thread, lanes, changed[..., lanes], self._operands, memory))
-        thread.part.budget.steps += _STEPS_PER_CHANGE * len(own)
+        thread.part.budget.steps += _STEPS_PER_CHANGE * len(changes)
         return changed
 
     def evaluated(self, thread: Thread, term: tree.Term, value: Value) -> Value:
-        return self._changed(thread, When.EVALUATED, term, value) if term in self._evaluated else value
+        return self._changed(thread, self._evaluated[term], value) if term in self._evaluated else value
 
     def computed(self, thread: Thread, term: tree.Term, name: str, operands: Sequence[Value], value: Value) -> Value:
         self._operands[term] = operands
-        return self._changed(thread, When.COMPUTED, term, value) if term in self._computed else value
+        return self._changed(thread, self._computed[term], value) if term in self._computed else value
+
+    def loaded(self, thread: Thread, reference: tree.Term, address: Address, value: Value) -> Value:
+        if address.strays and not self._leash.may_stray and reference not in self._subject.may_stray:
+            for stray in address.strays:
+                self._stop(thread, np.flatnonzero(stray.flags & thread.active.flags), has_failed=True)
+        return value
 
     def storing(self, thread: Thread, reference: tree.Term, address: Address, value: Value) -> Value:
+        self.loaded(thread, reference, address, value)
         if reference not in self._at[When.STORED]:
             return value
         self._operands[reference] = [gather(address.memory, footprint_of(tree.stored_type(reference)), address.start)]
-        return self._changed(thread, When.STORED, reference, value)
+        return self._changed(thread, self._at[When.STORED][reference], value)
 
     def executed(self, thread: Thread, statement: tree.Statement) -> None:
         if isinstance(statement, tree.Loop):
@@ -68,10 +100,16 @@ class _SideBySide(Watcher):
 
     def looped(self, thread: Thread, loop: tree.Loop) -> None:
         self._passes[loop] += 1
-        if self._passes[loop] > 2 * self._most_passes.get(loop, _PASSES_IF_UNSEEN) + self._spare_passes:
-            part = thread.part
-            self.ran_away.update(part.grid.copy[thread.active.lanes].tolist())
-            part.stalled = np.isin(part.grid.copy, list(self.ran_away))
+        passes, most = self._passes[loop], self._subject.census.most_passes
+        if passes > max(2 * most.get(loop, _PASSES_IF_UNSEEN), self._longest) + self._leash.spare_passes:
+            self._stop(thread, thread.active.lanes, has_failed=True)
+        elif passes > most[loop] and thread.part.budget.steps > self._patience:
+            self._stop(thread, thread.active.lanes, has_failed=False)
+
+    def _stop(self, thread: Thread, lanes: Lanes, has_failed: bool) -> None:
+        if len(copies := thread.part.grid.copy[lanes]):
+            self.is_stopped[copies], self.has_failed[copies] = True, has_failed
+            thread.part.stalled = self.is_stopped[thread.part.grid.copy]
 
 
 def results_of(
@@ -79,29 +117,54 @@ def results_of(
     edits: Sequence[Edit],
     keep: float = 0,
     starts: Sequence[Buffers] = (),
-    spare_passes: int = _SPARE_PASSES,
+    leash: Leash = _SHORT_LEASH,
 ) -> Iterator[tuple[Edit, Buffers | None]]:
-    """In order, for as many as leave `keep` of the effort's steps. There is no result where a loop ran away."""
-    waiting = list(zip(edits, starts or [subject.trial.contents] * len(edits), strict=True))
-    most = max(1, min(_BATCH_LANES // max(1, subject.lanes), _BATCH_BYTES // max(1, subject.size_bytes)))
-    size = max(1, most // 8)  # the likeliest come first, and a small batch shows what the others will cost
-    while batch := waiting[: min(size, affordable(subject, subject.effort.left - keep))]:
-        own, left = [edit for edit, _ in batch], subject.effort.left
-        watcher = _SideBySide(own, subject.census.most_passes, spare_passes)
-        try:
-            results = subject.simulate([watcher], [start for _, start in batch], keep)
-        except StuckError as error:
-            yield waiting.pop(error.halt.copy)[0], None
-            continue
-        except OverBudgetError:
-            return
-        del waiting[: len(batch)]
-        for_a_lane = (left - subject.effort.left) / (1 + len(batch) * subject.lanes / LANES_PER_STEP)
-        subject.steps_for_a_lane, size = (subject.steps_for_a_lane + for_a_lane / _SLOWDOWN) / 2, min(2 * size, most)
-        yield from ((edit, None if at in watcher.ran_away else results[at]) for at, edit in enumerate(own))
+    """For as many as leave `keep` of the effort's steps, the first ones first. None for one that failed.
+
+    Every lane of a batch pays for its longest loop. So the few edits that lengthen one are put off, and run together.
+    """
+    start_of = dict(zip(edits, starts or [subject.trial.contents] * len(edits), strict=True))
+    waiting, longer = list(edits), list[Edit]()
+
+    def run(queue: list[Edit], keep: float) -> Iterator[tuple[Edit, Buffers | None]]:
+        is_patient = queue is longer
+        while batch := _batch_of(subject, queue, subject.effort.left - keep, is_patient):
+            patience = subject.effort.left - keep - _cost(subject, batch) if is_patient else 0
+            watcher = _SideBySide(subject, batch, leash, patience)
+            try:
+                results = subject.simulate([watcher], [start_of[each] for each in batch])
+            except StuckError as error:
+                yield queue.pop(error.halt.copy), None
+                continue
+            except OverBudgetError:
+                return
+            del queue[: len(batch)]
+            for at, edit in enumerate(batch):
+                if watcher.has_failed[at] or not watcher.is_stopped[at]:
+                    yield edit, None if watcher.has_failed[at] else results[at]
+                elif not is_patient:
+                    longer.append(edit)
+
+    if len(_batch_of(subject, waiting, subject.effort.left - keep, False)) * subject.lanes <= 2 * LANES_PER_STEP:
+        waiting, longer = longer, waiting  # so few lanes cost next to nothing
+    yield from run(waiting, keep + _SHARE_FOR_LONGER * (subject.effort.left - keep))
+    yield from run(longer, keep)
+    yield from run(waiting, keep)
 
 
-def affordable(subject: Subject, steps: float) -> int:
-    """About how many edits so many steps can run."""
-    lanes = (steps / (_SLOWDOWN * max(1, subject.steps_for_a_lane)) - 1) * LANES_PER_STEP
-    return max(0, int(lanes // max(1, subject.lanes)))
+def _cost(subject: Subject, batch: Sequence[Edit]) -> float:
+    changes = _STEPS_PER_CHANGE * sum(subject.census.evaluations[each.site] for each in batch)
+    return _SLOWDOWN * subject.steps_to_run(len(batch)) + changes
+
+
+def _batch_of(subject: Subject, edits: list[Edit], steps: float, may_be_longer: bool) -> list[Edit]:
+    """The first of them, as many as so many steps should see to their end."""
+
+    def count(lanes: int, slowdown: float) -> int:
+        most = max(1, min(lanes // max(1, subject.lanes), _BATCH_BYTES // max(1, subject.size_bytes)))
+        return bisect(range(1, min(most, len(edits)) + 1), steps / slowdown, key=lambda x: _cost(subject, edits[:x]))
+
+    if not may_be_longer:
+        return edits[: count(_BATCH_LANES, 1)]
+    # The more there are, the more of the loops does one or another lengthen.
+    return edits[: max(count(_BATCH_LANES, 4), count(LANES_PER_STEP // 2, 2), count(1, 1))]

@@ -1,17 +1,20 @@
 """A run as its statements, each with its value, its loads and its stores."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 from msgspec import Struct
 
+from gpureport.engines.simulator.accessing import update_in_order, updated_value
 from gpureport.engines.simulator.events import Watcher
 from gpureport.engines.simulator.machine import Slice, Thread
 from gpureport.engines.simulator.memory import Address, Mask, footprint_of, gather
 from gpureport.engines.simulator.watching import at_lane, element_name
 from gpureport.wgsl.kernel import Kernel
 from gpureport.wgsl.semantics import tree
+from gpureport.wgsl.semantics.builtins import COMPARE_EXCHANGE
 from gpureport.wgsl.types import DataType
 from gpureport.wgsl.values import Lanes, Value, each_array, zero
 
@@ -139,13 +142,22 @@ class Steps(Watcher):
         self._latest = value
         return value
 
+    def updating(self, thread: Thread, call: tree.Operation, address: Address, operands: Sequence[Lanes]) -> None:
+        self._operands = operands
+        self._before = gather(address.memory, footprint_of(tree.stored_type(call.operands[0])), address.start)
+
     def updated(self, thread: Thread, call: tree.Operation, address: Address, found: Lanes) -> Lanes:
-        reference, type_ = call.operands[0], tree.stored_type(call.operands[0])
+        reference, lanes, old = call.operands[0], address.within_range(thread.active), found
+        is_swap = call.name == COMPARE_EXCHANGE
+        if lanes and self._operands and not is_swap and call in thread.part.dispatch.kernel.discarded:
+            old = _found_in_turn(call.name, address, lanes, self._before, self._operands[0])
         if call.name != "atomicStore":
-            self.note_load(thread, reference, _access(thread, reference, address, found))
-        if call.operands[1:]:
-            now, lanes = gather(address.memory, footprint_of(type_), address.start), address.within_range(thread.active)
-            self._stores[len(thread.frames)].append(Access(address, type_, lanes, now, call.name not in _REPLACING))
+            self.note_load(thread, reference, _access(thread, reference, address, old))
+        if self._operands:
+            new = self._operands[1] if is_swap else updated_value(call.name, old, self._operands[0])
+            lanes = lanes and lanes.where(old == self._operands[0]) if is_swap else lanes
+            store = Access(address, tree.stored_type(reference), lanes, new, call.name not in _REPLACING)
+            self._stores[len(thread.frames)].append(store)
         return found
 
     def evaluated(self, thread: Thread, term: tree.Term, value: Value) -> Value:
@@ -183,6 +195,14 @@ class Steps(Watcher):
 
 def _access(thread: Thread, reference: tree.Term, address: Address, value: Value) -> Access:
     return Access(address, tree.stored_type(reference), address.within_range(thread.active), value)
+
+
+def _found_in_turn(name: str, address: Address, lanes: Mask, before: Lanes, operand: Lanes) -> Lanes:
+    """What each lane of an atomic operation found, which the simulator does not work out where nothing uses it."""
+    _, firsts, places = np.unique(lanes.spread(address.start), return_index=True, return_inverse=True)
+    found = np.zeros(len(lanes.flags), before.dtype)
+    found[lanes.lanes] = update_in_order(name, lanes.spread(before)[firsts], places, lanes.spread(operand))
+    return found
 
 
 class Journal(Steps):
