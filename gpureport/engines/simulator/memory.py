@@ -61,7 +61,7 @@ class Memory:
 
     @classmethod
     def of_buffer(cls, name: str, contents: Sequence[Array], is_written: bool) -> "Memory":
-        if not is_written and all(np.array_equal(content, contents[0]) for content in contents[1:]):
+        if not is_written and all(each is contents[0] or np.array_equal(each, contents[0]) for each in contents):
             contents = contents[:1]  # as params are. What is loaded from them is then the same in every lane.
         if not is_written and len(contents) == 1 and len(contents[0]) % 8 == 0 and contents[0].flags.c_contiguous:
             memory = cls(name, 0, len(contents[0]))
