@@ -25,7 +25,7 @@ from gpureport.plan.request import Lead, Unexplained
 from gpureport.records import replace
 from gpureport.results.causes import Inquiry
 from gpureport.wgsl.semantics import tree
-from gpureport.wgsl.types import MemoryView
+from gpureport.wgsl.types import MemoryView, SubgroupMatrixType
 
 _FAILURES = (HaltError, UserError, NoReferenceError)
 _MOST_LINES = 3  # beside the store's
@@ -169,6 +169,8 @@ class _Search:
 
         def handicap(statement: tree.Statement, edit: Edit) -> float:
             type_ = edit.site.type.store if isinstance(edit.site.type, MemoryView) else edit.site.type
+            if isinstance(type_, SubgroupMatrixType):  # its order is an easy slip, and has only one other choice
+                return 0
             is_beside_the_point = bool(reads) and kind_of(type_) == "f"  # where wrong inputs are read, as arithmetic is
             doubts = edit.site not in suspects, statement not in on_the_way, is_beside_the_point
             return sum(doubts) + edit.sort.value / len(Sort)

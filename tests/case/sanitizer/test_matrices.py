@@ -259,7 +259,7 @@ def clues_of(report):
     [
         (DIRECT, "Right, row_major", "Right, col_major", "with `subgroupMatrixLoad<Right, row_major>(&b, 0u, 8u)` in"),
         (DIRECT, "Store<row_major>", "Store<col_major>", "with `subgroupMatrixStore<row_major>(&y, first, sum, 8u)`"),
-        (DIRECT, "Left, row_major>(&a, first,", "Left>(&a, first, true,", "<Left>(&a, first, false, 8u)` in place"),
+        (STAGED, "sum, false", "sum, true", "with `subgroupMatrixStore(&rows, s * 64u, sum, false, 8u)` in place"),
         (COOPERATIVE, "left = coopLoadT", "left = coopLoad", "with `coopLoadT<coop_mat8x8<f32, A>>(&a[w.x * 64u])`"),
     ],
     ids=["load", "store", "older form", "cooperative"],
