@@ -366,6 +366,14 @@ LOOK_ALIKES = {
         f"{Y}; p = write(uniform(20), f32([1])); write(uniform(20), f32([2])); run(k, [y, p], 1); read(y)",
         SCALE,
     ),
+    "workgroups_that_are_all_alike": (
+        f"y = blank(8); run(k, [{data(12, type_='u32')}, y], 1); read(y)",
+        shader(
+            "atomicAdd(&y[0], 1u); if atomicLoad(&y[0]) > 8u { atomicStore(&y[1], x[arrayLength(&x) - 1u]); }",
+            x=U,
+            y=ATOMS,
+        ),
+    ),
     "reads_first_state": (f"{X}; {Y}; read(y); run(k, [x, y], 1); read(y)", DOUBLE),
     "junk_in_padding": (f"{Y}; run(k, [y, write(uniform(32), f32(ramp(8)))], 1); read(y)", PAIR),
     "homogeneous": (f"{Y}; run(k, [y, write(uniform(32), f32([1, 2, 3, 1, 0, 0, 0, 0]))], 1); read(y)", PAIR),

@@ -116,7 +116,7 @@ class Coverage(Following):
             window, written = writer.extent, _written(trial, start, plain, variable)
             if trial.step.record.groups and (variable.name in start or written.any()):
                 writer.extent, writer.is_measured = _extent(variable, window, written), True
-            for axis in () if written.all() else range(3):
+            for axis in range(3) if facts.tells_workgroups_apart and not written.all() else ():
                 if not axis or groups[axis] > 1 or facts.kernel.workgroup_size[axis] > 1:
                     self._extend(trial, start, plain, variable, writer, window, axis, is_full)
 

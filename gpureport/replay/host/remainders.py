@@ -29,7 +29,7 @@ class Remainders(Rule):
 
     def dispatched(self, run: Run) -> None:
         facts, groups = run.facts, run.step.record.groups
-        for variable in facts.data if facts.written else ():
+        for variable in facts.data if facts.written and facts.tells_workgroups_apart else ():
             window = run.window(variable.name)
             keys: list[Hashable] = [
                 (window.buffer, facts.kernel),

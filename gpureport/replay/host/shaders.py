@@ -176,6 +176,16 @@ class Facts:
         used = {call.operands[0] for call in self.kernel.calls(*_SHUFFLING) if call not in self.kernel.discarded}
         return {each for each in self.atomic if any(use.reference in used for use in self.stores(each))}
 
+    @cached_property
+    def tells_workgroups_apart(self) -> bool:
+        """By their places, or by a counter. If not, a further one only repeats the work of the first."""
+        kernel = self.kernel
+        return bool(self.counters) or any(
+            re.search("workgroup|global", each.builtin or "") and kernel.influence.has_effect(parameter, position)
+            for parameter in kernel.entry.parameters
+            for position, each in enumerate(kernel.builtin_inputs(parameter))
+        )
+
     def is_sum(self, variable: tree.Variable) -> bool:
         """Whether what it adds to an element is made of many, rather than of one element of each input."""
         return variable in self.atomic - self.counters or (variable not in self.atomic and bool(self.kernel.loops))
