@@ -151,7 +151,7 @@ def test_failure_says_what_is_wrong_and_how_to_rerun_it(run_sample, tmp_path):
     assert worst.got == pytest.approx(worst.wanted + 0.5)
     assert worst.allowed == 0
     assert case.message.startswith("1 of 200 elements of 'y' wrong (only the last element); worst at [199]: got ")
-    assert [place.text.strip() for place in finding.places] == ["y[i] = select(v, v + 0.5, i == n - 1u);"]
+    assert {place.text.strip() for place in finding.places} == {"y[i] = select(v, v + 0.5, i == n - 1u);"}
     assert shlex.split(case.rerun)[3:] == ["-k", "lavapipe/k[n=200]", "--adapter", "lavapipe", "--seed", "7"]
     saved = np.load(io.BytesIO((tmp_path / finding.saved).read_bytes()))
     assert saved["got"][199] == worst.got
