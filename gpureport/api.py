@@ -13,9 +13,11 @@ from gpureport.config.model import Config
 from gpureport.errors import ConfigError, did_you_mean
 from gpureport.plan.accepted import with_accepted
 from gpureport.records import replace
+from gpureport.report import causes
 from gpureport.report.evidence import place_line
 from gpureport.report.files import clear_reports, earlier_reports, prepare_folder, write_reports
 from gpureport.report.findings import Group, group_findings
+from gpureport.report.text import one_line
 from gpureport.results.adapters import Adapter
 from gpureport.results.cases import MAX_PLACES, Case, Finding
 from gpureport.results.identity import label_of
@@ -99,7 +101,8 @@ def assert_passed(report: Report) -> None:
 
 def _described(group: Group) -> str:
     case, places = group.lead, map(place_line, group.finding.places[:MAX_PLACES])
-    return "\n  ".join(filter(None, [f"{case.id}: {case.kind}: {case.message}", *places, case.rerun]))
+    clues = (one_line(f"{label}: {text}") for label, text in causes.facts(group.finding.inquiry, case.id))
+    return "\n  ".join(filter(None, [f"{case.id}: {case.kind}: {case.message}", *places, *clues, case.rerun]))
 
 
 def _only(config: Config, name: str) -> Config:

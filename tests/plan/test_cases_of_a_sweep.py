@@ -57,9 +57,10 @@ def comparable(case):
 def test_what_varies_with_the_shape_is_worked_out_for_each_case(project, run_config, name):
     sample, kinds = VARYING[name]
     path = project(sample.config, sample.kernel)
-    together = run_config(path, quick=True).cases
+    options = {"quick": True, "finds_causes": False}  # a cause is looked for in the smallest case of a run
+    together = run_config(path, **options).cases
     assert [case.kind for case in together] == kinds
-    alone = [run_config(path, quick=True, filter=case.id).cases[0] for case in together]
+    alone = [run_config(path, **options, filter=case.id).cases[0] for case in together]
     assert list(map(comparable, alone)) == list(map(comparable, together))
 
 

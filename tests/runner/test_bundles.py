@@ -20,7 +20,7 @@ def comparable(report):
             c.runs,
             c.judged,
             c.tolerance_used,
-            replace(c.finding, places=()) if c.finding else None,
+            replace(c.finding, places=(), inquiry=None) if c.finding else None,
         )
         for c in report.cases
     ]

@@ -40,7 +40,8 @@ def test_failure_is_typed_and_raised_with_its_line_and_rerun_command(project, tm
     assert isinstance(failed.finding, gpureport.Finding)
     assert (failed.kind, failed.finding.buffer, failed.finding.wrong) == ("mismatch", "x", 5)
     assert failed.finding.worst[0].got == pytest.approx(failed.finding.worst[0].wanted * 2 / 3)
-    said = r"double_or_not\[n=5\]: mismatch: 5 of 5 .*\n.*kernel.wgsl:2:\d+ .*x\[id.x\] \*= 2.*\n.*--seed 7 --quick"
+    said = r"double_or_not\[n=5\]: mismatch: 5 of 5 .*\n(.*kernel.wgsl:2:\d+ .*x\[id.x\] \*= 2.*\n)+"
+    said += r"  Cause: with `3.0` in place of `2` at line 2.*\n.*--seed 7 --quick"
     with pytest.raises(AssertionError, match=said):
         gpureport.assert_passed(report)
     assert json.loads((tmp_path / "out/report.json").read_text())["seed"] == 7

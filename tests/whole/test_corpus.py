@@ -1,7 +1,7 @@
 """The corpus of right kernels and their one-edit faulty twins."""
 
 import pytest
-from corpus_samples import FAULTS, FOLDERS, sample, twin
+from corpus_samples import FAULTS, FOLDERS, NEEDS_ITS_LARGE_SHAPE, sample, twin
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from sample_checks import red_cases
@@ -10,7 +10,9 @@ from sample_checks import red_cases
 @pytest.mark.parametrize("title", FAULTS)
 def test_fault_is_caught_as_its_kind_and_at_its_line(run_sample, title):
     fault = FAULTS[title][1]
-    red = red_cases(run_sample(twin(title), quick=fault["tier"] == "plain"))
+    # Without its small shapes a check is brief, and so is the search for a cause.
+    budget = 6 if title in NEEDS_ITS_LARGE_SHAPE and fault["kind"] == "mismatch" else 1
+    red = red_cases(run_sample(twin(title), quick=fault["tier"] == "plain", budget=budget))
     assert (fault["kind"], fault["line"]) in {(case.kind, at.line) for case in red for at in case.finding.places[:1]}
     assert {(case.status, case.other_findings) for case in red} == {("failed", ())}  # one edit is one finding
 
