@@ -47,7 +47,8 @@ def main() -> None:
                 times.append((with_search, without))
             ratios, whole = [one / other for one, other in times], sum(x for x, _ in times) / sum(x for _, x in times)
             print(f"{name}: {named} of {len(twins)} at their line; {whole:.2f} times the time in all,", end=" ")
-            print(f"median {median(ratios):.2f}, most {max(ratios):.2f}")
+            print(f"median {median(ratios):.2f}, most {max(ratios):.2f}", end="; ")
+            print(f"at most {max(one - other for one, other in times):.2f} s more")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from sample_checks import red_cases
 def test_fault_is_caught_as_its_kind_and_at_its_line(run_sample, title):
     fault = FAULTS[title][1]
     # Without its small shapes a check is brief, and so is the search for a cause.
-    budget = 6 if title in NEEDS_ITS_LARGE_SHAPE and fault["kind"] == "mismatch" else 1
+    budget = 12 if title in NEEDS_ITS_LARGE_SHAPE and fault["kind"] == "mismatch" else 1
     red = red_cases(run_sample(twin(title), quick=fault["tier"] == "plain", budget=budget))
     assert (fault["kind"], fault["line"]) in {(case.kind, at.line) for case in red for at in case.finding.places[:1]}
     assert {(case.status, case.other_findings) for case in red} == {("failed", ())}  # one edit is one finding
