@@ -134,7 +134,7 @@ def _of_cause(cause: Cause) -> Finding:
         replace(told, detail=told.detail.rstrip()) if cause.harm else told,
         probe="subgroups" if cause.is_about_subgroups else cause.probe,
         values=cause.trial.values.family,
-        exposed_by=_run_of(shown) if shown else _values_of(cause.trial),
+        exposed_by=_run_of(shown) if shown else values_of(cause.trial),
         symptoms=cause.symptoms,
         variable=_variable_of(cause),
         **(_wrong_elements(shown) if shown else {}),
@@ -739,12 +739,12 @@ def _loops_of(halt: Halt) -> tuple[Place, ...]:
     return tuple(place.with_role("stuck here") for place in halt.places) if isinstance(halt, Stuck) else halt.places
 
 
-def _values_of(trial: Trial) -> str:
+def values_of(trial: Trial) -> str:
     return "the inputs from the files" if trial.is_replay else trial.values.description
 
 
 def _run_of(failure: Failure) -> str:
-    parts = [_values_of(failure.run.trial)]
+    parts = [values_of(failure.run.trial)]
     if failure.run.change:
         parts.append(_of_change(failure.run.change).message)
     if isinstance(cut := failure.variation, hazards.Cut):

@@ -7,12 +7,11 @@ import numpy as np
 from msgspec import Struct
 
 from gpureport.case.causes.listing import folded, shown
-from gpureport.case.causes.subjects import offsets_of
+from gpureport.case.causes.subjects import element_units, inspect_simulated
 from gpureport.case.context import Context
-from gpureport.case.differential import MayDiffer, NoReferenceError
+from gpureport.case.differential import NoReferenceError
 from gpureport.case.evidence import Inspection
-from gpureport.case.oracles.inspection import inspect
-from gpureport.case.runs import Run
+from gpureport.case.messages import values_of
 from gpureport.case.trial.model import Trial
 from gpureport.config.model import Check
 from gpureport.engines.interface import Buffers, Groups
@@ -21,7 +20,6 @@ from gpureport.engines.simulator.halts import HaltError, OverBudgetError
 from gpureport.engines.simulator.machine import Budget, Slice, invocation_at
 from gpureport.engines.simulator.simulation import Conditions, simulate
 from gpureport.engines.simulator.tracers.steps import Journal
-from gpureport.engines.simulator.tracers.tape import UNIT_BYTES
 from gpureport.engines.simulator.tracers.writers import Writers
 from gpureport.errors import ConfigError, UserError, did_you_mean
 from gpureport.numerics.dtypes import Array
@@ -58,6 +56,10 @@ class _Run(Struct):
     writers: Writers
     result: Buffers | None  # None where it did not end
     inspection: Inspection
+
+    def last_store(self, name: str, index: tuple[int, ...]) -> Array:
+        tensor = self.trial.arrangement.tensor(name)
+        return self.writers.of(tensor.buffer, np.asarray(element_units(tensor)[index]))
 
 
 @np.errstate(all="ignore")
@@ -100,8 +102,7 @@ def _run(context: Context, trial: Trial, request: TraceRequest, budget: Budget) 
         (result,) = simulate([trial.contents], trial.arrangement.commands, conditions, [launches, writers], budget)
     if result is not None:
         with contextlib.suppress(NoReferenceError, OverBudgetError):
-            references = context.new_differential().references(trial)
-            inspection = inspect(context, Run(trial, held_to=references, may_differ=MayDiffer(True)), result)
+            inspection = inspect_simulated(context, trial, result)
     return _Run(context, trial, conditions, launches.all, writers, result, inspection)
 
 
@@ -123,8 +124,7 @@ def _element(run: _Run, request: TraceRequest) -> tuple[str, tuple[int, ...]] | 
 def _invocations(run: _Run, request: TraceRequest) -> Iterator[tuple[int, int, int]]:
     """Each as its dispatch, its workgroup and its place there. None where no invocation stores the element."""
     if element := _element(run, request):
-        tensor = run.trial.arrangement.tensor(element[0])
-        store = run.writers.of(tensor.buffer, np.asarray(offsets_of(tensor)[element[1]] // UNIT_BYTES))
+        store = run.last_store(*element)
         if store["dispatch"] >= 0:
             yield int(store["dispatch"]), int(store["workgroup"]), int(store["local_index"])
             return
@@ -147,10 +147,9 @@ def _linear(id_: Sequence[int] | Array, extent: Groups) -> int:
 
 def _listings(run: _Run, request: TraceRequest) -> Iterator[Listing]:
     trial, invocations = run.trial, list(_invocations(run, request))
-    values = "the inputs from the files" if trial.is_replay else trial.values.description
     has_subgroups = any(kernel.subgroup_uses for kernel in trial.arrangement.kernels)
     subgroups = f", with subgroups of {run.conditions.subgroup_size}" if has_subgroups else ""
-    yield Listing(f"{run.context.request.name} with {values}, on the simulator{subgroups}")
+    yield Listing(f"{run.context.request.name} with {values_of(trial)}, on the simulator{subgroups}")
     if element := _element(run, request):
         yield Listing(_of_element(run, *element))
     if any(kernel.matrix_uses for kernel in trial.arrangement.kernels):
@@ -184,8 +183,7 @@ def _fill(journals: list[Journal], run: _Run, workgroup: int) -> str:
 
 
 def _of_element(run: _Run, name: str, index: tuple[int, ...]) -> str:
-    element, tensor = f"{name}[{', '.join(map(str, index))}]", run.trial.arrangement.tensor(name)
-    is_stored = run.writers.of(tensor.buffer, np.asarray(offsets_of(tensor)[index] // UNIT_BYTES))["dispatch"] >= 0
+    element, is_stored = f"{name}{list(index)}", run.last_store(name, index)["dispatch"] >= 0
     unstored = "" if is_stored else "; no invocation stores it, so name the one that should with --invocation"
     if run.result is None:
         return f"{element} has no result, since the run did not end{unstored}"

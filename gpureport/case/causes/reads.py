@@ -12,7 +12,7 @@ from gpureport.case.causes.editor import editor_of
 from gpureport.case.causes.edits import Edit, Sort
 from gpureport.case.causes.following import Followed
 from gpureport.case.causes.mends import statements_run
-from gpureport.case.causes.subjects import Index, Subject, offsets_of
+from gpureport.case.causes.subjects import Index, Subject, element_units
 from gpureport.case.causes.trying import Leash, results_of
 from gpureport.case.trial.inputs import by_field, fitted
 from gpureport.case.trial.model import Trial
@@ -21,7 +21,7 @@ from gpureport.config.expressions.syntax import Expression
 from gpureport.config.model import Hook, buffer_of
 from gpureport.engines.interface import Buffers, buffers_in
 from gpureport.engines.simulator.tracers.steps import Access
-from gpureport.engines.simulator.tracers.tape import UNIT_BYTES, Node, units_of
+from gpureport.engines.simulator.tracers.tape import Node, units_of
 from gpureport.numerics.dtypes import Array
 from gpureport.plan.buffers import by_buffer
 from gpureport.plan.scope import input_range
@@ -52,10 +52,10 @@ class Reads(Struct):
 
 
 class _Input:
-    def __init__(self, subject: Subject, name: str) -> None:
+    def __init__(self, subject: Subject, name: str, arrays: dict[str, Array]) -> None:
+        """`arrays` has every input, as the reference sees it."""
         self._subject, self.name, own = subject, name, subject.trial.inputs[name]
-        self.tensor, self.array = subject.trial.arrangement.inputs[name], own.seen
-        self._others = {name: each.seen for name, each in subject.trial.inputs.items()}
+        self.tensor, self.array, self._arrays = subject.trial.arrangement.inputs[name], arrays[name], arrays
         self.calls = 0
         ends = input_range(subject.context.scope, own.spec, self.tensor.dtype)
         finite = self.array[np.isfinite(self.array)]
@@ -74,7 +74,7 @@ class _Input:
             yield array
 
     def wanted(self, array: Array, index: Index) -> float:
-        subject, arrays = self._subject, self._others | {self.name: array}
+        subject, arrays = self._subject, self._arrays | {self.name: array}
         assert subject.tensor
         reference, results = subject.context.maker.reference, dict[str, Array]()
         for key, source in reference.sources.items():
@@ -104,7 +104,9 @@ def compare_reads(followed: Followed, keep: float) -> list[Reads]:
     if not (subject.tensor and subject.tensor.name in trial.expectations):
         return []
     sizes = {name: tensor.view.size for name, tensor in trial.arrangement.inputs.items() if name in trial.inputs}
-    inputs = [_Input(subject, x) for x, size in sizes.items() if 0 < size <= _MOST_ELEMENTS and _is_shared(trial, x)]
+    names = [name for name, size in sizes.items() if 0 < size <= _MOST_ELEMENTS and _is_shared(trial, name)]
+    arrays = {name: each.seen for name, each in trial.inputs.items()} if names else {}
+    inputs = [_Input(subject, name, arrays) for name in names]
     for number in range(min(len(followed.indexes), _MOST_FOLLOWED)):
         found: list[Reads] = []
         for each in inputs:
@@ -132,7 +134,7 @@ class _Comparison:
         is_exact = expectation.ties is not None or expectation.wanted.dtype.kind != "f"
         leeway = np.broadcast_to(expectation.leeway, expectation.wanted.shape)[self._index]
         self._leeway = 0.0 if is_exact else float(leeway)
-        self._units = offsets_of(input_.tensor).ravel() // UNIT_BYTES
+        self._units = element_units(input_.tensor).ravel()
 
     def reads(self) -> Reads | None:
         if not np.isfinite(self._wanted):

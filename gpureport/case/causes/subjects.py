@@ -9,6 +9,7 @@ import numpy as np
 
 from gpureport.case.context import Context
 from gpureport.case.differential import MayDiffer
+from gpureport.case.evidence import Inspection
 from gpureport.case.oracles.inspection import inspect
 from gpureport.case.oracles.verify import rejection
 from gpureport.case.runs import Run
@@ -44,13 +45,19 @@ class Effort:
         self.left -= weight * (_STEPS_PER_CALL + size_bytes / _BYTES_PER_STEP)
 
 
-def offsets_of(tensor: Tensor) -> Array:
-    """Where each element starts in its buffer, in bytes."""
+def element_units(tensor: Tensor) -> Array:
+    """The unit of its buffer in which each element starts."""
     region = tensor.region
     scalars, within = np.divmod(tensor.view.of(np.arange(tensor.capacity)) * tensor.itemsize, region.dtype.itemsize)
     shape = (tensor.records, *region.shape[1:]) if region.grows else region.shape
     axes = zip(np.unravel_index(scalars, shape), region.strides, strict=True) if shape else ()
-    return np.asarray(region.offset + within + sum(index * stride for index, stride in axes))
+    return np.asarray((region.offset + within + sum(index * stride for index, stride in axes)) // UNIT_BYTES)
+
+
+def inspect_simulated(context: Context, trial: Trial, result: Buffers) -> Inspection:
+    """As a plain run is, against any file or other check. Raises NoReferenceError and OverBudgetError."""
+    references = context.new_differential().references(trial)
+    return inspect(context, Run(trial, held_to=references, may_differ=MayDiffer(True)), result)
 
 
 class Census(Watcher):
@@ -125,7 +132,7 @@ class Subject:
     @cached_property
     def units(self) -> Array:
         assert self.tensor
-        return offsets_of(self.tensor) // UNIT_BYTES
+        return element_units(self.tensor)
 
     def simulate(self, watchers: Sequence[Watcher], starts: Sequence[Buffers] = ()) -> list[Buffers]:
         """Side by side, from each of the `starts`."""
@@ -159,8 +166,7 @@ class Subject:
         context, trial, flagged = self.context, self.trial, np.array(False)
         self.is_verified = bool(context.check.verify) and name not in self.expectations
         if name not in self.expectations:
-            references = context.new_differential().references(trial)
-            inspection = inspect(context, Run(trial, held_to=references, may_differ=MayDiffer(True)), self.result)
+            inspection = inspect_simulated(context, trial, self.result)
             self.expectations = inspection.expectations
             self.is_verified &= name not in self.expectations
             faults = [each for each in inspection.faults if (each.tensor or "") == name]
